@@ -1,0 +1,76 @@
+project(
+  'rdmameter',
+  'c',
+  version: '0.1.0',
+  license: 'BSD-2-Clause',
+  meson_version: '>=0.61',
+  default_options: ['c_std=gnu11', 'buildtype=debugoptimized', 'warning_level=2'],
+)
+
+cc = meson.get_compiler('c')
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  '-D_FILE_OFFSET_BITS=64',
+  '-DRDMAMETER_VERSION="@0@"'.format(meson.project_version()),
+  '-fno-math-errno',
+  '-fvisibility=hidden',
+  cc.get_supported_arguments(
+    '-fno-tree-slp-vectorize', # merging the loops' counters into vectors stalls the loads that follow
+    '-Wshadow',
+    '-Wmissing-prototypes',
+    '-Wstrict-prototypes',
+    '-Wvla',
+    '-Wno-missing-field-initializers',
+    '-Wno-format-truncation', # text is cut to fit on purpose
+  ),
+  language: 'c',
+)
+
+includes = include_directories('include', 'src')
+threads = dependency('threads')
+jansson = dependency('jansson', version: '>=2.13')
+verbs = [dependency('libibverbs'), dependency('librdmacm')]
+libfabric = dependency('libfabric', version: '>=1.17', required: get_option('libfabric'))
+system = [threads, jansson, dependency('numa'), cc.find_library('m'), cc.find_library('dl')]
+plugin_dir = get_option('prefix') / get_option('libdir') / 'rdmameter'
+
+# Each folder adds its files to one of these lists.
+core_sources = []
+cli_sources = []
+foreach folder : ['probe', 'model', 'host', 'memory', 'loop', 'transport', 'engine', 'peer', 'report', 'cli']
+  subdir('src' / folder)
+endforeach
+
+core_library = static_library(
+  'core',
+  core_sources,
+  include_directories: includes,
+  dependencies: [system, verbs],
+)
+core = declare_dependency(
+  include_directories: includes,
+  link_with: [core_library, probe_library],
+  dependencies: [system, verbs],
+)
+
+rdmameter = executable(
+  'rdmameter',
+  cli_sources,
+  dependencies: core,
+  build_rpath: '$ORIGIN',
+  install_rpath: plugin_dir,
+  install: true,
+)
+
+if libfabric.found()
+  shared_module(
+    'rdmameter-fabric',
+    fabric_sources,
+    name_prefix: '',
+    dependencies: [core, libfabric],
+    install: true,
+    install_dir: plugin_dir,
+  )
+endif
+
+subdir('tests')

@@ -1,0 +1,31 @@
+"""Checks that each folder of src/ includes only from itself and from those before it."""
+import re
+import sys
+from pathlib import Path
+
+LAYERS = "probe model host memory loop transport engine peer report cli".split()
+
+# Only a transport may include its library's headers.
+LIBRARIES = {
+    "infiniband/": ("transport/verbs/",),
+    "rdma/rdma_": ("transport/verbs/",),
+    "rdma/f": ("transport/fabric/",),
+}
+
+
+def faults(source: Path) -> list[str]:
+    found = []
+    for path in sorted(source.rglob("*.[ch]")):
+        name = path.relative_to(source).as_posix()
+        allowed = LAYERS[: LAYERS.index(name.split("/")[0]) + 1]
+        for mark, header in re.findall(r'^#include ([<"])(.*)[>"]', path.read_text(), re.M):
+            upwards = mark == '"' and header.split("/")[0] not in allowed
+            foreign = any(header.startswith(library) and not name.startswith(owners)
+                          for library, owners in LIBRARIES.items())
+            if upwards or foreign:
+                found.append(f"src/{name} may not include {header}")
+    return found
+
+
+if __name__ == "__main__":
+    sys.exit("\n".join(faults(Path(__file__).parent.parent / "src")) or None)

@@ -1,0 +1,131 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Reads a command's arguments, and prints its help and its errors. */
+#include "cli/command.h"
+
+#include "model/text.h"
+#include "report/text.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { HELP_COLUMN = 26 };
+
+static void print_option(const struct option_row *option)
+{
+	char form[96] = "";
+
+	text_append(form, sizeof form, "  --%s", option->name);
+	if (option->value)
+		text_append(form, sizeof form, " %s", option->value);
+	for (int i = 0; !option->value && option->words && option->words[i]; i++)
+		text_append(form, sizeof form, "%c%s", i ? '|' : ' ', option->words[i]);
+	if (strlen(form) >= HELP_COLUMN) {
+		puts(form);
+		*form = '\0';
+	}
+	printf("%-*s%s", HELP_COLUMN, form, option->help);
+	printf(option->preset ? " (%s)\n" : "\n", option->preset);
+}
+
+static void print_help(const struct command *command, const struct option_group *groups)
+{
+	printf("Usage: rdmameter %s [OPTION...]%s%s\n\n%s. Defaults are in brackets.\n", command->name,
+	       *command->operands ? " " : "", command->operands, command->summary);
+	for (; groups->table; groups++) {
+		if (groups->title)
+			printf("\n%s:\n", groups->title);
+		for_each_option(option, groups->table)
+			print_option(option);
+	}
+}
+
+static int unknown_option(const struct command *command, const struct option_group *groups, const char *word,
+			  struct error *err)
+{
+	char name[64], remedy[128];
+	struct suggestion suggestion = { .word = name };
+
+	snprintf(name, sizeof name, "%s", word + strspn(word, "-"));
+	name[strcspn(name, "=")] = '\0';
+	for (; groups->table; groups++)
+		for_each_option(option, groups->table)
+			suggestion_offer(&suggestion, option->name);
+	if (suggestion.nearest)
+		snprintf(remedy, sizeof remedy, "did you mean --%s?", suggestion.nearest);
+	else
+		snprintf(remedy, sizeof remedy, "see 'rdmameter %s --help'", command->name);
+	return fail(err, "usage", remedy, "%s has no option %.*s", command->name,
+		    (int)MIN(strcspn(word, "="), 80), word);
+}
+
+/* Returns how many words it used, or -1. */
+static int take_option(const struct command *command, char **words, const struct option_group *groups,
+		       struct error *err)
+{
+	const char *equals = strchr(words[0], '=');
+	const struct option_row *option = NULL;
+	const struct option_group *group = groups;
+	char name[64];
+
+	snprintf(name, sizeof name, "%.*s", (int)strcspn(words[0] + 2, "="), words[0] + 2);
+	while (group->table && !(words[0][1] == '-' && (option = option_find(group->table, name))))
+		group++;
+	if (!option)
+		return unknown_option(command, groups, words[0], err);
+	if (option->kind == OPTION_FLAG)
+		return equals ? fail(err, "usage", NULL, "--%s takes no value", option->name)
+			      : option_set(option, group->base, "", err) ?: 1;
+	if (equals)
+		return option_set(option, group->base, equals + 1, err) ?: 1;
+	if (!words[1] || strncmp(words[1], "--", 2) == 0)
+		return fail(err, "usage", NULL, "--%s needs a value", option->name);
+	return option_set(option, group->base, words[1], err) ?: 2;
+}
+
+int command_parse(const struct command *command, char **argv, const struct option_group *groups,
+		  struct texts *operands, unsigned most_operands, struct error *err)
+{
+	bool options_ended = false;
+
+	for (char **word = argv + 2; *word && strcmp(*word, "--") != 0; word++) {
+		if (strcasecmp(*word, "--help") == 0 || strcmp(*word, "-h") == 0) {
+			print_help(command, groups);
+			exit(EXIT_DONE);
+		}
+	}
+	for (const struct option_group *group = groups; group->table; group++)
+		options_preset(group->table, group->base);
+	operands->count = 0;
+	for (char **word = argv + 2; *word;) {
+		int used = 1;
+
+		if (!options_ended && strcmp(*word, "--") == 0)
+			options_ended = true;
+		else if (!options_ended && (*word)[0] == '-' && (*word)[1])
+			used = take_option(command, word, groups, err);
+		else if (operands->count < MIN(most_operands, LIST_MAX))
+			operands->item[operands->count++] = *word;
+		else
+			return fail(err, "usage", NULL, "%s does not take the argument '%.80s'",
+				    command->name, *word);
+		if (used < 0)
+			return -1;
+		word += used;
+	}
+	return 0;
+}
+
+int command_finish(const struct error *err)
+{
+	if (!error_held(err))
+		return EXIT_DONE;
+	json_t *problem = error_to_json(err);
+
+	if (error_is(err, "usage") || error_is(err, "interrupted"))
+		json_object_del(problem, "step");
+	text_problem(stderr, error_is(err, "interrupted") ? "stopped" : "error", problem);
+	json_decref(problem);
+	return error_is(err, "usage")	      ? EXIT_USAGE
+	       : error_is(err, "interrupted") ? EXIT_INTERRUPTED
+					      : EXIT_FAILED;
+}

@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* What a command is, and how its arguments are read. */
+#pragma once
+
+#include "model/option.h"
+
+enum exit_status { EXIT_DONE, EXIT_FAILED, EXIT_USAGE, EXIT_VERDICT, EXIT_INTERRUPTED = 130 };
+
+struct command {
+	const char *name;
+	const char *operands; /* as --help shows them */
+	const char *summary;
+	/* @argv is the whole command line: argv[1] is the command's name. Returns the exit status. */
+	int (*run)(const struct command *command, char **argv);
+};
+
+extern const struct command survey_command, lat_command, bw_command, serve_command, clock_command;
+
+/* A table of options and the struct that it fills. Tables that follow with no title go under the last. */
+struct option_group {
+	const char *title;
+	const struct option_row *table;
+	void *base;
+};
+
+/*
+ * Gives each option of @groups, which ends with an empty one, its default and then what @argv says.
+ * Collects at most @most_operands other words, and all that follows "--". With --help it prints the
+ * command's page and exits.
+ */
+int command_parse(const struct command *command, char **argv, const struct option_group *groups,
+		  struct texts *operands, unsigned most_operands, struct error *err);
+
+/* Prints @err, if it holds anything, and returns the exit status that it calls for. */
+int command_finish(const struct error *err);

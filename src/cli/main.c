@@ -1,0 +1,68 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* rdmameter: finds the command and runs it. */
+#include "cli/command.h"
+#include "model/text.h"
+
+#include <locale.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+
+static const struct command *const commands[] = {
+	&survey_command, &lat_command, &bw_command, &serve_command, &clock_command,
+};
+
+static void print_usage(FILE *out)
+{
+	fputs("Usage: rdmameter COMMAND [OPTION...]\n\nHow fast an RDMA fabric is, and where the time "
+	      "goes.\n\n",
+	      out);
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
+		fprintf(out, "  %-9s %-11s %s\n", commands[i]->name, commands[i]->operands,
+			commands[i]->summary);
+	fputs("\nWith no HOST, the far end is a second process on this machine. With HOST it is\n"
+	      "'rdmameter serve' there, or is started there with --ssh.\n"
+	      "'rdmameter COMMAND --help' lists a command's options.\n",
+	      out);
+}
+
+static int dispatch(char **argv)
+{
+	struct suggestion suggestion = { .word = argv[1] };
+	char remedy[64] = "see 'rdmameter --help'";
+	struct error err = { 0 };
+
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
+		if (strcasecmp(argv[1], commands[i]->name) == 0)
+			return commands[i]->run(commands[i], argv);
+		suggestion_offer(&suggestion, commands[i]->name);
+	}
+	if (strcasecmp(argv[1], "bandwidth") == 0)
+		suggestion.nearest = bw_command.name;
+	if (suggestion.nearest)
+		snprintf(remedy, sizeof remedy, "did you mean '%s'?", suggestion.nearest);
+	error_set(&err, "usage", remedy,
+		  *argv[1] == '-' ? "the command must come before %.80s" : "there is no command '%.80s'",
+		  argv[1]);
+	return command_finish(&err);
+}
+
+int main(int argc, char **argv)
+{
+	setlocale(LC_CTYPE, "C.UTF-8");
+	signal(SIGPIPE, SIG_IGN);
+	if (argc < 2) {
+		print_usage(stderr);
+		return EXIT_USAGE;
+	}
+	if (text_find((const char *const[]){ "--version", "-V", "version", NULL }, argv[1]) >= 0) {
+		puts("rdmameter " RDMAMETER_VERSION);
+		return EXIT_DONE;
+	}
+	if (text_find((const char *const[]){ "--help", "-h", "help", NULL }, argv[1]) < 0)
+		return dispatch(argv);
+	if (argc > 2)
+		return dispatch((char *[]){ argv[0], argv[2], "--help", NULL });
+	print_usage(stdout);
+	return EXIT_DONE;
+}

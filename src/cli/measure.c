@@ -1,0 +1,112 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The commands survey, lat and bw. */
+#include "cli/output.h"
+#include "peer/client.h"
+
+#include <unistd.h>
+
+struct measurement {
+	struct plan plan;
+	struct destination destination;
+	struct output output;
+	bool on_terminal, drawn, said_waiting;
+};
+
+static void clear_progress(struct measurement *m)
+{
+	if (m->drawn)
+		fputs("\r\033[K", stderr);
+	m->drawn = false;
+}
+
+static void show_progress(void *context, const struct progress *progress)
+{
+	struct measurement *m = context;
+
+	if (progress->queued && !m->said_waiting)
+		fputs("rdmameter: the server is busy with another client; waiting for our turn\n", stderr);
+	m->said_waiting |= progress->queued;
+	if (!m->on_terminal || !progress->flow)
+		return;
+	clear_progress(m);
+	fprintf(stderr, "[%llu/%llu] %s %s %s", (unsigned long long)progress->row + 1,
+		(unsigned long long)progress->rows, test_names[progress->flow->test],
+		op_names[progress->flow->op], show_bytes(progress->flow->size_bytes).text);
+	if (progress->elapsed_ns >= SECOND)
+		fprintf(stderr, ", %llu s", progress->elapsed_ns / SECOND);
+	if (progress->fraction >= 0)
+		fprintf(stderr, ", %.0f%%", 100 * progress->fraction);
+	m->drawn = true;
+}
+
+static int show_row(void *context, const json_t *row, struct error *err)
+{
+	struct measurement *m = context;
+
+	clear_progress(m);
+	return output_row(&m->output, row, err);
+}
+
+static const struct option_row no_options[] = { { 0 } };
+
+static int parse(const struct command *command, char **argv, struct measurement *m, struct error *err)
+{
+	struct settings *settings = &m->plan.settings;
+	bool lat = command == &lat_command, bw = command == &bw_command;
+	const struct option_group groups[] = {
+		{ "What to measure", lat || bw ? work_options : no_options, settings },
+		{ NULL, length_options, settings },
+		{ NULL,
+		  lat  ? latency_options
+		  : bw ? bandwidth_options
+		       : no_options,
+		  settings },
+		{ "The far end", destination_options, &m->destination },
+		{ NULL, timeout_options, settings },
+		{ "The path", path_options, settings },
+		{ "Queues", queue_options, settings },
+		{ "Processors, memory and clock", placement_options, settings },
+		{ NULL, clock_options, settings },
+		{ "Output", output_options, &m->output },
+		{ NULL, lat ? histogram_options : no_options, &m->output },
+		{ 0 },
+	};
+	struct texts hosts;
+
+	settings_preset(settings);
+	if (command_parse(command, argv, groups, &hosts, 1, err))
+		return -1;
+	m->destination.host = hosts.count ? hosts.item[0] : NULL;
+	if (destination_check(&m->destination, err) ||
+	    (lat || bw ? plan_sweep(&m->plan, lat ? TEST_LAT : TEST_BW, err) : plan_survey(&m->plan, err)))
+		return -1;
+	return output_open(&m->output, lat ? &latency_view : bw ? &bandwidth_view : &survey_view, argv, err);
+}
+
+static int measure(const struct command *command, char **argv)
+{
+	struct measurement m = { 0 };
+	struct error err = { 0 };
+	bool must_exit = false;
+
+	if (parse(command, argv, &m, &err))
+		return command_finish(&err);
+	m.on_terminal = isatty(STDERR_FILENO) && !m.output.verbose;
+	client_run(&m.plan, &m.destination, &(struct observer){ show_row, show_progress, m.on_terminal, &m },
+		   m.output.result, &must_exit, &err);
+	clear_progress(&m);
+	int status = output_close(&m.output, &err);
+
+	if (must_exit)
+		_exit(status);
+	return status;
+}
+
+const struct command survey_command = { "survey", "[HOST]",
+					"Every operation, latency and bandwidth, in about ten seconds",
+					measure };
+const struct command lat_command = { "lat", "[HOST]", "Latency; by default of 8-byte sends, for a second",
+				     measure };
+const struct command bw_command = { "bw", "[HOST]",
+				    "Bandwidth and message rate; by default of 64 KiB writes, for a second",
+				    measure };

@@ -1,0 +1,8 @@
+cli_sources += files(
+  'clock.c',
+  'command.c',
+  'main.c',
+  'measure.c',
+  'output.c',
+  'serve.c',
+)

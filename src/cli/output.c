@@ -1,0 +1,95 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Where a command's result goes. */
+#include "cli/output.h"
+
+#include "model/result.h"
+#include "report/csv.h"
+
+#define AT(field) .offset = offsetof(struct output, field)
+
+const struct option_row output_options[] = {
+	{ "json", OPTION_FLAG, AT(json), .help = "Print the result as one JSON document" },
+	{ "jsonl", OPTION_FLAG, AT(jsonl), .help = "Print each row as a line of JSON, as it is measured" },
+	{ "csv", OPTION_FLAG, AT(csv), .help = "Print each row as CSV" },
+	{ "output", OPTION_TEXT, AT(pattern), .value = "FILE",
+	  .help = "Also save the JSON document; %h, %p and %r are host, process and rank" },
+	{ "verbose", OPTION_FLAG, AT(verbose), .help = "Log each step, with its time, to standard error" },
+	{ 0 },
+};
+
+const struct option_row histogram_options[] = {
+	{ "histogram", OPTION_FLAG, AT(histogram), .help = "Draw each row's distribution" },
+	{ 0 },
+};
+
+static bool is_text(const struct output *output)
+{
+	return !output->json && !output->jsonl && !output->csv;
+}
+
+int output_open(struct output *output, const struct view *view, char **argv, struct error *err)
+{
+	if (output->json + output->jsonl + output->csv > 1)
+		return fail(err, "usage", NULL, "give only one of --json, --jsonl and --csv");
+	if (output->pattern && file_prepare(&output->file, "--output", output->pattern, err))
+		return -1;
+	if (output->verbose)
+		rdmm_log_enable("all");
+	output->stream = stdout;
+	output->view = view;
+	output->result = result_new(argv[1], argv);
+	return 0;
+}
+
+static int flush(FILE *out, struct error *err)
+{
+	return fflush(out) || ferror(out) ? fail(err, "output", NULL, "cannot write the result: %m") : 0;
+}
+
+int output_row(struct output *output, const json_t *row, struct error *err)
+{
+	const struct view *view = output->view;
+	FILE *out = output->stream;
+
+	if (output->jsonl) {
+		json_dumpf(row, out, RESULT_JSON_FLAGS);
+		fputc('\n', out);
+	} else if (output->csv) {
+		if (!output->headed)
+			csv_heading(out);
+		csv_row(out, output->result, row);
+	} else if (is_text(output)) {
+		if (!output->headed && view->heading)
+			view->heading(out, output->result);
+		if (view->row)
+			view->row(out, output->result, row);
+		if (output->histogram)
+			text_histogram(out, json_object_get(row, "latency_ns"));
+	}
+	output->headed = true;
+	return flush(out, err);
+}
+
+int output_close(struct output *output, struct error *err)
+{
+	json_t *result = output->result, *warning;
+	struct error unsaved = { 0 };
+	size_t i;
+
+	if (error_held(err))
+		json_object_set_new(result, "error", error_to_json(err));
+	if (output->pattern)
+		file_save_result(&output->file, result, &unsaved);
+	if (output->json)
+		json_write_document(output->stream, result);
+	else if (is_text(output) && output->headed && output->view->closing)
+		output->view->closing(output->stream, result);
+	flush(output->stream, err);
+	json_array_foreach(json_object_get(result, "warnings"), i, warning)
+		text_problem(stderr, "warning", warning);
+	int status = command_finish(err), saving = command_finish(&unsaved);
+	int verdict = json_array_size(json_object_get(result, "findings")) ? EXIT_VERDICT : EXIT_DONE;
+
+	json_decref(result);
+	return status ?: saving ?: verdict;
+}

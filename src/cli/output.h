@@ -1,0 +1,29 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Where a command's result goes: standard output in one of four forms, and perhaps a file. */
+#pragma once
+
+#include "cli/command.h"
+#include "report/file.h"
+#include "report/text.h"
+
+struct output {
+	bool json, jsonl, csv, verbose, histogram;
+	const char *pattern;
+
+	FILE *stream; /* standard output, unless the command sets another after output_open() */
+	const struct view *view;
+	json_t *result;
+	struct saved_file file;
+	bool headed;
+};
+
+extern const struct option_row output_options[], histogram_options[];
+
+/* Checks the options, and starts output->result. Nothing has been measured if it fails. */
+int output_open(struct output *output, const struct view *view, char **argv, struct error *err);
+
+/* Shows a row that is in the result. Fails if nobody can read it any more. */
+int output_row(struct output *output, const json_t *row, struct error *err);
+
+/* Records @err, finishes the output, saves the file and frees the result. Returns the exit status. */
+int output_close(struct output *output, struct error *err);

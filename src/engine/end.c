@@ -1,0 +1,185 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Runs each step of an end on all its threads. */
+#include "engine/end.h"
+
+#include "engine/strand.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/eventfd.h>
+#include <sys/timerfd.h>
+#include <unistd.h>
+
+enum { WARMUP_OPERATIONS = 1000 };
+#define WARMUP_NS (100 * MILLISECOND)
+
+static void plan_work(struct run *run, const struct shape *shape)
+{
+	const struct settings *s = shape->settings;
+	struct amount *warmup = &run->work[PHASE_WARMUP];
+
+	run->work[PHASE_MEASURE] =
+		(struct amount){ s->count,
+				 s->count == UNSET ? given_or(s->time_ns, DEFAULT_TIME_NS) : UNSET };
+	*warmup = s->warmup;
+	if (warmup->count == UNSET && warmup->ns == UNSET)
+		*warmup = (struct amount){ clamp(WARMUP_OPERATIONS / shape->queues, 1, s->count), WARMUP_NS };
+}
+
+struct end *end_new(struct station *station, const struct flow *flow, struct stance stance, struct error *err)
+{
+	const struct settings *settings = station->device.settings;
+	struct shape shape;
+
+	if (shape_resolve(&shape, settings, flow, &station->device.can, stance, err))
+		return NULL;
+	struct end *end = calloc(1, sizeof *end + settings->threads * sizeof *end->strands);
+
+	if (!end) {
+		(void)fail_memory(err);
+		return NULL;
+	}
+	end->station = station;
+	end->shape = shape;
+	end->wake_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
+	end->ready_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
+	end->run.lanes = settings->threads;
+	plan_work(&end->run, &shape);
+	for (int phase = 0; phase < PHASE_COUNT; phase++)
+		end->run.timer_fd[phase] = timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC);
+	int rc = end->run.timer_fd[PHASE_COUNT - 1] < 0 ? fail(err, "system", NULL, "cannot make a timer: %m")
+							: 0;
+
+	for (; !rc && end->strand_count < settings->threads; end->strand_count++)
+		rc = strand_init(end, end->strand_count, err);
+	if (!rc)
+		return end;
+	end_free(end);
+	return NULL;
+}
+
+void end_free(struct end *end)
+{
+	if (!end)
+		return;
+	for (unsigned i = 0; i < end->strand_count; i++)
+		strand_free(&end->strands[i]);
+	for (int phase = 0; phase < PHASE_COUNT; phase++)
+		close(end->run.timer_fd[phase]);
+	close(end->wake_fd);
+	close(end->ready_fd);
+	free(end);
+}
+
+static void raise_flag(struct end *end, unsigned flag)
+{
+	for (unsigned i = 0; i < end->strand_count; i++)
+		end->strands[i].lane->flags |= flag;
+}
+
+static void stop(void *subject, bool at_once)
+{
+	struct end *end = subject;
+
+	raise_flag(end, at_once ? LANE_QUIT : LANE_STOP);
+	if (at_once)
+		eventfd_write(end->wake_fd, 1);
+}
+
+static void *take_step(void *argument)
+{
+	struct strand *strand = argument;
+
+	if (strand_step(strand, strand->end->step))
+		stop(strand->end, true);
+	return NULL;
+}
+
+static int work(void *subject, struct error *err)
+{
+	struct end *end = subject;
+	unsigned started = 1;
+
+	for (; started < end->strand_count; started++) {
+		errno = pthread_create(&end->strands[started].thread, NULL, take_step,
+				       &end->strands[started]);
+		if (errno) {
+			error_set(err, "system", "lower --threads", "cannot start a thread: %m");
+			stop(end, true);
+			break;
+		}
+	}
+	take_step(&end->strands[0]);
+	for (unsigned i = 0; i < started; i++) {
+		if (i)
+			pthread_join(end->strands[i].thread, NULL);
+		if (error_held(&end->strands[i].lane->error))
+			error_adopt(err, &end->strands[i].lane->error);
+	}
+	return error_held(err) ? -1 : 0;
+}
+
+uint64_t end_progress(struct end *end)
+{
+	uint64_t sum = 0;
+
+	for (unsigned i = 0; i < end->strand_count; i++)
+		sum += atomic_load_explicit(&end->strands[i].lane->progress, memory_order_relaxed);
+	return sum;
+}
+
+static uint64_t progress(void *subject)
+{
+	return end_progress(subject);
+}
+
+bool end_is_running(const struct end *end)
+{
+	return end->running_strands == end->strand_count;
+}
+
+static int tend(void *subject, struct pollfd *fds, struct error *err)
+{
+	static const unsigned flags[PHASE_COUNT] = { LANE_STOP_WARMUP, LANE_STOP };
+	struct end *end = subject;
+	struct device *device = &end->station->device;
+	uint64_t expirations;
+
+	for (int phase = 0; phase < PHASE_COUNT; phase++) {
+		if (read(end->run.timer_fd[phase], &expirations, sizeof expirations) > 0)
+			raise_flag(end, flags[phase]);
+		fds++->fd = end->run.timer_fd[phase];
+	}
+	/* It only wakes the supervisor, so that the driver can see that the threads are running. */
+	fds++->fd = end->announced ? -1 : end->ready_fd;
+	end->announced = end_is_running(end);
+	fds->fd = device->event_fd;
+	return device->event_fd >= 0 ? device->transport->check_device(device, err) : 0;
+}
+
+struct task end_task(struct end *end, enum end_step step)
+{
+	static const char *const names[] = { "open", "connect", "greet", "arm", "run", "close" };
+	bool on_the_wire = step == END_GREET || step == END_RUN;
+
+	end->step = step;
+	end->running_strands = end->run.warm_lanes = 0;
+	end->announced = end->shape.leads;
+	eventfd_read(end->wake_fd, &(eventfd_t){ 0 });
+	eventfd_read(end->ready_fd, &(eventfd_t){ 0 });
+	for (unsigned i = 0; i < end->strand_count; i++) {
+		end->strands[i].lane->flags = 0;
+		end->strands[i].lane->error = (struct error){ 0 };
+	}
+	return (struct task){
+		.step = names[step],
+		.subject = end,
+		.work = work,
+		.progress = progress,
+		.stop = stop,
+		.tend = on_the_wire ? tend : NULL,
+		.follows = step == END_GREET ? !shape_challenges(&end->shape)
+					     : step == END_RUN && !end->shape.leads,
+		.cleans_up = step == END_CLOSE,
+	};
+}

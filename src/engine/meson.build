@@ -1,0 +1,7 @@
+core_sources += files(
+  'collect.c',
+  'end.c',
+  'station.c',
+  'strand.c',
+  'supervisor.c',
+)

@@ -1,0 +1,29 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* What an end keeps for a whole plan: its device, its processors and its clock. */
+#pragma once
+
+#include "engine/supervisor.h"
+#include "host/cpus.h"
+#include "transport/transport.h"
+
+struct station {
+	struct device device;
+	int node;
+	struct list cpus;
+	bool crowded; /* set by the driver if two spinning threads have one processor, so that they yield */
+	struct rdmm_clock clock;
+	uint64_t clock_cost_ticks;
+};
+
+/* Fills in what this host offers. Looking at verbs devices takes time, so it can be left out. */
+void inventory_take(struct inventory *inventory, const struct settings *settings, bool with_verbs);
+
+/* Chooses the processors. It is quick and cannot fail, so the two ends can tell each other first. */
+void station_place(struct station *station, const struct settings *settings, const struct port *port,
+		   const struct port *peer, const struct neighbour *neighbour);
+
+struct task station_open_task(struct station *station);
+struct task station_close_task(struct station *station);
+
+/* Adds the station's facts to an entry of a result's ends. */
+void station_describe(const struct station *station, json_t *end);

@@ -1,0 +1,156 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The steps of an end, as one thread takes them. */
+#include "engine/strand.h"
+
+#include "loop/notes.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/eventfd.h>
+
+/* Zeroed, and on cache lines of its own, twice the usual size since some processors fetch them in pairs. */
+static void *allocate_apart(size_t bytes)
+{
+	enum { ALIGNMENT = 2 * CACHE_LINE };
+	void *memory = aligned_alloc(ALIGNMENT, roundup(bytes, ALIGNMENT));
+
+	return memory ? memset(memory, 0, bytes) : NULL;
+}
+
+int strand_init(struct end *end, unsigned index, struct error *err)
+{
+	const struct station *station = end->station;
+	const struct transport *transport = station->device.transport;
+	struct shape shape = shape_share(&end->shape, index);
+	struct strand *strand = &end->strands[index];
+	struct lane *lane = allocate_apart(transport->lane_bytes);
+
+	*strand = (struct strand){ end, lane, address_new(shape.queues), address_new(shape.queues),
+				   .cpu = station->cpus.item[index] };
+	if (!lane || !strand->ours || !strand->theirs ||
+	    !(lane->queues = allocate_apart(shape.queues * transport->queue_bytes)))
+		return fail_memory(err);
+	lane->shape = shape;
+	lane->loops = &transport->loops;
+	lane->queue_bytes = transport->queue_bytes;
+	lane->clock = station->clock;
+	lane->clock_cost_ticks = station->clock_cost_ticks;
+	lane->wake_fd = end->wake_fd;
+	lane->patience_ns = lane->next_mark = UNSET;
+	lane->turn = lane->queues;
+	for (uint32_t i = 0; i < shape.queues; i++)
+		lane_queue(lane, i)->neighbour = lane_queue(lane, (i + 1) % shape.queues);
+	return 0;
+}
+
+void strand_free(struct strand *strand)
+{
+	if (strand->lane) {
+		free(strand->lane->hist);
+		free(strand->lane->queues);
+	}
+	free(strand->lane);
+	free(strand->ours);
+	free(strand->theirs);
+}
+
+static int open_buffer(struct strand *strand, struct buffer *buffer)
+{
+	struct lane *lane = strand->lane;
+
+	return buffer_open(buffer, lane->shape.queues * lane->shape.area_bytes, lane->shape.settings->memory,
+			   strand->end->station->node, &lane->progress, &lane->error);
+}
+
+/* Small messages of a stream take turns over as many slots as fit the area. */
+static void lay_out_slots(struct lane *lane)
+{
+	const struct shape *shape = &lane->shape;
+	uint64_t stride = roundup((uint64_t)shape->size_bytes + shape_header_bytes(shape), CACHE_LINE);
+	uint64_t slots = shape->test == TEST_BW ? shape->area_bytes / stride : 1;
+
+	lane->stride_bytes = stride;
+	lane->slot_mask = (1U << (63 - __builtin_clzll(slots))) - 1;
+}
+
+static int open_memory(struct strand *strand)
+{
+	struct lane *lane = strand->lane;
+	const struct shape *shape = &lane->shape;
+	bool has_target = shape->peer_sends || (shape_header_bytes(shape) && shape->recv_depth);
+
+	if ((shape->sends && open_buffer(strand, &lane->source)) ||
+	    (has_target && open_buffer(strand, &lane->target)))
+		return -1;
+	if (!op_is_atomic(shape->op))
+		buffer_fill(shape->op == OP_READ ? &lane->target : &lane->source, &lane->progress);
+	for (size_t i = 0; i < shape->queues; i++) {
+		lane_queue(lane, i)->source =
+			lane->source.base ? lane->source.base + i * shape->area_bytes : NULL;
+		lane_queue(lane, i)->target =
+			lane->target.base ? lane->target.base + i * shape->area_bytes : NULL;
+	}
+	lay_out_slots(lane);
+	if (shape->test != TEST_LAT || !shape->leads)
+		return 0;
+	lane->hist = allocate_apart(rdmm_hist_bytes(HIST_PRECISION));
+	if (!lane->hist)
+		return fail_memory(&lane->error);
+	rdmm_hist_init(lane->hist, HIST_PRECISION);
+	return 0;
+}
+
+static int open_strand(struct strand *strand, struct device *device)
+{
+	if (open_memory(strand))
+		return -1;
+	strand->opened = true;
+	return device->transport->open(strand->lane, device)
+		       ?: device->transport->describe(strand->lane, strand->ours);
+}
+
+static int run(struct strand *strand)
+{
+	struct end *end = strand->end;
+	struct lane *lane = strand->lane;
+
+	if (lane->shape.settings->events)
+		lane->flags |= LANE_SLEEPS;
+	if (end->station->crowded)
+		lane->flags |= LANE_YIELDS;
+	if (++end->running_strands == end->strand_count && !lane->shape.leads)
+		eventfd_write(end->ready_fd, 1);
+	if (lane->shape.polls)
+		return script_play(lane, &end->run, &strand->window);
+	return lane_wait_for(lane, -1, -1);
+}
+
+int strand_step(struct strand *strand, enum end_step step)
+{
+	struct device *device = &strand->end->station->device;
+	struct lane *lane = strand->lane;
+
+	/* Also while setting up, so that the memory which the thread will use is first touched near it. */
+	if (step != END_CLOSE && cpu_pin(strand->cpu, &lane->error))
+		return -1;
+	switch (step) {
+	case END_OPEN:
+		return open_strand(strand, device);
+	case END_CONNECT:
+		return device->transport->connect(lane, strand->theirs);
+	case END_GREET:
+		lane->flags |= LANE_NAPS;
+		return notes_greet(lane) < 0 ? -1 : 0;
+	case END_ARM:
+		return device->transport->arm(lane, strand->theirs);
+	case END_RUN:
+		return run(strand);
+	default:
+		if (strand->opened)
+			device->transport->close(lane);
+		strand->opened = false;
+		buffer_close(&lane->source);
+		buffer_close(&lane->target);
+		return 0;
+	}
+}

@@ -1,0 +1,143 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Tests whether a clock can be trusted on this machine. */
+#include "host/clockcheck.h"
+
+#include "host/cpus.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <pthread.h>
+#include <sched.h>
+#include <stdatomic.h>
+#include <time.h>
+
+enum { MAX_DRIFT_PPM = 100, HANDOVERS = 20000 };
+#define PERIOD_NS (150 * MILLISECOND)
+#define PAIR_NS (20 * MILLISECOND)
+
+int clock_open(struct rdmm_clock *clock, enum rdmm_clock_source source, struct error *err)
+{
+	if (rdmm_clock_init(clock, source))
+		return fail(err, "clock", "leave --clock out",
+			    "this processor has no cycle counter of constant rate");
+	return 0;
+}
+
+/* A counter that follows the core's speed, or halts with it, ticks differently busy and asleep. */
+static void measure_drift(const struct rdmm_clock *clock, struct clock_check *check)
+{
+	struct rdmm_clock busy, asleep;
+	uint64_t cost, step;
+
+	rdmm_clock_init(&busy, clock->source);
+	while (rdmm_monotonic_ns() - busy.origin_ns < PERIOD_NS)
+		continue;
+	double busy_tick_ns = rdmm_clock_tick_ns(&busy);
+
+	rdmm_clock_init(&asleep, clock->source);
+	nanosleep(&(struct timespec){ .tv_nsec = PERIOD_NS }, NULL);
+	check->drift_ppm = (busy_tick_ns / rdmm_clock_tick_ns(&asleep) - 1) * 1e6;
+	rdmm_clock_init(&asleep, RDMM_CLOCK_MONOTONIC);
+	rdmm_clock_probe(&asleep, &cost, &step);
+	check->uncertainty_ppm = 4e6 * (double)(cost + step) / PERIOD_NS;
+}
+
+/* Two threads take turns to read the clock, and each compares its reading with the other's last. */
+struct relay {
+	const struct rdmm_clock *clock;
+	_Atomic unsigned turn;
+	_Atomic bool over;
+	uint64_t last_ticks, backward_steps, worst_ticks;
+};
+
+struct runner {
+	struct relay *relay;
+	unsigned parity;
+	int cpu;
+	pthread_t thread;
+};
+
+static void *take_turns(void *argument)
+{
+	const struct runner *runner = argument;
+	struct relay *relay = runner->relay;
+
+	if (cpu_pin(runner->cpu, &(struct error){ 0 }))
+		relay->over = true;
+	uint64_t deadline_ns = rdmm_monotonic_ns() + PAIR_NS;
+
+	for (unsigned turn = runner->parity, spins = 0; turn < HANDOVERS && !relay->over;) {
+		if (relay->turn != turn) {
+			/* Both must have had a turn: on a busy machine the other may be slow to start. */
+			if (++spins % 4096 == 0 && relay->turn > 2 && rdmm_monotonic_ns() > deadline_ns)
+				relay->over = true;
+			continue;
+		}
+		uint64_t now = rdmm_clock_read(relay->clock);
+
+		if (now < relay->last_ticks) {
+			relay->backward_steps++;
+			relay->worst_ticks = MAX(relay->worst_ticks, relay->last_ticks - now);
+		}
+		relay->last_ticks = now;
+		relay->turn = turn + 1;
+		turn += 2;
+	}
+	return NULL;
+}
+
+static int compare_pair(const struct rdmm_clock *clock, int first, int second, struct clock_check *check,
+			struct error *err)
+{
+	struct relay relay = { .clock = clock };
+	struct runner runners[] = { { &relay, 0, first, 0 }, { &relay, 1, second, 0 } };
+	size_t started = 0;
+
+	while (started < 2 &&
+	       pthread_create(&runners[started].thread, NULL, take_turns, &runners[started]) == 0)
+		started++;
+	if (started < 2)
+		relay.over = true;
+	for (size_t i = 0; i < started; i++)
+		pthread_join(runners[i].thread, NULL);
+	if (started < 2)
+		return fail(err, "system", NULL, "cannot start a thread");
+	check->comparisons += relay.turn ? relay.turn - 1 : 0;
+	check->backward_steps += relay.backward_steps;
+	check->worst_backward_ns =
+		fmax(check->worst_backward_ns, (double)relay.worst_ticks * rdmm_clock_tick_ns(clock));
+	return 0;
+}
+
+int clock_check_run(const struct rdmm_clock *clock, struct clock_check *check, struct error *err)
+{
+	int first = -1;
+
+	*check = (struct clock_check){ 0 };
+	measure_drift(clock, check);
+	for (int cpu = 0; cpu < CPU_SETSIZE; cpu++) {
+		if (!cpu_allowed(cpu))
+			continue;
+		if (!check->processors++)
+			first = cpu;
+		else if (compare_pair(clock, first, cpu, check, err))
+			return -1;
+	}
+	return 0;
+}
+
+int clock_check_judge(const struct clock_check *check, struct error *err)
+{
+	const char *remedy =
+		"measure with --clock monotonic; if this is that clock, check the kernel's clocksource";
+
+	if (check->backward_steps)
+		return fail(err, "clock", remedy,
+			    "the clock ran backwards between processors %" PRIu64 " times, by up to %s",
+			    check->backward_steps, show_ns(check->worst_backward_ns).text);
+	if (fabs(check->drift_ppm) > MAX_DRIFT_PPM + check->uncertainty_ppm)
+		return fail(err, "clock", remedy,
+			    "the clock's rate moved by %.0f ppm against the monotonic clock",
+			    check->drift_ppm);
+	return 0;
+}

@@ -1,0 +1,112 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Chooses the processors that the measuring threads run on. */
+#include "host/cpus.h"
+
+#include "host/sysfs.h"
+
+#include <numa.h>
+#include <sched.h>
+#include <unistd.h>
+
+/* The process's own, not that of a thread that has been pinned. */
+static cpu_set_t affinity(void)
+{
+	cpu_set_t allowed = { 0 };
+
+	sched_getaffinity(getpid(), sizeof allowed, &allowed);
+	return allowed;
+}
+
+bool cpu_allowed(uint64_t cpu)
+{
+	cpu_set_t allowed = affinity();
+
+	return CPU_ISSET(cpu, &allowed);
+}
+
+void cpus_offer(const struct settings *settings, struct list *offer)
+{
+	cpu_set_t allowed = affinity();
+
+	*offer = settings->cpus;
+	if (offer->count || CPU_COUNT(&allowed) > LIST_MAX)
+		return;
+	for (unsigned cpu = 0; cpu < CPU_SETSIZE; cpu++)
+		if (CPU_ISSET(cpu, &allowed))
+			offer->item[offer->count++] = cpu;
+}
+
+static unsigned times_in(const struct list *list, uint64_t cpu)
+{
+	unsigned times = 0;
+
+	for (unsigned i = 0; i < list->count; i++)
+		times += list->item[i] == cpu;
+	return times;
+}
+
+/* A core is known by the first of its hardware threads. */
+static uint64_t core_of(uint64_t cpu)
+{
+	return sysfs_number((long long)cpu, "devices/system/cpu/cpu%d/topology/thread_siblings_list",
+			    (int)cpu);
+}
+
+static void list_cores(const struct list *cpus, struct list *cores)
+{
+	for (cores->count = 0; cores->count < cpus->count; cores->count++)
+		cores->item[cores->count] = core_of(cpus->item[cores->count]);
+}
+
+void cpus_choose(const struct settings *settings, int node, const struct neighbour *neighbour,
+		 struct list *chosen)
+{
+	struct list our_cores = { 0 }, their_cores;
+	cpu_set_t allowed = affinity();
+	int here = sched_getcpu();
+
+	list_cores(&neighbour->uses, &their_cores);
+	for (chosen->count = 0; chosen->count < settings->threads; chosen->count++) {
+		uint64_t least = UINT64_MAX, *pick = &chosen->item[chosen->count];
+
+		*pick = settings->cpus.count ? settings->cpus.item[chosen->count % settings->cpus.count] : 0;
+		for (int cpu = 0; cpu < CPU_SETSIZE && !settings->cpus.count; cpu++) {
+			if (!CPU_ISSET(cpu, &allowed))
+				continue;
+			/* Each fault outweighs all that follow. Staying put spreads out runs started
+			 * together. */
+			uint64_t faults = times_in(chosen, cpu) + times_in(&neighbour->uses, cpu);
+			bool busy = our_cores.count + their_cores.count;
+			uint64_t core = busy ? core_of(cpu) : UNSET;
+
+			faults = faults << 1 | (node >= 0 && numa_node_of_cpu(cpu) != node);
+			faults = faults << 1 | (times_in(&our_cores, core) || times_in(&their_cores, core));
+			faults = faults << 1 | (times_in(&neighbour->could_use, cpu) != 0);
+			faults = faults * CPU_SETSIZE + (cpu - here + CPU_SETSIZE) % CPU_SETSIZE;
+			if (faults < least) {
+				least = faults;
+				*pick = cpu;
+			}
+		}
+		our_cores.item[our_cores.count++] = core_of(*pick);
+	}
+}
+
+bool cpus_crowded(const struct list *ours, const struct list *theirs)
+{
+	for (unsigned i = 0; i < ours->count; i++)
+		if (times_in(ours, ours->item[i]) + times_in(theirs, ours->item[i]) > 1)
+			return true;
+	return false;
+}
+
+int cpu_pin(uint64_t cpu, struct error *err)
+{
+	cpu_set_t only = { 0 };
+
+	CPU_SET(cpu, &only);
+	if (sched_setaffinity(0, sizeof only, &only))
+		return fail(err, "cpu", "check --cpu and --peer-cpu against 'lscpu'",
+			    "cannot run on processor %d: %m", (int)cpu);
+	return 0;
+}

@@ -1,0 +1,25 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Chooses the processors that the measuring threads run on. */
+#pragma once
+
+#include "model/settings.h"
+
+/* Where this end could run: --cpu, or else its affinity. Empty if that is too many to list. */
+void cpus_offer(const struct settings *settings, struct list *offer);
+
+/* What the other end has done with the processors, when both are on one machine. */
+struct neighbour {
+	struct list could_use, uses;
+};
+
+/* One processor per thread: those of --cpu, or else the best inside the affinity, near NUMA @node. */
+void cpus_choose(const struct settings *settings, int node, const struct neighbour *neighbour,
+		 struct list *chosen);
+
+/* Whether two threads, of this end or of both, have one processor. */
+bool cpus_crowded(const struct list *ours, const struct list *theirs);
+
+bool cpu_allowed(uint64_t cpu);
+
+/* Moves the calling thread to @cpu for good. */
+int cpu_pin(uint64_t cpu, struct error *err);

@@ -1,0 +1,129 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* What the loops do off their fast path: stopping, idling and marking time. */
+#include "loop/lane.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <sched.h>
+#include <time.h>
+
+enum { POLLS_PER_CLOCK_READ = 256, FIRST_MARK_DEPTHS = 4 };
+#define NAP_NS (50 * MICROSECOND)
+
+void lane_on_note(struct lane *lane, struct queue *queue, uint32_t word)
+{
+	if (lane->shape.blank)
+		word = queue->heard + 1;
+	lane_advance(lane, word > queue->heard);
+	queue->repeated |= word <= queue->heard;
+	queue->heard = MAX(queue->heard, word);
+	lane->noted = queue;
+}
+
+/* Each queue posts at most one more request, whose completion accounts for any unsignalled ones. */
+static void wind_down(struct lane *lane)
+{
+	if (lane->winding_down)
+		return;
+	lane->winding_down = true;
+	for_each_queue(queue, lane) {
+		bool settled = lane->shape.test == TEST_BW && queue->left &&
+			       queue->cursor % lane->shape.signal_every == 0;
+
+		queue->left = settled ? 0 : MIN(queue->left, 1);
+	}
+}
+
+void lane_set_patience(struct lane *lane, uint64_t ns)
+{
+	lane->patience_ns = ns;
+	lane->waiting_since_ns = 0;
+	if (ns == UNSET)
+		lane->flags &= ~LANE_IMPATIENT;
+	else
+		lane->flags |= LANE_IMPATIENT;
+}
+
+static bool patience_is_over(struct lane *lane, unsigned flags)
+{
+	bool spinning = !(flags & (LANE_SLEEPS | LANE_YIELDS | LANE_NAPS));
+
+	if (spinning && ++lane->idle_polls % POLLS_PER_CLOCK_READ)
+		return false;
+	uint64_t now_ns = rdmm_monotonic_ns();
+
+	if (!lane->waiting_since_ns)
+		lane->waiting_since_ns = now_ns;
+	return now_ns - lane->waiting_since_ns > lane->patience_ns;
+}
+
+int lane_heed(struct lane *lane, enum lane_state state)
+{
+	unsigned flags = lane_flags(lane);
+
+	if (flags & LANE_QUIT)
+		return LANE_ENDED;
+	if (flags & LANE_STOP_WARMUP)
+		lane->flags &= ~LANE_STOP_WARMUP;
+	if (flags & LANE_STOP || (flags & LANE_STOP_WARMUP && lane->warming))
+		wind_down(lane);
+	if (state == LANE_BUSY)
+		return 0;
+	if (state == LANE_IDLE && flags & LANE_IMPATIENT && patience_is_over(lane, flags))
+		return LANE_GAVE_UP;
+	if (flags & LANE_NAPS)
+		nanosleep(&(struct timespec){ .tv_nsec = NAP_NS }, NULL);
+	else if (flags & LANE_SLEEPS && state == LANE_IDLE)
+		return lane->loops->sleep(lane, flags & LANE_IMPATIENT ? 1 : -1);
+	else if (flags & (LANE_YIELDS | LANE_SLEEPS))
+		sched_yield();
+	return 0;
+}
+
+int lane_wait_for(struct lane *lane, int fd, int timeout_ms)
+{
+	struct pollfd fds[] = { { fd, POLLIN, 0 }, { lane->wake_fd, POLLIN, 0 } };
+
+	if (poll(fds, ARRAY_SIZE(fds), timeout_ms) < 0 && errno != EINTR)
+		return fail(&lane->error, "system", NULL, "cannot wait for an event: %m");
+	return fds[0].revents != 0;
+}
+
+static void add_mark(struct lane *lane, uint64_t ticks)
+{
+	lane->marks[lane->mark_count++] = (struct mark){ ticks, lane->posted, lane->completed };
+	lane->next_mark = lane->completed + lane->mark_every;
+}
+
+void lane_first_mark(struct lane *lane, uint64_t ticks)
+{
+	lane->mark_count = 0;
+	lane->mark_every = (uint64_t)FIRST_MARK_DEPTHS * lane->shape.depth * lane->shape.queues;
+	add_mark(lane, ticks);
+}
+
+/* When the marks run out, every other one goes and they come half as often, so any run fits. */
+void lane_mark(struct lane *lane)
+{
+	if (lane->mark_count == MAX_MARKS) {
+		for (size_t i = 1; i < MAX_MARKS / 2; i++)
+			lane->marks[i] = lane->marks[2 * i];
+		lane->mark_count = MAX_MARKS / 2;
+		lane->mark_every *= 2;
+	}
+	add_mark(lane, rdmm_clock_read(&lane->clock));
+}
+
+/* A stretch counts only what was posted after it began and complete before it ended. */
+double lane_peak(const struct lane *lane)
+{
+	const struct mark *end = lane->marks + lane->mark_count;
+	double best = 0;
+
+	for (const struct mark *from = lane->marks; from < end; from++)
+		for (const struct mark *to = from + 1; to < end; to++)
+			if (to->completed > from->posted && to->ticks > from->ticks)
+				best = MAX(best, (double)(to->completed - from->posted) /
+							 (double)(to->ticks - from->ticks));
+	return best;
+}

@@ -1,0 +1,182 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * A lane is what one thread drives: some queues, one completion queue, and their buffers. A
+ * transport extends both structs by putting them first in its own.
+ */
+#pragma once
+
+#include "memory/buffer.h"
+#include "model/shape.h"
+
+enum { HIST_PRECISION = 10, MAX_MARKS = 128 };
+
+struct queue {
+	uint64_t left;	 /* requests still to post in this phase */
+	uint32_t flying; /* posted, and not known to be complete */
+	uint32_t cursor; /* the next request in the ring */
+	struct queue *next_ready;
+	bool ready;	      /* it is on the lane's list of queues that can post */
+	bool noting;	      /* a note of ours has not completed */
+	bool repeated;	      /* the peer sent a note again, so it has missed our answer */
+	uint8_t serial;	      /* the last byte of the latest write, in a ping-pong of plain writes */
+	uint32_t heard, told; /* the highest note each way */
+	uint64_t completed, received;
+	struct queue *neighbour;  /* the next in a circle of all */
+	uint8_t *source, *target; /* its areas of the two buffers */
+};
+
+/* Bits of lane->flags. While all are clear, the loops never leave their fast path. */
+enum lane_flag {
+	LANE_STOP_WARMUP = 1 << 0,
+	LANE_STOP = 1 << 1, /* finish what is in flight, and end the run in good order */
+	LANE_QUIT = 1 << 2, /* return at once */
+	LANE_SLEEPS = 1 << 3,
+	LANE_YIELDS = 1 << 4,
+	LANE_NAPS = 1 << 5,
+	LANE_IMPATIENT = 1 << 6, /* a wait ends after patience_ns */
+};
+
+/* What a loop returns, besides 0 for done and -1 for failed. */
+enum { LANE_ENDED = 1, LANE_GAVE_UP = 2 };
+
+enum lane_state { LANE_BUSY, LANE_BLOCKED /* it has more to post, but no room */, LANE_IDLE };
+
+/* The state of a stream at one instant. Any two marks bound a stretch, from which the peak is taken. */
+struct mark {
+	uint64_t ticks, posted, completed;
+};
+
+struct lane;
+
+/* A transport's instances of the loops in loop/loops.h, and the two slow operations that they need. */
+struct loops {
+	int (*stream)(struct lane *lane);
+	int (*sink)(struct lane *lane);
+	int (*ping)(struct lane *lane);
+	int (*pong)(struct lane *lane);
+	int (*poll)(struct lane *lane);
+	/* Sends a message of no bytes that carries @word. Returns 1, 0 to try again after a poll, or -1. */
+	int (*note)(struct lane *lane, struct queue *queue, uint32_t word);
+	/* Returns when a completion may have come, when wake_fd is readable, or after @timeout_ms. */
+	int (*sleep)(struct lane *lane, int timeout_ms);
+};
+
+struct lane {
+	/* Other threads touch these two and nothing else. */
+	_Atomic unsigned flags;
+	_Atomic uint64_t progress;
+
+	struct queue *first_ready, *last_ready;
+	struct queue *turn;    /* whose exchange is next, in a ping-pong */
+	struct queue *arrival; /* where a message came that has not been dealt with */
+	struct queue *noted;   /* the same for a note */
+	uint64_t posted, completed, received, exchanges, lost;
+	uint64_t next_mark; /* in completions */
+	struct shape shape;
+
+	struct rdmm_clock clock;
+	uint64_t clock_cost_ticks, stamp_every;
+	struct rdmm_hist *hist;
+
+	bool warming, winding_down;
+	uint32_t notes; /* the number of the latest note to all queues */
+	uint64_t patience_ns, waiting_since_ns, idle_polls;
+	uint32_t stride_bytes, slot_mask; /* request i uses the slot (i & slot_mask) of its area */
+
+	const struct loops *loops;
+	int wake_fd;
+	size_t queue_bytes;
+	struct queue *queues;
+	struct buffer source; /* sent from, or fetched into */
+	struct buffer target; /* what the peer's operations reach */
+
+	unsigned mark_count;
+	uint64_t mark_every;
+	struct mark marks[MAX_MARKS];
+	struct error error;
+};
+
+#define for_each_queue(name, lane)                                                                           \
+	for (struct queue * (name) = (lane)->queues; (name);                                                 \
+	     (name) = (name)->neighbour == (lane)->queues ? NULL : (name)->neighbour)
+
+static inline struct queue *lane_queue(const struct lane *lane, size_t index)
+{
+	return (struct queue *)((char *)lane->queues + index * lane->queue_bytes);
+}
+
+static inline uint32_t queue_index(const struct lane *lane, const struct queue *queue)
+{
+	return ((const char *)queue - (const char *)lane->queues) / lane->queue_bytes;
+}
+
+static inline uint32_t lane_slot_offset(const struct lane *lane, uint32_t request)
+{
+	return (request & lane->slot_mask) * lane->stride_bytes;
+}
+
+static inline unsigned lane_flags(struct lane *lane)
+{
+	return atomic_load_explicit(&lane->flags, memory_order_relaxed);
+}
+
+/* Tells the supervisor that the lane is alive. Only the lane's thread calls it, so it needs no lock. */
+static inline void lane_advance(struct lane *lane, uint64_t steps)
+{
+	atomic_store_explicit(&lane->progress,
+			      atomic_load_explicit(&lane->progress, memory_order_relaxed) + steps,
+			      memory_order_relaxed);
+}
+
+static inline void lane_enlist(struct lane *lane, struct queue *queue)
+{
+	if (queue->ready || !queue->left || queue->flying + lane->shape.batch > lane->shape.depth)
+		return;
+	queue->ready = true;
+	queue->next_ready = NULL;
+	if (lane->first_ready)
+		lane->last_ready->next_ready = queue;
+	else
+		lane->first_ready = queue;
+	lane->last_ready = queue;
+}
+
+static inline void lane_count_completed(struct lane *lane, struct queue *queue, uint32_t requests)
+{
+	queue->flying -= requests;
+	queue->completed += requests;
+	lane->completed += requests;
+}
+
+/* A transport calls these three for what it polls. Only a phase's last completion covers fewer requests. */
+static inline void lane_on_completion(struct lane *lane, struct queue *queue, bool streaming)
+{
+	lane_count_completed(lane, queue, MIN(lane->shape.signal_every, queue->flying));
+	if (streaming)
+		lane_enlist(lane, queue);
+}
+
+static inline void lane_on_arrival(struct lane *lane, struct queue *queue)
+{
+	queue->received++;
+	lane->received++;
+	lane->arrival = queue;
+}
+
+COLD void lane_on_note(struct lane *lane, struct queue *queue, uint32_t word);
+
+/* The loops' slow path, for when a flag is set. Returns 0 to go on, or what the loop should return. */
+int lane_heed(struct lane *lane, enum lane_state state);
+
+/* Waits give up after @ns from now on; UNSET ends that. */
+void lane_set_patience(struct lane *lane, uint64_t ns);
+
+/* Forgets the marks, and takes the first at @ticks. */
+void lane_first_mark(struct lane *lane, uint64_t ticks);
+COLD void lane_mark(struct lane *lane);
+
+/* The best rate between any two marks, in operations per tick. */
+double lane_peak(const struct lane *lane);
+
+/* For a transport's sleep: returns 1 if @fd became readable, 0 if not, -1 on failure. */
+int lane_wait_for(struct lane *lane, int fd, int timeout_ms);

@@ -1,0 +1,5 @@
+core_sources += files(
+  'lane.c',
+  'notes.c',
+  'script.c',
+)

@@ -1,0 +1,210 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The course of a run on one lane, for the end that leads and the end that follows. */
+#include "loop/script.h"
+
+#include "loop/notes.h"
+
+#include <sched.h>
+#include <sys/timerfd.h>
+
+enum { LOSSY_STARTS = 3, LOSSES_PER_TIMEOUT = 20 };
+#define SLOW_CLOCK_NS 200
+
+static void set_timer(const struct lane *lane, const struct run *run, enum phase phase, uint64_t ns)
+{
+	struct itimerspec timer = { .it_value = { (time_t)(ns / SECOND), (long)(ns % SECOND) } };
+
+	if (run->work[phase].ns != UNSET && lane->shape.first_queue == 0)
+		timerfd_settime(run->timer_fd[phase], 0, &timer, NULL);
+}
+
+/* All lanes open the measured window together. */
+static int meet(struct lane *lane, struct run *run)
+{
+	for (run->warm_lanes++; run->warm_lanes < run->lanes;) {
+		int rc = lane->loops->poll(lane) < 0 ? -1 : lane_heed(lane, LANE_BLOCKED);
+
+		if (rc)
+			return rc;
+	}
+	return 0;
+}
+
+/* Gives each queue its work. The timer starts last, so the supervisor sleeps through all of this. */
+static void prepare(struct lane *lane, const struct run *run, enum phase phase)
+{
+	bool skipped = !lane->shape.sends || lane_flags(lane) & LANE_STOP || !run->work[phase].ns;
+
+	lane->warming = phase == PHASE_WARMUP;
+	lane->winding_down = false;
+	for_each_queue(queue, lane) {
+		queue->left = skipped ? 0 : run->work[phase].count;
+		queue->completed = 0;
+		if (lane->shape.test == TEST_BW)
+			lane_enlist(lane, queue);
+	}
+	set_timer(lane, run, phase, run->work[phase].ns);
+}
+
+/* The window ends when the follower says that it has everything, unless completions already mean that. */
+static int lead_stream(struct lane *lane)
+{
+	int rc = 0;
+
+	if (lane->shape.peer_sends) {
+		lane->notes++;
+		for (int i = 0; i < (lane->shape.lossy ? LOSSY_STARTS : 1) && !rc; i++)
+			rc = notes_tell(lane, every_queue(lane), lane->notes);
+	}
+	rc = rc ?: lane->loops->stream(lane);
+	return rc || !lane->shape.fenced ? rc : notes_ask(lane, every_queue(lane), ++lane->notes);
+}
+
+/* After a loss, a note flushes any late answer, which would otherwise be taken for the next one's. */
+static int lead_pings(struct lane *lane)
+{
+	uint64_t exchanges = 0, losses_in_a_row = 0;
+	int rc;
+
+	if (lane->shape.lossy)
+		lane_set_patience(lane, lane->shape.settings->timeout_ns / LOSSES_PER_TIMEOUT);
+	while ((rc = lane->loops->ping(lane)) == LANE_GAVE_UP) {
+		struct queue *queue = lane->turn;
+
+		losses_in_a_row = lane->exchanges == exchanges ? losses_in_a_row + 1 : 1;
+		exchanges = lane->exchanges;
+		if (losses_in_a_row == LOSSES_PER_TIMEOUT)
+			return fail(&lane->error, "nothing_delivered",
+				    "check that packets of this size pass both ways",
+				    "%d messages in a row were lost", LOSSES_PER_TIMEOUT);
+		lane->lost++;
+		lane->turn = queue->neighbour;
+		rc = notes_ask(lane, (struct queues){ queue, 1 }, MAX(queue->told, queue->heard) + 1);
+		if (rc)
+			break;
+	}
+	lane_set_patience(lane, UNSET);
+	return rc;
+}
+
+static int settle_sends(struct lane *lane)
+{
+	int rc = 0;
+
+	while (!rc && lane->completed != lane->posted)
+		rc = lane->loops->poll(lane) < 0 ? -1 : lane_heed(lane, LANE_BLOCKED);
+	return rc;
+}
+
+static int lead(struct lane *lane, struct window *window)
+{
+	int rc;
+
+	window->opened_ticks = rdmm_clock_read(&lane->clock);
+	lane_first_mark(lane, window->opened_ticks);
+	rc = lane->shape.test == TEST_BW ? lead_stream(lane) : lead_pings(lane);
+	window->closed_ticks = rdmm_clock_read(&lane->clock);
+	return rc ?: settle_sends(lane);
+}
+
+static int follow_stream(struct lane *lane, const struct run *run, enum phase phase)
+{
+	int rc = 0;
+
+	if (lane->shape.sends) {
+		lane->notes++;
+		rc = notes_await(lane, every_queue(lane), lane->notes)
+			     ?: notes_tell(lane, every_queue(lane), lane->notes);
+		if (rc)
+			return rc;
+		prepare(lane, run, phase);
+		lane->next_mark = UNSET;
+		rc = lane->loops->stream(lane);
+	}
+	return rc ?: notes_await(lane, every_queue(lane), ++lane->notes);
+}
+
+static int play_phase(struct lane *lane, const struct run *run, enum phase phase, struct window *window)
+{
+	uint64_t completed = lane->completed, received = lane->received;
+	int rc;
+
+	lane->exchanges = lane->lost = 0;
+	if (lane->shape.leads) {
+		prepare(lane, run, phase);
+		rc = lead(lane, window);
+	} else {
+		rc = follow_stream(lane, run, phase);
+	}
+	window->sent = lane->shape.test == TEST_BW ? lane->completed - completed : lane->exchanges;
+	window->received = lane->received - received;
+	window->lost = lane->lost;
+	window->whole = !rc;
+	set_timer(lane, run, phase, 0);
+	return rc || lane->shape.leads ? rc : notes_tell(lane, every_queue(lane), lane->notes);
+}
+
+/* A clock too slow to hide behind one exchange is read so seldom that it costs under 1% of a sample. */
+static uint64_t choose_stamp_every(const struct lane *lane, const struct window *warmup)
+{
+	double cost_ticks = (double)lane->clock_cost_ticks;
+
+	if (lane->shape.settings->stamp_every != UNSET)
+		return lane->shape.settings->stamp_every;
+	if (!warmup->sent || cost_ticks * rdmm_clock_tick_ns(&lane->clock) < SLOW_CLOCK_NS)
+		return 1;
+	double exchange_ticks = (double)(warmup->closed_ticks - warmup->opened_ticks) / (double)warmup->sent;
+
+	return cost_ticks < 0.75 * exchange_ticks ? 1 : (uint64_t)(100 * cost_ticks / exchange_ticks) + 1;
+}
+
+static int play_phases(struct lane *lane, struct run *run, struct window *window)
+{
+	struct window warmup = { 0 };
+
+	lane->stamp_every = UINT32_MAX;
+	int rc = play_phase(lane, run, PHASE_WARMUP, &warmup);
+
+	if (lane->hist) {
+		lane->stamp_every = choose_stamp_every(lane, &warmup);
+		rdmm_hist_init(lane->hist, HIST_PRECISION);
+	}
+	rc = rc ?: lane->shape.leads ? meet(lane, run) : 0;
+	rc = rc ?: play_phase(lane, run, PHASE_MEASURE, window);
+	window->warmup = warmup.sent;
+	return rc;
+}
+
+static int follow_pings(struct lane *lane)
+{
+	int rc = 0;
+
+	lane->winding_down = true; /* it answers for as long as it is asked, whatever the flags say */
+	for_each_queue(queue, lane)
+		queue->left = UNSET;
+	while (!rc && !(rc = lane->loops->pong(lane))) {
+		struct queue *queue = lane->noted;
+
+		lane->noted = NULL;
+		if (queue->told != queue->heard)
+			lane->turn = queue->neighbour;
+		rc = notes_tell(lane, (struct queues){ queue, 1 }, queue->heard);
+	}
+	return rc;
+}
+
+int script_play(struct lane *lane, struct run *run, struct window *window)
+{
+	const struct shape *shape = &lane->shape;
+	int rc = 0;
+
+	*window = (struct window){ 0 };
+	lane->noted = NULL;
+	if (shape->leads || shape->fenced)
+		rc = play_phases(lane, run, window);
+	else if (shape->sends)
+		rc = follow_pings(lane);
+	if (!rc && !shape->leads)
+		rc = notes_linger(lane);
+	return rc < 0 ? -1 : 0;
+}

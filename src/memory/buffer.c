@@ -1,0 +1,87 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Buffers in ordinary or huge pages, near the adapter. */
+#include "memory/buffer.h"
+
+#include <numaif.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#define CHUNK_BYTES (64 * MIB)
+
+/* A size that /proc/meminfo gives, in bytes; @otherwise if it has no such @key. */
+static uint64_t meminfo(const char *key, uint64_t otherwise)
+{
+	FILE *file = fopen("/proc/meminfo", "re");
+	char line[128];
+
+	while (file && fgets(line, sizeof line, file))
+		if (strncmp(line, key, strlen(key)) == 0)
+			otherwise = strtoull(line + strlen(key), NULL, 10) * KIB;
+	if (file)
+		fclose(file);
+	return otherwise;
+}
+
+static void prefer_node(const struct buffer *buffer, int node)
+{
+	enum { WORD_BITS = 8 * sizeof(long), MAX_NODES = 1024 };
+	unsigned long mask[MAX_NODES / WORD_BITS] = { 0 };
+	int policy;
+
+	if (node < 0 || node >= MAX_NODES || get_mempolicy(&policy, NULL, 0, NULL, 0) ||
+	    policy != MPOL_DEFAULT)
+		return;
+	mask[node / WORD_BITS] = 1UL << node % WORD_BITS;
+	mbind(buffer->base, buffer->bytes, MPOL_PREFERRED, mask, MAX_NODES, 0);
+}
+
+int buffer_open(struct buffer *buffer, uint64_t bytes, enum memory_kind kind, int node,
+		_Atomic uint64_t *progress, struct error *err)
+{
+	bool huge = kind == MEMORY_HUGE;
+	uint64_t page_bytes = huge ? meminfo("Hugepagesize:", 2 * MIB) : (uint64_t)getpagesize();
+
+	bytes = roundup(bytes, page_bytes);
+	/* Touching more than there is would get this process, or another, killed without a word. */
+	if (bytes > SIZE_MAX / 2 || (!huge && bytes > CHUNK_BYTES && bytes > meminfo("MemAvailable:", UNSET)))
+		return fail(err, "memory", "lower --size or --queues",
+			    "a buffer of %s is more than the memory that is available",
+			    show_bytes(bytes).text);
+	void *base = mmap(NULL, bytes, PROT_READ | PROT_WRITE,
+			  MAP_PRIVATE | MAP_ANONYMOUS | (huge ? MAP_HUGETLB : 0), -1, 0);
+
+	if (base == MAP_FAILED)
+		return fail(err, "memory",
+			    huge ? "reserve more in /proc/sys/vm/nr_hugepages" : "lower --size or --queues",
+			    "cannot get %s of %s: %m", show_bytes(bytes).text,
+			    huge ? "huge pages" : "memory");
+	*buffer = (struct buffer){ base, bytes };
+	prefer_node(buffer, node);
+	for (size_t at = 0; at < bytes; at += page_bytes) {
+		buffer->base[at] = 0;
+		*progress += at % CHUNK_BYTES == 0;
+	}
+	return 0;
+}
+
+void buffer_fill(struct buffer *buffer, _Atomic uint64_t *progress)
+{
+	const uint64_t golden_ratio = 0x9e3779b97f4a7c15;
+	uint64_t *words = (uint64_t *)buffer->base;
+
+	for (size_t i = 0; i < buffer->bytes / sizeof *words; i++) {
+		words[i] = (i + 1) * golden_ratio;
+		if (i % (CHUNK_BYTES / sizeof *words) == 0)
+			++*progress;
+	}
+}
+
+void buffer_close(struct buffer *buffer)
+{
+	if (buffer->base)
+		munmap(buffer->base, buffer->bytes);
+	*buffer = (struct buffer){ 0 };
+}

@@ -1,0 +1,15 @@
+core_sources += files(
+  'address.c',
+  'error.c',
+  'ip.c',
+  'option.c',
+  'path.c',
+  'plan.c',
+  'port.c',
+  'quantity.c',
+  'result.c',
+  'settings.c',
+  'shape.c',
+  'tally.c',
+  'text.c',
+)

@@ -1,0 +1,123 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Turns settings into flows, and carries both to the far end. */
+#include "model/plan.h"
+
+#include "model/text.h"
+
+const char *const test_names[] = { "lat", "bw", NULL };
+
+enum { SMALL_BYTES = 8, BULK_BYTES = 65536 };
+#define SURVEY_TIME_NS (400 * MILLISECOND)
+
+static int add_flow(struct plan *plan, struct flow flow, struct error *err)
+{
+	if (plan->flow_count == MAX_FLOWS)
+		return fail(err, "usage", NULL, "--op and --size make more than %d rows", MAX_FLOWS);
+	if (op_is_atomic(flow.op))
+		flow.size_bytes = ATOMIC_BYTES;
+	plan->flows[plan->flow_count++] = flow;
+	return 0;
+}
+
+/* Refuses a sweep in which no row could be what was asked for. */
+static int check_sweep(const struct settings *settings, const struct list *ops, struct error *err)
+{
+	bool carried = false, sized = !settings->sizes.count;
+
+	for (unsigned i = 0; i < ops->count; i++) {
+		carried |= qp_type_carries(settings->qp_type, ops->item[i]);
+		sized |= !op_is_atomic(ops->item[i]);
+	}
+	for (unsigned i = 0; i < settings->sizes.count; i++)
+		sized |= settings->sizes.item[i] == ATOMIC_BYTES;
+	if (!carried)
+		return fail(err, "usage", NULL, "--qp-type %s cannot carry --op %s",
+			    qp_type_names[settings->qp_type], op_names[ops->item[0]]);
+	if (!sized)
+		return fail(err, "usage", NULL, "--size: atomic operations are always %d bytes",
+			    ATOMIC_BYTES);
+	return 0;
+}
+
+int plan_sweep(struct plan *plan, enum test test, struct error *err)
+{
+	const struct settings *settings = &plan->settings;
+	struct list ops = settings->ops, sizes = settings->sizes;
+
+	if (!ops.count)
+		ops.item[ops.count++] = test == TEST_BW && settings->qp_type != QP_UD ? OP_WRITE : OP_SEND;
+	if (!sizes.count)
+		sizes.item[sizes.count++] = test == TEST_BW ? BULK_BYTES : SMALL_BYTES;
+	if (settings_check(settings, err) || check_sweep(settings, &ops, err))
+		return -1;
+	for (unsigned i = 0; i < ops.count; i++) {
+		struct flow flow = { .test = test, .op = ops.item[i], .shrinks = !settings->sizes.count };
+
+		for (unsigned j = 0; j < (op_is_atomic(flow.op) ? 1 : sizes.count); j++) {
+			flow.size_bytes = sizes.item[j];
+			if (add_flow(plan, flow, err))
+				return -1;
+		}
+	}
+	return 0;
+}
+
+int plan_survey(struct plan *plan, struct error *err)
+{
+	if (settings_check(&plan->settings, err))
+		return -1;
+	if (plan->settings.count == UNSET)
+		plan->settings.time_ns = given_or(plan->settings.time_ns, SURVEY_TIME_NS);
+	for (enum op op = 0; op < OP_COUNT; op++) {
+		if (add_flow(plan, (struct flow){ TEST_LAT, op, SMALL_BYTES, false }, err) ||
+		    add_flow(plan, (struct flow){ TEST_BW, op, SMALL_BYTES, false }, err) ||
+		    (!op_is_atomic(op) &&
+		     add_flow(plan, (struct flow){ TEST_BW, op, BULK_BYTES, true }, err)))
+			return -1;
+	}
+	return 0;
+}
+
+json_t *plan_for_peer(const struct plan *plan)
+{
+	json_t *flows = json_array();
+
+	for (const struct flow *flow = plan->flows; flow < plan->flows + plan->flow_count; flow++)
+		json_array_append_new(flows,
+				      json_pack("{ss ss sI sb}", "test", test_names[flow->test], "op",
+						op_names[flow->op], "size_bytes",
+						(json_int_t)flow->size_bytes, "shrinks", flow->shrinks));
+	return json_pack("{so so}", "settings", settings_for_peer(&plan->settings), "flows", flows);
+}
+
+static int flow_from_peer(struct plan *plan, const json_t *json, struct error *err)
+{
+	int test = text_find(test_names, text_at(json, "test")),
+	    op = text_find(op_names, text_at(json, "op"));
+	uint64_t size_bytes = (uint64_t)json_integer_value(json_object_get(json, "size_bytes"));
+
+	if (test < 0 || op < 0)
+		return fail(err, "refused", "upgrade rdmameter at the far end",
+			    "this server does not know the test '%.40s %.40s'", text_at(json, "test"),
+			    text_at(json, "op"));
+	if (size_bytes < 1 || size_bytes > MAX_MESSAGE_BYTES)
+		return fail(err, "usage", NULL, "--size is not between 1 and %s",
+			    show_typed(MAX_MESSAGE_BYTES, UNIT_BYTES).text);
+	return add_flow(plan,
+			(struct flow){ test, op, size_bytes, json_is_true(json_object_get(json, "shrinks")) },
+			err);
+}
+
+int plan_from_peer(struct plan *plan, json_t *json, struct error *err)
+{
+	json_t *flow;
+	size_t i;
+
+	plan->flow_count = 0;
+	if (settings_from_peer(&plan->settings, json_object_get(json, "settings"), err))
+		return -1;
+	json_array_foreach(json_object_get(json, "flows"), i, flow)
+		if (flow_from_peer(plan, flow, err))
+			return -1;
+	return plan->flow_count ? 0 : fail(err, "protocol", NULL, "the plan has no flows");
+}

@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* A plan is the settings and a list of flows. Each flow becomes one row of the result per repeat. */
+#pragma once
+
+#include "model/settings.h"
+
+enum test { TEST_LAT, TEST_BW };
+
+extern const char *const test_names[];
+
+struct flow {
+	enum test test;
+	enum op op;
+	uint64_t size_bytes;
+	bool shrinks; /* the size was not asked for, so a datagram may be cut to the MTU */
+};
+
+enum { MAX_FLOWS = 512 };
+
+struct plan {
+	struct settings settings;
+	unsigned flow_count;
+	struct flow flows[MAX_FLOWS];
+};
+
+/* How long a row is measured when neither --count nor --time is given. */
+#define DEFAULT_TIME_NS SECOND
+
+/* Checks plan->settings, then makes a flow of @test for each operation and size that they name. */
+int plan_sweep(struct plan *plan, enum test test, struct error *err);
+
+/* The same for a survey: latency, message rate and bandwidth of every operation. */
+int plan_survey(struct plan *plan, struct error *err);
+
+json_t *plan_for_peer(const struct plan *plan);
+int plan_from_peer(struct plan *plan, json_t *json, struct error *err);

@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Numbers with units: read as people type them, and written for people to read. */
+#pragma once
+
+#include "model/base.h"
+
+enum unit {
+	UNIT_COUNT, /* 1000, 50k, 1e6, 0x10: decimal suffixes */
+	UNIT_BYTES, /* 4k, 4KB and 4KiB are all 4096 */
+	UNIT_NS,    /* 500ms, 1.5s, 2min; a bare number is seconds */
+};
+
+/* Returns NULL, or why @text is not a whole number of @unit, as a phrase to follow it. */
+const char *quantity_parse(const char *text, enum unit unit, uint64_t *value);
+
+/* Returned by value, so that several can be arguments of one printf: show_ns(x).text */
+struct shown {
+	char text[32];
+};
+
+struct shown show_bytes(uint64_t bytes); /* exact: 8 B, 64 KiB, 1500 B */
+struct shown show_ns(double ns);	 /* three digits: 2.03 us */
+struct shown show_count(double count);	 /* exact below a million, then 1.25 M */
+struct shown show_bit_rate(double gbps); /* four digits: 399.8 Gb/s */
+struct shown show_message_rate(double mpps);
+
+/* As a user would type it, and exact: 10s, 4KiB, 128. */
+struct shown show_typed(uint64_t value, enum unit unit);

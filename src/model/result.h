@@ -1,0 +1,47 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The result document. It is kept as JSON, in the form that docs/result.schema.json gives, so that
+ * one just measured and one read from a file are rendered by the same code.
+ */
+#pragma once
+
+#include "model/error.h"
+
+#include <rdmameter.h>
+
+enum { RESULT_SCHEMA = 1 };
+
+/* How every document and message is written: enough digits for any figure, and no binary noise. */
+#define RESULT_JSON_FLAGS JSON_REAL_PRECISION(15)
+
+/* A document with no ends and no rows. @argv ends with NULL. */
+json_t *result_new(const char *command, char *const *argv);
+
+/* Adds a warning, unless one with that code and message is there already. */
+void result_warn(json_t *result, const struct error *warning);
+
+/* A row with status "ok" and no figures yet. It takes over @params. */
+json_t *row_new(const char *test, json_t *params, uint64_t repeat);
+
+/* Gives @row the status that @why calls for (unsupported, interrupted or failed), and the reason. */
+void row_spoil(json_t *row, const struct error *why);
+
+bool row_has_status(const json_t *row, const char *status);
+
+/* A measured number, to nine significant digits; null if it is not finite. */
+json_t *figure(double value);
+
+/* The number at @key in @object, or 0 if there is none. */
+double number_at(const json_t *object, const char *key);
+
+/* The latency_ns object for @hist, whose values are @unit_ns each; NULL if it is empty. */
+json_t *latency_to_json(const struct rdmm_hist *hist, double unit_ns);
+
+/* A copy with only the numbers that belong in one; NULL if one of them is missing. */
+json_t *latency_from_peer(const json_t *json);
+
+/* A copy of an object with only its numbers, flags and printable text, and objects of those. */
+json_t *facts_from_peer(json_t *json);
+
+/* The clock object of an end. */
+json_t *clock_to_json(const struct rdmm_clock *clock);

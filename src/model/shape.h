@@ -1,0 +1,91 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* One end's part in a flow, with every choice made: all that a transport needs to build its queues. */
+#pragma once
+
+#include "model/plan.h"
+
+/* What a device can do. Callers ask about these, never about its name. */
+struct abilities {
+	uint64_t max_message_bytes;
+	uint32_t datagram_bytes;
+	uint32_t max_queues, max_depth, max_completions;
+	uint32_t max_shared_receives; /* 0 without shared receive queues */
+	bool atomics, immediates, unreliable_types;
+	bool acknowledges;   /* a reliable send or write completes only once it has been delivered */
+	bool signals_all;    /* it cannot ask for one completion per several requests */
+	bool needs_progress; /* even the target of a one-sided operation must poll */
+	bool needs_credits;  /* a message that finds no receive breaks the connection */
+	bool needs_greeting; /* a queue is not ready until a first message has crossed it */
+};
+
+enum {
+	CACHE_LINE = 64,
+	GRH_BYTES = 40,	   /* precedes each datagram received */
+	SPARE_REQUESTS = 2 /* send queue entries beyond the depth: one note, one credit */
+};
+
+struct shape {
+	const struct settings *settings;
+	enum test test;
+	enum op op;
+	uint32_t size_bytes;
+
+	bool dials;	 /* this is the end that connects */
+	bool leads;	 /* it speaks first and holds the clock */
+	bool sends;	 /* it posts the operation */
+	bool peer_sends; /* the other end does */
+	bool lossy;
+	bool acknowledged; /* a completion here means delivery */
+	bool fenced;	   /* each phase ends with a note and its answer */
+	bool credited;
+	bool polls;  /* it needs a thread while the flow runs */
+	bool greets; /* notes cross before the first run */
+	bool blank;  /* notes carry no word, so they are counted instead */
+	bool greets_every_queue;
+
+	uint32_t queues, first_queue;
+	uint32_t depth, batch, signal_every;
+	uint32_t ring; /* requests built beforehand for each queue */
+	uint32_t inline_bytes;
+	uint32_t recv_depth; /* per queue, or in all with a shared queue; 0 if nothing arrives */
+	uint32_t recv_batch;
+	uint64_t area_bytes; /* of each buffer, per queue */
+};
+
+/* Where an end stands, beyond what the plan says. */
+struct stance {
+	bool dials;
+	bool guarded; /* the listening end serves strangers, so the dialling end must prove its address */
+};
+
+/* Fails with code "unsupported" and the reason if the device cannot run the flow. */
+int shape_resolve(struct shape *shape, const struct settings *settings, const struct flow *flow,
+		  const struct abilities *can, struct stance stance, struct error *err);
+
+/* The part of @whole that thread @index takes. */
+struct shape shape_share(const struct shape *whole, unsigned index);
+
+/* An upper bound on the memory that either end needs for @flow. */
+uint64_t shape_memory_bytes(const struct settings *settings, const struct flow *flow);
+
+static inline bool shape_receives(const struct shape *shape)
+{
+	return shape->peer_sends && op_takes_receive(shape->op);
+}
+
+static inline uint32_t shape_header_bytes(const struct shape *shape)
+{
+	return shape->settings->qp_type == QP_UD ? GRH_BYTES : 0;
+}
+
+/* The listening end sends a word to be echoed. Where notes carry none, the dialling end must speak first. */
+static inline bool shape_challenges(const struct shape *shape)
+{
+	return shape->dials == shape->blank;
+}
+
+/* Whether arrival is seen by watching the message's last byte. */
+static inline bool shape_watches(const struct shape *shape)
+{
+	return shape->test == TEST_LAT && shape->op == OP_WRITE;
+}

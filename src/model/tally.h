@@ -1,0 +1,30 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* What one end counted in a run, and how two ends' counts become the figures of a row. */
+#pragma once
+
+#include "model/shape.h"
+
+struct tally {
+	uint64_t sent;	   /* operations completed in the window; for latency, exchanges */
+	uint64_t received; /* messages that arrived in it */
+	uint64_t lost;	   /* exchanges that got no answer */
+	double seconds;	   /* the window; only the leader's counts */
+	double peak_per_second;
+	bool whole;	  /* the run reached its end, so all that was sent has been accounted for */
+	json_t *latency;  /* owned; NULL without samples */
+	json_t *settings; /* owned: what was in effect */
+};
+
+void tally_clear(struct tally *tally);
+json_t *tally_to_json(const struct tally *tally);
+
+/* Keeps only what has the right type, so that a peer cannot plant anything in a result. */
+void tally_from_json(struct tally *tally, json_t *json);
+
+/* Fails if messages were sent and every one was lost. */
+int tally_check(const struct shape *shape, const struct tally *leader, const struct tally *follower,
+		struct error *err);
+
+/* Adds the settings to @row, and the figures if anything was measured. */
+void tally_fill_row(json_t *row, const struct shape *shape, const struct tally *leader,
+		    const struct tally *follower);

@@ -1,0 +1,230 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The client's side of our protocol. */
+#include "peer/client.h"
+
+#include "host/machine.h"
+#include "model/path.h"
+#include "model/result.h"
+#include "model/text.h"
+#include "peer/row.h"
+
+/* Each waking of the supervisor can delay a thread that shares its processor, so short rows get none. */
+#define FIRST_TICK_NS (2 * SECOND)
+#define TICK_NS (500 * MILLISECOND)
+
+struct client {
+	struct session *session;
+	const struct destination *destination;
+	const struct observer *observer;
+	json_t *result;
+	struct progress progress;
+	uint64_t row_began_ns, tick_ns;
+};
+
+static json_t *end_at(const struct client *c, size_t index)
+{
+	return json_array_get(json_object_get(c->result, "ends"), index);
+}
+
+static double row_fraction(const struct client *c)
+{
+	struct end *end = c->session->end;
+
+	if (!end || end->step != END_RUN)
+		return -1;
+	struct amount work = end->run.work[PHASE_MEASURE];
+
+	if (work.ns != UNSET)
+		return MIN((double)c->progress.elapsed_ns / (double)work.ns, 1);
+	return end->shape.leads ? MIN((double)end_progress(end) / (double)work.count / end->shape.queues, 1)
+				: -1;
+}
+
+static uint64_t tick(void *context)
+{
+	struct client *c = context;
+	uint64_t now_ns = rdmm_monotonic_ns();
+
+	if (now_ns >= c->tick_ns || c->session->queued != c->progress.queued) {
+		c->progress.queued = c->session->queued;
+		c->progress.elapsed_ns = now_ns - c->row_began_ns;
+		c->progress.fraction = row_fraction(c);
+		c->observer->progress(c->observer->context, &c->progress);
+		c->tick_ns = c->observer->wants_frequent_progress
+				     ? now_ns + (c->progress.elapsed_ns < TICK_NS ? FIRST_TICK_NS : TICK_NS)
+				     : UNSET;
+	}
+	return c->tick_ns;
+}
+
+static void warn(struct client *c, const char *code, const char *remedy, const char *message)
+{
+	struct error warning = { 0 };
+
+	error_set(&warning, code, remedy, "%s", message);
+	result_warn(c->result, &warning);
+}
+
+static int take_welcome(struct client *c, json_t *welcome, struct error *err)
+{
+	struct session *s = c->session;
+	json_int_t protocol = json_integer_value(json_object_get(welcome, "protocol"));
+
+	if (protocol < PROTOCOL_OLDEST || protocol > PROTOCOL_NEWEST)
+		return fail(err, "protocol", NULL, "%s chose a protocol version that we did not offer",
+			    s->peer);
+	s->queued = false;
+	s->stance.guarded = json_is_true(json_object_get(welcome, "guarded"));
+	session_pace(s, (uint64_t)json_integer_value(json_object_get(welcome, "timeout_ns")));
+	if (inventory_from_json(&s->theirs, json_object_get(welcome, "inventory"), err))
+		return -1;
+	if (!ip_is_set(&s->theirs.control) && c->destination->host)
+		ip_parse(c->destination->host, &s->theirs.control);
+	json_array_append_new(json_object_get(c->result, "ends"), json_pack("{ss}", "host", s->theirs.host));
+	return 0;
+}
+
+static int say_hello(struct client *c, struct error *err)
+{
+	struct session *s = c->session;
+	const struct settings *settings = &s->plan.settings;
+
+	s->with_verbs = !device_provider(settings->device ?: settings->peer_device);
+	channel_send(&s->channel, "hello",
+		     json_pack("{s[ii] sb so}", "protocol", PROTOCOL_OLDEST, PROTOCOL_NEWEST, "verbs",
+			       s->with_verbs, "plan", plan_for_peer(&s->plan)));
+	json_t *welcome = session_take_inventory(s, err) ? NULL : session_expect(s, "welcome", "hello", err);
+	int rc = welcome ? take_welcome(c, welcome, err) : -1;
+
+	if (error_is(err, "peer_lost") && destination_uses_shell(c->destination))
+		TEXT_COPY(err->remedy, "check that you can log in there and run rdmameter, or give --remote-path");
+
+	json_decref(welcome);
+	return rc;
+}
+
+static int open_stations(struct client *c, struct error *err)
+{
+	struct session *s = c->session;
+	struct neighbour neighbour = { 0 };
+	struct path path;
+
+	s->supervisor.step = "choose_path";
+	if (path_choose(&path, &s->ours, &s->theirs, &s->plan.settings, err))
+		return -1;
+	if (path.same_machine)
+		neighbour.could_use = s->theirs.cpus;
+	station_place(&s->station, &s->plan.settings, &path.near, &path.far, &neighbour);
+	channel_send(&s->channel, "path",
+		     json_pack("{si ss? so so}", "port", path.far_index, "provider",
+			       device_provider(path.far.device), "peer", port_to_json(&path.near), "cpus",
+			       cpus_to_json(path.same_machine ? &s->station.cpus : &neighbour.uses)));
+	json_t *facts = session_open_station(s, err),
+	       *ready = facts ? session_expect(s, "ready", "open_device", err) : NULL;
+
+	json_object_update_new(end_at(c, END_NEAR), facts);
+	if (!ready)
+		return -1;
+	json_object_update_new(end_at(c, END_FAR), facts_from_peer(json_object_get(ready, "end")));
+	if (path.same_machine)
+		cpus_from_json(&neighbour.uses, json_object_get(ready, "cpus"));
+	s->station.crowded = cpus_crowded(&s->station.cpus, &neighbour.uses);
+	if ((s->station.crowded || json_is_true(json_object_get(ready, "crowded"))) &&
+	    !s->plan.settings.events)
+		warn(c, "shared_cpu", "give each thread of each end a processor of its own",
+		     "two spinning threads share a processor and take turns, so the figures include the "
+		     "scheduler");
+	json_decref(ready);
+	return 0;
+}
+
+static json_t *make_row(struct client *c, const struct flow *flow, uint64_t repeat,
+			const struct outcome *outcome, const struct error *err)
+{
+	json_t *row = row_new(test_names[flow->test], settings_params(&c->session->plan.settings), repeat);
+
+	json_object_set_new(row, "op", json_string(op_names[flow->op]));
+	json_object_set_new(row, "size_bytes", json_integer(outcome->shape.size_bytes));
+	if (outcome->ours.settings && (!error_held(err) || error_is(err, "interrupted")))
+		tally_fill_row(row, &outcome->shape, outcome_leader(outcome), outcome_follower(outcome));
+	if (error_held(err) || error_held(&outcome->unsupported))
+		row_spoil(row, error_held(err) ? err : &outcome->unsupported);
+	if (number_at(row, "lost"))
+		warn(c, "lost",
+		     "lower --depth, raise --recv-depth, or look for drops in the switches' counters",
+		     "messages were lost; the figures count only those that arrived");
+	return row;
+}
+
+static int measure_row(struct client *c, unsigned index, uint64_t repeat, struct error *err)
+{
+	struct session *s = c->session;
+	const struct flow *flow = c->progress.flow = &s->plan.flows[index];
+	struct outcome outcome;
+
+	c->row_began_ns = c->tick_ns = rdmm_monotonic_ns();
+	channel_send(&s->channel, "row", json_pack("{si}", "flow", index));
+	int rc = row_measure(s, flow, &outcome, err) ?: supervisor_interrupted(&s->supervisor, err);
+	json_t *row = make_row(c, flow, repeat, &outcome, err);
+
+	if (!s->supervisor.abandoned)
+		s->station.device.transport->describe_device(&s->station.device, end_at(c, END_NEAR));
+	json_object_update(end_at(c, END_FAR), outcome.their_facts);
+	outcome_clear(&outcome);
+	json_array_append_new(json_object_get(c->result, "results"), row);
+	c->progress.flow = NULL;
+	c->progress.row++;
+	if (!rc)
+		session_close_end(s);
+	return c->observer->row(c->observer->context, row, err) ?: rc;
+}
+
+static int check_something_ran(const json_t *result, struct error *err)
+{
+	json_t *rows = json_object_get(result, "results"), *row;
+	size_t i;
+
+	json_array_foreach(rows, i, row)
+		if (!row_has_status(row, "unsupported"))
+			return 0;
+	return fail(err, "unsupported", NULL, "nothing could be measured: %s",
+		    text_at(json_array_get(rows, 0), "reason"));
+}
+
+static int converse(struct client *c, struct error *err)
+{
+	struct session *s = c->session;
+
+	c->progress.rows = s->plan.flow_count * s->plan.settings.repeat;
+	if (say_hello(c, err) || open_stations(c, err))
+		return -1;
+	for (unsigned index = 0; index < s->plan.flow_count; index++)
+		for (uint64_t repeat = 0; repeat < s->plan.settings.repeat; repeat++)
+			if (measure_row(c, index, repeat, err))
+				return -1;
+	channel_send(&s->channel, "bye", NULL);
+	return 0;
+}
+
+int client_run(const struct plan *plan, const struct destination *destination,
+	       const struct observer *observer, json_t *result, bool *must_exit, struct error *err)
+{
+	struct session *s = session_new(plan->settings.timeout_ns, err);
+	struct client c = { s, destination, observer, result, .tick_ns = UNSET };
+	pid_t child;
+
+	json_array_append_new(json_object_get(result, "ends"), machine_to_json());
+	if (!s)
+		return -1;
+	s->plan = *plan;
+	s->tick = tick;
+	s->tick_context = &c;
+	int rc = dial(s, destination, &child, err) ?: converse(&c, err);
+
+	if (rc && !*err->step)
+		TEXT_COPY(err->step, s->supervisor.step);
+	session_end(s, err);
+	child_reap(child, !error_is(err, "peer_silent") && (!rc || *s->theirs.host));
+	*must_exit = !session_free(s);
+	return rc ?: check_something_ran(result, err);
+}

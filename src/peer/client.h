@@ -1,0 +1,30 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The client's side of our protocol: it runs a plan and builds the result. */
+#pragma once
+
+#include "peer/dial.h"
+
+/* Where a run has got to. */
+struct progress {
+	bool queued;		 /* the server is busy with another client */
+	const struct flow *flow; /* NULL between rows */
+	uint64_t row, rows;	 /* from 0 */
+	uint64_t elapsed_ns;	 /* in this row */
+	double fraction;	 /* of this row, or negative if that is not known */
+};
+
+/* How the caller follows a run. Each is called on the calling thread. */
+struct observer {
+	/* The row is already in the result. A failure ends the run. */
+	int (*row)(void *context, const json_t *row, struct error *err);
+	void (*progress)(void *context, const struct progress *progress);
+	bool wants_frequent_progress;
+	void *context;
+};
+
+/*
+ * Adds the ends, rows and warnings to @result. Sets *@must_exit if a thread is stuck in a device,
+ * in which case the process must leave by _exit().
+ */
+int client_run(const struct plan *plan, const struct destination *destination,
+	       const struct observer *observer, json_t *result, bool *must_exit, struct error *err);

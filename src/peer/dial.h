@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The three ways to reach a far end. */
+#pragma once
+
+#include "host/process.h"
+#include "peer/session.h"
+
+struct destination {
+	const char *host; /* NULL for a second process on this machine */
+	uint64_t port;
+	bool ssh;
+	const char *ssh_command, *remote_path;
+};
+
+extern const struct option_row destination_options[];
+
+bool destination_uses_shell(const struct destination *destination);
+int destination_check(const struct destination *destination, struct error *err);
+
+/* Opens the session's channel and names its peer. Sets *@child to a process that it started, or 0. */
+int dial(struct session *session, const struct destination *destination, pid_t *child, struct error *err);
+
+/* Connects to @host, trying again for the time-out while nobody listens. Returns the socket or -1. */
+int dial_tcp(struct supervisor *supervisor, const char *host, uint16_t port, struct error *err);

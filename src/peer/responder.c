@@ -1,0 +1,191 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The far end's side of our protocol. */
+#include "peer/responder.h"
+
+#include "model/text.h"
+#include "peer/row.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define HELLO_NS (60 * SECOND)
+
+static int over_limit(const char *what, const char *option, uint64_t wanted, uint64_t limit, enum unit unit,
+		      struct error *err)
+{
+	char remedy[80];
+
+	if (wanted <= limit)
+		return 0;
+	snprintf(remedy, sizeof remedy, "ask for less, or raise %s on the server", option);
+	return fail(err, "refused", remedy, "the test needs %s %s, and the server's %s is %s",
+		    show_typed(wanted, unit).text, what, option, show_typed(limit, unit).text);
+}
+
+static int check_limits(const struct plan *plan, const struct limits *limits, struct error *err)
+{
+	const struct settings *s = &plan->settings;
+	double row_ns = (double)(s->count == UNSET ? given_or(s->time_ns, DEFAULT_TIME_NS) : 0) +
+			(double)given_or(s->warmup.ns, 0);
+	uint64_t time_ns = (uint64_t)MIN(row_ns * plan->flow_count * (double)s->repeat, 0x1p62),
+		 memory_bytes = 0;
+
+	for (unsigned i = 0; i < plan->flow_count; i++)
+		memory_bytes = MAX(memory_bytes, shape_memory_bytes(s, &plan->flows[i]));
+	for (unsigned i = 0; i < s->cpus.count; i++)
+		if (!cpu_allowed(s->cpus.item[i]))
+			return fail(err, "refused", "check --peer-cpu",
+				    "the server may not run on processor %d", (int)s->cpus.item[i]);
+	return over_limit("queues", "--max-queues", given_or(s->queues, s->threads), limits->queues, UNIT_COUNT, err)
+		       ?: over_limit("of memory", "--max-memory", roundup(memory_bytes, 64 * KIB), limits->memory_bytes, UNIT_BYTES, err)
+		       ?: over_limit("in all", "--max-time", time_ns, limits->time_ns, UNIT_NS, err);
+}
+
+int hello_read(struct plan *plan, json_t *hello, const struct limits *limits, struct error *err)
+{
+	int oldest, newest;
+
+	if (!message_is(hello, "hello") || json_unpack(hello, "{s[ii]}", "protocol", &oldest, &newest))
+		return fail(err, "protocol", NULL, "the first message is not a hello");
+	if (oldest > PROTOCOL_NEWEST || newest < PROTOCOL_OLDEST)
+		return fail(err, "refused", "upgrade the older end",
+			    "the client speaks protocol versions %d to %d, and the server %d to %d", oldest,
+			    newest, PROTOCOL_OLDEST, PROTOCOL_NEWEST);
+	return plan_from_peer(plan, json_object_get(hello, "plan"), err)
+		       ?: limits ? check_limits(plan, limits, err)
+				 : 0;
+}
+
+/* Over ssh, the address that the client dialled is the third word of SSH_CONNECTION. */
+static struct in6_addr control_address(const struct session *s)
+{
+	struct in6_addr address = ip_of_socket(s->channel.in_fd, false);
+	char word[INET6_ADDRSTRLEN];
+
+	if (s->channel.in_fd == STDIN_FILENO &&
+	    sscanf(getenv("SSH_CONNECTION") ?: "", "%*s %*s %45s", word) == 1)
+		ip_parse(word, &address);
+	return address;
+}
+
+static int welcome(struct session *s, json_t *hello, const struct limits *limits, struct error *err)
+{
+	if (hello_read(&s->plan, hello, limits, err))
+		return -1;
+	s->supervisor.timeout_ns = MIN(s->plan.settings.timeout_ns, limits ? limits->timeout_ns : UNSET);
+	session_pace(s, s->plan.settings.timeout_ns);
+	s->with_verbs = json_is_true(json_object_get(hello, "verbs"));
+	s->ours.control = control_address(s);
+	if (session_take_inventory(s, err))
+		return -1;
+	channel_send(&s->channel, "welcome",
+		     json_pack("{si sb sI so}", "protocol", PROTOCOL_NEWEST, "guarded", s->stance.guarded,
+			       "timeout_ns", (json_int_t)s->supervisor.timeout_ns, "inventory",
+			       inventory_to_json(&s->ours)));
+	return 0;
+}
+
+/* The client picks one of the ports that we offered, so it cannot name anything of its own. */
+static int place_station(struct session *s, json_t *path, struct error *err)
+{
+	size_t index = (size_t)json_integer_value(json_object_get(path, "port"));
+	const char *provider = text_at(path, "provider");
+	struct neighbour neighbour = { 0 };
+	struct port port, peer;
+
+	if (port_from_json(&peer, json_object_get(path, "peer"), err))
+		return -1;
+	if (index >= s->ours.port_count || (s->ours.ports[index].link == LINK_IP) != (*provider != '\0') ||
+	    peer.link != s->ours.ports[index].link)
+		return fail(err, "protocol", NULL, "the client chose a port that was not offered");
+	port = s->ours.ports[index];
+	if (*provider) {
+		snprintf(port.device, sizeof port.device, "fi:%s", provider);
+		if (settings_check_fabric(&s->plan.settings, TEXT_COPY(port.device, port.device), err))
+			return -1;
+	}
+	cpus_from_json(&neighbour.uses, json_object_get(path, "cpus"));
+	station_place(&s->station, &s->plan.settings, &port, &peer, &neighbour);
+	s->station.crowded = cpus_crowded(&s->station.cpus, &neighbour.uses);
+	return 0;
+}
+
+static int open_station(struct session *s, struct error *err)
+{
+	json_t *path = session_expect(s, "path", "choose_path", err);
+	json_t *facts = path && !place_station(s, path, err) ? session_open_station(s, err) : NULL;
+
+	json_decref(path);
+	if (!facts)
+		return -1;
+	channel_send(&s->channel, "ready",
+		     json_pack("{so so sb}", "end", facts, "cpus", cpus_to_json(&s->station.cpus), "crowded",
+			       s->station.crowded));
+	return 0;
+}
+
+static int serve_rows(struct session *s, struct error *err)
+{
+	for (;;) {
+		json_t *request = session_expect(s, NULL, "next_row", err);
+		size_t index = (size_t)json_integer_value(json_object_get(request, "flow"));
+		bool bye = message_is(request, "bye"),
+		     row = message_is(request, "row") && index < s->plan.flow_count;
+		struct outcome outcome;
+
+		json_decref(request);
+		if (!row)
+			return bye ? 0
+				   : fail(err, "protocol", NULL,
+					  "the client asked for a row that is not in its plan");
+		int rc = row_measure(s, &s->plan.flows[index], &outcome, err);
+
+		outcome_clear(&outcome);
+		if (rc)
+			return -1;
+		session_close_end(s);
+	}
+}
+
+int respond(struct channel *channel, json_t *hello, const char *client, const struct limits *limits,
+	    struct error *err)
+{
+	struct session *s = session_new(HELLO_NS, err);
+
+	if (!s)
+		return -1;
+	s->channel = *channel;
+	s->channel.limit = MESSAGE_BYTES;
+	s->channel.heard_ns = rdmm_monotonic_ns();
+	s->stance.guarded = limits != NULL;
+	if (limits)
+		s->deadline_ns = rdmm_monotonic_ns() + limits->time_ns;
+	TEXT_COPY(s->peer, client);
+	hello = json_incref(hello) ?: session_expect(s, "hello", "hello", err);
+	s->supervisor.step = "hello";
+	int rc = !hello || welcome(s, hello, limits, err) || open_station(s, err) || serve_rows(s, err) ? -1
+													: 0;
+
+	json_decref(hello);
+	if (rc && !*err->step)
+		TEXT_COPY(err->step, s->supervisor.step);
+	session_end(s, err);
+	session_free(s);
+	return rc;
+}
+
+/* It prints nothing: the client has been told of any failure, and shares this standard error. */
+int respond_to_parent(int in_fd, int out_fd)
+{
+	struct channel channel;
+
+	/* Ctrl-C is for the client, which then stops this end in good order. */
+	setpgid(0, 0);
+	signal(SIGTTOU, SIG_IGN);
+
+	channel_open(&channel, in_fd, out_fd, MESSAGE_BYTES);
+	return respond(&channel, NULL, "the client", NULL, &(struct error){ 0 }) ? 1 : 0;
+}

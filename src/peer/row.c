@@ -1,0 +1,153 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The steps of one row, and what the two ends tell each other between them. */
+#include "peer/row.h"
+
+#include "model/result.h"
+#include "model/text.h"
+
+#include <string.h>
+
+static int take_step(struct session *s, enum end_step step, struct error *err)
+{
+	struct task task = end_task(s->end, step);
+
+	return supervise(&s->supervisor, &task, err);
+}
+
+static json_t *write_addresses(const struct end *end, json_t *(*write)(const struct address *))
+{
+	json_t *threads = json_array();
+
+	for (unsigned i = 0; i < end->strand_count; i++)
+		json_array_append_new(threads, write(end->strands[i].ours));
+	return json_pack("{so}", "threads", threads);
+}
+
+static int read_addresses(struct end *end, const json_t *message,
+			  int (*read)(struct address *, json_t *, struct error *), struct error *err)
+{
+	for (unsigned i = 0; i < end->strand_count; i++)
+		if (read(end->strands[i].theirs, json_array_get(json_object_get(message, "threads"), i), err))
+			return -1;
+	return 0;
+}
+
+/* Each end says either where its queues are, or why it cannot have any. */
+static int open_ends(struct session *s, const struct flow *flow, struct outcome *outcome, struct error *err)
+{
+	struct error *unsupported = &outcome->unsupported;
+
+	s->end = end_new(&s->station, flow, s->stance, unsupported);
+	if (s->end) {
+		outcome->shape = s->end->shape;
+		take_step(s, END_OPEN, unsupported);
+	}
+	if (error_held(unsupported) && !error_is(unsupported, "unsupported")) {
+		error_adopt(err, unsupported);
+		*unsupported = (struct error){ 0 };
+		return -1;
+	}
+	json_t *ours = error_held(unsupported) ? json_pack("{ss}", "unsupported", unsupported->message)
+					       : write_addresses(s->end, address_queues_to_json);
+	json_t *theirs = session_swap(s, "opened", ours, "open", err);
+	int rc = theirs ? 0 : -1;
+
+	if (*text_at(theirs, "unsupported"))
+		error_set(unsupported, "unsupported", NULL, "at the far end, %s",
+			  text_at(theirs, "unsupported"));
+	else if (theirs && !error_held(unsupported))
+		rc = read_addresses(s->end, theirs, address_queues_from_json, err);
+	json_decref(theirs);
+	return rc;
+}
+
+static int discard(json_t *message)
+{
+	json_decref(message);
+	return message ? 0 : -1;
+}
+
+/* The challenger's "memory" message is what ends the other's greeting, and gives out its keys. */
+static int join_ends(struct session *s, struct error *err)
+{
+	if (take_step(s, END_CONNECT, err))
+		return -1;
+	if (s->end->shape.greets &&
+	    (discard(session_swap(s, "connected", NULL, "connect", err)) || take_step(s, END_GREET, err)))
+		return -1;
+	json_t *theirs =
+		session_swap(s, "memory", write_addresses(s->end, address_memory_to_json), "arm", err);
+	int rc = theirs ? read_addresses(s->end, theirs, address_memory_from_json, err) : -1;
+
+	json_decref(theirs);
+	return rc ?: take_step(s, END_ARM, err);
+}
+
+/* The leader's "ran" ends the follower's run. Neither end closes its queues before it has the other's. */
+static int run_ends(struct session *s, struct outcome *outcome, struct error *err)
+{
+	bool leads = s->end->shape.leads;
+
+	if (leads && discard(session_expect(s, "armed", "arm", err)))
+		return -1;
+	s->owes_armed = !leads;
+	int rc = take_step(s, END_RUN, err);
+
+	s->owes_armed = false;
+	if (s->supervisor.abandoned)
+		return -1;
+	end_collect(s->end, &outcome->ours);
+	if (rc)
+		return -1;
+	json_t *facts = json_object();
+
+	s->station.device.transport->describe_device(&s->station.device, facts);
+	json_t *theirs = session_swap(
+		s, "ran", json_pack("{so so}", "tally", tally_to_json(&outcome->ours), "end", facts), "run",
+		err);
+
+	tally_from_json(&outcome->theirs, json_object_get(theirs, "tally"));
+	outcome->their_facts = facts_from_peer(json_object_get(theirs, "end"));
+	return discard(theirs);
+}
+
+/* Ping can work where RDMA does not, and then the two ports' settings are what a person needs. */
+static void explain(struct session *s, struct error *err)
+{
+	struct device *device = &s->station.device;
+	bool on_the_path = error_is(err, "stalled") || error_is(err, "completion") ||
+			   error_is(err, "connect") || error_is(err, "post") || error_is(err, "nothing_delivered");
+
+	if (!on_the_path || s->peer_failed)
+		return;
+	text_append(err->message, sizeof err->message, ", with %s", s->peer);
+	if (device->transport->explain && !s->supervisor.abandoned)
+		device->transport->explain(device, err->message, sizeof err->message);
+}
+
+int row_measure(struct session *s, const struct flow *flow, struct outcome *outcome, struct error *err)
+{
+	*outcome = (struct outcome){ .shape = { .size_bytes = flow->size_bytes } };
+	int rc = open_ends(s, flow, outcome, err);
+
+	if (!rc && !error_held(&outcome->unsupported)) {
+		rc = join_ends(s, err);
+		s->supervisor.lenient = s->stance.dials;
+		rc = rc ?: run_ends(s, outcome, err);
+		s->supervisor.lenient = false;
+	}
+	if (!rc && outcome->ours.settings)
+		rc = tally_check(&outcome->shape, outcome_leader(outcome), outcome_follower(outcome), err);
+	if (rc && !*err->step)
+		TEXT_COPY(err->step, s->supervisor.step);
+	if (rc)
+		explain(s, err);
+	return rc;
+}
+
+void outcome_clear(struct outcome *outcome)
+{
+	tally_clear(&outcome->ours);
+	tally_clear(&outcome->theirs);
+	json_decref(outcome->their_facts);
+}

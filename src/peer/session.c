@@ -1,0 +1,223 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Messages, heartbeats and failures between two ends. */
+#include "peer/session.h"
+
+#include "host/machine.h"
+#include "model/text.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { HEARTBEATS_PER_TIMEOUT = 4 };
+#define HANG_UP_NS (200 * MILLISECOND)
+
+static int take_peer_error(struct session *s, const json_t *message, struct error *err)
+{
+	struct error theirs;
+
+	error_from_json(&theirs, json_object_get(message, "error"));
+	theirs.end = s->stance.dials ? END_FAR : END_NEAR;
+	/* Its interruption is not ours, and a client's own checks have passed, so neither is a usage error.
+	 */
+	if (error_is(&theirs, "interrupted"))
+		TEXT_COPY(theirs.code, "peer_stopped");
+	else if (error_is(&theirs, "usage") || error_is(&theirs, "unsupported"))
+		TEXT_COPY(theirs.code, "refused");
+	s->peer_failed = true;
+	if (error_held(err))
+		return -1;
+	error_set(err, theirs.code, theirs.remedy, "%s reports: %s", s->peer, theirs.message);
+	err->end = theirs.end;
+	TEXT_COPY(err->step, theirs.step);
+	return -1;
+}
+
+/* Deals with the messages that can come at any time; keeps the first other one. */
+static int take_message(struct session *s, json_t *message, struct error *err)
+{
+	int rc = 0;
+
+	if (message_is(message, "error"))
+		rc = take_peer_error(s, message, err);
+	else if (message_is(message, "stop"))
+		s->supervisor.stopping = s->told_stop = true;
+	else if (message_is(message, "waiting"))
+		s->queued = true;
+	else if (!message_is(message, "alive"))
+		s->pending = json_incref(message);
+	json_decref(message);
+	return rc;
+}
+
+static int blame_peer(struct session *s, const struct error *why, struct error *err)
+{
+	if (!error_held(err)) {
+		error_set(err, why->code, why->remedy, "%s %s", s->peer, why->message);
+		err->end = s->stance.dials ? END_FAR : END_NEAR;
+	}
+	return -1;
+}
+
+static int listen_to_peer(struct session *s, struct error *err)
+{
+	uint64_t timeout_ns = s->supervisor.timeout_ns;
+	struct error why = { 0 };
+	json_t *message;
+	int got = 0;
+
+	while (!s->pending && (got = channel_receive(&s->channel, &message, &why)) > 0)
+		if (take_message(s, message, err))
+			return -1;
+	if (!s->pending && !got && rdmm_monotonic_ns() - s->channel.heard_ns >= timeout_ns)
+		got = fail(&why, "peer_silent", "check that it is still running, or raise --timeout",
+			   "has not answered for %s", show_typed(timeout_ns, UNIT_NS).text);
+	return got < 0 ? blame_peer(s, &why, err) : 0;
+}
+
+static void speak_to_peer(struct session *s)
+{
+	if (s->supervisor.stopping && !s->told_stop) {
+		s->told_stop = true;
+		channel_send(&s->channel, "stop", NULL);
+	}
+	if (s->owes_armed && end_is_running(s->end)) {
+		s->owes_armed = false;
+		channel_send(&s->channel, "armed", NULL);
+	}
+	if (rdmm_monotonic_ns() - s->channel.spoke_ns >= s->heartbeat_ns)
+		channel_send(&s->channel, "alive", NULL);
+}
+
+static int attend(void *driver, struct wake *wake, struct error *err)
+{
+	struct session *s = driver;
+
+	if (rdmm_monotonic_ns() >= s->deadline_ns)
+		return fail(err, "refused", "raise --max-time on the server",
+			    "the test outlasted the server's --max-time");
+	if (listen_to_peer(s, err))
+		return -1;
+	speak_to_peer(s);
+	channel_wants(&s->channel, wake->fds);
+	/* While a message is held nothing more is read, and the peer, having spoken, is waiting for us. */
+	if (s->pending)
+		wake->fds[0].fd = -1;
+	else
+		wake->at_ns = MIN(wake->at_ns, s->channel.heard_ns + s->supervisor.timeout_ns);
+	wake->at_ns = MIN(wake->at_ns, MIN(s->channel.spoke_ns + s->heartbeat_ns, s->deadline_ns));
+	if (s->tick) {
+		uint64_t tick_ns = s->tick(s->tick_context);
+
+		wake->at_ns = MIN(wake->at_ns, tick_ns);
+	}
+	return s->pending != NULL;
+}
+
+struct session *session_new(uint64_t timeout_ns, struct error *err)
+{
+	struct session *s = calloc(1, sizeof *s);
+
+	if (!s || supervisor_open(&s->supervisor, timeout_ns, err)) {
+		(void)fail_memory(err);
+		free(s);
+		return NULL;
+	}
+	s->supervisor.attend = attend;
+	s->supervisor.driver = s;
+	s->deadline_ns = UNSET;
+	session_pace(s, timeout_ns);
+	return s;
+}
+
+void session_pace(struct session *s, uint64_t peer_timeout_ns)
+{
+	s->heartbeat_ns =
+		clamp(peer_timeout_ns, MILLISECOND, s->supervisor.timeout_ns) / HEARTBEATS_PER_TIMEOUT;
+}
+
+json_t *session_expect(struct session *s, const char *type, const char *step, struct error *err)
+{
+	if (supervisor_wait(&s->supervisor, step, err))
+		return NULL;
+	json_t *message = s->pending;
+
+	s->pending = NULL;
+	RDMM_LOG("peer", "got '%.20s'", type ?: "a request");
+	if (!type || message_is(message, type))
+		return message;
+	error_set(err, "protocol", NULL, "%s sent '%.20s' where '%s' was due", s->peer,
+		  text_at(message, "type"), type);
+	TEXT_COPY(err->step, step);
+	json_decref(message);
+	return NULL;
+}
+
+json_t *session_swap(struct session *s, const char *type, json_t *body, const char *step, struct error *err)
+{
+	channel_send(&s->channel, type, body);
+	return session_expect(s, type, step, err);
+}
+
+static int take_inventory(void *subject, struct error *err)
+{
+	struct session *s = subject;
+
+	(void)err;
+	inventory_take(&s->ours, &s->plan.settings, s->with_verbs);
+	return 0;
+}
+
+int session_take_inventory(struct session *s, struct error *err)
+{
+	return supervise(&s->supervisor, &(struct task){ "find_devices", s, .work = take_inventory }, err);
+}
+
+json_t *session_open_station(struct session *s, struct error *err)
+{
+	struct task task = station_open_task(&s->station);
+
+	if (supervise(&s->supervisor, &task, err))
+		return NULL;
+	json_t *facts = machine_to_json();
+
+	station_describe(&s->station, facts);
+	return facts;
+}
+
+void session_end(struct session *s, const struct error *err)
+{
+	bool hears = !error_is(err, "peer_silent");
+	struct task task;
+
+	if (error_held(err) && !s->peer_failed && s->channel.limit)
+		channel_send(&s->channel, "error", json_pack("{so}", "error", error_to_json(err)));
+	/* The peer learns the cause first, and only then sees our queues go. */
+	channel_close(&s->channel, hears && error_held(err) ? HANG_UP_NS : 0);
+	session_close_end(s);
+	task = station_close_task(&s->station);
+	supervise(&s->supervisor, &task, &(struct error){ 0 });
+	json_decref(s->pending);
+	s->pending = NULL;
+}
+
+/* The figures are complete before this, so nothing that goes wrong here can spoil them. */
+void session_close_end(struct session *s)
+{
+	if (!s->end || s->supervisor.abandoned)
+		return;
+	struct task task = end_task(s->end, END_CLOSE);
+
+	supervise(&s->supervisor, &task, &(struct error){ 0 });
+	if (!s->supervisor.abandoned)
+		end_free(s->end);
+	s->end = NULL;
+}
+
+bool session_free(struct session *s)
+{
+	if (s->supervisor.abandoned)
+		return false;
+	supervisor_close(&s->supervisor);
+	free(s);
+	return true;
+}

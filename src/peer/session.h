@@ -1,0 +1,61 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* One conversation between a client and a far end, as either of them sees it. docs/protocol.md has the order.
+ */
+#pragma once
+
+#include "engine/end.h"
+#include "peer/channel.h"
+
+enum { PROTOCOL_OLDEST = 1, PROTOCOL_NEWEST = 1, DEFAULT_PORT = 18510 };
+
+/* Large, and used by threads that may be abandoned, so it lives on the heap. */
+struct session {
+	struct supervisor supervisor;
+	struct channel channel;
+	char peer[160]; /* how messages name the other end */
+	struct stance stance;
+	uint64_t heartbeat_ns;
+	uint64_t deadline_ns; /* a server's --max-time, or UNSET */
+
+	struct plan plan;
+	struct inventory ours, theirs;
+	bool with_verbs;
+	struct station station;
+	struct end *end; /* of the row in progress */
+
+	json_t *pending;  /* the peer's next message, not yet asked for */
+	bool owes_armed;  /* the leader waits to hear that our threads are running */
+	bool told_stop;	  /* the peer knows that we were interrupted */
+	bool peer_failed; /* the error came from it, so it need not be told */
+	bool queued;	  /* the server has said that it is busy */
+	/* Optional: called on every waking, to show progress. Returns when it wants the next call. */
+	uint64_t (*tick)(void *context);
+	void *tick_context;
+};
+
+/* The channel is still to be opened. NULL on failure. */
+struct session *session_new(uint64_t timeout_ns, struct error *err);
+
+/* Sets how often to speak, so that neither end's time-out is reached while both are well. */
+void session_pace(struct session *session, uint64_t peer_timeout_ns);
+
+/* Waits for the peer's next message, which the caller then owns. With a @type, any other is an error. */
+json_t *session_expect(struct session *session, const char *type, const char *step, struct error *err);
+
+/* Sends a message of @type, and waits for the peer's of the same type. */
+json_t *session_swap(struct session *session, const char *type, json_t *body, const char *step,
+		     struct error *err);
+
+int session_take_inventory(struct session *session, struct error *err);
+
+/* Opens the station, which has been placed. Returns a new object with this end's facts, or NULL. */
+json_t *session_open_station(struct session *session, struct error *err);
+
+/* Closes and frees session->end, if there is one. */
+void session_close_end(struct session *session);
+
+/* Tells the peer of @err, if there is one and it is ours, and releases all but the session itself. */
+void session_end(struct session *session, const struct error *err);
+
+/* Returns false, and frees nothing, if a thread was abandoned: the process must then leave by _exit(). */
+bool session_free(struct session *session);

@@ -1,0 +1,8 @@
+core_sources += files(
+  'csv.c',
+  'file.c',
+  'histogram.c',
+  'survey.c',
+  'tables.c',
+  'text.c',
+)

@@ -1,0 +1,144 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The tables of lat, bw and clock. */
+#include "model/quantity.h"
+#include "model/result.h"
+#include "model/text.h"
+#include "report/text.h"
+
+#include <string.h>
+
+static const struct {
+	const char *key, *title;
+} latency_columns[] = {
+	{ "min", "min" }, { "p50", "median" }, { "p99", "p99" },     { "p99_9", "p99.9" },
+	{ "max", "max" }, { "mean", "mean" },  { "stdev", "stdev" },
+};
+
+/* Whether the text at @key is @value in some row. */
+static bool some_row_has(const json_t *result, const char *key, const char *value)
+{
+	json_t *row;
+	size_t i;
+
+	json_array_foreach(json_object_get(result, "results"), i, row)
+		if (strcmp(text_at(row, key), value) == 0)
+			return true;
+	return false;
+}
+
+static void latency_heading(FILE *out, const json_t *result)
+{
+	text_ends(out, result);
+	fprintf(out, "%-9s %8s %8s", "op", "size", "count");
+	for (size_t i = 0; i < ARRAY_SIZE(latency_columns); i++)
+		fprintf(out, " %8s", latency_columns[i].title);
+	fputc('\n', out);
+}
+
+static void latency_row(FILE *out, const json_t *result, const json_t *row)
+{
+	const json_t *latency = json_object_get(row, "latency_ns");
+	double stamp_every = number_at(json_object_get(row, "settings"), "stamp_every");
+
+	(void)result;
+	text_row_name(out, row);
+	if (latency) {
+		fprintf(out, " %8s", show_count(number_at(row, "operations")).text);
+		for (size_t i = 0; i < ARRAY_SIZE(latency_columns); i++)
+			fprintf(out, " %8s", show_ns(number_at(latency, latency_columns[i].key)).text);
+		if (stamp_every > 1)
+			fprintf(out, "  means of %.0f", stamp_every);
+	}
+	text_row_end(out, row);
+}
+
+static void latency_closing(FILE *out, const json_t *result)
+{
+	bool half = some_row_has(result, "basis", "half_round_trip"),
+	     whole = some_row_has(result, "basis", "round_trip");
+	const json_t *first = json_array_get(json_object_get(result, "results"), 0);
+	bool reverse = json_is_true(json_object_get(json_object_get(first, "params"), "reverse"));
+	const json_t *clock =
+		json_object_get(json_array_get(json_object_get(result, "ends"), reverse), "clock");
+
+	if (!half && !whole)
+		return;
+	fprintf(out, "\nTimes are %s.\n",
+		half && whole
+			? "half a round trip for sends and writes, and a whole one for reads and atomics"
+		: half ? "half a round trip"
+		       : "a whole round trip");
+	fprintf(out, "Clock: %s, resolution %s, %s to read\n", label_at(clock, "source").text,
+		show_ns(number_at(clock, "resolution_ns")).text, show_ns(number_at(clock, "cost_ns")).text);
+	text_common_settings(out, result);
+}
+
+const struct view latency_view = { latency_heading, latency_row, latency_closing };
+
+static void bandwidth_heading(FILE *out, const json_t *result)
+{
+	text_ends(out, result);
+	fprintf(out, "%-9s %8s %8s %9s %12s %12s %12s\n", "op", "size", "count", "window", "bandwidth",
+		"peak", "messages");
+}
+
+static void bandwidth_row(FILE *out, const json_t *result, const json_t *row)
+{
+	const json_t *directions = json_object_get(row, "directions");
+
+	(void)result;
+	text_row_name(out, row);
+	if (number_at(row, "gbps"))
+		fprintf(out, " %8s %9s %12s %12s %12s", show_count(number_at(row, "operations")).text,
+			show_ns(number_at(row, "seconds") * SECOND).text,
+			show_bit_rate(number_at(row, "gbps")).text,
+			number_at(row, "peak_gbps") ? show_bit_rate(number_at(row, "peak_gbps")).text : "-",
+			show_message_rate(number_at(row, "mpps")).text);
+	if (directions)
+		fprintf(out, "  %s out, %s back",
+			show_bit_rate(number_at(json_array_get(directions, 0), "gbps")).text,
+			show_bit_rate(number_at(json_array_get(directions, 1), "gbps")).text);
+	text_row_end(out, row);
+}
+
+static void bandwidth_closing(FILE *out, const json_t *result)
+{
+	static const char *const places[][2] = {
+		{ "ack", "when it was acknowledged" },
+		{ "receiver", "at the receiver" },
+		{ "sender", "at the sender, since a plain write on UC can be lost unseen" },
+	};
+	bool any = false;
+
+	for (size_t i = 0; i < ARRAY_SIZE(places); i++) {
+		if (some_row_has(result, "counted_at", places[i][0])) {
+			fprintf(out, "%s%s", any ? ", or " : "\nPayload is counted ", places[i][1]);
+			any = true;
+		}
+	}
+	if (any)
+		fputs(".\n", out);
+	text_common_settings(out, result);
+}
+
+const struct view bandwidth_view = { bandwidth_heading, bandwidth_row, bandwidth_closing };
+
+static void clock_row(FILE *out, const json_t *result, const json_t *row)
+{
+	(void)result;
+	fprintf(out, "source       %s\n", label_at(row, "source").text);
+	fprintf(out, "rate         %.3f MHz\n", number_at(row, "rate_hz") / 1e6);
+	fprintf(out, "resolution   %s\n", show_ns(number_at(row, "resolution_ns")).text);
+	fprintf(out, "cost         %s a reading\n", show_ns(number_at(row, "cost_ns")).text);
+	fprintf(out, "drift        %.2f ppm against the monotonic clock\n", number_at(row, "drift_ppm"));
+	if (number_at(row, "processors") < 2)
+		fputs("backwards    not tested: only one processor is allowed\n", out);
+	else
+		fprintf(out, "backwards    %.0f times in %.0f hand-overs between %.0f processors\n",
+			number_at(row, "backward_steps"), number_at(row, "comparisons"),
+			number_at(row, "processors"));
+	fprintf(out, "verdict      %s\n",
+		json_is_true(json_object_get(row, "trusted")) ? "good" : "cannot be trusted");
+}
+
+const struct view clock_view = { .row = clock_row };

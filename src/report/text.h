@@ -1,0 +1,41 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* A result as text for a person. Everything here reads only the document. */
+#pragma once
+
+#include "model/error.h"
+
+#include <stdio.h>
+
+/* How one command's rows are shown. All three are optional. */
+struct view {
+	void (*heading)(FILE *out, const json_t *result);
+	void (*row)(FILE *out, const json_t *result, const json_t *row); /* as soon as it is measured */
+	void (*closing)(FILE *out, const json_t *result);
+};
+
+extern const struct view latency_view, bandwidth_view, survey_view, clock_view;
+
+/* The first line: who was measured over what, and whether that is RDMA at all. */
+void text_ends(FILE *out, const json_t *result);
+
+/* "write 64 KiB" in two columns, as every table's rows begin. */
+void text_row_name(FILE *out, const json_t *row);
+
+/* Ends a table's line, with the row's status and reason unless it is ok. */
+void text_row_end(FILE *out, const json_t *row);
+
+/* Prints the settings that every measured row has in common. */
+void text_common_settings(FILE *out, const json_t *result);
+
+/* The distribution of a row's latency_ns, as bars. */
+void text_histogram(FILE *out, const json_t *latency);
+
+/* An error or a warning of @result, which may be NULL. @kind is "error" or "warning". */
+void text_problem(FILE *out, const char *kind, const json_t *problem);
+
+/* A printable copy of the string at @key, for a printf argument. */
+struct label {
+	char text[1024];
+};
+
+struct label label_at(const json_t *object, const char *key);

@@ -1,0 +1,228 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The libfabric data path: the loops' instance for this transport, and the plug-in's one symbol. */
+#include "loop/loops.h"
+#include "transport/fabric/fabric.h"
+
+#include <rdma/fi_atomic.h>
+#include <rdma/fi_errno.h>
+#include <rdma/fi_rma.h>
+
+enum { POLL_BATCH = 64 };
+
+/* Where an atomic operation's values lie in its slot of the source buffer. */
+enum { RESULT_AT = 0, OPERAND_AT = 8, COMPARE_AT = 16 };
+
+static COLD int post_failed(struct lane *lane, ssize_t status)
+{
+	return fail(&lane->error, "post", NULL, "libfabric refused a request: %s", fi_strerror((int)-status));
+}
+
+/* The next free ticket. It stays free until take_ticket(), since a post may be turned away. */
+static ALWAYS_INLINE struct ticket *next_ticket(struct fabric_lane *lane, struct fabric_queue *queue,
+						bool is_note)
+{
+	lane->free_tickets->queue = queue;
+	lane->free_tickets->is_note = is_note;
+	return lane->free_tickets;
+}
+
+static ALWAYS_INLINE void take_ticket(struct fabric_lane *lane)
+{
+	lane->free_tickets = lane->free_tickets->next_free;
+}
+
+/* A write's immediate data names its queue, because its arrival comes with no context. */
+static ALWAYS_INLINE ssize_t inject(const struct fabric_queue *q, enum op op, uint32_t offset, size_t bytes)
+{
+	const void *from = q->base.source + offset;
+	uint64_t to = q->remote_memory + offset;
+
+	switch (op) {
+	case OP_SEND:
+		return fi_inject(q->endpoint, from, bytes, q->peer);
+	case OP_SEND_IMM:
+		return fi_injectdata(q->endpoint, from, bytes, q->index, q->peer);
+	case OP_WRITE:
+		return fi_inject_write(q->endpoint, from, bytes, q->peer, to, q->remote_key);
+	default:
+		return fi_inject_writedata(q->endpoint, from, bytes, q->index, q->peer, to, q->remote_key);
+	}
+}
+
+static ssize_t post(const struct fabric_queue *q, enum op op, uint32_t offset, size_t bytes,
+		    struct ticket *ticket)
+{
+	uint8_t *here = q->base.source + offset;
+	uint64_t there = q->remote_memory + offset, key = q->remote_key;
+	void *desc = q->source_descriptor;
+
+	switch (op) {
+	case OP_SEND:
+		return fi_send(q->endpoint, here, bytes, desc, q->peer, ticket);
+	case OP_SEND_IMM:
+		return fi_senddata(q->endpoint, here, bytes, desc, q->index, q->peer, ticket);
+	case OP_WRITE:
+		return fi_write(q->endpoint, here, bytes, desc, q->peer, there, key, ticket);
+	case OP_WRITE_IMM:
+		return fi_writedata(q->endpoint, here, bytes, desc, q->index, q->peer, there, key, ticket);
+	case OP_READ:
+		return fi_read(q->endpoint, here, bytes, desc, q->peer, there, key, ticket);
+	case OP_FETCH_ADD:
+		return fi_fetch_atomic(q->endpoint, here + OPERAND_AT, 1, desc, here + RESULT_AT, desc,
+				       q->peer, there, key, FI_UINT64, FI_SUM, ticket);
+	default:
+		return fi_compare_atomic(q->endpoint, here + OPERAND_AT, 1, desc, here + COMPARE_AT, desc,
+					 here + RESULT_AT, desc, q->peer, there, key, FI_UINT64, FI_CSWAP,
+					 ticket);
+	}
+}
+
+static ALWAYS_INLINE int backend_post(struct lane *base, struct queue *each, uint32_t count, bool last)
+{
+	struct fabric_lane *lane = fabric_lane(base);
+	struct fabric_queue *queue = fabric_queue(each);
+	const struct shape *shape = &base->shape;
+
+	(void)last; /* every request has a completion of its own */
+	for (uint32_t i = 0; i < count; i++) {
+		uint32_t offset = lane_slot_offset(base, each->cursor + i);
+		ssize_t status = lane->injects ? inject(queue, shape->op, offset, shape->size_bytes)
+					       : post(queue, shape->op, offset, shape->size_bytes,
+						      next_ticket(lane, queue, false));
+
+		if (unlikely(status))
+			return status == -FI_EAGAIN ? (int)i : post_failed(base, status);
+		if (!lane->injects)
+			take_ticket(lane);
+	}
+	return (int)count;
+}
+
+static ALWAYS_INLINE int backend_post_one(struct lane *lane, struct queue *queue, uint32_t cursor)
+{
+	(void)cursor; /* a ping-pong has one slot */
+	return backend_post(lane, queue, 1, false);
+}
+
+static ALWAYS_INLINE bool backend_posts_at_once(const struct lane *lane)
+{
+	return fabric_lane(lane)->injects;
+}
+
+static ALWAYS_INLINE bool backend_lands_unpolled(void)
+{
+	return false;
+}
+
+int fabric_post_receive(struct fabric_lane *lane, struct fabric_queue *queue)
+{
+	ssize_t status = fi_recv(queue->endpoint, queue->base.target, lane->receive_bytes,
+				 lane->receive_bytes ? queue->target_descriptor : NULL, FI_ADDR_UNSPEC,
+				 next_ticket(lane, queue, false));
+
+	if (unlikely(status))
+		return post_failed(&lane->base, status);
+	take_ticket(lane);
+	return 0;
+}
+
+/* Here a write with immediate data uses no receive. */
+static ALWAYS_INLINE int backend_replenish(struct lane *lane, struct queue *queue)
+{
+	return op_is_send(lane->shape.op) ? fabric_post_receive(fabric_lane(lane), fabric_queue(queue)) : 0;
+}
+
+static COLD int poll_failed(struct fabric_lane *lane, ssize_t status)
+{
+	struct fi_cq_err_entry entry = { .err = (int)-status };
+
+	if (status == -FI_EAVAIL)
+		fi_cq_readerr(lane->cq, &entry, 0);
+	return fail(&lane->base.error, "completion", NULL, "a request ended with '%s' (provider code %d)",
+		    fi_strerror(entry.err), entry.prov_errno);
+}
+
+static ALWAYS_INLINE int take_completion(struct fabric_lane *lane, const struct fi_cq_data_entry *entry,
+					 bool streaming)
+{
+	struct lane *base = &lane->base;
+
+	if (entry->flags & FI_REMOTE_WRITE) {
+		if (likely(entry->data < base->shape.queues))
+			lane_on_arrival(base, lane_queue(base, entry->data));
+		return 0;
+	}
+	struct ticket *ticket = entry->op_context;
+	struct fabric_queue *queue = ticket->queue;
+
+	ticket->next_free = lane->free_tickets;
+	lane->free_tickets = ticket;
+	if (!(entry->flags & FI_RECV)) {
+		if (unlikely(ticket->is_note))
+			queue->base.noting = false;
+		else
+			lane_on_completion(base, &queue->base, streaming);
+		return 0;
+	}
+	if (unlikely(!entry->len)) {
+		lane_on_note(base, &queue->base,
+			     entry->flags & FI_REMOTE_CQ_DATA ? (uint32_t)entry->data : 0);
+		return fabric_post_receive(lane, queue);
+	}
+	lane_on_arrival(base, &queue->base);
+	return streaming ? fabric_post_receive(lane, queue) : 0;
+}
+
+static ALWAYS_INLINE int backend_poll(struct lane *base, bool streaming)
+{
+	struct fabric_lane *lane = fabric_lane(base);
+	struct fi_cq_data_entry entries[POLL_BATCH];
+	ssize_t found = fi_cq_read(lane->cq, entries, POLL_BATCH);
+
+	if (found < 0)
+		return likely(found == -FI_EAGAIN) ? 0 : poll_failed(lane, found);
+	for (ssize_t i = 0; i < found; i++)
+		if (unlikely(take_completion(lane, &entries[i], streaming)))
+			return -1;
+	return (int)found;
+}
+
+static int send_note(struct lane *base, struct queue *each, uint32_t word)
+{
+	struct fabric_lane *lane = fabric_lane(base);
+	struct fabric_queue *queue = fabric_queue(each);
+	struct ticket *ticket = next_ticket(lane, queue, true);
+	ssize_t status = base->shape.blank
+				 ? fi_send(queue->endpoint, NULL, 0, NULL, queue->peer, ticket)
+				 : fi_senddata(queue->endpoint, NULL, 0, NULL, word, queue->peer, ticket);
+
+	if (status)
+		return status == -FI_EAGAIN ? 0 : post_failed(base, status);
+	take_ticket(lane);
+	return 1;
+}
+
+static int sleep_on_queue(struct lane *base, int timeout_ms)
+{
+	struct fabric_lane *lane = fabric_lane(base);
+
+	if (fi_trywait(lane->fabric, &(struct fid *){ &lane->cq->fid }, 1) != FI_SUCCESS)
+		return 0;
+	return lane_wait_for(base, lane->wait_fd, timeout_ms) < 0 ? -1 : 0;
+}
+
+__attribute__((visibility("default"))) const struct transport fabric_transport = {
+	.version = RDMAMETER_VERSION,
+	.lane_bytes = sizeof(struct fabric_lane),
+	.queue_bytes = sizeof(struct fabric_queue),
+	.loops = LOOPS(send_note, sleep_on_queue),
+	.open_device = fabric_open_device,
+	.describe_device = fabric_describe_device,
+	.close_device = fabric_close_device,
+	.open = fabric_open,
+	.describe = fabric_describe,
+	.connect = fabric_connect,
+	.arm = fabric_arm,
+	.report = fabric_report,
+	.close = fabric_close,
+};

@@ -1,0 +1,71 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The libfabric transport's own types. A queue is a reliable-datagram endpoint with one peer. */
+#pragma once
+
+#include "transport/transport.h"
+
+#include <rdma/fabric.h>
+#include <rdma/fi_domain.h>
+#include <rdma/fi_endpoint.h>
+
+/* The oldest API that we use, whatever the headers' version. */
+#define FABRIC_API FI_VERSION(1, 17)
+
+/* The context of one operation in flight. */
+struct ticket {
+	struct fi_context2 scratch; /* the provider's */
+	struct fabric_queue *queue;
+	struct ticket *next_free;
+	bool is_note;
+};
+
+struct fabric_queue {
+	struct queue base;
+	struct fid_ep *endpoint;
+	struct fid_av *av;
+	fi_addr_t peer;
+	uint64_t remote_memory, remote_key;
+	uint32_t index;
+	struct fid_mr *source_mr, *target_mr;
+	void *source_descriptor, *target_descriptor;
+};
+
+struct fabric_lane {
+	struct lane base;
+	struct fid_cq *cq;
+	struct ticket *free_tickets, *tickets;
+	bool injects;
+	uint32_t receive_bytes, receives;
+
+	struct fi_info *info;
+	struct fid_fabric *fabric;
+	struct fid_domain *domain;
+	int wait_fd;
+};
+
+static inline struct fabric_lane *fabric_lane(const struct lane *lane)
+{
+	return (struct fabric_lane *)lane;
+}
+
+static inline struct fabric_queue *fabric_queue(const struct queue *queue)
+{
+	return (struct fabric_queue *)queue;
+}
+
+/* provider.c */
+struct fi_info *provider_find(const struct device *device, const struct shape *shape, struct error *err);
+int fabric_open_device(struct device *device, struct error *err);
+void fabric_describe_device(const struct device *device, json_t *end);
+void fabric_close_device(struct device *device);
+
+/* endpoints.c */
+int fabric_open(struct lane *base, struct device *device);
+int fabric_describe(struct lane *base, struct address *ours);
+int fabric_connect(struct lane *base, const struct address *theirs);
+int fabric_arm(struct lane *base, const struct address *theirs);
+void fabric_report(const struct lane *base, json_t *settings);
+void fabric_close(struct lane *base);
+
+/* datapath.c */
+int fabric_post_receive(struct fabric_lane *lane, struct fabric_queue *queue);

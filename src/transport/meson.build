@@ -1,0 +1,11 @@
+core_sources += files(
+  'plugin.c',
+  'verbs/cm.c',
+  'verbs/datapath.c',
+  'verbs/device.c',
+  'verbs/lane.c',
+  'verbs/ports.c',
+  'verbs/queue.c',
+  'verbs/requests.c',
+)
+fabric_sources = files('fabric/datapath.c', 'fabric/endpoints.c', 'fabric/provider.c')

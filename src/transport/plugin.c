@@ -1,0 +1,29 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Loads libfabric only when it is chosen: Debian's takes 200 ms to load, and installs signal handlers. */
+#include "transport/transport.h"
+
+#include <dlfcn.h>
+#include <stdlib.h>
+#include <string.h>
+
+const struct transport *fabric_load(struct error *err)
+{
+	/* Keeps libinfinipath, which libfabric may link, from turning a crash into exit 1 and a stray file.
+	 */
+	setenv("IPATH_NO_BACKTRACE", "1", 0);
+	/* An endpoint here has one peer; the default sizes queues beyond what some devices allow. */
+	setenv("FI_UNIVERSE_SIZE", "16", 0);
+
+	void *plugin = dlopen("rdmameter-fabric.so", RTLD_NOW | RTLD_LOCAL);
+	const struct transport *transport = plugin ? dlsym(plugin, "fabric_transport") : NULL;
+
+	if (!transport)
+		error_set(err, "no_libfabric", "install libfabric, and build rdmameter with it",
+			  "cannot load the libfabric plug-in: %s", dlerror());
+	else if (strcmp(transport->version, RDMAMETER_VERSION) != 0)
+		error_set(err, "no_libfabric", "reinstall rdmameter",
+			  "the libfabric plug-in is of version %.20s", transport->version);
+	else
+		return transport;
+	return NULL;
+}

@@ -1,0 +1,51 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* What a transport provides. Only it includes its library's headers, and none of this is on a hot path. */
+#pragma once
+
+#include "loop/lane.h"
+#include "model/address.h"
+#include "model/port.h"
+
+/* An open port, and the one that it faces. It lasts for a whole plan. */
+struct device {
+	const struct transport *transport;
+	const struct settings *settings;
+	struct port port, peer;
+	struct abilities can;
+	int event_fd; /* readable when there is an asynchronous event, or -1 */
+	void *own;
+};
+
+struct transport {
+	const char *version; /* a plug-in must match the program */
+	size_t lane_bytes, queue_bytes;
+	struct loops loops;
+
+	int (*open_device)(struct device *device, struct error *err);
+	/* Adds what a result says of this end. */
+	void (*describe_device)(const struct device *device, json_t *end);
+	/* Takes the waiting events, and fails if one of them ends the run. Optional. */
+	int (*check_device)(struct device *device, struct error *err);
+	/* Adds what a person needs to know of both ports when the data path has failed. Optional. */
+	void (*explain)(struct device *device, char *text, size_t room);
+	void (*close_device)(struct device *device);
+
+	/* A lane's steps, in order. They fail into lane->error; open may fail as "unsupported". */
+	int (*open)(struct lane *lane, struct device *device);
+	int (*describe)(struct lane *lane, struct address *ours);
+	int (*connect)(struct lane *lane, const struct address *theirs);
+	/* Builds the requests, once the peer's memory is known. Comes before each run. */
+	int (*arm)(struct lane *lane, const struct address *theirs);
+	/* Adds the settings that were in effect. */
+	void (*report)(const struct lane *lane, json_t *settings);
+	/* Safe on a lane that is half open. */
+	void (*close)(struct lane *lane);
+};
+
+extern const struct transport verbs_transport;
+
+/* Adds the verbs ports, with addresses from the LINK_IP ports already there. Returns how many. */
+unsigned verbs_list_ports(struct inventory *inventory);
+
+/* Loads the libfabric plug-in, which stays loaded. */
+const struct transport *fabric_load(struct error *err);

@@ -1,0 +1,245 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Connects a lane's queue pairs through rdma_cm. */
+#include "transport/verbs/verbs.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+
+enum { DIALS_AT_ONCE = 64, RESOLVE_MS = 2000, BACKLOG = 1024 };
+
+/* A request's private data, big-endian. */
+struct introduction {
+	uint32_t place; /* the queue's index plus one, since requests can overtake each other */
+	uint32_t qpn;	/* which the listener of a datagram queue learns in no other way */
+};
+
+struct dialling {
+	struct verbs_lane *lane;
+	const struct address *theirs;
+	uint32_t started, connected;
+};
+
+static int cm_failed(struct verbs_lane *lane, const char *call)
+{
+	return fail(&lane->base.error, "connect", errno == EMFILE ? "raise 'ulimit -n'" : NULL,
+		    "%s failed: %m", call);
+}
+
+static int new_id(struct verbs_lane *lane, void *context, struct rdma_cm_id **id)
+{
+	if (rdma_create_id(lane->cm_channel, id, context, uses_datagrams(lane) ? RDMA_PS_UDP : RDMA_PS_TCP))
+		return cm_failed(lane, "rdma_create_id");
+	return 0;
+}
+
+static int set_path_options(struct verbs_lane *lane, struct rdma_cm_id *id)
+{
+	uint8_t tos = lane->base.shape.settings->tclass, timeout = lane->base.shape.settings->qp_timeout;
+
+	if (tos && rdma_set_option(id, RDMA_OPTION_ID, RDMA_OPTION_ID_TOS, &tos, sizeof tos))
+		return cm_failed(lane, "setting the traffic class");
+	if (!uses_datagrams(lane) && lane->device->port.link != LINK_IWARP &&
+	    rdma_set_option(id, RDMA_OPTION_ID, RDMA_OPTION_ID_ACK_TIMEOUT, &timeout, sizeof timeout))
+		return cm_failed(lane, "setting the retransmission time-out");
+	return 0;
+}
+
+int cm_open(struct verbs_lane *lane)
+{
+	const struct port *port = &lane->device->port;
+	struct sockaddr_storage address;
+
+	lane->cm_channel = rdma_create_event_channel();
+	if (!lane->cm_channel)
+		return cm_failed(lane, "rdma_create_event_channel");
+	fcntl(lane->cm_channel->fd, F_SETFL, O_NONBLOCK);
+	if (lane->base.shape.dials)
+		return 0;
+	ip_to_socket(&port->address, 0, port->interface, &address);
+	if (new_id(lane, NULL, &lane->listener))
+		return -1;
+	if (rdma_bind_addr(lane->listener, (struct sockaddr *)&address))
+		return cm_failed(lane, "rdma_bind_addr");
+	return rdma_listen(lane->listener, BACKLOG) ? cm_failed(lane, "rdma_listen") : 0;
+}
+
+static int dial_next(struct dialling *dialling)
+{
+	struct verbs_lane *lane = dialling->lane;
+	struct verbs_queue *queue = verbs_queue(lane_queue(&lane->base, dialling->started++));
+	const struct port *port = &lane->device->port;
+	struct sockaddr_storage from, to;
+
+	ip_to_socket(&port->address, 0, port->interface, &from);
+	ip_to_socket(&lane->device->peer.address, dialling->theirs->cm_port, port->interface, &to);
+	if (new_id(lane, queue, &queue->id) || set_path_options(lane, queue->id))
+		return -1;
+	if (rdma_resolve_addr(queue->id, (struct sockaddr *)&from, (struct sockaddr *)&to, RESOLVE_MS))
+		return cm_failed(lane, "rdma_resolve_addr");
+	return 0;
+}
+
+/* rdma_cm follows the routing table, which may lead over another device than the one that was chosen. */
+static int check_device(struct verbs_lane *lane, const struct rdma_cm_id *id)
+{
+	const struct port *port = &lane->device->port;
+
+	if (id->verbs == verbs_device(lane)->context && id->port_num == port->number)
+		return 0;
+	return fail(&lane->base.error, "wrong_device",
+		    "name that device, or give each port an address of its own",
+		    "rdma_cm routes %s over %s:%d, not %s:%d", ip_show(&port->address).text,
+		    ibv_get_device_name(id->verbs->device), id->port_num, port->device, port->number);
+}
+
+static struct rdma_conn_param parameters(const struct verbs_lane *lane)
+{
+	return (struct rdma_conn_param){
+		.responder_resources = verbs_reads_served(lane),
+		.initiator_depth = lane->reads,
+		.retry_count = lane->base.shape.settings->retries,
+		.rnr_retry_count = RNR_RETRY_FOREVER,
+	};
+}
+
+static int request(struct verbs_lane *lane, struct verbs_queue *queue)
+{
+	struct rdma_conn_param ours = parameters(lane);
+
+	if (verbs_queue_open(lane, queue))
+		return -1;
+	ours.private_data = &(struct introduction){ htobe32(queue_index(&lane->base, &queue->base) + 1),
+						    htobe32(queue->qp->qp_num) };
+	ours.private_data_len = sizeof(struct introduction);
+	return rdma_connect(queue->id, &ours) ? cm_failed(lane, "rdma_connect") : 0;
+}
+
+static int accept_request(struct dialling *dialling, struct rdma_cm_id *id, const struct introduction *theirs)
+{
+	struct verbs_lane *lane = dialling->lane;
+	struct in6_addr from = ip_from_socket(rdma_get_peer_addr(id));
+	uint32_t index = be32toh(theirs->place) - 1;
+	struct verbs_queue *queue =
+		index < lane->base.shape.queues ? verbs_queue(lane_queue(&lane->base, index)) : NULL;
+	struct rdma_conn_param ours = parameters(lane);
+
+	if (!queue || queue->id || !ip_equal(&from, &lane->device->peer.address)) {
+		rdma_reject(id, NULL, 0);
+		rdma_destroy_id(id);
+		return 0;
+	}
+	queue->id = id;
+	id->context = queue;
+	if (check_device(lane, id) || set_path_options(lane, id) || verbs_queue_open(lane, queue))
+		return -1;
+	if (rdma_accept(id, &ours))
+		return cm_failed(lane, "rdma_accept");
+	if (!uses_datagrams(lane))
+		return 0;
+	struct ibv_ah_attr route = verbs_route(lane, queue);
+
+	dialling->connected++;
+	queue->remote_qpn = be32toh(theirs->qpn);
+	queue->remote_qkey = RDMA_UDP_QKEY;
+	return verbs_queue_aim_datagrams(lane, queue, &route);
+}
+
+static int handle(struct dialling *dialling, struct rdma_cm_event *event, const struct introduction *theirs)
+{
+	struct verbs_lane *lane = dialling->lane;
+	struct verbs_queue *queue = event->id->context;
+
+	switch (event->event) {
+	case RDMA_CM_EVENT_ADDR_RESOLVED:
+		if (check_device(lane, event->id))
+			return -1;
+		return rdma_resolve_route(event->id, RESOLVE_MS) ? cm_failed(lane, "rdma_resolve_route") : 0;
+	case RDMA_CM_EVENT_ROUTE_RESOLVED:
+		return request(lane, queue);
+	case RDMA_CM_EVENT_CONNECT_REQUEST:
+		return accept_request(dialling, event->id, theirs);
+	case RDMA_CM_EVENT_ESTABLISHED:
+		dialling->connected++;
+		if (!uses_datagrams(lane))
+			return 0;
+		queue->remote_qpn = event->param.ud.qp_num;
+		queue->remote_qkey = event->param.ud.qkey;
+		return verbs_queue_aim_datagrams(lane, queue, &event->param.ud.ah_attr);
+	default:
+		return fail(&lane->base.error, "connect",
+			    "check that RDMA packets pass between the two addresses",
+			    "rdma_cm reported %s, status %d", rdma_event_str(event->event), event->status);
+	}
+}
+
+/* The event is acknowledged before it is handled, since destroying an id waits for that. */
+static int take_event(struct dialling *dialling)
+{
+	struct verbs_lane *lane = dialling->lane;
+	struct introduction theirs = { 0 };
+	struct rdma_cm_event *event, copy;
+
+	if (rdma_get_cm_event(lane->cm_channel, &event)) {
+		if (errno != EAGAIN)
+			return cm_failed(lane, "rdma_get_cm_event");
+		return lane_wait_for(&lane->base, lane->cm_channel->fd, -1) < 0 ? -1 : 0;
+	}
+	copy = *event;
+	if (copy.event == RDMA_CM_EVENT_CONNECT_REQUEST && copy.param.conn.private_data_len >= sizeof theirs)
+		memcpy(&theirs, copy.param.conn.private_data, sizeof theirs);
+	rdma_ack_cm_event(event);
+	RDMM_LOG("cm", "%s", rdma_event_str(copy.event));
+	lane_advance(&lane->base, 1);
+	return handle(dialling, &copy, &theirs);
+}
+
+/* What a result prints must be what the connection got, not what was expected of it. */
+static int read_back(struct verbs_lane *lane)
+{
+	struct verbs_device *device = verbs_device(lane);
+	struct port *port = &lane->device->port;
+	struct ibv_gid_entry entry;
+	struct ibv_qp_attr attr;
+
+	if (uses_datagrams(lane) || port->link == LINK_IWARP ||
+	    ibv_query_qp(verbs_queue(lane->base.queues)->qp, &attr, IBV_QP_AV | IBV_QP_PATH_MTU,
+			 &(struct ibv_qp_init_attr){ 0 }))
+		return 0;
+	device->mtu = mtu_bytes(attr.path_mtu);
+	if (!attr.ah_attr.is_global || attr.ah_attr.grh.sgid_index == port->gid_index)
+		return 0;
+	if (lane->base.shape.settings->gid != UNSET)
+		return fail(&lane->base.error, "wrong_device", "leave the GID to rdma_cm, or leave --cm out",
+			    "rdma_cm chose GID %d, not %d", attr.ah_attr.grh.sgid_index, port->gid_index);
+	if (ibv_query_gid_ex(device->context, port->number, attr.ah_attr.grh.sgid_index, &entry, 0) == 0) {
+		port->gid_index = (int)entry.gid_index;
+		port->link = link_of_gid(device->context, &entry);
+		memcpy(&port->gid, entry.gid.raw, sizeof port->gid);
+	}
+	return 0;
+}
+
+int cm_connect(struct verbs_lane *lane, const struct address *theirs)
+{
+	const struct shape *shape = &lane->base.shape;
+	struct dialling dialling = { lane, theirs, 0, 0 };
+
+	while (dialling.connected < shape->queues) {
+		bool may_dial = shape->dials &&
+				dialling.started < MIN(shape->queues, dialling.connected + DIALS_AT_ONCE);
+
+		if (lane_flags(&lane->base) & LANE_QUIT ||
+		    (may_dial ? dial_next(&dialling) : take_event(&dialling)))
+			return -1;
+	}
+	return read_back(lane);
+}
+
+void cm_close(struct verbs_lane *lane)
+{
+	if (lane->listener)
+		rdma_destroy_id(lane->listener);
+	if (lane->cm_channel)
+		rdma_destroy_event_channel(lane->cm_channel);
+}

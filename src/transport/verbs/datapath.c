@@ -1,0 +1,336 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The verbs data path: the loops' instance for this transport. */
+#include "loop/loops.h"
+#include "transport/verbs/verbs.h"
+
+#include <errno.h>
+#include <string.h>
+
+enum { POLL_BATCH = 32 };
+
+static COLD int post_failed(struct lane *lane, int cause)
+{
+	return fail(&lane->error, "post", NULL, "the device refused a request: %s",
+		    strerror(cause > 0 ? cause : errno));
+}
+
+static ALWAYS_INLINE void build_one(struct ibv_qp_ex *qp, const struct ibv_send_wr *wr, const enum op op,
+				    const bool inlined, const bool datagram)
+{
+	qp->wr_flags = wr->send_flags;
+	if (op == OP_SEND)
+		ibv_wr_send(qp);
+	else if (op == OP_SEND_IMM)
+		ibv_wr_send_imm(qp, wr->imm_data);
+	else if (op == OP_WRITE)
+		ibv_wr_rdma_write(qp, wr->wr.rdma.rkey, wr->wr.rdma.remote_addr);
+	else if (op == OP_WRITE_IMM)
+		ibv_wr_rdma_write_imm(qp, wr->wr.rdma.rkey, wr->wr.rdma.remote_addr, wr->imm_data);
+	else if (op == OP_READ)
+		ibv_wr_rdma_read(qp, wr->wr.rdma.rkey, wr->wr.rdma.remote_addr);
+	else if (op == OP_FETCH_ADD)
+		ibv_wr_atomic_fetch_add(qp, wr->wr.atomic.rkey, wr->wr.atomic.remote_addr,
+					wr->wr.atomic.compare_add);
+	else
+		ibv_wr_atomic_cmp_swp(qp, wr->wr.atomic.rkey, wr->wr.atomic.remote_addr,
+				      wr->wr.atomic.compare_add, wr->wr.atomic.swap);
+	if (datagram)
+		ibv_wr_set_ud_addr(qp, wr->wr.ud.ah, wr->wr.ud.remote_qpn, wr->wr.ud.remote_qkey);
+	if (inlined)
+		ibv_wr_set_inline_data(qp, (void *)(uintptr_t)wr->sg_list->addr, wr->sg_list->length);
+	else
+		ibv_wr_set_sge(qp, wr->sg_list->lkey, wr->sg_list->addr, wr->sg_list->length);
+}
+
+static ALWAYS_INLINE int build_all(struct ibv_qp_ex *qp, const struct ibv_send_wr *wr,
+				   const struct ibv_send_wr *end, const enum op op, const bool inlined,
+				   const bool datagram)
+{
+	int cause;
+
+	do {
+		ibv_wr_start(qp);
+		do
+			build_one(qp, wr, op, inlined, datagram);
+		while (unlikely(wr++->next));
+		cause = ibv_wr_complete(qp);
+	} while (likely(!cause) && wr < end);
+	return cause;
+}
+
+/* One jump picks the variant for a whole run of requests. */
+static int post_by_builder(struct ibv_qp_ex *qp, uint32_t variant, const struct ibv_send_wr *wr,
+			   const struct ibv_send_wr *end)
+{
+#define VARIANT(op, inlined, datagram)                                                                       \
+	case REQUEST_VARIANT(op, inlined, datagram):                                                         \
+		return build_all(qp, wr, end, op, inlined, datagram)
+#define EITHER_WAY(op, datagram)                                                                             \
+	VARIANT(op, false, datagram);                                                                        \
+	VARIANT(op, true, datagram)
+
+	switch (variant) {
+		EITHER_WAY(OP_SEND, false);
+		EITHER_WAY(OP_SEND, true);
+		EITHER_WAY(OP_SEND_IMM, false);
+		EITHER_WAY(OP_SEND_IMM, true);
+		EITHER_WAY(OP_WRITE, false);
+		EITHER_WAY(OP_WRITE_IMM, false);
+		VARIANT(OP_READ, false, false);
+		VARIANT(OP_FETCH_ADD, false, false);
+		VARIANT(OP_CMP_SWAP, false, false);
+	default:
+		return EINVAL;
+	}
+}
+
+static ALWAYS_INLINE int post_range(struct verbs_lane *lane, struct verbs_queue *queue,
+				    struct ibv_send_wr *wr, const struct ibv_send_wr *end)
+{
+	const size_t batch = lane->base.shape.batch;
+	struct ibv_qp *qp = queue->qp;
+	struct ibv_send_wr *bad;
+	int cause;
+
+	if (queue->builder)
+		return post_by_builder(queue->builder, lane->variant, wr, end);
+	do
+		cause = ibv_post_send(qp, wr, &bad);
+	while (likely(!cause) && (wr += batch) < end);
+	return cause;
+}
+
+/* A phase can end anywhere in the ring, so its last request is made signalled for this one post. */
+static __attribute__((noinline)) int post_tail(struct verbs_lane *lane, struct verbs_queue *queue,
+					       struct ibv_send_wr *wr, struct ibv_send_wr *end)
+{
+	struct ibv_send_wr *last = end - 1, *next = last->next;
+	unsigned flags = last->send_flags;
+
+	last->send_flags |= IBV_SEND_SIGNALED;
+	last->next = NULL;
+	int cause = post_range(lane, queue, wr, end);
+
+	last->send_flags = flags;
+	last->next = next;
+	return cause;
+}
+
+/* As many of @count as the receiver has room for, in whole batches. */
+static __attribute__((noinline)) uint32_t spend_credits(const struct verbs_lane *lane,
+							struct verbs_queue *queue, uint32_t count)
+{
+	uint32_t granted = le32toh(__atomic_load_n(&queue->credits->granted, __ATOMIC_RELAXED));
+	uint32_t room = lane->credit_window - (queue->sent - granted);
+
+	if (room < count)
+		count = lane->base.shape.batch == 1 ? room : 0;
+	queue->sent += count;
+	return count;
+}
+
+static ALWAYS_INLINE int backend_post(struct lane *base, struct queue *queue, uint32_t count, bool last)
+{
+	struct verbs_lane *lane = verbs_lane(base);
+	struct ibv_send_wr *wr = verbs_queue(queue)->ring + queue->cursor;
+
+	if (unlikely(base->shape.credited)) {
+		uint32_t wanted = base->shape.batch == 1 ? count : MIN(count, base->shape.batch);
+		uint32_t allowed = spend_credits(lane, verbs_queue(queue), wanted);
+
+		if (!allowed)
+			return 0;
+		last &= allowed == count;
+		count = allowed;
+	}
+	int cause = unlikely(last) ? post_tail(lane, verbs_queue(queue), wr, wr + count)
+				   : post_range(lane, verbs_queue(queue), wr, wr + count);
+
+	return unlikely(cause) ? post_failed(base, cause) : (int)count;
+}
+
+static ALWAYS_INLINE int backend_post_one(struct lane *lane, struct queue *base, uint32_t cursor)
+{
+	const struct verbs_queue *queue = verbs_queue(base);
+	struct ibv_send_wr *wr = queue->ring + cursor, *bad;
+	int cause = queue->builder ? post_by_builder(queue->builder, verbs_lane(lane)->variant, wr, wr + 1)
+				   : ibv_post_send(queue->qp, wr, &bad);
+
+	return unlikely(cause) ? post_failed(lane, cause) : 1;
+}
+
+static ALWAYS_INLINE bool backend_posts_at_once(const struct lane *lane)
+{
+	(void)lane;
+	return false;
+}
+
+static ALWAYS_INLINE bool backend_lands_unpolled(void)
+{
+	return true;
+}
+
+static int post_spare(struct lane *lane, struct verbs_queue *queue, struct ibv_send_wr *wr)
+{
+	struct ibv_send_wr *bad;
+	int cause = ibv_post_send(queue->qp, wr, &bad);
+
+	return cause ? post_failed(lane, cause) : 0;
+}
+
+static __attribute__((noinline)) int grant_credits(struct verbs_lane *lane, struct verbs_queue *queue)
+{
+	uint32_t received = (uint32_t)queue->base.received;
+
+	if (queue->crediting || received - le32toh(queue->credits->announced) < lane->credit_step)
+		return 0;
+	queue->crediting = true;
+	queue->credits->announced = htole32(received);
+	return post_spare(&lane->base, queue, &queue->credit_request);
+}
+
+static ALWAYS_INLINE int backend_replenish(struct lane *base, struct queue *queue)
+{
+	struct verbs_lane *lane = verbs_lane(base);
+	struct receives *receives = verbs_queue(queue)->receives;
+	struct ibv_recv_wr *bad;
+
+	if (++receives->used < base->shape.recv_batch)
+		return 0;
+	receives->used = 0;
+	int cause = lane->srq ? ibv_post_srq_recv(lane->srq, receives->chain, &bad)
+			      : ibv_post_recv(verbs_queue(queue)->qp, receives->chain, &bad);
+
+	return unlikely(cause) ? post_failed(base, cause) : 0;
+}
+
+static COLD int completion_failed(struct lane *lane, const struct ibv_wc *wc)
+{
+	const char *remedy = NULL;
+
+	if (wc->status == IBV_WC_RETRY_EXC_ERR)
+		remedy = "the peer did not answer: check that RDMA packets of this MTU pass both ways";
+	return fail(&lane->error, "completion", remedy,
+		    "a request ended with '%s' (status %d, vendor code %#x)", ibv_wc_status_str(wc->status),
+		    wc->status, wc->vendor_err);
+}
+
+static ALWAYS_INLINE struct verbs_queue *receiver_of(const struct verbs_lane *lane, const struct ibv_wc *wc)
+{
+	uint32_t slot = wc->qp_num;
+
+	if (likely(!lane->srq))
+		return (struct verbs_queue *)(uintptr_t)wc->wr_id;
+	while (lane->by_number[slot & lane->number_mask]->qp->qp_num != wc->qp_num)
+		slot++;
+	return lane->by_number[slot & lane->number_mask];
+}
+
+static ALWAYS_INLINE int take_receive(struct verbs_lane *lane, const struct ibv_wc *wc, bool streaming)
+{
+	struct verbs_queue *queue = receiver_of(lane, wc);
+
+	if (unlikely(wc->byte_len == lane->empty_bytes && wc->opcode == IBV_WC_RECV)) {
+		lane_on_note(&lane->base, &queue->base,
+			     wc->wc_flags & IBV_WC_WITH_IMM ? be32toh(wc->imm_data) : 0);
+		return backend_replenish(&lane->base, &queue->base);
+	}
+	lane_on_arrival(&lane->base, &queue->base);
+	if (!streaming)
+		return 0;
+	if (unlikely(backend_replenish(&lane->base, &queue->base)))
+		return -1;
+	return unlikely(lane->base.shape.credited) ? grant_credits(lane, queue) : 0;
+}
+
+static __attribute__((noinline)) int take_spare(struct verbs_lane *lane, uint64_t id)
+{
+	struct verbs_queue *queue = (struct verbs_queue *)(uintptr_t)(id & ~(uint64_t)TAG_MASK);
+
+	if (id & TAG_NOTE) {
+		queue->base.noting = false;
+		return 0;
+	}
+	queue->crediting = false;
+	return grant_credits(lane, queue);
+}
+
+static ALWAYS_INLINE int backend_poll(struct lane *base, bool streaming)
+{
+	struct verbs_lane *lane = verbs_lane(base);
+	struct ibv_wc completions[POLL_BATCH];
+	/* A ping-pong takes one at a time, so that it never looks for a second before acting on the first. */
+	int found = ibv_poll_cq(lane->cq, streaming ? POLL_BATCH : 1, completions);
+
+	if (unlikely(found < 0))
+		return fail(&base->error, "device", NULL, "cannot poll the completion queue");
+	if (!found)
+		return 0;
+	for (const struct ibv_wc *wc = completions; wc < completions + (streaming ? found : 1); wc++) {
+		if (unlikely(wc->status != IBV_WC_SUCCESS))
+			return completion_failed(base, wc);
+		if (wc->opcode & IBV_WC_RECV) {
+			if (unlikely(take_receive(lane, wc, streaming)))
+				return -1;
+		} else if (likely(!(wc->wr_id & TAG_MASK))) {
+			lane_on_completion(base, (struct queue *)(uintptr_t)wc->wr_id, streaming);
+		} else if (take_spare(lane, wc->wr_id)) {
+			return -1;
+		}
+	}
+	return streaming ? found : 1;
+}
+
+static int send_note(struct lane *lane, struct queue *base, uint32_t word)
+{
+	struct verbs_queue *queue = verbs_queue(base);
+	struct ibv_send_wr wr = {
+		.wr_id = (uintptr_t)queue | TAG_NOTE,
+		.opcode = lane->shape.blank ? IBV_WR_SEND : IBV_WR_SEND_WITH_IMM,
+		.send_flags = IBV_SEND_SIGNALED,
+		.imm_data = htobe32(word),
+		.wr.ud = { queue->ah, queue->remote_qpn, queue->remote_qkey },
+	};
+
+	return post_spare(lane, queue, &wr) ?: 1;
+}
+
+/* Drain, arm, drain again: after arming it returns at once, and sleeps only if the next poll is empty too. */
+static int sleep_on_channel(struct lane *base, int timeout_ms)
+{
+	struct verbs_lane *lane = verbs_lane(base);
+	struct ibv_cq *cq;
+	void *context;
+
+	if (!lane->armed) {
+		lane->armed = true;
+		return ibv_req_notify_cq(lane->cq, 0)
+			       ? fail(&base->error, "device", NULL, "cannot ask for an event")
+			       : 0;
+	}
+	int readable = lane_wait_for(base, lane->channel->fd, timeout_ms);
+
+	if (readable > 0 && ibv_get_cq_event(lane->channel, &cq, &context) == 0) {
+		ibv_ack_cq_events(cq, 1);
+		lane->armed = false;
+	}
+	return MIN(readable, 0);
+}
+
+const struct transport verbs_transport = {
+	.version = RDMAMETER_VERSION,
+	.lane_bytes = sizeof(struct verbs_lane),
+	.queue_bytes = sizeof(struct verbs_queue),
+	.loops = LOOPS(send_note, sleep_on_channel),
+	.open_device = verbs_open_device,
+	.describe_device = verbs_describe_device,
+	.check_device = verbs_check_device,
+	.explain = verbs_explain,
+	.close_device = verbs_close_device,
+	.open = verbs_open,
+	.describe = verbs_describe,
+	.connect = verbs_connect,
+	.arm = verbs_arm,
+	.report = verbs_report,
+	.close = verbs_close,
+};

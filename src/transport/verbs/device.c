@@ -1,0 +1,169 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Opens a verbs device, asks what it can do, and takes its asynchronous events. */
+#include "model/result.h"
+#include "model/text.h"
+#include "transport/verbs/verbs.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { PKEY_MASK = 0x7fff /* the top bit is the kind of membership */ };
+
+static bool is_named(struct ibv_device *device, const struct port *port)
+{
+	return strcmp(ibv_get_device_name(device), port->device) == 0;
+}
+
+/* rdma_cm makes queue pairs only on the contexts that it opened itself. */
+static int open_context(struct device *device, struct verbs_device *own, struct error *err)
+{
+	if (uses_cm(device)) {
+		own->cm_contexts = rdma_get_devices(NULL);
+		for (struct ibv_context **at = own->cm_contexts; at && *at; at++)
+			if (is_named((*at)->device, &device->port))
+				own->context = *at;
+		return own->context ? 0
+				    : fail(err, "no_cm", "load the rdma_ucm module, or leave --cm out",
+					   "rdma_cm does not offer %s", device->port.device);
+	}
+	struct ibv_device **all = ibv_get_device_list(NULL);
+
+	for (struct ibv_device **at = all; at && *at && !own->context; at++)
+		if (is_named(*at, &device->port))
+			own->context = ibv_open_device(*at);
+	int rc = own->context ? 0 : fail(err, "no_device", NULL, "cannot open %s: %m", device->port.device);
+
+	if (all)
+		ibv_free_device_list(all);
+	return rc;
+}
+
+static int find_pkey(struct device *device, struct verbs_device *own, int table_length, struct error *err)
+{
+	uint64_t wanted = device->settings->pkey;
+	__be16 pkey;
+
+	if (wanted == UNSET)
+		return 0;
+	for (; own->pkey_index < table_length; own->pkey_index++)
+		if (ibv_query_pkey(own->context, device->port.number, own->pkey_index, &pkey) == 0 &&
+		    ((be16toh(pkey) ^ wanted) & PKEY_MASK) == 0)
+			return 0;
+	return fail(err, "no_path", "--pkey takes the key itself, not its place in the table",
+		    "%s:%d is not in partition %#x", device->port.device, device->port.number,
+		    (unsigned)wanted);
+}
+
+static int choose_mtu(struct device *device, struct verbs_device *own, struct error *err)
+{
+	uint64_t common = MIN(device->port.mtu, device->peer.mtu);
+
+	own->mtu = given_or(device->settings->mtu, common);
+	if (own->mtu > common)
+		return fail(err, "no_path", "lower --mtu, or raise the MTU of both interfaces",
+			    "--mtu %u is more than the ports allow: %d here and %d there", own->mtu,
+			    device->port.mtu, device->peer.mtu);
+	return 0;
+}
+
+int verbs_open_device(struct device *device, struct error *err)
+{
+	struct verbs_device *own = device->own = calloc(1, sizeof *own);
+	bool iwarp = device->port.link == LINK_IWARP;
+	struct ibv_port_attr port;
+
+	if (!own)
+		return fail_memory(err);
+	if (open_context(device, own, err))
+		return -1;
+	if (ibv_query_device(own->context, &own->attr) ||
+	    ibv_query_port(own->context, device->port.number, &port) ||
+	    !(own->pd = ibv_alloc_pd(own->context)))
+		return fail(err, "device", NULL, "cannot use %s: %m", device->port.device);
+	if (find_pkey(device, own, port.pkey_tbl_len, err) || choose_mtu(device, own, err))
+		return -1;
+	device->can = (struct abilities){
+		.max_message_bytes = port.max_msg_sz,
+		.datagram_bytes = own->mtu,
+		.max_queues = own->attr.max_qp,
+		.max_depth = own->attr.max_qp_wr,
+		.max_completions = own->attr.max_cqe,
+		.max_shared_receives = own->attr.max_srq ? own->attr.max_srq_wr : 0,
+		.atomics = own->attr.atomic_cap != IBV_ATOMIC_NONE,
+		/* iWARP completes a send once TCP has it, has no RNR retry, and lets only the dialler start.
+		 */
+		.immediates = !iwarp,
+		.unreliable_types = !iwarp,
+		.acknowledges = !iwarp,
+		.needs_credits = iwarp,
+		.needs_greeting = iwarp,
+	};
+	device->event_fd = own->context->async_fd;
+	if (device->event_fd >= 0)
+		fcntl(device->event_fd, F_SETFL, O_NONBLOCK);
+	return 0;
+}
+
+void verbs_describe_device(const struct device *device, json_t *end)
+{
+	const struct verbs_device *own = device->own;
+	const struct port *port = &device->port;
+
+	json_object_update_new(
+		end, json_pack("{ss sb si ss si so so si so so}", "transport", "verbs", "rdma", true, "port",
+			       port->number, "link", link_names[port->link], "gid_index", port->gid_index,
+			       "gid", text_to_json(ip_show(&port->gid).text), "lid",
+			       port->link == LINK_IB ? json_integer(port->lid) : json_null(), "mtu",
+			       port->mtu, "line_gbps", port->gbps ? figure(port->gbps) : json_null(),
+			       "firmware", text_to_json(own->attr.fw_ver)));
+}
+
+int verbs_check_device(struct device *device, struct error *err)
+{
+	const struct verbs_device *own = device->own;
+	struct ibv_async_event event;
+
+	while (ibv_get_async_event(own->context, &event) == 0) {
+		enum ibv_event_type type = event.event_type;
+
+		ibv_ack_async_event(&event);
+		RDMM_LOG("device", "%s: %s", device->port.device, ibv_event_type_str(type));
+		/* A port that goes down may come back; if it does not, the run stalls and says so. */
+		if (type == IBV_EVENT_CQ_ERR || type == IBV_EVENT_QP_FATAL || type == IBV_EVENT_QP_REQ_ERR ||
+		    type == IBV_EVENT_QP_ACCESS_ERR || type == IBV_EVENT_SRQ_ERR ||
+		    type == IBV_EVENT_DEVICE_FATAL)
+			return fail(err, "device", "look in the kernel log", "%s reported: %s",
+				    device->port.device, ibv_event_type_str(type));
+	}
+	return 0;
+}
+
+void verbs_explain(struct device *device, char *text, size_t room)
+{
+	const struct verbs_device *own = device->own;
+	struct ibv_port_attr attr;
+
+	if (ibv_query_port(own->context, device->port.number, &attr) == 0)
+		TEXT_COPY(device->port.state, port_state_name(attr.state));
+	text_append(text, room, "; the path is from ");
+	port_describe(&device->port, text, room);
+	text_append(text, room, " to ");
+	port_describe(&device->peer, text, room);
+}
+
+void verbs_close_device(struct device *device)
+{
+	struct verbs_device *own = device->own;
+
+	if (!own)
+		return;
+	if (own->pd)
+		ibv_dealloc_pd(own->pd);
+	if (own->cm_contexts)
+		rdma_free_devices(own->cm_contexts);
+	else if (own->context)
+		ibv_close_device(own->context);
+	free(own);
+	device->own = NULL;
+}

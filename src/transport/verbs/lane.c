@@ -1,0 +1,238 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* What a lane's queue pairs share: domains, registered memory, the completion queue and a shared queue. */
+#include "host/machine.h"
+#include "model/text.h"
+#include "transport/verbs/verbs.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+
+int verbs_cannot(struct verbs_lane *lane, const char *what)
+{
+	const struct lane *base = &lane->base;
+	uint64_t needed = (uint64_t)(base->source.bytes + base->target.bytes) * base->shape.settings->threads;
+	const char *name = lane->device->port.device;
+
+	if (errno == EOPNOTSUPP || errno == ENOSYS)
+		return fail(&lane->base.error, "unsupported", NULL, "%s cannot %s", name, what);
+	return machine_blame_memlock(what, needed, &lane->base.error)
+		       ?: fail(&lane->base.error, "device", NULL, "cannot %s on %s: %m", what, name);
+}
+
+/* A thread domain lets the provider drop its locks. A device that has none works without. */
+static void try_thread_domain(struct verbs_lane *lane)
+{
+	const struct verbs_device *device = verbs_device(lane);
+
+	lane->thread_domain = ibv_alloc_td(device->context, &(struct ibv_td_init_attr){ 0 });
+	if (lane->thread_domain)
+		lane->parent_domain = ibv_alloc_parent_domain(
+			device->context,
+			&(struct ibv_parent_domain_init_attr){ .pd = device->pd, .td = lane->thread_domain });
+}
+
+unsigned verbs_remote_access(const struct shape *shape)
+{
+	if (shape->credited)
+		return shape->sends ? IBV_ACCESS_REMOTE_WRITE : 0;
+	if (!shape->peer_sends || op_is_send(shape->op))
+		return 0;
+	return op_is_atomic(shape->op) ? IBV_ACCESS_REMOTE_ATOMIC
+	       : shape->op == OP_READ  ? IBV_ACCESS_REMOTE_READ
+				       : IBV_ACCESS_REMOTE_WRITE;
+}
+
+static int register_buffer(struct verbs_lane *lane, const struct buffer *buffer, unsigned access,
+			   struct ibv_mr **mr)
+{
+	struct ibv_pd *pd = verbs_device(lane)->pd;
+
+	if (!buffer->base)
+		return 0;
+	if (lane->relaxed)
+		*mr = ibv_reg_mr(pd, buffer->base, buffer->bytes, access | IBV_ACCESS_RELAXED_ORDERING);
+	if (!*mr) {
+		lane->relaxed = false;
+		*mr = ibv_reg_mr(pd, buffer->base, buffer->bytes, access);
+	}
+	lane_advance(&lane->base, 1);
+	return *mr ? 0 : verbs_cannot(lane, "register memory");
+}
+
+static int register_memory(struct verbs_lane *lane)
+{
+	const struct shape *shape = &lane->base.shape;
+	unsigned remote = verbs_remote_access(shape), source = 0, target = op_is_send(shape->op) ? 0 : remote;
+
+	if (shape->op != OP_READ)
+		target |= IBV_ACCESS_LOCAL_WRITE;
+	if (op_fetches(shape->op))
+		source = IBV_ACCESS_LOCAL_WRITE;
+	if (shape->op == OP_READ && lane->device->port.link == LINK_IWARP)
+		source |= IBV_ACCESS_REMOTE_WRITE; /* there, the answer to a read is a write */
+	if (shape->credited &&
+	    (buffer_open(&lane->credit_buffer, shape->queues * sizeof(struct credits), MEMORY_HOST, -1,
+			 &lane->base.progress, &lane->base.error) ||
+	     register_buffer(lane, &lane->credit_buffer, IBV_ACCESS_LOCAL_WRITE | remote, &lane->credit_mr)))
+		return -1;
+	/* Relaxed ordering could let a watched byte land before the rest of its message. */
+	lane->relaxed = !shape_watches(shape);
+	return register_buffer(lane, &lane->base.source, source, &lane->source_mr)
+		       ?: register_buffer(lane, &lane->base.target, target, &lane->target_mr);
+}
+
+static int open_completion_queue(struct verbs_lane *lane)
+{
+	const struct shape *shape = &lane->base.shape;
+	struct ibv_context *context = verbs_device(lane)->context;
+	uint32_t signalled = shape->sends ? howmany(shape->depth, shape->signal_every) : 0;
+	uint32_t entries = shape->queues * (signalled + SPARE_REQUESTS) +
+			   shape->recv_depth * (shape->settings->srq ? 1 : shape->queues);
+
+	if (shape->settings->events) {
+		lane->channel = ibv_create_comp_channel(context);
+		if (!lane->channel)
+			return verbs_cannot(lane, "raise completion events");
+		fcntl(lane->channel->fd, F_SETFL, O_NONBLOCK);
+	}
+	lane->cq = ibv_create_cq(context, (int)entries, NULL, lane->channel, 0);
+	return lane->cq ? 0 : verbs_cannot(lane, "make a completion queue");
+}
+
+static int open_shared_queue(struct verbs_lane *lane)
+{
+	const struct shape *shape = &lane->base.shape;
+
+	if (!shape->settings->srq || !shape->recv_depth)
+		return 0;
+	lane->number_mask = (4U << (31 - __builtin_clz(shape->queues))) - 1;
+	lane->by_number = calloc(lane->number_mask + 1, sizeof(struct verbs_queue *));
+	if (!lane->by_number)
+		return fail_memory(&lane->base.error);
+	lane->srq = ibv_create_srq(
+		verbs_device(lane)->pd,
+		&(struct ibv_srq_init_attr){ .attr = { .max_wr = shape->recv_depth, .max_sge = 1 } });
+	return lane->srq ? 0 : verbs_cannot(lane, "make a shared receive queue");
+}
+
+static int allocate_requests(struct verbs_lane *lane)
+{
+	const struct shape *shape = &lane->base.shape;
+	size_t sends = (size_t)shape->queues * shape->ring + 1,
+	       receives = (size_t)shape->queues * shape->recv_batch;
+
+	lane->requests = calloc(sends, sizeof *lane->requests);
+	lane->entries = calloc(sends, sizeof *lane->entries);
+	lane->receive_requests = calloc(receives, sizeof *lane->receive_requests);
+	lane->receive_entries = calloc(receives, sizeof *lane->receive_entries);
+	if (!lane->requests || !lane->entries || !lane->receive_requests || !lane->receive_entries)
+		return fail_memory(&lane->base.error);
+	return 0;
+}
+
+int verbs_open(struct lane *base, struct device *device)
+{
+	struct verbs_lane *lane = verbs_lane(base);
+
+	lane->device = device;
+	lane->empty_bytes = shape_header_bytes(&base->shape);
+	lane->builds = base->shape.sends && base->shape.settings->post_api != POST_CLASSIC;
+	lane->granted_inline_bytes = base->shape.inline_bytes;
+	try_thread_domain(lane);
+	if (allocate_requests(lane) || register_memory(lane) || open_completion_queue(lane) ||
+	    open_shared_queue(lane))
+		return -1;
+	if (uses_cm(device))
+		return cm_open(lane);
+	for_each_queue(queue, base)
+		if (lane_flags(base) & LANE_QUIT || verbs_queue_open(lane, verbs_queue(queue)))
+			return -1;
+	return 0;
+}
+
+int verbs_describe(struct lane *base, struct address *ours)
+{
+	struct verbs_lane *lane = verbs_lane(base);
+	const struct shape *shape = &base->shape;
+	struct queue_address *address = ours->queues;
+	uint32_t receives = shape->recv_depth / (lane->srq ? shape->queues : 1);
+
+	ours->reads = verbs_reads_served(lane);
+	/* Some receives wait to be posted again as a chain, and two may be taken by notes. */
+	ours->receives = receives - MIN(receives, shape->recv_batch + 1);
+	lane->credit_step = MAX(ours->receives / CREDITS_PER_WINDOW, 1);
+	ours->cm_port = lane->listener ? be16toh(rdma_get_src_port(lane->listener)) : 0;
+	for_each_queue(each, base) {
+		const struct verbs_queue *queue = verbs_queue(each);
+
+		*address = (struct queue_address){ .number = queue->qp ? queue->qp->qp_num : 0,
+						   .psn = queue->psn };
+		if (shape->credited) {
+			address->memory = (uintptr_t)lane->credit_buffer.base +
+					  queue_index(base, each) * sizeof(struct credits);
+			address->key = lane->credit_mr->rkey;
+		} else if (verbs_remote_access(shape)) {
+			address->memory = (uintptr_t)each->target;
+			address->key = lane->target_mr->rkey;
+		}
+		address++;
+	}
+	return 0;
+}
+
+void verbs_report(const struct lane *base, json_t *settings)
+{
+	const struct verbs_lane *lane = verbs_lane(base);
+	const struct shape *shape = &base->shape;
+	const struct settings *asked = shape->settings;
+
+	json_object_update_new(settings,
+			       json_pack("{ss si sb sb sb sb sb}", "qp_type", qp_type_names[asked->qp_type],
+					 "mtu", verbs_device(lane)->mtu, "cm", uses_cm(lane->device), "srq",
+					 lane->srq != NULL, "credits", shape->credited, "thread_domain",
+					 lane->parent_domain != NULL, "relaxed_ordering", lane->relaxed));
+	if (!shape->sends)
+		return;
+	json_object_update_new(settings,
+			       json_pack("{ss sb si si}", "post_api",
+					 post_api_names[lane->builds ? POST_WR : POST_CLASSIC], "inline",
+					 shape->size_bytes <= lane->granted_inline_bytes, "batch",
+					 shape->batch, "signal_every", shape->signal_every));
+	if (op_fetches(shape->op))
+		json_object_set_new(settings, "reads", json_integer(lane->reads));
+	if (!shape->lossy)
+		json_object_update_new(settings, json_pack("{si si}", "qp_timeout", (int)asked->qp_timeout,
+							   "retries", (int)asked->retries));
+}
+
+void verbs_close(struct lane *base)
+{
+	struct verbs_lane *lane = verbs_lane(base);
+	struct ibv_mr *regions[] = { lane->source_mr, lane->target_mr, lane->credit_mr };
+
+	for_each_queue(queue, base) {
+		verbs_queue_close(verbs_queue(queue));
+		lane_advance(base, 1);
+	}
+	cm_close(lane);
+	if (lane->srq)
+		ibv_destroy_srq(lane->srq);
+	if (lane->cq)
+		ibv_destroy_cq(lane->cq);
+	if (lane->channel)
+		ibv_destroy_comp_channel(lane->channel);
+	for (size_t i = 0; i < ARRAY_SIZE(regions); i++)
+		if (regions[i])
+			ibv_dereg_mr(regions[i]);
+	if (lane->parent_domain)
+		ibv_dealloc_pd(lane->parent_domain);
+	if (lane->thread_domain)
+		ibv_dealloc_td(lane->thread_domain);
+	buffer_close(&lane->credit_buffer);
+	free(lane->by_number);
+	free(lane->requests);
+	free(lane->entries);
+	free(lane->receive_requests);
+	free(lane->receive_entries);
+}

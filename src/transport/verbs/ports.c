@@ -1,0 +1,153 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Lists every verbs port with each of its addresses. */
+#include "host/adapters.h"
+#include "model/text.h"
+#include "transport/verbs/verbs.h"
+
+#include <net/if.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MAX_GIDS = 4096 };
+
+const char *port_state_name(enum ibv_port_state state)
+{
+	static const char *const names[] = { "unknown", "down", "initializing", "armed", "active", "active" };
+
+	return names[state < ARRAY_SIZE(names) ? state : 0];
+}
+
+enum link link_of_gid(const struct ibv_context *context, const struct ibv_gid_entry *entry)
+{
+	if (context->device->transport_type == IBV_TRANSPORT_IWARP)
+		return LINK_IWARP;
+	return entry->gid_type == IBV_GID_TYPE_ROCE_V2	 ? LINK_ROCE_V2
+	       : entry->gid_type == IBV_GID_TYPE_ROCE_V1 ? LINK_ROCE_V1
+							 : LINK_IB;
+}
+
+/* Both fields are single bits. The rates are those left after the line code. */
+static double line_rate_gbps(const struct ibv_port_attr *attr)
+{
+	static const double lanes[] = { 1, 4, 8, 12, 2, 0, 0, 0 };
+	static const double infiniband[] = { 2, 4, 8, 10, 13.64, 25, 50, 100 };
+	static const double ethernet[] = { 2.5, 5, 10, 10, 14, 25, 50, 100 };
+
+	if (!attr->active_width || !attr->active_speed)
+		return 0;
+	return lanes[__builtin_ctz(attr->active_width)] *
+	       (attr->link_layer == IBV_LINK_LAYER_ETHERNET ? ethernet
+							    : infiniband)[__builtin_ctz(attr->active_speed)];
+}
+
+static void add(struct inventory *inventory, const struct port *port)
+{
+	struct port *slot = inventory_add(inventory);
+
+	if (slot)
+		*slot = *port;
+}
+
+/* Lists @port once for each address of its interface. */
+static void add_per_address(struct inventory *inventory, struct port port)
+{
+	for (unsigned i = 0; i < inventory->port_count && inventory->ports[i].link == LINK_IP; i++) {
+		if (strcmp(inventory->ports[i].interface, port.interface) == 0) {
+			port.address = inventory->ports[i].address;
+			port.prefix_bits = inventory->ports[i].prefix_bits;
+			add(inventory, &port);
+		}
+	}
+}
+
+static void add_gid(struct inventory *inventory, struct port port, const struct ibv_gid_entry *entry)
+{
+	unsigned before = inventory->port_count;
+
+	port.gid_index = (int)entry->gid_index;
+	memcpy(&port.gid, entry->gid.raw, sizeof port.gid);
+	if (entry->ndev_ifindex)
+		if_indextoname(entry->ndev_ifindex, port.interface);
+	if (port.link == LINK_IWARP) {
+		add_per_address(inventory, port);
+	} else if (port.link == LINK_IB) {
+		for (unsigned nth = 0; interface_of_gid(&port.gid, nth, port.interface); nth++)
+			add_per_address(inventory, port);
+	} else {
+		port.address = port.gid;
+		port.prefix_bits = ip_is_link_local(&port.gid) ? 64 : 128;
+		for (unsigned i = 0; i < before && inventory->ports[i].link == LINK_IP; i++)
+			if (ip_equal(&inventory->ports[i].address, &port.gid))
+				port.prefix_bits = inventory->ports[i].prefix_bits;
+	}
+	if (inventory->port_count == before)
+		add(inventory, &port);
+}
+
+static void add_port(struct inventory *inventory, struct ibv_context *context, uint8_t number,
+		     const struct ibv_gid_entry *gids, ssize_t gid_count)
+{
+	unsigned before = inventory->port_count;
+	struct ibv_port_attr attr;
+
+	if (ibv_query_port(context, number, &attr))
+		return;
+	struct port port = {
+		.link = attr.link_layer == IBV_LINK_LAYER_ETHERNET ? LINK_ROCE_V2 : LINK_IB,
+		.number = number,
+		.mtu = mtu_bytes(clamp(attr.active_mtu, IBV_MTU_256, IBV_MTU_4096)),
+		.lid = attr.lid,
+		.sm_lid = attr.sm_lid,
+		.gid_index = -1,
+		.needs_grh = (attr.flags & IBV_QPF_GRH_REQUIRED) != 0,
+		.gbps = line_rate_gbps(&attr),
+	};
+
+	TEXT_COPY(port.device, ibv_get_device_name(context->device));
+	TEXT_COPY(port.state, port_state_name(attr.state));
+	for (const struct ibv_gid_entry *entry = gids; entry < gids + gid_count; entry++) {
+		struct port with_gid = port;
+
+		with_gid.link = link_of_gid(context, entry);
+		if (entry->port_num == number)
+			add_gid(inventory, with_gid, entry);
+	}
+	if (inventory->port_count == before)
+		add(inventory, &port);
+}
+
+static void add_device(struct inventory *inventory, struct ibv_device *device, struct ibv_gid_entry *gids)
+{
+	struct ibv_context *context = ibv_open_device(device);
+	struct ibv_device_attr attr;
+
+	if (!context) {
+		snprintf(inventory->driverless, sizeof inventory->driverless, "%s cannot be opened: %m",
+			 ibv_get_device_name(device));
+		return;
+	}
+	ssize_t gid_count = ibv_query_gid_table(context, gids, MAX_GIDS, 0);
+
+	if (ibv_query_device(context, &attr) == 0)
+		for (unsigned number = 1; number <= attr.phys_port_cnt; number++)
+			add_port(inventory, context, number, gids, MAX(gid_count, 0));
+	ibv_close_device(context);
+}
+
+unsigned verbs_list_ports(struct inventory *inventory)
+{
+	struct ibv_device **devices = ibv_get_device_list(NULL);
+	struct ibv_gid_entry *gids = calloc(MAX_GIDS, sizeof *gids);
+	unsigned before = inventory->port_count;
+
+	/* A device of any other transport has no reliable connections, and is left to libfabric. */
+	for (struct ibv_device **device = devices; gids && device && *device; device++)
+		if ((*device)->transport_type == IBV_TRANSPORT_IB ||
+		    (*device)->transport_type == IBV_TRANSPORT_IWARP)
+			add_device(inventory, *device, gids);
+	free(gids);
+	if (devices)
+		ibv_free_device_list(devices);
+	return inventory->port_count - before;
+}

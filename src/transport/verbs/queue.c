@@ -1,0 +1,232 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Makes a queue pair, and connects it by hand. */
+#include "transport/verbs/verbs.h"
+
+#include <errno.h>
+#include <string.h>
+
+enum { PSN_MASK = 0xffffff, RNR_TIMER_10_US = 1 };
+
+static uint64_t builder_flag(enum op op)
+{
+	static const uint64_t flags[OP_COUNT] = {
+		[OP_SEND] = IBV_QP_EX_WITH_SEND,
+		[OP_SEND_IMM] = IBV_QP_EX_WITH_SEND_WITH_IMM,
+		[OP_WRITE] = IBV_QP_EX_WITH_RDMA_WRITE,
+		[OP_WRITE_IMM] = IBV_QP_EX_WITH_RDMA_WRITE_WITH_IMM,
+		[OP_READ] = IBV_QP_EX_WITH_RDMA_READ,
+		[OP_FETCH_ADD] = IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD,
+		[OP_CMP_SWAP] = IBV_QP_EX_WITH_ATOMIC_CMP_AND_SWP,
+	};
+
+	return flags[op];
+}
+
+static struct ibv_qp *try_create(struct verbs_lane *lane, struct verbs_queue *queue, bool builds,
+				 uint32_t inline_bytes)
+{
+	static const enum ibv_qp_type types[] = {
+		[QP_RC] = IBV_QPT_RC, [QP_UC] = IBV_QPT_UC, [QP_UD] = IBV_QPT_UD
+	};
+	const struct shape *shape = &lane->base.shape;
+	struct ibv_qp_init_attr_ex attr = {
+		.send_cq = lane->cq,
+		.recv_cq = lane->cq,
+		.srq = lane->srq,
+		.cap = { .max_send_wr = shape->depth + SPARE_REQUESTS,
+			 .max_recv_wr = lane->srq ? 0 : MAX(shape->recv_depth, 1),
+			 .max_send_sge = 1,
+			 .max_recv_sge = lane->srq ? 0 : 1,
+			 .max_inline_data = inline_bytes },
+		.qp_type = types[shape->settings->qp_type],
+		.comp_mask = IBV_QP_INIT_ATTR_PD | (builds ? IBV_QP_INIT_ATTR_SEND_OPS_FLAGS : 0),
+		.pd = lane->parent_domain ?: verbs_device(lane)->pd,
+		.send_ops_flags = builds ? builder_flag(shape->op) : 0,
+	};
+
+	if (queue->id)
+		return rdma_create_qp_ex(queue->id, &attr) ? NULL : queue->id->qp;
+	return ibv_create_qp_ex(verbs_device(lane)->context, &attr);
+}
+
+/* The first queue steps down from ibv_wr_* and from inline data until the device agrees; the rest follow. */
+static int create(struct verbs_lane *lane, struct verbs_queue *queue, bool first)
+{
+	bool must_build = lane->builds && lane->base.shape.settings->post_api == POST_WR;
+
+	queue->qp = try_create(lane, queue, lane->builds, lane->granted_inline_bytes);
+	if (!queue->qp && first && lane->builds && !must_build) {
+		queue->qp = try_create(lane, queue, false, lane->granted_inline_bytes);
+		lane->builds = !queue->qp;
+	}
+	if (!queue->qp && first && lane->granted_inline_bytes) {
+		lane->granted_inline_bytes = 0;
+		return create(lane, queue, true);
+	}
+	if (!queue->qp)
+		return verbs_cannot(lane, must_build ? "make a queue pair for ibv_wr_* and this operation"
+					  : uses_datagrams(lane) ? "make a UD queue pair"
+								 : "make a queue pair");
+	queue->builder = lane->builds ? ibv_qp_to_qp_ex(queue->qp) : NULL;
+	if (lane->builds && !queue->builder) {
+		errno = EOPNOTSUPP;
+		if (must_build)
+			return verbs_cannot(lane, "post through ibv_wr_*");
+		lane->builds = false;
+	}
+	return 0;
+}
+
+static int modify(struct verbs_lane *lane, struct verbs_queue *queue, struct ibv_qp_attr *attr, int mask)
+{
+	static const char *const states[] = {
+		[IBV_QPS_INIT] = "INIT", [IBV_QPS_RTR] = "RTR", [IBV_QPS_RTS] = "RTS"
+	};
+	int cause = ibv_modify_qp(queue->qp, attr, mask | IBV_QP_STATE);
+
+	if (!cause)
+		return 0;
+	return fail(&lane->base.error, "connect",
+		    attr->qp_state == IBV_QPS_RTR ? "check that the two GIDs' addresses can ping each other"
+						  : NULL,
+		    "cannot move a queue pair to %s: %s", states[attr->qp_state],
+		    strerror(cause > 0 ? cause : errno));
+}
+
+static int initialise(struct verbs_lane *lane, struct verbs_queue *queue)
+{
+	struct ibv_qp_attr attr = {
+		.qp_state = IBV_QPS_INIT,
+		.pkey_index = verbs_device(lane)->pkey_index,
+		.port_num = lane->device->port.number,
+		.qkey = UD_QKEY,
+		.qp_access_flags = verbs_remote_access(&lane->base.shape),
+	};
+
+	/* Any start will do; one that differs between runs keeps a stray old packet from being taken. */
+	queue->psn = rdmm_monotonic_ns() & PSN_MASK;
+	return modify(lane, queue, &attr,
+		      IBV_QP_PKEY_INDEX | IBV_QP_PORT |
+			      (uses_datagrams(lane) ? IBV_QP_QKEY : IBV_QP_ACCESS_FLAGS));
+}
+
+int verbs_queue_open(struct verbs_lane *lane, struct verbs_queue *queue)
+{
+	if (create(lane, queue, !lane->opened_queues++) || (!queue->id && initialise(lane, queue)))
+		return -1;
+	if (lane->by_number) {
+		uint32_t slot = queue->qp->qp_num;
+
+		while (lane->by_number[slot & lane->number_mask])
+			slot++;
+		lane->by_number[slot & lane->number_mask] = queue;
+	}
+	lane_advance(&lane->base, 1);
+	return verbs_stock_receives(lane, queue);
+}
+
+struct ibv_ah_attr verbs_route(const struct verbs_lane *lane, const struct verbs_queue *queue)
+{
+	const struct port *port = &lane->device->port, *peer = &lane->device->peer;
+	const struct settings *s = lane->base.shape.settings;
+	uint32_t index = lane->base.shape.first_queue + queue_index(&lane->base, &queue->base);
+	struct ibv_ah_attr route = {
+		.grh = { .flow_label =
+				 s->flow_labels.count ? s->flow_labels.item[index % s->flow_labels.count] : 0,
+			 .sgid_index = port->gid_index,
+			 .hop_limit = HOP_LIMIT,
+			 .traffic_class = s->tclass },
+		.dlid = peer->lid,
+		.sl = s->sl,
+		/* Inside an InfiniBand subnet the global header is only overhead, unless something in it is
+		   wanted. */
+		.is_global = port->link != LINK_IB || port->needs_grh || peer->needs_grh || port->gid_index ||
+			     peer->gid_index || s->tclass || s->flow_labels.count ||
+			     !ip_shares_prefix(&port->gid, &peer->gid, 64),
+		.port_num = port->number,
+	};
+
+	memcpy(route.grh.dgid.raw, &peer->gid, sizeof peer->gid);
+	return route;
+}
+
+int verbs_queue_aim_datagrams(struct verbs_lane *lane, struct verbs_queue *queue, struct ibv_ah_attr *route)
+{
+	queue->ah = ibv_create_ah(verbs_device(lane)->pd, route);
+	return queue->ah ? 0 : verbs_cannot(lane, "make an address handle");
+}
+
+uint32_t verbs_reads_served(const struct verbs_lane *lane)
+{
+	const struct shape *shape = &lane->base.shape;
+
+	return MIN(op_fetches(shape->op) ? shape->settings->reads : 1,
+		   (uint64_t)MIN(verbs_device(lane)->attr.max_qp_rd_atom, UINT8_MAX));
+}
+
+static int connect_by_hand(struct verbs_lane *lane, struct verbs_queue *queue,
+			   const struct queue_address *theirs)
+{
+	const struct settings *s = lane->base.shape.settings;
+	int receiving = 0, sending = IBV_QP_SQ_PSN;
+	struct ibv_qp_attr attr = {
+		.qp_state = IBV_QPS_RTR,
+		.path_mtu = __builtin_ctz(verbs_device(lane)->mtu / 128),
+		.dest_qp_num = theirs->number,
+		.rq_psn = theirs->psn & PSN_MASK,
+		.sq_psn = queue->psn,
+		.ah_attr = verbs_route(lane, queue),
+		.max_dest_rd_atomic = verbs_reads_served(lane),
+		.max_rd_atomic = lane->reads,
+		.min_rnr_timer = RNR_TIMER_10_US,
+		.timeout = s->qp_timeout,
+		.retry_cnt = s->retries,
+		.rnr_retry = RNR_RETRY_FOREVER,
+	};
+
+	if (s->qp_type != QP_UD)
+		receiving = IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN;
+	if (s->qp_type == QP_RC) {
+		receiving |= IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
+		sending |= IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC;
+	}
+	queue->remote_qpn = theirs->number;
+	queue->remote_qkey = UD_QKEY;
+	if (s->qp_type == QP_UD && verbs_queue_aim_datagrams(lane, queue, &attr.ah_attr))
+		return -1;
+	if (modify(lane, queue, &attr, receiving))
+		return -1;
+	attr.qp_state = IBV_QPS_RTS;
+	lane_advance(&lane->base, 1);
+	return modify(lane, queue, &attr, sending);
+}
+
+int verbs_connect(struct lane *base, const struct address *theirs)
+{
+	struct verbs_lane *lane = verbs_lane(base);
+	const struct queue_address *address = theirs->queues;
+
+	lane->reads = MIN(MIN(theirs->reads, base->shape.settings->reads),
+			  (uint64_t)MIN(verbs_device(lane)->attr.max_qp_init_rd_atom, UINT8_MAX));
+	if (uses_cm(lane->device))
+		return cm_connect(lane, theirs);
+	for_each_queue(queue, base)
+		if (lane_flags(base) & LANE_QUIT || connect_by_hand(lane, verbs_queue(queue), address++))
+			return -1;
+	return 0;
+}
+
+void verbs_queue_close(struct verbs_queue *queue)
+{
+	if (queue->id && queue->qp) {
+		if (queue->qp->qp_type == IBV_QPT_RC)
+			rdma_disconnect(queue->id);
+		rdma_destroy_qp(queue->id);
+	} else if (queue->qp) {
+		ibv_destroy_qp(queue->qp);
+	}
+	if (queue->ah)
+		ibv_destroy_ah(queue->ah);
+	if (queue->id)
+		rdma_destroy_id(queue->id);
+}

@@ -1,0 +1,142 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Builds every work request before the clock starts. */
+#include "transport/verbs/verbs.h"
+
+#include <string.h>
+
+static void build_receives(struct verbs_lane *lane, struct verbs_queue *queue, size_t first)
+{
+	const struct shape *shape = &lane->base.shape;
+	bool has_payload = shape->peer_sends && op_is_send(shape->op);
+
+	queue->receives->chain = &lane->receive_requests[first];
+	for (uint32_t i = 0; i < shape->recv_batch; i++) {
+		struct ibv_recv_wr *request = &lane->receive_requests[first + i];
+		struct ibv_sge *entry = &lane->receive_entries[first + i];
+
+		*request = (struct ibv_recv_wr){ .wr_id = (uintptr_t)queue,
+						 .next = i + 1 < shape->recv_batch ? request + 1 : NULL };
+		if (!has_payload && !uses_datagrams(lane))
+			continue;
+		*entry = (struct ibv_sge){ (uintptr_t)queue->base.target + lane_slot_offset(&lane->base, i),
+					   (has_payload ? shape->size_bytes : 0) + lane->empty_bytes,
+					   lane->target_mr->lkey };
+		request->sg_list = entry;
+		request->num_sge = 1;
+	}
+}
+
+int verbs_stock_receives(struct verbs_lane *lane, struct verbs_queue *queue)
+{
+	const struct shape *shape = &lane->base.shape;
+	struct ibv_recv_wr *bad;
+
+	queue->receives = lane->srq ? &lane->shared_receives : &queue->own_receives;
+	if (!shape->recv_depth || queue->receives->chain)
+		return 0;
+	build_receives(lane, queue, (size_t)queue_index(&lane->base, &queue->base) * shape->recv_batch);
+	for (uint32_t posted = 0; posted < shape->recv_depth;) {
+		uint32_t count = MIN(shape->recv_batch, shape->recv_depth - posted);
+		struct ibv_recv_wr *chain = queue->receives->chain + shape->recv_batch - count;
+		int cause = lane->srq ? ibv_post_srq_recv(lane->srq, chain, &bad)
+				      : ibv_post_recv(queue->qp, chain, &bad);
+
+		if (cause)
+			return fail(&lane->base.error, "device", NULL, "cannot post a receive: %s",
+				    strerror(cause));
+		posted += count;
+	}
+	return 0;
+}
+
+static void aim(struct ibv_send_wr *request, const struct verbs_queue *queue, uint64_t memory, uint32_t key)
+{
+	if (queue->ah) {
+		request->wr.ud.ah = queue->ah;
+		request->wr.ud.remote_qpn = queue->remote_qpn;
+		request->wr.ud.remote_qkey = queue->remote_qkey;
+	} else if (request->opcode == IBV_WR_ATOMIC_FETCH_AND_ADD ||
+		   request->opcode == IBV_WR_ATOMIC_CMP_AND_SWP) {
+		/* Add one; or find zero and put zero back, so that every swap succeeds. */
+		request->wr.atomic.remote_addr = memory;
+		request->wr.atomic.rkey = key;
+		request->wr.atomic.compare_add = request->opcode == IBV_WR_ATOMIC_FETCH_AND_ADD;
+	} else {
+		request->wr.rdma.remote_addr = memory;
+		request->wr.rdma.rkey = key;
+	}
+}
+
+static void build_ring(struct verbs_lane *lane, struct verbs_queue *queue, const struct queue_address *theirs)
+{
+	static const enum ibv_wr_opcode opcodes[OP_COUNT] = {
+		[OP_SEND] = IBV_WR_SEND,
+		[OP_SEND_IMM] = IBV_WR_SEND_WITH_IMM,
+		[OP_WRITE] = IBV_WR_RDMA_WRITE,
+		[OP_WRITE_IMM] = IBV_WR_RDMA_WRITE_WITH_IMM,
+		[OP_READ] = IBV_WR_RDMA_READ,
+		[OP_FETCH_ADD] = IBV_WR_ATOMIC_FETCH_AND_ADD,
+		[OP_CMP_SWAP] = IBV_WR_ATOMIC_CMP_AND_SWP,
+	};
+	const struct shape *shape = &lane->base.shape;
+	size_t first = (size_t)queue_index(&lane->base, &queue->base) * shape->ring;
+	unsigned flags = shape->size_bytes <= lane->granted_inline_bytes ? IBV_SEND_INLINE : 0;
+
+	queue->ring = &lane->requests[first];
+	for (uint32_t i = 0; i < shape->ring; i++) {
+		uint32_t offset = lane_slot_offset(&lane->base, i);
+
+		lane->entries[first + i] = (struct ibv_sge){ (uintptr_t)queue->base.source + offset,
+							     shape->size_bytes, lane->source_mr->lkey };
+		queue->ring[i] = (struct ibv_send_wr){
+			.wr_id = (uintptr_t)queue,
+			.next = (i + 1) % shape->batch ? &queue->ring[i + 1] : NULL,
+			.sg_list = &lane->entries[first + i],
+			.num_sge = 1,
+			.opcode = opcodes[shape->op],
+			.send_flags = flags | ((i + 1) % shape->signal_every ? 0 : IBV_SEND_SIGNALED),
+		};
+		aim(&queue->ring[i], queue, theirs->memory + offset, theirs->key);
+	}
+	if (queue->builder)
+		queue->builder->wr_id = (uintptr_t)queue;
+}
+
+static void build_credit(struct verbs_lane *lane, struct verbs_queue *queue,
+			 const struct queue_address *theirs)
+{
+	queue->credits = (struct credits *)lane->credit_buffer.base + queue_index(&lane->base, &queue->base);
+	queue->credit_entry = (struct ibv_sge){ (uintptr_t)&queue->credits->announced, sizeof(uint32_t),
+						lane->credit_mr->lkey };
+	queue->credit_request = (struct ibv_send_wr){
+		.wr_id = (uintptr_t)queue | TAG_CREDIT,
+		.sg_list = &queue->credit_entry,
+		.num_sge = 1,
+		.opcode = IBV_WR_RDMA_WRITE,
+		.send_flags = IBV_SEND_SIGNALED,
+	};
+	aim(&queue->credit_request, queue, theirs->memory, theirs->key);
+}
+
+int verbs_arm(struct lane *base, const struct address *theirs)
+{
+	struct verbs_lane *lane = verbs_lane(base);
+	const struct shape *shape = &base->shape;
+	const struct queue_address *address = theirs->queues;
+
+	lane->variant = REQUEST_VARIANT(shape->op, shape->size_bytes <= lane->granted_inline_bytes,
+					uses_datagrams(lane));
+	lane->credit_window = theirs->receives;
+	if (shape->credited && shape->sends &&
+	    shape->batch > theirs->receives - theirs->receives / CREDITS_PER_WINDOW)
+		return fail(&base->error, "device", "raise --recv-depth, or lower --batch",
+			    "the receiver has too little room for a batch of %u with credits", shape->batch);
+	for_each_queue(queue, base) {
+		if (shape->sends)
+			build_ring(lane, verbs_queue(queue), address);
+		if (shape->credited)
+			build_credit(lane, verbs_queue(queue), address);
+		address++;
+	}
+	return 0;
+}

@@ -1,0 +1,151 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The verbs transport's own types, shared between its files. */
+#pragma once
+
+#include "transport/transport.h"
+
+#include <infiniband/verbs.h>
+#include <rdma/rdma_cma.h>
+
+enum { UD_QKEY = 0x11111111, HOP_LIMIT = 64, RNR_RETRY_FOREVER = 7, CREDITS_PER_WINDOW = 3 };
+
+/* A request's wr_id is its queue's address, with one of these added for the two spare requests. */
+enum { TAG_NOTE = 1, TAG_CREDIT = 2, TAG_MASK = 3 };
+
+struct verbs_device {
+	struct ibv_context *context;
+	struct ibv_context **cm_contexts; /* rdma_cm's, which ours is one of if it is used */
+	struct ibv_pd *pd;
+	struct ibv_device_attr attr;
+	uint16_t pkey_index;
+	uint32_t mtu; /* of the path */
+};
+
+/* A chain of receives, posted again once that many have been used. */
+struct receives {
+	struct ibv_recv_wr *chain;
+	uint32_t used;
+};
+
+/* The receiver writes its count of messages into the sender's @granted, from its own @announced. */
+struct credits {
+	_Alignas(CACHE_LINE) uint32_t granted;
+	uint32_t announced;
+};
+
+struct verbs_queue {
+	struct queue base;
+	struct ibv_qp *qp;
+	struct ibv_qp_ex *builder; /* set if it posts through ibv_wr_* */
+	struct ibv_send_wr *ring;
+	struct receives *receives, own_receives;
+
+	struct credits *credits;
+	struct ibv_send_wr credit_request;
+	struct ibv_sge credit_entry;
+	uint32_t sent; /* against the credits */
+	bool crediting;
+
+	uint32_t psn, remote_qpn, remote_qkey;
+	struct ibv_ah *ah;
+	struct rdma_cm_id *id;
+};
+
+struct verbs_lane {
+	struct lane base;
+	struct ibv_cq *cq;
+	uint32_t variant;     /* which ibv_wr_* calls a request takes */
+	uint32_t empty_bytes; /* the length that a receive of no payload reports */
+	uint32_t credit_window, credit_step;
+
+	struct ibv_srq *srq;
+	struct receives shared_receives;
+	struct verbs_queue **by_number; /* with a shared queue, an open hash table on qp_num */
+	uint32_t number_mask;
+
+	struct ibv_comp_channel *channel;
+	bool armed;
+
+	struct device *device;
+	struct ibv_td *thread_domain;
+	struct ibv_pd *parent_domain;
+	struct ibv_mr *source_mr, *target_mr, *credit_mr;
+	struct buffer credit_buffer;
+	bool builds, relaxed;
+	uint32_t granted_inline_bytes, reads, opened_queues;
+	struct ibv_send_wr *requests;
+	struct ibv_recv_wr *receive_requests;
+	struct ibv_sge *entries, *receive_entries;
+
+	struct rdma_event_channel *cm_channel;
+	struct rdma_cm_id *listener;
+};
+
+static inline struct verbs_lane *verbs_lane(const struct lane *lane)
+{
+	return (struct verbs_lane *)lane;
+}
+
+static inline struct verbs_queue *verbs_queue(const struct queue *queue)
+{
+	return (struct verbs_queue *)queue;
+}
+
+static inline struct verbs_device *verbs_device(const struct verbs_lane *lane)
+{
+	return lane->device->own;
+}
+
+static inline bool uses_cm(const struct device *device)
+{
+	return device->settings->cm || device->port.link == LINK_IWARP;
+}
+
+static inline bool uses_datagrams(const struct verbs_lane *lane)
+{
+	return lane->base.shape.settings->qp_type == QP_UD;
+}
+
+#define REQUEST_VARIANT(op, inlined, datagram) (4 * (op) + 2 * (inlined) + (datagram))
+
+static inline int mtu_bytes(enum ibv_mtu mtu)
+{
+	return 128 << mtu;
+}
+
+/* ports.c */
+const char *port_state_name(enum ibv_port_state state);
+enum link link_of_gid(const struct ibv_context *context, const struct ibv_gid_entry *entry);
+
+/* device.c */
+int verbs_open_device(struct device *device, struct error *err);
+void verbs_describe_device(const struct device *device, json_t *end);
+int verbs_check_device(struct device *device, struct error *err);
+void verbs_explain(struct device *device, char *text, size_t room);
+void verbs_close_device(struct device *device);
+
+/* lane.c */
+int verbs_open(struct lane *base, struct device *device);
+int verbs_describe(struct lane *base, struct address *ours);
+void verbs_report(const struct lane *base, json_t *settings);
+void verbs_close(struct lane *base);
+unsigned verbs_remote_access(const struct shape *shape);
+/* Fails, for errno, with the locked-memory limit if that can be the cause. */
+int verbs_cannot(struct verbs_lane *lane, const char *what);
+
+/* queue.c */
+int verbs_queue_open(struct verbs_lane *lane, struct verbs_queue *queue);
+int verbs_queue_aim_datagrams(struct verbs_lane *lane, struct verbs_queue *queue, struct ibv_ah_attr *route);
+struct ibv_ah_attr verbs_route(const struct verbs_lane *lane, const struct verbs_queue *queue);
+int verbs_connect(struct lane *base, const struct address *theirs);
+void verbs_queue_close(struct verbs_queue *queue);
+uint32_t verbs_reads_served(const struct verbs_lane *lane);
+
+/* requests.c */
+int verbs_stock_receives(struct verbs_lane *lane, struct verbs_queue *queue);
+int verbs_arm(struct lane *base, const struct address *theirs);
+
+/* cm.c */
+int cm_open(struct verbs_lane *lane);
+int cm_connect(struct verbs_lane *lane, const struct address *theirs);
+void cm_close(struct verbs_lane *lane);

@@ -1,0 +1,144 @@
+"""Runs the real executables, here or in a guest, and checks every result against the schema."""
+import json
+import os
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import jsonschema
+
+ROOT = Path(__file__).resolve().parent.parent
+BUILD = ROOT / "build"
+LAB = ROOT / "tests" / "lab"
+RDMAMETER = BUILD / "rdmameter"
+SCHEMA = jsonschema.Draft7Validator(json.loads((ROOT / "docs" / "result.schema.json").read_text()))
+OPS = ["send", "send-imm", "write", "write-imm", "read", "fetch-add", "cmp-swap"]
+
+# Only a bound on a hang. No test passes or fails by how fast the machine is.
+PATIENCE = 120
+
+
+def words(*arguments):
+    """Splits each str at spaces, and keeps anything else, such as a Path or a list's items, whole."""
+    return [str(word) for argument in arguments for word in
+            (argument.split() if isinstance(argument, str) else argument if isinstance(argument, list) else [argument])]
+
+
+def wait_until(condition, what="a condition", seconds=PATIENCE):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.01)
+    return value
+
+
+def document(text):
+    result = json.loads(text)
+    SCHEMA.validate(result)
+    return result
+
+
+class Ended:
+    """A process that has ended."""
+
+    def __init__(self, status, out, err):
+        self.status, self.out, self.err = status, out, err
+
+    def expect(self, status=0):
+        assert self.status == status, f"exit status {self.status}\n{self.err}\n{self.out[:2000]}"
+        return self
+
+    @property
+    def result(self):
+        return document(self.out)
+
+    @property
+    def rows(self):
+        return self.result["results"]
+
+    @property
+    def row(self):
+        (row,) = self.rows
+        return row
+
+    @property
+    def error(self):
+        return self.result["error"]
+
+
+class Process:
+    def __init__(self, argv, **options):
+        self.files = [tempfile.NamedTemporaryFile(), tempfile.NamedTemporaryFile()]
+        options = {"stdin": subprocess.DEVNULL, "stdout": self.files[0], "stderr": self.files[1], **options}
+        self.popen = subprocess.Popen(argv, start_new_session=True, **options)
+        self.pid = self.popen.pid
+
+    out = property(lambda self: Path(self.files[0].name).read_text(errors="replace"))
+    err = property(lambda self: Path(self.files[1].name).read_text(errors="replace"))
+
+    def wait_for(self, text, times=1):
+        """Waits until standard error has held the text so many times."""
+        wait_until(lambda: self.popen.poll() is not None or self.err.count(text) >= times, repr(text))
+        assert self.err.count(text) >= times, self.err
+        return self
+
+    def children(self):
+        return [int(pid) for tasks in Path(f"/proc/{self.pid}/task").glob("*/children")
+                for pid in tasks.read_text().split()]
+
+    def signal(self, number):
+        """Signals its whole group, as a terminal does."""
+        os.killpg(self.pid, number)
+
+    def wait(self, seconds=PATIENCE):
+        return Ended(self.popen.wait(seconds), self.out, self.err)
+
+    def kill(self):
+        if self.popen.poll() is None:
+            for pid in self.children():
+                os.kill(pid, signal.SIGKILL)
+            self.signal(signal.SIGKILL)
+            self.popen.wait()
+
+
+class Host:
+    """This machine, with some environment. It kills what it started when the test ends."""
+
+    def __init__(self, program=RDMAMETER, **environment):
+        self.program, self.started = program, []
+        self.environment = {**os.environ, **environment}
+
+    def spawn(self, *argv, env=None, **options):
+        """Starts any program."""
+        environment = {**self.environment, **{name: str(value) for name, value in (env or {}).items()}}
+        self.started.append(Process(words(*argv), env=environment, **options))
+        return self.started[-1]
+
+    def start(self, *arguments, **options):
+        return self.spawn(self.program, *arguments, **options)
+
+    def run(self, *arguments, status=0, **options):
+        return self.start(*arguments, **options).wait().expect(status)
+
+    def json(self, *arguments, **options):
+        return self.run(*arguments, "--json", **options)
+
+    def serve(self, *arguments, port=None, **options):
+        """A server on loopback. Its `at` holds the arguments that reach it."""
+        port = port or free_port()
+        server = self.start(f"serve --bind 127.0.0.1 --port {port}", *arguments, **options).wait_for("listening")
+        server.port, server.at = port, f"127.0.0.1 --port {port}"
+        return server
+
+    def close(self):
+        for process in self.started:
+            process.kill()
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
