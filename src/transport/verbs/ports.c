@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_GIDS = 4096 };
+enum { MAX_GIDS = UINT16_MAX / sizeof(struct ibv_gid_entry) }; /* the kernel takes a 16-bit length */
 
 const char *port_state_name(enum ibv_port_state state)
 {
