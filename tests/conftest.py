@@ -5,14 +5,14 @@ from contextlib import closing
 
 import pytest
 
-from harness import BUILD, LAB, Host
+from harness import BUILD, LAB, NO_DEVICES, Host
 
 
 @pytest.fixture
 def host(tmp_path):
     """A machine with no RDMA adapter, even if this one has some."""
     (tmp_path / "sys").mkdir()
-    with closing(Host(SYSFS_PATH=str(tmp_path / "sys"), LD_PRELOAD=str(BUILD / "tests" / "no-devices.so"))) as machine:
+    with closing(Host(SYSFS_PATH=str(tmp_path / "sys"), LD_PRELOAD=NO_DEVICES)) as machine:
         yield machine
 
 

@@ -14,6 +14,7 @@ ROOT = Path(__file__).resolve().parent.parent
 BUILD = ROOT / "build"
 LAB = ROOT / "tests" / "lab"
 RDMAMETER = BUILD / "rdmameter"
+NO_DEVICES = str(BUILD / "tests" / "no-devices.so")
 SCHEMA = jsonschema.Draft7Validator(json.loads((ROOT / "docs" / "result.schema.json").read_text()))
 OPS = ["send", "send-imm", "write", "write-imm", "read", "fetch-add", "cmp-swap"]
 
@@ -110,6 +111,12 @@ class Host:
     def __init__(self, program=RDMAMETER, **environment):
         self.program, self.started = program, []
         self.environment = {**os.environ, **environment}
+
+    def unplug_for(self, options):
+        """Takes the verbs devices away if the options name libfabric, which crashes on the reference device."""
+        if "fi:" in options:
+            self.environment["LD_PRELOAD"] = NO_DEVICES
+        return self
 
     def spawn(self, *argv, env=None, **options):
         """Starts any program."""

@@ -32,6 +32,7 @@ def test_survey_gives_the_reason_for_what_a_device_cannot_do(refdev):
     ("bw --reverse --threads 2", 600),
 ])
 def test_every_operation_does_exactly_its_count(sanitized, device, options, operations):
+    sanitized.unplug_for(device)
     ended = sanitized.json(options, f"--device {device} --op all --size 8,20k --count 300 --warmup 10")
     assert len(ended.rows) == 12 and ended.result["ends"][1]["rdma"] == (device == "refdev0")
     for row in ended.rows:
@@ -68,7 +69,7 @@ def test_posting_steps_down_unless_the_interface_was_named(refdev):
     ("--size 2G", "largest message is 1 GiB"), ("--events --device fi:shm", "completion events"),
 ])
 def test_a_run_that_can_measure_nothing_fails_with_the_reason(sanitized, options, reason):
-    ended = sanitized.json("lat", options, status=1)
+    ended = sanitized.unplug_for(options).json("lat", options, status=1)
     assert ended.row["status"] == ended.error["code"] == "unsupported" and reason in ended.error["message"]
 
 

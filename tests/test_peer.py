@@ -101,7 +101,7 @@ def test_a_remote_shell_that_chatters_or_finds_no_program_is_named(refdev, shell
 @pytest.mark.parametrize("options", ["lat", "bw", "bw --op send --depth 1000", "bw --reverse", "lat --device fi:shm",
                                      "bw --device fi:tcp"])
 def test_a_server_that_dies_or_freezes_mid_run_is_named(refdev, how, code, options):
-    server = refdev.serve()
+    server = refdev.unplug_for(options).serve()
     client = refdev.start(options, server.at, "--time 1h --timeout 3s --json --verbose").wait_for("): run\n")
     server.signal(how)
     ended = client.wait(30).expect(1)

@@ -71,7 +71,7 @@ def test_order_case_and_spelling_do_not_matter(refdev):
 
 def test_an_unknown_device_is_named_beside_those_that_exist(refdev):
     assert re.search("mlx5_9.*refdev0", refdev.run("lat --device mlx5_9", status=1).err)
-    assert "fi:nonesuch" in refdev.run("lat --device fi:nonesuch", status=1).err
+    assert "fi:nonesuch" in refdev.unplug_for("fi:").run("lat --device fi:nonesuch", status=1).err
 
 
 @pytest.mark.parametrize("form", ["--csv", "--jsonl", ""])
@@ -109,6 +109,7 @@ def test_verbose_logs_each_step(refdev):
 
 @pytest.mark.parametrize("options", ["lat", "bw", "bw --reverse", "bw --bidir --op send --device fi:tcp"])
 def test_ctrl_c_prints_what_was_measured(refdev, options):
+    refdev.unplug_for(options)
     client = refdev.start(options, "--count 1T --warmup 0 --verbose --json --size 8,16").wait_for("): run\n", 2)
     subprocess.run(["sleep", "0.5"])
     client.signal(signal.SIGINT)

@@ -31,10 +31,22 @@ struct strand {
 	struct window window;
 };
 
+/*
+ * Takes readings of a run while it goes on. Times count from the start of the measured window.
+ * take() runs on the supervisor's thread, with what was done since the last reading (or the start);
+ * it returns when the next is due, UNSET for never, or 0 to end the run at once.
+ */
+struct sampler {
+	uint64_t first_ns;
+	uint64_t (*take)(void *context, const struct tally *interval);
+	void *context;
+};
+
 struct end {
 	struct station *station;
 	struct shape shape;
-	struct run run; /* a driver may change run.work before END_ARM */
+	struct run run;		/* a driver may change run.work before END_ARM */
+	struct sampler sampler; /* optional; set it before END_RUN */
 	enum end_step step;
 	int wake_fd, ready_fd;
 	_Atomic unsigned running_strands;
@@ -48,6 +60,18 @@ struct end *end_new(struct station *station, const struct flow *flow, struct sta
 		    struct error *err);
 
 struct task end_task(struct end *end, enum end_step step);
+
+/* Before END_ARM, for a sweep on the same queues: any size up to the flow's. */
+void end_resize(struct end *end, uint32_t size_bytes);
+
+/*
+ * After END_RUN, with tuning.log_samples: in order, each latency sample (whole round trips, of
+ * stamp_every exchanges) or the time from each completion to the next, in ticks. Returns how many.
+ */
+size_t end_samples(const struct end *end, const uint64_t **ticks);
+
+/* After END_CONNECT: a new object with the settings in effect, as a row's "settings" has them. */
+json_t *end_settings(const struct end *end);
 
 /* During END_RUN: whether every thread has started, so that a leader would find this end awake. */
 bool end_is_running(const struct end *end);

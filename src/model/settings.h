@@ -3,6 +3,7 @@
 #pragma once
 
 #include "model/option.h"
+#include "model/tuning.h"
 
 #include <rdmameter.h>
 
@@ -40,6 +41,8 @@ struct settings {
 
 	enum rdmm_clock_source clock;
 	uint64_t stamp_every, timeout_ns;
+
+	struct tuning tuning;
 };
 
 /* The table of settings, in the parts that commands choose from. */

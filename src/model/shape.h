@@ -56,6 +56,8 @@ struct shape {
 struct stance {
 	bool dials;
 	bool guarded; /* the listening end serves strangers, so the dialling end must prove its address */
+	bool foreign; /* the peer may not be ours, so nothing but the operations crosses; see loop/foreign.h
+		       */
 };
 
 /* Fails with code "unsupported" and the reason if the device cannot run the flow. */

@@ -97,7 +97,8 @@ static int say_hello(struct client *c, struct error *err)
 	int rc = welcome ? take_welcome(c, welcome, err) : -1;
 
 	if (error_is(err, "peer_lost") && destination_uses_shell(c->destination))
-		TEXT_COPY(err->remedy, "check that you can log in there and run rdmameter, or give --remote-path");
+		TEXT_COPY(err->remedy,
+			  "check that you can log in there and run rdmameter, or give --remote-path");
 
 	json_decref(welcome);
 	return rc;

@@ -39,7 +39,8 @@ bool destination_uses_shell(const struct destination *destination)
 int destination_check(const struct destination *d, struct error *err)
 {
 	if (!d->host && (destination_uses_shell(d) || d->port != UNSET))
-		return fail(err, "usage", NULL, "%s needs a HOST", destination_uses_shell(d) ? "--ssh" : "--port");
+		return fail(err, "usage", NULL, "%s needs a HOST",
+			    destination_uses_shell(d) ? "--ssh" : "--port");
 	if (destination_uses_shell(d) && d->port != UNSET)
 		return fail(err, "usage", "for ssh's own port, give --ssh-command 'ssh -p N'",
 			    "--port cannot go with --ssh, which opens no control port");

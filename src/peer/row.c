@@ -116,7 +116,8 @@ static void explain(struct session *s, struct error *err)
 {
 	struct device *device = &s->station.device;
 	bool on_the_path = error_is(err, "stalled") || error_is(err, "completion") ||
-			   error_is(err, "connect") || error_is(err, "post") || error_is(err, "nothing_delivered");
+			   error_is(err, "connect") || error_is(err, "post") ||
+			   error_is(err, "nothing_delivered");
 
 	if (!on_the_path || s->peer_failed)
 		return;

@@ -132,7 +132,7 @@ def test_lost_messages_are_counted(a, b, options):
 
 def test_lost_notes_are_sent_again(a, b):
     for guest in (a, b):
-        guest.drop("meta length lt 500 numgen inc mod 4 lt 3")
+        guest.drop("meta length lt 500 numgen random mod 2 == 0")
     assert a.json("bw", b.address, "--qp-type ud --size 1k --count 20 --bidir --queues 2").row["operations"] == 80
 
 

@@ -129,8 +129,8 @@ int verbs_check_device(struct device *device, struct error *err)
 
 		ibv_ack_async_event(&event);
 		RDMM_LOG("device", "%s: %s", device->port.device, ibv_event_type_str(type));
-		/* A port that goes down may come back; if it does not, the run stalls and says so. */
-		if (type == IBV_EVENT_CQ_ERR || type == IBV_EVENT_QP_FATAL || type == IBV_EVENT_QP_REQ_ERR ||
+		/* A port that goes down may come back, and a broken queue's completions say more. */
+		if (type == IBV_EVENT_CQ_ERR || type == IBV_EVENT_QP_REQ_ERR ||
 		    type == IBV_EVENT_QP_ACCESS_ERR || type == IBV_EVENT_SRQ_ERR ||
 		    type == IBV_EVENT_DEVICE_FATAL)
 			return fail(err, "device", "look in the kernel log", "%s reported: %s",
