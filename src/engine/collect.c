@@ -1,12 +1,14 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Adds up what an end's threads measured, and turns ticks into time. */
-#include "engine/end.h"
+/* Adds up what an end's threads measured, during a run or after it, and turns ticks into time. */
+#include "engine/collect.h"
+
 #include "model/result.h"
 
-static json_t *effective_settings(const struct end *end, uint64_t warmup)
+#define ANSWER_NS (200 * MICROSECOND)
+
+json_t *end_settings(const struct end *end)
 {
 	const struct shape *shape = &end->shape;
-	const struct lane *lane = end->strands[0].lane;
 	json_t *settings =
 		json_pack("{si si si ss sb}", "queues", shape->queues, "threads", end->strand_count, "cpu",
 			  (int)end->strands[0].cpu, "memory", memory_names[shape->settings->memory], "events",
@@ -16,48 +18,119 @@ static json_t *effective_settings(const struct end *end, uint64_t warmup)
 		json_object_set_new(settings, "depth", json_integer(shape->depth));
 	if (shape_receives(shape))
 		json_object_set_new(settings, "recv_depth", json_integer(shape->recv_depth));
-	if (shape->leads)
-		json_object_set_new(settings, "warmup", json_integer((json_int_t)warmup));
-	if (lane->hist)
-		json_object_set_new(settings, "stamp_every", json_integer((json_int_t)lane->stamp_every));
-	end->station->device.transport->report(lane, settings);
+	end->station->device.transport->report(end->strands[0].lane, settings);
 	return settings;
 }
 
-static json_t *merged_latency(struct end *end, double tick_ns)
+static void add_window(struct window *sum, const struct window *window)
 {
-	struct lane *first = end->strands[0].lane;
+	sum->opened_ticks = MIN(sum->opened_ticks, window->opened_ticks);
+	sum->closed_ticks = MAX(sum->closed_ticks, window->closed_ticks);
+	sum->warmup += window->warmup;
+	sum->sent += window->sent;
+	sum->received += window->received;
+	sum->lost += window->lost;
+	sum->whole &= window->whole;
+}
 
-	for (unsigned i = 1; i < end->strand_count; i++)
-		rdmm_hist_merge(first->hist, end->strands[i].lane->hist);
-	return latency_to_json(first->hist,
-			       tick_ns / (double)first->stamp_every / (op_fetches(end->shape.op) ? 1 : 2));
+static struct tally tally_of(const struct end *end, const struct window *sum, const struct rdmm_hist *hist,
+			     double peak_per_tick)
+{
+	struct tally tally = { sum->sent, sum->received, sum->lost, .whole = sum->whole };
+	double tick_ns = rdmm_clock_tick_ns(&end->station->clock);
+	double trips = (double)end->strands[0].lane->stamp_every * (op_fetches(end->shape.op) ? 1 : 2);
+
+	if (sum->opened_ticks && sum->closed_ticks > sum->opened_ticks) {
+		tally.seconds = (double)(sum->closed_ticks - sum->opened_ticks) * tick_ns / SECOND;
+		tally.latency = hist ? latency_to_json(hist, tick_ns / trips) : NULL;
+		/* Threads' best stretches need not overlap, so only a single thread has a peak. */
+		if (end->shape.test == TEST_BW && end->shape.sends && end->strand_count == 1)
+			tally.peak_per_second =
+				MAX(peak_per_tick / tick_ns * SECOND, (double)tally.sent / tally.seconds);
+	}
+	return tally;
+}
+
+static void move_samples(struct rdmm_hist *into, struct rdmm_hist *from)
+{
+	if (!from || !from->count)
+		return;
+	rdmm_hist_merge(into, from);
+	rdmm_hist_init(from, HIST_PRECISION);
+}
+
+/* A lane that has finished cannot answer, and nothing else touches it any more. */
+static bool readings_are_in(struct end *end)
+{
+	bool all = true;
+
+	for (unsigned i = 0; i < end->strand_count; i++) {
+		struct lane *lane = end->strands[i].lane;
+
+		if (end->strands[i].finished && lane->flags & LANE_READ)
+			lane_take_reading(lane);
+		all &= !(lane->flags & LANE_READ);
+	}
+	return all;
+}
+
+bool collect_reading(struct end *end)
+{
+	struct window sum = { UINT64_MAX, .whole = true };
+
+	/* The lanes answer within a turn of their loops. Asking again later spares them a system call. */
+	if (!end->reading_asked)
+		for (unsigned i = 0; i < end->strand_count; i++)
+			end->strands[i].lane->flags |= LANE_READ;
+	end->reading_asked = !readings_are_in(end);
+	if (end->reading_asked) {
+		run_set_timer(&end->run, TIMER_READING, ANSWER_NS);
+		return true;
+	}
+	struct rdmm_hist *hist = end->strands[0].lane->read_hist;
+	for (unsigned i = 0; i < end->strand_count; i++) {
+		add_window(&sum, &end->strands[i].lane->reading);
+		if (i)
+			move_samples(hist, end->strands[i].lane->read_hist);
+	}
+	double peak_per_tick = marks_peak(&end->strands[0].lane->read_marks);
+	struct tally interval = tally_of(end, &sum, hist, peak_per_tick);
+	uint64_t next_ns = end->sampler.take(end->sampler.context, &interval);
+	uint64_t passed_ns = rdmm_monotonic_ns() - end->run.opened_ns;
+
+	end->peak_per_tick = MAX(end->peak_per_tick, peak_per_tick);
+	tally_clear(&interval);
+	move_samples(end->hist, hist);
+	if (next_ns && next_ns != UNSET)
+		run_set_timer(&end->run, TIMER_READING, next_ns > passed_ns ? next_ns - passed_ns : 1);
+	return next_ns;
 }
 
 void end_collect(struct end *end, struct tally *tally)
 {
-	double tick_ns = rdmm_clock_tick_ns(&end->station->clock);
-	uint64_t opened = UINT64_MAX, closed = 0, warmup = 0;
+	struct window sum = { UINT64_MAX, .whole = true };
+	const struct lane *first = end->strands[0].lane;
+	double last_peak_per_tick = marks_peak(&first->marks);
 
-	*tally = (struct tally){ .whole = true };
-	for (const struct strand *strand = end->strands; strand < end->strands + end->strand_count;
-	     strand++) {
-		opened = MIN(opened, strand->window.opened_ticks);
-		closed = MAX(closed, strand->window.closed_ticks);
-		warmup += strand->window.warmup;
-		tally->sent += strand->window.sent;
-		tally->received += strand->window.received;
-		tally->lost += strand->window.lost;
-		tally->whole &= strand->window.whole;
+	for (unsigned i = 0; i < end->strand_count; i++) {
+		add_window(&sum, &end->strands[i].window);
+		move_samples(end->hist, end->strands[i].lane->hist);
+		move_samples(end->hist, end->strands[i].lane->read_hist);
 	}
-	tally->settings = effective_settings(end, warmup);
-	if (!opened || closed <= opened)
-		return;
-	tally->seconds = (double)(closed - opened) * tick_ns / SECOND;
-	if (end->shape.test == TEST_LAT)
-		tally->latency = merged_latency(end, tick_ns);
-	/* Threads' best stretches need not overlap, so only a single thread has a peak. */
-	else if (end->strand_count == 1)
-		tally->peak_per_second = MAX(lane_peak(end->strands[0].lane) / tick_ns * SECOND,
-					     (double)tally->sent / tally->seconds);
+	*tally = tally_of(end, &sum, end->hist, MAX(end->peak_per_tick, last_peak_per_tick));
+	end->peak_per_tick = 0;
+	tally->settings = end_settings(end);
+	if (end->shape.leads)
+		json_object_set_new(tally->settings, "warmup", json_integer((json_int_t)sum.warmup));
+	if (end->hist) {
+		json_object_set_new(tally->settings, "stamp_every",
+				    json_integer((json_int_t)first->stamp_every));
+		rdmm_hist_init(end->hist, HIST_PRECISION);
+	}
+}
+
+size_t end_samples(const struct end *end, const uint64_t **ticks)
+{
+	*ticks = end->strands[0].lane->log;
+	return end->strands[0].lane->log_count;
 }

@@ -2,6 +2,7 @@
 /* Runs each step of an end on all its threads. */
 #include "engine/end.h"
 
+#include "engine/collect.h"
 #include "engine/strand.h"
 
 #include <errno.h>
@@ -23,7 +24,10 @@ static void plan_work(struct run *run, const struct shape *shape)
 				 s->count == UNSET ? given_or(s->time_ns, DEFAULT_TIME_NS) : UNSET };
 	*warmup = s->warmup;
 	if (warmup->count == UNSET && warmup->ns == UNSET)
-		*warmup = (struct amount){ clamp(WARMUP_OPERATIONS / shape->queues, 1, s->count), WARMUP_NS };
+		*warmup = shape->foreign
+				  ? (struct amount){ 0, UNSET }
+				  : (struct amount){ clamp(WARMUP_OPERATIONS / shape->queues, 1, s->count),
+						     WARMUP_NS };
 }
 
 struct end *end_new(struct station *station, const struct flow *flow, struct stance stance, struct error *err)
@@ -45,10 +49,13 @@ struct end *end_new(struct station *station, const struct flow *flow, struct sta
 	end->ready_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
 	end->run.lanes = settings->threads;
 	plan_work(&end->run, &shape);
-	for (int phase = 0; phase < PHASE_COUNT; phase++)
-		end->run.timer_fd[phase] = timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC);
-	int rc = end->run.timer_fd[PHASE_COUNT - 1] < 0 ? fail(err, "system", NULL, "cannot make a timer: %m")
+	for (int timer = 0; timer < TIMER_COUNT; timer++)
+		end->run.timer_fd[timer] = timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC);
+	int rc = end->run.timer_fd[TIMER_COUNT - 1] < 0 ? fail(err, "system", NULL, "cannot make a timer: %m")
 							: 0;
+
+	if (shape_samples(&shape) && !(end->hist = new_hist()))
+		rc = fail_memory(err);
 
 	for (; !rc && end->strand_count < settings->threads; end->strand_count++)
 		rc = strand_init(end, end->strand_count, err);
@@ -64,8 +71,9 @@ void end_free(struct end *end)
 		return;
 	for (unsigned i = 0; i < end->strand_count; i++)
 		strand_free(&end->strands[i]);
-	for (int phase = 0; phase < PHASE_COUNT; phase++)
-		close(end->run.timer_fd[phase]);
+	for (int timer = 0; timer < TIMER_COUNT; timer++)
+		close(end->run.timer_fd[timer]);
+	free(end->hist);
 	close(end->wake_fd);
 	close(end->ready_fd);
 	free(end);
@@ -145,16 +153,27 @@ static int tend(void *subject, struct pollfd *fds, struct error *err)
 	struct device *device = &end->station->device;
 	uint64_t expirations;
 
-	for (int phase = 0; phase < PHASE_COUNT; phase++) {
-		if (read(end->run.timer_fd[phase], &expirations, sizeof expirations) > 0)
-			raise_flag(end, flags[phase]);
-		fds++->fd = end->run.timer_fd[phase];
+	for (int timer = 0; timer < TIMER_COUNT; timer++) {
+		fds++->fd = end->run.timer_fd[timer];
+		if (read(end->run.timer_fd[timer], &expirations, sizeof expirations) <= 0)
+			continue;
+		if (timer != TIMER_READING)
+			raise_flag(end, flags[timer]);
+		else if (!collect_reading(end))
+			stop(end, true);
 	}
 	/* It only wakes the supervisor, so that the driver can see that the threads are running. */
 	fds++->fd = end->announced ? -1 : end->ready_fd;
 	end->announced = end_is_running(end);
 	fds->fd = device->event_fd;
 	return device->event_fd >= 0 ? device->transport->check_device(device, err) : 0;
+}
+
+void end_resize(struct end *end, uint32_t size_bytes)
+{
+	shape_resize(&end->shape, size_bytes, &end->station->device.can);
+	for (unsigned i = 0; i < end->strand_count; i++)
+		end->strands[i].lane->shape = shape_share(&end->shape, i);
 }
 
 struct task end_task(struct end *end, enum end_step step)
@@ -165,9 +184,14 @@ struct task end_task(struct end *end, enum end_step step)
 	end->step = step;
 	end->running_strands = end->run.warm_lanes = 0;
 	end->announced = end->shape.leads;
+	end->reading_asked = false;
+	end->run.first_reading_ns = end->sampler.take ? end->sampler.first_ns : UNSET;
+	for (int timer = 0; timer < TIMER_COUNT && step == END_RUN; timer++)
+		run_set_timer(&end->run, timer, 0);
 	eventfd_read(end->wake_fd, &(eventfd_t){ 0 });
 	eventfd_read(end->ready_fd, &(eventfd_t){ 0 });
 	for (unsigned i = 0; i < end->strand_count; i++) {
+		end->strands[i].finished = false;
 		end->strands[i].lane->flags = 0;
 		end->strands[i].lane->error = (struct error){ 0 };
 	}
@@ -179,7 +203,7 @@ struct task end_task(struct end *end, enum end_step step)
 		.stop = stop,
 		.tend = on_the_wire ? tend : NULL,
 		.follows = step == END_GREET ? !shape_challenges(&end->shape)
-					     : step == END_RUN && !end->shape.leads,
+					     : step == END_RUN && !end->shape.leads && !end->shape.foreign,
 		.cleans_up = step == END_CLOSE,
 	};
 }

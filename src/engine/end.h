@@ -13,7 +13,7 @@
 #pragma once
 
 #include "engine/station.h"
-#include "loop/script.h"
+#include "loop/run.h"
 #include "model/tally.h"
 
 #include <pthread.h>
@@ -27,6 +27,7 @@ struct strand {
 	struct address *ours, *theirs;
 	uint64_t cpu;
 	bool opened;
+	_Atomic bool finished; /* with the run */
 	pthread_t thread;
 	struct window window;
 };
@@ -50,7 +51,9 @@ struct end {
 	enum end_step step;
 	int wake_fd, ready_fd;
 	_Atomic unsigned running_strands;
-	bool announced;
+	bool announced, reading_asked;
+	double peak_per_tick;	/* the best in any reading so far */
+	struct rdmm_hist *hist; /* the run's samples, as they are taken from the lanes */
 	unsigned strand_count;
 	struct strand strands[];
 };
@@ -61,7 +64,10 @@ struct end *end_new(struct station *station, const struct flow *flow, struct sta
 
 struct task end_task(struct end *end, enum end_step step);
 
-/* Before END_ARM, for a sweep on the same queues: any size up to the flow's. */
+/*
+ * Before END_ARM, for a sweep on the same queues: any size up to the flow's. The settings are read
+ * again for signal_every, which may have been raised since the end was opened, but not lowered.
+ */
 void end_resize(struct end *end, uint32_t size_bytes);
 
 /*

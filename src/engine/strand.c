@@ -2,11 +2,14 @@
 /* The steps of an end, as one thread takes them. */
 #include "engine/strand.h"
 
+#include "loop/foreign.h"
 #include "loop/notes.h"
+#include "loop/script.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <sys/eventfd.h>
+#include <unistd.h>
 
 /* Zeroed, and on cache lines of its own, twice the usual size since some processors fetch them in pairs. */
 static void *allocate_apart(size_t bytes)
@@ -15,6 +18,13 @@ static void *allocate_apart(size_t bytes)
 	void *memory = aligned_alloc(ALIGNMENT, roundup(bytes, ALIGNMENT));
 
 	return memory ? memset(memory, 0, bytes) : NULL;
+}
+
+struct rdmm_hist *new_hist(void)
+{
+	void *memory = allocate_apart(rdmm_hist_bytes(HIST_PRECISION));
+
+	return memory ? rdmm_hist_init(memory, HIST_PRECISION) : NULL;
 }
 
 int strand_init(struct end *end, unsigned index, struct error *err)
@@ -36,7 +46,7 @@ int strand_init(struct end *end, unsigned index, struct error *err)
 	lane->clock = station->clock;
 	lane->clock_cost_ticks = station->clock_cost_ticks;
 	lane->wake_fd = end->wake_fd;
-	lane->patience_ns = lane->next_mark = UNSET;
+	lane->patience_ns = lane->next_mark = lane->goal = UNSET;
 	lane->turn = lane->queues;
 	for (uint32_t i = 0; i < shape.queues; i++)
 		lane_queue(lane, i)->neighbour = lane_queue(lane, (i + 1) % shape.queues);
@@ -47,6 +57,8 @@ void strand_free(struct strand *strand)
 {
 	if (strand->lane) {
 		free(strand->lane->hist);
+		free(strand->lane->read_hist);
+		free(strand->lane->log);
 		free(strand->lane->queues);
 	}
 	free(strand->lane);
@@ -58,16 +70,50 @@ static int open_buffer(struct strand *strand, struct buffer *buffer)
 {
 	struct lane *lane = strand->lane;
 
-	return buffer_open(buffer, lane->shape.queues * lane->shape.area_bytes, lane->shape.settings->memory,
-			   strand->end->station->node, &lane->progress, &lane->error);
+	const struct settings *settings = lane->shape.settings;
+	uint64_t bytes = lane->shape.queues * lane->shape.area_bytes;
+
+	if (settings->tuning.mapped_path)
+		return buffer_map(buffer, bytes, settings->tuning.mapped_path,
+				  settings->tuning.mapped_offset +
+					  roundup(lane->source.bytes, (size_t)getpagesize()),
+				  &lane->error);
+	return buffer_open(buffer, bytes, settings->memory, strand->end->station->node, &lane->progress,
+			   &lane->error);
 }
 
-/* Small messages of a stream take turns over as many slots as fit the area. */
+/* A mapped file is sent as it is, and an atomic operation's values start at zero. */
+static void fill_payload(struct lane *lane)
+{
+	const struct tuning *tuning = &lane->shape.settings->tuning;
+	struct buffer *sent = lane->shape.op == OP_READ ? &lane->target : &lane->source;
+
+	if (tuning->payload_bytes)
+		for (size_t at = 0; at < sent->bytes; at++)
+			sent->base[at] = tuning->payload[at % lane->shape.area_bytes % tuning->payload_bytes];
+	else if (!tuning->mapped_path && !op_is_atomic(lane->shape.op))
+		buffer_fill(sent, &lane->progress);
+}
+
+static int open_records(struct lane *lane)
+{
+	uint64_t log_room = lane->shape.settings->tuning.log_samples;
+
+	if (shape_samples(&lane->shape) && (!(lane->hist = new_hist()) || !(lane->read_hist = new_hist())))
+		return fail_memory(&lane->error);
+	if (log_room &&
+	    (log_room > SIZE_MAX / 16 || !(lane->log = allocate_apart(log_room * sizeof *lane->log))))
+		return fail_memory(&lane->error);
+	lane->log_room = log_room;
+	return 0;
+}
+
+/* Small messages of a stream take turns over as many slots as fit a page. */
 static void lay_out_slots(struct lane *lane)
 {
 	const struct shape *shape = &lane->shape;
 	uint64_t stride = roundup((uint64_t)shape->size_bytes + shape_header_bytes(shape), CACHE_LINE);
-	uint64_t slots = shape->test == TEST_BW ? shape->area_bytes / stride : 1;
+	uint64_t slots = shape->test == TEST_BW ? MAX(ROTATION_BYTES / stride, 1) : 1;
 
 	lane->stride_bytes = stride;
 	lane->slot_mask = (1U << (63 - __builtin_clzll(slots))) - 1;
@@ -82,22 +128,18 @@ static int open_memory(struct strand *strand)
 	if ((shape->sends && open_buffer(strand, &lane->source)) ||
 	    (has_target && open_buffer(strand, &lane->target)))
 		return -1;
-	if (!op_is_atomic(shape->op))
-		buffer_fill(shape->op == OP_READ ? &lane->target : &lane->source, &lane->progress);
+	fill_payload(lane);
 	for (size_t i = 0; i < shape->queues; i++) {
 		lane_queue(lane, i)->source =
 			lane->source.base ? lane->source.base + i * shape->area_bytes : NULL;
 		lane_queue(lane, i)->target =
 			lane->target.base ? lane->target.base + i * shape->area_bytes : NULL;
 	}
+	if (shape_watches(shape) && shape->settings->tuning.mapped_path)
+		memset(lane->target.base, 0,
+		       lane->target.bytes); /* or the file's bytes would pass for a message */
 	lay_out_slots(lane);
-	if (shape->test != TEST_LAT || !shape->leads)
-		return 0;
-	lane->hist = allocate_apart(rdmm_hist_bytes(HIST_PRECISION));
-	if (!lane->hist)
-		return fail_memory(&lane->error);
-	rdmm_hist_init(lane->hist, HIST_PRECISION);
-	return 0;
+	return open_records(lane);
 }
 
 static int open_strand(struct strand *strand, struct device *device)
@@ -115,14 +157,17 @@ static int run(struct strand *strand)
 	struct lane *lane = strand->lane;
 
 	if (lane->shape.settings->events)
-		lane->flags |= LANE_SLEEPS;
+		lane->flags |= LANE_SLEEPS | (end->sampler.take ? LANE_DOZES : 0);
 	if (end->station->crowded)
 		lane->flags |= LANE_YIELDS;
 	if (++end->running_strands == end->strand_count && !lane->shape.leads)
 		eventfd_write(end->ready_fd, 1);
-	if (lane->shape.polls)
-		return script_play(lane, &end->run, &strand->window);
-	return lane_wait_for(lane, -1, -1);
+	int rc = lane->shape.foreign ? foreign_play(lane, &end->run, &strand->window)
+		 : lane->shape.polls ? script_play(lane, &end->run, &strand->window)
+				     : lane_wait_for(lane, -1, -1);
+
+	strand->finished = true;
+	return rc;
 }
 
 int strand_step(struct strand *strand, enum end_step step)
@@ -137,11 +182,13 @@ int strand_step(struct strand *strand, enum end_step step)
 	case END_OPEN:
 		return open_strand(strand, device);
 	case END_CONNECT:
-		return device->transport->connect(lane, strand->theirs);
+		return device->transport->connect(lane, strand->theirs)
+			       ?: device->transport->describe(lane, strand->ours);
 	case END_GREET:
 		lane->flags |= LANE_NAPS;
 		return notes_greet(lane) < 0 ? -1 : 0;
 	case END_ARM:
+		lay_out_slots(lane);
 		return device->transport->arm(lane, strand->theirs);
 	case END_RUN:
 		return run(strand);

@@ -4,6 +4,9 @@
 
 #include "engine/end.h"
 
+/* Empty, with every page present; NULL when out of memory. Release it with free(). */
+struct rdmm_hist *new_hist(void);
+
 /* Sets up end->strands[@index]. strand_free() is safe after a failure. */
 int strand_init(struct end *end, unsigned index, struct error *err);
 void strand_free(struct strand *strand);

@@ -8,11 +8,11 @@
  *   A stream's receiver   counts from its first arrivals to its last. tally.sent is the messages in
  *                         that window, tally.received all that came, tally.lost those that did not.
  *   With both directions  each end measures what it sends, and stays until it has received all.
- *   A ping-pong           is timed at both ends. The leader posts first; the other has one sample fewer.
+ *   A ping-pong           is timed at both ends, without its first exchange. The leader posts first.
  *   A one-sided target    has nothing to do, and needs no run.
  */
 #pragma once
 
-#include "loop/script.h"
+#include "loop/run.h"
 
 int foreign_play(struct lane *lane, struct run *run, struct window *window);

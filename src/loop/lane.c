@@ -7,7 +7,7 @@
 #include <sched.h>
 #include <time.h>
 
-enum { POLLS_PER_CLOCK_READ = 256, FIRST_MARK_DEPTHS = 4 };
+enum { POLLS_PER_CLOCK_READ = 256 };
 #define NAP_NS (50 * MICROSECOND)
 
 void lane_on_note(struct lane *lane, struct queue *queue, uint32_t word)
@@ -67,17 +67,26 @@ int lane_heed(struct lane *lane, enum lane_state state)
 		lane->flags &= ~LANE_STOP_WARMUP;
 	if (flags & LANE_STOP || (flags & LANE_STOP_WARMUP && lane->warming))
 		wind_down(lane);
-	if (state == LANE_BUSY)
+	if (flags & LANE_READ)
+		lane_take_reading(lane);
+	if (state == LANE_BUSY) {
+		lane->waiting_since_ns = 0;
 		return 0;
+	}
 	if (state == LANE_IDLE && flags & LANE_IMPATIENT && patience_is_over(lane, flags))
 		return LANE_GAVE_UP;
 	if (flags & LANE_NAPS)
 		nanosleep(&(struct timespec){ .tv_nsec = NAP_NS }, NULL);
 	else if (flags & LANE_SLEEPS && state == LANE_IDLE)
-		return lane->loops->sleep(lane, flags & LANE_IMPATIENT ? 1 : -1);
+		return lane->loops->sleep(lane, flags & (LANE_IMPATIENT | LANE_DOZES) ? 1 : -1);
 	else if (flags & (LANE_YIELDS | LANE_SLEEPS))
 		sched_yield();
 	return 0;
+}
+
+int lane_tick_over(struct lane *lane)
+{
+	return lane->loops->poll(lane) < 0 ? -1 : lane_heed(lane, LANE_BLOCKED);
 }
 
 int lane_wait_for(struct lane *lane, int fd, int timeout_ms)
@@ -87,43 +96,4 @@ int lane_wait_for(struct lane *lane, int fd, int timeout_ms)
 	if (poll(fds, ARRAY_SIZE(fds), timeout_ms) < 0 && errno != EINTR)
 		return fail(&lane->error, "system", NULL, "cannot wait for an event: %m");
 	return fds[0].revents != 0;
-}
-
-static void add_mark(struct lane *lane, uint64_t ticks)
-{
-	lane->marks[lane->mark_count++] = (struct mark){ ticks, lane->posted, lane->completed };
-	lane->next_mark = lane->completed + lane->mark_every;
-}
-
-void lane_first_mark(struct lane *lane, uint64_t ticks)
-{
-	lane->mark_count = 0;
-	lane->mark_every = (uint64_t)FIRST_MARK_DEPTHS * lane->shape.depth * lane->shape.queues;
-	add_mark(lane, ticks);
-}
-
-/* When the marks run out, every other one goes and they come half as often, so any run fits. */
-void lane_mark(struct lane *lane)
-{
-	if (lane->mark_count == MAX_MARKS) {
-		for (size_t i = 1; i < MAX_MARKS / 2; i++)
-			lane->marks[i] = lane->marks[2 * i];
-		lane->mark_count = MAX_MARKS / 2;
-		lane->mark_every *= 2;
-	}
-	add_mark(lane, rdmm_clock_read(&lane->clock));
-}
-
-/* A stretch counts only what was posted after it began and complete before it ended. */
-double lane_peak(const struct lane *lane)
-{
-	const struct mark *end = lane->marks + lane->mark_count;
-	double best = 0;
-
-	for (const struct mark *from = lane->marks; from < end; from++)
-		for (const struct mark *to = from + 1; to < end; to++)
-			if (to->completed > from->posted && to->ticks > from->ticks)
-				best = MAX(best, (double)(to->completed - from->posted) /
-							 (double)(to->ticks - from->ticks));
-	return best;
 }

@@ -34,6 +34,8 @@ enum lane_flag {
 	LANE_YIELDS = 1 << 4,
 	LANE_NAPS = 1 << 5,
 	LANE_IMPATIENT = 1 << 6, /* a wait ends after patience_ns */
+	LANE_READ = 1 << 7,	 /* take a reading, and clear this */
+	LANE_DOZES = 1 << 8,	 /* sleep only briefly, since readings may be asked for */
 };
 
 /* What a loop returns, besides 0 for done and -1 for failed. */
@@ -46,6 +48,18 @@ struct mark {
 	uint64_t ticks, posted, completed;
 };
 
+struct marks {
+	unsigned count;
+	struct mark at[MAX_MARKS];
+};
+
+/* What a lane did in some stretch of time. */
+struct window {
+	uint64_t opened_ticks, closed_ticks;
+	uint64_t warmup, sent, received, lost;
+	bool whole;
+};
+
 struct lane;
 
 /* A transport's instances of the loops in loop/loops.h, and the two slow operations that they need. */
@@ -54,6 +68,8 @@ struct loops {
 	int (*sink)(struct lane *lane);
 	int (*ping)(struct lane *lane);
 	int (*pong)(struct lane *lane);
+	int (*await)(struct lane *lane); /* the two halves of an exchange, for the start and end of a run */
+	int (*answer)(struct lane *lane);
 	int (*poll)(struct lane *lane);
 	/* Sends a message of no bytes that carries @word. Returns 1, 0 to try again after a poll, or -1. */
 	int (*note)(struct lane *lane, struct queue *queue, uint32_t word);
@@ -71,12 +87,16 @@ struct lane {
 	struct queue *arrival; /* where a message came that has not been dealt with */
 	struct queue *noted;   /* the same for a note */
 	uint64_t posted, completed, received, exchanges, lost;
-	uint64_t next_mark; /* in completions */
+	uint64_t next_mark;  /* in completions */
+	uint64_t goal;	     /* the sink returns when it has received this many */
+	uint8_t serial_lead; /* how far the peer's last byte is ahead of ours: 1 if it writes first */
 	struct shape shape;
 
 	struct rdmm_clock clock;
 	uint64_t clock_cost_ticks, stamp_every;
 	struct rdmm_hist *hist;
+	uint64_t *log;
+	size_t log_count, log_room;
 
 	bool warming, winding_down;
 	uint32_t notes; /* the number of the latest note to all queues */
@@ -90,9 +110,11 @@ struct lane {
 	struct buffer source; /* sent from, or fetched into */
 	struct buffer target; /* what the peer's operations reach */
 
-	unsigned mark_count;
 	uint64_t mark_every;
-	struct mark marks[MAX_MARKS];
+	struct marks marks, read_marks; /* since the last reading, and before it */
+	struct mark logged;
+	struct window read_at, reading; /* the totals at the last reading, and what that added */
+	struct rdmm_hist *read_hist;	/* the samples of the last reading; empty again before the next */
 	struct error error;
 };
 
@@ -168,15 +190,26 @@ COLD void lane_on_note(struct lane *lane, struct queue *queue, uint32_t word);
 /* The loops' slow path, for when a flag is set. Returns 0 to go on, or what the loop should return. */
 int lane_heed(struct lane *lane, enum lane_state state);
 
+/* One turn of a wait for something other than a completion. */
+int lane_tick_over(struct lane *lane);
+
 /* Waits give up after @ns from now on; UNSET ends that. */
 void lane_set_patience(struct lane *lane, uint64_t ns);
 
-/* Forgets the marks, and takes the first at @ticks. */
-void lane_first_mark(struct lane *lane, uint64_t ticks);
+/* Starts the marks, the log and the readings afresh, at @ticks. */
+void lane_start_records(struct lane *lane, uint64_t ticks);
 COLD void lane_mark(struct lane *lane);
+void lane_take_reading(struct lane *lane);
+void lane_forget_samples(struct lane *lane);
+
+static inline void lane_log(struct lane *lane, uint64_t ticks)
+{
+	if (unlikely(lane->log_count < lane->log_room))
+		lane->log[lane->log_count++] = ticks;
+}
 
 /* The best rate between any two marks, in operations per tick. */
-double lane_peak(const struct lane *lane);
+double marks_peak(const struct marks *marks);
 
 /* For a transport's sleep: returns 1 if @fd became readable, 0 if not, -1 on failure. */
 int lane_wait_for(struct lane *lane, int fd, int timeout_ms);

@@ -100,10 +100,10 @@ static int loop_stream(struct lane *lane)
 	return 0;
 }
 
-/* Takes in what arrives, until that is a note. */
+/* Takes in what arrives, until that is a note or the goal is reached. */
 static int loop_sink(struct lane *lane)
 {
-	while (!lane->noted) {
+	while (!lane->noted && lane->received < lane->goal) {
 		uint64_t received = lane->received;
 		int found = backend_poll(lane, true);
 
@@ -196,15 +196,22 @@ static ALWAYS_INLINE int tidy_up(struct lane *lane, struct queue *used, const st
 
 static ALWAYS_INLINE int await_answer(struct lane *lane, const struct queue *queue, const enum signal signal)
 {
+	uint8_t serial = queue->serial + lane->serial_lead;
 	uint32_t spins = 0;
 	int rc = 0;
 
 	lane->waiting_since_ns = 0;
 	while (likely(!rc) && (signal == BY_COMPLETION ? queue->flying != 0
 			       : signal == BY_RECEIVE  ? !lane->arrival
-						       : last_byte(lane, queue) != queue->serial))
+						       : last_byte(lane, queue) != serial))
 		rc = signal == BY_LAST_BYTE ? watch_once(lane, &spins) : poll_one(lane, LANE_IDLE, true);
 	return rc;
+}
+
+static ALWAYS_INLINE void record_sample(struct lane *lane, uint64_t ticks)
+{
+	hist_record(lane->hist, ticks);
+	lane_log(lane, ticks);
 }
 
 /*
@@ -226,7 +233,7 @@ static ALWAYS_INLINE int ping(struct lane *lane, const enum signal signal)
 			uint64_t now = rdmm_clock_read(&lane->clock);
 
 			if (likely(unstamped))
-				hist_record(lane->hist, now - stamp);
+				record_sample(lane, now - stamp);
 			else
 				first_post_ticks = now - stamp - MIN(now - stamp, lane->clock_cost_ticks);
 			stamp = now;
@@ -247,7 +254,7 @@ static ALWAYS_INLINE int ping(struct lane *lane, const enum signal signal)
 		return 0;
 	uint64_t ticks = rdmm_clock_read(&lane->clock) - stamp + first_post_ticks;
 
-	hist_record(lane->hist, (uint64_t)((long double)ticks * lane->stamp_every / unstamped));
+	record_sample(lane, (uint64_t)((long double)ticks * lane->stamp_every / unstamped));
 	lane->exchanges += unstamped;
 	return signal == BY_RECEIVE ? backend_replenish(lane, used) : 0;
 }
@@ -291,7 +298,27 @@ static int loop_pong(struct lane *lane)
 	return shape_watches(&lane->shape) ? pong(lane, BY_LAST_BYTE) : pong(lane, BY_RECEIVE);
 }
 
+static int loop_await(struct lane *lane)
+{
+	if (shape_watches(&lane->shape))
+		return await_answer(lane, lane->turn, BY_LAST_BYTE);
+	int rc = await_answer(lane, lane->turn, BY_RECEIVE);
+
+	lane->arrival = NULL;
+	return rc ?: backend_replenish(lane, lane->turn);
+}
+
+static int loop_answer(struct lane *lane)
+{
+	struct queue *queue = lane->turn;
+
+	if (shape_watches(&lane->shape))
+		queue->source[lane->shape.size_bytes - 1] = ++queue->serial;
+	return post_when_possible(lane, queue);
+}
+
 #define LOOPS(note_function, sleep_function)                                                                 \
 	{                                                                                                    \
-		loop_stream, loop_sink, loop_ping, loop_pong, loop_poll, note_function, sleep_function       \
+		loop_stream, loop_sink, loop_ping, loop_pong, loop_await, loop_answer, loop_poll,            \
+			note_function, sleep_function                                                        \
 	}

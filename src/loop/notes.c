@@ -18,7 +18,7 @@ static int tell(struct lane *lane, struct queue *queue, uint32_t number)
 			queue->repeated = false;
 			return sent < 0 ? -1 : 0;
 		}
-		int rc = lane->loops->poll(lane) < 0 ? -1 : lane_heed(lane, LANE_BLOCKED);
+		int rc = lane_tick_over(lane);
 
 		if (rc)
 			return rc;

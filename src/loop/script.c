@@ -3,47 +3,19 @@
 #include "loop/script.h"
 
 #include "loop/notes.h"
-
-#include <sched.h>
-#include <sys/timerfd.h>
+#include "loop/pace.h"
 
 enum { LOSSY_STARTS = 3, LOSSES_PER_TIMEOUT = 20 };
 #define SLOW_CLOCK_NS 200
 
-static void set_timer(const struct lane *lane, const struct run *run, enum phase phase, uint64_t ns)
-{
-	struct itimerspec timer = { .it_value = { (time_t)(ns / SECOND), (long)(ns % SECOND) } };
-
-	if (run->work[phase].ns != UNSET && lane->shape.first_queue == 0)
-		timerfd_settime(run->timer_fd[phase], 0, &timer, NULL);
-}
-
 /* All lanes open the measured window together. */
 static int meet(struct lane *lane, struct run *run)
 {
-	for (run->warm_lanes++; run->warm_lanes < run->lanes;) {
-		int rc = lane->loops->poll(lane) < 0 ? -1 : lane_heed(lane, LANE_BLOCKED);
+	int rc = 0;
 
-		if (rc)
-			return rc;
-	}
-	return 0;
-}
-
-/* Gives each queue its work. The timer starts last, so the supervisor sleeps through all of this. */
-static void prepare(struct lane *lane, const struct run *run, enum phase phase)
-{
-	bool skipped = !lane->shape.sends || lane_flags(lane) & LANE_STOP || !run->work[phase].ns;
-
-	lane->warming = phase == PHASE_WARMUP;
-	lane->winding_down = false;
-	for_each_queue(queue, lane) {
-		queue->left = skipped ? 0 : run->work[phase].count;
-		queue->completed = 0;
-		if (lane->shape.test == TEST_BW)
-			lane_enlist(lane, queue);
-	}
-	set_timer(lane, run, phase, run->work[phase].ns);
+	for (run->warm_lanes++; !rc && run->warm_lanes < run->lanes;)
+		rc = lane_tick_over(lane);
+	return rc;
 }
 
 /* The window ends when the follower says that it has everything, unless completions already mean that. */
@@ -56,7 +28,7 @@ static int lead_stream(struct lane *lane)
 		for (int i = 0; i < (lane->shape.lossy ? LOSSY_STARTS : 1) && !rc; i++)
 			rc = notes_tell(lane, every_queue(lane), lane->notes);
 	}
-	rc = rc ?: lane->loops->stream(lane);
+	rc = rc ?: pace_stream(lane);
 	return rc || !lane->shape.fenced ? rc : notes_ask(lane, every_queue(lane), ++lane->notes);
 }
 
@@ -87,27 +59,18 @@ static int lead_pings(struct lane *lane)
 	return rc;
 }
 
-static int settle_sends(struct lane *lane)
+static int lead(struct lane *lane, struct run *run, enum phase phase, struct window *window)
 {
-	int rc = 0;
+	run_give_work(lane, run, phase);
+	run_open_window(lane, run, phase, window);
+	int rc = lane->shape.test == TEST_BW ? lead_stream(lane) : lead_pings(lane);
 
-	while (!rc && lane->completed != lane->posted)
-		rc = lane->loops->poll(lane) < 0 ? -1 : lane_heed(lane, LANE_BLOCKED);
-	return rc;
-}
-
-static int lead(struct lane *lane, struct window *window)
-{
-	int rc;
-
-	window->opened_ticks = rdmm_clock_read(&lane->clock);
-	lane_first_mark(lane, window->opened_ticks);
-	rc = lane->shape.test == TEST_BW ? lead_stream(lane) : lead_pings(lane);
 	window->closed_ticks = rdmm_clock_read(&lane->clock);
-	return rc ?: settle_sends(lane);
+	return rc ?: run_settle(lane);
 }
 
-static int follow_stream(struct lane *lane, const struct run *run, enum phase phase)
+/* A follower that sends starts on the leader's note, and so inside the leader's window. */
+static int follow_stream(struct lane *lane, struct run *run, enum phase phase)
 {
 	int rc = 0;
 
@@ -117,30 +80,22 @@ static int follow_stream(struct lane *lane, const struct run *run, enum phase ph
 			     ?: notes_tell(lane, every_queue(lane), lane->notes);
 		if (rc)
 			return rc;
-		prepare(lane, run, phase);
-		lane->next_mark = UNSET;
-		rc = lane->loops->stream(lane);
+		run_give_work(lane, run, phase);
+		run_open_window(lane, run, phase, &(struct window){ 0 });
+		rc = pace_stream(lane);
 	}
 	return rc ?: notes_await(lane, every_queue(lane), ++lane->notes);
 }
 
-static int play_phase(struct lane *lane, const struct run *run, enum phase phase, struct window *window)
+static int play_phase(struct lane *lane, struct run *run, enum phase phase, struct window *window)
 {
 	uint64_t completed = lane->completed, received = lane->received;
-	int rc;
+	int rc = lane->shape.leads ? lead(lane, run, phase, window) : follow_stream(lane, run, phase);
 
-	lane->exchanges = lane->lost = 0;
-	if (lane->shape.leads) {
-		prepare(lane, run, phase);
-		rc = lead(lane, window);
-	} else {
-		rc = follow_stream(lane, run, phase);
-	}
 	window->sent = lane->shape.test == TEST_BW ? lane->completed - completed : lane->exchanges;
 	window->received = lane->received - received;
 	window->lost = lane->lost;
 	window->whole = !rc;
-	set_timer(lane, run, phase, 0);
 	return rc || lane->shape.leads ? rc : notes_tell(lane, every_queue(lane), lane->notes);
 }
 
@@ -165,11 +120,12 @@ static int play_phases(struct lane *lane, struct run *run, struct window *window
 	lane->stamp_every = UINT32_MAX;
 	int rc = play_phase(lane, run, PHASE_WARMUP, &warmup);
 
-	if (lane->hist) {
+	if (lane->hist)
 		lane->stamp_every = choose_stamp_every(lane, &warmup);
-		rdmm_hist_init(lane->hist, HIST_PRECISION);
-	}
+	lane_forget_samples(lane);
 	rc = rc ?: lane->shape.leads ? meet(lane, run) : 0;
+	if (lane->shape.leads && lane->shape.first_queue == 0)
+		run_set_timer(run, PHASE_WARMUP, 0); /* or it would wake the supervisor inside the window */
 	rc = rc ?: play_phase(lane, run, PHASE_MEASURE, window);
 	window->warmup = warmup.sent;
 	return rc;

@@ -2,11 +2,13 @@
 /* Buffers in ordinary or huge pages, near the adapter. */
 #include "memory/buffer.h"
 
+#include <fcntl.h>
 #include <numaif.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define CHUNK_BYTES (64 * MIB)
@@ -65,6 +67,26 @@ int buffer_open(struct buffer *buffer, uint64_t bytes, enum memory_kind kind, in
 		*progress += at % CHUNK_BYTES == 0;
 	}
 	return 0;
+}
+
+int buffer_map(struct buffer *buffer, uint64_t bytes, const char *path, uint64_t offset, struct error *err)
+{
+	int fd = open(path, O_RDWR | O_CLOEXEC), rc = 0;
+	void *base = MAP_FAILED;
+	struct stat file;
+
+	if (fd >= 0 && fstat(fd, &file) == 0 && S_ISREG(file.st_mode) &&
+	    (uint64_t)file.st_size < offset + bytes)
+		rc = fail(err, "memory", NULL, "%.500s must be at least %s long", path,
+			  show_bytes(offset + bytes).text);
+	else if (fd < 0 || (base = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd,
+					(off_t)offset)) == MAP_FAILED)
+		rc = fail(err, "memory", NULL, "cannot map %s of %.500s: %m", show_bytes(bytes).text, path);
+	else
+		*buffer = (struct buffer){ base, bytes };
+	if (fd >= 0)
+		close(fd);
+	return rc;
 }
 
 void buffer_fill(struct buffer *buffer, _Atomic uint64_t *progress)

@@ -16,6 +16,9 @@ struct buffer {
 int buffer_open(struct buffer *buffer, uint64_t bytes, enum memory_kind kind, int node,
 		_Atomic uint64_t *progress, struct error *err);
 
+/* The file's own bytes from @offset, shared with whoever else maps it. */
+int buffer_map(struct buffer *buffer, uint64_t bytes, const char *path, uint64_t offset, struct error *err);
+
 /* Gives it a pattern that does not compress, for a buffer that is sent. */
 void buffer_fill(struct buffer *buffer, _Atomic uint64_t *progress);
 

@@ -3,6 +3,7 @@
 #include "model/shape.h"
 
 #include <inttypes.h>
+#include <unistd.h>
 
 enum {
 	DEFAULT_DEPTH = 128,
@@ -14,8 +15,6 @@ enum {
 	STREAM_RECEIVES = 1024,
 	SHARED_RECEIVES = 4096,
 	RECEIVE_BATCH = 16,
-	ROTATION_BYTES =
-		4096,	   /* small messages walk over a page, since adapters serialise on one cache line */
 	ENTRY_BYTES = 512, /* a generous price for one request, with its queue entries */
 };
 
@@ -62,10 +61,11 @@ static void choose_roles(struct shape *shape, const struct abilities *can, struc
 	shape->peer_sends = !shape->leads || both;
 	shape->lossy = s->qp_type != QP_RC;
 	shape->acknowledged = op_fetches(shape->op) || (can->acknowledges && !shape->lossy);
-	shape->fenced = stream && (both || !shape->acknowledged);
+	shape->foreign = stance.foreign;
+	shape->fenced = stream && !stance.foreign && (both || !shape->acknowledged);
 	shape->credited = stream && op_is_send(shape->op) && (s->credits || can->needs_credits);
 	shape->polls = shape->sends || shape_receives(shape) || shape->fenced || can->needs_progress;
-	shape->greets = stance.guarded || can->needs_greeting;
+	shape->greets = !stance.foreign && (stance.guarded || can->needs_greeting);
 	shape->greets_every_queue = can->needs_greeting;
 	shape->blank = !can->immediates;
 }
@@ -77,6 +77,8 @@ static void choose_stream_posting(struct shape *shape, const struct abilities *c
 			       MIN(DEFAULT_DEPTH, can->max_depth - SPARE_REQUESTS));
 	uint64_t unit = MAX(s->batch, given_or(s->signal_every, 1));
 
+	shape->per_second = s->tuning.per_second / shape->queues;
+	shape->burst = MAX(s->tuning.burst, 1);
 	shape->batch = s->batch;
 	shape->depth = given_or(s->depth, roundup(MAX(usual, 2 * unit), unit));
 	usual = clamp(SIGNAL_BYTES / shape->size_bytes, 1, shape->depth / 2);
@@ -95,15 +97,21 @@ static void choose_posting(struct shape *shape, const struct abilities *can)
 
 	if (!shape->sends)
 		return;
-	if (!op_fetches(shape->op) && shape->size_bytes <= inline_limit)
-		shape->inline_bytes = shape->size_bytes;
+	/* A foreign peer sweeps its sizes on the same queues, so the small ones are provided for. */
+	if (!op_fetches(shape->op) && (shape->size_bytes <= inline_limit || shape->foreign))
+		shape->inline_bytes = MIN(shape->size_bytes, inline_limit);
 	if (shape->test == TEST_BW) {
 		choose_stream_posting(shape, can);
 		return;
 	}
 	shape->batch = 1;
-	shape->depth = op_fetches(shape->op) ? 1 : MIN(PING_DEPTH, can->max_depth - SPARE_REQUESTS);
-	shape->signal_every = can->signals_all ? 1 : howmany(shape->depth, 2);
+	shape->depth = given_or(shape->settings->depth, MIN(PING_DEPTH, can->max_depth - SPARE_REQUESTS));
+	if (op_fetches(shape->op))
+		shape->depth = 1;
+	shape->signal_every =
+		MIN(given_or(shape->settings->signal_every, howmany(shape->depth, 2)), shape->depth);
+	if (can->signals_all)
+		shape->signal_every = 1;
 	shape->ring = shape->signal_every;
 }
 
@@ -122,7 +130,7 @@ static int choose_receiving(struct shape *shape, const struct abilities *can, st
 		wanted = MAX(s->srq ? SHARED_RECEIVES : STREAM_RECEIVES, 2 * given_or(s->depth, 1));
 	else if (shape_receives(shape))
 		wanted = PING_RECEIVES;
-	else if (shape->fenced || shape->lossy || shape->greets)
+	else if (shape->fenced || (shape->lossy && !shape->foreign) || shape->greets)
 		wanted = NOTE_RECEIVES;
 	if (wanted)
 		shape->recv_depth = MAX(least, MIN(wanted, MIN(limit, room)));
@@ -131,6 +139,8 @@ static int choose_receiving(struct shape *shape, const struct abilities *can, st
 	shape->recv_batch = shape->test == TEST_BW && shape_receives(shape)
 				    ? clamp(shape->recv_depth / sharers / 8, 1, RECEIVE_BATCH)
 				    : 1;
+	if (s->tuning.recv_batch)
+		shape->recv_batch = clamp(s->tuning.recv_batch, 1, shape->recv_depth);
 	if (shape->recv_depth > limit)
 		return unsupported(err, "the device's receive queues hold %" PRIu64 " requests", limit);
 	if (taken + rings * shape->recv_depth > can->max_completions)
@@ -158,6 +168,7 @@ int shape_resolve(struct shape *shape, const struct settings *settings, const st
 	};
 	if (flow->shrinks && settings->qp_type == QP_UD && op_is_send(flow->op))
 		shape->size_bytes = MIN(shape->size_bytes, can->datagram_bytes);
+	shape->largest_bytes = shape->size_bytes;
 	if (check_operation(shape, can, err))
 		return -1;
 	choose_roles(shape, can, stance);
@@ -165,7 +176,22 @@ int shape_resolve(struct shape *shape, const struct settings *settings, const st
 	if (shape->depth + SPARE_REQUESTS > can->max_depth)
 		return unsupported(err, "the device allows a depth of %u", can->max_depth - SPARE_REQUESTS);
 	shape->area_bytes = area_bytes(flow->test, (uint64_t)shape->size_bytes + shape_header_bytes(shape));
+	shape->area_bytes = MAX(shape->area_bytes, roundup(settings->tuning.area_bytes, CACHE_LINE));
+	if (settings->tuning.region_per_queue)
+		shape->area_bytes = roundup(shape->area_bytes, (uint64_t)getpagesize());
 	return choose_receiving(shape, can, err);
+}
+
+void shape_resize(struct shape *shape, uint32_t size_bytes, const struct abilities *can)
+{
+	const struct settings *settings = shape->settings;
+	struct settings fixed = *settings;
+
+	fixed.depth = shape->depth;
+	shape->settings = &fixed;
+	shape->size_bytes = size_bytes;
+	choose_posting(shape, can);
+	shape->settings = settings;
 }
 
 struct shape shape_share(const struct shape *whole, unsigned index)

@@ -20,6 +20,8 @@ struct abilities {
 
 enum {
 	CACHE_LINE = 64,
+	ROTATION_BYTES =
+		4096,	   /* small messages walk over a page, since adapters serialise on one cache line */
 	GRH_BYTES = 40,	   /* precedes each datagram received */
 	SPARE_REQUESTS = 2 /* send queue entries beyond the depth: one note, one credit */
 };
@@ -29,11 +31,13 @@ struct shape {
 	enum test test;
 	enum op op;
 	uint32_t size_bytes;
+	uint32_t largest_bytes; /* of a sweep on the same queues */
 
 	bool dials;	 /* this is the end that connects */
 	bool leads;	 /* it speaks first and holds the clock */
 	bool sends;	 /* it posts the operation */
 	bool peer_sends; /* the other end does */
+	bool foreign;
 	bool lossy;
 	bool acknowledged; /* a completion here means delivery */
 	bool fenced;	   /* each phase ends with a note and its answer */
@@ -47,6 +51,8 @@ struct shape {
 	uint32_t depth, batch, signal_every;
 	uint32_t ring; /* requests built beforehand for each queue */
 	uint32_t inline_bytes;
+	double per_second; /* for each queue, or 0 for as fast as it goes */
+	uint32_t burst;
 	uint32_t recv_depth; /* per queue, or in all with a shared queue; 0 if nothing arrives */
 	uint32_t recv_batch;
 	uint64_t area_bytes; /* of each buffer, per queue */
@@ -64,11 +70,20 @@ struct stance {
 int shape_resolve(struct shape *shape, const struct settings *settings, const struct flow *flow,
 		  const struct abilities *can, struct stance stance, struct error *err);
 
+/* Chooses the posting again for a smaller message, on queues that are already made. */
+void shape_resize(struct shape *shape, uint32_t size_bytes, const struct abilities *can);
+
 /* The part of @whole that thread @index takes. */
 struct shape shape_share(const struct shape *whole, unsigned index);
 
 /* An upper bound on the memory that either end needs for @flow. */
 uint64_t shape_memory_bytes(const struct settings *settings, const struct flow *flow);
+
+/* Whether this end measures latency. */
+static inline bool shape_samples(const struct shape *shape)
+{
+	return shape->test == TEST_LAT && (shape->leads || (shape->foreign && shape->sends));
+}
 
 static inline bool shape_receives(const struct shape *shape)
 {

@@ -55,6 +55,7 @@ int destination_check(const struct destination *d, struct error *err)
 
 struct lookup {
 	char host[NI_MAXHOST], service[8];
+	const struct in6_addr *source;
 	struct addrinfo *found;
 };
 
@@ -70,15 +71,16 @@ static int look_up(void *subject, struct error *err)
 }
 
 /* Returns the socket, or -1 with errno set. */
-static int try_address(struct supervisor *supervisor, const struct addrinfo *address, uint64_t until_ns,
-		       struct error *err)
+static int try_address(struct supervisor *supervisor, const struct addrinfo *address,
+		       const struct in6_addr *source, uint64_t until_ns, struct error *err)
 {
 	int fd = socket(address->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0), cause = ETIMEDOUT;
 	struct sockaddr_storage own = { 0 };
 
 	if (fd < 0)
 		return -1;
-	if (connect(fd, address->ai_addr, address->ai_addrlen) && errno != EINPROGRESS)
+	if ((source && bind(fd, (struct sockaddr *)&own, ip_to_socket(source, 0, "", &own))) ||
+	    (connect(fd, address->ai_addr, address->ai_addrlen) && errno != EINPROGRESS))
 		cause = errno;
 	else if (supervisor_poll(supervisor, fd, POLLOUT, until_ns, err) > 0)
 		getsockopt(fd, SOL_SOCKET, SO_ERROR, &cause, &(socklen_t){ sizeof cause });
@@ -106,7 +108,7 @@ static int try_until(struct supervisor *supervisor, const struct lookup *lookup,
 	while (!error_held(err) && rdmm_monotonic_ns() < until_ns) {
 		for (const struct addrinfo *at = lookup->found; at && !error_held(err); at = at->ai_next) {
 			uint64_t turn_ns = rdmm_monotonic_ns() + supervisor->timeout_ns / addresses;
-			int fd = try_address(supervisor, at, MIN(turn_ns, until_ns), err);
+			int fd = try_address(supervisor, at, lookup->source, MIN(turn_ns, until_ns), err);
 
 			if (fd >= 0)
 				return fd;
@@ -121,13 +123,15 @@ static int try_until(struct supervisor *supervisor, const struct lookup *lookup,
 	return -1;
 }
 
-int dial_tcp(struct supervisor *supervisor, const char *host, uint16_t port, struct error *err)
+int dial_tcp(struct supervisor *supervisor, const char *host, uint16_t port, const struct in6_addr *source,
+	     struct error *err)
 {
 	struct lookup *lookup = calloc(1, sizeof *lookup);
 	int fd = -1;
 
 	if (!lookup)
 		return fail_memory(err);
+	lookup->source = source;
 	host += *host == '[';
 	snprintf(lookup->host, sizeof lookup->host, "%.*s", (int)strcspn(host, "]"), host);
 	snprintf(lookup->service, sizeof lookup->service, "%u", port);
@@ -221,7 +225,7 @@ int dial(struct session *s, const struct destination *d, pid_t *child, struct er
 	int (*attend)(void *, struct wake *, struct error *) = s->supervisor.attend;
 
 	s->supervisor.attend = NULL; /* there is no channel yet */
-	int fd = dial_tcp(&s->supervisor, d->host, port, err);
+	int fd = dial_tcp(&s->supervisor, d->host, port, NULL, err);
 
 	s->supervisor.attend = attend;
 	if (fd < 0)

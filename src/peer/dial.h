@@ -20,5 +20,7 @@ int destination_check(const struct destination *destination, struct error *err);
 /* Opens the session's channel and names its peer. Sets *@child to a process that it started, or 0. */
 int dial(struct session *session, const struct destination *destination, pid_t *child, struct error *err);
 
-/* Connects to @host, trying again for the time-out while nobody listens. Returns the socket or -1. */
-int dial_tcp(struct supervisor *supervisor, const char *host, uint16_t port, struct error *err);
+/* Connects to @host from @source, or NULL for any, trying again for the time-out while nobody listens.
+ * Returns the socket or -1. */
+int dial_tcp(struct supervisor *supervisor, const char *host, uint16_t port, const struct in6_addr *source,
+	     struct error *err);

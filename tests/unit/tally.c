@@ -50,12 +50,11 @@ TEST(both_directions_share_one_window_and_count_only_what_arrived)
 TEST(a_burst_of_late_completions_is_no_peak)
 {
 	/* The link carries one message in ten ticks, but a poll that came late reaps 100 in one tick. */
-	static struct lane lane = {
-		.mark_count = 4,
-		.marks = { { 0, 0, 0 }, { 999, 100, 0 }, { 1000, 100, 100 }, { 3000, 200, 200 } }
+	static const struct marks marks = {
+		4, { { 0, 0, 0 }, { 999, 100, 0 }, { 1000, 100, 100 }, { 3000, 200, 200 } }
 	};
 
-	assert_near(lane_peak(&lane), 0.1, 1e-12);
+	assert_near(marks_peak(&marks), 0.1, 1e-12);
 }
 
 int main(void)

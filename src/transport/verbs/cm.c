@@ -6,7 +6,7 @@
 #include <fcntl.h>
 #include <string.h>
 
-enum { DIALS_AT_ONCE = 64, RESOLVE_MS = 2000, BACKLOG = 1024 };
+enum { DIALS_AT_ONCE = 64, RESOLVE_MS = 2000, BACKLOG = 1024, MAX_REDIALS = 100, REDIAL_MS = 50 };
 
 /* A request's private data, big-endian. */
 struct introduction {
@@ -17,7 +17,7 @@ struct introduction {
 struct dialling {
 	struct verbs_lane *lane;
 	const struct address *theirs;
-	uint32_t started, connected;
+	uint32_t started, connected, redials;
 };
 
 static int cm_failed(struct verbs_lane *lane, const char *call)
@@ -48,6 +48,7 @@ static int set_path_options(struct verbs_lane *lane, struct rdma_cm_id *id)
 int cm_open(struct verbs_lane *lane)
 {
 	const struct port *port = &lane->device->port;
+	struct in6_addr any = in6addr_any;
 	struct sockaddr_storage address;
 
 	lane->cm_channel = rdma_create_event_channel();
@@ -56,7 +57,11 @@ int cm_open(struct verbs_lane *lane)
 	fcntl(lane->cm_channel->fd, F_SETFL, O_NONBLOCK);
 	if (lane->base.shape.dials)
 		return 0;
-	ip_to_socket(&port->address, 0, port->interface, &address);
+	/* A foreign peer dials whichever address it reached us at. */
+	if (lane->base.shape.foreign && ip_is_v4(&port->address))
+		ip_parse("0.0.0.0", &any);
+	ip_to_socket(lane->base.shape.foreign ? &any : &port->address,
+		     lane->base.shape.settings->tuning.cm_port, port->interface, &address);
 	if (new_id(lane, NULL, &lane->listener))
 		return -1;
 	if (rdma_bind_addr(lane->listener, (struct sockaddr *)&address))
@@ -64,20 +69,34 @@ int cm_open(struct verbs_lane *lane)
 	return rdma_listen(lane->listener, BACKLOG) ? cm_failed(lane, "rdma_listen") : 0;
 }
 
-static int dial_next(struct dialling *dialling)
+static int dial(struct dialling *dialling, struct verbs_queue *queue)
 {
 	struct verbs_lane *lane = dialling->lane;
-	struct verbs_queue *queue = verbs_queue(lane_queue(&lane->base, dialling->started++));
+	uint16_t cm_port = lane->base.shape.settings->tuning.cm_port ?: dialling->theirs->cm_port;
 	const struct port *port = &lane->device->port;
 	struct sockaddr_storage from, to;
 
 	ip_to_socket(&port->address, 0, port->interface, &from);
-	ip_to_socket(&lane->device->peer.address, dialling->theirs->cm_port, port->interface, &to);
+	ip_to_socket(&lane->device->peer.address, cm_port, port->interface, &to);
 	if (new_id(lane, queue, &queue->id) || set_path_options(lane, queue->id))
 		return -1;
 	if (rdma_resolve_addr(queue->id, (struct sockaddr *)&from, (struct sockaddr *)&to, RESOLVE_MS))
 		return cm_failed(lane, "rdma_resolve_addr");
 	return 0;
+}
+
+static int dial_next(struct dialling *dialling)
+{
+	return dial(dialling, verbs_queue(lane_queue(&dialling->lane->base, dialling->started++)));
+}
+
+/* A foreign server starts to listen only after it has said that it is ready. */
+static int redial(struct dialling *dialling, struct verbs_queue *queue)
+{
+	verbs_queue_close(dialling->lane, queue);
+	if (dialling->redials++ % MIN(dialling->lane->base.shape.queues, DIALS_AT_ONCE) == 0)
+		lane_wait_for(&dialling->lane->base, -1, REDIAL_MS);
+	return dial(dialling, queue);
 }
 
 /* rdma_cm follows the routing table, which may lead over another device than the one that was chosen. */
@@ -111,23 +130,32 @@ static int request(struct verbs_lane *lane, struct verbs_queue *queue)
 		return -1;
 	ours.private_data = &(struct introduction){ htobe32(queue_index(&lane->base, &queue->base) + 1),
 						    htobe32(queue->qp->qp_num) };
-	ours.private_data_len = sizeof(struct introduction);
+	ours.private_data_len = lane->base.shape.foreign ? 0 : sizeof(struct introduction);
 	return rdma_connect(queue->id, &ours) ? cm_failed(lane, "rdma_connect") : 0;
 }
 
-static int accept_request(struct dialling *dialling, struct rdma_cm_id *id, const struct introduction *theirs)
+static int accept_request(struct dialling *dialling, const struct rdma_cm_event *event,
+			  const struct introduction *theirs)
 {
+	bool foreign = dialling->lane->base.shape.foreign;
+	struct rdma_cm_id *id = event->id;
 	struct verbs_lane *lane = dialling->lane;
 	struct in6_addr from = ip_from_socket(rdma_get_peer_addr(id));
-	uint32_t index = be32toh(theirs->place) - 1;
+	uint32_t index = foreign ? dialling->started++ : be32toh(theirs->place) - 1;
 	struct verbs_queue *queue =
 		index < lane->base.shape.queues ? verbs_queue(lane_queue(&lane->base, index)) : NULL;
 	struct rdma_conn_param ours = parameters(lane);
 
-	if (!queue || queue->id || !ip_equal(&from, &lane->device->peer.address)) {
+	if (!queue || queue->id || !(foreign || ip_equal(&from, &lane->device->peer.address))) {
 		rdma_reject(id, NULL, 0);
 		rdma_destroy_id(id);
 		return 0;
+	}
+	if (!uses_datagrams(lane)) {
+		ours.responder_resources =
+			MIN(ours.responder_resources, event->param.conn.responder_resources);
+		lane->reads = ours.initiator_depth =
+			MIN(ours.initiator_depth, event->param.conn.initiator_depth);
 	}
 	queue->id = id;
 	id->context = queue;
@@ -137,9 +165,10 @@ static int accept_request(struct dialling *dialling, struct rdma_cm_id *id, cons
 		return cm_failed(lane, "rdma_accept");
 	if (!uses_datagrams(lane))
 		return 0;
-	struct ibv_ah_attr route = verbs_route(lane, queue);
-
 	dialling->connected++;
+	if (foreign)
+		return 0;
+	struct ibv_ah_attr route = verbs_route(lane, queue);
 	queue->remote_qpn = be32toh(theirs->qpn);
 	queue->remote_qkey = RDMA_UDP_QKEY;
 	return verbs_queue_aim_datagrams(lane, queue, &route);
@@ -158,7 +187,7 @@ static int handle(struct dialling *dialling, struct rdma_cm_event *event, const 
 	case RDMA_CM_EVENT_ROUTE_RESOLVED:
 		return request(lane, queue);
 	case RDMA_CM_EVENT_CONNECT_REQUEST:
-		return accept_request(dialling, event->id, theirs);
+		return accept_request(dialling, event, theirs);
 	case RDMA_CM_EVENT_ESTABLISHED:
 		dialling->connected++;
 		if (!uses_datagrams(lane))
@@ -167,6 +196,10 @@ static int handle(struct dialling *dialling, struct rdma_cm_event *event, const 
 		queue->remote_qkey = event->param.ud.qkey;
 		return verbs_queue_aim_datagrams(lane, queue, &event->param.ud.ah_attr);
 	default:
+		if (lane->base.shape.foreign && lane->base.shape.dials &&
+		    dialling->redials < MAX_REDIALS * lane->base.shape.queues &&
+		    (event->event == RDMA_CM_EVENT_REJECTED || event->event == RDMA_CM_EVENT_UNREACHABLE))
+			return redial(dialling, queue);
 		return fail(&lane->base.error, "connect",
 			    "check that RDMA packets pass between the two addresses",
 			    "rdma_cm reported %s, status %d", rdma_event_str(event->event), event->status);
@@ -203,10 +236,12 @@ static int read_back(struct verbs_lane *lane)
 	struct ibv_qp_attr attr;
 
 	if (uses_datagrams(lane) || port->link == LINK_IWARP ||
-	    ibv_query_qp(verbs_queue(lane->base.queues)->qp, &attr, IBV_QP_AV | IBV_QP_PATH_MTU,
+	    ibv_query_qp(verbs_queue(lane->base.queues)->qp, &attr,
+			 IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_MAX_QP_RD_ATOMIC,
 			 &(struct ibv_qp_init_attr){ 0 }))
 		return 0;
 	device->mtu = mtu_bytes(attr.path_mtu);
+	lane->reads = MIN(lane->reads, attr.max_rd_atomic);
 	if (!attr.ah_attr.is_global || attr.ah_attr.grh.sgid_index == port->gid_index)
 		return 0;
 	if (lane->base.shape.settings->gid != UNSET)
@@ -223,7 +258,7 @@ static int read_back(struct verbs_lane *lane)
 int cm_connect(struct verbs_lane *lane, const struct address *theirs)
 {
 	const struct shape *shape = &lane->base.shape;
-	struct dialling dialling = { lane, theirs, 0, 0 };
+	struct dialling dialling = { lane, theirs, 0, 0, 0 };
 
 	while (dialling.connected < shape->queues) {
 		bool may_dial = shape->dials &&

@@ -6,8 +6,6 @@
 #include <errno.h>
 #include <string.h>
 
-enum { POLL_BATCH = 32 };
-
 static COLD int post_failed(struct lane *lane, int cause)
 {
 	return fail(&lane->error, "post", NULL, "the device refused a request: %s",
@@ -215,20 +213,9 @@ static COLD int completion_failed(struct lane *lane, const struct ibv_wc *wc)
 		    wc->status, wc->vendor_err);
 }
 
-static ALWAYS_INLINE struct verbs_queue *receiver_of(const struct verbs_lane *lane, const struct ibv_wc *wc)
-{
-	uint32_t slot = wc->qp_num;
-
-	if (likely(!lane->srq))
-		return (struct verbs_queue *)(uintptr_t)wc->wr_id;
-	while (lane->by_number[slot & lane->number_mask]->qp->qp_num != wc->qp_num)
-		slot++;
-	return lane->by_number[slot & lane->number_mask];
-}
-
 static ALWAYS_INLINE int take_receive(struct verbs_lane *lane, const struct ibv_wc *wc, bool streaming)
 {
-	struct verbs_queue *queue = receiver_of(lane, wc);
+	struct verbs_queue *queue = verbs_receiver(lane, wc);
 
 	if (unlikely(wc->byte_len == lane->empty_bytes && wc->opcode == IBV_WC_RECV)) {
 		lane_on_note(&lane->base, &queue->base,
@@ -258,9 +245,9 @@ static __attribute__((noinline)) int take_spare(struct verbs_lane *lane, uint64_
 static ALWAYS_INLINE int backend_poll(struct lane *base, bool streaming)
 {
 	struct verbs_lane *lane = verbs_lane(base);
-	struct ibv_wc completions[POLL_BATCH];
+	struct ibv_wc one, *completions = streaming ? lane->completions : &one;
 	/* A ping-pong takes one at a time, so that it never looks for a second before acting on the first. */
-	int found = ibv_poll_cq(lane->cq, streaming ? POLL_BATCH : 1, completions);
+	int found = ibv_poll_cq(lane->cq, streaming ? lane->poll_batch : 1, completions);
 
 	if (unlikely(found < 0))
 		return fail(&base->error, "device", NULL, "cannot poll the completion queue");

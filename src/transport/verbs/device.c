@@ -44,6 +44,10 @@ static int find_pkey(struct device *device, struct verbs_device *own, int table_
 	uint64_t wanted = device->settings->pkey;
 	__be16 pkey;
 
+	if (device->settings->tuning.pkey_index >= (uint32_t)MAX(table_length, 1))
+		return fail(err, "no_path", NULL, "%s:%d has only %d partition keys", device->port.device,
+			    device->port.number, table_length);
+	own->pkey_index = device->settings->tuning.pkey_index;
 	if (wanted == UNSET)
 		return 0;
 	for (; own->pkey_index < table_length; own->pkey_index++)

@@ -8,6 +8,8 @@
 #include <fcntl.h>
 #include <stdlib.h>
 
+enum { POLL_BATCH = 32 };
+
 int verbs_cannot(struct verbs_lane *lane, const char *what)
 {
 	const struct lane *base = &lane->base;
@@ -32,60 +34,11 @@ static void try_thread_domain(struct verbs_lane *lane)
 			&(struct ibv_parent_domain_init_attr){ .pd = device->pd, .td = lane->thread_domain });
 }
 
-unsigned verbs_remote_access(const struct shape *shape)
-{
-	if (shape->credited)
-		return shape->sends ? IBV_ACCESS_REMOTE_WRITE : 0;
-	if (!shape->peer_sends || op_is_send(shape->op))
-		return 0;
-	return op_is_atomic(shape->op) ? IBV_ACCESS_REMOTE_ATOMIC
-	       : shape->op == OP_READ  ? IBV_ACCESS_REMOTE_READ
-				       : IBV_ACCESS_REMOTE_WRITE;
-}
-
-static int register_buffer(struct verbs_lane *lane, const struct buffer *buffer, unsigned access,
-			   struct ibv_mr **mr)
-{
-	struct ibv_pd *pd = verbs_device(lane)->pd;
-
-	if (!buffer->base)
-		return 0;
-	if (lane->relaxed)
-		*mr = ibv_reg_mr(pd, buffer->base, buffer->bytes, access | IBV_ACCESS_RELAXED_ORDERING);
-	if (!*mr) {
-		lane->relaxed = false;
-		*mr = ibv_reg_mr(pd, buffer->base, buffer->bytes, access);
-	}
-	lane_advance(&lane->base, 1);
-	return *mr ? 0 : verbs_cannot(lane, "register memory");
-}
-
-static int register_memory(struct verbs_lane *lane)
-{
-	const struct shape *shape = &lane->base.shape;
-	unsigned remote = verbs_remote_access(shape), source = 0, target = op_is_send(shape->op) ? 0 : remote;
-
-	if (shape->op != OP_READ)
-		target |= IBV_ACCESS_LOCAL_WRITE;
-	if (op_fetches(shape->op))
-		source = IBV_ACCESS_LOCAL_WRITE;
-	if (shape->op == OP_READ && lane->device->port.link == LINK_IWARP)
-		source |= IBV_ACCESS_REMOTE_WRITE; /* there, the answer to a read is a write */
-	if (shape->credited &&
-	    (buffer_open(&lane->credit_buffer, shape->queues * sizeof(struct credits), MEMORY_HOST, -1,
-			 &lane->base.progress, &lane->base.error) ||
-	     register_buffer(lane, &lane->credit_buffer, IBV_ACCESS_LOCAL_WRITE | remote, &lane->credit_mr)))
-		return -1;
-	/* Relaxed ordering could let a watched byte land before the rest of its message. */
-	lane->relaxed = !shape_watches(shape);
-	return register_buffer(lane, &lane->base.source, source, &lane->source_mr)
-		       ?: register_buffer(lane, &lane->base.target, target, &lane->target_mr);
-}
-
 static int open_completion_queue(struct verbs_lane *lane)
 {
 	const struct shape *shape = &lane->base.shape;
 	struct ibv_context *context = verbs_device(lane)->context;
+	int vector = (int)shape->settings->tuning.completion_vector;
 	uint32_t signalled = shape->sends ? howmany(shape->depth, shape->signal_every) : 0;
 	uint32_t entries = shape->queues * (signalled + SPARE_REQUESTS) +
 			   shape->recv_depth * (shape->settings->srq ? 1 : shape->queues);
@@ -96,7 +49,10 @@ static int open_completion_queue(struct verbs_lane *lane)
 			return verbs_cannot(lane, "raise completion events");
 		fcntl(lane->channel->fd, F_SETFL, O_NONBLOCK);
 	}
-	lane->cq = ibv_create_cq(context, (int)entries, NULL, lane->channel, 0);
+	if (vector && vector >= context->num_comp_vectors)
+		return fail(&lane->base.error, "device", NULL, "%s has %d completion vectors",
+			    lane->device->port.device, context->num_comp_vectors);
+	lane->cq = ibv_create_cq(context, (int)entries, NULL, lane->channel, vector);
 	return lane->cq ? 0 : verbs_cannot(lane, "make a completion queue");
 }
 
@@ -116,17 +72,16 @@ static int open_shared_queue(struct verbs_lane *lane)
 	return lane->srq ? 0 : verbs_cannot(lane, "make a shared receive queue");
 }
 
-static int allocate_requests(struct verbs_lane *lane)
+static int allocate_receives(struct verbs_lane *lane)
 {
 	const struct shape *shape = &lane->base.shape;
-	size_t sends = (size_t)shape->queues * shape->ring + 1,
-	       receives = (size_t)shape->queues * shape->recv_batch;
+	size_t receives = (size_t)shape->queues * shape->recv_batch;
 
-	lane->requests = calloc(sends, sizeof *lane->requests);
-	lane->entries = calloc(sends, sizeof *lane->entries);
 	lane->receive_requests = calloc(receives, sizeof *lane->receive_requests);
 	lane->receive_entries = calloc(receives, sizeof *lane->receive_entries);
-	if (!lane->requests || !lane->entries || !lane->receive_requests || !lane->receive_entries)
+	lane->poll_batch = (int)shape->settings->tuning.poll_batch ?: POLL_BATCH;
+	lane->completions = calloc(lane->poll_batch, sizeof *lane->completions);
+	if (!lane->completions || !lane->receive_requests || !lane->receive_entries)
 		return fail_memory(&lane->base.error);
 	return 0;
 }
@@ -139,8 +94,9 @@ int verbs_open(struct lane *base, struct device *device)
 	lane->empty_bytes = shape_header_bytes(&base->shape);
 	lane->builds = base->shape.sends && base->shape.settings->post_api != POST_CLASSIC;
 	lane->granted_inline_bytes = base->shape.inline_bytes;
-	try_thread_domain(lane);
-	if (allocate_requests(lane) || register_memory(lane) || open_completion_queue(lane) ||
+	if (!base->shape.settings->tuning.keeps_locks)
+		try_thread_domain(lane);
+	if (allocate_receives(lane) || verbs_register(lane) || open_completion_queue(lane) ||
 	    open_shared_queue(lane))
 		return -1;
 	if (uses_cm(device))
@@ -174,7 +130,7 @@ int verbs_describe(struct lane *base, struct address *ours)
 			address->key = lane->credit_mr->rkey;
 		} else if (verbs_remote_access(shape)) {
 			address->memory = (uintptr_t)each->target;
-			address->key = lane->target_mr->rkey;
+			address->key = queue->target_mr->rkey;
 		}
 		address++;
 	}
@@ -199,6 +155,8 @@ void verbs_report(const struct lane *base, json_t *settings)
 					 post_api_names[lane->builds ? POST_WR : POST_CLASSIC], "inline",
 					 shape->size_bytes <= lane->granted_inline_bytes, "batch",
 					 shape->batch, "signal_every", shape->signal_every));
+	if (shape->foreign)
+		json_object_set_new(settings, "inline_bytes", json_integer(lane->granted_inline_bytes));
 	if (op_fetches(shape->op))
 		json_object_set_new(settings, "reads", json_integer(lane->reads));
 	if (!shape->lossy)
@@ -209,10 +167,9 @@ void verbs_report(const struct lane *base, json_t *settings)
 void verbs_close(struct lane *base)
 {
 	struct verbs_lane *lane = verbs_lane(base);
-	struct ibv_mr *regions[] = { lane->source_mr, lane->target_mr, lane->credit_mr };
 
 	for_each_queue(queue, base) {
-		verbs_queue_close(verbs_queue(queue));
+		verbs_queue_close(lane, verbs_queue(queue));
 		lane_advance(base, 1);
 	}
 	cm_close(lane);
@@ -222,14 +179,12 @@ void verbs_close(struct lane *base)
 		ibv_destroy_cq(lane->cq);
 	if (lane->channel)
 		ibv_destroy_comp_channel(lane->channel);
-	for (size_t i = 0; i < ARRAY_SIZE(regions); i++)
-		if (regions[i])
-			ibv_dereg_mr(regions[i]);
+	verbs_deregister(lane);
 	if (lane->parent_domain)
 		ibv_dealloc_pd(lane->parent_domain);
 	if (lane->thread_domain)
 		ibv_dealloc_td(lane->thread_domain);
-	buffer_close(&lane->credit_buffer);
+	free(lane->completions);
 	free(lane->by_number);
 	free(lane->requests);
 	free(lane->entries);

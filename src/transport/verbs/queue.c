@@ -60,7 +60,9 @@ static int create(struct verbs_lane *lane, struct verbs_queue *queue, bool first
 		lane->builds = !queue->qp;
 	}
 	if (!queue->qp && first && lane->granted_inline_bytes) {
-		lane->granted_inline_bytes = 0;
+		/* Less is of use only to a sweep on the same queues. */
+		lane->granted_inline_bytes =
+			lane->base.shape.foreign ? (lane->granted_inline_bytes * 3 / 4) & ~7U : 0;
 		return create(lane, queue, true);
 	}
 	if (!queue->qp)
@@ -110,19 +112,42 @@ static int initialise(struct verbs_lane *lane, struct verbs_queue *queue)
 			      (uses_datagrams(lane) ? IBV_QP_QKEY : IBV_QP_ACCESS_FLAGS));
 }
 
+static union ibv_gid group_gid(const struct verbs_lane *lane)
+{
+	union ibv_gid gid;
+
+	memcpy(gid.raw, &lane->base.shape.settings->tuning.multicast, sizeof gid.raw);
+	return gid;
+}
+
+static int join_group(struct verbs_lane *lane, struct verbs_queue *queue)
+{
+	union ibv_gid gid = group_gid(lane);
+
+	if (!ip_is_set(&lane->base.shape.settings->tuning.multicast) || !shape_receives(&lane->base.shape))
+		return 0;
+	errno = ibv_attach_mcast(queue->qp, &gid, 0);
+	queue->joined = !errno;
+	return queue->joined ? 0 : verbs_cannot(lane, "join a multicast group");
+}
+
 int verbs_queue_open(struct verbs_lane *lane, struct verbs_queue *queue)
 {
 	if (create(lane, queue, !lane->opened_queues++) || (!queue->id && initialise(lane, queue)))
 		return -1;
-	if (lane->by_number) {
-		uint32_t slot = queue->qp->qp_num;
+	lane_advance(&lane->base, 1);
+	return verbs_stock_receives(lane, queue) ?: join_group(lane, queue);
+}
+
+static void index_by_number(struct verbs_lane *lane)
+{
+	for_each_queue(queue, &lane->base) {
+		uint32_t slot = verbs_queue(queue)->qp->qp_num;
 
 		while (lane->by_number[slot & lane->number_mask])
 			slot++;
-		lane->by_number[slot & lane->number_mask] = queue;
+		lane->by_number[slot & lane->number_mask] = verbs_queue(queue);
 	}
-	lane_advance(&lane->base, 1);
-	return verbs_stock_receives(lane, queue);
 }
 
 struct ibv_ah_attr verbs_route(const struct verbs_lane *lane, const struct verbs_queue *queue)
@@ -134,14 +159,15 @@ struct ibv_ah_attr verbs_route(const struct verbs_lane *lane, const struct verbs
 		.grh = { .flow_label =
 				 s->flow_labels.count ? s->flow_labels.item[index % s->flow_labels.count] : 0,
 			 .sgid_index = port->gid_index,
-			 .hop_limit = HOP_LIMIT,
+			 .hop_limit = s->tuning.hop_limit ?: HOP_LIMIT,
 			 .traffic_class = s->tclass },
 		.dlid = peer->lid,
 		.sl = s->sl,
+		.static_rate = s->tuning.static_rate,
 		/* Inside an InfiniBand subnet the global header is only overhead, unless something in it is
 		   wanted. */
 		.is_global = port->link != LINK_IB || port->needs_grh || peer->needs_grh || port->gid_index ||
-			     peer->gid_index || s->tclass || s->flow_labels.count ||
+			     peer->gid_index || s->tuning.global_route || s->tclass || s->flow_labels.count ||
 			     !ip_shares_prefix(&port->gid, &peer->gid, 64),
 		.port_num = port->number,
 	};
@@ -178,7 +204,7 @@ static int connect_by_hand(struct verbs_lane *lane, struct verbs_queue *queue,
 		.ah_attr = verbs_route(lane, queue),
 		.max_dest_rd_atomic = verbs_reads_served(lane),
 		.max_rd_atomic = lane->reads,
-		.min_rnr_timer = RNR_TIMER_10_US,
+		.min_rnr_timer = s->tuning.rnr_timer ?: RNR_TIMER_10_US,
 		.timeout = s->qp_timeout,
 		.retry_cnt = s->retries,
 		.rnr_retry = RNR_RETRY_FOREVER,
@@ -205,19 +231,30 @@ int verbs_connect(struct lane *base, const struct address *theirs)
 {
 	struct verbs_lane *lane = verbs_lane(base);
 	const struct queue_address *address = theirs->queues;
+	bool cm = uses_cm(lane->device);
 
-	lane->reads = MIN(MIN(theirs->reads, base->shape.settings->reads),
+	/* Through rdma_cm, a foreign peer states its limit only as it connects. */
+	lane->reads = MIN(MIN(theirs->reads ?: verbs_reads_served(lane), base->shape.settings->reads),
 			  (uint64_t)MIN(verbs_device(lane)->attr.max_qp_init_rd_atom, UINT8_MAX));
-	if (uses_cm(lane->device))
-		return cm_connect(lane, theirs);
+	if (cm && cm_connect(lane, theirs))
+		return -1;
 	for_each_queue(queue, base)
-		if (lane_flags(base) & LANE_QUIT || connect_by_hand(lane, verbs_queue(queue), address++))
+		if (!cm &&
+		    (lane_flags(base) & LANE_QUIT || connect_by_hand(lane, verbs_queue(queue), address++)))
 			return -1;
+	if (lane->by_number)
+		index_by_number(lane);
+	if (cm && uses_datagrams(lane) && base->shape.foreign && base->shape.sends && base->shape.peer_sends)
+		return verbs_introduce(lane);
 	return 0;
 }
 
-void verbs_queue_close(struct verbs_queue *queue)
+void verbs_queue_close(struct verbs_lane *lane, struct verbs_queue *queue)
 {
+	union ibv_gid gid = group_gid(lane);
+
+	if (queue->joined)
+		ibv_detach_mcast(queue->qp, &gid, 0);
 	if (queue->id && queue->qp) {
 		if (queue->qp->qp_type == IBV_QPT_RC)
 			rdma_disconnect(queue->id);
@@ -229,4 +266,6 @@ void verbs_queue_close(struct verbs_queue *queue)
 		ibv_destroy_ah(queue->ah);
 	if (queue->id)
 		rdma_destroy_id(queue->id);
+	*queue = (struct verbs_queue){ queue->base, .source_mr = queue->source_mr,
+				       .target_mr = queue->target_mr, .owns_regions = queue->owns_regions };
 }

@@ -2,12 +2,15 @@
 /* Builds every work request before the clock starts. */
 #include "transport/verbs/verbs.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 static void build_receives(struct verbs_lane *lane, struct verbs_queue *queue, size_t first)
 {
 	const struct shape *shape = &lane->base.shape;
 	bool has_payload = shape->peer_sends && op_is_send(shape->op);
+
+	uint32_t payload_bytes = has_payload ? MAX(shape->largest_bytes, INTRODUCTION_BYTES) : 0;
 
 	queue->receives->chain = &lane->receive_requests[first];
 	for (uint32_t i = 0; i < shape->recv_batch; i++) {
@@ -19,8 +22,7 @@ static void build_receives(struct verbs_lane *lane, struct verbs_queue *queue, s
 		if (!has_payload && !uses_datagrams(lane))
 			continue;
 		*entry = (struct ibv_sge){ (uintptr_t)queue->base.target + lane_slot_offset(&lane->base, i),
-					   (has_payload ? shape->size_bytes : 0) + lane->empty_bytes,
-					   lane->target_mr->lkey };
+					   payload_bytes + lane->empty_bytes, queue->target_mr->lkey };
 		request->sg_list = entry;
 		request->num_sge = 1;
 	}
@@ -86,8 +88,9 @@ static void build_ring(struct verbs_lane *lane, struct verbs_queue *queue, const
 	for (uint32_t i = 0; i < shape->ring; i++) {
 		uint32_t offset = lane_slot_offset(&lane->base, i);
 
-		lane->entries[first + i] = (struct ibv_sge){ (uintptr_t)queue->base.source + offset,
-							     shape->size_bytes, lane->source_mr->lkey };
+		lane->entries[first + i] =
+			(struct ibv_sge){ (uintptr_t)queue->base.source + offset, shape->size_bytes,
+					  (lane->null_mr ?: queue->source_mr)->lkey };
 		queue->ring[i] = (struct ibv_send_wr){
 			.wr_id = (uintptr_t)queue,
 			.next = (i + 1) % shape->batch ? &queue->ring[i + 1] : NULL,
@@ -106,6 +109,11 @@ static void build_credit(struct verbs_lane *lane, struct verbs_queue *queue,
 			 const struct queue_address *theirs)
 {
 	queue->credits = (struct credits *)lane->credit_buffer.base + queue_index(&lane->base, &queue->base);
+	/* Counts restart with each size of a foreign sweep. Our own peer may have granted some already. */
+	if (lane->base.shape.foreign) {
+		*queue->credits = (struct credits){ 0 };
+		queue->base.received = queue->sent = 0;
+	}
 	queue->credit_entry = (struct ibv_sge){ (uintptr_t)&queue->credits->announced, sizeof(uint32_t),
 						lane->credit_mr->lkey };
 	queue->credit_request = (struct ibv_send_wr){
@@ -116,6 +124,17 @@ static void build_credit(struct verbs_lane *lane, struct verbs_queue *queue,
 		.send_flags = IBV_SEND_SIGNALED,
 	};
 	aim(&queue->credit_request, queue, theirs->memory, theirs->key);
+}
+
+static int allocate_rings(struct verbs_lane *lane)
+{
+	size_t count = (size_t)lane->base.shape.queues * lane->base.shape.ring;
+
+	free(lane->requests);
+	free(lane->entries);
+	lane->requests = calloc(count, sizeof *lane->requests);
+	lane->entries = calloc(count, sizeof *lane->entries);
+	return lane->requests && lane->entries ? 0 : fail_memory(&lane->base.error);
 }
 
 int verbs_arm(struct lane *base, const struct address *theirs)
@@ -131,6 +150,8 @@ int verbs_arm(struct lane *base, const struct address *theirs)
 	    shape->batch > theirs->receives - theirs->receives / CREDITS_PER_WINDOW)
 		return fail(&base->error, "device", "raise --recv-depth, or lower --batch",
 			    "the receiver has too little room for a batch of %u with credits", shape->batch);
+	if (shape->sends && allocate_rings(lane))
+		return -1;
 	for_each_queue(queue, base) {
 		if (shape->sends)
 			build_ring(lane, verbs_queue(queue), address);

@@ -7,7 +7,13 @@
 #include <infiniband/verbs.h>
 #include <rdma/rdma_cma.h>
 
-enum { UD_QKEY = 0x11111111, HOP_LIMIT = 64, RNR_RETRY_FOREVER = 7, CREDITS_PER_WINDOW = 3 };
+enum {
+	UD_QKEY = 0x11111111,
+	HOP_LIMIT = 64,
+	RNR_RETRY_FOREVER = 7,
+	CREDITS_PER_WINDOW = 3,
+	INTRODUCTION_BYTES = 4
+};
 
 /* A request's wr_id is its queue's address, with one of these added for the two spare requests. */
 enum { TAG_NOTE = 1, TAG_CREDIT = 2, TAG_MASK = 3 };
@@ -46,6 +52,8 @@ struct verbs_queue {
 	uint32_t sent; /* against the credits */
 	bool crediting;
 
+	struct ibv_mr *source_mr, *target_mr;
+	bool owns_regions, joined;
 	uint32_t psn, remote_qpn, remote_qkey;
 	struct ibv_ah *ah;
 	struct rdma_cm_id *id;
@@ -54,6 +62,8 @@ struct verbs_queue {
 struct verbs_lane {
 	struct lane base;
 	struct ibv_cq *cq;
+	struct ibv_wc *completions;
+	int poll_batch;
 	uint32_t variant;     /* which ibv_wr_* calls a request takes */
 	uint32_t empty_bytes; /* the length that a receive of no payload reports */
 	uint32_t credit_window, credit_step;
@@ -69,7 +79,7 @@ struct verbs_lane {
 	struct device *device;
 	struct ibv_td *thread_domain;
 	struct ibv_pd *parent_domain;
-	struct ibv_mr *source_mr, *target_mr, *credit_mr;
+	struct ibv_mr *credit_mr, *null_mr;
 	struct buffer credit_buffer;
 	bool builds, relaxed;
 	uint32_t granted_inline_bytes, reads, opened_queues;
@@ -106,6 +116,19 @@ static inline bool uses_datagrams(const struct verbs_lane *lane)
 	return lane->base.shape.settings->qp_type == QP_UD;
 }
 
+/* The queue that a message came to. */
+static ALWAYS_INLINE struct verbs_queue *verbs_receiver(const struct verbs_lane *lane,
+							const struct ibv_wc *wc)
+{
+	uint32_t slot = wc->qp_num;
+
+	if (likely(!lane->srq))
+		return (struct verbs_queue *)(uintptr_t)wc->wr_id;
+	while (lane->by_number[slot & lane->number_mask]->qp->qp_num != wc->qp_num)
+		slot++;
+	return lane->by_number[slot & lane->number_mask];
+}
+
 #define REQUEST_VARIANT(op, inlined, datagram) (4 * (op) + 2 * (inlined) + (datagram))
 
 static inline int mtu_bytes(enum ibv_mtu mtu)
@@ -129,16 +152,23 @@ int verbs_open(struct lane *base, struct device *device);
 int verbs_describe(struct lane *base, struct address *ours);
 void verbs_report(const struct lane *base, json_t *settings);
 void verbs_close(struct lane *base);
-unsigned verbs_remote_access(const struct shape *shape);
 /* Fails, for errno, with the locked-memory limit if that can be the cause. */
 int verbs_cannot(struct verbs_lane *lane, const char *what);
+
+/* regions.c */
+unsigned verbs_remote_access(const struct shape *shape);
+int verbs_register(struct verbs_lane *lane);
+void verbs_deregister(struct verbs_lane *lane);
+
+/* introduce.c */
+int verbs_introduce(struct verbs_lane *lane);
 
 /* queue.c */
 int verbs_queue_open(struct verbs_lane *lane, struct verbs_queue *queue);
 int verbs_queue_aim_datagrams(struct verbs_lane *lane, struct verbs_queue *queue, struct ibv_ah_attr *route);
 struct ibv_ah_attr verbs_route(const struct verbs_lane *lane, const struct verbs_queue *queue);
 int verbs_connect(struct lane *base, const struct address *theirs);
-void verbs_queue_close(struct verbs_queue *queue);
+void verbs_queue_close(struct verbs_lane *lane, struct verbs_queue *queue);
 uint32_t verbs_reads_served(const struct verbs_lane *lane);
 
 /* requests.c */

@@ -1,0 +1,67 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* perftest's way to give an rdma_cm listener the address of a datagram queue: a first message from it. */
+#include "transport/verbs/verbs.h"
+
+#include <sched.h>
+
+static int next_completion(struct verbs_lane *lane, struct ibv_wc *wc)
+{
+	int found;
+
+	while (!(found = ibv_poll_cq(lane->cq, 1, wc))) {
+		if (lane_flags(&lane->base) & LANE_QUIT)
+			return -1;
+		sched_yield();
+	}
+	lane_advance(&lane->base, 1);
+	if (found < 0 || wc->status != IBV_WC_SUCCESS)
+		return fail(&lane->base.error, "connect", NULL, "the first datagram failed: %s",
+			    found < 0 ? "cannot poll" : ibv_wc_status_str(wc->status));
+	return 0;
+}
+
+static int introduce(struct verbs_lane *lane, const struct verbs_queue *queue)
+{
+	struct ibv_sge entry = { (uintptr_t)queue->base.source, INTRODUCTION_BYTES, queue->source_mr->lkey };
+	struct ibv_send_wr *bad, request = {
+		.sg_list = &entry,
+		.num_sge = 1,
+		.opcode = IBV_WR_SEND_WITH_IMM,
+		.send_flags = IBV_SEND_SIGNALED,
+		.imm_data = htobe32(queue->qp->qp_num),
+		.wr.ud = { queue->ah, queue->remote_qpn, queue->remote_qkey },
+	};
+
+	if (ibv_post_send(queue->qp, &request, &bad))
+		return fail(&lane->base.error, "connect", NULL, "cannot send the first datagram");
+	return next_completion(lane, &(struct ibv_wc){ 0 });
+}
+
+static int meet(struct verbs_lane *lane)
+{
+	struct ibv_recv_wr *bad;
+	struct ibv_ah_attr route;
+	struct ibv_wc wc;
+
+	if (next_completion(lane, &wc))
+		return -1;
+	struct verbs_queue *queue = verbs_receiver(lane, &wc);
+	struct ibv_recv_wr *chain = queue->receives->chain, *one = chain + lane->base.shape.recv_batch - 1;
+
+	queue->remote_qpn = wc.src_qp;
+	queue->remote_qkey = RDMA_UDP_QKEY;
+	if (queue->ah ||
+	    ibv_init_ah_from_wc(verbs_device(lane)->context, lane->device->port.number, &wc,
+				(struct ibv_grh *)(uintptr_t)chain->sg_list->addr, &route) ||
+	    (lane->srq ? ibv_post_srq_recv(lane->srq, one, &bad) : ibv_post_recv(queue->qp, one, &bad)))
+		return fail(&lane->base.error, "connect", NULL, "cannot answer the peer's first datagram");
+	return verbs_queue_aim_datagrams(lane, queue, &route);
+}
+
+int verbs_introduce(struct verbs_lane *lane)
+{
+	for_each_queue(queue, &lane->base)
+		if (lane->base.shape.dials ? introduce(lane, verbs_queue(queue)) : meet(lane))
+			return -1;
+	return 0;
+}
