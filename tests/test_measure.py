@@ -118,7 +118,8 @@ def test_neither_bandwidth_nor_peak_beats_the_line(refdev, options):
 def test_a_timed_run_has_percentiles_and_states_its_window(refdev):
     row = refdev.json("lat --op read --time 50ms", env=SLOW).row
     assert row["seconds"] > 0.025 and row["latency_ns"]["count"] == row["operations"]
-    assert row["latency_ns"]["min"] <= row["latency_ns"]["p50"] <= row["latency_ns"]["p99_9"] <= row["latency_ns"]["max"]
+    quantiles = [row["latency_ns"][key] for key in ("min", "p50", "p90", "p99", "p99_9", "max")]
+    assert quantiles == sorted(quantiles) and quantiles[-1] >= 2000
 
 
 def test_a_run_that_is_merely_long_is_not_cut_off(refdev):
@@ -147,7 +148,8 @@ def test_two_ends_are_placed_apart(refdev):
 
 def test_memory_does_not_grow_with_the_samples(refdev):
     def peak_kib(count):
-        return os.wait4(refdev.start(f"lat --op read --count {count}").pid, 0)[2].ru_maxrss
+        ended = refdev.spawn("/usr/bin/time -f %M", RDMAMETER, f"lat --op read --count {count}").wait().expect()
+        return int(ended.err.split()[-1])
 
     assert peak_kib("20M") - peak_kib("10k") < 1024
 

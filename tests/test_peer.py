@@ -84,7 +84,8 @@ def test_the_far_end_is_started_through_a_remote_shell(refdev, shell, tmp_path):
 
 
 def test_ctrl_c_through_a_remote_shell_brings_back_the_far_ends_figures(refdev, shell):
-    client = refdev.start("bw 127.0.0.1 --reverse --time 1h --warmup 0 --json --verbose", shell, "--remote-path", RDMAMETER)
+    client = refdev.start("bw 127.0.0.1 --reverse --time 1h --warmup 0 --json --verbose", shell,
+                          "--remote-path", RDMAMETER)
     client.wait_for("): run\n")
     time.sleep(0.5)
     client.signal(signal.SIGINT)
@@ -150,8 +151,9 @@ def test_a_second_client_waits_and_gets_a_dead_clients_turn(refdev, how):
 def test_the_server_outlives_junk_and_silence(sanitized):
     server = sanitized.serve("--once")
     silent = [connect(server) for _ in range(300)]
-    for junk in (b"", b"GET / HTTP/1.0\r\n\r\n", b"\0" * 100, b"{" * 5000 + b"\n", b'{"type": 1}\n', b'{"type": "bye"}\n',
-                 b'{"type": "hello", "protocol": [1, 1], "plan": 3}\n', b'{"a": "' + b"x" * 10**7):
+    for junk in (b"", b"GET / HTTP/1.0\r\n\r\n", b"\0" * 100, b"{" * 5000 + b"\n", b'{"type": 1}\n',
+                 b'{"type": "bye"}\n', b'{"type": "hello", "protocol": [1, 1], "plan": 3}\n',
+                 b'{"a": "' + b"x" * 10**7):
         with connect(server) as stranger:
             try:
                 stranger.sendall(junk)

@@ -8,7 +8,7 @@ import re
 import resource
 import signal
 import socket
-import subprocess
+import time
 
 import pytest
 
@@ -82,7 +82,8 @@ def test_every_form_shows_the_rows_that_the_file_holds(sanitized, tmp_path, form
     if form == "--jsonl":
         assert [json.loads(line) for line in out.splitlines()] == rows
     elif form == "--csv":
-        assert [(float(cells["p99_ns"]), cells["params"], cells["gbps"]) for cells in csv.DictReader(io.StringIO(out))] \
+        table = csv.DictReader(io.StringIO(out))
+        assert [(float(cells["p99_ns"]), cells["params"], cells["gbps"]) for cells in table] \
             == [(row["latency_ns"]["p99"], "queues=2", "") for row in rows]
     else:
         assert re.findall(r"^send +(\d+) B +100 ", out, re.M) == ["8", "16", "32"] and "half a round trip" in out
@@ -103,7 +104,8 @@ def test_progress_appears_only_on_a_terminal(refdev):
 
 
 def test_verbose_logs_each_step(refdev):
-    steps = re.findall(r"^\S+:[0-9a-f]+:[0-9a-f]+: \d+ us\(\d+ us!*\): (\w+) done$", refdev.run("lat --count 5 --verbose").err, re.M)
+    log = refdev.run("lat --count 5 --verbose").err
+    steps = re.findall(r"^\S+:[0-9a-f]+:[0-9a-f]+: \d+ us\(\d+ us!*\): (\w+) done$", log, re.M)
     assert {"find_devices", "open_device", "open", "connect", "arm", "run", "close"} <= set(steps)
 
 
@@ -111,7 +113,7 @@ def test_verbose_logs_each_step(refdev):
 def test_ctrl_c_prints_what_was_measured(refdev, options):
     refdev.unplug_for(options)
     client = refdev.start(options, "--count 1T --warmup 0 --verbose --json --size 8,16").wait_for("): run\n", 2)
-    subprocess.run(["sleep", "0.5"])
+    time.sleep(0.5)
     client.signal(signal.SIGINT)
     ended = client.wait().expect(130)
     assert ended.row["status"] == ended.error["code"] == "interrupted" and ended.row["operations"] > 0
