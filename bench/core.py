@@ -1,10 +1,11 @@
 """The tool's own cost and error, beside the perftest that is first on PATH. Arguments pick sections."""
 import os
+import statistics
 import subprocess
 import sys
 import time
 
-from lab import CPU, RDMAMETER, floor, heading, lab, medians, perftest, ratios, row, shell, show, usage
+from lab import CPU, RDMAMETER, alternate, floor, heading, lab, medians, perftest, ratios, row, shell, show, usage
 
 LATENCY = "REFDEV_LATENCY_NS=1000"
 
@@ -37,8 +38,10 @@ def rate() -> None:
                           lambda: perftest("ib_write_bw -s 8 -n 20000000", 4))
     show("8-byte write rate, as a share of the floor's", ours, theirs, ">= 0.85")
     mean = f"{RDMAMETER} lat --device fi:shm --count 200k --cpu {CPU} --csv | cut -d, -f23 | tail -1"
-    (shm,) = ratios(lambda: fi_pingpong_ns(200_000), lambda: float(shell(mean)), rounds=15)
-    show("Mean send latency on fi:shm, as a share of fi_pingpong's", shm, None, "<= 1")
+    # Where two virtual processors only sometimes share a cache, both tools jump between two levels.
+    peer, own = alternate(lambda: fi_pingpong_ns(200_000), lambda: float(shell(mean)), rounds=21)
+    for which, pick in (("median", statistics.median), ("best", lambda runs: sorted(runs)[0])):
+        show(f"Mean send latency on fi:shm over fi_pingpong's, {which} runs", pick(own) / pick(peer), None, "<= 1")
 
 
 def truth() -> None:
