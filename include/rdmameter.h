@@ -1,14 +1,21 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* librdmameter: a clock, a histogram and a log, cheap enough for a data path. Needs only libc. */
+/*
+ * librdmameter: timed sites, a log, a clock and a histogram, cheap enough for a data path. It needs
+ * only libc, and never exits, prints unasked or changes errno. With RDMM_DISABLE defined, the sites
+ * and the log are compiled out.
+ */
 #ifndef RDMAMETER_H
 #define RDMAMETER_H
 
 #include <stddef.h>
 #include <stdint.h>
+#include <stdio.h>
 
 #ifdef __cplusplus
 extern "C" {
 #endif
+
+#pragma GCC visibility push(default)
 
 /* The clock */
 
@@ -41,9 +48,9 @@ static inline uint64_t rdmm_clock_read(const struct rdmm_clock *clock)
 {
 	if (__builtin_expect(clock->source == RDMM_CLOCK_CYCLES, 1)) {
 #if defined(__x86_64__)
-		uint32_t low, high;
+		uint64_t low, high;
 		__asm__ __volatile__("lfence; rdtsc" : "=a"(low), "=d"(high) : : "memory");
-		return (uint64_t)high << 32 | low;
+		return high << 32 | low;
 #elif defined(__aarch64__)
 		uint64_t ticks;
 		__asm__ __volatile__("isb; mrs %0, cntvct_el0" : "=r"(ticks) : : "memory");
@@ -95,6 +102,83 @@ double rdmm_hist_stdev(const struct rdmm_hist *hist); /* of the population */
  */
 uint64_t rdmm_hist_next(const struct rdmm_hist *hist, size_t *cursor, uint64_t *value);
 
+/* Timed sites */
+
+/* A place in a program that is timed. It is static, and starts as RDMM_SITE("name"). */
+struct rdmm_site {
+	const char *name;	   /* sites of one name are one site */
+	uint32_t slot, cycle_slot; /* the library's */
+};
+
+/* clang-format off */
+#define RDMM_SITE(name) { (name), 0, 0 }
+/* clang-format on */
+
+/* One site, over all threads of this process, living or ended. Percentiles are within 0.4%. */
+struct rdmm_stats {
+	const char *name; /* lasts as long as the process */
+	uint64_t count;
+	double total_ns, min_ns, p50_ns, p90_ns, p99_ns, p99_9_ns, max_ns;
+};
+
+#ifndef RDMM_DISABLE
+
+/* For rdmm_span_begin(). */
+uint64_t rdmm_site_open(struct rdmm_site *site);
+
+/* Returns a stamp for rdmm_span_end(), which any thread of the process may call. */
+static inline uint64_t rdmm_span_begin(struct rdmm_site *site)
+{
+	const struct rdmm_clock cycles = { 0, 0, RDMM_CLOCK_CYCLES };
+
+	if (__builtin_expect(__atomic_load_n(&site->cycle_slot, __ATOMIC_RELAXED) != 0, 1))
+		return rdmm_clock_read(&cycles);
+	return rdmm_site_open(site);
+}
+
+void rdmm_span_end(struct rdmm_site *site, uint64_t began);
+
+/*
+ * Fills at most @room of @rows, greatest total first, and returns how many sites have a count, or
+ * -ENOMEM. This and the next two may be called while other threads record.
+ */
+int rdmm_stats_read(struct rdmm_stats *rows, size_t room);
+
+/* Prints them as a table. Returns 0 or a negative errno. */
+int rdmm_stats_print(FILE *out);
+
+void rdmm_stats_reset(void);
+
+/* For the macros: a span that ends however its block is left. */
+struct rdmm_scope {
+	struct rdmm_site *site;
+	uint64_t began;
+};
+
+static inline void rdmm_scope_end(const struct rdmm_scope *scope)
+{
+	rdmm_span_end(scope->site, scope->began);
+}
+
+#define RDMM_TIME_NUMBERED_(number, name, ...)                                                               \
+	__extension__({                                                                                      \
+		static struct rdmm_site rdmm_site_##number = RDMM_SITE(name);                                \
+		const struct rdmm_scope rdmm_scope_##number __attribute__((                                  \
+			cleanup(rdmm_scope_end), unused)) = { &rdmm_site_##number,                           \
+							      rdmm_span_begin(&rdmm_site_##number) };        \
+		__VA_ARGS__;                                                                                 \
+	})
+#define RDMM_TIME_EXPANDED_(number, ...) RDMM_TIME_NUMBERED_(number, __VA_ARGS__)
+
+/* Times a statement, which may return, break or throw. If it is an expression, this has its value. */
+#define RDMM_TIME(name, ...) RDMM_TIME_EXPANDED_(__COUNTER__, name, __VA_ARGS__)
+
+/* Times from here to RDMM_END(span) in the same function. @span is any new identifier. */
+#define RDMM_BEGIN(span, name)                                                                               \
+	static struct rdmm_site rdmm_site_##span = RDMM_SITE(name);                                          \
+	const uint64_t rdmm_began_##span = rdmm_span_begin(&rdmm_site_##span)
+#define RDMM_END(span) rdmm_span_end(&rdmm_site_##span, rdmm_began_##span)
+
 /* The log */
 
 /* Turns on @categories, a comma-separated list or "all", in place of RDMAMETER_LOG. Call it first. */
@@ -104,13 +188,35 @@ void rdmm_log_enable(const char *categories);
 void rdmm_log_write(int *off, const char *category, const char *format, ...)
 	__attribute__((format(printf, 3, 4)));
 
-/* Writes "host:pid:tid: SINCE_START us(SINCE_LAST us): text" if @category is on. Keeps errno. */
+/* Writes "host:pid:tid: SINCE_START us(SINCE_LAST us): text" if @category is on. */
 #define RDMM_LOG(category, ...)                                                                              \
 	do {                                                                                                 \
 		static int rdmm_off_;                                                                        \
 		if (__builtin_expect(!__atomic_load_n(&rdmm_off_, __ATOMIC_RELAXED), 0))                     \
 			rdmm_log_write(&rdmm_off_, category, __VA_ARGS__);                                   \
 	} while (0)
+
+#else /* Arguments are still checked and count as used, and nothing is left to link. */
+
+static inline int rdmm_nothing_(void)
+{
+	return 0;
+}
+
+#define rdmm_span_begin(site) ((void)sizeof(site), (uint64_t)0)
+#define rdmm_span_end(site, began) ((void)sizeof(site), (void)sizeof(began))
+#define rdmm_stats_read(rows, room) ((void)(rows), (void)(room), rdmm_nothing_())
+#define rdmm_stats_print(out) ((void)(out), rdmm_nothing_())
+#define rdmm_stats_reset() ((void)0)
+#define rdmm_log_enable(categories) ((void)(categories))
+#define RDMM_TIME(name, ...) __extension__({ __VA_ARGS__; })
+#define RDMM_BEGIN(span, name) ((void)0)
+#define RDMM_END(span) ((void)0)
+#define RDMM_LOG(category, ...) ((void)sizeof(category), (void)sizeof(printf(__VA_ARGS__)))
+
+#endif
+
+#pragma GCC visibility pop
 
 #ifdef __cplusplus
 }

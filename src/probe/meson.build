@@ -1,5 +1,24 @@
-probe_library = static_library(
-  'probe',
-  files('clock.c', 'histogram.c', 'log.c'),
+# What the tracer shares with librdmameter.
+probe_base = files('clock.c', 'histogram.c', 'ledger.c', 'log.c', 'pattern.c', 'spread.c')
+
+librdmameter = both_libraries(
+  'rdmameter',
+  probe_base,
+  'sites.c',
   include_directories: includes,
+  dependencies: threads,
+  link_args: [
+    '-Wl,--version-script=' + meson.current_source_dir() / 'rdmameter.map',
+    '-Wl,-z,nodelete', # the figures outlast a plug-in that brought the library in
+  ],
+  link_depends: 'rdmameter.map',
+  version: '1.0.0',
+  install: true,
+)
+probe_library = librdmameter.get_static_lib()
+
+install_headers('../../include/rdmameter.h')
+import('pkgconfig').generate(
+  librdmameter,
+  description: 'Timed sites, a log, a clock and a histogram for RDMA programs',
 )

@@ -1,0 +1,1 @@
+executable('sites', 'sites.c', include_directories: includes, link_with: librdmameter)
