@@ -1,0 +1,44 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The parts of the command trace. */
+#pragma once
+
+#include "model/error.h"
+#include "probe/traced.h"
+
+#include <stdio.h>
+
+enum { EXIT_TRACE_FAILED = 125, EXIT_CANNOT_RUN, EXIT_NOT_FOUND, EXIT_SIGNALLED };
+
+/* What a traced command left behind. */
+struct recording {
+	const struct ledger *ledger;
+	const struct trace_head *head;
+	double tick_ns;
+	uint64_t began_ticks, ended_ticks;
+	int status; /* to exit with */
+	int signal; /* that ended it, or 0 */
+};
+
+/* Runs @words, with the ledger that is in @ledger_fd, until it ends. Sets the status also on failure. */
+int trace_launch(char **words, int ledger_fd, struct recording *recording, struct error *err);
+
+/* Adds the rows and the advice to @result. */
+int trace_collect(const struct recording *recording, json_t *result, struct error *err);
+void trace_advise(const struct recording *recording, const struct trace_counts *sum, json_t *result);
+
+/* The counts in a sheet, or NULL. */
+static inline const struct trace_counts *counts_in(const struct sheet *sheet)
+{
+	return sheet->extra ? at_place(sheet, sheet->extra) : NULL;
+}
+
+extern const char *const data_call_names[DATA_CALLS], *const completion_names[DONE_KINDS];
+
+/* The name of a completion status, as in the enum but in lower case. */
+const char *status_name(unsigned status);
+
+/* Writes the ring of a recording as Trace Event JSON, for file_save(). */
+int timeline_write(FILE *out, const void *recording);
+
+/* How many events timeline_write() writes. */
+uint64_t timeline_kept(const struct recording *recording);

@@ -1,0 +1,134 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* What a trace's figures show to be wrong, and what is missing from them. */
+#include "cli/trace.h"
+
+#include "model/quantity.h"
+#include "model/result.h"
+#include "model/text.h"
+
+#include <string.h>
+
+enum { MANY_REGISTRATIONS = 10, MANY_REFUSALS = 100, STATUS_FLUSHED = 5 };
+
+/* In the order of enum ibv_wc_status. A flush only follows another error or a teardown, so has no remedy. */
+static const struct {
+	const char *name, *remedy;
+} statuses[] = {
+	{ "success" },
+	{ "loc_len_err", "a message was longer than the receive that it met, or than the port allows" },
+	{ "loc_qp_op_err",
+	  "a request does not suit its queue pair: check its opcode, flags and scatter list" },
+	{ "loc_eec_op_err" },
+	{ "loc_prot_err", "a buffer lies outside its memory region, or has the wrong lkey or access" },
+	{ "wr_flush_err" },
+	{ "mw_bind_err" },
+	{ "bad_resp_err" },
+	{ "loc_access_err" },
+	{ "rem_inv_req_err",
+	  "check the far queue pair's access flags, its receives' length and its limit on reads" },
+	{ "rem_access_err", "check the rkey, the address and length, and the far region's access flags" },
+	{ "rem_op_err", "the far end failed on its own buffer: trace it too" },
+	{ "retry_exc_err",
+	  "the far end did not answer: check that it is alive, and both ends' GID, MTU and state" },
+	{ "rnr_retry_exc_err",
+	  "the far end had no receive posted: post more, and sooner, or raise rnr_retry" },
+	{ "loc_rdd_viol_err" },
+	{ "rem_inv_rd_req_err" },
+	{ "rem_abort_err" },
+	{ "inv_eecn_err" },
+	{ "inv_eec_state_err" },
+	{ "fatal_err" },
+	{ "resp_timeout_err" },
+	{ "general_err" },
+	{ "tm_err" },
+	{ "tm_rndv_incomplete" },
+};
+
+const char *status_name(unsigned status)
+{
+	return status < ARRAY_SIZE(statuses) ? statuses[status].name : "unknown";
+}
+
+#define WARN(result, ...)                                                                                    \
+	do {                                                                                                 \
+		struct error warning = { 0 };                                                                \
+		error_set(&warning, __VA_ARGS__);                                                            \
+		result_warn(result, &warning);                                                               \
+	} while (0)
+
+static void advise_on_mistakes(const struct recording *recording, const struct trace_counts *sum,
+			       json_t *result)
+{
+	if (sum->repeated_registrations >= MANY_REGISTRATIONS)
+		WARN(result, "repeated_registration",
+		     "register a buffer once and keep it, or use a registration cache",
+		     "the same memory was registered again %s times, which took %s",
+		     show_count((double)sum->repeated_registrations).text,
+		     show_ns((double)sum->repeated_ticks * recording->tick_ns).text);
+	if (sum->refused_registrations)
+		WARN(result, "registration_refused",
+		     "the usual cause is the locked-memory limit: see 'ulimit -l'",
+		     "registering memory failed with ENOMEM %s time(s)",
+		     show_count((double)sum->refused_registrations).text);
+	if (sum->full_queues >= MANY_REFUSALS)
+		WARN(result, "queue_full", "make the queue deeper, or signal and poll more often",
+		     "%s posts were refused because their queue was full",
+		     show_count((double)sum->full_queues).text);
+	for (unsigned status = 1; status < STATUSES; status++)
+		if (sum->statuses[status] && status != STATUS_FLUSHED)
+			WARN(result, "completion_error",
+			     status < ARRAY_SIZE(statuses) ? statuses[status].remedy : NULL,
+			     "%s completion(s) had the status %s",
+			     show_count((double)sum->statuses[status]).text, status_name(status));
+}
+
+/* A call that never returned is in no row, and may be why the program was killed. */
+static void name_unfinished_call(const struct recording *recording, const struct trace_counts *counts,
+				 json_t *result)
+{
+	char name[LEDGER_NAME_BYTES];
+
+	if (counts && counts->busy_slot && counts->busy_slot < LEDGER_SLOTS &&
+	    counts->busy_since_ticks < recording->ended_ticks)
+		WARN(result, "unfinished_call", NULL,
+		     "when the command ended, a thread was in %s, called %s earlier",
+		     TEXT_COPY(name, recording->ledger->slots[counts->busy_slot].name),
+		     show_ns((double)(recording->ended_ticks - counts->busy_since_ticks) * recording->tick_ns)
+			     .text);
+}
+
+static void say_what_is_missing(const struct recording *recording, json_t *result)
+{
+	const struct ledger *ledger = recording->ledger;
+	const json_t *first = json_array_get(json_object_get(result, "results"), 0);
+	bool called = strcmp(text_at(first, "kind"), "call") == 0;
+	pid_t running = 0;
+
+	for (const struct sheet *sheet = NULL; (sheet = ledger_next(ledger, sheet));) {
+		running = running ?: sheet_process(sheet);
+		called |= counts_in(sheet) != NULL;
+		if (recording->signal)
+			name_unfinished_call(recording, counts_in(sheet), result);
+	}
+	if (running)
+		WARN(result, "still_running", "have the command wait for what it starts",
+		     "process %d outlives the command, and what it does from now on is not counted", running);
+	if (ledger->overflowed)
+		WARN(result, "incomplete", "check 'ulimit -v', or trace fewer processes at once",
+		     "some figures are missing: there was no room for a process, a thread or a site");
+	else if (!recording->head->programs)
+		WARN(result, "not_traced",
+		     "only a dynamically linked program with no set-user-ID or capabilities can be",
+		     "the command could not be traced, because it did not load the tracer");
+	else if (!called)
+		WARN(result, "no_calls",
+		     "a child that is static, is set-user-ID, runs on another host or loses LD_PRELOAD is "
+		     "not seen",
+		     "the command made no RDMA call");
+}
+
+void trace_advise(const struct recording *recording, const struct trace_counts *sum, json_t *result)
+{
+	advise_on_mistakes(recording, sum, result);
+	say_what_is_missing(recording, result);
+}

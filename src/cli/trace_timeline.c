@@ -1,0 +1,84 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* A trace's latest events, in the Trace Event format that Perfetto reads. */
+#include "cli/trace.h"
+
+#include "model/text.h"
+
+#include <inttypes.h>
+
+/* The event of that @number, unless it has been written over or its writer was killed half-way. */
+static const struct trace_event *event_at(const struct trace_head *head, uint64_t number)
+{
+	const struct trace_event *event = &head->ring[(number - 1) % head->ring_events];
+
+	return event->number == number && event->what < EVENT_COMPLETION + DONE_KINDS ? event : NULL;
+}
+
+static uint64_t oldest(const struct trace_head *head, uint64_t latest)
+{
+	return latest - MIN(latest, head->ring_events) + 1;
+}
+
+uint64_t timeline_kept(const struct recording *recording)
+{
+	uint64_t latest = recording->head->events, kept = 0;
+
+	for (uint64_t number = oldest(recording->head, latest); number <= latest; number++)
+		kept += event_at(recording->head, number) != NULL;
+	return kept;
+}
+
+static void write_head(FILE *out, const json_t *name, const char *category, char phase, double at_us,
+		       const struct trace_event *event)
+{
+	fputs("{\"name\":", out);
+	json_dumpf(name, out, JSON_ENCODE_ANY);
+	fprintf(out, ",\"cat\":\"%s\",\"ph\":\"%c\",\"pid\":%" PRIu32 ",\"tid\":%" PRIu32 ",\"ts\":%.3f%s",
+		category, phase, event->pid, event->tid, at_us,
+		event->failed ? ",\"args\":{\"failed\":true}" : "");
+}
+
+/* A call is a slice of its thread. Steps and operations overlap, so each is a pair of asynchronous events. */
+static void write_event(FILE *out, const struct recording *recording, const struct trace_event *event)
+{
+	const struct slot *slot = event->what < LEDGER_SLOTS ? &recording->ledger->slots[event->what] : NULL;
+	bool completion = event->what >= EVENT_COMPLETION, step = slot && slot->kind == SLOT_CM_STEP;
+	double tick_us = recording->tick_ns / 1000;
+	double at_us = (double)(int64_t)(event->began_ticks - recording->began_ticks) * tick_us;
+	double for_us = (double)MAX((int64_t)(event->ended_ticks - event->began_ticks), 0) * tick_us;
+	char text[LEDGER_NAME_BYTES];
+	json_t *name =
+		json_string(TEXT_COPY(text, slot	 ? slot->name
+					    : completion ? completion_names[event->what - EVENT_COMPLETION]
+							 : data_call_names[event->what - EVENT_DATA_CALL]));
+
+	if (completion || step) {
+		write_head(out, name, step ? "cm_step" : "completion", 'b', at_us, event);
+		fprintf(out, ",\"id\":%" PRIu64 "},\n", event->number);
+		write_head(out, name, step ? "cm_step" : "completion", 'e', at_us + for_us, event);
+		fprintf(out, ",\"id\":%" PRIu64 "}", event->number);
+	} else {
+		write_head(out, name, "call", 'X', at_us, event);
+		fprintf(out, ",\"dur\":%.3f}", for_us);
+	}
+	json_decref(name);
+}
+
+int timeline_write(FILE *out, const void *content)
+{
+	const struct recording *recording = content;
+	uint64_t latest = recording->head->events, kept = 0;
+
+	fputs("{\"displayTimeUnit\":\"ns\",\"traceEvents\":[", out);
+	for (uint64_t number = oldest(recording->head, latest); number <= latest; number++) {
+		const struct trace_event *event = event_at(recording->head, number);
+
+		if (event) {
+			fputs(kept++ ? ",\n" : "\n", out);
+			write_event(out, recording, event);
+		}
+	}
+	fprintf(out, "\n],\"otherData\":{\"events\":%" PRIu64 ",\"dropped\":%" PRIu64 "}}\n", kept,
+		latest - kept);
+	return 0;
+}

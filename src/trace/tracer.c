@@ -1,0 +1,200 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Joins the ledger, gives each thread its counts, and records calls, log lines and the timeline. */
+#include "trace/tracer.h"
+
+#include "probe/log.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <unistd.h>
+
+struct tracer tracer;
+THREAD_LOCAL struct traced_thread thread;
+
+static pthread_once_t once = PTHREAD_ONCE_INIT;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+void tracer_lock(void)
+{
+	pthread_mutex_lock(&lock);
+}
+
+void tracer_unlock(void)
+{
+	pthread_mutex_unlock(&lock);
+}
+
+static void forget_thread(void)
+{
+	/* A thread that was cancelled in a call is no longer in it. */
+	if (thread.own && thread.pid == (uint32_t)getpid())
+		thread.own->busy_slot = 0;
+	thread = (struct traced_thread){ 0 };
+}
+
+static void start(void)
+{
+	int saved = errno;
+	struct ledger *ledger = ledger_open(false, forget_thread);
+
+	if (ledger && ledger->extra) {
+		struct trace_head *head = at_place(ledger, ledger->extra);
+
+		tracer = (struct tracer){ ledger->clock,	 ledger,   head, head->stamp_every > 1,
+					  head->ring_events > 0, head->log };
+		tracer.plain =
+			!tracer.sampled && !tracer.timeline && tracer.clock.source == RDMM_CLOCK_CYCLES;
+		__atomic_fetch_add(&head->programs, 1, __ATOMIC_RELAXED);
+		pthread_atfork(tracer_lock, tracer_unlock, tracer_unlock);
+		rdmm_log_enable(tracer.log ? "trace" : "");
+	}
+	errno = saved;
+}
+
+bool tracer_start(void)
+{
+	pthread_once(&once, start);
+	return tracer.head;
+}
+
+/* Before the program can clear its environment, or change its user or its root. */
+__attribute__((constructor)) static void start_early(void)
+{
+	tracer_start();
+}
+
+struct trace_counts *thread_enrol(void)
+{
+	if (thread.tid || !tracer_start())
+		return NULL;
+	int saved = errno;
+	struct sheet *sheet = ledger_sheet();
+
+	thread.pid = getpid();
+	thread.seed = thread.tid = gettid();
+	if (sheet && !sheet->extra)
+		sheet->extra = ledger_allocate(tracer.ledger, sheet, sizeof(struct trace_counts));
+	if (sheet && sheet->extra)
+		thread.counts = thread.own = at_place(sheet, sheet->extra);
+	errno = saved;
+	return thread.counts;
+}
+
+void timeline_add(uint32_t what, uint64_t began, uint64_t ended, bool failed)
+{
+	struct trace_head *head = tracer.head;
+	uint64_t earlier = __atomic_fetch_add(&head->events, 1, __ATOMIC_RELAXED);
+	struct trace_event *event = &head->ring[earlier % head->ring_events];
+
+	__atomic_store_n(&event->number, 0, __ATOMIC_RELAXED);
+	__atomic_store_n(&event->began_ticks, began, __ATOMIC_RELEASE);
+	__atomic_store_n(&event->ended_ticks, ended, __ATOMIC_RELEASE);
+	__atomic_store_n(&event->what, what, __ATOMIC_RELEASE);
+	__atomic_store_n(&event->pid, thread.pid, __ATOMIC_RELEASE);
+	__atomic_store_n(&event->tid, thread.tid, __ATOMIC_RELEASE);
+	__atomic_store_n(&event->failed, failed, __ATOMIC_RELEASE);
+	__atomic_store_n(&event->number, earlier + 1, __ATOMIC_RELEASE);
+}
+
+/* One call of each N, chosen at random: a fixed stride would keep step with the program's own. */
+void data_choose_next(struct call_count *count)
+{
+	uint64_t every = tracer.head->stamp_every, made = count->granted - count->left;
+
+	thread.seed = thread.seed * 1664525 + 1013904223;
+	uint64_t last_untimed = roundup(made, every) + (thread.seed * every >> 32);
+
+	count->granted = last_untimed;
+	count->left = (int64_t)(last_untimed - made);
+}
+
+int post_failed(enum data_call call, int rc)
+{
+	struct trace_counts *counts = thread.counts;
+
+	if (counts) {
+		counts->calls[call].failed++;
+		counts->full_queues += rc == ENOMEM || rc == -ENOMEM;
+	}
+	return rc;
+}
+
+static uint32_t slot_of(uint32_t *known, enum slot_kind kind, const char *name)
+{
+	uint32_t slot = __atomic_load_n(known, __ATOMIC_RELAXED);
+
+	if (!slot)
+		__atomic_store_n(known, slot = ledger_slot(kind, name), __ATOMIC_RELAXED);
+	return slot;
+}
+
+static void record(uint32_t slot, uint64_t began, uint64_t ended, enum outcome outcome)
+{
+	struct cell *cell = ledger_cell(slot);
+
+	if (!cell)
+		return;
+	spread_record(&cell->ticks, ended - began, false);
+	cell->failed += outcome == CALL_FAILED;
+	if (tracer.timeline && outcome != CALL_EMPTY)
+		timeline_add(slot, began, ended, outcome == CALL_FAILED);
+}
+
+static unsigned long long in_us(uint64_t ticks)
+{
+	return (unsigned long long)((double)ticks * rdmm_clock_tick_ns(&tracer.clock) / 1000);
+}
+
+/* An exported name with a leading underscore is called by an inline function of that name without it. */
+static const char *name_of(const struct timed *timed)
+{
+	return timed->name + (*timed->name == '_');
+}
+
+struct visit call_enter(struct timed *timed)
+{
+	struct trace_counts *counts = thread_counts();
+
+	if (!counts)
+		return (struct visit){ 0 };
+	if (tracer.log)
+		log_start_thread();
+	thread.counts = NULL;
+	counts->busy_slot = slot_of(&timed->slot, SLOT_CALL, name_of(timed));
+	counts->busy_since_ticks = now_ticks();
+	return (struct visit){ timed, counts, counts->busy_since_ticks };
+}
+
+void call_leave(const struct visit *visit, enum outcome outcome, int cause)
+{
+	if (!visit->counts || visit->counts != thread.own)
+		return;
+	uint64_t ended = now_ticks();
+	struct timed *timed = visit->timed;
+	int saved = errno;
+
+	record(outcome == CALL_EMPTY ? slot_of(&timed->empty_slot, SLOT_EMPTY_CALL, name_of(timed))
+				     : slot_of(&timed->slot, SLOT_CALL, name_of(timed)),
+	       visit->began, ended, outcome);
+	visit->counts->busy_slot = 0;
+	thread.last_call_ticks = ended - visit->began;
+	thread.counts = visit->counts;
+	errno = cause;
+	if (tracer.log && outcome == CALL_FAILED)
+		RDMM_LOG("trace", "%s failed after %llu us: %m", name_of(timed), in_us(ended - visit->began));
+	else if (tracer.log && outcome == CALL_DONE && !timed->frequent)
+		RDMM_LOG("trace", "%s took %llu us", name_of(timed), in_us(ended - visit->began));
+	errno = saved;
+}
+
+void step_record(struct timed *step, uint64_t began, bool failed, const char *ending)
+{
+	uint64_t ended = now_ticks();
+	int saved = errno;
+
+	record(slot_of(&step->slot, SLOT_CM_STEP, step->name), began, ended,
+	       failed ? CALL_FAILED : CALL_DONE);
+	if (tracer.log)
+		RDMM_LOG("trace", "step %s: %s after %llu us", step->name, ending, in_us(ended - began));
+	errno = saved;
+}

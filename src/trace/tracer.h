@@ -1,0 +1,147 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * What every part of the preloaded library shares: its settings, each thread's counts, and the way
+ * that a call is timed. Nothing here changes errno.
+ */
+#pragma once
+
+#include "model/base.h"
+#include "probe/traced.h"
+
+#define HIDDEN __attribute__((visibility("hidden")))
+
+/* Read-only once tracer_start() has run. */
+extern HIDDEN struct tracer {
+	struct rdmm_clock clock;
+	struct ledger *ledger;
+	struct trace_head *head; /* NULL if there is nobody to report to */
+	bool sampled, timeline, log;
+	bool plain; /* every call is timed, by the cycle counter, with no timeline */
+} tracer;
+
+extern HIDDEN THREAD_LOCAL struct traced_thread {
+	struct trace_counts *counts; /* NULL before its first call, and inside a call */
+	struct trace_counts *own;    /* the same, also inside a call */
+	struct {
+		struct pair *pair;
+		uint64_t began;
+	} posting; /* kept here over a timed post, which is cheaper than saving registers */
+	uint64_t last_call_ticks;
+	uint32_t pid, tid, seed;
+} thread;
+
+/* Whether this process is being traced. */
+bool tracer_start(void);
+
+/* Guards every change to the registries. */
+void tracer_lock(void);
+void tracer_unlock(void);
+
+struct trace_counts *thread_enrol(void);
+
+/* Where to count a call, or NULL if it is made inside another. */
+static inline struct trace_counts *thread_counts(void)
+{
+	return likely(thread.counts) ? thread.counts : thread_enrol();
+}
+
+static ALWAYS_INLINE uint64_t now_cycles(void)
+{
+	return rdmm_clock_read(&(const struct rdmm_clock){ .source = RDMM_CLOCK_CYCLES });
+}
+
+static inline uint64_t now_ticks(void)
+{
+	return rdmm_clock_read(&tracer.clock);
+}
+
+void timeline_add(uint32_t what, uint64_t began, uint64_t ended, bool failed);
+
+/* The data path */
+
+/* Counts a call, and says whether it is one to time. */
+static ALWAYS_INLINE bool data_due(struct trace_counts *counts, enum data_call call)
+{
+	return --counts->calls[call].left < 0;
+}
+
+void data_choose_next(struct call_count *count);
+
+/* Brackets a call that is due, with data_end() or data_end_empty(). */
+static ALWAYS_INLINE uint64_t data_begin(void)
+{
+	thread.counts = NULL;
+	return now_ticks();
+}
+
+static ALWAYS_INLINE void data_leave(struct trace_counts *counts, enum data_call call)
+{
+	thread.counts = counts;
+	if (unlikely(tracer.sampled))
+		data_choose_next(&counts->calls[call]);
+}
+
+static ALWAYS_INLINE uint64_t data_end(struct trace_counts *counts, enum data_call call, uint64_t began,
+				       bool failed)
+{
+	uint64_t ended = now_ticks();
+
+	if (unlikely(tracer.timeline))
+		timeline_add(EVENT_DATA_CALL + call, began, ended, failed);
+	spread_record(&counts->call_ticks[call], ended - began, false);
+	data_leave(counts, call);
+	return ended;
+}
+
+/* data_end() where tracer.plain is known to hold. */
+static ALWAYS_INLINE void data_end_plain(enum data_call call, uint64_t began)
+{
+	uint64_t ticks = now_cycles() - began;
+
+	thread.counts = thread.own;
+	spread_record(&thread.own->call_ticks[call], ticks, false);
+}
+
+static ALWAYS_INLINE void data_end_empty(struct trace_counts *counts, enum data_call call, uint64_t began)
+{
+	spread_record(&counts->empty_ticks[call - DATA_POLL_CQ], now_ticks() - began, false);
+	data_leave(counts, call);
+}
+
+/* Counts a post that returned the error @rc, and returns that. */
+COLD int post_failed(enum data_call call, int rc);
+
+/* @change is 1, or -1 to take a message back. */
+static ALWAYS_INLINE void message_count(struct trace_counts *counts, size_t kind, uint32_t bytes, int change)
+{
+	struct size_class *class =
+		&counts->sizes[0][0] + (kind * SIZE_CLASSES + (size_t)(63 ^ __builtin_clzll(bytes | 1ULL)));
+
+	class->count += change;
+	class->bytes += (int64_t)bytes * change;
+}
+
+/* The control path */
+
+enum outcome { CALL_DONE, CALL_FAILED, CALL_EMPTY };
+
+/* Something that is timed under a name. Static, and the slots start at 0. */
+struct timed {
+	const char *name;
+	bool frequent; /* it comes with every message, so --log leaves it out */
+	uint32_t slot, empty_slot;
+};
+
+struct visit {
+	struct timed *timed;
+	struct trace_counts *counts; /* NULL if this call is not counted */
+	uint64_t began;
+};
+
+struct visit call_enter(struct timed *timed);
+
+/* @cause is the errno of a failure. */
+void call_leave(const struct visit *visit, enum outcome outcome, int cause);
+
+/* Records an rdma_cm step that has just ended, as @ending says. */
+void step_record(struct timed *step, uint64_t began, bool failed, const char *ending);
