@@ -85,8 +85,10 @@ int output_close(struct output *output, struct error *err)
 	else if (is_text(output) && output->headed && output->view->closing)
 		output->view->closing(output->stream, result);
 	flush(output->stream, err);
+	/* A document on standard error has its warnings in it, and text after it would spoil it. */
 	json_array_foreach(json_object_get(result, "warnings"), i, warning)
-		text_problem(stderr, "warning", warning);
+		if (!output->json || output->stream != stderr)
+			text_problem(stderr, "warning", warning);
 	int status = command_finish(err), saving = command_finish(&unsaved);
 	int verdict = json_array_size(json_object_get(result, "findings")) ? EXIT_VERDICT : EXIT_DONE;
 

@@ -4,6 +4,7 @@
 
 #include "model/result.h"
 #include "model/text.h"
+#include "probe/pattern.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -12,34 +13,6 @@
 #include <unistd.h>
 
 enum { SUFFIX_BYTES = 16, MAX_BACKUPS = 10000 };
-
-static const char *rank(void)
-{
-	static const char *const launchers[] = { "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK",
-						 "SLURM_PROCID" };
-
-	for (size_t i = 0; i < ARRAY_SIZE(launchers); i++)
-		if (getenv(launchers[i]))
-			return getenv(launchers[i]);
-	return "0";
-}
-
-static void expand(char *path, size_t room, const char *pattern)
-{
-	char host[HOST_NAME_MAX + 1] = "";
-
-	gethostname(host, sizeof host - 1);
-	for (*path = '\0'; *pattern; pattern++) {
-		int escape = *pattern == '%' && pattern[1] && strchr("hpr%", pattern[1]) ? *++pattern : 0;
-
-		if (escape == 'p')
-			text_append(path, room, "%d", getpid());
-		else if (escape == 'h' || escape == 'r')
-			text_append(path, room, "%s", escape == 'h' ? host : rank());
-		else
-			text_append(path, room, "%c", *pattern);
-	}
-}
 
 /* A new file beside the path, with the mode that the old one has or a new one would get. */
 static int open_temporary(const struct saved_file *file, char name[PATH_MAX + SUFFIX_BYTES])
@@ -81,7 +54,7 @@ int file_prepare(struct saved_file *file, const char *option, const char *patter
 {
 	char path[PATH_MAX];
 
-	expand(path, sizeof path, pattern);
+	pattern_expand(path, sizeof path, pattern);
 	return can_write(file, path) ? 0
 				     : fail(err, "usage", NULL, "%s: cannot write %.500s: %m", option, path);
 }
