@@ -73,4 +73,17 @@ if libfabric.found()
   )
 endif
 
+subdir('src' / 'trace')
+shared_module(
+  'rdmameter-trace',
+  trace_sources,
+  probe_base,
+  name_prefix: '',
+  dependencies: trace_needs,
+  link_depends: 'src/trace/trace.map',
+  install: true,
+  install_dir: plugin_dir,
+)
+
+subdir('examples')
 subdir('tests')

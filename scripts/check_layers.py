@@ -3,12 +3,12 @@ import re
 import sys
 from pathlib import Path
 
-LAYERS = "probe model host memory loop transport engine peer report cli".split()
+LAYERS = "probe model host memory loop transport engine peer report cli trace".split()
 
-# Only a transport may include its library's headers.
+# Only a transport, and the tracer, may include its library's headers.
 LIBRARIES = {
-    "infiniband/": ("transport/verbs/",),
-    "rdma/rdma_": ("transport/verbs/",),
+    "infiniband/": ("transport/verbs/", "trace/"),
+    "rdma/rdma_": ("transport/verbs/", "trace/"),
     "rdma/f": ("transport/fabric/",),
 }
 

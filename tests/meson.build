@@ -3,7 +3,7 @@ if not cmocka.found()
   subdir_done()
 endif
 
-foreach name : ['clock', 'histogram', 'option', 'path', 'shape', 'tally']
+foreach name : ['clock', 'histogram', 'option', 'path', 'shape', 'spread', 'tally']
   test(
     name,
     executable('test-' + name, 'unit' / name + '.c', dependencies: [core, cmocka]),
@@ -14,3 +14,4 @@ endforeach
 
 shared_module('no-devices', 'stand-ins/no_devices.c', name_prefix: '')
 shared_module('skewed-clock', 'stand-ins/skewed_clock.c', name_prefix: '')
+subdir('trace')

@@ -5,4 +5,9 @@ cli_sources += files(
   'measure.c',
   'output.c',
   'serve.c',
+  'trace.c',
+  'trace_advice.c',
+  'trace_launch.c',
+  'trace_rows.c',
+  'trace_timeline.c',
 )

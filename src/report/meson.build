@@ -5,4 +5,5 @@ core_sources += files(
   'survey.c',
   'tables.c',
   'text.c',
+  'trace.c',
 )
