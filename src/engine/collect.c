@@ -10,11 +10,11 @@ json_t *end_settings(const struct end *end)
 {
 	const struct shape *shape = &end->shape;
 	json_t *settings =
-		json_pack("{si si si ss sb}", "queues", shape->queues, "threads", end->strand_count, "cpu",
-			  (int)end->strands[0].cpu, "memory", memory_names[shape->settings->memory], "events",
-			  shape->settings->events);
+		json_pack("{si si si ss sb}", "queues", shape->queues, "threads", end_measuring_strands(end),
+			  "cpu", (int)end->strands[0].cpu, "memory", memory_names[shape->settings->memory],
+			  "events", shape->settings->events);
 
-	if (shape->sends && shape->test == TEST_BW)
+	if (shape->sends && !shape_pings(shape))
 		json_object_set_new(settings, "depth", json_integer(shape->depth));
 	if (shape_receives(shape))
 		json_object_set_new(settings, "recv_depth", json_integer(shape->recv_depth));
@@ -30,21 +30,23 @@ static void add_window(struct window *sum, const struct window *window)
 	sum->sent += window->sent;
 	sum->received += window->received;
 	sum->lost += window->lost;
+	sum->bytes += window->bytes;
 	sum->whole &= window->whole;
 }
 
 static struct tally tally_of(const struct end *end, const struct window *sum, const struct rdmm_hist *hist,
 			     double peak_per_tick)
 {
-	struct tally tally = { sum->sent, sum->received, sum->lost, .whole = sum->whole };
+	struct tally tally = { sum->sent, sum->received, sum->lost, .whole = sum->whole,
+			       .bytes = sum->bytes };
 	double tick_ns = rdmm_clock_tick_ns(&end->station->clock);
-	double trips = (double)end->strands[0].lane->stamp_every * (op_fetches(end->shape.op) ? 1 : 2);
+	double trips = (double)end->strands[0].lane->stamp_every * (shape_halves(&end->shape) ? 2 : 1);
 
 	if (sum->opened_ticks && sum->closed_ticks > sum->opened_ticks) {
 		tally.seconds = (double)(sum->closed_ticks - sum->opened_ticks) * tick_ns / SECOND;
 		tally.latency = hist ? latency_to_json(hist, tick_ns / trips) : NULL;
 		/* Threads' best stretches need not overlap, so only a single thread has a peak. */
-		if (end->shape.test == TEST_BW && end->shape.sends && end->strand_count == 1)
+		if (end->shape.test == TEST_BW && end->shape.sends && end_measuring_strands(end) == 1)
 			tally.peak_per_second =
 				MAX(peak_per_tick / tick_ns * SECOND, (double)tally.sent / tally.seconds);
 	}
@@ -64,7 +66,7 @@ static bool readings_are_in(struct end *end)
 {
 	bool all = true;
 
-	for (unsigned i = 0; i < end->strand_count; i++) {
+	for (unsigned i = 0; i < end_measuring_strands(end); i++) {
 		struct lane *lane = end->strands[i].lane;
 
 		if (end->strands[i].finished && lane->flags & LANE_READ)
@@ -80,7 +82,7 @@ bool collect_reading(struct end *end)
 
 	/* The lanes answer within a turn of their loops. Asking again later spares them a system call. */
 	if (!end->reading_asked)
-		for (unsigned i = 0; i < end->strand_count; i++)
+		for (unsigned i = 0; i < end_measuring_strands(end); i++)
 			end->strands[i].lane->flags |= LANE_READ;
 	end->reading_asked = !readings_are_in(end);
 	if (end->reading_asked) {
@@ -88,7 +90,7 @@ bool collect_reading(struct end *end)
 		return true;
 	}
 	struct rdmm_hist *hist = end->strands[0].lane->read_hist;
-	for (unsigned i = 0; i < end->strand_count; i++) {
+	for (unsigned i = 0; i < end_measuring_strands(end); i++) {
 		add_window(&sum, &end->strands[i].lane->reading);
 		if (i)
 			move_samples(hist, end->strands[i].lane->read_hist);
@@ -106,13 +108,72 @@ bool collect_reading(struct end *end)
 	return next_ns;
 }
 
+static json_t *queue_shares(const struct end *end)
+{
+	json_t *shares =
+		end->shape.queues > 1 && end->shape.test == TEST_BW && end->shape.sends ? json_array() : NULL;
+
+	for (unsigned i = 0; shares && i < end_measuring_strands(end); i++)
+		for_each_queue(queue, end->strands[i].lane)
+			json_array_append_new(shares, json_integer((json_int_t)(queue->completed -
+										queue->completed_before)));
+	return shares;
+}
+
+/* A stream that hardly ever found its queues full was held back by its processor, not by the path. */
+static bool never_waited(const struct end *end)
+{
+	enum { FEW_TURNS = 1000, TURNS_PER_WAIT = 50 };
+	const struct lane *lane = end->strands[0].lane;
+
+	return end->shape.test == TEST_BW && !end->shape.per_second && !end->shape.verifies &&
+	       lane->turns > FEW_TURNS && lane->waits < lane->turns / TURNS_PER_WAIT;
+}
+
+static json_t *costs(const struct end *end)
+{
+	const struct lane *lane = end->strands[0].lane;
+	int node = buffer_node(lane->source.base ? &lane->source : &lane->target);
+
+	if (end->costs)
+		json_object_update_new(end->costs, json_pack("{so sb}", "memory_node",
+							     node < 0 ? json_null() : json_integer(node),
+							     "never_waited", never_waited(end)));
+	return json_incref(end->costs);
+}
+
+static double longest_stall_ns(const struct end *end, const struct tally *tally)
+{
+	uint64_t ticks = 0;
+
+	if (!end->sampler.take)
+		return 0;
+	if (tally->latency)
+		return number_at(tally->latency, "max") * (shape_halves(&end->shape) ? 2 : 1);
+	for (unsigned i = 0; i < end_measuring_strands(end); i++)
+		ticks = MAX(ticks, end->strands[i].lane->longest_stall_ticks);
+	return (double)ticks * rdmm_clock_tick_ns(&end->station->clock);
+}
+
+static double load_gbps(const struct end *end)
+{
+	const struct window *window =
+		end->shape.loaded ? &end->strands[end_measuring_strands(end)].window : NULL;
+
+	if (!window || !window->whole || window->closed_ticks <= window->opened_ticks)
+		return 0;
+	return (double)window->sent * end->load_shape.size_bytes * 8 /
+	       ((double)(window->closed_ticks - window->opened_ticks) *
+		rdmm_clock_tick_ns(&end->station->clock));
+}
+
 void end_collect(struct end *end, struct tally *tally)
 {
 	struct window sum = { UINT64_MAX, .whole = true };
 	const struct lane *first = end->strands[0].lane;
 	double last_peak_per_tick = marks_peak(&first->marks);
 
-	for (unsigned i = 0; i < end->strand_count; i++) {
+	for (unsigned i = 0; i < end_measuring_strands(end); i++) {
 		add_window(&sum, &end->strands[i].window);
 		move_samples(end->hist, end->strands[i].lane->hist);
 		move_samples(end->hist, end->strands[i].lane->read_hist);
@@ -120,6 +181,10 @@ void end_collect(struct end *end, struct tally *tally)
 	*tally = tally_of(end, &sum, end->hist, MAX(end->peak_per_tick, last_peak_per_tick));
 	end->peak_per_tick = 0;
 	tally->settings = end_settings(end);
+	tally->shares = queue_shares(end);
+	tally->costs = costs(end);
+	tally->longest_stall_ns = longest_stall_ns(end, tally);
+	tally->load_gbps = load_gbps(end);
 	if (end->shape.leads)
 		json_object_set_new(tally->settings, "warmup", json_integer((json_int_t)sum.warmup));
 	if (end->hist) {

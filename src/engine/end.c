@@ -4,6 +4,7 @@
 
 #include "engine/collect.h"
 #include "engine/strand.h"
+#include "host/counters.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -11,7 +12,7 @@
 #include <sys/timerfd.h>
 #include <unistd.h>
 
-enum { WARMUP_OPERATIONS = 1000 };
+enum { WARMUP_OPERATIONS = 1000, DEFAULT_INTERVALS = 10 };
 #define WARMUP_NS (100 * MILLISECOND)
 
 static void plan_work(struct run *run, const struct shape *shape)
@@ -19,9 +20,11 @@ static void plan_work(struct run *run, const struct shape *shape)
 	const struct settings *s = shape->settings;
 	struct amount *warmup = &run->work[PHASE_WARMUP];
 
+	uint64_t usual_ns = s->interval_ns == UNSET ? DEFAULT_TIME_NS : DEFAULT_INTERVALS * s->interval_ns;
+
 	run->work[PHASE_MEASURE] =
 		(struct amount){ s->count,
-				 s->count == UNSET ? given_or(s->time_ns, DEFAULT_TIME_NS) : UNSET };
+				 s->count == UNSET && !s->forever ? given_or(s->time_ns, usual_ns) : UNSET };
 	*warmup = s->warmup;
 	if (warmup->count == UNSET && warmup->ns == UNSET)
 		*warmup = shape->foreign
@@ -30,14 +33,42 @@ static void plan_work(struct run *run, const struct shape *shape)
 						     WARMUP_NS };
 }
 
+/* Each adapter must be able to take its part; the one that can take least sets the shape. */
+static int resolve(struct shape *shape, const struct station *station, const struct flow *flow,
+		   struct stance stance, struct error *err)
+{
+	struct shape other;
+
+	for (unsigned i = 0; i < station->device_count; i++) {
+		if (shape_resolve(&other, station->device.settings, flow, &station->devices[i].can, stance,
+				  err))
+			return -1;
+		if (i == 0 || other.depth < shape->depth || other.recv_depth < shape->recv_depth ||
+		    other.size_bytes < shape->size_bytes)
+			*shape = other;
+	}
+	return 0;
+}
+
+static int plan_load(struct end *end, struct stance stance, struct error *err)
+{
+	struct flow flow = flow_for_load(end->shape.settings);
+
+	end->load_settings = settings_for_load(end->shape.settings);
+	end->load_run = (struct run){ { { 0, UNSET }, { UNSET, UNSET } }, UNSET, { -1, -1, -1 }, .lanes = 1 };
+	return shape_resolve(&end->load_shape, &end->load_settings, &flow, &end->station->device.can, stance,
+			     err);
+}
+
 struct end *end_new(struct station *station, const struct flow *flow, struct stance stance, struct error *err)
 {
 	const struct settings *settings = station->device.settings;
-	struct shape shape;
+	unsigned strands = settings->threads + flow->loaded;
+	struct shape shape = { 0 };
 
-	if (shape_resolve(&shape, settings, flow, &station->device.can, stance, err))
+	if (resolve(&shape, station, flow, stance, err))
 		return NULL;
-	struct end *end = calloc(1, sizeof *end + settings->threads * sizeof *end->strands);
+	struct end *end = calloc(1, sizeof *end + strands * sizeof *end->strands);
 
 	if (!end) {
 		(void)fail_memory(err);
@@ -57,7 +88,9 @@ struct end *end_new(struct station *station, const struct flow *flow, struct sta
 	if (shape_samples(&shape) && !(end->hist = new_hist()))
 		rc = fail_memory(err);
 
-	for (; !rc && end->strand_count < settings->threads; end->strand_count++)
+	if (!rc && flow->loaded)
+		rc = plan_load(end, stance, err);
+	for (; !rc && end->strand_count < strands; end->strand_count++)
 		rc = strand_init(end, end->strand_count, err);
 	if (!rc)
 		return end;
@@ -74,6 +107,7 @@ void end_free(struct end *end)
 	for (int timer = 0; timer < TIMER_COUNT; timer++)
 		close(end->run.timer_fd[timer]);
 	free(end->hist);
+	json_decref(end->costs);
 	close(end->wake_fd);
 	close(end->ready_fd);
 	free(end);
@@ -103,9 +137,8 @@ static void *take_step(void *argument)
 	return NULL;
 }
 
-static int work(void *subject, struct error *err)
+static int take_step_on_all(struct end *end, struct error *err)
 {
-	struct end *end = subject;
 	unsigned started = 1;
 
 	for (; started < end->strand_count; started++) {
@@ -127,11 +160,40 @@ static int work(void *subject, struct error *err)
 	return error_held(err) ? -1 : 0;
 }
 
+static json_t *read_counters(const struct station *station)
+{
+	const struct port *ports[MAX_RAILS];
+
+	for (unsigned i = 0; i < station->device_count; i++)
+		ports[i] = &station->devices[i].port;
+	return counters_read(ports, station->device_count);
+}
+
+static int work(void *subject, struct error *err)
+{
+	struct end *end = subject;
+
+	if (end->step != END_RUN || end->shape.foreign)
+		return take_step_on_all(end, err);
+	json_t *before = read_counters(end->station);
+	int rc = take_step_on_all(end, err);
+	json_t *after = read_counters(end->station);
+
+	json_decref(end->costs);
+	end->costs = counters_change(before, after);
+	json_decref(before);
+	json_decref(after);
+	return rc;
+}
+
 uint64_t end_progress(struct end *end)
 {
 	uint64_t sum = 0;
 
-	for (unsigned i = 0; i < end->strand_count; i++)
+	/* During a run the load's progress is left out, or it would hide a probe that has stalled. */
+	bool probing = end->step == END_RUN && end->finished_strands < end_measuring_strands(end);
+
+	for (unsigned i = 0; i < (probing ? end_measuring_strands(end) : end->strand_count); i++)
 		sum += atomic_load_explicit(&end->strands[i].lane->progress, memory_order_relaxed);
 	return sum;
 }
@@ -150,7 +212,7 @@ static int tend(void *subject, struct pollfd *fds, struct error *err)
 {
 	static const unsigned flags[PHASE_COUNT] = { LANE_STOP_WARMUP, LANE_STOP };
 	struct end *end = subject;
-	struct device *device = &end->station->device;
+	struct station *station = end->station;
 	uint64_t expirations;
 
 	for (int timer = 0; timer < TIMER_COUNT; timer++) {
@@ -165,8 +227,13 @@ static int tend(void *subject, struct pollfd *fds, struct error *err)
 	/* It only wakes the supervisor, so that the driver can see that the threads are running. */
 	fds++->fd = end->announced ? -1 : end->ready_fd;
 	end->announced = end_is_running(end);
-	fds->fd = device->event_fd;
-	return device->event_fd >= 0 ? device->transport->check_device(device, err) : 0;
+	for (struct device *device = station->devices; device < station->devices + station->device_count;
+	     device++) {
+		fds++->fd = device->event_fd;
+		if (device->event_fd >= 0 && device->transport->check_device(device, err))
+			return -1;
+	}
+	return 0;
 }
 
 void end_resize(struct end *end, uint32_t size_bytes)
@@ -182,7 +249,7 @@ struct task end_task(struct end *end, enum end_step step)
 	bool on_the_wire = step == END_GREET || step == END_RUN;
 
 	end->step = step;
-	end->running_strands = end->run.warm_lanes = 0;
+	end->running_strands = end->finished_strands = end->run.warm_lanes = end->load_run.warm_lanes = 0;
 	end->announced = end->shape.leads;
 	end->reading_asked = false;
 	end->run.first_reading_ns = end->sampler.take ? end->sampler.first_ns : UNSET;
@@ -193,6 +260,7 @@ struct task end_task(struct end *end, enum end_step step)
 	for (unsigned i = 0; i < end->strand_count; i++) {
 		end->strands[i].finished = false;
 		end->strands[i].lane->flags = 0;
+		end->strands[i].lane->progress = 0;
 		end->strands[i].lane->error = (struct error){ 0 };
 	}
 	return (struct task){

@@ -25,7 +25,10 @@ struct strand {
 	struct end *end;
 	struct lane *lane;
 	struct address *ours, *theirs;
+	struct device *device;
+	struct run *run;
 	uint64_t cpu;
+	int node;
 	bool opened;
 	_Atomic bool finished; /* with the run */
 	pthread_t thread;
@@ -54,9 +57,22 @@ struct end {
 	bool announced, reading_asked;
 	double peak_per_tick;	/* the best in any reading so far */
 	struct rdmm_hist *hist; /* the run's samples, as they are taken from the lanes */
+	json_t *costs;		/* of the last run */
+
+	/* With shape.loaded, one more strand follows those that measure, and streams until they are done. */
+	struct settings load_settings;
+	struct shape load_shape;
+	struct run load_run;
+	_Atomic unsigned finished_strands;
+
 	unsigned strand_count;
 	struct strand strands[];
 };
+
+static inline unsigned end_measuring_strands(const struct end *end)
+{
+	return end->shape.settings->threads;
+}
 
 /* Touches no device. Returns NULL on failure, which may have the code "unsupported". */
 struct end *end_new(struct station *station, const struct flow *flow, struct stance stance,

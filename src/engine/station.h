@@ -7,8 +7,12 @@
 #include "transport/transport.h"
 
 struct station {
-	struct device device;
-	int node;
+	union {
+		struct device device;		  /* the first */
+		struct device devices[MAX_RAILS]; /* dealt to the threads in turn */
+	};
+	unsigned device_count;
+	int nodes[MAX_RAILS];
 	struct list cpus;
 	bool crowded; /* set by the driver if two spinning threads have one processor, so that they yield */
 	struct rdmm_clock clock;
@@ -22,8 +26,15 @@ void inventory_take(struct inventory *inventory, const struct settings *settings
 void station_place(struct station *station, const struct settings *settings, const struct port *port,
 		   const struct port *peer, const struct neighbour *neighbour);
 
+/* Adds another adapter to a station that has been placed, and chooses the processors again. */
+void station_add_rail(struct station *station, const struct port *port, const struct port *peer,
+		      const struct neighbour *neighbour);
+
 struct task station_open_task(struct station *station);
 struct task station_close_task(struct station *station);
+
+/* Adds what the adapters say of themselves now; rdma_cm can change some of it as it connects. */
+void station_describe_devices(const struct station *station, json_t *end);
 
 /* Adds the station's facts to an entry of a result's ends. */
 void station_describe(const struct station *station, json_t *end);

@@ -4,7 +4,10 @@
 
 #include "loop/foreign.h"
 #include "loop/notes.h"
+#include "loop/openloop.h"
 #include "loop/script.h"
+#include "loop/verify.h"
+#include "loop/walk.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -29,14 +32,23 @@ struct rdmm_hist *new_hist(void)
 
 int strand_init(struct end *end, unsigned index, struct error *err)
 {
-	const struct station *station = end->station;
+	struct station *station = end->station;
+	bool load = index == end_measuring_strands(end);
+	unsigned rail = load ? 0 : index % station->device_count;
 	const struct transport *transport = station->device.transport;
-	struct shape shape = shape_share(&end->shape, index);
+	struct shape shape = load ? end->load_shape : shape_share(&end->shape, index);
+	uint32_t keys = shape.regions > 1 ? shape.queues * shape.regions : 0;
 	struct strand *strand = &end->strands[index];
 	struct lane *lane = allocate_apart(transport->lane_bytes);
 
-	*strand = (struct strand){ end, lane, address_new(shape.queues), address_new(shape.queues),
-				   .cpu = station->cpus.item[index] };
+	*strand = (struct strand){ end,
+				   lane,
+				   address_new(shape.queues, keys),
+				   address_new(shape.queues, keys),
+				   &station->devices[rail],
+				   load ? &end->load_run : &end->run,
+				   station->cpus.item[index],
+				   station->nodes[rail] };
 	if (!lane || !strand->ours || !strand->theirs ||
 	    !(lane->queues = allocate_apart(shape.queues * transport->queue_bytes)))
 		return fail_memory(err);
@@ -59,6 +71,8 @@ void strand_free(struct strand *strand)
 		free(strand->lane->hist);
 		free(strand->lane->read_hist);
 		free(strand->lane->log);
+		free(strand->lane->mix);
+		free(strand->lane->scratch);
 		free(strand->lane->queues);
 	}
 	free(strand->lane);
@@ -78,21 +92,18 @@ static int open_buffer(struct strand *strand, struct buffer *buffer)
 				  settings->tuning.mapped_offset +
 					  roundup(lane->source.bytes, (size_t)getpagesize()),
 				  &lane->error);
-	return buffer_open(buffer, bytes, settings->memory, strand->end->station->node, &lane->progress,
-			   &lane->error);
+	return buffer_open(buffer, bytes, settings->memory, strand->node, &lane->progress, &lane->error);
 }
 
 /* A mapped file is sent as it is, and an atomic operation's values start at zero. */
-static void fill_payload(struct lane *lane)
+static int fill_payload(struct lane *lane)
 {
 	const struct tuning *tuning = &lane->shape.settings->tuning;
 	struct buffer *sent = lane->shape.op == OP_READ ? &lane->target : &lane->source;
 
-	if (tuning->payload_bytes)
-		for (size_t at = 0; at < sent->bytes; at++)
-			sent->base[at] = tuning->payload[at % lane->shape.area_bytes % tuning->payload_bytes];
-	else if (!tuning->mapped_path && !op_is_atomic(lane->shape.op))
-		buffer_fill(sent, &lane->progress);
+	if (!sent->base || (!tuning->payload_bytes && (tuning->mapped_path || op_is_atomic(lane->shape.op))))
+		return 0;
+	return buffer_fill(sent, tuning->payload, tuning->payload_bytes, &lane->progress, &lane->error);
 }
 
 static int open_records(struct lane *lane)
@@ -112,7 +123,7 @@ static int open_records(struct lane *lane)
 static void lay_out_slots(struct lane *lane)
 {
 	const struct shape *shape = &lane->shape;
-	uint64_t stride = roundup((uint64_t)shape->size_bytes + shape_header_bytes(shape), CACHE_LINE);
+	uint64_t stride = shape_stride_bytes(shape);
 	uint64_t slots = shape->test == TEST_BW ? MAX(ROTATION_BYTES / stride, 1) : 1;
 
 	lane->stride_bytes = stride;
@@ -128,7 +139,8 @@ static int open_memory(struct strand *strand)
 	if ((shape->sends && open_buffer(strand, &lane->source)) ||
 	    (has_target && open_buffer(strand, &lane->target)))
 		return -1;
-	fill_payload(lane);
+	if (fill_payload(lane))
+		return -1;
 	for (size_t i = 0; i < shape->queues; i++) {
 		lane_queue(lane, i)->source =
 			lane->source.base ? lane->source.base + i * shape->area_bytes : NULL;
@@ -139,7 +151,7 @@ static int open_memory(struct strand *strand)
 		memset(lane->target.base, 0,
 		       lane->target.bytes); /* or the file's bytes would pass for a message */
 	lay_out_slots(lane);
-	return open_records(lane);
+	return open_records(lane) ?: walk_deal_mix(lane) ?: shape->verifies ? verify_start(lane) : shape->open_loop ? openloop_start(lane) : 0;
 }
 
 static int open_strand(struct strand *strand, struct device *device)
@@ -151,6 +163,15 @@ static int open_strand(struct strand *strand, struct device *device)
 		       ?: device->transport->describe(strand->lane, strand->ours);
 }
 
+/* A probe starts once the load has filled the path, which its first completions show. */
+static void wait_for_load(const struct end *end, struct lane *lane)
+{
+	struct lane *load = end->strands[end_measuring_strands(end)].lane;
+
+	while (load->progress < load->shape.signal_every && !(lane_flags(lane) & (LANE_QUIT | LANE_STOP)))
+		usleep(100);
+}
+
 static int run(struct strand *strand)
 {
 	struct end *end = strand->end;
@@ -158,21 +179,28 @@ static int run(struct strand *strand)
 
 	if (lane->shape.settings->events)
 		lane->flags |= LANE_SLEEPS | (end->sampler.take ? LANE_DOZES : 0);
+	if (end->sampler.take && lane->shape.test == TEST_BW && !lane->shape.foreign)
+		lane->flags |= LANE_TIMES_STALLS;
+	if (lane->shape.loaded && lane->shape.leads)
+		wait_for_load(end, lane);
+	lane->tick_ns = rdmm_clock_tick_ns(&lane->clock);
 	if (end->station->crowded)
 		lane->flags |= LANE_YIELDS;
 	if (++end->running_strands == end->strand_count && !lane->shape.leads)
 		eventfd_write(end->ready_fd, 1);
-	int rc = lane->shape.foreign ? foreign_play(lane, &end->run, &strand->window)
-		 : lane->shape.polls ? script_play(lane, &end->run, &strand->window)
+	int rc = lane->shape.foreign ? foreign_play(lane, strand->run, &strand->window)
+		 : lane->shape.polls ? script_play(lane, strand->run, &strand->window)
 				     : lane_wait_for(lane, -1, -1);
 
 	strand->finished = true;
+	if (lane->shape.loaded && ++end->finished_strands == end_measuring_strands(end))
+		end->strands[end_measuring_strands(end)].lane->flags |= LANE_STOP;
 	return rc;
 }
 
 int strand_step(struct strand *strand, enum end_step step)
 {
-	struct device *device = &strand->end->station->device;
+	struct device *device = strand->device;
 	struct lane *lane = strand->lane;
 
 	/* Also while setting up, so that the memory which the thread will use is first touched near it. */

@@ -10,7 +10,7 @@
 
 #include <poll.h>
 
-enum { TASK_FDS = 6 };
+enum { TASK_FDS = 24 };
 
 /* A piece of work. Only step and work are needed; all but work run on the supervisor's thread. */
 struct task {

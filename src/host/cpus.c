@@ -58,15 +58,16 @@ static void list_cores(const struct list *cpus, struct list *cores)
 		cores->item[cores->count] = core_of(cpus->item[cores->count]);
 }
 
-void cpus_choose(const struct settings *settings, int node, const struct neighbour *neighbour,
-		 struct list *chosen)
+void cpus_choose(const struct settings *settings, const int *nodes, unsigned node_count,
+		 const struct neighbour *neighbour, struct list *chosen)
 {
 	struct list our_cores = { 0 }, their_cores;
 	cpu_set_t allowed = affinity();
 	int here = sched_getcpu();
 
 	list_cores(&neighbour->uses, &their_cores);
-	for (chosen->count = 0; chosen->count < settings->threads; chosen->count++) {
+	for (chosen->count = 0; chosen->count < settings->threads + settings->load; chosen->count++) {
+		int node = nodes[chosen->count % node_count];
 		uint64_t least = UINT64_MAX, *pick = &chosen->item[chosen->count];
 
 		*pick = settings->cpus.count ? settings->cpus.item[chosen->count % settings->cpus.count] : 0;

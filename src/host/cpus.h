@@ -12,9 +12,12 @@ struct neighbour {
 	struct list could_use, uses;
 };
 
-/* One processor per thread: those of --cpu, or else the best inside the affinity, near NUMA @node. */
-void cpus_choose(const struct settings *settings, int node, const struct neighbour *neighbour,
-		 struct list *chosen);
+/*
+ * One processor per thread, and one more for --load: those of --cpu, or else the best inside the
+ * affinity. The threads take the NUMA nodes in @nodes in turn; -1 is anywhere.
+ */
+void cpus_choose(const struct settings *settings, const int *nodes, unsigned node_count,
+		 const struct neighbour *neighbour, struct list *chosen);
 
 /* Whether two threads, of this end or of both, have one processor. */
 bool cpus_crowded(const struct list *ours, const struct list *theirs);

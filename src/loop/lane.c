@@ -10,14 +10,63 @@
 enum { POLLS_PER_CLOCK_READ = 256 };
 #define NAP_NS (50 * MICROSECOND)
 
-void lane_on_note(struct lane *lane, struct queue *queue, uint32_t word)
+int lane_on_note(struct lane *lane, struct queue *queue, uint32_t word)
 {
+	queue->notes++;
 	if (lane->shape.blank)
 		word = queue->heard + 1;
+	if (word & NOTE_CHECK)
+		return lane->after_check_note ? lane->after_check_note(lane, queue, word) : 0;
 	lane_advance(lane, word > queue->heard);
 	queue->repeated |= word <= queue->heard;
 	queue->heard = MAX(queue->heard, word);
 	lane->noted = queue;
+	return 0;
+}
+
+int lane_try_note(struct lane *lane, struct queue *queue, uint32_t word)
+{
+	int sent = queue->noting ? 0 : lane->loops->note(lane, queue, word);
+
+	queue->noting |= sent > 0;
+	return sent;
+}
+
+static int send_owed_notes(struct lane *lane)
+{
+	lane->flags &= ~LANE_OWES;
+	for_each_queue(queue, lane) {
+		int sent = queue->owed_note ? lane_try_note(lane, queue, queue->owed_note) : 1;
+
+		if (sent < 0)
+			return -1;
+		if (sent)
+			queue->owed_note = 0;
+		else
+			lane->flags |= LANE_OWES;
+	}
+	return 0;
+}
+
+void lane_give_each(struct lane *lane, uint64_t count)
+{
+	for_each_queue(queue, lane) {
+		queue->left = count;
+		if (lane->shape.test == TEST_BW)
+			lane_enlist(lane, queue);
+	}
+}
+
+/* The clock is read only as a wait begins and ends, when there is nothing else to do. */
+static void time_stall(struct lane *lane, bool waiting)
+{
+	if (waiting == (lane->stalled_since_ticks != 0))
+		return;
+	uint64_t now = rdmm_clock_read(&lane->clock);
+
+	if (!waiting)
+		lane->longest_stall_ticks = MAX(lane->longest_stall_ticks, now - lane->stalled_since_ticks);
+	lane->stalled_since_ticks = waiting ? now : 0;
 }
 
 /* Each queue posts at most one more request, whose completion accounts for any unsignalled ones. */
@@ -69,6 +118,11 @@ int lane_heed(struct lane *lane, enum lane_state state)
 		wind_down(lane);
 	if (flags & LANE_READ)
 		lane_take_reading(lane);
+	if (flags & LANE_OWES)
+		return send_owed_notes(lane);
+	if (flags & LANE_TIMES_STALLS)
+		time_stall(lane,
+			   state != LANE_BUSY && (lane->first_ready || lane->completed != lane->posted));
 	if (state == LANE_BUSY) {
 		lane->waiting_since_ns = 0;
 		return 0;

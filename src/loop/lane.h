@@ -20,9 +20,14 @@ struct queue {
 	bool repeated;	      /* the peer sent a note again, so it has missed our answer */
 	uint8_t serial;	      /* the last byte of the latest write, in a ping-pong of plain writes */
 	uint32_t heard, told; /* the highest note each way */
-	uint64_t completed, received;
-	struct queue *neighbour;  /* the next in a circle of all */
-	uint8_t *source, *target; /* its areas of the two buffers */
+	uint64_t completed, received, notes;
+	uint64_t completed_before; /* the window */
+	uint64_t checked;	   /* --verify: messages that have been compared */
+	uint32_t owed_note;	   /* to send when there is room */
+	bool awaits_check;
+	uint64_t asked, answered, *dues; /* an open loop's */
+	struct queue *neighbour;	 /* the next in a circle of all */
+	uint8_t *source, *target;	 /* its areas of the two buffers */
 };
 
 /* Bits of lane->flags. While all are clear, the loops never leave their fast path. */
@@ -36,7 +41,14 @@ enum lane_flag {
 	LANE_IMPATIENT = 1 << 6, /* a wait ends after patience_ns */
 	LANE_READ = 1 << 7,	 /* take a reading, and clear this */
 	LANE_DOZES = 1 << 8,	 /* sleep only briefly, since readings may be asked for */
+	LANE_TIMES_STALLS = 1 << 9,
+	LANE_OWES = 1 << 10, /* some queue has an owed_note */
 };
+
+/* A note with the top bit is outside the numbering: it asks for a check up to a message, or confirms one. */
+#define NOTE_CHECK (1U << 31)
+#define NOTE_CHECKED (1U << 30)
+#define NOTE_NUMBER (NOTE_CHECKED - 1)
 
 /* What a loop returns, besides 0 for done and -1 for failed. */
 enum { LANE_ENDED = 1, LANE_GAVE_UP = 2 };
@@ -57,6 +69,7 @@ struct marks {
 struct window {
 	uint64_t opened_ticks, closed_ticks;
 	uint64_t warmup, sent, received, lost;
+	double bytes; /* with a mix of sizes */
 	bool whole;
 };
 
@@ -70,6 +83,8 @@ struct loops {
 	int (*pong)(struct lane *lane);
 	int (*await)(struct lane *lane); /* the two halves of an exchange, for the start and end of a run */
 	int (*answer)(struct lane *lane);
+	int (*post)(struct lane *lane,
+		    struct queue *queue); /* one request: 1, 0 if there is no room, or -1 */
 	int (*poll)(struct lane *lane);
 	/* Sends a message of no bytes that carries @word. Returns 1, 0 to try again after a poll, or -1. */
 	int (*note)(struct lane *lane, struct queue *queue, uint32_t word);
@@ -87,13 +102,23 @@ struct lane {
 	struct queue *arrival; /* where a message came that has not been dealt with */
 	struct queue *noted;   /* the same for a note */
 	uint64_t posted, completed, received, exchanges, lost;
-	uint64_t next_mark;  /* in completions */
-	uint64_t goal;	     /* the sink returns when it has received this many */
-	uint8_t serial_lead; /* how far the peer's last byte is ahead of ours: 1 if it writes first */
+	uint64_t next_mark;    /* in completions */
+	uint64_t goal;	       /* the sink returns when it has received this many */
+	uint8_t serial_lead;   /* how far the peer's last byte is ahead of ours: 1 if it writes first */
+	uint64_t turns, waits; /* of a stream's loop, and those in which it had nothing to do */
+
+	/* Optional, for the runs that do more than count. */
+	int (*after_completion)(struct lane *lane, struct queue *queue);
+	int (*after_arrival)(struct lane *lane, struct queue *queue);
+	int (*after_check_note)(struct lane *lane, struct queue *queue, uint32_t word);
+	int (*before_post)(struct lane *lane, struct queue *queue, uint64_t number);
 	struct shape shape;
 
 	struct rdmm_clock clock;
+	double tick_ns; /* good enough for a schedule; figures are converted afterwards */
 	uint64_t clock_cost_ticks, stamp_every;
+	uint64_t stalled_since_ticks, longest_stall_ticks;
+	uint64_t *mix, *scratch, due_mask;
 	struct rdmm_hist *hist;
 	uint64_t *log;
 	size_t log_count, log_room;
@@ -171,21 +196,29 @@ static inline void lane_count_completed(struct lane *lane, struct queue *queue, 
 }
 
 /* A transport calls these three for what it polls. Only a phase's last completion covers fewer requests. */
-static inline void lane_on_completion(struct lane *lane, struct queue *queue, bool streaming)
+static inline int lane_on_completion(struct lane *lane, struct queue *queue, bool streaming)
 {
 	lane_count_completed(lane, queue, MIN(lane->shape.signal_every, queue->flying));
 	if (streaming)
 		lane_enlist(lane, queue);
+	return unlikely(lane->after_completion) ? lane->after_completion(lane, queue) : 0;
 }
 
-static inline void lane_on_arrival(struct lane *lane, struct queue *queue)
+static inline int lane_on_arrival(struct lane *lane, struct queue *queue)
 {
 	queue->received++;
 	lane->received++;
 	lane->arrival = queue;
+	return unlikely(lane->after_arrival) ? lane->after_arrival(lane, queue) : 0;
 }
 
-COLD void lane_on_note(struct lane *lane, struct queue *queue, uint32_t word);
+COLD int lane_on_note(struct lane *lane, struct queue *queue, uint32_t word);
+
+/* Returns 1 if the note has left, 0 if it must be tried again after a poll, or -1. */
+int lane_try_note(struct lane *lane, struct queue *queue, uint32_t word);
+
+/* Sets what each queue has left to post. */
+void lane_give_each(struct lane *lane, uint64_t count);
 
 /* The loops' slow path, for when a flag is set. Returns 0 to go on, or what the loop should return. */
 int lane_heed(struct lane *lane, enum lane_state state);

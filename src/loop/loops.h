@@ -85,6 +85,8 @@ static int loop_stream(struct lane *lane)
 		if (unlikely(found < 0))
 			return -1;
 		lane_advance(lane, lane->completed - completed);
+		lane->turns++;
+		lane->waits += !(posted | found);
 		if (unlikely(lane->completed >= lane->next_mark))
 			lane_mark(lane);
 		if (unlikely(lane_flags(lane))) {
@@ -121,7 +123,12 @@ static int loop_sink(struct lane *lane)
 
 static int loop_poll(struct lane *lane)
 {
-	return backend_poll(lane, lane->shape.test == TEST_BW);
+	return backend_poll(lane, !shape_pings(&lane->shape));
+}
+
+static int loop_post(struct lane *lane, struct queue *queue)
+{
+	return queue_post(lane, queue, 1);
 }
 
 /* How one end of a ping-pong learns that the other has answered. */
@@ -141,7 +148,7 @@ static ALWAYS_INLINE int poll_one(struct lane *lane, enum lane_state otherwise, 
 static __attribute__((noinline)) int post_when_possible(struct lane *lane, struct queue *queue)
 {
 	for (;;) {
-		int posted = queue->flying < lane->shape.depth ? queue_post(lane, queue, 1) : 0;
+		int posted = queue->flying < lane->shape.depth ? loop_post(lane, queue) : 0;
 
 		if (posted)
 			return posted < 0 ? -1 : 0;
@@ -160,7 +167,8 @@ static ALWAYS_INLINE int post_one(struct lane *lane, struct queue *queue, const 
 		queue->source[lane->shape.size_bytes - 1] = queue->serial;
 	/* A read or an atomic has a ring of one request, always signalled, and its predecessor is complete.
 	 */
-	if (signal == BY_COMPLETION || likely(queue->left > 1 && queue->flying < lane->shape.depth))
+	if (likely(!lane->shape.varies) &&
+	    (signal == BY_COMPLETION || likely(queue->left > 1 && queue->flying < lane->shape.depth)))
 		posted = backend_post_one(lane, queue, signal == BY_COMPLETION ? 0 : queue->cursor);
 	if (unlikely(posted != 1))
 		return posted ? -1 : post_when_possible(lane, queue);
@@ -183,6 +191,12 @@ static ALWAYS_INLINE int watch_once(struct lane *lane, uint32_t *spins)
 	return poll_one(lane, LANE_IDLE, false);
 }
 
+/* No completion announces a watched write. */
+static ALWAYS_INLINE int on_watched_write(struct lane *lane, struct queue *queue, const enum signal signal)
+{
+	return signal == BY_LAST_BYTE && unlikely(lane->after_arrival) ? lane->after_arrival(lane, queue) : 0;
+}
+
 /* Housekeeping for a message that has been answered, done while the answer is in flight. */
 static ALWAYS_INLINE int tidy_up(struct lane *lane, struct queue *used, const struct queue *posted,
 				 const enum signal signal)
@@ -194,7 +208,7 @@ static ALWAYS_INLINE int tidy_up(struct lane *lane, struct queue *used, const st
 	return 0;
 }
 
-static ALWAYS_INLINE int await_answer(struct lane *lane, const struct queue *queue, const enum signal signal)
+static ALWAYS_INLINE int await_answer(struct lane *lane, struct queue *queue, const enum signal signal)
 {
 	uint8_t serial = queue->serial + lane->serial_lead;
 	uint32_t spins = 0;
@@ -205,7 +219,7 @@ static ALWAYS_INLINE int await_answer(struct lane *lane, const struct queue *que
 			       : signal == BY_RECEIVE  ? !lane->arrival
 						       : last_byte(lane, queue) != serial))
 		rc = signal == BY_LAST_BYTE ? watch_once(lane, &spins) : poll_one(lane, LANE_IDLE, true);
-	return rc;
+	return rc ?: on_watched_write(lane, queue, signal);
 }
 
 static ALWAYS_INLINE void record_sample(struct lane *lane, uint64_t ticks)
@@ -282,7 +296,7 @@ static ALWAYS_INLINE int pong(struct lane *lane, const enum signal signal)
 			if (signal == BY_LAST_BYTE)
 				queue->serial = last_byte(lane, queue);
 			lane->arrival = NULL;
-			rc = post_one(lane, queue, signal) ?: tidy_up(lane, queue, queue, signal);
+			rc = on_watched_write(lane, queue, signal) ?: post_one(lane, queue, signal) ?: tidy_up(lane, queue, queue, signal);
 			lane->turn = queue->neighbour;
 			lane_advance(lane, 1);
 			spins = 0;
@@ -319,6 +333,6 @@ static int loop_answer(struct lane *lane)
 
 #define LOOPS(note_function, sleep_function)                                                                 \
 	{                                                                                                    \
-		loop_stream, loop_sink, loop_ping, loop_pong, loop_await, loop_answer, loop_poll,            \
+		loop_stream, loop_sink, loop_ping, loop_pong, loop_await, loop_answer, loop_post, loop_poll, \
 			note_function, sleep_function                                                        \
 	}

@@ -10,10 +10,9 @@
 static int tell(struct lane *lane, struct queue *queue, uint32_t number)
 {
 	for (;;) {
-		int sent = queue->noting ? 0 : lane->loops->note(lane, queue, number);
+		int sent = lane_try_note(lane, queue, number);
 
 		if (sent) {
-			queue->noting = true;
 			queue->told = number;
 			queue->repeated = false;
 			return sent < 0 ? -1 : 0;
@@ -116,7 +115,7 @@ static int challenge(struct lane *lane, struct queues greeted)
 	if (!lane->shape.blank && getrandom(&word, sizeof word, 0) != sizeof word)
 		return fail(&lane->error, "system", NULL, "cannot get a random word: %m");
 	/* Later notes count up from it, so it leaves them half the range. */
-	lane->notes = (word >> 1) + 1;
+	lane->notes = (word & NOTE_NUMBER) + 1;
 	int rc = notes_ask(lane, greeted, lane->notes);
 
 	if (!rc && lane->queues->heard != lane->notes)

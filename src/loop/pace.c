@@ -1,21 +1,25 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Runs the loops a little at a time. Deadlines are absolute, so lateness never adds up. */
+/* Runs the loops a little at a time, to keep to a schedule. */
 #include "loop/pace.h"
 
 #include "loop/run.h"
+#include "loop/schedule.h"
+#include "loop/verify.h"
 
 #define HEARTBEAT_NS (100 * MILLISECOND)
+enum { MOST_BURSTS_AT_ONCE = 1 << 16 };
 
 /* Waiting for its time is what the lane is meant to do, so it counts as progress. */
-static int wait_until(struct lane *lane, uint64_t due_ns)
+int pace_wait(struct lane *lane, uint64_t due_ticks)
 {
-	uint64_t now_ns = rdmm_monotonic_ns(), beat_ns = now_ns + HEARTBEAT_NS;
+	uint64_t now = rdmm_clock_read(&lane->clock), beat_ticks = (uint64_t)(HEARTBEAT_NS / lane->tick_ns);
 	int rc = 0;
 
-	for (; !rc && !lane->winding_down && now_ns < due_ns; now_ns = rdmm_monotonic_ns()) {
+	for (uint64_t beat = now + beat_ticks; !rc && !lane->winding_down && now < due_ticks;
+	     now = rdmm_clock_read(&lane->clock)) {
 		rc = lane_tick_over(lane);
-		if (now_ns >= beat_ns) {
-			beat_ns += HEARTBEAT_NS;
+		if (now >= beat) {
+			beat += beat_ticks;
 			lane_advance(lane, 1);
 		}
 	}
@@ -27,39 +31,40 @@ int pace_stream(struct lane *lane)
 {
 	const struct shape *shape = &lane->shape;
 
-	if (!shape->per_second)
-		return lane->loops->stream(lane);
-	uint64_t began_ns = rdmm_monotonic_ns(), total = lane->queues->left, sent = 0;
-	double each_ns = SECOND / shape->per_second;
+	if (!shape->per_second || !lane->queues->left)
+		return verify_stream(lane);
+	struct schedule schedule = schedule_start(lane, shape->per_second);
+	uint64_t left = lane->queues->left;
 	int rc = 0;
 
-	do {
-		uint64_t bursts =
-			(uint64_t)((double)(rdmm_monotonic_ns() - began_ns) / each_ns) / shape->burst + 1;
-		uint64_t due = MIN(MAX(bursts * shape->burst, sent + shape->burst), total) - sent;
+	while (!rc && left && !lane->winding_down) {
+		uint64_t now = rdmm_clock_read(&lane->clock), due = 0;
 
-		for_each_queue(queue, lane) {
-			queue->left = due;
-			lane_enlist(lane, queue);
-		}
-		sent += due;
-		rc = lane->loops->stream(lane)
-			     ?: wait_until(lane, began_ns + (uint64_t)((double)sent * each_ns));
-	} while (!rc && sent < total && !lane->winding_down);
+		for (int bursts = 0;
+		     due < left && bursts < MOST_BURSTS_AT_ONCE && (!due || schedule_due(&schedule) <= now);
+		     bursts++)
+			for (uint32_t i = 0; i < shape->burst && due < left; i++, due++)
+				schedule_step(&schedule);
+		lane_give_each(lane, due);
+		left -= due;
+		rc = verify_stream(lane) ?: pace_wait(lane, schedule_due(&schedule));
+	}
 	return rc;
 }
 
 /* Alone in its loop, an exchange is timed from its post to its answer, so the pause is in no sample. */
 int pace_pings(struct lane *lane)
 {
-	uint64_t gap_ns = lane->shape.leads ? lane->shape.settings->tuning.gap_ns : 0;
+	uint64_t gap_ticks = lane->shape.leads
+				     ? (uint64_t)((double)lane->shape.settings->tuning.gap_ns / lane->tick_ns)
+				     : 0;
 	struct queue *queue = lane->turn;
 	int rc = 0;
 
-	if (!gap_ns)
+	if (!gap_ticks)
 		return lane->loops->ping(lane);
 	for (uint64_t left = queue->left; !rc && left && !lane->winding_down; left--) {
-		rc = run_settle(lane) ?: wait_until(lane, rdmm_monotonic_ns() + gap_ns);
+		rc = run_settle(lane) ?: pace_wait(lane, rdmm_clock_read(&lane->clock) + gap_ticks);
 		queue->left = 1;
 		rc = rc ?: lane->loops->ping(lane);
 	}

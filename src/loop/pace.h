@@ -4,5 +4,8 @@
 
 #include "loop/lane.h"
 
+/* Polls until the clock reaches @due_ticks, or the phase is wound down. */
+int pace_wait(struct lane *lane, uint64_t due_ticks);
+
 int pace_stream(struct lane *lane);
 int pace_pings(struct lane *lane);

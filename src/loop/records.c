@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* What a lane notes down as it runs: marks for the peak, readings for a sampler, and a log of samples. */
-#include "loop/lane.h"
+#include "loop/walk.h"
 
 enum { FIRST_MARK_DEPTHS = 4 };
 
@@ -20,6 +20,7 @@ static struct window totals(const struct lane *lane, uint64_t ticks)
 						: lane->received,
 		.received = lane->received,
 		.lost = lane->lost,
+		.bytes = walk_bytes_completed(lane),
 	};
 }
 
@@ -33,6 +34,7 @@ static void plan_next_mark(struct lane *lane)
 void lane_start_records(struct lane *lane, uint64_t ticks)
 {
 	lane->marks.count = lane->log_count = 0;
+	lane->turns = lane->waits = lane->longest_stall_ticks = lane->stalled_since_ticks = 0;
 	lane->mark_every = (uint64_t)FIRST_MARK_DEPTHS * lane->shape.depth * lane->shape.queues;
 	add_mark(lane, ticks);
 	plan_next_mark(lane);
@@ -92,6 +94,7 @@ void lane_take_reading(struct lane *lane)
 		.sent = now.sent - lane->read_at.sent,
 		.received = now.received - lane->read_at.received,
 		.lost = now.lost - lane->read_at.lost,
+		.bytes = now.bytes - lane->read_at.bytes,
 		.whole = true,
 	};
 	lane->read_at = now;

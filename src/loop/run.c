@@ -18,12 +18,9 @@ void run_give_work(struct lane *lane, const struct run *run, enum phase phase)
 	lane->warming = phase == PHASE_WARMUP;
 	lane->winding_down = false;
 	lane->next_mark = UNSET;
-	for_each_queue(queue, lane) {
-		queue->left = skipped ? 0 : run->work[phase].count;
-		queue->completed = 0;
-		if (lane->shape.test == TEST_BW)
-			lane_enlist(lane, queue);
-	}
+	lane_give_each(lane, skipped ? 0 : run->work[phase].count);
+	for_each_queue(queue, lane)
+		queue->completed_before = queue->completed;
 }
 
 void run_open_window(struct lane *lane, struct run *run, enum phase phase, struct window *window)

@@ -3,7 +3,9 @@
 #include "loop/script.h"
 
 #include "loop/notes.h"
+#include "loop/openloop.h"
 #include "loop/pace.h"
+#include "loop/walk.h"
 
 enum { LOSSY_STARTS = 3, LOSSES_PER_TIMEOUT = 20 };
 #define SLOW_CLOCK_NS 200
@@ -63,7 +65,9 @@ static int lead(struct lane *lane, struct run *run, enum phase phase, struct win
 {
 	run_give_work(lane, run, phase);
 	run_open_window(lane, run, phase, window);
-	int rc = lane->shape.test == TEST_BW ? lead_stream(lane) : lead_pings(lane);
+	int rc = lane->shape.test == TEST_BW ? lead_stream(lane)
+		 : lane->shape.open_loop     ? openloop_lead(lane)
+					     : lead_pings(lane);
 
 	window->closed_ticks = rdmm_clock_read(&lane->clock);
 	return rc ?: run_settle(lane);
@@ -90,7 +94,10 @@ static int follow_stream(struct lane *lane, struct run *run, enum phase phase)
 static int play_phase(struct lane *lane, struct run *run, enum phase phase, struct window *window)
 {
 	uint64_t completed = lane->completed, received = lane->received;
+	double bytes = walk_bytes_completed(lane);
 	int rc = lane->shape.leads ? lead(lane, run, phase, window) : follow_stream(lane, run, phase);
+
+	window->bytes = walk_bytes_completed(lane) - bytes;
 
 	window->sent = lane->shape.test == TEST_BW ? lane->completed - completed : lane->exchanges;
 	window->received = lane->received - received;
@@ -106,7 +113,7 @@ static uint64_t choose_stamp_every(const struct lane *lane, const struct window 
 
 	if (lane->shape.settings->stamp_every != UNSET)
 		return lane->shape.settings->stamp_every;
-	if (!warmup->sent || cost_ticks * rdmm_clock_tick_ns(&lane->clock) < SLOW_CLOCK_NS)
+	if (!warmup->sent || lane->shape.open_loop || cost_ticks * lane->tick_ns < SLOW_CLOCK_NS)
 		return 1;
 	double exchange_ticks = (double)(warmup->closed_ticks - warmup->opened_ticks) / (double)warmup->sent;
 
@@ -159,7 +166,7 @@ int script_play(struct lane *lane, struct run *run, struct window *window)
 	if (shape->leads || shape->fenced)
 		rc = play_phases(lane, run, window);
 	else if (shape->sends)
-		rc = follow_pings(lane);
+		rc = shape->open_loop ? openloop_follow(lane) : follow_pings(lane);
 	if (!rc && !shape->leads)
 		rc = notes_linger(lane);
 	return rc < 0 ? -1 : 0;

@@ -2,6 +2,8 @@
 /* Buffers in ordinary or huge pages, near the adapter. */
 #include "memory/buffer.h"
 
+#include "memory/cuda.h"
+
 #include <fcntl.h>
 #include <numaif.h>
 #include <stdio.h>
@@ -43,6 +45,8 @@ static void prefer_node(const struct buffer *buffer, int node)
 int buffer_open(struct buffer *buffer, uint64_t bytes, enum memory_kind kind, int node,
 		_Atomic uint64_t *progress, struct error *err)
 {
+	if (memory_is_gpu(kind))
+		return cuda_allocate(buffer, bytes, (int)kind - MEMORY_CUDA, err);
 	bool huge = kind == MEMORY_HUGE;
 	uint64_t page_bytes = huge ? meminfo("Hugepagesize:", 2 * MIB) : (uint64_t)getpagesize();
 
@@ -89,21 +93,54 @@ int buffer_map(struct buffer *buffer, uint64_t bytes, const char *path, uint64_t
 	return rc;
 }
 
-void buffer_fill(struct buffer *buffer, _Atomic uint64_t *progress)
+int buffer_put(const struct buffer *buffer, uint8_t *place, const void *from, size_t bytes, struct error *err)
+{
+	if (buffer->gpu.allocation)
+		return cuda_copy(buffer, place, from, bytes, true, err);
+	memcpy(place, from, bytes);
+	return 0;
+}
+
+const uint8_t *buffer_view(const struct buffer *buffer, const uint8_t *place, size_t bytes, uint8_t *spare,
+			   struct error *err)
+{
+	if (!buffer->gpu.allocation)
+		return place;
+	return cuda_copy(buffer, spare, place, bytes, false, err) ? NULL : spare;
+}
+
+int buffer_fill(struct buffer *buffer, const uint8_t *pattern, size_t pattern_bytes,
+		_Atomic uint64_t *progress, struct error *err)
 {
 	const uint64_t golden_ratio = 0x9e3779b97f4a7c15;
-	uint64_t *words = (uint64_t *)buffer->base;
+	size_t bytes = MIN(roundup(MIB, MAX(pattern_bytes, 1)), buffer->bytes);
+	uint64_t *block = malloc(bytes + sizeof *block);
+	int rc = block ? 0 : fail_memory(err);
 
-	for (size_t i = 0; i < buffer->bytes / sizeof *words; i++) {
-		words[i] = (i + 1) * golden_ratio;
-		if (i % (CHUNK_BYTES / sizeof *words) == 0)
-			++*progress;
-	}
+	for (size_t i = 0; block && !pattern_bytes && i < howmany(bytes, sizeof *block); i++)
+		block[i] = (i + 1) * golden_ratio;
+	for (size_t i = 0; block && pattern_bytes && i < bytes; i++)
+		((uint8_t *)block)[i] = pattern[i % pattern_bytes];
+	for (size_t at = 0; !rc && at < buffer->bytes; at += bytes, ++*progress)
+		rc = buffer_put(buffer, buffer->base + at, block, MIN(bytes, buffer->bytes - at), err);
+	free(block);
+	return rc;
+}
+
+int buffer_node(const struct buffer *buffer)
+{
+	int node = -1;
+
+	if (buffer->base && !buffer->gpu.allocation)
+		get_mempolicy(&node, NULL, 0, buffer->base, MPOL_F_NODE | MPOL_F_ADDR);
+	return node;
 }
 
 void buffer_close(struct buffer *buffer)
 {
-	if (buffer->base)
+	if (buffer->gpu.allocation)
+		cuda_release(buffer);
+	else if (buffer->base)
 		munmap(buffer->base, buffer->bytes);
 	*buffer = (struct buffer){ 0 };
 }

@@ -6,10 +6,18 @@
 
 #include <stdatomic.h>
 
-/* It owns whole pages, all present and all zero, so registering it exposes nothing else. */
+struct gpu_memory {
+	void *context;
+	uintptr_t allocation; /* 0 if the buffer is the host's */
+	int dmabuf_fd;	      /* or -1 */
+};
+
+/* The processor must never touch a GPU's buffer but through the functions here. It owns whole pages, all
+ * present and all zero, so registering it exposes nothing else. */
 struct buffer {
 	uint8_t *base; /* NULL while there is none */
 	size_t bytes;
+	struct gpu_memory gpu;
 };
 
 /* Prefers NUMA @node unless that is -1 or the user has set a policy. Counts *@progress up as it goes. */
@@ -19,7 +27,19 @@ int buffer_open(struct buffer *buffer, uint64_t bytes, enum memory_kind kind, in
 /* The file's own bytes from @offset, shared with whoever else maps it. */
 int buffer_map(struct buffer *buffer, uint64_t bytes, const char *path, uint64_t offset, struct error *err);
 
-/* Gives it a pattern that does not compress, for a buffer that is sent. */
-void buffer_fill(struct buffer *buffer, _Atomic uint64_t *progress);
+/* Copies @bytes to @place, which is in the buffer. */
+int buffer_put(const struct buffer *buffer, uint8_t *place, const void *from, size_t bytes,
+	       struct error *err);
+
+/* The bytes at @place, where the processor may read them: there, or copied to @spare. NULL on failure. */
+const uint8_t *buffer_view(const struct buffer *buffer, const uint8_t *place, size_t bytes, uint8_t *spare,
+			   struct error *err);
+
+/* Repeats @pattern through it, or with no bytes a pattern of our own that does not compress. */
+int buffer_fill(struct buffer *buffer, const uint8_t *pattern, size_t pattern_bytes,
+		_Atomic uint64_t *progress, struct error *err);
+
+/* The NUMA node that holds its first page, or -1. */
+int buffer_node(const struct buffer *buffer);
 
 void buffer_close(struct buffer *buffer);

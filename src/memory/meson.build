@@ -1,3 +1,4 @@
 core_sources += files(
   'buffer.c',
+  'cuda.c',
 )

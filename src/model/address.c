@@ -6,12 +6,15 @@
 #include <stdlib.h>
 #include <string.h>
 
-struct address *address_new(uint32_t queue_count)
+struct address *address_new(uint32_t queue_count, uint32_t key_count)
 {
-	struct address *address = calloc(1, sizeof *address + queue_count * sizeof *address->queues);
+	struct address *address = calloc(1, sizeof *address + queue_count * sizeof *address->queues +
+						    key_count * sizeof *address->keys);
 
 	if (address)
-		address->queue_count = queue_count;
+		*address = (struct address){ .queue_count = queue_count,
+					     .key_count = key_count,
+					     .keys = (uint64_t *)(address->queues + queue_count) };
 	return address;
 }
 
@@ -66,6 +69,8 @@ json_t *address_memory_to_json(const struct address *address)
 
 	for (const struct queue_address *q = address->queues; q < address->queues + address->queue_count; q++)
 		json_array_append_new(regions, json_pack("[II]", (json_int_t)q->memory, (json_int_t)q->key));
+	for (uint32_t i = 0; i < address->key_count; i++)
+		json_array_append_new(regions, json_integer((json_int_t)address->keys[i]));
 	return regions;
 }
 
@@ -79,5 +84,8 @@ int address_memory_from_json(struct address *address, json_t *json, struct error
 		address->queues[i].memory = (uint64_t)memory;
 		address->queues[i].key = (uint64_t)key;
 	}
+	for (uint32_t i = 0; i < address->key_count; i++)
+		address->keys[i] =
+			(uint64_t)json_integer_value(json_array_get(json, address->queue_count + i));
 	return 0;
 }

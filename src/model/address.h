@@ -18,11 +18,13 @@ struct address {
 	uint32_t receives; /* messages that each queue has room for, with credits */
 	uint32_t cm_port;  /* where it listens, with rdma_cm */
 	uint32_t queue_count;
+	uint32_t key_count; /* where queues' memory is registered in pieces: a key for each piece of each */
+	uint64_t *keys;
 	struct queue_address queues[];
 };
 
 /* Zeroed; NULL when out of memory. Release it with free(). */
-struct address *address_new(uint32_t queue_count);
+struct address *address_new(uint32_t queue_count, uint32_t key_count);
 
 /*
  * The two halves travel apart, so that a server gives out its memory keys only once the client has

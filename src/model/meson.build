@@ -1,5 +1,6 @@
 core_sources += files(
   'address.c',
+  'advice.c',
   'error.c',
   'ip.c',
   'option.c',
@@ -8,8 +9,11 @@ core_sources += files(
   'port.c',
   'quantity.c',
   'result.c',
+  'rules.c',
   'settings.c',
   'shape.c',
+  'soak.c',
+  'support.c',
   'tally.c',
   'text.c',
 )

@@ -22,10 +22,15 @@ union value {
 };
 
 static const size_t value_bytes[] = {
-	[OPTION_FLAG] = sizeof(bool),	       [OPTION_NUMBER] = sizeof(uint64_t),
-	[OPTION_WORD] = sizeof(int),	       [OPTION_TEXT] = sizeof(char *),
-	[OPTION_TEXTS] = sizeof(struct texts), [OPTION_NUMBERS] = sizeof(struct list),
-	[OPTION_WORDS] = sizeof(struct list),  [OPTION_AMOUNT] = sizeof(struct amount),
+	[OPTION_FLAG] = sizeof(bool),
+	[OPTION_NUMBER] = sizeof(uint64_t),
+	[OPTION_WORD] = sizeof(int),
+	[OPTION_TEXT] = sizeof(char *),
+	[OPTION_TEXTS] = sizeof(struct texts),
+	[OPTION_NUMBERS] = sizeof(struct list),
+	[OPTION_WORDS] = sizeof(struct list),
+	[OPTION_AMOUNT] = sizeof(struct amount),
+	[OPTION_WEIGHED] = sizeof(struct list),
 };
 
 static void load(const struct option_row *option, const void *base, union value *value)
@@ -113,12 +118,32 @@ static int add_numbers(const struct option_row *option, char *text, struct list 
 		return -1;
 	if (first > last)
 		return refuse(option, upper, "is below the start of its range", err);
+	if (first < last && option->unit == UNIT_RATE)
+		return refuse(option, upper, "ends a range, and rates are given one by one", err);
 	for (uint64_t at = first; at < last;) {
 		if (list_add(option, list, at, err))
 			return -1;
 		at = option->unit == UNIT_BYTES && at ? 2ULL << (63 - __builtin_clzll(at)) : at + 1;
 	}
 	return list_add(option, list, last, err);
+}
+
+static int add_weighed(const struct option_row *option, char *text, struct list *list, struct error *err)
+{
+	char *weight_text = text;
+	uint64_t value, weight = 1;
+
+	if (parse_number(option, strsep(&weight_text, ":"), &value, err))
+		return -1;
+	if (weight_text)
+		weight_text[strcspn(weight_text, "%")] = '\0';
+	if (weight_text &&
+	    (quantity_parse(weight_text, UNIT_COUNT, &weight) || !weight || weight > UINT16_MAX))
+		return refuse(option, weight_text, "is not a whole weight from 1 to 65535", err);
+	for (unsigned i = 0; i < list->count; i++)
+		if (WEIGHED_VALUE(list->item[i]) == value)
+			return refuse(option, text, "is given twice", err);
+	return list_add(option, list, value << 16 | weight, err);
 }
 
 static int parse_list(const struct option_row *option, const char *text, struct list *list, struct error *err)
@@ -134,8 +159,9 @@ static int parse_list(const struct option_row *option, const char *text, struct 
 			*--end = '\0';
 		if (!*item)
 			return refuse(option, text, "has an empty value", err);
-		if (option->kind == OPTION_WORDS ? add_words(option, item, list, err)
-						 : add_numbers(option, item, list, err))
+		if (option->kind == OPTION_WORDS     ? add_words(option, item, list, err)
+		    : option->kind == OPTION_WEIGHED ? add_weighed(option, item, list, err)
+						     : add_numbers(option, item, list, err))
 			return -1;
 	}
 	return 0;
@@ -240,10 +266,18 @@ static json_t *list_to_json(const struct option_row *option, const struct list *
 {
 	char text[VALUE_BYTES] = "";
 
-	for (unsigned i = 0; i < list->count; i++)
-		text_append(text, sizeof text, "%s%s", i ? "," : "",
-			    option->words ? option->words[list->item[i]]
-					  : show_typed(list->item[i], option->unit).text);
+	for (unsigned i = 0; i < list->count; i++) {
+		uint64_t item = list->item[i];
+
+		text_append(text, sizeof text, "%s", i ? "," : "");
+		if (option->kind == OPTION_WEIGHED)
+			text_append(text, sizeof text, "%s:%u",
+				    show_typed(WEIGHED_VALUE(item), option->unit).text, WEIGHT_OF(item));
+		else
+			text_append(text, sizeof text, "%s",
+				    option->words ? option->words[item]
+						  : show_typed(item, option->unit).text);
+	}
 	return json_string(text);
 }
 
@@ -264,6 +298,7 @@ json_t *option_to_json(const struct option_row *option, const void *base)
 						   : number_to_json(value.amount.ns, UNIT_NS);
 	case OPTION_NUMBERS:
 	case OPTION_WORDS:
+	case OPTION_WEIGHED:
 		return list_to_json(option, &value.list);
 	default:
 		return json_null();

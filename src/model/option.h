@@ -29,7 +29,11 @@ enum option_kind {
 	OPTION_NUMBERS, /* struct list: 1,5 or 2..8, which for bytes is the powers of two between */
 	OPTION_WORDS,	/* struct list of indexes; "all" names them all */
 	OPTION_AMOUNT,	/* struct amount */
+	OPTION_WEIGHED, /* struct list of VALUE:WEIGHT, each in one item */
 };
+
+#define WEIGHED_VALUE(item) ((item) >> 16)
+#define WEIGHT_OF(item) ((uint16_t)(item))
 
 struct texts {
 	unsigned count;

@@ -12,8 +12,15 @@ struct flow {
 	enum test test;
 	enum op op;
 	uint64_t size_bytes;
-	bool shrinks; /* the size was not asked for, so a datagram may be cut to the MTU */
+	bool shrinks;  /* the size was not asked for, so a datagram may be cut to the MTU */
+	bool loaded;   /* bulk traffic runs beside it */
+	uint64_t rate; /* in UNIT_RATE, or 0 for as fast as it goes */
 };
+
+static inline struct flow flow_for_load(const struct settings *settings)
+{
+	return (struct flow){ .test = TEST_BW, .op = OP_WRITE, .size_bytes = settings->load_size };
+}
 
 enum { MAX_FLOWS = 512 };
 

@@ -43,6 +43,7 @@ static const struct {
 	[UNIT_COUNT] = { counts, "is not a number such as 1000 or 50k", "is not a whole number" },
 	[UNIT_BYTES] = { sizes, "is not a size such as 8, 4k or 1MiB", "is not a whole number of bytes" },
 	[UNIT_NS] = { times, "is not a time such as 500ms, 10s or 2min", "is finer than a nanosecond" },
+	[UNIT_RATE] = { counts, "is not a rate such as 50k or 10Gbps", "is not a whole number a second" },
 };
 
 static uint64_t suffix_factor(const struct suffix *suffix, const char *text)
@@ -58,7 +59,7 @@ static uint64_t suffix_factor(const struct suffix *suffix, const char *text)
 	return 0;
 }
 
-const char *quantity_parse(const char *text, enum unit unit, uint64_t *value)
+static const char *parse_scaled(const char *text, enum unit unit, uint64_t *value)
 {
 	char *rest;
 
@@ -80,6 +81,50 @@ const char *quantity_parse(const char *text, enum unit unit, uint64_t *value)
 	return NULL;
 }
 
+/* Cuts @ending off @text, in any letter case. Returns where it began, or NULL. */
+static char *cut_ending(char *text, const char *ending)
+{
+	char *found = strcasestr(text, ending);
+
+	if (!found || found[strlen(ending) + strspn(found + strlen(ending), " \t")])
+		return NULL;
+	found[0] = '\0';
+	return found;
+}
+
+/* Letter case is free here too, except that a capital B before a lower-case "ps" or "/s" is bytes. */
+static const char *parse_rate(const char *text, uint64_t *value)
+{
+	static const char *const bits[] = { "bit/s", "bits/s", "bps", "b/s", "bit" }, *const messages[] = {
+		"pps", "/s", "hz"
+	};
+	char number[64], *ending = NULL;
+	uint64_t factor = 0;
+
+	snprintf(number, sizeof number, "%s", text);
+	for (size_t i = 0; i < ARRAY_SIZE(bits) && !ending; i++)
+		if ((ending = cut_ending(number, bits[i])))
+			factor = strncmp(text + (ending - number), "Bps", 3) &&
+						 strncmp(text + (ending - number), "B/s", 3)
+					 ? 1
+					 : 8;
+	for (size_t i = 0; i < ARRAY_SIZE(messages) && !ending; i++)
+		ending = cut_ending(number, messages[i]);
+	uint64_t rate = 0;
+	const char *why = parse_scaled(number, UNIT_RATE, &rate);
+
+	if (!why && (!rate || rate > (factor ? 1e15 : 1e10)))
+		return rate ? "is too large" : "is no rate at all";
+	if (!why)
+		*value = factor ? rate * factor + RATE_IN_BITS : rate;
+	return why;
+}
+
+const char *quantity_parse(const char *text, enum unit unit, uint64_t *value)
+{
+	return unit == UNIT_RATE ? parse_rate(text, value) : parse_scaled(text, unit, value);
+}
+
 /* The largest unit that divides @value. */
 static const struct suffix *exact_suffix(uint64_t value, enum unit unit)
 {
@@ -92,11 +137,14 @@ static const struct suffix *exact_suffix(uint64_t value, enum unit unit)
 
 struct shown show_typed(uint64_t value, enum unit unit)
 {
+	bool bits = unit == UNIT_RATE && value & RATE_IN_BITS;
+
+	value -= bits ? RATE_IN_BITS : 0;
 	const struct suffix *suffix = unit == UNIT_COUNT ? counts : exact_suffix(value, unit);
 	struct shown shown;
 
-	snprintf(shown.text, sizeof shown.text, "%" PRIu64 "%s", value / suffix->factor,
-		 suffix->spellings[0]);
+	snprintf(shown.text, sizeof shown.text, "%" PRIu64 "%s%s", value / suffix->factor,
+		 suffix->spellings[0], bits ? "bps" : "");
 	return shown;
 }
 

@@ -8,7 +8,15 @@ enum unit {
 	UNIT_COUNT, /* 1000, 50k, 1e6, 0x10: decimal suffixes */
 	UNIT_BYTES, /* 4k, 4KB and 4KiB are all 4096 */
 	UNIT_NS,    /* 500ms, 1.5s, 2min; a bare number is seconds */
+	UNIT_RATE,  /* messages a second, as 50k; or with RATE_IN_BITS, from 10Gbps or 1.25GB/s */
 };
+
+#define RATE_IN_BITS (1ULL << 62)
+
+static inline double rate_per_second(uint64_t rate, double message_bytes)
+{
+	return rate & RATE_IN_BITS ? (double)(rate - RATE_IN_BITS) / 8 / message_bytes : (double)rate;
+}
 
 /* Returns NULL, or why @text is not a whole number of @unit, as a phrase to follow it. */
 const char *quantity_parse(const char *text, enum unit unit, uint64_t *value);

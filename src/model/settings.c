@@ -11,9 +11,13 @@ const char *const op_names[] = { "send", "send-imm",  "write",	  "write-imm",
 				 "read", "fetch-add", "cmp-swap", NULL };
 const char *const qp_type_names[] = { "rc", "uc", "ud", NULL };
 const char *const post_api_names[] = { "auto", "classic", "wr", NULL };
-const char *const memory_names[] = { "host", "huge", NULL };
+#define MEMORY_NAMES                                                                                         \
+	"host", "huge", "cuda:0", "cuda:1", "cuda:2", "cuda:3", "cuda:4", "cuda:5", "cuda:6", "cuda:7",      \
+		"cuda:8", "cuda:9", "cuda:10", "cuda:11", "cuda:12", "cuda:13", "cuda:14", "cuda:15"
+const char *const memory_names[] = { MEMORY_NAMES, NULL };
 const char *const clock_names[] = { "auto", "cycles", "monotonic", NULL };
-static const char *const peer_memory_names[] = { "host", "huge", "same", NULL };
+static const char *const peer_memory_names[] = { MEMORY_NAMES, "same", NULL };
+static const char *const pace_names[] = { "even", "poisson", NULL };
 
 #define YEAR (SECOND * 86400 * 366)
 #define MAX_COUNT 100000000000000ULL /* times MAX_QUEUES, it still fits 63 bits */
@@ -48,19 +52,40 @@ const struct option_row length_options[] = {
 	{ "warmup", OPTION_AMOUNT, AT(warmup), .max = MAX_COUNT, .value = "N|TIME", SHARED,
 	  .help = "Unmeasured work first (at most 1000 operations and 100ms)" },
 	{ "reverse", FLAG(reverse), WORKLOAD, .help = "The far end sends" },
+	{ "verify", FLAG(verify), WORKLOAD, .help = "Check every delivered byte; the figures include that work" },
+	{ 0 },
+};
+
+const struct option_row workload_options[] = {
+	{ "rate", NUMBERS(rates, 0, UNSET), .unit = UNIT_RATE,
+	  .help = "Send on a schedule: messages a second (50k) or bits (10Gbps), in all" },
+	{ "pace", WORD(pace, pace_names), .preset = "even", WORKLOAD, .help = "How --rate spaces the messages" },
+	{ "depth", NUMBER(depth, 1, 65536), WORKLOAD,
+	  .help = "Operations in flight per queue (128, or 8MiB of them if fewer)" },
+	{ "interval", TIME(interval_ns, YEAR), SHARED, .help = "Also print a row for each interval as it ends" },
+	{ "forever", FLAG(forever), SHARED, .help = "Run until interrupted" },
+	{ "sge", NUMBER(sge, 1, 64), .preset = "1", VERBS_WORKLOAD, .help = "Scatter entries per request" },
+	{ "working-set", BYTES(working_set, 1, 1024 * GIB), WORKLOAD,
+	  .help = "How much memory the messages walk through, at each end" },
+	{ "registrations", NUMBER(registrations, 1, MAX_QUEUES), VERBS_WORKLOAD,
+	  .help = "Register that memory in this many pieces; a multiple of --queues" },
 	{ 0 },
 };
 
 const struct option_row latency_options[] = {
 	{ "stamp-every", NUMBER(stamp_every, 1, 1000000), WORKLOAD,
 	  .help = "One time stamp per N exchanges; samples are then means of N" },
+	{ "load", FLAG(load), SHARED, .help = "Measure idle, and then beside a stream of writes" },
+	{ "load-size", BYTES(load_size, 1, MAX_MESSAGE_BYTES), .preset = "64KiB", WORKLOAD, .help = "Their size" },
+	{ "load-tclass", NUMBER(load_tclass, 0, 255), VERBS_WORKLOAD, .help = "Their traffic class (the probe's)" },
+	{ "load-sl", NUMBER(load_sl, 0, 15), VERBS_WORKLOAD, .help = "Their service level (the probe's)" },
 	{ 0 },
 };
 
 const struct option_row bandwidth_options[] = {
 	{ "bidir", FLAG(bidir), WORKLOAD, .help = "Both ends send" },
-	{ "depth", NUMBER(depth, 1, 65536), WORKLOAD,
-	  .help = "Operations in flight per queue (128, or 8MiB of them if fewer)" },
+	{ "mix", OPTION_WEIGHED, AT(mix), UNIT_BYTES, 1, MAX_MESSAGE_BYTES, .value = "LIST", WORKLOAD,
+	  .help = "Sizes with their weights, in place of --size: 64:70,4k:25,1M:5" },
 	{ "batch", NUMBER(batch, 1, 4096), .preset = "1", VERBS_WORKLOAD, .help = "Requests per post" },
 	{ "signal-every", NUMBER(signal_every, 1, 65536), VERBS_WORKLOAD,
 	  .help = "Requests per completion (half the depth, or 256KiB of them if fewer)" },
@@ -71,7 +96,7 @@ const struct option_row bandwidth_options[] = {
 
 const struct option_row path_options[] = {
 	{ "device", TEXT(device), .value = "NAME",
-	  .help = "A verbs device (mlx5_0, mlx5_0:2), or fi:PROVIDER[/DOMAIN] of libfabric" },
+	  .help = "A verbs device (mlx5_0, mlx5_0:2), several with commas, or fi:PROVIDER[/DOMAIN]" },
 	{ "peer-device", TEXT(peer_device), .value = "NAME", .help = "The far end's device" },
 	{ "interface", TEXT(interface), .value = "NAME",
 	  .help = "The network interface to test, if not the one that reaches HOST" },
@@ -112,8 +137,9 @@ const struct option_row placement_options[] = {
 	  .help = "Threads that share the queues out" },
 	{ "cpu", NUMBERS(cpus, 0, 1023), SHARED, .help = "Processors to run on (near the adapter)" },
 	{ "peer-cpu", NUMBERS(peer_cpus, 0, 1023), .help = "The far end's processors" },
-	{ "memory", WORD(memory, memory_names), .preset = "host", WORKLOAD, .help = "Kind of buffer" },
-	{ "peer-memory", WORD(peer_memory, peer_memory_names), .preset = "same", .flags = OPTION_PARAM,
+	{ "memory", WORD(memory, memory_names), .preset = "host", WORKLOAD, .value = "KIND",
+	  .help = "Where the buffers are: host, huge or cuda:N" },
+	{ "peer-memory", WORD(peer_memory, peer_memory_names), .preset = "same", .flags = OPTION_PARAM, .value = "KIND",
 	  .help = "The far end's kind of buffer" },
 	{ 0 },
 };
@@ -130,8 +156,8 @@ const struct option_row timeout_options[] = {
 /* clang-format on */
 
 static const struct option_row *const tables[] = {
-	work_options,  length_options,	  latency_options, bandwidth_options, path_options,
-	queue_options, placement_options, clock_options,   timeout_options,
+	work_options,	  length_options, latency_options,   bandwidth_options, path_options,
+	workload_options, queue_options,  placement_options, clock_options,	timeout_options,
 };
 
 void settings_preset(struct settings *settings)
@@ -141,55 +167,39 @@ void settings_preset(struct settings *settings)
 		options_preset(tables[i], settings);
 }
 
-static int conflict(const char *why, struct error *err)
+struct settings settings_for_load(const struct settings *s)
 {
-	return fail(err, "usage", NULL, "%s", why);
+	struct settings load;
+
+	settings_preset(&load);
+	load.tclass = given_or(s->load_tclass, s->tclass);
+	load.sl = given_or(s->load_sl, s->sl);
+	load.memory = s->memory;
+	load.events = s->events;
+	load.reverse = s->reverse;
+	load.gid = s->gid;
+	load.qp_timeout = s->qp_timeout;
+	load.retries = s->retries;
+	load.timeout_ns = s->timeout_ns;
+	return load;
 }
 
-static int check_posting(const struct settings *s, struct error *err)
+double settings_mean_bytes(const struct settings *s, uint64_t size_bytes)
 {
-	if (s->batch > s->depth)
-		return conflict("--batch is more than --depth", err);
-	if (s->depth != UNSET && s->depth % s->batch)
-		return conflict("--depth must be a multiple of --batch", err);
-	if (s->signal_every == UNSET)
-		return 0;
-	if (s->signal_every > s->depth)
-		return conflict("--signal-every is more than --depth, so no completion would ever come", err);
-	if (s->signal_every % s->batch && s->batch % s->signal_every)
-		return conflict("one of --batch and --signal-every must be a multiple of the other", err);
-	return 0;
+	uint64_t bytes = 0, weight = 0;
+
+	for (unsigned i = 0; i < s->mix.count; i++) {
+		bytes += WEIGHED_VALUE(s->mix.item[i]) * WEIGHT_OF(s->mix.item[i]);
+		weight += WEIGHT_OF(s->mix.item[i]);
+	}
+	return weight ? (double)bytes / (double)weight : (double)size_bytes;
 }
 
-static int check_cm(const struct settings *s, struct error *err)
+uint64_t settings_least_bytes(const struct settings *s, uint64_t size_bytes)
 {
-	const char *chosen = s->mtu != UNSET	    ? "--mtu"
-			     : s->pkey != UNSET	    ? "--pkey"
-			     : s->sl		    ? "--sl"
-			     : s->flow_labels.count ? "--flow-label"
-						    : NULL;
-
-	if (s->qp_type == QP_UC)
-		return conflict("--cm cannot connect --qp-type uc", err);
-	if (chosen)
-		return fail(err, "usage", NULL, "%s cannot go with --cm, which chooses the path itself",
-			    chosen);
-	return 0;
-}
-
-int settings_check(const struct settings *s, struct error *err)
-{
-	if (s->count != UNSET && s->time_ns != UNSET)
-		return conflict("give --count or --time, not both", err);
-	if (s->bidir && s->reverse)
-		return conflict("give --bidir or --reverse, not both", err);
-	if (s->threads > s->queues)
-		return conflict("--threads is more than --queues", err);
-	if (s->mtu != UNSET && !powerof2(s->mtu))
-		return conflict("--mtu must be 256, 512, 1024, 2048 or 4096", err);
-	if (s->credits && s->qp_type != QP_RC)
-		return conflict("--credits needs --qp-type rc", err);
-	return check_posting(s, err) ?: s->cm ? check_cm(s, err) : 0;
+	for (unsigned i = 0; i < s->mix.count; i++)
+		size_bytes = MIN(size_bytes, WEIGHED_VALUE(s->mix.item[i]));
+	return size_bytes;
 }
 
 /* The options that have @flag and are not at their default, with @dash for the dashes in their names. */

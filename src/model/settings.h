@@ -10,7 +10,16 @@
 enum op { OP_SEND, OP_SEND_IMM, OP_WRITE, OP_WRITE_IMM, OP_READ, OP_FETCH_ADD, OP_CMP_SWAP, OP_COUNT };
 enum qp_type { QP_RC, QP_UC, QP_UD };
 enum post_api { POST_AUTO, POST_CLASSIC, POST_WR };
-enum memory_kind { MEMORY_HOST, MEMORY_HUGE, MEMORY_SAME /* the far end's, when it follows ours */ };
+enum pace { PACE_EVEN, PACE_POISSON };
+
+enum { MAX_GPUS = 16, MAX_RAILS = 16 };
+
+enum memory_kind {
+	MEMORY_HOST,
+	MEMORY_HUGE,
+	MEMORY_CUDA,			     /* plus the GPU's index */
+	MEMORY_SAME = MEMORY_CUDA + MAX_GPUS /* the far end's, when it follows ours */
+};
 
 extern const char *const op_names[], *const qp_type_names[], *const post_api_names[], *const memory_names[];
 extern const char *const clock_names[];
@@ -23,7 +32,13 @@ struct settings {
 	struct list ops, sizes;
 	uint64_t count, time_ns, repeat;
 	struct amount warmup;
-	bool bidir, reverse;
+	bool bidir, reverse, forever, verify;
+
+	struct list rates, mix;
+	enum pace pace;
+	uint64_t interval_ns, sge, working_set, registrations;
+	bool load;
+	uint64_t load_size, load_tclass, load_sl;
 
 	const char *device, *peer_device, *interface;
 	uint64_t gid, peer_gid, mtu, sl, tclass, pkey;
@@ -47,12 +62,20 @@ struct settings {
 
 /* The table of settings, in the parts that commands choose from. */
 extern const struct option_row work_options[], length_options[], latency_options[], bandwidth_options[],
-	path_options[], queue_options[], placement_options[], clock_options[], timeout_options[];
+	workload_options[], path_options[], queue_options[], placement_options[], clock_options[],
+	timeout_options[];
 
 void settings_preset(struct settings *settings);
 
-/* The rules that span options. Refuses a conflict and changes nothing. */
+/* The rules that span options, in rules.c. Refuses a conflict and changes nothing. */
 int settings_check(const struct settings *settings, struct error *err);
+
+/* The settings of the bulk traffic beside a latency test: the same path, and nothing else. */
+struct settings settings_for_load(const struct settings *settings);
+
+/* With --mix, of its sizes; otherwise @size_bytes. */
+double settings_mean_bytes(const struct settings *settings, uint64_t size_bytes);
+uint64_t settings_least_bytes(const struct settings *settings, uint64_t size_bytes);
 
 /* Fails, naming the option, if one was given that only verbs can honour. */
 int settings_check_fabric(const struct settings *settings, const char *device, struct error *err);
@@ -65,6 +88,11 @@ json_t *settings_for_peer(const struct settings *settings);
 
 /* Takes a peer's settings through the checks of the command line; refuses an unknown one by name. */
 int settings_from_peer(struct settings *settings, json_t *json, struct error *err);
+
+static inline bool memory_is_gpu(enum memory_kind kind)
+{
+	return kind >= MEMORY_CUDA && kind < MEMORY_SAME;
+}
 
 static inline bool op_is_atomic(enum op op)
 {

@@ -22,47 +22,23 @@ enum {
 #define IN_FLIGHT_BYTES (8 * MIB)
 #define SIGNAL_BYTES (256 * KIB)
 
-#define unsupported(err, ...) fail(err, "unsupported", NULL, __VA_ARGS__)
-
-static int check_operation(const struct shape *shape, const struct abilities *can, struct error *err)
-{
-	const struct settings *s = shape->settings;
-
-	if (!qp_type_carries(s->qp_type, shape->op))
-		return unsupported(err, "%s queue pairs cannot carry it", s->qp_type == QP_UC ? "UC" : "UD");
-	if (s->qp_type != QP_RC && !can->unreliable_types)
-		return unsupported(err, "the device has only reliable connections");
-	if (op_is_atomic(shape->op) && !can->atomics)
-		return unsupported(err, "the device has no atomic operations");
-	if (op_has_immediate(shape->op) && !can->immediates)
-		return unsupported(err, "the device has no immediate data");
-	if (s->qp_type == QP_UD && shape->size_bytes > can->datagram_bytes)
-		return unsupported(err, "a datagram holds at most the MTU, %u bytes", can->datagram_bytes);
-	if (shape->size_bytes > can->max_message_bytes)
-		return unsupported(err, "the device's largest message is %s",
-				   show_bytes(can->max_message_bytes).text);
-	if (s->events && shape_watches(shape))
-		return unsupported(err, "a plain write raises no event at its target; use write-imm");
-	if (s->srq && !can->max_shared_receives)
-		return unsupported(err, "the device has no shared receive queues");
-	if (shape->queues > can->max_queues)
-		return unsupported(err, "the device allows %u queues", can->max_queues);
-	return 0;
-}
-
 static void choose_roles(struct shape *shape, const struct abilities *can, struct stance stance)
 {
 	const struct settings *s = shape->settings;
-	bool stream = shape->test == TEST_BW, both = stream ? s->bidir : !op_fetches(shape->op);
+	bool stream = shape->test == TEST_BW;
+	bool both = stream	       ? s->bidir
+		    : shape->open_loop ? op_takes_receive(shape->op)
+				       : !op_fetches(shape->op);
 
 	shape->dials = stance.dials;
 	shape->leads = stance.dials != s->reverse;
 	shape->sends = shape->leads || both;
 	shape->peer_sends = !shape->leads || both;
+	shape->foreign = stance.foreign;
 	shape->lossy = s->qp_type != QP_RC;
 	shape->acknowledged = op_fetches(shape->op) || (can->acknowledges && !shape->lossy);
-	shape->foreign = stance.foreign;
-	shape->fenced = stream && !stance.foreign && (both || !shape->acknowledged);
+	shape->fenced = stream && !stance.foreign &&
+			(both || !shape->acknowledged || (shape->verifies && !op_fetches(shape->op)));
 	shape->credited = stream && op_is_send(shape->op) && (s->credits || can->needs_credits);
 	shape->polls = shape->sends || shape_receives(shape) || shape->fenced || can->needs_progress;
 	shape->greets = !stance.foreign && (stance.guarded || can->needs_greeting);
@@ -70,20 +46,29 @@ static void choose_roles(struct shape *shape, const struct abilities *can, struc
 	shape->blank = !can->immediates;
 }
 
+/* For a stream or an open loop, on a device that allows @most. */
+static uint64_t depth_for(const struct settings *s, uint64_t size_bytes, uint64_t most)
+{
+	uint64_t usual = clamp(IN_FLIGHT_BYTES / size_bytes, 2, MIN(DEFAULT_DEPTH, most));
+	uint64_t unit = MAX(s->batch, given_or(s->signal_every, 1));
+
+	return given_or(s->depth, roundup(MAX(usual, 2 * unit), unit));
+}
+
 static void choose_stream_posting(struct shape *shape, const struct abilities *can)
 {
 	const struct settings *s = shape->settings;
-	uint64_t usual = clamp(IN_FLIGHT_BYTES / shape->size_bytes, 2,
-			       MIN(DEFAULT_DEPTH, can->max_depth - SPARE_REQUESTS));
-	uint64_t unit = MAX(s->batch, given_or(s->signal_every, 1));
 
-	shape->per_second = s->tuning.per_second / shape->queues;
-	shape->burst = MAX(s->tuning.burst, 1);
 	shape->batch = s->batch;
-	shape->depth = given_or(s->depth, roundup(MAX(usual, 2 * unit), unit));
-	usual = clamp(SIGNAL_BYTES / shape->size_bytes, 1, shape->depth / 2);
+	shape->depth = depth_for(s, shape->size_bytes, can->max_depth - SPARE_REQUESTS);
+	/* Where completions may come in any order, a checked slot is safe to use again only if it was alone.
+	 */
+	if (shape->verifies && can->signals_all && (op_is_send(shape->op) || op_fetches(shape->op)))
+		shape->depth = 1;
+	uint64_t usual = clamp(SIGNAL_BYTES / shape->size_bytes, 1, shape->depth / 2);
+
 	shape->signal_every = given_or(s->signal_every, MAX(usual / s->batch, 1) * s->batch);
-	if (can->signals_all)
+	if (can->signals_all || shape->open_loop)
 		shape->signal_every = 1;
 	/* Only whole batches can be posted, which the loop gets for free from a ring of one batch. */
 	shape->ring = shape->batch > shape->signal_every
@@ -93,26 +78,41 @@ static void choose_stream_posting(struct shape *shape, const struct abilities *c
 
 static void choose_posting(struct shape *shape, const struct abilities *can)
 {
-	uint64_t inline_limit = given_or(shape->settings->inline_bytes, DEFAULT_INLINE_BYTES);
+	const struct settings *s = shape->settings;
+	uint64_t inline_limit = given_or(s->inline_bytes, DEFAULT_INLINE_BYTES);
+	bool may_inline = !op_fetches(shape->op) && !memory_is_gpu(s->memory) && !s->mix.count && s->sge == 1;
 
 	if (!shape->sends)
 		return;
 	/* A foreign peer sweeps its sizes on the same queues, so the small ones are provided for. */
-	if (!op_fetches(shape->op) && (shape->size_bytes <= inline_limit || shape->foreign))
+	if (may_inline && (shape->size_bytes <= inline_limit || shape->foreign))
 		shape->inline_bytes = MIN(shape->size_bytes, inline_limit);
-	if (shape->test == TEST_BW) {
+	if (!shape_pings(shape)) {
 		choose_stream_posting(shape, can);
 		return;
 	}
 	shape->batch = 1;
-	shape->depth = given_or(shape->settings->depth, MIN(PING_DEPTH, can->max_depth - SPARE_REQUESTS));
-	if (op_fetches(shape->op))
-		shape->depth = 1;
+	shape->depth = op_fetches(shape->op)
+			       ? 1
+			       : given_or(s->depth, MIN(PING_DEPTH, can->max_depth - SPARE_REQUESTS));
 	shape->signal_every =
-		MIN(given_or(shape->settings->signal_every, howmany(shape->depth, 2)), shape->depth);
-	if (can->signals_all)
-		shape->signal_every = 1;
+		can->signals_all ? 1 : MIN(given_or(s->signal_every, howmany(shape->depth, 2)), shape->depth);
 	shape->ring = shape->signal_every;
+}
+
+static uint64_t receives_wanted(const struct shape *shape)
+{
+	const struct settings *s = shape->settings;
+	uint64_t ahead = 2 * depth_for(s, shape->size_bytes, UNSET);
+
+	if (!shape_receives(shape))
+		return shape->fenced || (shape->lossy && !shape->foreign) || shape->greets ? NOTE_RECEIVES
+											   : 0;
+	if (shape_pings(shape))
+		return PING_RECEIVES;
+	/* Each checked receive needs a slot of its own, so those are kept few. */
+	return shape->verifies ? ahead + NOTE_RECEIVES
+			       : MAX(s->srq ? SHARED_RECEIVES : STREAM_RECEIVES, ahead);
 }
 
 /* Receives are as deep as the completion queue has room for, after the sends have had theirs. */
@@ -122,21 +122,14 @@ static int choose_receiving(struct shape *shape, const struct abilities *can, st
 	uint64_t queues = howmany(shape->queues, s->threads), sharers = s->srq ? queues : 1;
 	uint64_t signalled = shape->sends ? howmany(shape->depth, shape->signal_every) : 0;
 	uint64_t taken = queues * (signalled + SPARE_REQUESTS), rings = queues / sharers;
-	uint64_t limit = s->srq ? can->max_shared_receives : can->max_depth;
+	uint64_t limit = s->srq ? can->max_shared_receives : can->max_depth, wanted = receives_wanted(shape);
 	uint64_t room = taken < can->max_completions ? (can->max_completions - taken) / rings : 0;
-	uint64_t least = 2 * sharers, wanted = 0;
 
-	if (shape_receives(shape) && shape->test == TEST_BW)
-		wanted = MAX(s->srq ? SHARED_RECEIVES : STREAM_RECEIVES, 2 * given_or(s->depth, 1));
-	else if (shape_receives(shape))
-		wanted = PING_RECEIVES;
-	else if (shape->fenced || (shape->lossy && !shape->foreign) || shape->greets)
-		wanted = NOTE_RECEIVES;
 	if (wanted)
-		shape->recv_depth = MAX(least, MIN(wanted, MIN(limit, room)));
+		shape->recv_depth = MAX(2 * sharers, MIN(wanted, MIN(limit, room)));
 	if (shape_receives(shape))
 		shape->recv_depth = given_or(s->recv_depth, shape->recv_depth);
-	shape->recv_batch = shape->test == TEST_BW && shape_receives(shape)
+	shape->recv_batch = !shape_pings(shape) && shape_receives(shape)
 				    ? clamp(shape->recv_depth / sharers / 8, 1, RECEIVE_BATCH)
 				    : 1;
 	if (s->tuning.recv_batch)
@@ -151,34 +144,71 @@ static int choose_receiving(struct shape *shape, const struct abilities *can, st
 	return 0;
 }
 
-static uint64_t area_bytes(enum test test, uint64_t size_bytes)
+/* Both ends must come to the same layout, so it depends on nothing that a device says. */
+static void lay_out_memory(struct shape *shape)
 {
-	return MAX(roundup(size_bytes, CACHE_LINE), test == TEST_BW ? ROTATION_BYTES : 0);
+	const struct settings *s = shape->settings;
+	uint64_t stride = shape_stride_bytes(shape), slots = 1;
+
+	shape->regions =
+		s->registrations != UNSET ? s->registrations / shape->queues : s->tuning.region_per_queue;
+	if (s->working_set != UNSET)
+		slots = s->working_set / shape->queues / stride;
+	else if (shape->test == TEST_BW && !shape->verifies)
+		slots = ROTATION_BYTES / stride;
+	if (shape->verifies && !shape_watches(shape))
+		slots = MAX(slots,
+			    op_is_send(shape->op)
+				    ? MAX(given_or(s->recv_depth, 0),
+					  MAX(PING_RECEIVES,
+					      2 * depth_for(s, shape->size_bytes, UNSET) + NOTE_RECEIVES))
+			    : shape_pings(shape) ? 1
+						 : depth_for(s, shape->size_bytes, UNSET));
+	shape->region_slots = clamp(howmany(slots, MAX(shape->regions, 1)), 1, UINT32_MAX);
+	shape->region_bytes = MAX(shape->region_slots * stride, roundup(s->tuning.area_bytes, CACHE_LINE));
+	if (shape->test == TEST_BW)
+		shape->region_bytes = MAX(shape->region_bytes, ROTATION_BYTES);
+	if (shape->regions)
+		shape->region_bytes = roundup(shape->region_bytes, REGION_ALIGNMENT);
+	shape->area_bytes = shape->region_bytes * MAX(shape->regions, 1);
+}
+
+static struct shape shape_asked(const struct settings *s, const struct flow *flow, uint32_t size_bytes)
+{
+	double per_second = flow->rate ? rate_per_second(flow->rate, settings_mean_bytes(s, size_bytes))
+				       : s->tuning.per_second;
+	uint32_t queues = given_or(s->queues, s->threads);
+
+	return (struct shape){
+		.settings = s,
+		.test = flow->test,
+		.op = flow->op,
+		.size_bytes = size_bytes,
+		.largest_bytes = size_bytes,
+		.queues = queues,
+		.per_second = per_second / queues,
+		.burst = MAX(s->tuning.burst, s->batch),
+		.open_loop = flow->test == TEST_LAT && flow->rate,
+		.loaded = flow->loaded,
+		.verifies = s->verify,
+		.varies = s->verify || s->mix.count || s->working_set != UNSET || s->registrations != UNSET,
+	};
 }
 
 int shape_resolve(struct shape *shape, const struct settings *settings, const struct flow *flow,
 		  const struct abilities *can, struct stance stance, struct error *err)
 {
-	*shape = (struct shape){
-		.settings = settings,
-		.test = flow->test,
-		.op = flow->op,
-		.size_bytes = flow->size_bytes,
-		.queues = given_or(settings->queues, settings->threads),
-	};
-	if (flow->shrinks && settings->qp_type == QP_UD && op_is_send(flow->op))
-		shape->size_bytes = MIN(shape->size_bytes, can->datagram_bytes);
-	shape->largest_bytes = shape->size_bytes;
-	if (check_operation(shape, can, err))
-		return -1;
+	bool cut = flow->shrinks && settings->qp_type == QP_UD && op_is_send(flow->op);
+
+	*shape = shape_asked(settings, flow,
+			     cut ? MIN(flow->size_bytes, can->datagram_bytes) : flow->size_bytes);
 	choose_roles(shape, can, stance);
+	if (shape_check(shape, can, err))
+		return -1;
 	choose_posting(shape, can);
 	if (shape->depth + SPARE_REQUESTS > can->max_depth)
 		return unsupported(err, "the device allows a depth of %u", can->max_depth - SPARE_REQUESTS);
-	shape->area_bytes = area_bytes(flow->test, (uint64_t)shape->size_bytes + shape_header_bytes(shape));
-	shape->area_bytes = MAX(shape->area_bytes, roundup(settings->tuning.area_bytes, CACHE_LINE));
-	if (settings->tuning.region_per_queue)
-		shape->area_bytes = roundup(shape->area_bytes, (uint64_t)getpagesize());
+	lay_out_memory(shape);
 	return choose_receiving(shape, can, err);
 }
 
@@ -190,6 +220,7 @@ void shape_resize(struct shape *shape, uint32_t size_bytes, const struct abiliti
 	fixed.depth = shape->depth;
 	shape->settings = &fixed;
 	shape->size_bytes = size_bytes;
+	shape->per_second = settings->tuning.per_second / shape->queues;
 	choose_posting(shape, can);
 	shape->settings = settings;
 }
@@ -204,13 +235,24 @@ struct shape shape_share(const struct shape *whole, unsigned index)
 	return share;
 }
 
-uint64_t shape_memory_bytes(const struct settings *s, const struct flow *flow)
+static uint64_t queue_memory_bytes(const struct settings *s, const struct flow *flow)
 {
-	uint64_t usual = MAX(DEFAULT_DEPTH, 2 * MAX(s->batch, given_or(s->signal_every, 1)));
-	uint64_t depth = given_or(s->depth, usual);
+	struct shape shape = shape_asked(s, flow, flow->size_bytes);
+	uint64_t depth = depth_for(s, flow->size_bytes, UNSET);
 	uint64_t receives =
 		op_takes_receive(flow->op) ? given_or(s->recv_depth, MAX(STREAM_RECEIVES, 2 * depth)) : 0;
 
-	return given_or(s->queues, s->threads) * (2 * area_bytes(flow->test, flow->size_bytes + GRH_BYTES) +
-						  depth * ENTRY_BYTES + receives * ENTRY_BYTES / 4);
+	lay_out_memory(&shape);
+	uint64_t each = 2 * (shape.area_bytes + s->verify * shape_stride_bytes(&shape)) +
+			depth * (ENTRY_BYTES + s->sge * ENTRY_BYTES / 16) + receives * ENTRY_BYTES / 4;
+
+	return (uint64_t)MIN((double)each * shape.queues, 0x1p61);
+}
+
+uint64_t shape_memory_bytes(const struct settings *s, const struct flow *flow)
+{
+	struct settings load = settings_for_load(s);
+	struct flow bulk = flow_for_load(s);
+
+	return queue_memory_bytes(s, flow) + (flow->loaded ? queue_memory_bytes(&load, &bulk) : 0);
 }

@@ -9,8 +9,9 @@ struct abilities {
 	uint64_t max_message_bytes;
 	uint32_t datagram_bytes;
 	uint32_t max_queues, max_depth, max_completions;
-	uint32_t max_shared_receives; /* 0 without shared receive queues */
-	bool atomics, immediates, unreliable_types;
+	uint32_t max_shared_receives;		/* 0 without shared receive queues */
+	uint32_t max_entries, max_read_entries; /* scatter entries; 0 counts as 1 */
+	bool atomics, immediates, unreliable_types, reaches_gpus;
 	bool acknowledges;   /* a reliable send or write completes only once it has been delivered */
 	bool signals_all;    /* it cannot ask for one completion per several requests */
 	bool needs_progress; /* even the target of a one-sided operation must poll */
@@ -20,6 +21,7 @@ struct abilities {
 
 enum {
 	CACHE_LINE = 64,
+	REGION_ALIGNMENT = 4096,
 	ROTATION_BYTES =
 		4096,	   /* small messages walk over a page, since adapters serialise on one cache line */
 	GRH_BYTES = 40,	   /* precedes each datagram received */
@@ -38,6 +40,10 @@ struct shape {
 	bool sends;	 /* it posts the operation */
 	bool peer_sends; /* the other end does */
 	bool foreign;
+	bool open_loop; /* latency on a schedule */
+	bool loaded;	/* with bulk traffic beside it */
+	bool verifies;
+	bool varies; /* each message's place and length are set as it is posted; see loop/walk.h */
 	bool lossy;
 	bool acknowledged; /* a completion here means delivery */
 	bool fenced;	   /* each phase ends with a note and its answer */
@@ -55,7 +61,10 @@ struct shape {
 	uint32_t burst;
 	uint32_t recv_depth; /* per queue, or in all with a shared queue; 0 if nothing arrives */
 	uint32_t recv_batch;
-	uint64_t area_bytes; /* of each buffer, per queue */
+	/* Each queue has an area of each buffer, made of regions, each of slots. */
+	uint64_t area_bytes, region_bytes;
+	uint32_t regions; /* registered apart; 0 if one registration covers all queues */
+	uint32_t region_slots;
 };
 
 /* Where an end stands, beyond what the plan says. */
@@ -69,6 +78,11 @@ struct stance {
 /* Fails with code "unsupported" and the reason if the device cannot run the flow. */
 int shape_resolve(struct shape *shape, const struct settings *settings, const struct flow *flow,
 		  const struct abilities *can, struct stance stance, struct error *err);
+
+/* The part of that which needs no choice made. */
+int shape_check(const struct shape *shape, const struct abilities *can, struct error *err);
+
+#define unsupported(err, ...) fail(err, "unsupported", NULL, __VA_ARGS__)
 
 /* Chooses the posting again for a smaller message, on queues that are already made. */
 void shape_resize(struct shape *shape, uint32_t size_bytes, const struct abilities *can);
@@ -95,6 +109,24 @@ static inline uint32_t shape_header_bytes(const struct shape *shape)
 	return shape->settings->qp_type == QP_UD ? GRH_BYTES : 0;
 }
 
+/* From one slot to the next. */
+static inline uint64_t shape_stride_bytes(const struct shape *shape)
+{
+	return roundup((uint64_t)shape->size_bytes + shape_header_bytes(shape), CACHE_LINE);
+}
+
+/* Whether it makes one exchange at a time. */
+static inline bool shape_pings(const struct shape *shape)
+{
+	return shape->test == TEST_LAT && !shape->open_loop;
+}
+
+/* Whether a latency is half of the time between two stamps. */
+static inline bool shape_halves(const struct shape *shape)
+{
+	return shape_pings(shape) && !op_fetches(shape->op);
+}
+
 /* The listening end sends a word to be echoed. Where notes carry none, the dialling end must speak first. */
 static inline bool shape_challenges(const struct shape *shape)
 {
@@ -104,5 +136,5 @@ static inline bool shape_challenges(const struct shape *shape)
 /* Whether arrival is seen by watching the message's last byte. */
 static inline bool shape_watches(const struct shape *shape)
 {
-	return shape->test == TEST_LAT && shape->op == OP_WRITE;
+	return shape_pings(shape) && shape->op == OP_WRITE;
 }

@@ -12,6 +12,7 @@ struct tuning {
 	const uint8_t *payload;	 /* repeated through what is sent */
 	size_t payload_bytes;
 	bool region_per_queue, on_demand_paging, null_region, strict_ordering;
+	bool needs_dmabuf; /* GPU memory may not fall back to a peer-memory module */
 
 	/* Queues */
 	uint32_t recv_batch, poll_batch, completion_vector;

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The libfabric data path: the loops' instance for this transport, and the plug-in's one symbol. */
 #include "loop/loops.h"
+#include "loop/walk.h"
 #include "transport/fabric/fabric.h"
 
 #include <rdma/fi_atomic.h>
@@ -32,7 +33,7 @@ static ALWAYS_INLINE void take_ticket(struct fabric_lane *lane)
 }
 
 /* A write's immediate data names its queue, because its arrival comes with no context. */
-static ALWAYS_INLINE ssize_t inject(const struct fabric_queue *q, enum op op, uint32_t offset, size_t bytes)
+static ALWAYS_INLINE ssize_t inject(const struct fabric_queue *q, enum op op, uint64_t offset, size_t bytes)
 {
 	const void *from = q->base.source + offset;
 	uint64_t to = q->remote_memory + offset;
@@ -49,7 +50,7 @@ static ALWAYS_INLINE ssize_t inject(const struct fabric_queue *q, enum op op, ui
 	}
 }
 
-static ssize_t post(const struct fabric_queue *q, enum op op, uint32_t offset, size_t bytes,
+static ssize_t post(const struct fabric_queue *q, enum op op, uint64_t offset, size_t bytes,
 		    struct ticket *ticket)
 {
 	uint8_t *here = q->base.source + offset;
@@ -77,6 +78,19 @@ static ssize_t post(const struct fabric_queue *q, enum op op, uint32_t offset, s
 	}
 }
 
+static __attribute__((noinline)) int vary(struct lane *lane, struct queue *queue, uint64_t number,
+					  struct cut *cut)
+{
+	*cut = walk_cut(lane, number);
+	if (lane->shape.verifies && op_is_atomic(lane->shape.op)) {
+		uint64_t lap = walk_lap(lane, number), *slot = (uint64_t *)(queue->source + cut->offset);
+
+		slot[OPERAND_AT / sizeof *slot] = lane->shape.op == OP_FETCH_ADD ? 1 : lap + 1;
+		slot[COMPARE_AT / sizeof *slot] = lap;
+	}
+	return lane->before_post ? lane->before_post(lane, queue, number) : 0;
+}
+
 static ALWAYS_INLINE int backend_post(struct lane *base, struct queue *each, uint32_t count, bool last)
 {
 	struct fabric_lane *lane = fabric_lane(base);
@@ -85,9 +99,12 @@ static ALWAYS_INLINE int backend_post(struct lane *base, struct queue *each, uin
 
 	(void)last; /* every request has a completion of its own */
 	for (uint32_t i = 0; i < count; i++) {
-		uint32_t offset = lane_slot_offset(base, each->cursor + i);
-		ssize_t status = lane->injects ? inject(queue, shape->op, offset, shape->size_bytes)
-					       : post(queue, shape->op, offset, shape->size_bytes,
+		struct cut cut = { lane_slot_offset(base, each->cursor + i), shape->size_bytes, 0 };
+
+		if (unlikely(shape->varies) && vary(base, each, each->completed + each->flying + i, &cut))
+			return -1;
+		ssize_t status = lane->injects ? inject(queue, shape->op, cut.offset, cut.bytes)
+					       : post(queue, shape->op, cut.offset, cut.bytes,
 						      next_ticket(lane, queue, false));
 
 		if (unlikely(status))
@@ -116,7 +133,10 @@ static ALWAYS_INLINE bool backend_lands_unpolled(void)
 
 int fabric_post_receive(struct fabric_lane *lane, struct fabric_queue *queue)
 {
-	ssize_t status = fi_recv(queue->endpoint, queue->base.target, lane->receive_bytes,
+	bool walks = lane->base.shape.varies && lane->receive_bytes;
+	uint8_t *place = walks ? queue->base.target + walk_cut(&lane->base, queue->receives_posted++).offset
+			       : queue->base.target;
+	ssize_t status = fi_recv(queue->endpoint, place, lane->receive_bytes,
 				 lane->receive_bytes ? queue->target_descriptor : NULL, FI_ADDR_UNSPEC,
 				 next_ticket(lane, queue, false));
 
@@ -147,30 +167,27 @@ static ALWAYS_INLINE int take_completion(struct fabric_lane *lane, const struct 
 {
 	struct lane *base = &lane->base;
 
-	if (entry->flags & FI_REMOTE_WRITE) {
-		if (likely(entry->data < base->shape.queues))
-			lane_on_arrival(base, lane_queue(base, entry->data));
-		return 0;
-	}
+	if (entry->flags & FI_REMOTE_WRITE)
+		return likely(entry->data < base->shape.queues)
+			       ? lane_on_arrival(base, lane_queue(base, entry->data))
+			       : 0;
 	struct ticket *ticket = entry->op_context;
 	struct fabric_queue *queue = ticket->queue;
 
 	ticket->next_free = lane->free_tickets;
 	lane->free_tickets = ticket;
 	if (!(entry->flags & FI_RECV)) {
-		if (unlikely(ticket->is_note))
-			queue->base.noting = false;
-		else
-			lane_on_completion(base, &queue->base, streaming);
+		if (likely(!ticket->is_note))
+			return lane_on_completion(base, &queue->base, streaming);
+		queue->base.noting = false;
 		return 0;
 	}
 	if (unlikely(!entry->len)) {
-		lane_on_note(base, &queue->base,
-			     entry->flags & FI_REMOTE_CQ_DATA ? (uint32_t)entry->data : 0);
-		return fabric_post_receive(lane, queue);
+		uint32_t word = entry->flags & FI_REMOTE_CQ_DATA ? (uint32_t)entry->data : 0;
+
+		return lane_on_note(base, &queue->base, word) ?: fabric_post_receive(lane, queue);
 	}
-	lane_on_arrival(base, &queue->base);
-	return streaming ? fabric_post_receive(lane, queue) : 0;
+	return lane_on_arrival(base, &queue->base) ?: streaming ? fabric_post_receive(lane, queue) : 0;
 }
 
 static ALWAYS_INLINE int backend_poll(struct lane *base, bool streaming)

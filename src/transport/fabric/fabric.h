@@ -25,6 +25,7 @@ struct fabric_queue {
 	struct fid_av *av;
 	fi_addr_t peer;
 	uint64_t remote_memory, remote_key;
+	uint64_t receives_posted;
 	uint32_t index;
 	struct fid_mr *source_mr, *target_mr;
 	void *source_descriptor, *target_descriptor;

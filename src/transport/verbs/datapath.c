@@ -141,6 +141,8 @@ static ALWAYS_INLINE int backend_post(struct lane *base, struct queue *queue, ui
 		last &= allowed == count;
 		count = allowed;
 	}
+	if (unlikely(base->shape.varies) && verbs_vary_sends(lane, verbs_queue(queue), count))
+		return -1;
 	int cause = unlikely(last) ? post_tail(lane, verbs_queue(queue), wr, wr + count)
 				   : post_range(lane, verbs_queue(queue), wr, wr + count);
 
@@ -196,6 +198,8 @@ static ALWAYS_INLINE int backend_replenish(struct lane *base, struct queue *queu
 	if (++receives->used < base->shape.recv_batch)
 		return 0;
 	receives->used = 0;
+	if (unlikely(base->shape.varies) && !lane->srq)
+		verbs_vary_receives(lane, verbs_queue(queue), receives->chain);
 	int cause = lane->srq ? ibv_post_srq_recv(lane->srq, receives->chain, &bad)
 			      : ibv_post_recv(verbs_queue(queue)->qp, receives->chain, &bad);
 
@@ -218,11 +222,13 @@ static ALWAYS_INLINE int take_receive(struct verbs_lane *lane, const struct ibv_
 	struct verbs_queue *queue = verbs_receiver(lane, wc);
 
 	if (unlikely(wc->byte_len == lane->empty_bytes && wc->opcode == IBV_WC_RECV)) {
-		lane_on_note(&lane->base, &queue->base,
-			     wc->wc_flags & IBV_WC_WITH_IMM ? be32toh(wc->imm_data) : 0);
-		return backend_replenish(&lane->base, &queue->base);
+		uint32_t word = wc->wc_flags & IBV_WC_WITH_IMM ? be32toh(wc->imm_data) : 0;
+
+		return lane_on_note(&lane->base, &queue->base, word)
+			       ?: backend_replenish(&lane->base, &queue->base);
 	}
-	lane_on_arrival(&lane->base, &queue->base);
+	if (unlikely(lane_on_arrival(&lane->base, &queue->base)))
+		return -1;
 	if (!streaming)
 		return 0;
 	if (unlikely(backend_replenish(&lane->base, &queue->base)))
@@ -260,7 +266,9 @@ static ALWAYS_INLINE int backend_poll(struct lane *base, bool streaming)
 			if (unlikely(take_receive(lane, wc, streaming)))
 				return -1;
 		} else if (likely(!(wc->wr_id & TAG_MASK))) {
-			lane_on_completion(base, (struct queue *)(uintptr_t)wc->wr_id, streaming);
+			if (unlikely(lane_on_completion(base, (struct queue *)(uintptr_t)wc->wr_id,
+							streaming)))
+				return -1;
 		} else if (take_spare(lane, wc->wr_id)) {
 			return -1;
 		}

@@ -94,6 +94,9 @@ int verbs_open_device(struct device *device, struct error *err)
 		.max_depth = own->attr.max_qp_wr,
 		.max_completions = own->attr.max_cqe,
 		.max_shared_receives = own->attr.max_srq ? own->attr.max_srq_wr : 0,
+		.max_entries = own->attr.max_sge,
+		.max_read_entries = own->attr.max_sge_rd,
+		.reaches_gpus = true,
 		.atomics = own->attr.atomic_cap != IBV_ATOMIC_NONE,
 		/* iWARP completes a send once TCP has it, has no RNR retry, and lets only the dialler start.
 		 */

@@ -22,7 +22,8 @@ static int next_completion(struct verbs_lane *lane, struct ibv_wc *wc)
 
 static int introduce(struct verbs_lane *lane, const struct verbs_queue *queue)
 {
-	struct ibv_sge entry = { (uintptr_t)queue->base.source, INTRODUCTION_BYTES, queue->source_mr->lkey };
+	struct ibv_sge entry = { (uintptr_t)queue->base.source, INTRODUCTION_BYTES,
+				 queue->regions->source->lkey };
 	struct ibv_send_wr *bad, request = {
 		.sg_list = &entry,
 		.num_sge = 1,

@@ -92,7 +92,8 @@ int verbs_open(struct lane *base, struct device *device)
 
 	lane->device = device;
 	lane->empty_bytes = shape_header_bytes(&base->shape);
-	lane->builds = base->shape.sends && base->shape.settings->post_api != POST_CLASSIC;
+	lane->builds = base->shape.sends && base->shape.settings->post_api != POST_CLASSIC &&
+		       base->shape.settings->sge == 1;
 	lane->granted_inline_bytes = base->shape.inline_bytes;
 	if (!base->shape.settings->tuning.keeps_locks)
 		try_thread_domain(lane);
@@ -130,10 +131,12 @@ int verbs_describe(struct lane *base, struct address *ours)
 			address->key = lane->credit_mr->rkey;
 		} else if (verbs_remote_access(shape)) {
 			address->memory = (uintptr_t)each->target;
-			address->key = queue->target_mr->rkey;
+			address->key = queue->regions->target->rkey;
 		}
 		address++;
 	}
+	for (size_t i = 0; i < ours->key_count && !op_is_send(shape->op) && verbs_remote_access(shape); i++)
+		ours->keys[i] = lane->regions[i].target->rkey;
 	return 0;
 }
 
@@ -148,6 +151,8 @@ void verbs_report(const struct lane *base, json_t *settings)
 					 "mtu", verbs_device(lane)->mtu, "cm", uses_cm(lane->device), "srq",
 					 lane->srq != NULL, "credits", shape->credited, "thread_domain",
 					 lane->parent_domain != NULL, "relaxed_ordering", lane->relaxed));
+	if (lane->gpu_registration)
+		json_object_set_new(settings, "gpu_registration", json_string(lane->gpu_registration));
 	if (!shape->sends)
 		return;
 	json_object_update_new(settings,

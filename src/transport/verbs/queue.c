@@ -35,7 +35,7 @@ static struct ibv_qp *try_create(struct verbs_lane *lane, struct verbs_queue *qu
 		.srq = lane->srq,
 		.cap = { .max_send_wr = shape->depth + SPARE_REQUESTS,
 			 .max_recv_wr = lane->srq ? 0 : MAX(shape->recv_depth, 1),
-			 .max_send_sge = 1,
+			 .max_send_sge = shape->settings->sge,
 			 .max_recv_sge = lane->srq ? 0 : 1,
 			 .max_inline_data = inline_bytes },
 		.qp_type = types[shape->settings->qp_type],
@@ -152,9 +152,15 @@ static void index_by_number(struct verbs_lane *lane)
 
 struct ibv_ah_attr verbs_route(const struct verbs_lane *lane, const struct verbs_queue *queue)
 {
-	const struct port *port = &lane->device->port, *peer = &lane->device->peer;
-	const struct settings *s = lane->base.shape.settings;
-	uint32_t index = lane->base.shape.first_queue + queue_index(&lane->base, &queue->base);
+	const struct shape *shape = &lane->base.shape;
+
+	return verbs_route_of(lane->device, shape->settings,
+			      shape->first_queue + queue_index(&lane->base, &queue->base));
+}
+
+struct ibv_ah_attr verbs_route_of(const struct device *device, const struct settings *s, uint32_t index)
+{
+	const struct port *port = &device->port, *peer = &device->peer;
 	struct ibv_ah_attr route = {
 		.grh = { .flow_label =
 				 s->flow_labels.count ? s->flow_labels.item[index % s->flow_labels.count] : 0,
@@ -266,6 +272,5 @@ void verbs_queue_close(struct verbs_lane *lane, struct verbs_queue *queue)
 		ibv_destroy_ah(queue->ah);
 	if (queue->id)
 		rdma_destroy_id(queue->id);
-	*queue = (struct verbs_queue){ queue->base, .source_mr = queue->source_mr,
-				       .target_mr = queue->target_mr, .owns_regions = queue->owns_regions };
+	*queue = (struct verbs_queue){ queue->base, .regions = queue->regions };
 }

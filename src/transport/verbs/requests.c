@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Builds every work request before the clock starts. */
+#include "loop/walk.h"
 #include "transport/verbs/verbs.h"
 
 #include <stdlib.h>
@@ -22,9 +23,19 @@ static void build_receives(struct verbs_lane *lane, struct verbs_queue *queue, s
 		if (!has_payload && !uses_datagrams(lane))
 			continue;
 		*entry = (struct ibv_sge){ (uintptr_t)queue->base.target + lane_slot_offset(&lane->base, i),
-					   payload_bytes + lane->empty_bytes, queue->target_mr->lkey };
+					   payload_bytes + lane->empty_bytes, queue->regions->target->lkey };
 		request->sg_list = entry;
 		request->num_sge = 1;
+	}
+}
+
+void verbs_vary_receives(const struct verbs_lane *lane, struct verbs_queue *queue, struct ibv_recv_wr *chain)
+{
+	for (; chain && chain->num_sge; chain = chain->next) {
+		struct cut cut = walk_cut(&lane->base, queue->receives->posted++);
+
+		chain->sg_list->addr = (uintptr_t)queue->base.target + cut.offset;
+		chain->sg_list->lkey = queue->regions[cut.region].target->lkey;
 	}
 }
 
@@ -40,6 +51,9 @@ int verbs_stock_receives(struct verbs_lane *lane, struct verbs_queue *queue)
 	for (uint32_t posted = 0; posted < shape->recv_depth;) {
 		uint32_t count = MIN(shape->recv_batch, shape->recv_depth - posted);
 		struct ibv_recv_wr *chain = queue->receives->chain + shape->recv_batch - count;
+
+		if (shape->varies && !lane->srq)
+			verbs_vary_receives(lane, queue, chain);
 		int cause = lane->srq ? ibv_post_srq_recv(lane->srq, chain, &bad)
 				      : ibv_post_recv(queue->qp, chain, &bad);
 
@@ -69,6 +83,40 @@ static void aim(struct ibv_send_wr *request, const struct verbs_queue *queue, ui
 	}
 }
 
+/* Spreads a message evenly over the request's entries. */
+static void gather(const struct verbs_lane *lane, const struct verbs_queue *queue,
+		   struct ibv_send_wr *request, struct cut cut)
+{
+	uint64_t at = (uintptr_t)queue->base.source + cut.offset;
+	uint32_t key = (lane->null_mr ?: queue->regions[cut.region].source)->lkey;
+	uint32_t piece = request->num_sge == 1 ? 0 : cut.bytes / request->num_sge;
+	struct ibv_sge *entry = request->sg_list;
+
+	for (; entry + 1 < request->sg_list + request->num_sge; at += piece, cut.bytes -= piece)
+		*entry++ = (struct ibv_sge){ at, piece, key };
+	*entry = (struct ibv_sge){ at, cut.bytes, key };
+}
+
+int verbs_vary_sends(struct verbs_lane *lane, struct verbs_queue *queue, uint32_t count)
+{
+	struct lane *base = &lane->base;
+	uint64_t number = queue->base.completed + queue->base.flying;
+
+	for (struct ibv_send_wr *request = queue->ring + queue->base.cursor; count--; request++, number++) {
+		struct cut cut = walk_cut(base, number);
+
+		gather(lane, queue, request, cut);
+		aim(request, queue, queue->remote_memory + cut.offset, queue->remote_keys[cut.region]);
+		if (base->shape.verifies && base->shape.op == OP_CMP_SWAP) {
+			request->wr.atomic.compare_add = walk_lap(base, number);
+			request->wr.atomic.swap = request->wr.atomic.compare_add + 1;
+		}
+		if (base->before_post && base->before_post(base, &queue->base, number))
+			return -1;
+	}
+	return 0;
+}
+
 static void build_ring(struct verbs_lane *lane, struct verbs_queue *queue, const struct queue_address *theirs)
 {
 	static const enum ibv_wr_opcode opcodes[OP_COUNT] = {
@@ -88,17 +136,15 @@ static void build_ring(struct verbs_lane *lane, struct verbs_queue *queue, const
 	for (uint32_t i = 0; i < shape->ring; i++) {
 		uint32_t offset = lane_slot_offset(&lane->base, i);
 
-		lane->entries[first + i] =
-			(struct ibv_sge){ (uintptr_t)queue->base.source + offset, shape->size_bytes,
-					  (lane->null_mr ?: queue->source_mr)->lkey };
 		queue->ring[i] = (struct ibv_send_wr){
 			.wr_id = (uintptr_t)queue,
 			.next = (i + 1) % shape->batch ? &queue->ring[i + 1] : NULL,
-			.sg_list = &lane->entries[first + i],
-			.num_sge = 1,
+			.sg_list = &lane->entries[(first + i) * shape->settings->sge],
+			.num_sge = (int)shape->settings->sge,
 			.opcode = opcodes[shape->op],
 			.send_flags = flags | ((i + 1) % shape->signal_every ? 0 : IBV_SEND_SIGNALED),
 		};
+		gather(lane, queue, &queue->ring[i], (struct cut){ offset, shape->size_bytes, 0 });
 		aim(&queue->ring[i], queue, theirs->memory + offset, theirs->key);
 	}
 	if (queue->builder)
@@ -133,7 +179,7 @@ static int allocate_rings(struct verbs_lane *lane)
 	free(lane->requests);
 	free(lane->entries);
 	lane->requests = calloc(count, sizeof *lane->requests);
-	lane->entries = calloc(count, sizeof *lane->entries);
+	lane->entries = calloc(count * lane->base.shape.settings->sge, sizeof *lane->entries);
 	return lane->requests && lane->entries ? 0 : fail_memory(&lane->base.error);
 }
 
@@ -153,6 +199,10 @@ int verbs_arm(struct lane *base, const struct address *theirs)
 	if (shape->sends && allocate_rings(lane))
 		return -1;
 	for_each_queue(queue, base) {
+		verbs_queue(queue)->remote_memory = address->memory;
+		verbs_queue(queue)->remote_keys =
+			theirs->key_count ? &theirs->keys[(size_t)queue_index(base, queue) * shape->regions]
+					  : &address->key;
 		if (shape->sends)
 			build_ring(lane, verbs_queue(queue), address);
 		if (shape->credited)

@@ -31,12 +31,18 @@ struct verbs_device {
 struct receives {
 	struct ibv_recv_wr *chain;
 	uint32_t used;
+	uint64_t posted; /* counted only for a shape that varies */
 };
 
 /* The receiver writes its count of messages into the sender's @granted, from its own @announced. */
 struct credits {
 	_Alignas(CACHE_LINE) uint32_t granted;
 	uint32_t announced;
+};
+
+/* The registrations of the same part of both buffers. */
+struct region {
+	struct ibv_mr *source, *target;
 };
 
 struct verbs_queue {
@@ -52,8 +58,10 @@ struct verbs_queue {
 	uint32_t sent; /* against the credits */
 	bool crediting;
 
-	struct ibv_mr *source_mr, *target_mr;
-	bool owns_regions, joined;
+	struct region *regions; /* its part of the lane's */
+	uint64_t remote_memory;
+	const uint64_t *remote_keys; /* for each region */
+	bool joined;
 	uint32_t psn, remote_qpn, remote_qkey;
 	struct ibv_ah *ah;
 	struct rdma_cm_id *id;
@@ -79,6 +87,9 @@ struct verbs_lane {
 	struct device *device;
 	struct ibv_td *thread_domain;
 	struct ibv_pd *parent_domain;
+	struct region *regions;
+	size_t region_count;
+	const char *gpu_registration; /* how, if the buffers are a GPU's */
 	struct ibv_mr *credit_mr, *null_mr;
 	struct buffer credit_buffer;
 	bool builds, relaxed;
@@ -167,6 +178,8 @@ int verbs_introduce(struct verbs_lane *lane);
 int verbs_queue_open(struct verbs_lane *lane, struct verbs_queue *queue);
 int verbs_queue_aim_datagrams(struct verbs_lane *lane, struct verbs_queue *queue, struct ibv_ah_attr *route);
 struct ibv_ah_attr verbs_route(const struct verbs_lane *lane, const struct verbs_queue *queue);
+struct ibv_ah_attr verbs_route_of(const struct device *device, const struct settings *settings,
+				  uint32_t index);
 int verbs_connect(struct lane *base, const struct address *theirs);
 void verbs_queue_close(struct verbs_lane *lane, struct verbs_queue *queue);
 uint32_t verbs_reads_served(const struct verbs_lane *lane);
@@ -174,6 +187,10 @@ uint32_t verbs_reads_served(const struct verbs_lane *lane);
 /* requests.c */
 int verbs_stock_receives(struct verbs_lane *lane, struct verbs_queue *queue);
 int verbs_arm(struct lane *base, const struct address *theirs);
+
+/* For a shape that varies: these rewrite requests just before they are posted. */
+int verbs_vary_sends(struct verbs_lane *lane, struct verbs_queue *queue, uint32_t count);
+void verbs_vary_receives(const struct verbs_lane *lane, struct verbs_queue *queue, struct ibv_recv_wr *chain);
 
 /* cm.c */
 int cm_open(struct verbs_lane *lane);

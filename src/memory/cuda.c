@@ -1,0 +1,139 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Memory on an NVIDIA GPU. The driver's few calls are declared here, so the build needs no CUDA. */
+#include "memory/cuda.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <unistd.h>
+
+enum { SYNC_MEMOPS = 6, DMA_BUF_HANDLE = 1 };
+#define GPU_PAGE_BYTES (64 * KIB)
+
+static struct driver {
+	int (*init)(unsigned flags);
+	int (*error_string)(int status, const char **text);
+	int (*device_get)(int *device, int ordinal);
+	int (*device_by_bus)(int *device, const char *bus_id);
+	int (*context_retain)(void **context, int device);
+	int (*context_set)(void *context);
+	int (*synchronize)(void);
+	int (*allocate)(uintptr_t *pointer, size_t bytes);
+	int (*release)(uintptr_t pointer);
+	int (*set)(uintptr_t pointer, unsigned char value, size_t bytes);
+	int (*copy_in)(uintptr_t to, const void *from, size_t bytes);
+	int (*copy_out)(void *to, uintptr_t from, size_t bytes);
+	int (*set_attribute)(const void *value, int attribute, uintptr_t pointer);
+	int (*export)(void *handle, uintptr_t pointer, size_t bytes, int type, unsigned long long flags);
+} cu;
+
+static pthread_once_t once = PTHREAD_ONCE_INIT;
+static struct error load_error;
+
+static int check(int status, const char *what, struct error *err)
+{
+	const char *text = NULL;
+
+	if (!status)
+		return 0;
+	cu.error_string(status, &text);
+	return fail(err, "gpu", "check the GPU and its driver with nvidia-smi", "CUDA cannot %s: %s (%d)",
+		    what, text ?: "unknown error", status);
+}
+
+static void *find(void *library, const char *name)
+{
+	void *symbol = dlsym(library, name);
+
+	if (!symbol)
+		error_set(&load_error, "gpu", "install a newer NVIDIA driver", "the CUDA driver has no %s",
+			  name);
+	return symbol;
+}
+
+static void load(void)
+{
+	void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
+
+	if (!library) {
+		error_set(&load_error, "gpu", "install the NVIDIA driver", "cannot load the CUDA driver: %s",
+			  dlerror());
+		return;
+	}
+	cu = (struct driver){
+		.init = find(library, "cuInit"),
+		.error_string = find(library, "cuGetErrorString"),
+		.device_get = find(library, "cuDeviceGet"),
+		.device_by_bus = find(library, "cuDeviceGetByPCIBusId"),
+		.context_retain = find(library, "cuDevicePrimaryCtxRetain"),
+		.context_set = find(library, "cuCtxSetCurrent"),
+		.synchronize = find(library, "cuCtxSynchronize"),
+		.allocate = find(library, "cuMemAlloc_v2"),
+		.release = find(library, "cuMemFree_v2"),
+		.set = find(library, "cuMemsetD8_v2"),
+		.copy_in = find(library, "cuMemcpyHtoD_v2"),
+		.copy_out = find(library, "cuMemcpyDtoH_v2"),
+		.set_attribute = find(library, "cuPointerSetAttribute"),
+		.export = dlsym(library, "cuMemGetHandleForAddressRange"), /* from CUDA 11.7 */
+	};
+	if (!error_held(&load_error))
+		check(cu.init(0), "start", &load_error);
+}
+
+static int start(struct error *err)
+{
+	pthread_once(&once, load);
+	return error_held(&load_error) ? error_adopt(err, &load_error) : 0;
+}
+
+int cuda_find(const char *bus_id, struct error *err)
+{
+	int device = -1;
+
+	return start(err) || check(cu.device_by_bus(&device, bus_id), "find a GPU at that PCI address", err)
+		       ? -1
+		       : device;
+}
+
+/* The primary context is kept until exit, since making it again for each row would take a second. */
+int cuda_allocate(struct buffer *buffer, uint64_t bytes, int gpu, struct error *err)
+{
+	struct gpu_memory *own = &buffer->gpu;
+	char what[32];
+	int device;
+
+	snprintf(what, sizeof what, "open GPU %d", gpu);
+	bytes = roundup(bytes, GPU_PAGE_BYTES);
+	own->dmabuf_fd = -1;
+	if (start(err) ||
+	    check(cu.device_get(&device, gpu) ?: cu.context_retain(&own->context, device) ?: cu.context_set(own->context), what, err) ||
+	    check(cu.allocate(&own->allocation, bytes + GPU_PAGE_BYTES), "allocate the buffer", err))
+		return -1;
+	uintptr_t base = roundup(own->allocation, GPU_PAGE_BYTES);
+
+	buffer->base = (uint8_t *)base;
+	buffer->bytes = bytes;
+	if (!cu.export || cu.export(&own->dmabuf_fd, base, bytes, DMA_BUF_HANDLE, 0))
+		own->dmabuf_fd = -1;
+	return check(cu.set_attribute(&(unsigned){ 1 }, SYNC_MEMOPS, base) ?: cu.set(base, 0, bytes) ?: cu.synchronize(),
+		     "prepare the buffer", err);
+}
+
+void cuda_release(struct buffer *buffer)
+{
+	if (buffer->gpu.dmabuf_fd >= 0)
+		close(buffer->gpu.dmabuf_fd);
+	cu.context_set(buffer->gpu.context);
+	cu.release(buffer->gpu.allocation);
+}
+
+int cuda_copy(const struct buffer *buffer, void *to, const void *from, size_t bytes, bool to_gpu,
+	      struct error *err)
+{
+	int status = cu.context_set(buffer->gpu.context);
+
+	status = status
+			 ?: to_gpu ? cu.copy_in((uintptr_t)to, from, bytes)
+				   : cu.copy_out(to, (uintptr_t)from, bytes);
+	return check(status ?: cu.synchronize(), "copy", err);
+}
