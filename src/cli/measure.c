@@ -1,7 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The commands survey, lat and bw. */
+/* The commands survey, lat, bw and connect. */
 #include "cli/output.h"
+#include "cli/pick.h"
 #include "peer/client.h"
+#include "report/connect.h"
 
 #include <unistd.h>
 
@@ -26,12 +28,16 @@ static void show_progress(void *context, const struct progress *progress)
 	if (progress->queued && !m->said_waiting)
 		fputs("rdmameter: the server is busy with another client; waiting for our turn\n", stderr);
 	m->said_waiting |= progress->queued;
-	if (!m->on_terminal || !progress->flow)
+	if (!m->on_terminal || (!progress->flow && !progress->trial))
 		return;
 	clear_progress(m);
-	fprintf(stderr, "[%llu/%llu] %s %s %s", (unsigned long long)progress->row + 1,
-		(unsigned long long)progress->rows, test_names[progress->flow->test],
-		op_names[progress->flow->op], show_bytes(progress->flow->size_bytes).text);
+	fprintf(stderr, "[%llu/%llu] ", (unsigned long long)progress->row + 1,
+		(unsigned long long)progress->rows);
+	if (progress->flow)
+		fprintf(stderr, "%s %s %s", test_names[progress->flow->test], op_names[progress->flow->op],
+			show_bytes(progress->flow->size_bytes).text);
+	else
+		fputs(trial_names[progress->trial->kind], stderr);
 	if (progress->elapsed_ns >= SECOND)
 		fprintf(stderr, ", %llu s", progress->elapsed_ns / SECOND);
 	if (progress->fraction >= 0)
@@ -49,7 +55,19 @@ static int show_row(void *context, const json_t *row, struct error *err)
 
 static const struct option_row no_options[] = { { 0 } };
 
-static int parse(const struct command *command, char **argv, struct measurement *m, struct error *err)
+static int read_arguments(const struct command *command, char **argv, const struct option_group *groups,
+			  struct measurement *m, struct error *err)
+{
+	struct texts hosts;
+
+	settings_preset(&m->plan.settings);
+	if (command_parse(command, argv, groups, &hosts, 1, err))
+		return -1;
+	m->destination.host = hosts.count ? hosts.item[0] : NULL;
+	return destination_check(&m->destination, err);
+}
+
+static int parse_flows(const struct command *command, char **argv, struct measurement *m, struct error *err)
 {
 	struct settings *settings = &m->plan.settings;
 	bool lat = command == &lat_command, bw = command == &bw_command;
@@ -71,16 +89,37 @@ static int parse(const struct command *command, char **argv, struct measurement 
 		{ NULL, lat ? histogram_options : no_options, &m->output },
 		{ 0 },
 	};
-	struct texts hosts;
 
-	settings_preset(settings);
-	if (command_parse(command, argv, groups, &hosts, 1, err))
-		return -1;
-	m->destination.host = hosts.count ? hosts.item[0] : NULL;
-	if (destination_check(&m->destination, err) ||
+	if (read_arguments(command, argv, groups, m, err) ||
 	    (lat || bw ? plan_sweep(&m->plan, lat ? TEST_LAT : TEST_BW, err) : plan_survey(&m->plan, err)))
 		return -1;
 	return output_open(&m->output, lat ? &latency_view : bw ? &bandwidth_view : &survey_view, argv, err);
+}
+
+static int parse_connect(const struct command *command, char **argv, struct measurement *m, struct error *err)
+{
+	struct settings *settings = &m->plan.settings;
+	struct picked repeat = options_pick(work_options, "repeat"),
+		      path = options_pick(path_options, "device peer-device interface gid peer-gid tclass"),
+		      queues = options_pick(queue_options, "qp-timeout retries"),
+		      placement = options_pick(placement_options, "threads cpu peer-cpu");
+	struct connecting_lists lists;
+	const struct option_group groups[] = {
+		{ "What to measure", connecting_list_options, &lists },
+		{ NULL, repeat.table, settings },
+		{ "The far end", destination_options, &m->destination },
+		{ NULL, timeout_options, settings },
+		{ "The path", path.table, settings },
+		{ NULL, queues.table, settings },
+		{ "Processors and clock", placement.table, settings },
+		{ NULL, clock_options, settings },
+		{ "Output", output_options, &m->output },
+		{ 0 },
+	};
+
+	if (read_arguments(command, argv, groups, m, err) || plan_connect(&m->plan, &lists, err))
+		return -1;
+	return output_open(&m->output, &connect_view, argv, err);
 }
 
 static int measure(const struct command *command, char **argv)
@@ -89,7 +128,7 @@ static int measure(const struct command *command, char **argv)
 	struct error err = { 0 };
 	bool must_exit = false;
 
-	if (parse(command, argv, &m, &err))
+	if ((command == &connect_command ? parse_connect : parse_flows)(command, argv, &m, &err))
 		return command_finish(&err);
 	m.on_terminal = isatty(STDERR_FILENO) && !m.output.verbose;
 	client_run(&m.plan, &m.destination, &(struct observer){ show_row, show_progress, m.on_terminal, &m },
@@ -110,3 +149,5 @@ const struct command lat_command = { "lat", "[HOST]", "Latency; by default of 8-
 const struct command bw_command = { "bw", "[HOST]",
 				    "Bandwidth and message rate; by default of 64 KiB writes, for a second",
 				    measure };
+const struct command connect_command = { "connect", "[HOST]",
+					 "Each step of setting up and tearing down connections", measure };

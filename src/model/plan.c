@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Turns settings into flows, and carries both to the far end. */
+/* Turns settings into flows and trials, and carries them to the far end. */
 #include "model/plan.h"
 
 #include "model/text.h"
 
 const char *const test_names[] = { "lat", "bw", NULL };
 
-enum { SMALL_BYTES = 8, BULK_BYTES = 65536 };
+enum { SMALL_BYTES = 8, BULK_BYTES = 65536, SURVEY_CONNECTIONS = 20 };
 #define SURVEY_TIME_NS (400 * MILLISECOND)
 
 static int add_flow(struct plan *plan, struct flow flow, struct error *err)
@@ -17,6 +17,19 @@ static int add_flow(struct plan *plan, struct flow flow, struct error *err)
 		flow.size_bytes = ATOMIC_BYTES;
 	plan->flows[plan->flow_count++] = flow;
 	return 0;
+}
+
+static int add_trial(struct plan *plan, struct trial trial, struct error *err)
+{
+	if (plan->trial_count == MAX_TRIALS)
+		return fail(err, "usage", NULL, "the lists make more than %d combinations", MAX_TRIALS);
+	plan->trials[plan->trial_count++] = trial;
+	return trial_check(&trial, &plan->settings, err);
+}
+
+static int add_batch(struct plan *plan, enum method method, uint64_t count, uint64_t depth, struct error *err)
+{
+	return add_trial(plan, (struct trial){ TRIAL_CONNECT, .connect = { method, count, depth } }, err);
 }
 
 /* Refuses a sweep in which no row could be what was asked for. */
@@ -75,9 +88,25 @@ int plan_survey(struct plan *plan, struct error *err)
 		     add_flow(plan, (struct flow){ TEST_BW, op, BULK_BYTES, true }, err)))
 			return -1;
 	}
-	return 0;
+	return add_batch(plan, METHOD_AUTO, MAX(SURVEY_CONNECTIONS, plan->settings.threads), 1, err);
 }
 
+int plan_connect(struct plan *plan, const struct connecting_lists *lists, struct error *err)
+{
+	struct list methods = lists->methods;
+
+	if (!methods.count)
+		methods.item[methods.count++] = METHOD_AUTO;
+	for (unsigned m = 0; m < methods.count; m++)
+		for (unsigned d = 0; d < lists->depths.count; d++)
+			for (unsigned c = 0; c < lists->counts.count; c++)
+				if (add_batch(plan, methods.item[m], lists->counts.item[c],
+					      lists->depths.item[d], err))
+					return -1;
+	return settings_check(&plan->settings, err);
+}
+
+/* Trials travel among the flows, so that a server that knows none refuses them by name. */
 json_t *plan_for_peer(const struct plan *plan)
 {
 	json_t *flows = json_array();
@@ -87,6 +116,8 @@ json_t *plan_for_peer(const struct plan *plan)
 				      json_pack("{ss ss sI sb}", "test", test_names[flow->test], "op",
 						op_names[flow->op], "size_bytes",
 						(json_int_t)flow->size_bytes, "shrinks", flow->shrinks));
+	for (unsigned i = 0; i < plan->trial_count; i++)
+		json_array_append_new(flows, trial_for_peer(&plan->trials[i]));
 	return json_pack("{so so}", "settings", settings_for_peer(&plan->settings), "flows", flows);
 }
 
@@ -108,16 +139,30 @@ static int flow_from_peer(struct plan *plan, const json_t *json, struct error *e
 			err);
 }
 
+static int test_from_peer(struct plan *plan, const json_t *json, struct error *err)
+{
+	int kind = text_find(trial_names, text_at(json, "test"));
+	struct trial trial;
+
+	if (kind < 0)
+		return plan->trial_count && text_find(test_names, text_at(json, "test")) >= 0
+			       ? fail(err, "protocol", NULL, "the plan has a flow after a trial")
+			       : flow_from_peer(plan, json, err);
+	return trial_from_peer(&trial, kind, json_object_get(json, "settings"), err)
+		       ?: add_trial(plan, trial, err);
+}
+
 int plan_from_peer(struct plan *plan, json_t *json, struct error *err)
 {
 	json_t *flow;
 	size_t i;
 
-	plan->flow_count = 0;
+	plan->flow_count = plan->trial_count = 0;
 	if (settings_from_peer(&plan->settings, json_object_get(json, "settings"), err))
 		return -1;
 	json_array_foreach(json_object_get(json, "flows"), i, flow)
-		if (flow_from_peer(plan, flow, err))
+		if (test_from_peer(plan, flow, err))
 			return -1;
-	return plan->flow_count ? 0 : fail(err, "protocol", NULL, "the plan has no flows");
+	return plan->flow_count || plan->trial_count ? 0
+						     : fail(err, "protocol", NULL, "the plan has no flows");
 }

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* A plan is the settings and a list of flows. Each flow becomes one row of the result per repeat. */
+/* A plan is the settings, a list of flows and a list of trials. A flow becomes one row per repeat. */
 #pragma once
 
-#include "model/settings.h"
+#include "model/trial.h"
 
 enum test { TEST_LAT, TEST_BW };
 
@@ -15,12 +15,13 @@ struct flow {
 	bool shrinks; /* the size was not asked for, so a datagram may be cut to the MTU */
 };
 
-enum { MAX_FLOWS = 512 };
+enum { MAX_FLOWS = 512, MAX_TRIALS = 256 };
 
 struct plan {
 	struct settings settings;
-	unsigned flow_count;
+	unsigned flow_count, trial_count;
 	struct flow flows[MAX_FLOWS];
+	struct trial trials[MAX_TRIALS]; /* they run after the flows, and are numbered on from them */
 };
 
 /* How long a row is measured when neither --count nor --time is given. */
@@ -29,8 +30,11 @@ struct plan {
 /* Checks plan->settings, then makes a flow of @test for each operation and size that they name. */
 int plan_sweep(struct plan *plan, enum test test, struct error *err);
 
-/* The same for a survey: latency, message rate and bandwidth of every operation. */
+/* The same for a survey: latency, message rate and bandwidth of every operation; then connecting. */
 int plan_survey(struct plan *plan, struct error *err);
+
+/* The same for connect: a trial for each combination in @lists. */
+int plan_connect(struct plan *plan, const struct connecting_lists *lists, struct error *err);
 
 json_t *plan_for_peer(const struct plan *plan);
 int plan_from_peer(struct plan *plan, json_t *json, struct error *err);

@@ -7,6 +7,7 @@
 #include "model/result.h"
 #include "model/text.h"
 #include "peer/row.h"
+#include "peer/trial.h"
 
 /* Each waking of the supervisor can delay a thread that shares its processor, so short rows get none. */
 #define FIRST_TICK_NS (2 * SECOND)
@@ -19,6 +20,7 @@ struct client {
 	json_t *result;
 	struct progress progress;
 	uint64_t row_began_ns, tick_ns;
+	struct error verdict; /* the first of the trials' */
 };
 
 static json_t *end_at(const struct client *c, size_t index)
@@ -30,6 +32,8 @@ static double row_fraction(const struct client *c)
 {
 	struct end *end = c->session->end;
 
+	if (c->session->fraction)
+		return c->session->fraction(c->session->fraction_subject);
 	if (!end || end->step != END_RUN)
 		return -1;
 	struct amount work = end->run.work[PHASE_MEASURE];
@@ -104,6 +108,24 @@ static int say_hello(struct client *c, struct error *err)
 	return rc;
 }
 
+/* With no flow to serve, it is best that ports have addresses, and that software has connections. */
+static int choose_path(struct session *s, struct path *path, struct error *err)
+{
+	struct settings addressed = s->plan.settings;
+	bool only_trials = !s->plan.flow_count;
+
+	addressed.cm = true;
+	if ((!only_trials || path_choose(path, &s->ours, &s->theirs, &addressed, &(struct error){ 0 })) &&
+	    path_choose(path, &s->ours, &s->theirs, &s->plan.settings, err))
+		return -1;
+	s->fallback = path->fallback;
+	if (path->fallback && only_trials) {
+		TEXT_COPY(path->near.device, "fi:tcp");
+		TEXT_COPY(path->far.device, "fi:tcp");
+	}
+	return 0;
+}
+
 static int open_stations(struct client *c, struct error *err)
 {
 	struct session *s = c->session;
@@ -111,15 +133,15 @@ static int open_stations(struct client *c, struct error *err)
 	struct path path;
 
 	s->supervisor.step = "choose_path";
-	if (path_choose(&path, &s->ours, &s->theirs, &s->plan.settings, err))
+	if (choose_path(s, &path, err))
 		return -1;
 	if (path.same_machine)
 		neighbour.could_use = s->theirs.cpus;
 	station_place(&s->station, &s->plan.settings, &path.near, &path.far, &neighbour);
 	channel_send(&s->channel, "path",
-		     json_pack("{si ss? so so}", "port", path.far_index, "provider",
-			       device_provider(path.far.device), "peer", port_to_json(&path.near), "cpus",
-			       cpus_to_json(path.same_machine ? &s->station.cpus : &neighbour.uses)));
+		     json_pack("{si sb ss? so so}", "port", path.far_index, "fallback", path.fallback,
+			       "provider", device_provider(path.far.device), "peer", port_to_json(&path.near),
+			       "cpus", cpus_to_json(path.same_machine ? &s->station.cpus : &neighbour.uses)));
 	json_t *facts = session_open_station(s, err),
 	       *ready = facts ? session_expect(s, "ready", "open_device", err) : NULL;
 
@@ -131,7 +153,7 @@ static int open_stations(struct client *c, struct error *err)
 		cpus_from_json(&neighbour.uses, json_object_get(ready, "cpus"));
 	s->station.crowded = cpus_crowded(&s->station.cpus, &neighbour.uses);
 	if ((s->station.crowded || json_is_true(json_object_get(ready, "crowded"))) &&
-	    !s->plan.settings.events)
+	    !s->plan.settings.events && s->plan.flow_count)
 		warn(c, "shared_cpu", "give each thread of each end a processor of its own",
 		     "two spinning threads share a processor and take turns, so the figures include the "
 		     "scheduler");
@@ -180,6 +202,32 @@ static int measure_row(struct client *c, unsigned index, uint64_t repeat, struct
 	return c->observer->row(c->observer->context, row, err) ?: rc;
 }
 
+static int run_trial(struct client *c, unsigned index, uint64_t repeat, struct error *err)
+{
+	struct session *s = c->session;
+	struct harvest harvest = { .rows = json_array() };
+	json_t *row;
+	size_t i;
+
+	c->progress.trial = &s->plan.trials[index];
+	c->row_began_ns = c->tick_ns = rdmm_monotonic_ns();
+	channel_send(&s->channel, "row", json_pack("{si}", "flow", s->plan.flow_count + index));
+	int rc = trial_run(s, c->progress.trial, &harvest, err);
+
+	c->progress.trial = NULL;
+	c->progress.row++;
+	if (error_held(&harvest.warning))
+		result_warn(c->result, &harvest.warning);
+	error_adopt(&c->verdict, &harvest.verdict);
+	json_array_foreach(harvest.rows, i, row) {
+		json_object_set_new(row, "repeat", json_integer((json_int_t)repeat));
+		json_array_append(json_object_get(c->result, "results"), row);
+		rc |= c->observer->row(c->observer->context, row, err);
+	}
+	json_decref(harvest.rows);
+	return rc;
+}
+
 static int check_something_ran(const json_t *result, struct error *err)
 {
 	json_t *rows = json_object_get(result, "results"), *row;
@@ -196,12 +244,16 @@ static int converse(struct client *c, struct error *err)
 {
 	struct session *s = c->session;
 
-	c->progress.rows = s->plan.flow_count * s->plan.settings.repeat;
+	c->progress.rows = (s->plan.flow_count + s->plan.trial_count) * s->plan.settings.repeat;
 	if (say_hello(c, err) || open_stations(c, err))
 		return -1;
 	for (unsigned index = 0; index < s->plan.flow_count; index++)
 		for (uint64_t repeat = 0; repeat < s->plan.settings.repeat; repeat++)
 			if (measure_row(c, index, repeat, err))
+				return -1;
+	for (unsigned index = 0; index < s->plan.trial_count; index++)
+		for (uint64_t repeat = 0; repeat < s->plan.settings.repeat; repeat++)
+			if (run_trial(c, index, repeat, err))
 				return -1;
 	channel_send(&s->channel, "bye", NULL);
 	return 0;
@@ -227,5 +279,7 @@ int client_run(const struct plan *plan, const struct destination *destination,
 	session_end(s, err);
 	child_reap(child, !error_is(err, "peer_silent") && (!rc || *s->theirs.host));
 	*must_exit = !session_free(s);
+	if (!rc && error_held(&c.verdict))
+		return error_adopt(err, &c.verdict);
 	return rc ?: check_something_ran(result, err);
 }

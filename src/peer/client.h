@@ -6,11 +6,12 @@
 
 /* Where a run has got to. */
 struct progress {
-	bool queued;		 /* the server is busy with another client */
-	const struct flow *flow; /* NULL between rows */
-	uint64_t row, rows;	 /* from 0 */
-	uint64_t elapsed_ns;	 /* in this row */
-	double fraction;	 /* of this row, or negative if that is not known */
+	bool queued;		   /* the server is busy with another client */
+	const struct flow *flow;   /* NULL between rows */
+	const struct trial *trial; /* in place of a flow */
+	uint64_t row, rows;	   /* from 0 */
+	uint64_t elapsed_ns;	   /* in this row */
+	double fraction;	   /* of this row, or negative if that is not known */
 };
 
 /* How the caller follows a run. Each is called on the calling thread. */

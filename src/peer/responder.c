@@ -4,6 +4,7 @@
 
 #include "model/text.h"
 #include "peer/row.h"
+#include "peer/trial.h"
 
 #include <signal.h>
 #include <stdio.h>
@@ -31,15 +32,21 @@ static int check_limits(const struct plan *plan, const struct limits *limits, st
 	double row_ns = (double)(s->count == UNSET ? given_or(s->time_ns, DEFAULT_TIME_NS) : 0) +
 			(double)given_or(s->warmup.ns, 0);
 	uint64_t time_ns = (uint64_t)MIN(row_ns * plan->flow_count * (double)s->repeat, 0x1p62),
-		 memory_bytes = 0;
+		 memory_bytes = 0, queues = given_or(s->queues, s->threads);
 
 	for (unsigned i = 0; i < plan->flow_count; i++)
 		memory_bytes = MAX(memory_bytes, shape_memory_bytes(s, &plan->flows[i]));
+	for (unsigned i = 0; i < plan->trial_count; i++) {
+		struct demand demand = trial_demand(&plan->trials[i]);
+
+		queues = MAX(queues, demand.queues);
+		memory_bytes = MAX(memory_bytes, demand.memory_bytes);
+	}
 	for (unsigned i = 0; i < s->cpus.count; i++)
 		if (!cpu_allowed(s->cpus.item[i]))
 			return fail(err, "refused", "check --peer-cpu",
 				    "the server may not run on processor %d", (int)s->cpus.item[i]);
-	return over_limit("queues", "--max-queues", given_or(s->queues, s->threads), limits->queues, UNIT_COUNT, err)
+	return over_limit("queues", "--max-queues", queues, limits->queues, UNIT_COUNT, err)
 		       ?: over_limit("of memory", "--max-memory", roundup(memory_bytes, 64 * KIB), limits->memory_bytes, UNIT_BYTES, err)
 		       ?: over_limit("in all", "--max-time", time_ns, limits->time_ns, UNIT_NS, err);
 }
@@ -107,6 +114,7 @@ static int place_station(struct session *s, json_t *path, struct error *err)
 		if (settings_check_fabric(&s->plan.settings, TEXT_COPY(port.device, port.device), err))
 			return -1;
 	}
+	s->fallback = *provider && json_is_true(json_object_get(path, "fallback"));
 	cpus_from_json(&neighbour.uses, json_object_get(path, "cpus"));
 	station_place(&s->station, &s->plan.settings, &port, &peer, &neighbour);
 	s->station.crowded = cpus_crowded(&s->station.cpus, &neighbour.uses);
@@ -127,26 +135,35 @@ static int open_station(struct session *s, struct error *err)
 	return 0;
 }
 
+static int serve_row(struct session *s, size_t index, struct error *err)
+{
+	struct outcome outcome;
+
+	if (index >= s->plan.flow_count)
+		return trial_run(s, &s->plan.trials[index - s->plan.flow_count], &(struct harvest){ 0 }, err);
+	int rc = row_measure(s, &s->plan.flows[index], &outcome, err);
+
+	outcome_clear(&outcome);
+	if (!rc)
+		session_close_end(s);
+	return rc;
+}
+
 static int serve_rows(struct session *s, struct error *err)
 {
 	for (;;) {
 		json_t *request = session_expect(s, NULL, "next_row", err);
 		size_t index = (size_t)json_integer_value(json_object_get(request, "flow"));
 		bool bye = message_is(request, "bye"),
-		     row = message_is(request, "row") && index < s->plan.flow_count;
-		struct outcome outcome;
+		     row = message_is(request, "row") && index < s->plan.flow_count + s->plan.trial_count;
 
 		json_decref(request);
 		if (!row)
 			return bye ? 0
 				   : fail(err, "protocol", NULL,
 					  "the client asked for a row that is not in its plan");
-		int rc = row_measure(s, &s->plan.flows[index], &outcome, err);
-
-		outcome_clear(&outcome);
-		if (rc)
+		if (serve_row(s, index, err))
 			return -1;
-		session_close_end(s);
 	}
 }
 

@@ -20,8 +20,12 @@ struct session {
 	struct plan plan;
 	struct inventory ours, theirs;
 	bool with_verbs;
+	bool fallback; /* the device is software that nobody asked for */
 	struct station station;
 	struct end *end; /* of the row in progress */
+	/* Optional: how much of the trial in progress is done, or a negative number. */
+	double (*fraction)(void *subject);
+	void *fraction_subject;
 
 	json_t *pending;  /* the peer's next message, not yet asked for */
 	bool owes_armed;  /* the leader waits to hear that our threads are running */

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* A survey on one screen: a line for each operation. */
+/* A survey on one screen: a line for each operation, and one for connecting. */
 #include "model/quantity.h"
 #include "model/result.h"
 #include "model/settings.h"
 #include "model/text.h"
-#include "report/text.h"
+#include "report/connect.h"
 
 #include <string.h>
 
@@ -63,6 +63,7 @@ static void survey_closing(FILE *out, const json_t *result)
 		if (line.latency)
 			print_line(out, *op, line);
 	}
+	connect_survey_line(out, result);
 	fputs("\nLatency is half a round trip for sends and writes, and a whole one for reads and atomics.\n",
 	      out);
 }

@@ -40,6 +40,10 @@ struct transport {
 	void (*report)(const struct lane *lane, json_t *settings);
 	/* Safe on a lane that is half open. */
 	void (*close)(struct lane *lane);
+
+	/* How the program finds these in a plug-in; see connector.h and registrar.h. */
+	const struct connector *connector;
+	const struct registrar *registrar;
 };
 
 extern const struct transport verbs_transport;

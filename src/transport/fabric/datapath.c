@@ -225,4 +225,6 @@ __attribute__((visibility("default"))) const struct transport fabric_transport =
 	.arm = fabric_arm,
 	.report = fabric_report,
 	.close = fabric_close,
+	.connector = &fabric_connector,
+	.registrar = &fabric_registrar,
 };

@@ -195,8 +195,6 @@ void fabric_report(const struct lane *base, json_t *settings)
 		json_object_set_new(settings, "recv_depth", json_integer(lane->receives));
 }
 
-#define CLOSE(object) ((object) ? fi_close(&(object)->fid) : 0)
-
 void fabric_close(struct lane *base)
 {
 	struct fabric_lane *lane = fabric_lane(base);

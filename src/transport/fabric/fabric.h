@@ -2,7 +2,8 @@
 /* The libfabric transport's own types. A queue is a reliable-datagram endpoint with one peer. */
 #pragma once
 
-#include "transport/transport.h"
+#include "transport/connector.h"
+#include "transport/registrar.h"
 
 #include <rdma/fabric.h>
 #include <rdma/fi_domain.h>
@@ -10,6 +11,8 @@
 
 /* The oldest API that we use, whatever the headers' version. */
 #define FABRIC_API FI_VERSION(1, 17)
+
+#define CLOSE(object) ((object) ? fi_close(&(object)->fid) : 0)
 
 /* The context of one operation in flight. */
 struct ticket {
@@ -55,6 +58,8 @@ static inline struct fabric_queue *fabric_queue(const struct queue *queue)
 
 /* provider.c */
 struct fi_info *provider_find(const struct device *device, const struct shape *shape, struct error *err);
+/* With connected endpoints; on a verbs device, libfabric's provider for verbs. Fails as "unsupported". */
+struct fi_info *provider_find_connected(const struct device *device, struct error *err);
 int fabric_open_device(struct device *device, struct error *err);
 void fabric_describe_device(const struct device *device, json_t *end);
 void fabric_close_device(struct device *device);
@@ -66,6 +71,10 @@ int fabric_connect(struct lane *base, const struct address *theirs);
 int fabric_arm(struct lane *base, const struct address *theirs);
 void fabric_report(const struct lane *base, json_t *settings);
 void fabric_close(struct lane *base);
+
+/* connections.c and regions.c */
+extern const struct connector fabric_connector;
+extern const struct registrar fabric_registrar;
 
 /* datapath.c */
 int fabric_post_receive(struct fabric_lane *lane, struct fabric_queue *queue);

@@ -89,6 +89,32 @@ struct fi_info *provider_find(const struct device *device, const struct shape *s
 	return found;
 }
 
+struct fi_info *provider_find_connected(const struct device *device, struct error *err)
+{
+	struct port port = device->port;
+
+	if (!device_provider(port.device))
+		snprintf(port.device, sizeof port.device, "fi:verbs/%s", device->port.device);
+	struct fi_info *hints = new_hints(&port), *found = NULL;
+
+	if (hints) {
+		hints->ep_attr->type = FI_EP_MSG;
+		hints->mode |= FI_RX_CQ_DATA;
+		hints->tx_attr->size = hints->rx_attr->size = 1;
+		found = ask(hints, device);
+	}
+	fi_freeinfo(hints);
+	if (found && (found->addr_format == FI_SOCKADDR_IN || found->addr_format == FI_SOCKADDR_IN6)) {
+		struct in6_addr source = found->src_addr ? ip_from_socket(found->src_addr) : in6addr_any;
+
+		if (ip_is_set(&source) && ip_equal(&source, &port.address))
+			return found;
+	}
+	fi_freeinfo(found);
+	error_set(err, "unsupported", NULL, "%s has no connected endpoints on this port", port.device);
+	return NULL;
+}
+
 int fabric_open_device(struct device *device, struct error *err)
 {
 	const struct fi_info *info = device->own = provider_find(device, NULL, err);

@@ -1,0 +1,19 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Runs one trial. Both ends make the same call, each with its own part to play. */
+#pragma once
+
+#include "peer/session.h"
+
+/* What the client gets from a trial. The far end leaves it empty. */
+struct harvest {
+	json_t *rows; /* an array to add to; the caller sets each row's repeat */
+	struct error warning;
+	struct error verdict; /* it fails the run, but only after the remaining trials */
+};
+
+/* Both stations are open. Adds the rows that it has, also on failure, and leaves nothing open. */
+int trial_run(struct session *session, const struct trial *trial, struct harvest *harvest, struct error *err);
+
+/* The conversations. */
+int connect_converse(struct session *session, const struct trial *trial, struct harvest *harvest,
+		     struct error *err);

@@ -1,0 +1,120 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The connector for queue pairs by hand. Its driver carries their numbers across after qp_init. */
+#include "transport/verbs/proof.h"
+
+enum { PSN_MASK = 0xffffff, RNR_TIMER_10_US = 1 };
+
+static int manual_open(struct hub *hub)
+{
+	static const enum step steps[] = { STEP_CREATE_QP, STEP_QP_INIT,       STEP_QP_RTR,
+					   STEP_QP_RTS,	   STEP_FIRST_MESSAGE, STEP_DESTROY_QP };
+	const struct device *device = hub->terms->device;
+
+	if (device->port.link == LINK_IWARP)
+		return fail(&hub->error, "unsupported", NULL, "iWARP connects only through rdma_cm");
+	for (size_t i = 0; i < ARRAY_SIZE(steps); i++)
+		course_add(&hub->course, steps[i], steps[i] == STEP_FIRST_MESSAGE);
+	return proof_open((struct verbs_hub *)hub, ((struct verbs_device *)device->own)->pd);
+}
+
+/* The path that a flow's first queue would take. */
+static struct ibv_ah_attr route_of(struct device *device)
+{
+	struct verbs_queue queue = { 0 };
+	struct verbs_lane lane = { .device = device };
+
+	lane.base.shape.settings = device->settings;
+	lane.base.queues = &queue.base;
+	lane.base.queue_bytes = sizeof queue;
+	return verbs_route(&lane, &queue);
+}
+
+static const char *initialise(struct verbs_connection *connection)
+{
+	const struct hub *hub = connection->base.hub;
+	const struct device *device = hub->terms->device;
+	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_INIT,
+				    .pkey_index = ((struct verbs_device *)device->own)->pkey_index,
+				    .port_num = device->port.number };
+	const char *reason = verbs_reason(ibv_modify_qp(
+		connection->qp, &attr, IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS));
+
+	reason = reason ?: proof_expect(connection);
+	if (!reason)
+		hub->ours->queues[connection->base.index].number = connection->qp->qp_num;
+	return reason;
+}
+
+static const char *ready_to_receive(struct verbs_connection *connection)
+{
+	const struct hub *hub = connection->base.hub;
+	struct device *device = hub->terms->device;
+	struct ibv_qp_attr attr = {
+		.qp_state = IBV_QPS_RTR,
+		.ah_attr = route_of(device),
+		.path_mtu = __builtin_ctz(((struct verbs_device *)device->own)->mtu / 128),
+		.dest_qp_num = hub->theirs->queues[connection->base.index].number,
+		.rq_psn = hub->terms->token & PSN_MASK,
+		.max_dest_rd_atomic = 1,
+		.min_rnr_timer = RNR_TIMER_10_US,
+	};
+
+	if (!attr.dest_qp_num)
+		return "no_counterpart";
+	return verbs_reason(ibv_modify_qp(connection->qp, &attr,
+					  IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
+						  IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC |
+						  IBV_QP_MIN_RNR_TIMER));
+}
+
+static const char *ready_to_send(struct verbs_connection *connection)
+{
+	const struct terms *terms = connection->base.hub->terms;
+	struct ibv_qp_attr attr = {
+		.qp_state = IBV_QPS_RTS,
+		.sq_psn = terms->token & PSN_MASK,
+		.timeout = terms->device->settings->qp_timeout,
+		.retry_cnt = terms->retries,
+		.rnr_retry = RNR_RETRY_FOREVER,
+		.max_rd_atomic = 1,
+	};
+
+	return verbs_reason(ibv_modify_qp(connection->qp, &attr,
+					  IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
+						  IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC));
+}
+
+static const char *manual_take(struct connection *base, enum step step)
+{
+	struct verbs_connection *connection = verbs_connection(base);
+
+	return step == STEP_QP_INIT  ? initialise(connection)
+	       : step == STEP_QP_RTR ? ready_to_receive(connection)
+	       : step == STEP_QP_RTS ? ready_to_send(connection)
+				     : proof_take(connection, step);
+}
+
+static int manual_listen(struct hub *hub, int wait_ms)
+{
+	return proof_listen((struct verbs_hub *)hub, -1, wait_ms);
+}
+
+static void manual_release(struct connection *connection)
+{
+	proof_take(verbs_connection(connection), STEP_DESTROY_QP);
+}
+
+static void manual_close(struct hub *hub)
+{
+	proof_close((struct verbs_hub *)hub);
+}
+
+const struct connector manual_connector = {
+	.hub_bytes = sizeof(struct verbs_hub),
+	.connection_bytes = sizeof(struct verbs_connection),
+	.open = manual_open,
+	.take = manual_take,
+	.listen = manual_listen,
+	.release = manual_release,
+	.close = manual_close,
+};
