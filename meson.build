@@ -73,4 +73,5 @@ if libfabric.found()
   )
 endif
 
+subdir('compat')
 subdir('tests')

@@ -3,7 +3,7 @@ import re
 import sys
 from pathlib import Path
 
-LAYERS = "probe model host memory loop transport engine peer report cli".split()
+LAYERS = "probe model host memory loop transport engine peer report cli cmtime".split()
 
 # Only a transport may include its library's headers.
 LIBRARIES = {

@@ -9,7 +9,8 @@
 #include <string.h>
 
 static const struct command *const commands[] = {
-	&survey_command, &lat_command, &bw_command, &serve_command, &clock_command,
+	&survey_command,   &lat_command,   &bw_command,	   &connect_command,
+	&register_command, &serve_command, &clock_command,
 };
 
 static void print_usage(FILE *out)

@@ -4,5 +4,7 @@ cli_sources += files(
   'main.c',
   'measure.c',
   'output.c',
+  'pick.c',
+  'register.c',
   'serve.c',
 )

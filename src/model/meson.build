@@ -1,5 +1,6 @@
 core_sources += files(
   'address.c',
+  'connecting.c',
   'error.c',
   'ip.c',
   'option.c',
@@ -12,4 +13,5 @@ core_sources += files(
   'shape.c',
   'tally.c',
   'text.c',
+  'trial.c',
 )

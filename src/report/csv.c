@@ -45,6 +45,8 @@ static const struct column {
 	{ "peer_device", FAR, "device" },
 	{ "rdma", NEAR, NULL },
 	{ "reason", ROW, NULL },
+	{ "failed", ROW, NULL },
+	{ "connections_per_second", ROW, NULL },
 };
 
 /* A spreadsheet runs a cell that starts like a formula, quoted or not; an apostrophe keeps it text. */

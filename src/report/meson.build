@@ -1,7 +1,9 @@
 core_sources += files(
+  'connect.c',
   'csv.c',
   'file.c',
   'histogram.c',
+  'register.c',
   'survey.c',
   'tables.c',
   'text.c',

@@ -1,0 +1,1 @@
+executable('cmtime', '../src/cmtime/main.c', dependencies: core, install: true, install_dir: plugin_dir / 'compat')
