@@ -1,6 +1,7 @@
 core_sources += files(
   'address.c',
   'advice.c',
+  'connecting.c',
   'error.c',
   'ip.c',
   'option.c',
@@ -16,4 +17,5 @@ core_sources += files(
   'support.c',
   'tally.c',
   'text.c',
+  'trial.c',
 )
