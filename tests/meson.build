@@ -14,3 +14,4 @@ endforeach
 
 shared_module('no-devices', 'stand-ins/no_devices.c', name_prefix: '')
 shared_module('skewed-clock', 'stand-ins/skewed_clock.c', name_prefix: '')
+shared_library('cuda', 'stand-ins/cuda.c', soversion: '1', dependencies: cc.find_library('dl'))

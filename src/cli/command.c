@@ -125,6 +125,8 @@ int command_finish(const struct error *err)
 		json_object_del(problem, "step");
 	text_problem(stderr, error_is(err, "interrupted") ? "stopped" : "error", problem);
 	json_decref(problem);
+	if (error_is(err, "corrupt"))
+		return EXIT_VERDICT;
 	return error_is(err, "usage")	      ? EXIT_USAGE
 	       : error_is(err, "interrupted") ? EXIT_INTERRUPTED
 					      : EXIT_FAILED;

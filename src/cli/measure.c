@@ -79,6 +79,7 @@ static int parse_flows(const struct command *command, char **argv, struct measur
 		  : bw ? bandwidth_options
 		       : no_options,
 		  settings },
+		{ NULL, lat || bw ? workload_options : no_options, settings },
 		{ "The far end", destination_options, &m->destination },
 		{ NULL, timeout_options, settings },
 		{ "The path", path_options, settings },

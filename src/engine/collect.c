@@ -70,15 +70,47 @@ static bool readings_are_in(struct end *end)
 		struct lane *lane = end->strands[i].lane;
 
 		if (end->strands[i].finished && lane->flags & LANE_READ)
-			lane_take_reading(lane);
+			lane_take_reading(lane, end->strands[i].window.closed_ticks);
 		all &= !(lane->flags & LANE_READ);
 	}
 	return all;
 }
 
-bool collect_reading(struct end *end)
+/* Hands the lanes' readings to the sampler, unless they span under @least_ns, and returns its answer. */
+static uint64_t give_readings(struct end *end, double least_ns)
 {
 	struct window sum = { UINT64_MAX, .whole = true };
+	struct rdmm_hist *hist = end->strands[0].lane->read_hist;
+
+	for (unsigned i = 0; i < end_measuring_strands(end); i++) {
+		add_window(&sum, &end->strands[i].lane->reading);
+		if (i)
+			move_samples(hist, end->strands[i].lane->read_hist);
+	}
+	double peak_per_tick = marks_peak(&end->strands[0].lane->read_marks);
+	struct tally interval = tally_of(end, &sum, hist, peak_per_tick);
+	uint64_t next_ns = interval.seconds * SECOND >= least_ns
+				   ? end->sampler.take(end->sampler.context, &interval)
+				   : UNSET;
+
+	end->peak_per_tick = MAX(end->peak_per_tick, peak_per_tick);
+	tally_clear(&interval);
+	move_samples(end->hist, hist);
+	return next_ns;
+}
+
+/* A reading that a lane gave as the run ended goes first, so that none is written over. */
+static void give_rest(struct end *end)
+{
+	if (end->reading_asked && readings_are_in(end))
+		give_readings(end, 0);
+	for (unsigned i = 0; i < end_measuring_strands(end); i++)
+		lane_take_reading(end->strands[i].lane, end->strands[i].window.closed_ticks);
+	give_readings(end, (double)end->sampler.first_ns / 10);
+}
+
+bool collect_reading(struct end *end)
+{
 
 	/* The lanes answer within a turn of their loops. Asking again later spares them a system call. */
 	if (!end->reading_asked)
@@ -89,20 +121,8 @@ bool collect_reading(struct end *end)
 		run_set_timer(&end->run, TIMER_READING, ANSWER_NS);
 		return true;
 	}
-	struct rdmm_hist *hist = end->strands[0].lane->read_hist;
-	for (unsigned i = 0; i < end_measuring_strands(end); i++) {
-		add_window(&sum, &end->strands[i].lane->reading);
-		if (i)
-			move_samples(hist, end->strands[i].lane->read_hist);
-	}
-	double peak_per_tick = marks_peak(&end->strands[0].lane->read_marks);
-	struct tally interval = tally_of(end, &sum, hist, peak_per_tick);
-	uint64_t next_ns = end->sampler.take(end->sampler.context, &interval);
-	uint64_t passed_ns = rdmm_monotonic_ns() - end->run.opened_ns;
+	uint64_t next_ns = give_readings(end, 0), passed_ns = rdmm_monotonic_ns() - end->run.opened_ns;
 
-	end->peak_per_tick = MAX(end->peak_per_tick, peak_per_tick);
-	tally_clear(&interval);
-	move_samples(end->hist, hist);
 	if (next_ns && next_ns != UNSET)
 		run_set_timer(&end->run, TIMER_READING, next_ns > passed_ns ? next_ns - passed_ns : 1);
 	return next_ns;
@@ -171,6 +191,9 @@ void end_collect(struct end *end, struct tally *tally)
 {
 	struct window sum = { UINT64_MAX, .whole = true };
 	const struct lane *first = end->strands[0].lane;
+
+	if (end->sampler.takes_rest && end->strands[0].window.whole)
+		give_rest(end);
 	double last_peak_per_tick = marks_peak(&first->marks);
 
 	for (unsigned i = 0; i < end_measuring_strands(end); i++) {

@@ -163,10 +163,12 @@ static int take_step_on_all(struct end *end, struct error *err)
 static json_t *read_counters(const struct station *station)
 {
 	const struct port *ports[MAX_RAILS];
+	size_t count = 0;
 
 	for (unsigned i = 0; i < station->device_count; i++)
-		ports[i] = &station->devices[i].port;
-	return counters_read(ports, station->device_count);
+		if (!station_repeats_port(station, i))
+			ports[count++] = &station->devices[i].port;
+	return counters_read(ports, count);
 }
 
 static int work(void *subject, struct error *err)

@@ -44,6 +44,8 @@ struct sampler {
 	uint64_t first_ns;
 	uint64_t (*take)(void *context, const struct tally *interval);
 	void *context;
+	bool takes_rest; /* end_collect() gives it what came after the last reading, unless that is a sliver
+			  */
 };
 
 struct end {

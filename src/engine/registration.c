@@ -34,7 +34,8 @@ static int get_memory(struct bench *b, struct error *err)
 	struct registration *job = b->job;
 	struct error why = { 0 };
 
-	if (buffer_open(&b->buffer, job->size_bytes, job->memory, job->station->node, &job->progress, &why))
+	if (buffer_open(&b->buffer, job->size_bytes, job->memory, job->station->nodes[0], &job->progress,
+			&why))
 		return job->memory == MEMORY_HUGE
 			       ? fail(err, "unsupported", NULL, "too few huge pages are free; %s", why.remedy)
 			       : fail(err, why.code, "lower --size", "%s", why.message);
@@ -44,7 +45,7 @@ static int get_memory(struct bench *b, struct error *err)
 			return -1;
 	}
 	if (!job->untouched)
-		buffer_fill(&b->buffer, &job->progress);
+		return buffer_fill(&b->buffer, NULL, 0, &job->progress, err);
 	return 0;
 }
 

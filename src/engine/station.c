@@ -10,6 +10,7 @@
 #include "model/text.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 /* mlx5 would hand small messages over in the completion, for the processor to copy into the buffer. */
 static void keep_hands_off_gpu(const struct settings *settings)
@@ -44,6 +45,16 @@ void station_add_rail(struct station *station, const struct port *port, const st
 	station->devices[station->device_count++] =
 		(struct device){ .settings = settings, .port = *port, .peer = *peer, .event_fd = -1 };
 	cpus_choose(settings, station->nodes, station->device_count, neighbour, &station->cpus);
+}
+
+bool station_repeats_port(const struct station *station, unsigned index)
+{
+	const struct port *port = &station->devices[index].port;
+
+	for (const struct device *device = station->devices; device < station->devices + index; device++)
+		if (device->port.number == port->number && strcmp(device->port.device, port->device) == 0)
+			return true;
+	return false;
 }
 
 static int station_open(void *subject, struct error *err)
@@ -112,9 +123,9 @@ void station_describe_devices(const struct station *station, json_t *end)
 		return;
 	for (const struct device *device = station->devices;
 	     device < station->devices + station->device_count; device++) {
-		text_append(names, sizeof names, "%s%s:%d", *names ? "," : "", device->port.device,
-			    device->port.number);
-		gbps += device->port.gbps;
+		text_append(names, sizeof names, device->port.number ? "%s%s:%d" : "%s%s", *names ? "," : "",
+			    device->port.device, device->port.number);
+		gbps += station_repeats_port(station, device - station->devices) ? 0 : device->port.gbps;
 	}
 	json_object_del(end, "port");
 	json_object_update_new(end, json_pack("{so so}", "device", text_to_json(names), "line_gbps",

@@ -30,6 +30,9 @@ void station_place(struct station *station, const struct settings *settings, con
 void station_add_rail(struct station *station, const struct port *port, const struct port *peer,
 		      const struct neighbour *neighbour);
 
+/* Whether an earlier rail has the same port as rail @index, so that what is said of it must count once. */
+bool station_repeats_port(const struct station *station, unsigned index);
+
 struct task station_open_task(struct station *station);
 struct task station_close_task(struct station *station);
 

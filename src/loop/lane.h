@@ -232,7 +232,7 @@ void lane_set_patience(struct lane *lane, uint64_t ns);
 /* Starts the marks, the log and the readings afresh, at @ticks. */
 void lane_start_records(struct lane *lane, uint64_t ticks);
 COLD void lane_mark(struct lane *lane);
-void lane_take_reading(struct lane *lane);
+void lane_take_reading(struct lane *lane, uint64_t ticks);
 void lane_forget_samples(struct lane *lane);
 
 static inline void lane_log(struct lane *lane, uint64_t ticks)

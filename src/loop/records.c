@@ -83,9 +83,9 @@ double marks_peak(const struct marks *marks)
 	return best;
 }
 
-void lane_take_reading(struct lane *lane)
+void lane_take_reading(struct lane *lane, uint64_t ticks)
 {
-	struct window now = totals(lane, rdmm_clock_read(&lane->clock));
+	struct window now = totals(lane, MAX(ticks, lane->read_at.closed_ticks));
 	struct rdmm_hist *full = lane->hist;
 
 	lane->reading = (struct window){

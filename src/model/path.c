@@ -228,6 +228,50 @@ static const char *default_provider(struct path *path, const struct inventory *n
 	return path->same_machine && !ip_is_set(&near->control) && !ip_is_set(&far->control) ? "shm" : "tcp";
 }
 
+static unsigned names_in(const char *list)
+{
+	unsigned count = 1;
+
+	for (; list && (list = strchr(list, ',')); list++)
+		count++;
+	return count;
+}
+
+unsigned rails_named(const struct settings *settings)
+{
+	return MAX(names_in(settings->device), names_in(settings->peer_device));
+}
+
+/* A list of one stands for that name at every place. */
+static const char *name_at(const char *list, unsigned index, char *name, size_t room)
+{
+	if (!list)
+		return NULL;
+	for (; index && strchr(list, ','); index--)
+		list = strchr(list, ',') + 1;
+	list += strspn(list, " ");
+	snprintf(name, room, "%.*s", (int)strcspn(list, ", "), list);
+	return name;
+}
+
+int path_choose_rail(struct path *path, unsigned index, const struct inventory *near,
+		     const struct inventory *far, const struct settings *settings, struct error *err)
+{
+	unsigned ours = names_in(settings->device), theirs = names_in(settings->peer_device);
+	char device[sizeof path->near.device], peer_device[sizeof device];
+	struct settings one = *settings;
+
+	one.device = name_at(settings->device, index, device, sizeof device);
+	one.peer_device = name_at(settings->peer_device, index, peer_device, sizeof peer_device);
+	if (ours > 1 && theirs > 1 && ours != theirs)
+		return fail(err, "usage", NULL,
+			    "--device and --peer-device name different numbers of adapters");
+	if (!device_provider(one.device) != !device_provider(settings->device) ||
+	    !device_provider(one.peer_device) != !device_provider(settings->peer_device))
+		return fail(err, "usage", NULL, "the adapters of one test must all be verbs, or all fi:");
+	return path_choose(path, near, far, &one, err);
+}
+
 int path_choose(struct path *path, const struct inventory *near, const struct inventory *far,
 		const struct settings *s, struct error *err)
 {

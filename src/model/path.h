@@ -16,5 +16,12 @@ struct path {
 int path_choose(struct path *path, const struct inventory *near, const struct inventory *far,
 		const struct settings *settings, struct error *err);
 
+/* How many adapters --device or --peer-device names; at least one. */
+unsigned rails_named(const struct settings *settings);
+
+/* path_choose() for the @index'th of them. */
+int path_choose_rail(struct path *path, unsigned index, const struct inventory *near,
+		     const struct inventory *far, const struct settings *settings, struct error *err);
+
 /* The provider, with any "/DOMAIN", if @device is fi:PROVIDER; otherwise NULL. */
 const char *device_provider(const char *device);

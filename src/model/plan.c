@@ -2,6 +2,7 @@
 /* Turns settings into flows and trials, and carries them to the far end. */
 #include "model/plan.h"
 
+#include "model/path.h"
 #include "model/text.h"
 
 const char *const test_names[] = { "lat", "bw", NULL };
@@ -12,11 +13,41 @@ enum { SMALL_BYTES = 8, BULK_BYTES = 65536, SURVEY_CONNECTIONS = 20 };
 static int add_flow(struct plan *plan, struct flow flow, struct error *err)
 {
 	if (plan->flow_count == MAX_FLOWS)
-		return fail(err, "usage", NULL, "--op and --size make more than %d rows", MAX_FLOWS);
+		return fail(err, "usage", NULL, "the lists make more than %d rows", MAX_FLOWS);
 	if (op_is_atomic(flow.op))
 		flow.size_bytes = ATOMIC_BYTES;
 	plan->flows[plan->flow_count++] = flow;
+	return settings_check_flow(&plan->settings, flow.test == TEST_LAT, flow.rate, flow.loaded, err);
+}
+
+/* A flow for each rate, and each of those idle and then loaded. */
+static int add_variants(struct plan *plan, struct flow flow, struct error *err)
+{
+	const struct settings *settings = &plan->settings;
+
+	for (unsigned i = 0; i < MAX(settings->rates.count, 1); i++) {
+		flow.rate = settings->rates.count ? settings->rates.item[i] : 0;
+		for (int loaded = 0; loaded <= settings->load; loaded++) {
+			flow.loaded = loaded;
+			if (add_flow(plan, flow, err))
+				return -1;
+		}
+	}
 	return 0;
+}
+
+/* Each adapter needs a thread, so that is the least there can be. */
+static int settle_threads(struct settings *settings, struct error *err)
+{
+	unsigned rails = rails_named(settings);
+
+	if (settings->threads == 1)
+		settings->threads = MIN(rails, MAX_RAILS);
+	if (rails > MAX_RAILS)
+		return fail(err, "usage", NULL, "--device names more than %d adapters", MAX_RAILS);
+	if (settings->threads % rails)
+		return fail(err, "usage", NULL, "--threads must be a multiple of the number of adapters");
+	return settings_check(settings, err);
 }
 
 static int add_trial(struct plan *plan, struct trial trial, struct error *err)
@@ -59,16 +90,18 @@ int plan_sweep(struct plan *plan, enum test test, struct error *err)
 
 	if (!ops.count)
 		ops.item[ops.count++] = test == TEST_BW && settings->qp_type != QP_UD ? OP_WRITE : OP_SEND;
+	for (unsigned i = 0; i < settings->mix.count; i++, sizes.count = 1)
+		sizes.item[0] = MAX(sizes.item[0], WEIGHED_VALUE(settings->mix.item[i]));
 	if (!sizes.count)
 		sizes.item[sizes.count++] = test == TEST_BW ? BULK_BYTES : SMALL_BYTES;
-	if (settings_check(settings, err) || check_sweep(settings, &ops, err))
+	if (settle_threads(&plan->settings, err) || check_sweep(settings, &ops, err))
 		return -1;
 	for (unsigned i = 0; i < ops.count; i++) {
 		struct flow flow = { .test = test, .op = ops.item[i], .shrinks = !settings->sizes.count };
 
 		for (unsigned j = 0; j < (op_is_atomic(flow.op) ? 1 : sizes.count); j++) {
 			flow.size_bytes = sizes.item[j];
-			if (add_flow(plan, flow, err))
+			if (add_variants(plan, flow, err))
 				return -1;
 		}
 	}
@@ -77,7 +110,7 @@ int plan_sweep(struct plan *plan, enum test test, struct error *err)
 
 int plan_survey(struct plan *plan, struct error *err)
 {
-	if (settings_check(&plan->settings, err))
+	if (settle_threads(&plan->settings, err))
 		return -1;
 	if (plan->settings.count == UNSET)
 		plan->settings.time_ns = given_or(plan->settings.time_ns, SURVEY_TIME_NS);
@@ -95,6 +128,8 @@ int plan_connect(struct plan *plan, const struct connecting_lists *lists, struct
 {
 	struct list methods = lists->methods;
 
+	if (rails_named(&plan->settings) > 1)
+		return fail(err, "usage", NULL, "--device: connect takes one adapter");
 	if (!methods.count)
 		methods.item[methods.count++] = METHOD_AUTO;
 	for (unsigned m = 0; m < methods.count; m++)
@@ -112,10 +147,12 @@ json_t *plan_for_peer(const struct plan *plan)
 	json_t *flows = json_array();
 
 	for (const struct flow *flow = plan->flows; flow < plan->flows + plan->flow_count; flow++)
-		json_array_append_new(flows,
-				      json_pack("{ss ss sI sb}", "test", test_names[flow->test], "op",
-						op_names[flow->op], "size_bytes",
-						(json_int_t)flow->size_bytes, "shrinks", flow->shrinks));
+		json_array_append_new(
+			flows,
+			json_pack("{ss ss sI sb sb so*}", "test", test_names[flow->test], "op",
+				  op_names[flow->op], "size_bytes", (json_int_t)flow->size_bytes, "shrinks",
+				  flow->shrinks, "loaded", flow->loaded, "rate",
+				  flow->rate ? json_string(show_typed(flow->rate, UNIT_RATE).text) : NULL));
 	for (unsigned i = 0; i < plan->trial_count; i++)
 		json_array_append_new(flows, trial_for_peer(&plan->trials[i]));
 	return json_pack("{so so}", "settings", settings_for_peer(&plan->settings), "flows", flows);
@@ -134,9 +171,15 @@ static int flow_from_peer(struct plan *plan, const json_t *json, struct error *e
 	if (size_bytes < 1 || size_bytes > MAX_MESSAGE_BYTES)
 		return fail(err, "usage", NULL, "--size is not between 1 and %s",
 			    show_typed(MAX_MESSAGE_BYTES, UNIT_BYTES).text);
-	return add_flow(plan,
-			(struct flow){ test, op, size_bytes, json_is_true(json_object_get(json, "shrinks")) },
-			err);
+	struct flow flow = { test, op, size_bytes, json_is_true(json_object_get(json, "shrinks")),
+			     json_is_true(json_object_get(json, "loaded")) };
+
+	if (json_object_get(json, "rate") && quantity_parse(text_at(json, "rate"), UNIT_RATE, &flow.rate))
+		return fail(err, "usage", NULL, "--rate: '%.40s' is not a rate", text_at(json, "rate"));
+	for (unsigned i = 0; i < plan->settings.mix.count; i++)
+		if (!op_is_atomic(flow.op) && WEIGHED_VALUE(plan->settings.mix.item[i]) > size_bytes)
+			return fail(err, "usage", NULL, "--mix has a size above the flow's");
+	return add_flow(plan, flow, err);
 }
 
 static int test_from_peer(struct plan *plan, const json_t *json, struct error *err)

@@ -81,6 +81,34 @@ static int check_workload(const struct settings *s, struct error *err)
 	return check_mix(s, err);
 }
 
+static int check_open_loop(const struct settings *s, struct error *err)
+{
+	const char *other = s->qp_type != QP_RC	      ? "an unreliable --qp-type"
+			    : s->verify		      ? "--verify"
+			    : s->events		      ? "--events"
+			    : s->stamp_every != UNSET ? "--stamp-every"
+						      : NULL;
+
+	return other ? fail(err, "usage", NULL, "latency at a --rate cannot go with %s", other) : 0;
+}
+
+int settings_check_flow(const struct settings *s, bool latency, bool scheduled, bool loaded,
+			struct error *err)
+{
+	if (s->pace != PACE_EVEN && !scheduled)
+		return conflict("--pace needs --rate", err);
+	if (loaded && !(latency && s->load))
+		return conflict("a loaded flow needs lat and --load", err);
+	if (!latency)
+		return 0;
+	if (s->mix.count || s->batch > 1 || s->bidir)
+		return conflict("--mix, --batch and --bidir are for bw", err);
+	if (s->depth != UNSET && !scheduled)
+		return conflict("--depth needs --rate, without which latency is of one message at a time",
+				err);
+	return scheduled ? check_open_loop(s, err) : 0;
+}
+
 int settings_check(const struct settings *s, struct error *err)
 {
 	if (s->count != UNSET && s->time_ns != UNSET)

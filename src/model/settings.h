@@ -70,6 +70,10 @@ void settings_preset(struct settings *settings);
 /* The rules that span options, in rules.c. Refuses a conflict and changes nothing. */
 int settings_check(const struct settings *settings, struct error *err);
 
+/* The rules that depend on what a flow is. */
+int settings_check_flow(const struct settings *settings, bool latency, bool scheduled, bool loaded,
+			struct error *err);
+
 /* The settings of the bulk traffic beside a latency test: the same path, and nothing else. */
 struct settings settings_for_load(const struct settings *settings);
 

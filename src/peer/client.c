@@ -3,8 +3,10 @@
 #include "peer/client.h"
 
 #include "host/machine.h"
+#include "model/advice.h"
 #include "model/path.h"
 #include "model/result.h"
+#include "model/soak.h"
 #include "model/text.h"
 #include "peer/row.h"
 #include "peer/trial.h"
@@ -21,6 +23,9 @@ struct client {
 	struct progress progress;
 	uint64_t row_began_ns, tick_ns;
 	struct error verdict; /* the first of the trials' */
+	uint64_t repeat;
+	struct soak soak;
+	struct error unshown; /* an interval could not be shown */
 };
 
 static json_t *end_at(const struct client *c, size_t index)
@@ -40,8 +45,9 @@ static double row_fraction(const struct client *c)
 
 	if (work.ns != UNSET)
 		return MIN((double)c->progress.elapsed_ns / (double)work.ns, 1);
-	return end->shape.leads ? MIN((double)end_progress(end) / (double)work.count / end->shape.queues, 1)
-				: -1;
+	return end->shape.leads && work.count != UNSET
+		       ? MIN((double)end_progress(end) / (double)work.count / end->shape.queues, 1)
+		       : -1;
 }
 
 static uint64_t tick(void *context)
@@ -116,7 +122,7 @@ static int choose_path(struct session *s, struct path *path, struct error *err)
 
 	addressed.cm = true;
 	if ((!only_trials || path_choose(path, &s->ours, &s->theirs, &addressed, &(struct error){ 0 })) &&
-	    path_choose(path, &s->ours, &s->theirs, &s->plan.settings, err))
+	    path_choose_rail(path, 0, &s->ours, &s->theirs, &s->plan.settings, err))
 		return -1;
 	s->fallback = path->fallback;
 	if (path->fallback && only_trials) {
@@ -126,22 +132,53 @@ static int choose_path(struct session *s, struct path *path, struct error *err)
 	return 0;
 }
 
+static json_t *rail_for_peer(const struct path *path)
+{
+	return json_pack("{si ss? so}", "port", path->far_index, "provider",
+			 device_provider(path->far.device), "peer", port_to_json(&path->near));
+}
+
+/* Chooses the ports and the processors, and tells the far end. */
+static int place_station(struct session *s, struct path *first, struct neighbour *neighbour,
+			 struct error *err)
+{
+	json_t *more = json_array(), *message;
+	struct path path;
+
+	s->supervisor.step = "choose_path";
+	int rc = choose_path(s, first, err);
+
+	if (!rc && first->same_machine)
+		neighbour->could_use = s->theirs.cpus;
+	if (!rc)
+		station_place(&s->station, &s->plan.settings, &first->near, &first->far, neighbour);
+	for (unsigned rail = 1; !rc && rail < rails_named(&s->plan.settings); rail++) {
+		rc = path_choose_rail(&path, rail, &s->ours, &s->theirs, &s->plan.settings, err);
+		if (!rc) {
+			station_add_rail(&s->station, &path.near, &path.far, neighbour);
+			json_array_append_new(more, rail_for_peer(&path));
+		}
+	}
+	if (!rc) {
+		message = rail_for_peer(first);
+		json_object_update_new(
+			message,
+			json_pack("{sb sO so}", "fallback", first->fallback, "more", more, "cpus",
+				  cpus_to_json(first->same_machine ? &s->station.cpus : &neighbour->uses)));
+		channel_send(&s->channel, "path", message);
+	}
+	json_decref(more);
+	return rc;
+}
+
 static int open_stations(struct client *c, struct error *err)
 {
 	struct session *s = c->session;
 	struct neighbour neighbour = { 0 };
 	struct path path;
 
-	s->supervisor.step = "choose_path";
-	if (choose_path(s, &path, err))
+	if (place_station(s, &path, &neighbour, err))
 		return -1;
-	if (path.same_machine)
-		neighbour.could_use = s->theirs.cpus;
-	station_place(&s->station, &s->plan.settings, &path.near, &path.far, &neighbour);
-	channel_send(&s->channel, "path",
-		     json_pack("{si sb ss? so so}", "port", path.far_index, "fallback", path.fallback,
-			       "provider", device_provider(path.far.device), "peer", port_to_json(&path.near),
-			       "cpus", cpus_to_json(path.same_machine ? &s->station.cpus : &neighbour.uses)));
 	json_t *facts = session_open_station(s, err),
 	       *ready = facts ? session_expect(s, "ready", "open_device", err) : NULL;
 
@@ -161,17 +198,55 @@ static int open_stations(struct client *c, struct error *err)
 	return 0;
 }
 
-static json_t *make_row(struct client *c, const struct flow *flow, uint64_t repeat,
-			const struct outcome *outcome, const struct error *err)
+/* A row of the flow in progress, with no figures yet. */
+static json_t *name_row(const struct client *c, uint32_t size_bytes)
 {
-	json_t *row = row_new(test_names[flow->test], settings_params(&c->session->plan.settings), repeat);
+	const struct flow *flow = c->progress.flow;
+	const struct settings *settings = &c->session->plan.settings;
+	json_t *params = settings_params(settings), *row = row_new(test_names[flow->test], params, c->repeat);
 
+	if (flow->rate)
+		json_object_set_new(params, "rate", json_string(show_typed(flow->rate, UNIT_RATE).text));
+	if (flow->loaded)
+		json_object_set_new(params, "load", json_true());
+	if (settings->load)
+		json_object_set_new(row, "load", json_string(flow->loaded ? "loaded" : "idle"));
 	json_object_set_new(row, "op", json_string(op_names[flow->op]));
-	json_object_set_new(row, "size_bytes", json_integer(outcome->shape.size_bytes));
+	json_object_set_new(row, "size_bytes", json_integer(size_bytes));
+	return row;
+}
+
+/* An interval's row is shown and then dropped, so that a soak's memory is bounded. */
+static void show_interval(void *context, const struct tally *interval)
+{
+	struct client *c = context;
+	const struct shape *shape = &c->session->end->shape;
+
+	if (!c->progress.flow)
+		return;
+	json_t *row = name_row(c, shape->size_bytes);
+
+	json_object_set_new(row, "step", json_string("interval"));
+	json_object_update_new(row, soak_add(&c->soak, shape, interval));
+	if (c->observer->row(c->observer->context, row, &c->unshown))
+		c->session->supervisor.stopping = true;
+	json_decref(row);
+}
+
+static json_t *make_row(struct client *c, const struct outcome *outcome, const struct error *err)
+{
+	json_t *row = name_row(c, outcome->shape.size_bytes);
 	if (outcome->ours.settings && (!error_held(err) || error_is(err, "interrupted")))
 		tally_fill_row(row, &outcome->shape, outcome_leader(outcome), outcome_follower(outcome));
 	if (error_held(err) || error_held(&outcome->unsupported))
 		row_spoil(row, error_held(err) ? err : &outcome->unsupported);
+	if (error_is(err, "corrupt"))
+		json_array_append_new(json_object_get(c->result, "findings"),
+				      json_pack("{ss ss ss}", "kind", "corrupt", "message", err->message,
+						"remedy", err->remedy));
+	soak_fill_row(&c->soak, row);
+	soak_clear(&c->soak);
+	advise(c->result, row);
 	if (number_at(row, "lost"))
 		warn(c, "lost",
 		     "lower --depth, raise --recv-depth, or look for drops in the switches' counters",
@@ -185,13 +260,17 @@ static int measure_row(struct client *c, unsigned index, uint64_t repeat, struct
 	const struct flow *flow = c->progress.flow = &s->plan.flows[index];
 	struct outcome outcome;
 
+	c->repeat = repeat;
+
 	c->row_began_ns = c->tick_ns = rdmm_monotonic_ns();
 	channel_send(&s->channel, "row", json_pack("{si}", "flow", index));
 	int rc = row_measure(s, flow, &outcome, err) ?: supervisor_interrupted(&s->supervisor, err);
-	json_t *row = make_row(c, flow, repeat, &outcome, err);
+	if (error_held(&c->unshown))
+		rc = error_adopt(err, &c->unshown);
+	json_t *row = make_row(c, &outcome, err);
 
 	if (!s->supervisor.abandoned)
-		s->station.device.transport->describe_device(&s->station.device, end_at(c, END_NEAR));
+		station_describe_devices(&s->station, end_at(c, END_NEAR));
 	json_object_update(end_at(c, END_FAR), outcome.their_facts);
 	outcome_clear(&outcome);
 	json_array_append_new(json_object_get(c->result, "results"), row);
@@ -271,6 +350,7 @@ int client_run(const struct plan *plan, const struct destination *destination,
 		return -1;
 	s->plan = *plan;
 	s->tick = tick;
+	s->interval = show_interval;
 	s->tick_context = &c;
 	int rc = dial(s, destination, &child, err) ?: converse(&c, err);
 

@@ -16,7 +16,7 @@ struct progress {
 
 /* How the caller follows a run. Each is called on the calling thread. */
 struct observer {
-	/* The row is already in the result. A failure ends the run. */
+	/* The row is already in the result, unless it is an interval's. A failure ends the run. */
 	int (*row)(void *context, const json_t *row, struct error *err);
 	void (*progress)(void *context, const struct progress *progress);
 	bool wants_frequent_progress;

@@ -96,11 +96,10 @@ static int welcome(struct session *s, json_t *hello, const struct limits *limits
 }
 
 /* The client picks one of the ports that we offered, so it cannot name anything of its own. */
-static int place_station(struct session *s, json_t *path, struct error *err)
+static int place_rail(struct session *s, json_t *path, const struct neighbour *neighbour, struct error *err)
 {
 	size_t index = (size_t)json_integer_value(json_object_get(path, "port"));
 	const char *provider = text_at(path, "provider");
-	struct neighbour neighbour = { 0 };
 	struct port port, peer;
 
 	if (port_from_json(&peer, json_object_get(path, "peer"), err))
@@ -114,9 +113,27 @@ static int place_station(struct session *s, json_t *path, struct error *err)
 		if (settings_check_fabric(&s->plan.settings, TEXT_COPY(port.device, port.device), err))
 			return -1;
 	}
-	s->fallback = *provider && json_is_true(json_object_get(path, "fallback"));
+	if (!s->station.device_count)
+		station_place(&s->station, &s->plan.settings, &port, &peer, neighbour);
+	else if (s->station.device_count < MAX_RAILS &&
+		 (port.link == LINK_IP) == (s->station.device.port.link == LINK_IP))
+		station_add_rail(&s->station, &port, &peer, neighbour);
+	else
+		return fail(err, "protocol", NULL,
+			    "the client chose too many ports, or ports of both transports");
+	return 0;
+}
+
+static int place_station(struct session *s, json_t *path, struct error *err)
+{
+	const json_t *more = json_object_get(path, "more");
+	struct neighbour neighbour = { 0 };
+
 	cpus_from_json(&neighbour.uses, json_object_get(path, "cpus"));
-	station_place(&s->station, &s->plan.settings, &port, &peer, &neighbour);
+	for (size_t i = 0; i <= json_array_size(more); i++)
+		if (place_rail(s, i ? json_array_get(more, i - 1) : path, &neighbour, err))
+			return -1;
+	s->fallback = *text_at(path, "provider") && json_is_true(json_object_get(path, "fallback"));
 	s->station.crowded = cpus_crowded(&s->station.cpus, &neighbour.uses);
 	return 0;
 }

@@ -83,6 +83,20 @@ static int join_ends(struct session *s, struct error *err)
 	return rc ?: take_step(s, END_ARM, err);
 }
 
+/* Intervals end on a fixed grid, so one that is noticed late makes the next one short. */
+static uint64_t take_interval(void *context, const struct tally *interval)
+{
+	struct session *s = context;
+	uint64_t every_ns = s->plan.settings.interval_ns;
+
+	json_object_del(interval->latency, "buckets");
+	if (s->interval)
+		s->interval(s->tick_context, interval);
+	else
+		channel_send(&s->channel, "interval", json_pack("{so}", "tally", tally_to_json(interval)));
+	return ((rdmm_monotonic_ns() - s->end->run.opened_ns + every_ns / 8) / every_ns + 1) * every_ns;
+}
+
 /* The leader's "ran" ends the follower's run. Neither end closes its queues before it has the other's. */
 static int run_ends(struct session *s, struct outcome *outcome, struct error *err)
 {
@@ -90,6 +104,9 @@ static int run_ends(struct session *s, struct outcome *outcome, struct error *er
 
 	if (leads && discard(session_expect(s, "armed", "arm", err)))
 		return -1;
+	if (leads && s->plan.settings.interval_ns != UNSET)
+		s->end->sampler = (struct sampler){ s->plan.settings.interval_ns, take_interval, s,
+						    .takes_rest = true };
 	s->owes_armed = !leads;
 	int rc = take_step(s, END_RUN, err);
 
@@ -101,7 +118,7 @@ static int run_ends(struct session *s, struct outcome *outcome, struct error *er
 		return -1;
 	json_t *facts = json_object();
 
-	s->station.device.transport->describe_device(&s->station.device, facts);
+	station_describe_devices(&s->station, facts);
 	json_t *theirs = session_swap(
 		s, "ran", json_pack("{so so}", "tally", tally_to_json(&outcome->ours), "end", facts), "run",
 		err);

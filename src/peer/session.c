@@ -32,6 +32,16 @@ static int take_peer_error(struct session *s, const json_t *message, struct erro
 	return -1;
 }
 
+static void take_interval(struct session *s, const json_t *message)
+{
+	struct tally interval;
+
+	tally_from_json(&interval, json_object_get(message, "tally"));
+	if (s->interval && s->end && interval.seconds > 0)
+		s->interval(s->tick_context, &interval);
+	tally_clear(&interval);
+}
+
 /* Deals with the messages that can come at any time; keeps the first other one. */
 static int take_message(struct session *s, json_t *message, struct error *err)
 {
@@ -41,6 +51,8 @@ static int take_message(struct session *s, json_t *message, struct error *err)
 		rc = take_peer_error(s, message, err);
 	else if (message_is(message, "stop"))
 		s->supervisor.stopping = s->told_stop = true;
+	else if (message_is(message, "interval"))
+		take_interval(s, message);
 	else if (message_is(message, "waiting"))
 		s->queued = true;
 	else if (!message_is(message, "alive"))

@@ -34,6 +34,8 @@ struct session {
 	bool queued;	  /* the server has said that it is busy */
 	/* Optional: called on every waking, to show progress. Returns when it wants the next call. */
 	uint64_t (*tick)(void *context);
+	/* The client's: called for each interval of a row, whichever end measured it. */
+	void (*interval)(void *context, const struct tally *interval);
 	void *tick_context;
 };
 

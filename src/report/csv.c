@@ -47,6 +47,14 @@ static const struct column {
 	{ "reason", ROW, NULL },
 	{ "failed", ROW, NULL },
 	{ "connections_per_second", ROW, NULL },
+	{ "interval", ROW, NULL },
+	{ "start_seconds", ROW, NULL },
+	{ "offered_per_second", ROW, NULL },
+	{ "achieved_per_second", ROW, NULL },
+	{ "load_gbps", ROW, NULL },
+	{ "line_share", ROW, NULL },
+	{ "fairness", ROW, NULL },
+	{ "longest_stall_ns", ROW, NULL },
 };
 
 /* A spreadsheet runs a cell that starts like a formula, quoted or not; an apostrophe keeps it text. */

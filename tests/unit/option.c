@@ -7,9 +7,10 @@
 
 #include <ctype.h>
 
-static const struct option_row *const tables[] = { work_options,      length_options, latency_options,
-						   bandwidth_options, path_options,   queue_options,
-						   placement_options, clock_options,  timeout_options };
+static const struct option_row *const tables[] = { work_options,      length_options,	 latency_options,
+						   bandwidth_options, path_options,	 workload_options,
+						   queue_options,     placement_options, clock_options,
+						   timeout_options };
 
 static int set(struct settings *settings, const char *name, const char *text, struct error *err)
 {

@@ -39,9 +39,11 @@ static int open_completion_queue(struct verbs_lane *lane)
 	const struct shape *shape = &lane->base.shape;
 	struct ibv_context *context = verbs_device(lane)->context;
 	int vector = (int)shape->settings->tuning.completion_vector;
-	uint32_t signalled = shape->sends ? howmany(shape->depth, shape->signal_every) : 0;
-	uint32_t entries = shape->queues * (signalled + SPARE_REQUESTS) +
-			   shape->recv_depth * (shape->settings->srq ? 1 : shape->queues);
+	/* A queue that fails flushes every request, signalled or not. The signalled ones are known to fit. */
+	uint64_t entries =
+		MIN((uint64_t)shape->queues * (shape->depth + SPARE_REQUESTS) +
+			    (uint64_t)shape->recv_depth * (shape->settings->srq ? 1 : shape->queues),
+		    lane->device->can.max_completions);
 
 	if (shape->settings->events) {
 		lane->channel = ibv_create_comp_channel(context);
