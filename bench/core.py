@@ -55,7 +55,8 @@ def truth() -> None:
     show("The same with a clock that takes 1.1 us to read", 100 * slow - 100, None, "within 3")
     stall = f"{LATENCY} REFDEV_SPIKE_NS=5000000 REFDEV_SPIKE_EVERY=1000"
     latency = row("lat --op read --count 1000", stall)["latency_ns"]
-    for what, key, column, true in (("maximum", "max", 3, 5002), ("mean", "mean", 5, 7), ("deviation", "stdev", 6, 158)):
+    figures = ("maximum", "max", 3, 5002), ("mean", "mean", 5, 7), ("deviation", "stdev", 6, 158)
+    for what, key, column, true in figures:
         show(f"One 5 ms stall in 1000 reads of 2 us: {what}, us", latency[key] / 1000,
              perftest("ib_read_lat -s 8 -n 1000", column, stall), f"about {true}")
     line = "REFDEV_GBPS=400"

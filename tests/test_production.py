@@ -32,7 +32,8 @@ def test_an_open_loop_charges_a_stall_to_every_message_that_it_delayed(refdev):
 @pytest.mark.parametrize("options", ["", "--pace poisson --queues 3 --depth 2 --reverse"])
 def test_every_operation_runs_in_an_open_loop(sanitized, device, options):
     rows = sanitized.unplug_for(device).json("lat --op all --rate 20k --count 100 --device", device, options).rows
-    assert [row["op"] for row in rows if row["status"] == "ok"] == [op for op in OPS if op != "write" or "ref" in device]
+    assert [row["op"] for row in rows if row["status"] != "ok"] == ([] if device == "refdev0" else ["write"])
+    assert [row["op"] for row in rows] == OPS
     for row in rows:
         if row["status"] == "ok":
             assert row["basis"] == "round_trip" and row["latency_ns"]["count"] == (300 if options else 100)
@@ -55,7 +56,8 @@ def test_a_schedule_is_never_beaten(refdev, test, rate, per_second):
 
 def test_poisson_gaps_make_messages_wait_for_each_other(refdev):
     """At 80% load an even schedule never queues; with random gaps most messages do, so the mean at least doubles."""
-    row = refdev.json("lat --op read --rate 8k --pace poisson --depth 1 --count 3000", env={"REFDEV_LATENCY_NS": 50e3}).row
+    row = refdev.json("lat --op read --rate 8k --pace poisson --depth 1 --count 3000",
+                      env={"REFDEV_LATENCY_NS": 50e3}).row
     assert row["latency_ns"]["mean"] > 2 * 100e3 and row["achieved_per_second"] < 8800
 
 
@@ -70,7 +72,8 @@ def test_load_runs_beside_the_probe(sanitized, device):
 def test_a_mix_is_counted_byte_for_byte(sanitized):
     row = sanitized.json("bw --mix 64:50%,4k:25%,64k:25% --count 2048", env={"REFDEV_GBPS": 10}).row
     assert row["mean_size_bytes"] == 32 + 1024 + 16384 and row["params"] == {"mix": "64:50,4KiB:25,64KiB:25"}
-    assert row["gbps"] == pytest.approx(2048 * row["mean_size_bytes"] * 8 / row["seconds"] / 1e9) and row["gbps"] < 10.01
+    assert row["gbps"] == pytest.approx(2048 * row["mean_size_bytes"] * 8 / row["seconds"] / 1e9)
+    assert row["gbps"] < 10.01
 
 
 def test_a_working_set_is_walked_through_and_registered_in_pieces(refdev):
@@ -103,7 +106,8 @@ def test_sound_data_passes(sanitized, options):
 
 @pytest.mark.parametrize("options", ["lat --op read", "bw --threads 2", "bw --reverse", "lat --rate 10k"])
 def test_intervals_add_up_to_the_run(sanitized, options):
-    *intervals, summary = map(json.loads, sanitized.run(options, "--interval 20ms --time 210ms --jsonl").out.splitlines())
+    lines = sanitized.run(options, "--interval 20ms --time 210ms --jsonl").out.splitlines()
+    *intervals, summary = map(json.loads, lines)
     assert [row["interval"] for row in intervals] == list(range(summary["interval_count"]))
     assert all(row["step"] == "interval" for row in intervals) and "step" not in summary
     # Only a last sliver of under a tenth of an interval may be missing.
@@ -157,8 +161,10 @@ def test_counters_that_move_and_memory_on_another_node_are_explained(refdev, tmp
     run.signal(signal.SIGINT)
     assert "packet_seq_err +7" in run.wait().expect(130).err
     result = json.loads((tmp_path / "r.json").read_text())
-    assert result["results"][0]["ends"][1]["counters"] == {"packet_seq_err": 7, "rnr_nak_retry_err": 7, "np_cnp_sent": 7}
-    assert {"retransmitting", "receiver_not_ready", "congested", "far_memory"} <= {w["code"] for w in result["warnings"]}
+    near, far = result["results"][0]["ends"]
+    assert near["counters"] == far["counters"] == {"packet_seq_err": 7, "rnr_nak_retry_err": 7, "np_cnp_sent": 7}
+    warned = {warning["code"] for warning in result["warnings"]}
+    assert {"retransmitting", "receiver_not_ready", "congested", "far_memory"} <= warned
 
 
 def test_gpu_memory_needs_verbs_and_a_driver(refdev):

@@ -70,8 +70,8 @@ def test_two_adapters_are_driven_at_once(a):
 
 
 def on_gpu(guest, works, *arguments, status=0):
-    stand_in = f"LD_PRELOAD={BUILD}/tests/libcuda.so.1"
-    return guest.spawn("env", [stand_in, f"STAND_IN_CUDA={works}"], RDMAMETER, *arguments, "--json").wait().expect(status)
+    stand_in = [f"LD_PRELOAD={BUILD}/tests/libcuda.so.1", f"STAND_IN_CUDA={works}"]
+    return guest.spawn("env", stand_in, RDMAMETER, *arguments, "--json").wait().expect(status)
 
 
 @pytest.mark.parametrize("works, way", [("export,import", "dma-buf"), ("export,peermem", "peer-memory")])
