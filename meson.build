@@ -86,4 +86,5 @@ shared_module(
 )
 
 subdir('examples')
+subdir('compat')
 subdir('tests')

@@ -3,7 +3,7 @@ import re
 import sys
 from pathlib import Path
 
-LAYERS = "probe model host memory loop transport engine peer report cli trace".split()
+LAYERS = "probe model host memory loop transport engine peer report cli cmtime trace".split()
 
 # Only a transport, and the tracer, may include its library's headers.
 LIBRARIES = {

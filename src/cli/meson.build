@@ -4,6 +4,8 @@ cli_sources += files(
   'main.c',
   'measure.c',
   'output.c',
+  'pick.c',
+  'register.c',
   'serve.c',
   'trace.c',
   'trace_advice.c',

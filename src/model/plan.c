@@ -1,22 +1,66 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Turns settings into flows, and carries both to the far end. */
+/* Turns settings into flows and trials, and carries them to the far end. */
 #include "model/plan.h"
 
+#include "model/path.h"
 #include "model/text.h"
 
 const char *const test_names[] = { "lat", "bw", NULL };
 
-enum { SMALL_BYTES = 8, BULK_BYTES = 65536 };
+enum { SMALL_BYTES = 8, BULK_BYTES = 65536, SURVEY_CONNECTIONS = 20 };
 #define SURVEY_TIME_NS (400 * MILLISECOND)
 
 static int add_flow(struct plan *plan, struct flow flow, struct error *err)
 {
 	if (plan->flow_count == MAX_FLOWS)
-		return fail(err, "usage", NULL, "--op and --size make more than %d rows", MAX_FLOWS);
+		return fail(err, "usage", NULL, "the lists make more than %d rows", MAX_FLOWS);
 	if (op_is_atomic(flow.op))
 		flow.size_bytes = ATOMIC_BYTES;
 	plan->flows[plan->flow_count++] = flow;
+	return settings_check_flow(&plan->settings, flow.test == TEST_LAT, flow.rate, flow.loaded, err);
+}
+
+/* A flow for each rate, and each of those idle and then loaded. */
+static int add_variants(struct plan *plan, struct flow flow, struct error *err)
+{
+	const struct settings *settings = &plan->settings;
+
+	for (unsigned i = 0; i < MAX(settings->rates.count, 1); i++) {
+		flow.rate = settings->rates.count ? settings->rates.item[i] : 0;
+		for (int loaded = 0; loaded <= settings->load; loaded++) {
+			flow.loaded = loaded;
+			if (add_flow(plan, flow, err))
+				return -1;
+		}
+	}
 	return 0;
+}
+
+/* Each adapter needs a thread, so that is the least there can be. */
+static int settle_threads(struct settings *settings, struct error *err)
+{
+	unsigned rails = rails_named(settings);
+
+	if (settings->threads == 1)
+		settings->threads = MIN(rails, MAX_RAILS);
+	if (rails > MAX_RAILS)
+		return fail(err, "usage", NULL, "--device names more than %d adapters", MAX_RAILS);
+	if (settings->threads % rails)
+		return fail(err, "usage", NULL, "--threads must be a multiple of the number of adapters");
+	return settings_check(settings, err);
+}
+
+static int add_trial(struct plan *plan, struct trial trial, struct error *err)
+{
+	if (plan->trial_count == MAX_TRIALS)
+		return fail(err, "usage", NULL, "the lists make more than %d combinations", MAX_TRIALS);
+	plan->trials[plan->trial_count++] = trial;
+	return trial_check(&trial, &plan->settings, err);
+}
+
+static int add_batch(struct plan *plan, enum method method, uint64_t count, uint64_t depth, struct error *err)
+{
+	return add_trial(plan, (struct trial){ TRIAL_CONNECT, .connect = { method, count, depth } }, err);
 }
 
 /* Refuses a sweep in which no row could be what was asked for. */
@@ -46,16 +90,18 @@ int plan_sweep(struct plan *plan, enum test test, struct error *err)
 
 	if (!ops.count)
 		ops.item[ops.count++] = test == TEST_BW && settings->qp_type != QP_UD ? OP_WRITE : OP_SEND;
+	for (unsigned i = 0; i < settings->mix.count; i++, sizes.count = 1)
+		sizes.item[0] = MAX(sizes.item[0], WEIGHED_VALUE(settings->mix.item[i]));
 	if (!sizes.count)
 		sizes.item[sizes.count++] = test == TEST_BW ? BULK_BYTES : SMALL_BYTES;
-	if (settings_check(settings, err) || check_sweep(settings, &ops, err))
+	if (settle_threads(&plan->settings, err) || check_sweep(settings, &ops, err))
 		return -1;
 	for (unsigned i = 0; i < ops.count; i++) {
 		struct flow flow = { .test = test, .op = ops.item[i], .shrinks = !settings->sizes.count };
 
 		for (unsigned j = 0; j < (op_is_atomic(flow.op) ? 1 : sizes.count); j++) {
 			flow.size_bytes = sizes.item[j];
-			if (add_flow(plan, flow, err))
+			if (add_variants(plan, flow, err))
 				return -1;
 		}
 	}
@@ -64,7 +110,7 @@ int plan_sweep(struct plan *plan, enum test test, struct error *err)
 
 int plan_survey(struct plan *plan, struct error *err)
 {
-	if (settings_check(&plan->settings, err))
+	if (settle_threads(&plan->settings, err))
 		return -1;
 	if (plan->settings.count == UNSET)
 		plan->settings.time_ns = given_or(plan->settings.time_ns, SURVEY_TIME_NS);
@@ -75,18 +121,40 @@ int plan_survey(struct plan *plan, struct error *err)
 		     add_flow(plan, (struct flow){ TEST_BW, op, BULK_BYTES, true }, err)))
 			return -1;
 	}
-	return 0;
+	return add_batch(plan, METHOD_AUTO, MAX(SURVEY_CONNECTIONS, plan->settings.threads), 1, err);
 }
 
+int plan_connect(struct plan *plan, const struct connecting_lists *lists, struct error *err)
+{
+	struct list methods = lists->methods;
+
+	if (rails_named(&plan->settings) > 1)
+		return fail(err, "usage", NULL, "--device: connect takes one adapter");
+	if (!methods.count)
+		methods.item[methods.count++] = METHOD_AUTO;
+	for (unsigned m = 0; m < methods.count; m++)
+		for (unsigned d = 0; d < lists->depths.count; d++)
+			for (unsigned c = 0; c < lists->counts.count; c++)
+				if (add_batch(plan, methods.item[m], lists->counts.item[c],
+					      lists->depths.item[d], err))
+					return -1;
+	return settings_check(&plan->settings, err);
+}
+
+/* Trials travel among the flows, so that a server that knows none refuses them by name. */
 json_t *plan_for_peer(const struct plan *plan)
 {
 	json_t *flows = json_array();
 
 	for (const struct flow *flow = plan->flows; flow < plan->flows + plan->flow_count; flow++)
-		json_array_append_new(flows,
-				      json_pack("{ss ss sI sb}", "test", test_names[flow->test], "op",
-						op_names[flow->op], "size_bytes",
-						(json_int_t)flow->size_bytes, "shrinks", flow->shrinks));
+		json_array_append_new(
+			flows,
+			json_pack("{ss ss sI sb sb so*}", "test", test_names[flow->test], "op",
+				  op_names[flow->op], "size_bytes", (json_int_t)flow->size_bytes, "shrinks",
+				  flow->shrinks, "loaded", flow->loaded, "rate",
+				  flow->rate ? json_string(show_typed(flow->rate, UNIT_RATE).text) : NULL));
+	for (unsigned i = 0; i < plan->trial_count; i++)
+		json_array_append_new(flows, trial_for_peer(&plan->trials[i]));
 	return json_pack("{so so}", "settings", settings_for_peer(&plan->settings), "flows", flows);
 }
 
@@ -103,9 +171,28 @@ static int flow_from_peer(struct plan *plan, const json_t *json, struct error *e
 	if (size_bytes < 1 || size_bytes > MAX_MESSAGE_BYTES)
 		return fail(err, "usage", NULL, "--size is not between 1 and %s",
 			    show_typed(MAX_MESSAGE_BYTES, UNIT_BYTES).text);
-	return add_flow(plan,
-			(struct flow){ test, op, size_bytes, json_is_true(json_object_get(json, "shrinks")) },
-			err);
+	struct flow flow = { test, op, size_bytes, json_is_true(json_object_get(json, "shrinks")),
+			     json_is_true(json_object_get(json, "loaded")) };
+
+	if (json_object_get(json, "rate") && quantity_parse(text_at(json, "rate"), UNIT_RATE, &flow.rate))
+		return fail(err, "usage", NULL, "--rate: '%.40s' is not a rate", text_at(json, "rate"));
+	for (unsigned i = 0; i < plan->settings.mix.count; i++)
+		if (!op_is_atomic(flow.op) && WEIGHED_VALUE(plan->settings.mix.item[i]) > size_bytes)
+			return fail(err, "usage", NULL, "--mix has a size above the flow's");
+	return add_flow(plan, flow, err);
+}
+
+static int test_from_peer(struct plan *plan, const json_t *json, struct error *err)
+{
+	int kind = text_find(trial_names, text_at(json, "test"));
+	struct trial trial;
+
+	if (kind < 0)
+		return plan->trial_count && text_find(test_names, text_at(json, "test")) >= 0
+			       ? fail(err, "protocol", NULL, "the plan has a flow after a trial")
+			       : flow_from_peer(plan, json, err);
+	return trial_from_peer(&trial, kind, json_object_get(json, "settings"), err)
+		       ?: add_trial(plan, trial, err);
 }
 
 int plan_from_peer(struct plan *plan, json_t *json, struct error *err)
@@ -113,11 +200,12 @@ int plan_from_peer(struct plan *plan, json_t *json, struct error *err)
 	json_t *flow;
 	size_t i;
 
-	plan->flow_count = 0;
+	plan->flow_count = plan->trial_count = 0;
 	if (settings_from_peer(&plan->settings, json_object_get(json, "settings"), err))
 		return -1;
 	json_array_foreach(json_object_get(json, "flows"), i, flow)
-		if (flow_from_peer(plan, flow, err))
+		if (test_from_peer(plan, flow, err))
 			return -1;
-	return plan->flow_count ? 0 : fail(err, "protocol", NULL, "the plan has no flows");
+	return plan->flow_count || plan->trial_count ? 0
+						     : fail(err, "protocol", NULL, "the plan has no flows");
 }

@@ -20,8 +20,12 @@ struct session {
 	struct plan plan;
 	struct inventory ours, theirs;
 	bool with_verbs;
+	bool fallback; /* the device is software that nobody asked for */
 	struct station station;
 	struct end *end; /* of the row in progress */
+	/* Optional: how much of the trial in progress is done, or a negative number. */
+	double (*fraction)(void *subject);
+	void *fraction_subject;
 
 	json_t *pending;  /* the peer's next message, not yet asked for */
 	bool owes_armed;  /* the leader waits to hear that our threads are running */
@@ -30,6 +34,8 @@ struct session {
 	bool queued;	  /* the server has said that it is busy */
 	/* Optional: called on every waking, to show progress. Returns when it wants the next call. */
 	uint64_t (*tick)(void *context);
+	/* The client's: called for each interval of a row, whichever end measured it. */
+	void (*interval)(void *context, const struct tally *interval);
 	void *tick_context;
 };
 
