@@ -38,7 +38,7 @@ extern const char *const data_call_names[DATA_CALLS], *const completion_names[DO
 const char *status_name(unsigned status);
 
 /* Writes the ring of a recording as Trace Event JSON, for file_save(). */
-int timeline_write(FILE *out, const void *recording);
+int timeline_write(FILE *out, const void *content);
 
 /* How many events timeline_write() writes. */
 uint64_t timeline_kept(const struct recording *recording);

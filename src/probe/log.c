@@ -19,7 +19,7 @@
 enum { LINE_BYTES = 1024 }; /* a pipe takes this much in one piece */
 
 static pthread_once_t chosen = PTHREAD_ONCE_INIT, opened = PTHREAD_ONCE_INIT;
-static char categories[LINE_BYTES], host[HOST_NAME_MAX + 1];
+static char enabled[LINE_BYTES], host[HOST_NAME_MAX + 1];
 static uint64_t began_ns;
 static double stall_us = 500000;
 static int fd = STDERR_FILENO;
@@ -27,7 +27,7 @@ static _Thread_local uint64_t last_ns;
 
 static void choose_categories(void)
 {
-	snprintf(categories, sizeof categories, "%s", secure_getenv("RDMAMETER_LOG") ?: "");
+	snprintf(enabled, sizeof enabled, "%s", secure_getenv("RDMAMETER_LOG") ?: "");
 }
 
 /* Another library's constructor may log before this one has run. */
@@ -37,18 +37,18 @@ __attribute__((constructor)) static void note_start(void)
 		began_ns = rdmm_monotonic_ns();
 }
 
-void rdmm_log_enable(const char *list)
+void rdmm_log_enable(const char *categories)
 {
 	int saved = errno;
 
 	pthread_once(&chosen, choose_categories);
-	snprintf(categories, sizeof categories, "%s", list ?: "");
+	snprintf(enabled, sizeof enabled, "%s", categories ?: "");
 	errno = saved;
 }
 
 static bool listed(const char *word)
 {
-	for (const char *at = categories; *at; at += strspn(at, ", ")) {
+	for (const char *at = enabled; *at; at += strspn(at, ", ")) {
 		size_t length = strcspn(at, ", ");
 
 		if (length == strlen(word) && strncasecmp(at, word, length) == 0)

@@ -146,7 +146,7 @@ static void rehook_context(struct ibv_context *context, const struct ibv_context
 		return;
 	hook_posts(&context->ops, &record->real, before);
 	hook_polls(&context->ops, &record->real, before);
-	for (size_t i = 0; i < ARRAY_SIZE(pairs.chains); i++) {
+	for (size_t i = 0; i < REGISTRY_CHAINS; i++) {
 		for (struct entry *entry = pairs.chains[i]; entry; entry = entry->next) {
 			struct pair *pair = (struct pair *)entry;
 

@@ -10,7 +10,7 @@
 void registry_pad(struct registry *registry, struct entry *padding)
 {
 	padding->key = UINT64_MAX;
-	for (size_t i = 0; i < ARRAY_SIZE(registry->chains); i++)
+	for (size_t i = 0; i < REGISTRY_CHAINS; i++)
 		__atomic_store_n(&registry->chains[i], padding, __ATOMIC_RELEASE);
 }
 

@@ -7,7 +7,7 @@
 
 #include "model/base.h"
 
-enum { REGISTRY_BITS = 12 };
+enum { REGISTRY_BITS = 12, REGISTRY_CHAINS = 1 << REGISTRY_BITS };
 
 /* The start of every record. */
 struct entry {
@@ -17,7 +17,7 @@ struct entry {
 };
 
 struct registry {
-	struct entry *chains[1 << REGISTRY_BITS];
+	struct entry *chains[REGISTRY_CHAINS];
 };
 
 #define KEY(pointer) ((uint64_t)(uintptr_t)(pointer))

@@ -15,7 +15,7 @@
 #define NEXT(name) ((__typeof__(&(name)))dlsym(RTLD_NEXT, #name))
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct ibv_context_ops device;
+static struct ibv_context_ops real;
 static int (*device_complete)(struct ibv_qp_ex *qp);
 static int status, late_posts, late_completes;
 
@@ -36,7 +36,7 @@ static int post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_
 
 	if (behind)
 		qp->send_cq = behind;
-	int rc = device.post_send(qp, wr, bad);
+	int rc = real.post_send(qp, wr, bad);
 
 	qp->send_cq = shown;
 	pthread_mutex_unlock(&lock);
@@ -46,7 +46,7 @@ static int post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_
 static int poll_cq(struct ibv_cq *cq, int room, struct ibv_wc *wc)
 {
 	pthread_mutex_lock(&lock);
-	int found = device.poll_cq(cq, room, wc);
+	int found = real.poll_cq(cq, room, wc);
 
 	pthread_mutex_unlock(&lock);
 	for (int i = 0; i < found; i++)
@@ -119,12 +119,12 @@ static struct ibv_cq_ex *create_cq_ex(struct ibv_context *context, struct ibv_cq
 	return &extended;
 }
 
-EXPORTED struct ibv_context *ibv_open_device(struct ibv_device *which)
+EXPORTED struct ibv_context *ibv_open_device(struct ibv_device *device)
 {
-	struct ibv_context *context = NEXT(ibv_open_device)(which);
+	struct ibv_context *context = NEXT(ibv_open_device)(device);
 
 	status = setting("FICKLE_STATUS");
-	device = context->ops;
+	real = context->ops;
 	context->ops.post_send = post_send;
 	context->ops.poll_cq = poll_cq;
 	if (verbs_get_ctx(context))

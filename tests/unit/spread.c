@@ -35,10 +35,11 @@ TEST(a_spread_folds_into_the_same_histogram_as_its_values_make_also_after_cleari
 TEST(a_span_that_ends_before_it_began_counts_as_zero)
 {
 	static struct spread spread;
+	volatile uint64_t backwards = -5;
 	struct rdmm_hist *hist = new_hist();
 
 	spread_fold(hist, &spread);
-	spread_record(&spread, (uint64_t)-5, true);
+	spread_record(&spread, backwards, true);
 	spread_fold(hist, &spread);
 	assert_int_equal(hist->count, 1);
 	assert_int_equal(hist->max, 0);
