@@ -11,13 +11,14 @@ def test_each_kind_and_size_has_two_rows_of_exactly_the_count(sanitized):
         (params, size, step) for params in ({}, {"pages": "untouched"}) for size in (4096, 65536)
         for step in ("register", "deregister")]
     assert {(row["operations"], row["latency_ns"]["count"]) for row in rows[:8]} == {(7, 7)}
-    assert {(row["params"]["paging"], row["reason"]) for row in rows[8:]} == {("on-demand", "refdev0 has no on-demand paging")}
+    assert {(row["params"]["paging"], row["reason"]) for row in rows[8:]} \
+        == {("on-demand", "refdev0 has no on-demand paging")}
 
 
 def test_the_time_is_that_of_the_call(refdev):
     """The reference device copies what it registers, and does nothing to deregister it."""
-    small, _, large, undo = (row["latency_ns"]["min"] for row in
-                             refdev.json("register --size 4k,8M --memory host --pages touched --paging pinned --count 5").rows)
+    rows = refdev.json("register --size 4k,8M --memory host --pages touched --paging pinned --count 5").rows
+    small, _, large, undo = (row["latency_ns"]["min"] for row in rows)
     assert large > 10 * small and large > 10 * undo
 
 

@@ -52,7 +52,7 @@ static void give_up(struct crew *crew, uint32_t index, const char *reason)
 	RDMM_LOG("connect", "connection %u failed in %s: %s", crew->hub->first + index,
 		 step_names[step_at(crew, record->place)], reason);
 	record->reason = reason;
-	crew->finished += !step_tears_down(step_at(crew, record->place));
+	crew->finished += step_sets_up(step_at(crew, record->place));
 	crew->storm->connector->release(connection_at(crew, index));
 	settle(crew, index, FATE_OVER);
 }
@@ -66,8 +66,9 @@ static void finish_step(struct crew *crew, struct record *record, uint64_t ticks
 	record->done |= 1U << step;
 	if (step_sets_up(step) && (!step_sets_up(next) || record->place == crew->until))
 		record->ticks[STEP_TOTAL] += ticks - record->span_began;
-	if (!step_tears_down(step) && step_tears_down(next)) {
+	if (!step_tears_down(step) && step_tears_down(next))
 		record->done |= 1U << STEP_TOTAL;
+	if (step_sets_up(step) && !step_sets_up(next)) {
 		crew->set_up_ticks = ticks;
 		crew->finished++;
 	}
@@ -248,15 +249,11 @@ static void give_up_waiting(struct crew *crew, const char *reason)
 			give_up(crew, index, reason);
 }
 
-/* Resumes connection @index if it has somewhere to go. Only a request brings forth an accepted one. */
+/* Resumes connection @index if it has somewhere to go. */
 static void start(struct crew *crew, uint32_t index)
 {
-	const struct terms *terms = crew->hub->terms;
-	struct record *record = &crew->records[index];
+	const struct record *record = &crew->records[index];
 
-	if (record->fate == FATE_UNBORN && (terms->dials || terms->method == METHOD_MANUAL) &&
-	    !step_tears_down(crew->storm->last))
-		bring_forth(crew, index);
 	/* One that was never proved has nothing to show by being torn down. */
 	if (record->fate == FATE_HELD && record->place < crew->until &&
 	    (!step_tears_down(crew->storm->last) || record->done & 1U << STEP_TOTAL))
@@ -281,6 +278,8 @@ static int advance(struct crew *crew)
 	const struct terms *terms = &storm->terms;
 	double tick_ns = rdmm_clock_tick_ns(storm->clock);
 	uint64_t patience = (uint64_t)((double)terms->timeout_ns / tick_ns);
+	/* The first phase brings connections forth, except those that must wait for a request. */
+	bool breeds = !crew->began_ticks && (terms->dials || terms->method == METHOD_MANUAL);
 	uint32_t next = 0;
 
 	if (!terms->dials && !storm->stopping)
@@ -295,6 +294,8 @@ static int advance(struct crew *crew)
 		if (crew->moving && quiet >= patience) {
 			give_up_waiting(crew, "timeout");
 		} else if (next < crew->hub->count && crew->moving < terms->depth) {
+			if (breeds)
+				bring_forth(crew, next);
 			start(crew, next++);
 			if (crew->moving && crew->moving < terms->depth &&
 			    storm->connector->listen(crew->hub, 0))

@@ -32,7 +32,7 @@ struct crew {
 	uint32_t moving;
 	uint32_t first_free, used;	       /* when the accepting end takes all comers */
 	uint64_t heard_ticks, succeeded_ticks; /* when something last did so */
-	uint64_t began_ticks, set_up_ticks;    /* the first call; the last connection's being proved */
+	uint64_t began_ticks, set_up_ticks;    /* the first call; the end of the last set-up */
 	_Atomic uint64_t progress, finished;
 };
 

@@ -37,7 +37,7 @@ struct task storm_task(struct storm *storm, enum storm_phase phase, enum step la
 
 struct hub *storm_hub(const struct storm *storm, unsigned thread);
 
-/* How many connections have been proved or have failed; it may be read at any time. */
+/* How many connections have been set up or have failed; it may be read at any time. */
 uint64_t storm_finished(const struct storm *storm);
 
 /*
@@ -46,7 +46,7 @@ uint64_t storm_finished(const struct storm *storm);
  */
 json_t *storm_collect(const struct storm *storm);
 
-/* From the first call to the proof of the last connection; 0 if there was none. */
+/* From the first call until the last connection was usable; 0 if there was none. */
 double storm_seconds(const struct storm *storm);
 
 /* After STORM_CLOSE. Takes NULL. */

@@ -169,6 +169,12 @@ static int join_by_hand(struct meeting *m, struct error *err)
 	return swap(m, "connected", NULL, "set_up", err);
 }
 
+static bool is_storm(const struct meeting *m)
+{
+	return m->batch->depth > 1 || m->storm->terms.threads > 1;
+}
+
+/* In a storm the messages wait until all is set up, so that they do not count against the rate. */
 static int play_dialler(struct meeting *m, struct error *err)
 {
 	m->session->supervisor.lenient = true;
@@ -176,6 +182,7 @@ static int play_dialler(struct meeting *m, struct error *err)
 	double before = resident_bytes();
 
 	if ((m->storm->terms.method == METHOD_MANUAL && join_by_hand(m, err)) ||
+	    (is_storm(m) && take_phase(m, STORM_ADVANCE, STEP_TOTAL, err)) ||
 	    take_phase(m, STORM_ADVANCE, STEP_FIRST_MESSAGE, err))
 		return -1;
 	m->resident_bytes = resident_bytes() - before;
@@ -221,7 +228,7 @@ static void add_totals(const struct meeting *m, json_t *total, struct harvest *h
 	if (!made)
 		return;
 	json_object_set_new(total, "seconds", figure(seconds));
-	if (m->batch->depth > 1 || m->storm->terms.threads > 1)
+	if (is_storm(m))
 		json_object_set_new(total, "connections_per_second", figure(made / seconds));
 	if (m->resident_bytes > 0)
 		json_object_set_new(total, "memory_each_bytes",

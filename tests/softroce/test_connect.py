@@ -4,23 +4,28 @@ import re
 import pytest
 
 from connections import SET_UP, TEAR_DOWN, accounted, all_made, explained, steps, time_of
-from harness import BUILD, RDMAMETER
+from harness import BUILD, RDMAMETER, wait_until
 
 OURS, DEBIANS = BUILD / "compat" / "cmtime", "/usr/bin/cmtime"
 
 
 def holding(guest, kind, at_least):
-    guest.shell(f"until [ $(rdma resource show {kind} | wc -l) -ge {at_least} ]; do sleep 0.1; done")
+    wait_until(lambda: guest.shell(f"rdma resource show {kind}").out.count("\n") >= at_least)
+
+
+def left_nothing(guest, kind):
+    wait_until(lambda: not re.search("type RC|state (?!RTS|LISTEN)", guest.shell(f"rdma resource show {kind}").out))
 
 
 def cmtime_server(guest, program, port):
     server = guest.spawn(program, f"-p {port}")
-    guest.shell(f"until rdma resource show cm_id | grep -q 'LISTEN.*:{port}'; do sleep 0.1; done")
+    wait_until(lambda: re.search(f"LISTEN.*:{port}", guest.shell("rdma resource show cm_id").out))
     return server
 
 
 def cmtime_counts(err):
-    count, *fates = map(int, re.search(r"of (\d+) connections, (\d+) were made, (\d+) failed and (\d+) were not", err).groups())
+    line = re.search(r"of (\d+) connections, (\d+) were made, (\d+) failed and (\d+) were not", err)
+    count, *fates = map(int, line.groups())
     assert sum(fates) == count
     return fates
 
@@ -31,8 +36,9 @@ def test_a_thousand_connections_give_every_step_and_the_steps_make_the_total(a, 
     assert set(all_made(near, 1000)) == {*SET_UP, *TEAR_DOWN, "total", "first_message"}
     assert set(all_made(far, 1000)) == {*SET_UP[4:], *TEAR_DOWN, "total"}
     assert 0.95 < explained(near) <= 1.000001 and 0.95 < explained(far) <= 1.000001
-    assert near["total"]["settings"] == {"method": "cm", "depth": 1, "threads": 1, "qp_states": "rdmameter", "gid_index": 1}
-    b.shell("until [ $(rdma resource show cm_id | wc -l) = 0 ] && ! rdma resource show qp | grep -q 'type RC'; do :; done")
+    assert near["total"]["settings"] \
+        == {"method": "cm", "depth": 1, "threads": 1, "qp_states": "rdmameter", "gid_index": 1}
+    left_nothing(b, "cm_id")
 
 
 @pytest.mark.parametrize("family, options", [("address", "--depth 20 --threads 2"), ("address6", "--tclass 32")])
@@ -70,6 +76,15 @@ def test_a_path_that_passes_no_rdma_is_given_up_on(a, b):
     assert accounted(near)["unfinished"] >= 998 and list(near["connect"]["failures"]) == ["timeout"]
 
 
+def test_an_address_that_does_not_resolve_is_tried_three_times(a, b):
+    b.shell("nft 'add table inet t; add chain inet t in { type filter hook input priority 0; }; "
+            "add rule inet t in meta l4proto 58 drop'", undo="nft delete table inet t")
+    a.shell("ip -6 neigh flush dev eth0", undo="ip -6 neigh flush dev eth0")
+    near = steps(a.json("connect", b.address, "--gid 2 --peer-gid 2 --count 2 --depth 2 --timeout 60s", status=1).rows)
+    assert accounted(near)["failed"] == near["resolve_addr"]["failed"] == 2
+    assert sum(near["resolve_addr"]["retries"].values()) == 4
+
+
 def test_a_server_killed_halfway_leaves_counts_that_add_up(a, b):
     server = b.spawn(RDMAMETER, "serve --port 18600")
     a.netem("delay 20ms")
@@ -90,7 +105,7 @@ def test_cmtime_works_against_debians_in_both_roles_and_prints_the_same(a, b, bi
             out = a.spawn(client, f"-s {b.address} -p {port} -c 50", f"-b {a.address}" * bind).wait().expect().out
             forms.append(re.sub(r" *\d+\.\d\d", lambda figure: "#" * len(figure[0]), out))
     assert len(set(forms)) == 1 and forms[0].count("#" * 44) == 7 + bind
-    b.shell("while rdma resource show qp | grep -q 'type RC'; do :; done")
+    left_nothing(b, "qp")
 
 
 def test_cmtime_counts_what_fails_and_exits_1(a, b):
@@ -118,5 +133,6 @@ def test_register_shows_what_untouched_and_huge_pages_cost(a):
 
 
 def test_register_names_the_locked_memory_limit(a):
-    error = a.script(f"ulimit -l 1024; setpriv --bounding-set=-ipc_lock {RDMAMETER} register --json").wait().expect(1).error
+    job = a.script(f"ulimit -l 1024; setpriv --bounding-set=-ipc_lock {RDMAMETER} register --json")
+    error = job.wait().expect(1).error
     assert error["code"] == "memlock" and "1 MiB" in error["message"]

@@ -78,7 +78,7 @@ static int open_bundle(struct fabric_hub *hub, struct bundle *bundle)
 
 static int start_listening(struct fabric_hub *hub)
 {
-	struct sockaddr_storage address = { 0 };
+	struct sockaddr_in6 address = { 0 }; /* either family fits, with the port in the same place */
 	int status = fi_passive_ep(hub->fabric, hub->info, &hub->listener, NULL);
 
 	status = status ?: fi_pep_bind(hub->listener, &hub->bundles->eq->fid, 0);
@@ -86,7 +86,7 @@ static int start_listening(struct fabric_hub *hub)
 		fi_control(&hub->listener->fid, FI_BACKLOG, &(int){ MAX_QUEUES });
 	status = status ?: fi_listen(hub->listener);
 	status = status ?: fi_getname(&hub->listener->fid, &address, &(size_t){ sizeof address });
-	hub->base.ours->cm_port = be16toh(((struct sockaddr_in *)&address)->sin_port);
+	hub->base.ours->cm_port = be16toh(address.sin6_port);
 	hub->bundles->waiting = 1;
 	return status;
 }

@@ -21,7 +21,8 @@ struct cm_hub {
 	struct rdma_cm_id *listener;
 	struct ibv_context **contexts, *context;
 	struct ibv_pd *pd;
-	bool managed; /* rdma_cm moves the queue pairs through their states */
+	struct ibv_cq *idle_cq; /* for queue pairs that carry nothing */
+	bool managed;		/* rdma_cm moves the queue pairs through their states */
 	int gid_index;
 	long long resent_before;
 };
@@ -29,12 +30,6 @@ struct cm_hub {
 static struct cm_hub *cm_hub(const struct hub *hub)
 {
 	return (struct cm_hub *)hub;
-}
-
-/* With no completion queue given, rdma_create_qp() makes two, each with a channel. */
-static uint64_t cm_files(const struct terms *terms)
-{
-	return !terms->device && terms->dials ? 2 * (uint64_t)terms->count : 0;
 }
 
 static void add_steps(struct course *course, bool wanted, enum step first, enum step last)
@@ -165,6 +160,11 @@ static const char *create_managed(struct cm_hub *hub, struct verbs_connection *c
 {
 	struct ibv_qp_init_attr attr = proof_queue(&hub->verbs);
 
+	/* Failing this, as on a second device, rdma_cm makes completion queues for each queue pair. */
+	if (!hub->verbs.cq && !hub->idle_cq)
+		hub->idle_cq = ibv_create_cq(connection->id->verbs, 1, NULL, NULL, 0);
+	if (hub->idle_cq && hub->idle_cq->context == connection->id->verbs)
+		attr.send_cq = attr.recv_cq = hub->idle_cq;
 	if (rdma_create_qp(connection->id, hub->pd, &attr))
 		return reason_of(errno);
 	connection->qp = connection->id->qp;
@@ -333,6 +333,7 @@ static int take_event(struct cm_hub *hub, const struct rdma_cm_event *event)
 		return 0;
 	case RDMA_CM_EVENT_CONNECT_RESPONSE:
 	case RDMA_CM_EVENT_ESTABLISHED:
+		verbs_connection(connection)->established = true;
 		base->heard(connection, base->terms->dials ? STEP_CONNECT : STEP_ESTABLISH, NULL);
 		return 0;
 	case RDMA_CM_EVENT_DISCONNECTED:
@@ -403,6 +404,8 @@ static void cm_close_hub(struct hub *base)
 	if (hub->listener)
 		rdma_destroy_id(hub->listener);
 	proof_close(&hub->verbs);
+	if (hub->idle_cq)
+		ibv_destroy_cq(hub->idle_cq);
 	if (hub->pd)
 		ibv_dealloc_pd(hub->pd);
 	if (hub->contexts)
@@ -414,7 +417,6 @@ static void cm_close_hub(struct hub *base)
 const struct connector cm_connector = {
 	.hub_bytes = sizeof(struct cm_hub),
 	.connection_bytes = sizeof(struct verbs_connection),
-	.files = cm_files,
 	.open = cm_open_hub,
 	.take = cm_take,
 	.listen = cm_listen,

@@ -95,19 +95,26 @@ static const char *completion_reason(enum ibv_wc_status status)
 						: "bad_completion";
 }
 
+static void take_completion(struct verbs_hub *hub, const struct ibv_wc *wc)
+{
+	struct verbs_connection *connection = (struct verbs_connection *)(uintptr_t)wc->wr_id;
+
+	if (wc->status)
+		RDMM_LOG("connect", "completion: %s", ibv_wc_status_str(wc->status));
+	else if (connection->id &&
+		 !connection->established) /* the message stands in for a lost confirmation */
+		rdma_notify(connection->id, IBV_EVENT_COMM_EST);
+	hub->base.heard(&connection->base, STEP_FIRST_MESSAGE, completion_reason(wc->status));
+}
+
 int proof_reap(struct verbs_hub *hub)
 {
 	struct ibv_wc done[REAP_BATCH];
 	int count = 0;
 
-	while (hub->cq && (count = ibv_poll_cq(hub->cq, REAP_BATCH, done)) > 0) {
-		for (const struct ibv_wc *wc = done; wc < done + count; wc++) {
-			if (wc->status)
-				RDMM_LOG("connect", "completion: %s", ibv_wc_status_str(wc->status));
-			hub->base.heard((struct connection *)(uintptr_t)wc->wr_id, STEP_FIRST_MESSAGE,
-					completion_reason(wc->status));
-		}
-	}
+	while (hub->cq && (count = ibv_poll_cq(hub->cq, REAP_BATCH, done)) > 0)
+		for (int i = 0; i < count; i++)
+			take_completion(hub, &done[i]);
 	return count < 0 ? fail(&hub->base.error, "device", NULL, "cannot poll the completion queue") : 0;
 }
 

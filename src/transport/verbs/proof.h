@@ -16,6 +16,7 @@ struct verbs_connection {
 	struct connection base;
 	struct ibv_qp *qp;
 	struct rdma_cm_id *id;
+	bool established; /* as far as rdma_cm has said */
 };
 
 static inline struct verbs_connection *verbs_connection(struct connection *connection)
