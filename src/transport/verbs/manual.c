@@ -17,18 +17,6 @@ static int manual_open(struct hub *hub)
 	return proof_open((struct verbs_hub *)hub, ((struct verbs_device *)device->own)->pd);
 }
 
-/* The path that a flow's first queue would take. */
-static struct ibv_ah_attr route_of(struct device *device)
-{
-	struct verbs_queue queue = { 0 };
-	struct verbs_lane lane = { .device = device };
-
-	lane.base.shape.settings = device->settings;
-	lane.base.queues = &queue.base;
-	lane.base.queue_bytes = sizeof queue;
-	return verbs_route(&lane, &queue);
-}
-
 static const char *initialise(struct verbs_connection *connection)
 {
 	const struct hub *hub = connection->base.hub;
@@ -48,10 +36,10 @@ static const char *initialise(struct verbs_connection *connection)
 static const char *ready_to_receive(struct verbs_connection *connection)
 {
 	const struct hub *hub = connection->base.hub;
-	struct device *device = hub->terms->device;
+	const struct device *device = hub->terms->device;
 	struct ibv_qp_attr attr = {
 		.qp_state = IBV_QPS_RTR,
-		.ah_attr = route_of(device),
+		.ah_attr = verbs_route_of(device, device->settings, hub->first + connection->base.index),
 		.path_mtu = __builtin_ctz(((struct verbs_device *)device->own)->mtu / 128),
 		.dest_qp_num = hub->theirs->queues[connection->base.index].number,
 		.rq_psn = hub->terms->token & PSN_MASK,
