@@ -1,0 +1,118 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The command doctor. */
+#include "peer/doctor.h"
+#include "cli/output.h"
+#include "cli/pick.h"
+#include "host/machine.h"
+#include "model/text.h"
+#include "peer/client.h"
+#include "report/doctor.h"
+
+#include <unistd.h>
+
+struct visit {
+	struct plan plan;
+	struct destination destination;
+	struct output output;
+	bool said_waiting;
+};
+
+/* These choose between two hosts' ports, or shape the packets that cross. */
+static int check_alone(const struct settings *settings, const struct option_row *path, struct error *err)
+{
+	const char *given = settings->peer_device ? "peer-device" : settings->interface ? "interface" : NULL;
+
+	for_each_option(option, path)
+		if (!given && option->kind != OPTION_TEXT && !option_is_default(option, settings))
+			given = option->name;
+	return given ? fail(err, "usage", NULL, "--%s needs a HOST", given) : 0;
+}
+
+static int parse(const struct command *command, char **argv, struct visit *v, struct error *err)
+{
+	struct settings *settings = &v->plan.settings;
+	struct picked path =
+		options_pick(path_options, "device peer-device interface gid peer-gid mtu sl tclass pkey");
+	const struct option_group groups[] = {
+		{ "The far end", destination_options, &v->destination },
+		{ NULL, timeout_options, settings },
+		{ "The path", path.table, settings },
+		{ "Clock", clock_options, settings },
+		{ "Output", output_options, &v->output },
+		{ 0 },
+	};
+	struct texts hosts;
+
+	settings_preset(settings);
+	if (command_parse(command, argv, groups, &hosts, 1, err))
+		return -1;
+	v->destination.host = hosts.count ? hosts.item[0] : NULL;
+	v->plan.trials[v->plan.trial_count++] = (struct trial){ .kind = TRIAL_DOCTOR };
+	if (destination_check(&v->destination, err) || settings_check(settings, err) ||
+	    (!hosts.count && check_alone(settings, path.table, err)))
+		return -1;
+	if (v->output.csv)
+		return fail(err, "usage", "use --json", "--csv has no columns for the doctor's checks");
+	return output_open(&v->output, &doctor_view, argv, err);
+}
+
+static void show_progress(void *context, const struct progress *progress)
+{
+	struct visit *v = context;
+
+	if (progress->queued && !v->said_waiting)
+		fputs("rdmameter: the server is busy with another client; waiting for our turn\n", stderr);
+	v->said_waiting |= progress->queued;
+}
+
+/* The rows are shown together at the end, since the hosts' own come before the client reports any. */
+static int hold_row(void *context, const json_t *row, struct error *err)
+{
+	(void)context, (void)row, (void)err;
+	return 0;
+}
+
+static void show_rows(struct output *output, struct error *err)
+{
+	json_t *row;
+	size_t i;
+
+	json_array_foreach(json_object_get(output->result, "results"), i, row) {
+		if (*text_at(row, "kind"))
+			json_array_append_new(json_object_get(output->result, "findings"),
+					      json_pack("{ss ss so sO}", "kind", text_at(row, "kind"),
+							"message", text_at(row, "message"), "remedy",
+							text_to_json(text_at(row, "remedy")), "hosts",
+							json_object_get(row, "hosts")));
+		output_row(output, row, err);
+	}
+}
+
+static int run(const struct command *command, char **argv)
+{
+	struct visit v = { 0 };
+	struct error err = { 0 };
+	bool must_exit = false;
+
+	if (parse(command, argv, &v, &err))
+		return command_finish(&err);
+	json_t *result = v.output.result;
+
+	if (v.destination.host) {
+		client_run(&v.plan, &v.destination,
+			   &(struct observer){ .row = hold_row, .progress = show_progress, .context = &v },
+			   result, &must_exit, &err);
+	} else {
+		json_array_append_new(json_object_get(result, "ends"), machine_to_json());
+		doctor_alone(&v.plan.settings, json_object_get(result, "results"), &must_exit, &err);
+	}
+	show_rows(&v.output, &err);
+	int status = output_close(&v.output, &err);
+
+	if (must_exit)
+		_exit(status);
+	return status;
+}
+
+const struct command doctor_command = { "doctor", "[HOST]",
+					"Find what is misconfigured, here and on the way to HOST", run };

@@ -1,0 +1,37 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Finds out which packets cross the path between two open stations: a small and a full-size one,
+ * each way. Both ends make the same calls, and both learn the whole answer.
+ */
+#pragma once
+
+#include "peer/session.h"
+
+enum fate { FATE_UNTRIED, FATE_ARRIVED, FATE_DROPPED };
+enum packet { PACKET_SMALL, PACKET_FULL, PACKET_KINDS };
+
+struct leg {
+	enum fate fate;
+	uint32_t size_bytes;
+};
+
+struct sounding {
+	struct leg legs[PACKET_KINDS][2]; /* by the end that sent: END_NEAR is the client */
+	bool reliable;			  /* there were no datagrams, so every leg needed its answer */
+	struct error trouble;		  /* held if an end could not make or use its queue */
+};
+
+/* Dropped packets are an answer, not a failure. It fails only if the conversation does. */
+int probe_path(struct session *session, struct sounding *sounding, struct error *err);
+
+/* Fails with what @sounding shows: "packets_dropped", "large_packets_dropped" or "probe_failed". */
+int probe_judge(const struct session *session, const struct sounding *sounding, struct error *verdict);
+
+/*
+ * After a row has failed with @err. If that was on the data path, tells the peer, probes the path
+ * with it for a few seconds at most, and adds the cause to @err. May close session->end.
+ */
+void probe_after_failure(struct session *session, struct error *err);
+
+/* What messages call END_NEAR or END_FAR. */
+const char *probe_end_name(const struct session *session, int end);
