@@ -10,7 +10,7 @@
 
 static const struct command *const commands[] = {
 	&survey_command,   &lat_command,   &bw_command,	   &connect_command,
-	&register_command, &serve_command, &clock_command,
+	&register_command, &serve_command, &clock_command, &doctor_command,
 };
 
 static void print_usage(FILE *out)

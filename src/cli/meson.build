@@ -1,6 +1,7 @@
 cli_sources += files(
   'clock.c',
   'command.c',
+  'doctor.c',
   'main.c',
   'measure.c',
   'output.c',

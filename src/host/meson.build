@@ -1,8 +1,10 @@
 core_sources += files(
   'adapters.c',
+  'checkup.c',
   'clockcheck.c',
   'cpus.c',
   'machine.c',
   'process.c',
   'sysfs.c',
+  'topology.c',
 )

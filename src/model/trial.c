@@ -4,7 +4,7 @@
 
 #include <inttypes.h>
 
-const char *const trial_names[] = { "connect", NULL };
+const char *const trial_names[] = { "connect", "doctor", NULL };
 
 #define CONNECTION_BYTES (64 * KIB) /* an upper bound, with what the library and the kernel keep */
 #define AT(field) .offset = offsetof(struct trial, field)
@@ -29,12 +29,21 @@ static struct demand connect_demand(const struct trial *trial)
 	return (struct demand){ trial->connect.count, trial->connect.count * CONNECTION_BYTES };
 }
 
+static const struct option_row no_options[] = { { 0 } };
+
+static struct demand doctor_demand(const struct trial *trial)
+{
+	(void)trial;
+	return (struct demand){ 1, CONNECTION_BYTES };
+}
+
 static const struct {
 	const struct option_row *options;
 	int (*check)(const struct trial *trial, const struct settings *settings, struct error *err);
 	struct demand (*demand)(const struct trial *trial);
 } kinds[] = {
 	[TRIAL_CONNECT] = { connect_options, check_connect, connect_demand },
+	[TRIAL_DOCTOR] = { no_options, NULL, doctor_demand },
 };
 
 struct demand trial_demand(const struct trial *trial)
@@ -44,7 +53,7 @@ struct demand trial_demand(const struct trial *trial)
 
 int trial_check(const struct trial *trial, const struct settings *settings, struct error *err)
 {
-	return kinds[trial->kind].check(trial, settings, err);
+	return kinds[trial->kind].check ? kinds[trial->kind].check(trial, settings, err) : 0;
 }
 
 json_t *trial_for_peer(const struct trial *trial)

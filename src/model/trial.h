@@ -7,7 +7,7 @@
 
 #include "model/connecting.h"
 
-enum trial_kind { TRIAL_CONNECT };
+enum trial_kind { TRIAL_CONNECT, TRIAL_DOCTOR };
 
 extern const char *const trial_names[];
 

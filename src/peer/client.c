@@ -6,6 +6,7 @@
 #include "model/path.h"
 #include "model/result.h"
 #include "model/text.h"
+#include "peer/doctor.h"
 #include "peer/row.h"
 #include "peer/trial.h"
 
@@ -245,8 +246,10 @@ static int converse(struct client *c, struct error *err)
 	struct session *s = c->session;
 
 	c->progress.rows = (s->plan.flow_count + s->plan.trial_count) * s->plan.settings.repeat;
-	if (say_hello(c, err) || open_stations(c, err))
-		return -1;
+	int rc = say_hello(c, err) ?: doctor_examine(s, json_object_get(c->result, "results"), err) ?: open_stations(c, err);
+
+	if (rc)
+		return MIN(rc, 0);
 	for (unsigned index = 0; index < s->plan.flow_count; index++)
 		for (uint64_t repeat = 0; repeat < s->plan.settings.repeat; repeat++)
 			if (measure_row(c, index, repeat, err))

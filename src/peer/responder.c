@@ -3,6 +3,7 @@
 #include "peer/responder.h"
 
 #include "model/text.h"
+#include "peer/doctor.h"
 #include "peer/row.h"
 #include "peer/trial.h"
 
@@ -183,9 +184,9 @@ int respond(struct channel *channel, json_t *hello, const char *client, const st
 	TEXT_COPY(s->peer, client);
 	hello = json_incref(hello) ?: session_expect(s, "hello", "hello", err);
 	s->supervisor.step = "hello";
-	int rc = !hello || welcome(s, hello, limits, err) || open_station(s, err) || serve_rows(s, err) ? -1
-													: 0;
+	int rc = !hello || welcome(s, hello, limits, err) ? -1 : doctor_examine(s, NULL, err);
 
+	rc = rc ? MIN(rc, 0) : open_station(s, err) ?: serve_rows(s, err);
 	json_decref(hello);
 	if (rc && !*err->step)
 		TEXT_COPY(err->step, s->supervisor.step);

@@ -4,6 +4,7 @@
 
 #include "model/result.h"
 #include "model/text.h"
+#include "peer/probe.h"
 
 #include <string.h>
 
@@ -141,8 +142,10 @@ int row_measure(struct session *s, const struct flow *flow, struct outcome *outc
 		rc = tally_check(&outcome->shape, outcome_leader(outcome), outcome_follower(outcome), err);
 	if (rc && !*err->step)
 		TEXT_COPY(err->step, s->supervisor.step);
-	if (rc)
+	if (rc) {
 		explain(s, err);
+		probe_after_failure(s, err);
+	}
 	return rc;
 }
 

@@ -7,6 +7,7 @@ int trial_run(struct session *session, const struct trial *trial, struct harvest
 	static int (*const conversations[])(struct session *, const struct trial *, struct harvest *,
 					    struct error *) = {
 		[TRIAL_CONNECT] = connect_converse,
+		[TRIAL_DOCTOR] = doctor_converse,
 	};
 	int rc = conversations[trial->kind](session, trial, harvest, err);
 

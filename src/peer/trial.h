@@ -17,3 +17,5 @@ int trial_run(struct session *session, const struct trial *trial, struct harvest
 /* The conversations. */
 int connect_converse(struct session *session, const struct trial *trial, struct harvest *harvest,
 		     struct error *err);
+int doctor_converse(struct session *session, const struct trial *trial, struct harvest *harvest,
+		    struct error *err);

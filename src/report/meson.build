@@ -1,6 +1,7 @@
 core_sources += files(
   'connect.c',
   'csv.c',
+  'doctor.c',
   'file.c',
   'histogram.c',
   'register.c',
