@@ -35,27 +35,28 @@ void check_record(struct check check, const char *kind, const char *remedy, cons
 					"remedy", remedy, "passed", json_boolean(!kind)));
 }
 
+static const char *state_remedy(const struct port *port)
+{
+	if (port->link != LINK_IB)
+		return "bring its interface up, and check the cable and the switch's port";
+	if (strcmp(port->state, "down") == 0)
+		return "check the cable and the switch's port";
+	return "it has a link that no subnet manager has set up: start one, such as opensm";
+}
+
 static void check_state(struct check check, const struct port *port)
 {
-	bool linked = strcmp(port->state, "down") != 0;
-	char rate[48] = "";
+	char remedy[256];
 
-	if (port->gbps)
-		text_append(rate, sizeof rate, " at %g Gb/s", port->gbps);
-	if (port_is_active(port))
-		check_pass(check, "%s:%d is active%s", port->device, port->number, rate);
+	snprintf(remedy, sizeof remedy, "%s; if it is unused, name another with --device or --peer-device",
+		 state_remedy(port));
+	if (!port_is_active(port))
+		check_record(check, "port_down", remedy, "%s:%d is %s", port->device, port->number,
+			     port->state);
+	else if (port->gbps)
+		check_pass(check, "%s:%d is active at %g Gb/s", port->device, port->number, port->gbps);
 	else
-		check_record(check, "port_down",
-			     linked && port->link == LINK_IB ? "it has a link, but no subnet manager has set "
-							       "it up: start one, such as opensm"
-			     : port->link == LINK_IB
-				     ? "check the cable and the switch's port; if it is unused, name the "
-				       "port that "
-				       "matters with --device or --peer-device"
-				     : "bring its interface up, and check the cable and the switch's port; "
-				       "if it is "
-				       "unused, name the port that matters with --device or --peer-device",
-			     "%s:%d is %s", port->device, port->number, port->state);
+		check_pass(check, "%s:%d is active", port->device, port->number);
 }
 
 static bool same_port(const struct port *a, const struct port *b)
@@ -100,16 +101,16 @@ static void check_mtu(struct check check, const struct port *port)
 {
 	bool roce = port->link == LINK_ROCE_V1 || port->link == LINK_ROCE_V2;
 	long long carried = roce ? sysfs_number(0, "class/net/%s/mtu", port->interface) : 0;
+	char text[256] = "";
 
-	if (!carried)
-		check_pass(check, "%s:%d has MTU %d", port->device, port->number, port->mtu);
+	text_append(text, sizeof text, "%s:%d has MTU %d", port->device, port->number, port->mtu);
+	if (carried)
+		text_append(text, sizeof text, ", on %s with MTU %lld", port->interface, carried);
+	if (carried && carried < port->mtu + ROCE_HEADER_BYTES)
+		check_record(check, "mtu", "raise the interface's MTU",
+			     "%s, whose frames cannot hold its packets", text);
 	else
-		check_record(check, carried < port->mtu + ROCE_HEADER_BYTES ? "mtu" : NULL,
-			     carried < port->mtu + ROCE_HEADER_BYTES
-				     ? "raise the interface's MTU: its frames cannot hold the port's packets"
-				     : NULL,
-			     "%s:%d has MTU %d, on %s with MTU %lld", port->device, port->number, port->mtu,
-			     port->interface, carried);
+		check_pass(check, "%s", text);
 }
 
 /* Returns how many ports there are. */

@@ -136,6 +136,21 @@ static int swap_addresses(struct probe *p, int done, json_t *(*write)(const stru
 	return rc > 0 && read(end->strands[0].theirs, json_object_get(*theirs, "address"), err) ? -1 : rc;
 }
 
+/* A port that has gone down drops packets too, but no firewall is to blame. explain() reads its state again.
+ */
+static int check_port(struct device *device, struct error *trouble)
+{
+	char unused[8] = "";
+
+	if (!device->transport->explain)
+		return 0;
+	device->transport->explain(device, unused, sizeof unused);
+	if (port_is_active(&device->port))
+		return 0;
+	return fail(trouble, "port_down", "check the cable, the switch's port and the interface",
+		    "%s:%d is %s", device->port.device, device->port.number, device->port.state);
+}
+
 static int open_leg(struct probe *p, int from, uint32_t size_bytes, struct error *err)
 {
 	struct session *s = p->session;
@@ -145,9 +160,10 @@ static int open_leg(struct probe *p, int from, uint32_t size_bytes, struct error
 
 	s->plan.settings.qp_type = p->sounding->reliable ? QP_RC : QP_UD;
 	s->plan.settings.reverse = from == END_FAR;
-	s->end = end_new(&s->station,
-			 &(struct flow){ .test = TEST_BW, .op = OP_SEND, .size_bytes = size_bytes }, stance,
-			 &p->sounding->trouble);
+	if (check_port(&s->station.device, &p->sounding->trouble) == 0)
+		s->end = end_new(&s->station,
+				 &(struct flow){ .test = TEST_BW, .op = OP_SEND, .size_bytes = size_bytes },
+				 stance, &p->sounding->trouble);
 	int rc = swap_addresses(p, s->end ? take_step(p, END_OPEN, false, err) : 0, address_queues_to_json,
 				address_queues_from_json, json_object(), &theirs, err);
 
@@ -400,6 +416,6 @@ void probe_after_failure(struct session *s, struct error *err)
 			    "; a probe then found that small and full-size packets pass both ways");
 	else
 		text_append(err->message, sizeof err->message, "; a probe then found that %s", cause.message);
-	if (error_held(&cause) && !error_is(&cause, "probe_failed"))
+	if (error_held(&cause) && (!error_is(&cause, "probe_failed") || *sounding.trouble.remedy))
 		TEXT_COPY(err->remedy, cause.remedy);
 }
