@@ -2,6 +2,7 @@ core_sources += files(
   'adapters.c',
   'checkup.c',
   'clockcheck.c',
+  'counters.c',
   'cpus.c',
   'machine.c',
   'process.c',
