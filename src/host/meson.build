@@ -1,9 +1,11 @@
 core_sources += files(
   'adapters.c',
+  'checkup.c',
   'clockcheck.c',
   'counters.c',
   'cpus.c',
   'machine.c',
   'process.c',
   'sysfs.c',
+  'topology.c',
 )
