@@ -1,0 +1,27 @@
+# The compatible commands. They are installed in a folder of their own, which a user puts first on PATH.
+compat_dir = plugin_dir / 'compat'
+
+perftest_program = executable(
+  'rdmameter-perftest',
+  perftest_main,
+  c_args: '-DRDMAMETER_BINDIR="@0@"'.format(get_option('prefix') / get_option('bindir')),
+  dependencies: perftest,
+  install: true,
+  install_dir: compat_dir,
+)
+
+perftest_names = ['ib_rdma_bw', 'ib_rdma_lat', 'ib_write_bw_postlist', 'ib_clock_test']
+foreach verb : ['send', 'write', 'read', 'atomic']
+  perftest_names += ['ib_@0@_bw'.format(verb), 'ib_@0@_lat'.format(verb)]
+endforeach
+
+foreach name : perftest_names
+  custom_target(
+    name,
+    output: name,
+    command: ['ln', '-sf', 'rdmameter-perftest', '@OUTPUT@'],
+    depends: perftest_program,
+    build_by_default: true,
+  )
+  install_symlink(name, pointing_to: 'rdmameter-perftest', install_dir: compat_dir)
+endforeach
