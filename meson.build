@@ -73,4 +73,6 @@ if libfabric.found()
   )
 endif
 
+subdir('src/perftest')
+subdir('compat')
 subdir('tests')

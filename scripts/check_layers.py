@@ -3,12 +3,12 @@ import re
 import sys
 from pathlib import Path
 
-LAYERS = "probe model host memory loop transport engine peer report cli".split()
+LAYERS = "probe model host memory loop transport engine peer report cli perftest".split()
 
-# Only a transport may include its library's headers.
+# Only a transport may include its library's headers, but for perftest's control connection and static rates.
 LIBRARIES = {
-    "infiniband/": ("transport/verbs/",),
-    "rdma/rdma_": ("transport/verbs/",),
+    "infiniband/": ("transport/verbs/", "perftest/rules.c"),
+    "rdma/rdma_": ("transport/verbs/", "perftest/relay.c"),
     "rdma/f": ("transport/fabric/",),
 }
 
