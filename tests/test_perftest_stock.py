@@ -1,18 +1,12 @@
 """The compatible commands against a stock perftest, on the reference device."""
 import re
-import signal
 
 import pytest
 
-from harness import wait_until
-from perftest_kit import (OURS, STOCK, check_run, comparable, matrix, pair, row, rows, start_pair, stock_version)
+from perftest_kit import OURS, STOCK, check_run, comparable, matrix, pair, rows, stock_version
 
 ROLES = {"client": (OURS, STOCK), "server": (STOCK, OURS)}
 NEEDS_A_KERNEL = r"-R|-z|-e|UD|srq"
-
-
-def ours_and_stock(ends, role):
-    return ends if role == "client" else ends[::-1]
 
 
 @pytest.mark.parametrize("command, options", [case for case in matrix() if not re.search(NEEDS_A_KERNEL, case[1])])

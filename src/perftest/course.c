@@ -36,6 +36,7 @@ void course_place(struct course *c, const struct port *own, const struct port *p
 		station->node = c->options.no_numa ? -1 : (int)c->options.numa_node;
 		cpus_choose(settings, station->node, neighbour, &station->cpus);
 	}
+	RDMM_LOG("place", "processor %d, memory on node %d", (int)station->cpus.item[0], station->node);
 }
 
 int course_step(struct course *c, enum end_step step, struct error *err)
@@ -176,6 +177,22 @@ static int run(struct course *c, struct error *err)
 		keep_tally(c, &whole);
 	tally_clear(&whole);
 	return 0;
+}
+
+int course_receive_on(struct course *c, uint64_t least_ns, struct error *err)
+{
+	struct session *s = c->session;
+
+	s->end->run.work[PHASE_MEASURE].count = UNSET;
+	s->end->sampler = (struct sampler){ 0 };
+	s->supervisor.timeout_ns = MAX(c->options.timeout_ns, least_ns);
+	c->run = end_task(s->end, END_RUN);
+	c->yields = true;
+	int rc = supervise(&s->supervisor, &c->run, err);
+
+	c->yields = false;
+	s->supervisor.timeout_ns = c->options.timeout_ns;
+	return rc;
 }
 
 static int check_delivery(const struct course *c, struct error *err)

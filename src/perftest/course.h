@@ -48,9 +48,9 @@ struct course {
 };
 
 struct dialect {
-	/* Settles the terms and the path, and has course_open() called. */
+	/* Settles the terms and the path, and calls course_open(). */
 	int (*agree)(struct course *course, struct error *err);
-	/* Swaps the queues' addresses, and has course_connect() called. */
+	/* Swaps the queues' addresses, and calls course_connect(). */
 	int (*join)(struct course *course, struct error *err);
 	int (*before_run)(struct course *course, struct error *err);
 	/* Adds what the peer measured to the round. */
@@ -74,6 +74,9 @@ int course_open(struct course *course, uint64_t page_bytes, struct error *err);
 int course_step(struct course *course, enum end_step step, struct error *err);
 int course_connect(struct course *course, struct error *err);
 void course_print_round(struct course *course);
+
+/* Takes in messages, uncounted, until the peer speaks or none has come for the time-out and @least_ns. */
+int course_receive_on(struct course *course, uint64_t least_ns, struct error *err);
 
 /* Takes over the terms that the peer governs, and says so if they replace any that were typed. */
 int course_settle(struct course *course, const struct terms *theirs, bool we_govern, struct error *err);

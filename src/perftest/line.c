@@ -74,13 +74,13 @@ void line_send(struct line *line, const void *bytes, size_t count)
 		line->ended_ns = rdmm_monotonic_ns();
 }
 
-int line_await(struct line *line, size_t count, uint64_t extra_ns, const char *step, struct error *err)
+int line_await(struct line *line, size_t count, uint64_t least_ns, const char *step, struct error *err)
 {
 	struct supervisor *supervisor = &line->session->supervisor;
 
 	line->wanted = count;
 	line->asked_ns = rdmm_monotonic_ns();
-	line->patience_ns = extra_ns == UNSET ? UNSET : supervisor->timeout_ns + extra_ns;
+	line->patience_ns = MAX(supervisor->timeout_ns, least_ns);
 	int rc = supervisor_wait(supervisor, step, err);
 
 	line->wanted = 0;
@@ -94,12 +94,12 @@ void line_take(struct line *line, void *bytes, size_t count)
 	memmove(line->in, line->in + count, line->used);
 }
 
-int line_swap(struct line *line, const void *ours, void *theirs, size_t count, uint64_t extra_ns,
+int line_swap(struct line *line, const void *ours, void *theirs, size_t count, uint64_t least_ns,
 	      const char *step, struct error *err)
 {
 	if (line->session->stance.dials)
 		line_send(line, ours, count);
-	if (line_await(line, count, extra_ns, step, err))
+	if (line_await(line, count, least_ns, step, err))
 		return -1;
 	line_take(line, theirs, count);
 	if (!line->session->stance.dials)

@@ -23,14 +23,14 @@ void line_open(struct line *line, struct session *session, int fd);
 
 void line_send(struct line *line, const void *bytes, size_t count);
 
-/* Waits until line->in holds @count bytes: for the time-out and @extra_ns more, or with UNSET for ever. */
-int line_await(struct line *line, size_t count, uint64_t extra_ns, const char *step, struct error *err);
+/* Waits until line->in holds @count bytes: for the time-out, or @least_ns if that is longer. */
+int line_await(struct line *line, size_t count, uint64_t least_ns, const char *step, struct error *err);
 
 /* Moves the first @count bytes of line->in to @bytes. */
 void line_take(struct line *line, void *bytes, size_t count);
 
 /* Sends @ours and takes as many bytes into @theirs, in the order of this end's role. */
-int line_swap(struct line *line, const void *ours, void *theirs, size_t count, uint64_t extra_ns,
+int line_swap(struct line *line, const void *ours, void *theirs, size_t count, uint64_t least_ns,
 	      const char *step, struct error *err);
 
 void line_close(struct line *line);

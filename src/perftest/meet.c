@@ -10,14 +10,13 @@
 #include <netinet/tcp.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
-
 #include <sys/epoll.h>
+#include <unistd.h>
 
 enum { MAX_CALLERS = 64, KEEPALIVE_PROBES = 3, MOST_KEEPALIVE_SECONDS = 32767 };
 
-/* ib_write_bw sleeps this long between connecting and its first word. */
-#define FIRST_WORD_NS SECOND
+/* ib_write_bw sleeps for a second between connecting and its first word. */
+#define FIRST_WORD_NS (1500 * MILLISECOND)
 
 struct lookup {
 	const char *host;
@@ -162,7 +161,7 @@ static int listen_cm(struct course *c, const struct relay_address *own, struct e
 		return -1;
 	sheet_waiting(&c->sheet);
 	while ((fd = relay_accept(c->relay, supervisor, err)) >= 0) {
-		uint64_t until_ns = rdmm_monotonic_ns() + supervisor->timeout_ns + FIRST_WORD_NS;
+		uint64_t until_ns = rdmm_monotonic_ns() + MAX(supervisor->timeout_ns, FIRST_WORD_NS);
 
 		if (supervisor_poll(supervisor, fd, POLLIN, until_ns, err) > 0 && begins_with_version(fd))
 			break;
@@ -212,7 +211,7 @@ static int connect_control(struct course *c, struct error *err)
 static int swap_versions(struct course *c, int fd, uint8_t theirs[VERSION_BYTES], struct error *err)
 {
 	struct session *s = c->session;
-	uint64_t until_ns = rdmm_monotonic_ns() + s->supervisor.timeout_ns + FIRST_WORD_NS;
+	uint64_t until_ns = rdmm_monotonic_ns() + MAX(s->supervisor.timeout_ns, FIRST_WORD_NS);
 	uint8_t ours[VERSION_BYTES];
 	int ready = 1;
 

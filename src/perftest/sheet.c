@@ -260,7 +260,7 @@ static json_t *print_latency(const struct sheet *sheet, const struct end *end, c
 		       count, t[MEAN], round->ours.per_second);
 	} else {
 		printf(" %-7" PRIu64 " %" PRIu64 "          %-7.2f        %-7.2f      %-7.2f  \t       "
-						 "%-7.2f     \t%-7.2f\t\t%-7.2f \t\t%-7.2f",
+		       "%-7.2f     \t%-7.2f\t\t%-7.2f \t\t%-7.2f",
 		       round->size_bytes, count, t[0], t[1], t[2], t[3], t[4], t[5], t[6]);
 	}
 	end_line(sheet, round, row);

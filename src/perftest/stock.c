@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What is said to a stock perftest between the steps of a course. docs/perftest.md has the order. */
+/* What is said to a stock perftest between the steps of a course.  */
 #include "model/text.h"
 #include "perftest/course.h"
 #include "perftest/ports.h"
@@ -143,13 +143,13 @@ static struct record own_record(const struct course *c, uint32_t index)
 }
 
 /* A server answers in the form that it was spoken to in. */
-static int take_record(struct course *c, struct record *theirs, uint64_t extra_ns, const char *step,
+static int take_record(struct course *c, struct record *theirs, uint64_t least_ns, const char *step,
 		       struct error *err)
 {
 	struct line *line = &c->line;
 	uint8_t bytes[RECORD_TEXT_WITH_GID];
 
-	if (line_await(line, c->relay ? RECORD_BINARY : RECORD_TEXT, extra_ns, step, err))
+	if (line_await(line, c->relay ? RECORD_BINARY : RECORD_TEXT, least_ns, step, err))
 		return -1;
 	enum record_form form = !c->relay			   ? record_text_form(line->in)
 				: line->used >= RECORD_WIDE_BINARY ? RECORD_WIDE_BINARY
@@ -178,12 +178,12 @@ static void send_record(struct course *c, uint32_t index)
 	line_send(&c->line, bytes, c->form);
 }
 
-static int swap_record(struct course *c, uint32_t index, struct record *theirs, uint64_t extra_ns,
+static int swap_record(struct course *c, uint32_t index, struct record *theirs, uint64_t least_ns,
 		       const char *step, struct error *err)
 {
 	if (course_dials(c))
 		send_record(c, index);
-	if (take_record(c, theirs, extra_ns, step, err))
+	if (take_record(c, theirs, least_ns, step, err))
 		return -1;
 	if (!course_dials(c))
 		send_record(c, index);
@@ -191,9 +191,9 @@ static int swap_record(struct course *c, uint32_t index, struct record *theirs, 
 }
 
 /* perftest's only barrier is the first queue pair's record, once more. */
-static int barrier(struct course *c, uint64_t extra_ns, const char *step, struct error *err)
+static int barrier(struct course *c, uint64_t least_ns, const char *step, struct error *err)
 {
-	return swap_record(c, 0, &(struct record){ 0 }, extra_ns, step, err);
+	return swap_record(c, 0, &(struct record){ 0 }, least_ns, step, err);
 }
 
 static int swap_addresses(struct course *c, struct error *err)
@@ -250,9 +250,9 @@ static uint64_t reckoning_ns(const struct course *c)
 	bool searches = c->terms.test == TEST_BW && course_shape(c)->peer_sends && terms_counted(&c->terms) &&
 			c->terms.count <= PEAK_SEARCH_UP_TO;
 
-	return CALIBRATION_NS + (searches ? (uint64_t)(messages * messages / 2 * NS_PER_PEAK_STEP /
-						       (double)c->session->plan.settings.signal_every)
-					  : 0);
+	return 2 * CALIBRATION_NS + (searches ? (uint64_t)(messages * messages / 2 * NS_PER_PEAK_STEP /
+							   (double)c->session->plan.settings.signal_every)
+					      : 0);
 }
 
 /* Nothing shows how the peer's one-sided run is getting on, so it is bounded only if its length is agreed. */
@@ -262,7 +262,8 @@ static uint64_t their_run_ns(const struct course *c)
 		return reckoning_ns(c);
 	if (!c->negotiated || !c->terms.duration_ns || c->terms.endless)
 		return UNSET;
-	return 2 * CALIBRATION_NS + (course_shape(c)->sends ? 0 : c->terms.duration_ns);
+	return (course_shape(c)->sends ? 0 : c->terms.duration_ns) +
+	       MAX(c->options.timeout_ns, reckoning_ns(c));
 }
 
 static int before_run(struct course *c, struct error *err)
@@ -290,7 +291,7 @@ static int before_run(struct course *c, struct error *err)
 	return 0;
 }
 
-static int swap_reports(struct course *c, uint64_t extra_ns, struct error *err)
+static int swap_reports(struct course *c, uint64_t least_ns, struct error *err)
 {
 	uint64_t ours[REPORT_WORDS], theirs[REPORT_WORDS];
 	struct rate rate = c->round.ours;
@@ -299,7 +300,7 @@ static int swap_reports(struct course *c, uint64_t extra_ns, struct error *err)
 		rate.peak_bytes_per_second = 0;
 	report_encode(&rate, c->wire_gbits, ours);
 	for (size_t i = 0; i < REPORT_WORDS; i++)
-		if (line_swap(&c->line, &ours[i], &theirs[i], sizeof *ours, i ? 0 : extra_ns, "report", err))
+		if (line_swap(&c->line, &ours[i], &theirs[i], sizeof *ours, i ? 0 : least_ns, "report", err))
 			return -1;
 	if (course_shape(c)->peer_sends)
 		c->round.theirs = report_decode(theirs);
@@ -311,19 +312,19 @@ static int after_run(struct course *c, struct error *err)
 	const struct terms *t = &c->terms;
 	bool reports = t->bidir && (terms_one_sided(t) || terms_counted(t)),
 	     reports_first = op_is_send(t->op);
-	uint64_t extra_ns = their_run_ns(c);
+	uint64_t least_ns = their_run_ns(c);
 
 	if (t->test == TEST_LAT)
 		return 0;
 	if (!t->bidir && terms_one_sided(t))
-		return c->round.last ? barrier(c, extra_ns, "run", err) ?: swap_reports(c, 0, err) : 0;
+		return c->round.last ? barrier(c, least_ns, "run", err) ?: swap_reports(c, 0, err) : 0;
 	if (t->endless)
 		return 0;
-	if (reports && reports_first && swap_reports(c, extra_ns, err))
+	if (reports && reports_first && swap_reports(c, least_ns, err))
 		return -1;
-	if (t->sweep && barrier(c, extra_ns, "run", err))
+	if (t->sweep && barrier(c, least_ns, "run", err))
 		return -1;
-	return reports && !reports_first ? swap_reports(c, extra_ns, err) : 0;
+	return reports && !reports_first ? swap_reports(c, least_ns, err) : 0;
 }
 
 static int part(struct course *c, struct error *err)
@@ -332,6 +333,10 @@ static int part(struct course *c, struct error *err)
 
 	if (t->endless && (t->bidir || !terms_one_sided(t)))
 		return 0;
+	/* An older client may have been given a longer run than we were, and cannot say so. */
+	if (!c->negotiated && !course_dials(c) && !course_shape(c)->sends &&
+	    shape_receives(course_shape(c)) && !c->round.lost && course_receive_on(c, reckoning_ns(c), err))
+		return -1;
 	if (!terms_ping_pong(t) || op_is_send(t->op))
 		return barrier(c, t->test == TEST_LAT ? their_run_ns(c) : reckoning_ns(c), "close", err);
 	/* No message ends a ping-pong of writes, and the peer's timer may be a little behind ours. */

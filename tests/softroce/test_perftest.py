@@ -3,7 +3,7 @@ import itertools
 
 import pytest
 
-from perftest_kit import OURS, STOCK, check_run, comparable, matrix, rows, stock_version
+from perftest_kit import OURS, SIZED, STOCK, banner, check_run, comparable, matrix, row, rows, stock_version
 
 PORTS = itertools.count(19000)
 
@@ -27,7 +27,8 @@ def pair(*arguments, status=0, **settings):
 def test_both_roles_complete_against_stock(a, b, command, options):
     count = 5 if "-a" in options else 20
     both = f"-F {options}" + ("" if "-D" in options else f" -n {count}")
-    both += " -s 512" if "-D" in options and "_bw" in command and "atomic" not in command else ""
+    # The guests' network drops part of a large burst, which UC does not send again.
+    both += " -s 2048" if command in SIZED and ("-D" in options or "UC" in options) else ""
     as_client, stock_server = pair(a, b, command, both, folders=(OURS, STOCK))
     stock_client, as_server = pair(a, b, command, both, folders=(STOCK, OURS))
     for ours, stock in (as_client, stock_client), (as_server, stock_server):
@@ -35,3 +36,83 @@ def test_both_roles_complete_against_stock(a, b, command, options):
         assert [figures[0] for figures in rows(ours)] == [figures[0] for figures in rows(stock)]
         if stock_version() >= 6.29:
             assert comparable(ours.out, options) == comparable(stock.out, options)
+
+
+@pytest.mark.parametrize("command, options, facts", [
+    ("ib_write_bw", "--rdma_cm -q 3", {"rdma_cm QPs": "ON", "Data ex. method": "rdma_cm"}),
+    ("ib_read_lat", "--comm_rdma_cm", {"rdma_cm QPs": "OFF", "Data ex. method": "rdma_cm"}),
+    ("ib_rdma_bw", "--cma", {"rdma_cm QPs": "ON", "TX depth": "20"}),
+    ("ib_rdma_lat", "-c", {"rdma_cm QPs": "ON"}),
+    ("ib_send_bw", "--use-srq --events -b -q 3", {"Using SRQ": "ON"}),
+    ("ib_send_lat", "-R -c UD", {"Connection type": "UD", "Max inline data": "188[B]"}),
+    ("ib_send_bw", "-c UD", {"Connection type": "UD", "GID index": "1"}),
+    ("ib_write_lat", "--write_with_imm -e --ipv6", {"GID index": "2"}),
+    ("ib_write_bw_postlist", "-c UC -s 256", {"Post List": "20", "Max inline data": "256[B]"}),
+])
+def test_two_ends_of_ours_complete(a, b, command, options, facts):
+    ends = pair(a, b, command, f"{options} -n 20")
+    for ended in ends:
+        check_run(ended, command, options, 20)
+    assert facts.items() <= banner(ends[0]).items()
+
+
+@pytest.mark.parametrize("options", ["--ipv6-addr --ipv6", "-R"])
+def test_ipv6_carries_everything(a, b, options):
+    assert banner(pair(a, b, "ib_write_bw", f"{options} -n 5", address=b.address6)[0])["GID index"] == "2"
+
+
+@pytest.mark.parametrize("folders", [(OURS, OURS), (OURS, STOCK), (STOCK, OURS)], ids=["ours", "client", "server"])
+def test_datagrams_reach_a_multicast_group(a, b, folders):
+    group = "255:14:0:0:0:0:0:0:0:0:0:0:0:0:1:7"
+    ends = pair(a, b, "ib_send_bw", f"-F --mcg --MGID {group} -x 2 -n 20 -s 64", folders=folders)
+    assert all(" MGID: 255:14:00:00:00:00:00:00:00:00:00:00:00:00:01:07\n" in ended.out for ended in ends)
+    assert row(ends[1])[1] == 20
+
+
+def test_the_type_of_service_is_on_the_packets(a, b):
+    b.drop("ip dscp cs3")
+    pair(a, b, "ib_write_bw", "-R -n 5 --timeout 3")
+    ends = pair(a, b, "ib_write_bw", "-R -n 5 --timeout 3 --tos 96", status=1)
+    assert all("rdmameter: error in step" in ended.err for ended in ends)
+
+
+def test_a_completion_vector_is_the_devices_to_refuse(a, b):
+    assert "Using rxe0_comp0" in pair(a, b, "ib_read_lat", "-n 5 -e --vector 0")[0].out
+    assert all("completion vectors" in ended.err for ended in pair(a, b, "ib_read_lat", "-e --vector 99", status=1))
+
+
+def test_huge_pages_are_taken_from_the_pool(a, b):
+    assert "huge" in pair(a, b, "ib_write_bw", "-n 5", "--use_hugepages", status=1)[0].err
+    a.shell("echo 4 >/proc/sys/vm/nr_hugepages", undo="echo 0 >/proc/sys/vm/nr_hugepages")
+    pair(a, b, "ib_write_bw", "-n 5", "--use_hugepages")
+
+
+@pytest.mark.parametrize("client", [OURS, STOCK], ids=["ours", "stock"])
+def test_lost_datagrams_end_the_run_and_are_counted(a, b, client):
+    b.drop("numgen inc mod 10 == 3")
+    ends = pair(a, b, "ib_send_bw", "-F -c UD -n 100", server="--timeout 4", folders=(client, OURS))
+    for ended in ends[client != OURS:]:
+        assert row(ended)[1] == 90 and "10 messages were lost" in ended.err
+
+
+def test_both_ends_describe_a_path_that_drops_rdma(a, b):
+    b.drop()
+    for ended in pair(a, b, "ib_write_bw", "-n 5 --timeout 3", status=1):
+        assert "in step 'run'" in ended.err and ended.err.count("MTU 1024, active") == 2
+
+
+def test_a_device_that_rdma_cm_does_not_use_is_an_error(a, b):
+    b.shell("ip link add d0 type dummy && ip addr add 198.51.100.2/24 dev d0 && ip link set d0 up && "
+            "rdma link add rxe1 type rxe netdev d0", undo="rdma link del rxe1; ip link del d0")
+    assert "not an address of rxe1:1" in pair(a, b, "ib_write_bw", "-R", server="-d rxe1", status=1)[1].err
+
+
+@pytest.mark.parametrize("options, match", [("", "tcp dport 19999"), ("-z", "udp dport 4791")])
+def test_the_passive_end_notices_that_a_stock_clients_host_has_died(a, b, options, match):
+    server = b.script(f"exec {OURS}/ib_read_bw -p 19999 -n 100000000 -s 8 --timeout 4 {options} >/run/passive")
+    b.shell("until grep -qs Waiting /run/passive; do sleep 0.1; done", undo="rm /run/passive")
+    a.spawn([STOCK / "ib_read_bw"], f"-F -p 19999 -n 100000000 -s 8 -t 1 {options}", b.address)
+    b.shell("until grep -qs bytes /run/passive; do sleep 0.1; done")
+    b.shell("nft 'add table inet t; add chain inet t in { type filter hook input priority 0; }; "
+            f"add rule inet t in {match} drop'", undo="nft delete table inet t")
+    assert "in step 'run': the client at 192.0.2.1" in server.wait().expect(1).err

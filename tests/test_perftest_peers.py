@@ -1,0 +1,141 @@
+"""The compatible commands when the other end differs, stops or is no perftest at all."""
+import re
+import select
+import signal
+import socket
+import threading
+
+import pytest
+
+from harness import free_port, wait_until
+from perftest_kit import OURS, STOCK, pair, row, rows, serve, start_pair, stock_version
+
+PEERS = pytest.mark.parametrize("peer", [OURS, STOCK], ids=["ours", "stock"])
+
+
+class Cut:
+    """Passes so many messages between a client and a server on loopback, then drops or holds the connection."""
+
+    def __init__(self, server_port, messages, drops):
+        self.listener = socket.create_server(("127.0.0.1", 0))
+        self.at, self.reached = f"-p {self.listener.getsockname()[1]} 127.0.0.1", False
+        threading.Thread(target=self.carry, args=(server_port, messages, drops), daemon=True).start()
+
+    def carry(self, server_port, messages, drops):
+        self.ends = [self.listener.accept()[0], socket.create_connection(("127.0.0.1", server_port))]
+        for _ in range(messages + 1):
+            source = select.select(self.ends, [], [])[0][0]
+            data = source.recv(65536)
+            self.reached = bool(data) and _ == messages
+            if not data or self.reached:
+                break
+            self.ends[source is self.ends[0]].sendall(data)
+        if drops or not self.reached:
+            for end in self.ends:
+                end.close()
+
+
+@PEERS
+@pytest.mark.parametrize("role", ["client", "server"])
+@pytest.mark.parametrize("drops", [True, False], ids=["killed", "frozen"])
+def test_a_peer_that_stops_at_any_step_is_named(refdev, peer, role, drops):
+    mine, steps = "--timeout 1s", set()
+    for messages in range(2, 40, 2):
+        server = serve(refdev, "ib_send_lat", "-F -n 5", mine if role == "server" else "",
+                       folder=OURS if role == "server" else peer)
+        cut = Cut(server.port, messages - (role == "client"), drops)
+        client = refdev.spawn([(OURS if role == "client" else peer) / "ib_send_lat"], "-F -n 5",
+                              mine if role == "client" else "", cut.at)
+        ended = (client if role == "client" else server).wait()
+        refdev.close()
+        if ended.status == 0:
+            break
+        steps.add(re.search(r"error in step '(\w+)': the (client|server) at 127.0.0.1", ended.expect(1).err)[1])
+    assert {"hello", "addresses"} <= steps and len(steps) >= 4 and ended.status == 0
+
+
+@PEERS
+@pytest.mark.parametrize("victim", [0, 1], ids=["client", "server"])
+@pytest.mark.parametrize("command, how", [("ib_send_bw", signal.SIGKILL), ("ib_send_bw", signal.SIGSTOP),
+                                          ("ib_write_lat", signal.SIGKILL), ("ib_write_lat", signal.SIGSTOP),
+                                          ("ib_write_bw", signal.SIGKILL)])
+def test_a_peer_that_stops_in_the_run_is_named(refdev, peer, victim, command, how):
+    folders, options = [OURS, OURS], ["--timeout 2s", "--timeout 2s"]
+    folders[victim], options[victim] = peer, ""
+    ends = start_pair(refdev, command, "-F -D 600", *options, folders=folders)
+    wait_until(lambda: "#bytes" in ends[1 - victim].out, "the run")
+    ends[victim].signal(how)
+    assert re.search(r"error in step '(start|run)': .*the (client|server) at", ends[1 - victim].wait().expect(1).err)
+
+
+@PEERS
+def test_a_passive_end_outwaits_its_timeout(refdev, peer):
+    client, server = pair(refdev, "ib_read_bw", "-F -D 2", "", "--timeout 1s", folders=(peer, OURS))
+    assert row(server) == pytest.approx(row(client), rel=1e-4)
+
+
+@PEERS
+def test_strangers_do_not_end_a_waiting_server(refdev, peer):
+    server = serve(refdev, "ib_read_bw", "-F")
+    socket.create_connection(("127.0.0.1", server.port)).close()
+    with socket.create_connection(("127.0.0.1", server.port)), socket.create_connection(("127.0.0.1", server.port)) as web:
+        web.sendall(b"GET / HTTP/1.0\r\nHost: x\r\n\r\n")
+        refdev.spawn([peer / "ib_read_bw"], "-F", server.at).wait().expect()
+    assert row(server.wait().expect())[1] == 1000
+
+
+@PEERS
+def test_the_client_may_start_first(refdev, peer):
+    port = free_port()
+    client = refdev.spawn([OURS / "ib_read_bw"], f"127.0.0.1 -p {port} --timeout 60", env={"RDMAMETER_LOG": "step"})
+    client.wait_for("dial done")
+    refdev.spawn([peer / "ib_read_bw"], f"-p {port}").wait().expect()
+    client.wait().expect()
+
+
+@pytest.mark.parametrize("commands, client, server, name", [
+    (("ib_write_bw", "ib_read_bw"), "", "", "operation"), (("ib_send_bw", "ib_send_lat"), "", "", "test"),
+    (("ib_write_bw",) * 2, "-b", "", "--bidirectional"), (("ib_write_bw",) * 2, "-q 2", "", "--qp"),
+    (("ib_send_bw",) * 2, "-n 10", "-n 20", "--iters"), (("ib_write_lat",) * 2, "-s 8", "-s 16", "--size"),
+    (("ib_send_bw",) * 2, "-s 16", "-s 8", "--size"), (("ib_send_bw",) * 2, "-c UC", "", "--connection"),
+])
+def test_both_ends_of_ours_say_what_differs(refdev, commands, client, server, name):
+    listening = serve(refdev, commands[1], server)
+    for end in refdev.spawn([OURS / commands[0]], client, listening.at), listening:
+        assert f"the two ends differ: {name} is" in end.wait().expect(1).err
+
+
+@pytest.mark.parametrize("command, client, server", [
+    ("ib_write_bw", "-D 200ms", ""), ("ib_send_bw", "-D 200ms", ""), ("ib_send_lat", "-D 200ms", ""),
+    ("ib_write_bw", "-s 1M -n 9", "-D 5"), ("ib_send_bw", "-s 8", "-s 16"), ("ib_write_lat", "-a -n 5", "")])
+def test_the_server_falls_in_with_the_clients_size_and_length(refdev, command, client, server):
+    ends = pair(refdev, command, "", client, server)
+    assert rows(ends[0])[-1][0] == rows(ends[1])[-1][0] and ("the other end's" in ends[1].err) == bool(server)
+
+
+def test_an_old_command_talks_to_its_newer_kin(refdev):
+    server = serve(refdev, "ib_write_lat")
+    refdev.spawn([OURS / "ib_rdma_lat"], "-n 2 -t 50", server.at).wait().expect()
+    assert row(server.wait().expect())[:2] == [1, 2]
+
+
+@pytest.mark.parametrize("command", ["ib_write_bw", "ib_send_bw"])
+def test_a_stock_client_may_have_options_that_our_server_has_not(refdev, command):
+    client, server = pair(refdev, command, "-F", "-D 2 --report_gbits", "--timeout 1500ms", folders=(STOCK, OURS))
+    assert row(client)[3] > 0 and row(server)[3] > 0
+    if command == "ib_write_bw":
+        assert row(server)[3] == pytest.approx(row(client)[3] * 1e9 / 8 / (1 << 20), rel=1e-3)
+
+
+def test_a_stock_server_of_another_test_ends_us(refdev):
+    server = serve(refdev, "ib_read_lat", "-F -n 20", folder=STOCK)
+    ended = refdev.spawn([OURS / "ib_send_lat"], "--timeout 1s -n 20", server.at).wait().expect(1)
+    assert "the operation is send here and read" in ended.err if stock_version() >= 6.29 else "in step" in ended.err
+
+
+def test_an_interrupted_end_tells_the_other(refdev):
+    client, server = start_pair(refdev, "ib_write_bw", "-D 600")
+    wait_until(lambda: "#bytes" in client.out)
+    client.signal(signal.SIGTERM)
+    client.wait().expect(128 + signal.SIGTERM)
+    assert "interrupted by SIGTERM" in server.wait().expect(1).err
