@@ -12,5 +12,8 @@ foreach name : ['clock', 'histogram', 'option', 'path', 'shape', 'tally']
   )
 endforeach
 
+test('wire', executable('test-wire', 'unit/wire.c', dependencies: [perftest, cmocka]), env: ['UBSAN_OPTIONS=halt_on_error=1'])
+
+shared_module('verbs-spy', 'stand-ins/verbs_spy.c', name_prefix: '')
 shared_module('no-devices', 'stand-ins/no_devices.c', name_prefix: '')
 shared_module('skewed-clock', 'stand-ins/skewed_clock.c', name_prefix: '')
