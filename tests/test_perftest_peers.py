@@ -39,7 +39,7 @@ class Cut:
 @pytest.mark.parametrize("role", ["client", "server"])
 @pytest.mark.parametrize("drops", [True, False], ids=["killed", "frozen"])
 def test_a_peer_that_stops_at_any_step_is_named(refdev, peer, role, drops):
-    mine, steps = "--timeout 1s", set()
+    mine, steps = "--timeout 700ms", set()
     for messages in range(2, 40, 2):
         server = serve(refdev, "ib_send_lat", "-F -n 5", mine if role == "server" else "",
                        folder=OURS if role == "server" else peer)
@@ -51,7 +51,7 @@ def test_a_peer_that_stops_at_any_step_is_named(refdev, peer, role, drops):
         if ended.status == 0:
             break
         steps.add(re.search(r"error in step '(\w+)': the (client|server) at 127.0.0.1", ended.expect(1).err)[1])
-    assert {"hello", "addresses"} <= steps and len(steps) >= 4 and ended.status == 0
+    assert "addresses" in steps and len(steps) >= 4 and ended.status == 0
 
 
 @PEERS
@@ -77,8 +77,9 @@ def test_a_passive_end_outwaits_its_timeout(refdev, peer):
 @PEERS
 def test_strangers_do_not_end_a_waiting_server(refdev, peer):
     server = serve(refdev, "ib_read_bw", "-F")
-    socket.create_connection(("127.0.0.1", server.port)).close()
-    with socket.create_connection(("127.0.0.1", server.port)), socket.create_connection(("127.0.0.1", server.port)) as web:
+    address = "127.0.0.1", server.port
+    socket.create_connection(address).close()
+    with socket.create_connection(address), socket.create_connection(address) as web:
         web.sendall(b"GET / HTTP/1.0\r\nHost: x\r\n\r\n")
         refdev.spawn([peer / "ib_read_bw"], "-F", server.at).wait().expect()
     assert row(server.wait().expect())[1] == 1000

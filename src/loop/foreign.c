@@ -87,7 +87,7 @@ static int send_stream(struct lane *lane, struct run *run, struct window *window
 	return receive_all(lane, run, before, window, &last_ticks);
 }
 
-/* The first exchange waits for the peer to start, which says nothing of the fabric. */
+/* The first exchange waits for the peer to start, and its post is cold: it says nothing of the fabric. */
 static int meet_peer(struct lane *lane, struct window *window)
 {
 	if (!lane->shape.leads)
@@ -101,20 +101,19 @@ static int meet_peer(struct lane *lane, struct window *window)
 
 static int exchange(struct lane *lane, struct run *run, struct window *window)
 {
-	bool two_way = !op_fetches(lane->shape.op);
 	struct queue *queue = lane->turn;
 
 	queue->serial = 0;
 	lane->serial_lead = !lane->shape.leads;
 	lane->stamp_every = given_or(lane->shape.settings->stamp_every, 1);
 	expect_losses(lane, run);
-	int rc = two_way ? meet_peer(lane, window) : 0;
+	int rc = meet_peer(lane, window);
 
 	if (rc)
 		return rc;
 	lane_forget_samples(lane);
 	run_give_work(lane, run, PHASE_MEASURE);
-	queue->left -= two_way && queue->left && queue->left != UNSET;
+	queue->left -= queue->left && queue->left != UNSET;
 	run_open_window(lane, run, PHASE_MEASURE, window);
 	rc = pace_pings(lane);
 	window->closed_ticks = rdmm_clock_read(&lane->clock);

@@ -63,7 +63,7 @@ static double seconds_of(const struct rate *rate)
 
 struct rate round_total(const struct round *round, const struct shape *shape, bool counted)
 {
-	const struct rate *directions[] = { &round->ours, &round->theirs };
+	const struct rate directions[] = { round->ours, round->theirs };
 	struct rate total = { round->size_bytes, round->ours.count };
 	double longest = MAX(seconds_of(&round->ours), seconds_of(&round->theirs));
 
@@ -71,7 +71,7 @@ struct rate round_total(const struct round *round, const struct shape *shape, bo
 		return shape->sends ? round->ours : round->theirs;
 	/* Both directions start together, but of two counts one is done first and then adds nothing. */
 	for (size_t i = 0; i < ARRAY_SIZE(directions); i++) {
-		const struct rate *rate = directions[i];
+		const struct rate *rate = &directions[i];
 		double share = counted && longest > 0 ? seconds_of(rate) / longest : 1;
 
 		total.per_second += share * rate->per_second;

@@ -144,10 +144,16 @@ static void take_counts(struct course *c, json_t *message)
 	tally_clear(&theirs);
 }
 
+/* An end that has no part in the run speaks second: while its message waited, its heartbeats would go unread.
+ */
 static int after_run(struct course *c, struct error *err)
 {
-	json_t *theirs = session_swap(c->session, "ran", counts_of(c), "run", err);
+	bool idle = !course_shape(c)->sends && !shape_receives(course_shape(c));
+	json_t *theirs = idle ? session_expect(c->session, "ran", "run", err)
+			      : session_swap(c->session, "ran", counts_of(c), "run", err);
 
+	if (idle && theirs)
+		channel_send(&c->session->channel, "ran", counts_of(c));
 	take_counts(c, theirs);
 	json_decref(theirs);
 	return theirs ? 0 : -1;

@@ -139,7 +139,7 @@ static int read_words(struct grammar *g, struct options *o, int argc, char **arg
 		struct entry *entry = entry_of(g, code);
 
 		if (code == 1) {
-			rc = take_host(o, optarg, err);
+			rc = take_host(o, optarg ?: "", err);
 		} else if (!entry) {
 			rc = complain(g, code, argv[optind - 1], err);
 		} else if (entry->lack) {

@@ -32,7 +32,7 @@ static const struct option_row governed[] = {
 	{ 0 },
 };
 
-static const struct option_row *const tables[] = { fixed, governed };
+static const struct option_row *const tables[] = { fixed, governed, NULL };
 
 static enum op op_of(const struct options *o)
 {
@@ -75,7 +75,7 @@ json_t *terms_to_json(const struct terms *terms)
 {
 	json_t *json = json_object();
 
-	for (size_t i = 0; i < ARRAY_SIZE(tables); i++)
+	for (size_t i = 0; tables[i]; i++)
 		for_each_option(row, tables[i])
 			json_object_set_new(json, row->name, option_to_json(row, terms));
 	return json;
@@ -84,7 +84,7 @@ json_t *terms_to_json(const struct terms *terms)
 int terms_from_json(struct terms *terms, const json_t *json, struct error *err)
 {
 	*terms = (struct terms){ 0 };
-	for (size_t i = 0; i < ARRAY_SIZE(tables); i++)
+	for (size_t i = 0; tables[i]; i++)
 		for_each_option(row, tables[i])
 			if (option_set_json(row, terms, json_object_get(json, row->name),
 					    &(struct error){ 0 }))
@@ -104,7 +104,7 @@ static int compare(const struct option_row *row, const struct terms *ours, const
 		rc = fail(err, "mismatch", "give both ends the same command and options",
 			  "the two ends differ: %s is %s here and %s at the other end", row->name, texts[0],
 			  texts[1]);
-	for (size_t i = 0; i < ARRAY_SIZE(values); i++) {
+	for (size_t i = 0; i < ARRAY_SIZE(texts); i++) {
 		json_decref(values[i]);
 		free(texts[i]);
 	}

@@ -14,7 +14,7 @@
 
 enum { NULL_KEY = 0x7777 };
 
-static struct ibv_context_ops device;
+static struct ibv_context_ops real;
 
 static void tell(const char *name, unsigned long value)
 {
@@ -25,17 +25,17 @@ static int post_send(struct ibv_qp *qp, struct ibv_send_wr *first, struct ibv_se
 {
 	unsigned long chain = 0, signalled = 0;
 
-	for (const struct ibv_send_wr *wr = first; wr; wr = wr->next, chain++)
-		signalled += (wr->send_flags & IBV_SEND_SIGNALED) != 0;
-	tell("send_chain", chain);
-	tell("signalled", signalled);
 	tell("opcode", first->opcode);
 	tell("inline", (first->send_flags & IBV_SEND_INLINE) != 0);
 	tell("lkey", first->sg_list->lkey);
 	if (first->sg_list->lkey != NULL_KEY)
 		tell("payload", *(const uint64_t *)(uintptr_t)first->sg_list->addr);
-	qp->context->ops.post_send = device.post_send;
-	return device.post_send(qp, first, bad);
+	for (const struct ibv_send_wr *wr = first; wr; wr = wr->next, chain++)
+		signalled += (wr->send_flags & IBV_SEND_SIGNALED) != 0;
+	tell("send_chain", chain);
+	tell("signalled", signalled);
+	qp->context->ops.post_send = real.post_send;
+	return real.post_send(qp, first, bad);
 }
 
 static int post_recv(struct ibv_qp *qp, struct ibv_recv_wr *first, struct ibv_recv_wr **bad)
@@ -45,15 +45,15 @@ static int post_recv(struct ibv_qp *qp, struct ibv_recv_wr *first, struct ibv_re
 	for (const struct ibv_recv_wr *wr = first; wr; wr = wr->next)
 		chain++;
 	tell("recv_chain", chain);
-	qp->context->ops.post_recv = device.post_recv;
-	return device.post_recv(qp, first, bad);
+	qp->context->ops.post_recv = real.post_recv;
+	return real.post_recv(qp, first, bad);
 }
 
 static int poll_cq(struct ibv_cq *cq, int room, struct ibv_wc *wc)
 {
 	tell("poll_batch", room);
-	cq->context->ops.poll_cq = device.poll_cq;
-	return device.poll_cq(cq, room, wc);
+	cq->context->ops.poll_cq = real.poll_cq;
+	return real.poll_cq(cq, room, wc);
 }
 
 static struct ibv_td *alloc_td(struct ibv_context *context, struct ibv_td_init_attr *attr)
@@ -72,12 +72,12 @@ static struct ibv_mr *alloc_null_mr(struct ibv_pd *pd)
 	return mr;
 }
 
-SHOWN struct ibv_context *ibv_open_device(struct ibv_device *which)
+SHOWN struct ibv_context *ibv_open_device(struct ibv_device *device)
 {
-	struct ibv_context *context = NEXT(ibv_open_device)(which);
+	struct ibv_context *context = NEXT(ibv_open_device)(device);
 	struct verbs_context *extended = verbs_get_ctx(context);
 
-	device = context->ops;
+	real = context->ops;
 	context->ops.post_send = post_send;
 	context->ops.post_recv = post_recv;
 	context->ops.poll_cq = poll_cq;
