@@ -25,3 +25,5 @@ foreach name : perftest_names
   )
   install_symlink(name, pointing_to: 'rdmameter-perftest', install_dir: compat_dir)
 endforeach
+
+executable('cmtime', '../src/cmtime/main.c', dependencies: core, install: true, install_dir: compat_dir)

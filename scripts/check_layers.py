@@ -3,7 +3,7 @@ import re
 import sys
 from pathlib import Path
 
-LAYERS = "probe model host memory loop transport engine peer report cli perftest".split()
+LAYERS = "probe model host memory loop transport engine peer report cli cmtime perftest".split()
 
 # Only a transport may include its library's headers, but for perftest's control connection and static rates.
 LIBRARIES = {

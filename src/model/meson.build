@@ -1,5 +1,7 @@
 core_sources += files(
   'address.c',
+  'advice.c',
+  'connecting.c',
   'error.c',
   'ip.c',
   'option.c',
@@ -8,8 +10,12 @@ core_sources += files(
   'port.c',
   'quantity.c',
   'result.c',
+  'rules.c',
   'settings.c',
   'shape.c',
+  'soak.c',
+  'support.c',
   'tally.c',
   'text.c',
+  'trial.c',
 )

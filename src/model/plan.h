@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* A plan is the settings and a list of flows. Each flow becomes one row of the result per repeat. */
+/* A plan is the settings, a list of flows and a list of trials. A flow becomes one row per repeat. */
 #pragma once
 
-#include "model/settings.h"
+#include "model/trial.h"
 
 enum test { TEST_LAT, TEST_BW };
 
@@ -12,15 +12,23 @@ struct flow {
 	enum test test;
 	enum op op;
 	uint64_t size_bytes;
-	bool shrinks; /* the size was not asked for, so a datagram may be cut to the MTU */
+	bool shrinks;  /* the size was not asked for, so a datagram may be cut to the MTU */
+	bool loaded;   /* bulk traffic runs beside it */
+	uint64_t rate; /* in UNIT_RATE, or 0 for as fast as it goes */
 };
 
-enum { MAX_FLOWS = 512 };
+static inline struct flow flow_for_load(const struct settings *settings)
+{
+	return (struct flow){ .test = TEST_BW, .op = OP_WRITE, .size_bytes = settings->load_size };
+}
+
+enum { MAX_FLOWS = 512, MAX_TRIALS = 256 };
 
 struct plan {
 	struct settings settings;
-	unsigned flow_count;
+	unsigned flow_count, trial_count;
 	struct flow flows[MAX_FLOWS];
+	struct trial trials[MAX_TRIALS]; /* they run after the flows, and are numbered on from them */
 };
 
 /* How long a row is measured when neither --count nor --time is given. */
@@ -29,8 +37,11 @@ struct plan {
 /* Checks plan->settings, then makes a flow of @test for each operation and size that they name. */
 int plan_sweep(struct plan *plan, enum test test, struct error *err);
 
-/* The same for a survey: latency, message rate and bandwidth of every operation. */
+/* The same for a survey: latency, message rate and bandwidth of every operation; then connecting. */
 int plan_survey(struct plan *plan, struct error *err);
+
+/* The same for connect: a trial for each combination in @lists. */
+int plan_connect(struct plan *plan, const struct connecting_lists *lists, struct error *err);
 
 json_t *plan_for_peer(const struct plan *plan);
 int plan_from_peer(struct plan *plan, json_t *json, struct error *err);

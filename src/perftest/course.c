@@ -97,7 +97,7 @@ static void keep_tally(struct course *c, const struct tally *tally)
 {
 	tally_clear(&c->round.tally);
 	c->round.tally = *tally;
-	c->round.tally.settings = NULL;
+	c->round.tally.settings = c->round.tally.shares = c->round.tally.costs = NULL;
 	json_incref(tally->latency);
 	c->round.cpu_percent = lap_cpu(&c->timing);
 	round_take_own(&c->round, course_shape(c), terms_counted(&c->terms));
