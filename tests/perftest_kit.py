@@ -112,4 +112,4 @@ def check_run(ended, command, options, count):
     assert rows(ended)
     for _, iterations, *figures in rows(ended):
         assert iterations > 0 if "-D" in options else iterations == count * (3 if "-q 3" in options else 1)
-        assert figures[1] > 0
+        assert figures[2 if "_bw" in command else 1] > 0

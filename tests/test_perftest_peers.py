@@ -7,7 +7,7 @@ import threading
 
 import pytest
 
-from harness import free_port, wait_until
+from harness import BUILD, free_port, wait_until
 from perftest_kit import OURS, STOCK, pair, row, rows, serve, start_pair, stock_version
 
 PEERS = pytest.mark.parametrize("peer", [OURS, STOCK], ids=["ours", "stock"])
@@ -140,3 +140,20 @@ def test_an_interrupted_end_tells_the_other(refdev):
     client.signal(signal.SIGTERM)
     client.wait().expect(128 + signal.SIGTERM)
     assert "interrupted by SIGTERM" in server.wait().expect(1).err
+
+
+def test_an_endless_run_against_a_stock_server_ends_in_good_order(refdev):
+    client, server = start_pair(refdev, "ib_read_bw", "-F --run_infinitely -D 1", folders=(OURS, STOCK))
+    wait_until(lambda: rows(client), "a row")
+    client.signal(signal.SIGINT)
+    assert "User stopped traffic" in client.wait().expect().out
+    server.wait().expect()
+
+
+@pytest.mark.parametrize("command, options, peer", [
+    ("ib_send_bw", "-b -q 2 --report-both -H --out_json", None), ("ib_write_lat", "-a -n 5 -U --out_json", None),
+    ("ib_send_lat", "-D 100ms --latency_gap 10", None), ("ib_read_bw", "-b -F", STOCK), ("ib_send_bw", "-F", STOCK)])
+def test_nothing_leaks_or_overflows(sanitized, tmp_path, command, options, peer):
+    ours = BUILD / "sanitized" / "compat"
+    for folders in {(ours, peer or ours), (peer or ours, ours)}:
+        assert all(map(rows, pair(sanitized, command, options, folders=folders, cwd=tmp_path)))

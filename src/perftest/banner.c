@@ -113,6 +113,14 @@ static bool shows_gid(const struct sheet *sheet, const struct port *port)
 	return port->link != LINK_IB || sheet->options->gid_index != UNSET;
 }
 
+/* The device is asked only for what the messages need, and if it grants that, the limit holds as given. */
+static uint64_t inline_limit(const struct shape *shape, const json_t *effective)
+{
+	uint64_t granted = (uint64_t)number_at(effective, "inline_bytes");
+
+	return granted && granted >= shape->largest_bytes ? shape->settings->inline_bytes : granted;
+}
+
 static void print_path(struct sheet *sheet, const struct end *end, const json_t *effective)
 {
 	const struct port *port = &end->station->device.port;
@@ -129,7 +137,7 @@ static void print_path(struct sheet *sheet, const struct end *end, const json_t 
 		     number((uint64_t)number_at(effective, "reads") ?: end->strands[0].ours->reads), "\n");
 	else
 		fact(sheet, "Max_inline_data",
-		     " Max inline data : ", number((uint64_t)number_at(effective, "inline_bytes")), "[B]\n");
+		     " Max inline data : ", number(inline_limit(&end->shape, effective)), "[B]\n");
 	fact(sheet, "rdma_cm_QPs", " rdma_cm QPs\t : ", on_off(o->cm_queues), "\n");
 	fact(sheet, "Use_ROCm_memory", NULL, on_off(false), NULL);
 	fact(sheet, "Use_MUSA_memory", NULL, on_off(false), NULL);

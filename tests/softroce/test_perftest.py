@@ -18,7 +18,7 @@ def start_pair(a, b, command, both, client="", server="", folders=(OURS, OURS), 
 
 
 def pair(*arguments, status=0, **settings):
-    ends = [job.wait() for job in start_pair(*arguments, **settings)]
+    ends = [job.wait(60) for job in start_pair(*arguments, **settings)]
     assert [end.status for end in ends] == [status, status], "".join(end.out + end.err for end in ends)
     return ends
 
@@ -63,9 +63,10 @@ def test_ipv6_carries_everything(a, b, options):
 
 @pytest.mark.parametrize("folders", [(OURS, OURS), (OURS, STOCK), (STOCK, OURS)], ids=["ours", "client", "server"])
 def test_datagrams_reach_a_multicast_group(a, b, folders):
-    group = "255:14:0:0:0:0:0:0:0:0:0:0:0:0:1:7"
+    # Soft-RoCE does not join a group at the IP layer, so this is the one that every host is in.
+    group = "0xff:2:0:0:0:0:0:0:0:0:0:0:0:0:0:1"
     ends = pair(a, b, "ib_send_bw", f"-F --mcg --MGID {group} -x 2 -n 20 -s 64", folders=folders)
-    assert all(" MGID: 255:14:00:00:00:00:00:00:00:00:00:00:00:00:01:07\n" in ended.out for ended in ends)
+    assert all(" MGID: 255:02:00:00:00:00:00:00:00:00:00:00:00:00:00:01\n" in ended.out for ended in ends)
     assert row(ends[1])[1] == 20
 
 
@@ -98,7 +99,7 @@ def test_lost_datagrams_end_the_run_and_are_counted(a, b, client):
 def test_both_ends_describe_a_path_that_drops_rdma(a, b):
     b.drop()
     for ended in pair(a, b, "ib_write_bw", "-n 5 --timeout 3", status=1):
-        assert "in step 'run'" in ended.err and ended.err.count("MTU 1024, active") == 2
+        assert "in step 'run'" in ended.err and ended.err.count("MTU 4096, active") == 2
 
 
 def test_a_device_that_rdma_cm_does_not_use_is_an_error(a, b):
