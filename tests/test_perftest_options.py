@@ -340,7 +340,7 @@ def test_the_control_connection_uses_the_addresses_given(refdev):
 @pytest.mark.parametrize("command, options, complaint", [
     ("ib_write_bw", "-s 12x", "'12x' is not a size"), ("ib_write_bw", "-n 4", "at least 5"),
     ("ib_rdma_bw", "-n 1", "--iters"), ("ib_write_bw", "-c XRC", "'XRC' is not one of RC, UC, UD"),
-    ("ib_write_bw", "--use_cuda=0", "--use_cuda is not supported"), ("ib_write_bw", "-O", "--dualport (-O) is not"),
+    ("ib_write_bw", "--use_rocm=0", "--use_rocm is not supported"), ("ib_write_bw", "-O", "--dualport (-O) is not"),
     ("ib_write_bw", "--data_validation", "--data_validation is not supported"),
     ("ib_write_bw", "--rep", "could be any of"), ("ib_write_bw", "--itres 5", "did you mean --iters?"),
     ("ib_write_bw", "-s", "--size needs a value"), ("ib_write_bw", "--all=1", "--all takes no value"),
@@ -351,6 +351,7 @@ def test_the_control_connection_uses_the_addresses_given(refdev):
     ("ib_send_bw", "-g -M 1:2", "--MGID"), ("ib_send_bw", "-g", "not supported on InfiniBand"),
     ("ib_write_bw", "--ib-dev mlx5_9", "no such device: mlx5_9:1; it has refdev0:1"),
     ("ib_write_bw", "--ib-port 2", "no such device: refdev0:2"), ("ib_write_bw", "-x 9", "no such GID"),
+    ("ib_write_lat", "--use_cuda 0", "cannot watch GPU memory"),
     ("ib_write_bw", "-d fi:tcp", "verbs device"), ("ib_write_bw", "--output latency", "--output"),
     ("ib_write_bw", "--out_json --out_json_file /nowhere/f", "cannot write /nowhere/f"),
 ])
@@ -369,7 +370,7 @@ def test_every_option_in_the_help_is_in_a_test(host, command):
     assert alone(host, command, "--version", status=0).out == "Version: 6.29\n"
     names = re.findall(r"^ +(?:-\w, )?(--[\w-]+)", alone(host, command, "--help", status=0).out, re.M)
     tests = "".join(path.read_text() for path in (ROOT / "tests").rglob("test_perftest*.py"))
-    assert len(names) > 40 and "--use_cuda" not in names
+    assert len(names) > 40 and "--use_rocm" not in names
     assert [name for name in names if not re.search(name + r"(?![\w-])", tests)] == []
 
 

@@ -139,6 +139,8 @@ static void print_path(struct sheet *sheet, const struct end *end, const json_t 
 		fact(sheet, "Max_inline_data",
 		     " Max inline data : ", number(inline_limit(&end->shape, effective)), "[B]\n");
 	fact(sheet, "rdma_cm_QPs", " rdma_cm QPs\t : ", on_off(o->cm_queues), "\n");
+	if (o->gpu != UNSET)
+		fact(sheet, "cuda_device", NULL, number(o->gpu), NULL);
 	fact(sheet, "Use_ROCm_memory", NULL, on_off(false), NULL);
 	fact(sheet, "Use_MUSA_memory", NULL, on_off(false), NULL);
 	fact(sheet, "Data_ex_method",
@@ -178,9 +180,14 @@ static void print_addresses(const struct sheet *sheet, const struct end *end, bo
 
 void banner_print(struct sheet *sheet, const struct end *end)
 {
+	const struct lane *lane = end->strands[0].lane;
 	json_t *effective = end_settings(end);
 	int node = numa_available() < 0 ? -1 : numa_node_of_cpu((int)end->strands[0].cpu);
 
+	/* In hexadecimal, as scripts find their row by the message size. */
+	if (sheet_is_full(sheet) && sheet->options->gpu != UNSET)
+		printf("Allocated %#zx bytes of GPU buffer on CUDA device %d\n",
+		       lane->source.bytes + lane->target.bytes, (int)sheet->options->gpu);
 	print_title(sheet, end);
 	print_features(sheet, end, effective);
 	print_queues(sheet, end);

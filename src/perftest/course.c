@@ -2,6 +2,7 @@
 /* Takes one end through its steps, with a run for each size. */
 #include "perftest/course.h"
 
+#include "memory/cuda.h"
 #include "model/text.h"
 
 #include <inttypes.h>
@@ -33,10 +34,10 @@ void course_place(struct course *c, const struct port *own, const struct port *p
 
 	station_place(station, settings, own, peer, neighbour);
 	if (c->options.no_numa || c->options.numa_node != UNSET) {
-		station->node = c->options.no_numa ? -1 : (int)c->options.numa_node;
-		cpus_choose(settings, station->node, neighbour, &station->cpus);
+		station->nodes[0] = c->options.no_numa ? -1 : (int)c->options.numa_node;
+		cpus_choose(settings, station->nodes, 1, neighbour, &station->cpus);
 	}
-	RDMM_LOG("place", "processor %d, memory on node %d", (int)station->cpus.item[0], station->node);
+	RDMM_LOG("place", "processor %d, memory on node %d", (int)station->cpus.item[0], station->nodes[0]);
 }
 
 int course_step(struct course *c, enum end_step step, struct error *err)
@@ -234,11 +235,23 @@ static int play_round(struct course *c, uint64_t size_bytes, struct error *err)
 	return 0;
 }
 
+/* The driver starts threads, so it is loaded only once the supervisor has blocked the signals. */
+static int find_gpu(struct course *c, struct error *err)
+{
+	int gpu = c->options.gpu_bus_id ? cuda_find(c->options.gpu_bus_id, err) : 0;
+
+	if (gpu < 0 || gpu >= MAX_GPUS)
+		return fail(err, "gpu", NULL, "only the first %d GPUs can be used", MAX_GPUS);
+	if (c->options.gpu_bus_id)
+		c->options.gpu = gpu;
+	return 0;
+}
+
 static int play(struct course *c, struct error *err)
 {
 	struct session *s = c->session;
 
-	if (course_meet(c, err))
+	if (find_gpu(c, err) || course_meet(c, err))
 		return -1;
 	s->tick = tick;
 	s->tick_context = c;

@@ -135,6 +135,9 @@ const struct flag flags[] = {
 	{ { "odp", FLAG(odp), .help = "Register for on-demand paging" }, 0, ALL },
 	{ { "use-null-mr", FLAG(null_mr), .help = "Use a null memory region, which discards the data" },
 	  0, (WRITE_TOOLS & BW) | READ_BW | READ_LAT },
+	{ { "use_cuda", NUMBER(gpu, 0, MAX_GPUS - 1), .help = "Buffers on this CUDA device" }, 0, ALL },
+	{ { "use_cuda_bus_id", TEXT(gpu_bus_id, "ADDRESS"), .help = "Buffers on the CUDA device at this PCI address" }, 0, ALL },
+	{ { "use_cuda_dmabuf", FLAG(dmabuf), .help = "Register them as a dma-buf, never through a peer-memory module" }, 0, ALL },
 	{ { "pin_cores", NUMBERS(cores, 1023), .help = "Run on these processors, such as 0-3,8" }, 0, ALL },
 	{ { "numa_node", NUMBER(numa_node, 0, 1023), .help = "Run and allocate on this NUMA node (the adapter's)" }, 0, ALL },
 	{ { "disable_numa", FLAG(no_numa), .help = "Do not prefer the adapter's node" }, 0, ALL },
@@ -151,9 +154,9 @@ const struct lack lacks[] = {
 	{ "aes_xts encrypt_on_tx sig_before aes_block_size data_enc_keys_number kek_path credentials_path "
 	  "data_enc_key_app_path sig_offload ", "encryption and signature offload" },
 	{ "use_ib_dm_dmabuf ph tph_mem cpu_id ", "adapter memory and PCIe hints" },
-	{ "use_cuda use_cuda_bus_id use_cuda_dmabuf use_cuda_pcie_mapping use_data_direct cuda_mem_type gpu_touch "
+	{ "use_cuda_pcie_mapping use_data_direct cuda_mem_type gpu_touch "
 	  "use_rocm use_rocm_dmabuf use_musa use_musa_bus_id use_musa_dmabuf use_musa_pcie_mapping use_neuron "
-	  "use_neuron_dmabuf use_hl use_mlu use_mlu_dmabuf use_opencl opencl_platform_id ", "accelerator memory" },
+	  "use_neuron_dmabuf use_hl use_mlu use_mlu_dmabuf use_opencl opencl_platform_id ", "other kinds of accelerator memory" },
 	{ "client/P server/Z source_mac/B dest_mac/E source_ip/j dest_ip/J source_port/k dest_port/K local_mac "
 	  "remote_mac local_ip remote_ip local_port remote_port tcp raw_ipv6 ethertype/Y vlan_en vlan_pcp mac_fwd/v "
 	  "flows flows_burst reply_every promiscuous sniffer raw_mcast use_rss hop_limit/L typical_pkt_size ",

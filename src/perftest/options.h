@@ -47,7 +47,9 @@ struct options {
 	uint64_t burst;
 
 	bool mr_per_qp, huge_pages, strict_ordering, odp, null_mr, no_numa;
-	const char *mmap_path;
+	const char *mmap_path, *gpu_bus_id;
+	uint64_t gpu;
+	bool dmabuf;
 	uint64_t mmap_offset, numa_node, wait_destroy_ns;
 	struct list cores;
 };

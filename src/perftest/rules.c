@@ -28,7 +28,7 @@ enum {
 
 static int check_conflicts(const struct options *o, const struct terms *t, struct error *err)
 {
-	bool limited = o->rate_limit, latency = t->test == TEST_LAT;
+	bool limited = o->rate_limit, latency = t->test == TEST_LAT, gpu = o->gpu != UNSET || o->gpu_bus_id;
 	const struct {
 		bool broken;
 		const char *why;
@@ -59,7 +59,11 @@ static int check_conflicts(const struct options *o, const struct terms *t, struc
 		  "--rate_limit_type and --burst_size need --rate_limit" },
 		{ o->cores.count && o->numa_node != UNSET, "give --pin_cores or --numa_node, not both" },
 		{ o->no_numa && o->numa_node != UNSET, "give --disable_numa or --numa_node, not both" },
-		{ o->mmap_path && o->huge_pages, "give --mmap or --use_hugepages, not both" },
+		{ !!o->mmap_path + o->huge_pages + (o->gpu != UNSET) + !!o->gpu_bus_id > 1,
+		  "give only one of --mmap, --use_hugepages, --use_cuda and --use_cuda_bus_id" },
+		{ o->dmabuf && !gpu, "--use_cuda_dmabuf needs --use_cuda or --use_cuda_bus_id" },
+		{ gpu && latency && t->op == OP_WRITE,
+		  "the processor cannot watch GPU memory for a plain write; give --write_with_imm" },
 		{ o->device && device_provider(o->device),
 		  "--ib-dev takes a verbs device; libfabric's are for rdmameter" },
 	};
@@ -199,7 +203,8 @@ static void fill_path(struct settings *s, const struct options *o)
 
 static void fill_memory(struct settings *s, const struct options *o, const struct extras *extras)
 {
-	s->memory = o->huge_pages ? MEMORY_HUGE : MEMORY_HOST;
+	s->memory = o->gpu != UNSET ? MEMORY_CUDA + o->gpu : o->huge_pages ? MEMORY_HUGE : MEMORY_HOST;
+	s->tuning.needs_dmabuf = o->dmabuf;
 	s->tuning.mapped_path = o->mmap_path;
 	s->tuning.mapped_offset = o->mmap_offset;
 	s->tuning.region_per_queue = o->mr_per_qp;

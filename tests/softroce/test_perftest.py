@@ -3,6 +3,7 @@ import itertools
 
 import pytest
 
+from harness import BUILD
 from perftest_kit import OURS, SIZED, STOCK, banner, check_run, comparable, matrix, row, rows, stock_version
 
 PORTS = itertools.count(19000)
@@ -117,3 +118,14 @@ def test_the_passive_end_notices_that_a_stock_clients_host_has_died(a, b, option
     b.shell("nft 'add table inet t; add chain inet t in { type filter hook input priority 0; }; "
             f"add rule inet t in {match} drop'", undo="nft delete table inet t")
     assert "in step 'run': the client at 192.0.2.1" in server.wait().expect(1).err
+
+
+@pytest.mark.parametrize("options, works, status", [
+    ("--use_cuda 1", "peermem", 0), ("--use_cuda_bus_id 0000:3b:00.0 --use_cuda_dmabuf", "export,import", 0),
+    ("--use_cuda=1 --use_cuda_dmabuf", "peermem", 1)])
+def test_buffers_are_on_a_gpu(a, b, options, works, status):
+    server = b.spawn([OURS / "ib_write_bw"], "-p 19998")
+    stand_in = [f"LD_PRELOAD={BUILD}/tests/libcuda.so.1", f"STAND_IN_CUDA={works}"]
+    client = a.spawn("env", stand_in, [OURS / "ib_write_bw"], options, "-n 5 -p 19998", b.address).wait().expect(status)
+    server.wait().expect(status)
+    assert "dma-buf" in client.err if status else "bytes of GPU buffer on CUDA device 1\n" in client.out
