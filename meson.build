@@ -86,5 +86,6 @@ shared_module(
 )
 
 subdir('examples')
+subdir('src/perftest')
 subdir('compat')
 subdir('tests')

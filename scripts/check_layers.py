@@ -3,12 +3,12 @@ import re
 import sys
 from pathlib import Path
 
-LAYERS = "probe model host memory loop transport engine peer report cli cmtime trace".split()
+LAYERS = "probe model host memory loop transport engine peer report cli cmtime perftest trace".split()
 
-# Only a transport, and the tracer, may include its library's headers.
+# Only a transport may include its library's headers, but for the tracer and two files of perftest's.
 LIBRARIES = {
-    "infiniband/": ("transport/verbs/", "trace/"),
-    "rdma/rdma_": ("transport/verbs/", "trace/"),
+    "infiniband/": ("transport/verbs/", "trace/", "perftest/rules.c"),
+    "rdma/rdma_": ("transport/verbs/", "trace/", "perftest/relay.c"),
     "rdma/f": ("transport/fabric/",),
 }
 
