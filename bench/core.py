@@ -1,6 +1,5 @@
 """The tool's own cost and error, beside the perftest that is first on PATH. Arguments pick sections."""
 import os
-import statistics
 import subprocess
 import sys
 import time
@@ -40,8 +39,9 @@ def rate() -> None:
     mean = f"{RDMAMETER} lat --device fi:shm --count 200k --cpu {CPU} --csv | cut -d, -f23 | tail -1"
     # Where two virtual processors only sometimes share a cache, both tools jump between two levels.
     peer, own = alternate(lambda: fi_pingpong_ns(200_000), lambda: float(shell(mean)), rounds=21)
-    for which, pick in (("median", statistics.median), ("best", lambda runs: sorted(runs)[0])):
-        show(f"Mean send latency on fi:shm over fi_pingpong's, {which} runs", pick(own) / pick(peer), None, "<= 1")
+    for which, rank in (("median", len(own) // 2), ("best", 0)):
+        show(f"Mean send latency on fi:shm over fi_pingpong's, {which} runs", sorted(own)[rank] / sorted(peer)[rank],
+             None, "<= 1")
 
 
 def truth() -> None:

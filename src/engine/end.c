@@ -39,11 +39,13 @@ static int resolve(struct shape *shape, const struct station *station, const str
 {
 	struct shape other;
 
-	for (unsigned i = 0; i < station->device_count; i++) {
+	if (shape_resolve(shape, station->device.settings, flow, &station->device.can, stance, err))
+		return -1;
+	for (unsigned i = 1; i < station->device_count; i++) {
 		if (shape_resolve(&other, station->device.settings, flow, &station->devices[i].can, stance,
 				  err))
 			return -1;
-		if (i == 0 || other.depth < shape->depth || other.recv_depth < shape->recv_depth ||
+		if (other.depth < shape->depth || other.recv_depth < shape->recv_depth ||
 		    other.size_bytes < shape->size_bytes)
 			*shape = other;
 	}
@@ -64,7 +66,7 @@ struct end *end_new(struct station *station, const struct flow *flow, struct sta
 {
 	const struct settings *settings = station->device.settings;
 	unsigned strands = settings->threads + flow->loaded;
-	struct shape shape = { 0 };
+	struct shape shape;
 
 	if (resolve(&shape, station, flow, stance, err))
 		return NULL;

@@ -147,7 +147,7 @@ static int open_memory(struct strand *strand)
 		lane_queue(lane, i)->target =
 			lane->target.base ? lane->target.base + i * shape->area_bytes : NULL;
 	}
-	if (shape_watches(shape) && shape->settings->tuning.mapped_path)
+	if (lane->target.base && shape_watches(shape) && shape->settings->tuning.mapped_path)
 		memset(lane->target.base, 0,
 		       lane->target.bytes); /* or the file's bytes would pass for a message */
 	lay_out_slots(lane);

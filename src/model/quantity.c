@@ -104,10 +104,7 @@ static const char *parse_rate(const char *text, uint64_t *value)
 	snprintf(number, sizeof number, "%s", text);
 	for (size_t i = 0; i < ARRAY_SIZE(bits) && !ending; i++)
 		if ((ending = cut_ending(number, bits[i])))
-			factor = strncmp(text + (ending - number), "Bps", 3) &&
-						 strncmp(text + (ending - number), "B/s", 3)
-					 ? 1
-					 : 8;
+			factor = strstr(text, "Bps") || strstr(text, "B/s") ? 8 : 1;
 	for (size_t i = 0; i < ARRAY_SIZE(messages) && !ending; i++)
 		ending = cut_ending(number, messages[i]);
 	uint64_t rate = 0;

@@ -48,15 +48,16 @@ static int open_ends(struct session *s, const struct flow *flow, struct outcome 
 		*unsupported = (struct error){ 0 };
 		return -1;
 	}
-	json_t *ours = error_held(unsupported) ? json_pack("{ss}", "unsupported", unsupported->message)
-					       : write_addresses(s->end, address_queues_to_json);
+	bool opened = s->end && !error_held(unsupported);
+	json_t *ours = !opened ? json_pack("{ss}", "unsupported", unsupported->message)
+			       : write_addresses(s->end, address_queues_to_json);
 	json_t *theirs = session_swap(s, "opened", ours, "open", err);
 	int rc = theirs ? 0 : -1;
 
 	if (*text_at(theirs, "unsupported"))
 		error_set(unsupported, "unsupported", NULL, "at the far end, %s",
 			  text_at(theirs, "unsupported"));
-	else if (theirs && !error_held(unsupported))
+	else if (theirs && opened)
 		rc = read_addresses(s->end, theirs, address_queues_from_json, err);
 	json_decref(theirs);
 	return rc;

@@ -78,7 +78,9 @@ def booted(tmp_path_factory):
     for folder in folders:
         folder.mkdir()
     with closing(Host()) as host:
-        emulator = host.spawn(LAB / "softroce", "--hosts 2 --timeout 3600 /usr/bin/python3 -IS",
+        # The guests end with the tests, however those do.
+        emulator = host.spawn("setpriv --pdeathsig TERM", LAB / "softroce",
+                              "--hosts 2 --timeout 3600 /usr/bin/python3 -IS",
                               Path(__file__).with_name("agent.py"), cwd=share)
         guests = [Guest(emulator, folder) for folder in folders]
         for job in [guest.script(f"ip addr add {guest.address6}/64 dev eth0 nodad") for guest in guests]:

@@ -28,7 +28,9 @@ static void check_shape(const struct shape *s, const struct flow *flow)
 			       (uint64_t)s->recv_depth * (s->settings->srq ? 1 : s->queues);
 
 	if (s->sends) {
-		assert_true(s->signal_every && s->signal_every <= s->depth && s->depth % s->batch == 0);
+		if (!s->signal_every || !s->batch)
+			abort();
+		assert_true(s->signal_every <= s->depth && s->depth % s->batch == 0);
 		assert_true(s->ring % s->batch == 0 && s->ring % s->signal_every == 0);
 		assert_true(s->signal_every % s->batch == 0 || s->ring == s->batch);
 		completions += (uint64_t)s->queues * howmany(s->depth, s->signal_every);
