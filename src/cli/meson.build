@@ -7,4 +7,9 @@ cli_sources += files(
   'pick.c',
   'register.c',
   'serve.c',
+  'trace.c',
+  'trace_advice.c',
+  'trace_launch.c',
+  'trace_rows.c',
+  'trace_timeline.c',
 )
