@@ -4,6 +4,7 @@
 #include "cli/output.h"
 #include "cli/pick.h"
 #include "host/machine.h"
+#include "model/path.h"
 #include "model/text.h"
 #include "peer/client.h"
 #include "report/doctor.h"
@@ -48,6 +49,9 @@ static int parse(const struct command *command, char **argv, struct visit *v, st
 		return -1;
 	v->destination.host = hosts.count ? hosts.item[0] : NULL;
 	v->plan.trials[v->plan.trial_count++] = (struct trial){ .kind = TRIAL_DOCTOR };
+	if (rails_named(settings) > 1)
+		return fail(err, "usage", "leave the device out to check every port, and probe one at a time",
+			    "doctor takes one device, not a list");
 	if (destination_check(&v->destination, err) || settings_check(settings, err) ||
 	    (!hosts.count && check_alone(settings, path.table, err)))
 		return -1;

@@ -176,14 +176,13 @@ static int open_leg(struct probe *p, int from, uint32_t size_bytes, struct error
 static int greet(struct probe *p, bool *heard, struct error *err)
 {
 	struct end *end = p->session->end;
-	uint64_t before = end_progress(end);
 	int done = take_step(p, END_GREET, true, err);
-	bool moved = done >= 0 && end_progress(end) != before;
+	bool noted = done >= 0 && end->strands[0].lane->queues->heard;
 	json_t *theirs = NULL;
 	int rc = swap_addresses(p, done, address_memory_to_json, address_memory_from_json,
-				json_pack("{sb}", "heard", moved), &theirs, err);
+				json_pack("{sb}", "heard", noted), &theirs, err);
 
-	*heard = end->shape.dials ? moved : json_is_true(json_object_get(theirs, "heard"));
+	*heard = end->shape.dials ? noted : json_is_true(json_object_get(theirs, "heard"));
 	json_decref(theirs);
 	return rc;
 }
@@ -387,35 +386,60 @@ static bool meet_again(struct probe *p, const struct error *failure)
 	return met;
 }
 
+static void swap_rails(struct station *station, unsigned rail)
+{
+	struct device first = station->device;
+
+	station->device = station->devices[rail];
+	station->devices[rail] = first;
+}
+
+/* A probe uses a station's first adapter alone. Each takes that place in turn, until one fails. */
+static void name_cause(struct probe *p, struct error *err)
+{
+	struct session *s = p->session;
+	struct error cause = { 0 };
+	unsigned rails = s->station.device_count;
+	char where[128] = "";
+
+	for (unsigned rail = 0; rail < rails && !error_held(&cause); rail++) {
+		*p->sounding = (struct sounding){ 0 };
+		swap_rails(&s->station, rail);
+		s->station.device_count = 1;
+		int rc = sound(p, &(struct error){ 0 });
+
+		s->station.device_count = rails;
+		if (!rc && probe_judge(s, p->sounding, &cause) && rails > 1)
+			text_append(where, sizeof where, " of %s:%d", s->station.device.port.device,
+				    s->station.device.port.number);
+		if (!s->supervisor.abandoned)
+			swap_rails(&s->station, rail);
+		if (rc)
+			return;
+	}
+	text_append(err->message, sizeof err->message, "; a probe%s then found that %s", where,
+		    error_held(&cause) ? cause.message : "small and full-size packets pass both ways");
+	if (error_held(&cause) && (!error_is(&cause, "probe_failed") || *p->sounding->trouble.remedy))
+		TEXT_COPY(err->remedy, cause.remedy);
+}
+
 void probe_after_failure(struct session *s, struct error *err)
 {
 	bool on_the_path = error_is(err, "stalled") || error_is(err, "completion") ||
 			   error_is(err, "connect") || error_is(err, "nothing_delivered");
 	bool silent = !s->pending && rdmm_monotonic_ns() - s->channel.heard_ns > s->supervisor.timeout_ns / 2;
-	struct error cause = { 0 };
+	uint64_t until_ns = rdmm_monotonic_ns() + AFTER_FAILURE_NS;
 	struct sounding sounding;
 	struct probe p;
 
 	if (!on_the_path || silent || s->channel.ended || s->supervisor.stopping || s->supervisor.abandoned)
 		return;
 	begin(&p, s, &sounding);
-	uint64_t until_ns = rdmm_monotonic_ns() + AFTER_FAILURE_NS;
-	bool probed = meet_again(&p, err);
-
-	if (probed) {
+	if (meet_again(&p, err)) {
 		p.until_ns = until_ns;
 		session_close_end(s);
-		probed = sound(&p, &(struct error){ 0 }) == 0;
+		name_cause(&p, err);
 	}
 	finish(&p);
 	s->peer_failed = true; /* it knows of the failure by now */
-	if (!probed)
-		return;
-	if (probe_judge(s, &sounding, &cause) == 0)
-		text_append(err->message, sizeof err->message,
-			    "; a probe then found that small and full-size packets pass both ways");
-	else
-		text_append(err->message, sizeof err->message, "; a probe then found that %s", cause.message);
-	if (error_held(&cause) && (!error_is(&cause, "probe_failed") || *sounding.trouble.remedy))
-		TEXT_COPY(err->remedy, cause.remedy);
 }

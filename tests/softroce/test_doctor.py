@@ -114,9 +114,9 @@ def test_a_smaller_mtu_passes_where_large_packets_are_dropped(a, b):
 @pytest.mark.parametrize("match, options, cause, remedy", [
     ("", "lat", "RDMA packets are dropped from {} to host2", "UDP port 4791"),
     ("", "lat --cm", "RDMA packets are dropped from {} to host2", "UDP port 4791"),
-    (LARGE, "bw --retries 1 --signal-every 1 --threads 2", "only large packets are dropped from {} to host2", "MTU"),
+    (LARGE, "bw --retries 1 --threads 2", "only large packets are dropped from {} to host2", "MTU"),
     (LARGE, "bw --qp-type ud --count 20", "only large packets are dropped from {} to host2", "MTU"),
-    ("@th,64,8 lt 0x20 " + LARGE, "bw --retries 1 --signal-every 1", "packets pass both ways", "did not answer"),
+    ("@th,64,8 lt 0x20 " + LARGE, "bw --retries 1", "packets pass both ways", "did not answer"),
 ])
 def test_a_failed_run_names_the_cause_at_both_ends(a, b, match, options, cause, remedy):
     """The last match drops only packets with a reliable connection's opcode, which the probe does not send."""
@@ -127,13 +127,26 @@ def test_a_failed_run_names_the_cause_at_both_ends(a, b, match, options, cause, 
     assert cause.format("the client") in server.wait().expect(1).err
 
 
-def test_a_port_that_goes_down_in_a_run_is_not_taken_for_a_filter(a):
+def add_cable(a):
+    """Joins two more devices, rxe1 and rxe2, in one guest."""
     a.shell("ip link add v1 type veth peer name v2 && sysctl net.ipv4.conf.all.accept_local=1 && for n in 1 2; do "
-            "ip addr add 198.51.100.$n/24 dev v$n && ip link set v$n up && rdma link add rxe$n type rxe netdev v$n; "
-            "done", undo="rdma link delete rxe1; rdma link delete rxe2; ip link del v1; "
-                         "sysctl net.ipv4.conf.all.accept_local=0")
+            "ip addr add 198.51.100.$n/24 dev v$n && ip link set v$n mtu 2200 up && "
+            "rdma link add rxe$n type rxe netdev v$n; done",
+            undo="rdma link delete rxe1; rdma link delete rxe2; ip link del v1; sysctl net.ipv4.conf.all.accept_local=0")
+
+
+def test_a_port_that_goes_down_in_a_run_is_not_taken_for_a_filter(a):
+    add_cable(a)
     job = a.script(f"exec {RDMAMETER} lat --device rxe1 --peer-device rxe2 --time 100s --timeout 5s --events --json "
                    "--verbose 2>/run/steps")
     a.shell("timeout 60 sh -c 'until grep -qs \"): run$\" /run/steps; do sleep 0.1; done' && ip link set v2 down")
     error = job.wait().expect(1).error
     assert "could not be tried: at host1, rxe1:1 is down" in error["message"] and "cable" in error["remedy"]
+
+
+def test_of_several_adapters_the_one_that_drops_packets_is_named(a):
+    add_cable(a)
+    a.drop("ip daddr 198.51.100.2 " + LARGE)
+    error = a.json("bw --device rxe0,rxe1 --peer-device rxe0,rxe2 --threads 2 --events --count 5",
+                   "--retries 1 --qp-timeout 18", status=1).error
+    assert "a probe of rxe1:1 then found that only large packets are dropped from" in error["message"]
