@@ -19,7 +19,7 @@ def start_pair(a, b, command, both, client="", server="", folders=(OURS, OURS), 
 
 
 def pair(*arguments, status=0, **settings):
-    ends = [job.wait(60) for job in start_pair(*arguments, **settings)]
+    ends = [job.wait() for job in start_pair(*arguments, **settings)]
     assert [end.status for end in ends] == [status, status], "".join(end.out + end.err for end in ends)
     return ends
 
@@ -30,8 +30,11 @@ def test_both_roles_complete_against_stock(a, b, command, options):
     both = f"-F {options}" + ("" if "-D" in options else f" -n {count}")
     # The guests' network drops part of a large burst, which UC does not send again.
     both += " -s 2048" if command in SIZED and ("-D" in options or "UC" in options) else ""
-    as_client, stock_server = pair(a, b, command, both, folders=(OURS, STOCK))
-    stock_client, as_server = pair(a, b, command, both, folders=(STOCK, OURS))
+    # Under emulation 8 MiB outlasts the usual retransmission time-out, and can outlast ours.
+    both += " -t 1 -u 18" if "-a" in options else ""
+    patient = "--timeout 60"
+    as_client, stock_server = pair(a, b, command, both, patient, folders=(OURS, STOCK))
+    stock_client, as_server = pair(a, b, command, both, server=patient, folders=(STOCK, OURS))
     for ours, stock in (as_client, stock_client), (as_server, stock_server):
         check_run(ours, command, options, count)
         assert [figures[0] for figures in rows(ours)] == [figures[0] for figures in rows(stock)]
