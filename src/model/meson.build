@@ -4,6 +4,7 @@ core_sources += files(
   'connecting.c',
   'error.c',
   'ip.c',
+  'matrix.c',
   'option.c',
   'path.c',
   'plan.c',

@@ -219,6 +219,11 @@ int dial(struct session *s, const struct destination *d, pid_t *child, struct er
 {
 	*child = 0;
 	s->stance.dials = true;
+	if (d->reached_name) {
+		channel_open(&s->channel, d->reached_fd, d->reached_fd, MESSAGE_BYTES);
+		TEXT_COPY(s->peer, d->reached_name);
+		return 0;
+	}
 	if (!d->host || destination_uses_shell(d))
 		return start_child(s, d, child, err);
 	uint16_t port = given_or(d->port, DEFAULT_PORT);

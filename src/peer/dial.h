@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The three ways to reach a far end. */
+/* The ways to reach a far end. */
 #pragma once
 
 #include "host/process.h"
@@ -10,6 +10,10 @@ struct destination {
 	uint64_t port;
 	bool ssh;
 	const char *ssh_command, *remote_path;
+	/* With a name, the far end is already there: dial() takes over this socket, and @host is only a hint
+	 * of its address. */
+	const char *reached_name;
+	int reached_fd;
 };
 
 extern const struct option_row destination_options[];
