@@ -36,6 +36,8 @@ static const struct suffix times[] = {
 	{ 0 },
 };
 
+static const struct suffix shares[] = { { 1, { "ppm" } }, { PERCENT, { "%", "", "percent" } }, { 0 } };
+
 static const struct {
 	const struct suffix *suffixes;
 	const char *expected, *not_whole;
@@ -44,6 +46,7 @@ static const struct {
 	[UNIT_BYTES] = { sizes, "is not a size such as 8, 4k or 1MiB", "is not a whole number of bytes" },
 	[UNIT_NS] = { times, "is not a time such as 500ms, 10s or 2min", "is finer than a nanosecond" },
 	[UNIT_RATE] = { counts, "is not a rate such as 50k or 10Gbps", "is not a whole number a second" },
+	[UNIT_PERCENT] = { shares, "is not a percentage such as 5%", "is finer than 0.0001%" },
 };
 
 static uint64_t suffix_factor(const struct suffix *suffix, const char *text)

@@ -5,11 +5,14 @@
 #include "model/base.h"
 
 enum unit {
-	UNIT_COUNT, /* 1000, 50k, 1e6, 0x10: decimal suffixes */
-	UNIT_BYTES, /* 4k, 4KB and 4KiB are all 4096 */
-	UNIT_NS,    /* 500ms, 1.5s, 2min; a bare number is seconds */
-	UNIT_RATE,  /* messages a second, as 50k; or with RATE_IN_BITS, from 10Gbps or 1.25GB/s */
+	UNIT_COUNT,   /* 1000, 50k, 1e6, 0x10: decimal suffixes */
+	UNIT_BYTES,   /* 4k, 4KB and 4KiB are all 4096 */
+	UNIT_NS,      /* 500ms, 1.5s, 2min; a bare number is seconds */
+	UNIT_RATE,    /* messages a second, as 50k; or with RATE_IN_BITS, from 10Gbps or 1.25GB/s */
+	UNIT_PERCENT, /* parts per million, from 5% or 5 */
 };
+
+#define PERCENT 10000ULL
 
 #define RATE_IN_BITS (1ULL << 62)
 
