@@ -33,6 +33,8 @@ verbs = [dependency('libibverbs'), dependency('librdmacm')]
 libfabric = dependency('libfabric', version: '>=1.17', required: get_option('libfabric'))
 system = [threads, jansson, dependency('numa'), cc.find_library('m'), cc.find_library('dl')]
 plugin_dir = get_option('prefix') / get_option('libdir') / 'rdmameter'
+compat_dir = plugin_dir / 'compat'
+doc_dir = get_option('datadir') / 'doc' / 'rdmameter'
 
 # Each folder adds its files to one of these lists.
 core_sources = []
@@ -53,9 +55,11 @@ core = declare_dependency(
   dependencies: [system, verbs],
 )
 
+cli_args = ['-DRDMAMETER_PLUGIN_DIR="@0@"'.format(plugin_dir)]
 rdmameter = executable(
   'rdmameter',
   cli_sources,
+  c_args: cli_args,
   dependencies: core,
   build_rpath: '$ORIGIN',
   install_rpath: plugin_dir,
@@ -88,4 +92,9 @@ shared_module(
 subdir('examples')
 subdir('src/perftest')
 subdir('compat')
+subdir('man')
 subdir('tests')
+
+install_data('README.md', install_dir: doc_dir)
+install_data('examples/sites.c', install_dir: doc_dir / 'examples')
+install_subdir('docs', install_dir: doc_dir)

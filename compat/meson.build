@@ -1,6 +1,4 @@
 # The compatible commands. They are installed in a folder of their own, which a user puts first on PATH.
-compat_dir = plugin_dir / 'compat'
-
 perftest_program = executable(
   'rdmameter-perftest',
   perftest_main,
@@ -26,4 +24,12 @@ foreach name : perftest_names
   install_symlink(name, pointing_to: 'rdmameter-perftest', install_dir: compat_dir)
 endforeach
 
-executable('cmtime', '../src/cmtime/main.c', dependencies: core, install: true, install_dir: compat_dir)
+cmtime_arguments = files('../src/cmtime/arguments.c')
+executable(
+  'cmtime',
+  '../src/cmtime/main.c',
+  cmtime_arguments,
+  dependencies: core,
+  install: true,
+  install_dir: compat_dir,
+)

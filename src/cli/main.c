@@ -1,17 +1,21 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* rdmameter: finds the command and runs it. */
-#include "cli/command.h"
+#include "cli/main.h"
+
 #include "model/text.h"
 
+#include <libgen.h>
 #include <locale.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
-static const struct command *const commands[] = {
+const struct command *const commands[] = {
 	&survey_command, &lat_command,	 &bw_command,	 &connect_command, &register_command,
 	&serve_command,	 &trace_command, &clock_command, &doctor_command,
 };
+const size_t command_count = ARRAY_SIZE(commands);
 
 static void print_usage(FILE *out)
 {
@@ -23,8 +27,20 @@ static void print_usage(FILE *out)
 			commands[i]->summary);
 	fputs("\nWith no HOST, the far end is a second process on this machine. With HOST it is\n"
 	      "'rdmameter serve' there, or is started there with --ssh.\n"
-	      "'rdmameter COMMAND --help' lists a command's options.\n",
+	      "'rdmameter COMMAND --help' lists a command's options.\n"
+	      "'rdmameter --compat-dir' prints the folder of ib_write_bw and its kin, to put first on "
+	      "PATH.\n",
 	      out);
+}
+
+/* A build has the folder beside the program. */
+static void print_compat_dir(void)
+{
+	char self[PATH_MAX] = "", beside[PATH_MAX] = "";
+
+	if (readlink("/proc/self/exe", self, sizeof self - 1) > 0)
+		snprintf(beside, sizeof beside, "%s/compat/ib_write_bw", dirname(self));
+	puts(access(beside, X_OK) == 0 ? dirname(beside) : RDMAMETER_PLUGIN_DIR "/compat");
 }
 
 static int dispatch(char **argv)
@@ -58,6 +74,10 @@ int main(int argc, char **argv)
 	}
 	if (text_find((const char *const[]){ "--version", "-V", "version", NULL }, argv[1]) >= 0) {
 		puts("rdmameter " RDMAMETER_VERSION);
+		return EXIT_DONE;
+	}
+	if (strcasecmp(argv[1], "--compat-dir") == 0) {
+		print_compat_dir();
 		return EXIT_DONE;
 	}
 	if (text_find((const char *const[]){ "--help", "-h", "help", NULL }, argv[1]) < 0)

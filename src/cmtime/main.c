@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* cmtime, with the flags, table and wire behaviour that it has in rdma-core up to version 51. */
+#include "cmtime/arguments.h"
 #include "engine/storm.h"
 #include "host/clockcheck.h"
 #include "model/result.h"
@@ -11,27 +12,9 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { MOST_CONNECTIONS = 1 << 18, PATIENCE_PER_TIMEOUT = 10, MOST_CM_RETRIES = 7 };
-
-struct arguments {
-	const char *server, *bind, *port;
-	uint64_t count, retries, timeout_ms;
-};
-
-#define AT(field) .offset = offsetof(struct arguments, field)
+enum { PATIENCE_PER_TIMEOUT = 10, MOST_CM_RETRIES = 7 };
 
 static const char letters[] = "sbcprt";
-static const struct option_row options[] = {
-	{ "s", OPTION_TEXT, AT(server), .value = "server_address" },
-	{ "b", OPTION_TEXT, AT(bind), .value = "bind_address" },
-	{ "c", OPTION_NUMBER, AT(count), .min = 1, .max = MOST_CONNECTIONS, .preset = "100",
-	  .value = "connections" },
-	{ "p", OPTION_TEXT, AT(port), .preset = "7471", .value = "port_number" },
-	{ "r", OPTION_NUMBER, AT(retries), .max = UINT8_MAX, .preset = "2", .value = "retries" },
-	{ "t", OPTION_NUMBER, AT(timeout_ms), .min = 1, .max = 3600000, .preset = "2000",
-	  .value = "timeout_ms" },
-	{ 0 },
-};
 
 /* Every connection finishes a stage before any begins the next. */
 static const struct stage {
@@ -60,7 +43,7 @@ struct cmtime {
 static void print_usage(void)
 {
 	puts("usage: cmtime");
-	for_each_option(option, options)
+	for_each_option(option, cmtime_options)
 		printf("\t[-%s %s]\n", option->name, option->value);
 }
 
@@ -71,7 +54,7 @@ static int parse(int argc, char **argv, struct arguments *arguments, struct erro
 						      { "version", 0, NULL, 'V' },
 						      { 0 } };
 
-	options_preset(options, arguments);
+	options_preset(cmtime_options, arguments);
 	for (int letter; (letter = getopt_long(argc, argv, "s:b:c:p:r:t:hV", long_options, NULL)) >= 0;) {
 		const char *known = strchr(letters, letter);
 
@@ -83,7 +66,7 @@ static int parse(int argc, char **argv, struct arguments *arguments, struct erro
 			print_usage();
 			return letter == 'h' ? 1 : -1;
 		}
-		if (option_set(&options[known - letters], arguments, optarg, err)) {
+		if (option_set(&cmtime_options[known - letters], arguments, optarg, err)) {
 			memmove(err->message, err->message + 1,
 				strlen(err->message)); /* "--c" is "-c" here */
 			return -1;

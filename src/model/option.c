@@ -318,3 +318,14 @@ int option_set_json(const struct option_row *option, void *base, const json_t *v
 	snprintf(digits, sizeof digits, "%" JSON_INTEGER_FORMAT, json_integer_value(value));
 	return option_set(option, base, digits, err);
 }
+
+json_t *option_describe(const struct option_row *option)
+{
+	json_t *words = json_array();
+
+	for (int i = 0; option->words && option->words[i]; i++)
+		json_array_append_new(words, json_string(option->words[i]));
+	return json_pack("{ss so sb ss* ss* ss*}", "name", option->name, "words", words, "list",
+			 option->kind == OPTION_WORDS, "value", option->value, "help", option->help, "preset",
+			 option->preset);
+}

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * An option is described once. Its row feeds the parser, the range check, --help, the message to
- * the peer and a result's params. A table is an array of rows that ends with an empty one.
+ * An option is described once. Its row feeds the parser, the range check, --help, the manual,
+ * completion, the message to the peer and a result's params. A table is an array of rows that ends
+ * with an empty one.
  */
 #pragma once
 
@@ -75,3 +76,6 @@ bool option_is_default(const struct option_row *option, const void *base);
 /* The value as JSON, in a form that option_set_json() takes. Not for text. */
 json_t *option_to_json(const struct option_row *option, const void *base);
 int option_set_json(const struct option_row *option, void *base, const json_t *value, struct error *err);
+
+/* The row itself, for the manual: name, words, whether it takes a list, and any value, help and preset. */
+json_t *option_describe(const struct option_row *option);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Prints the tables of options in docs/perftest.md. */
+/* Prints the tables of options in docs/perftest.md, or with any argument as JSON, for the manual pages. */
 #include "perftest/options.h"
 
 #include <stdio.h>
@@ -60,8 +60,45 @@ static void print_lack(const struct lack *lack)
 	puts(" |");
 }
 
-int main(void)
+static json_t *describe_tool(const struct tool *tool)
 {
+	json_t *options = json_array();
+	const char *group = NULL;
+
+	for (const struct flag *flag = flags; flag->row.name; flag++) {
+		char form[96];
+
+		group = flag->group ?: group;
+		if (!(flag->serves & tool->bit))
+			continue;
+		json_t *option = option_describe(&flag->row);
+
+		flag_spell(flag, form, sizeof form);
+		json_object_update_new(option, json_pack("{ss ss}", "group", group, "form", form));
+		json_array_append_new(options, option);
+	}
+	return json_pack("{ss ss sb si si si si so}", "name", tool->name, "summary", tool->summary, "old",
+			 !!(tool->bit & OLD_TOOLS), "size", (int)tool->size_bytes, "count", (int)tool->count,
+			 "depth", (int)tool->depth, "inline", (int)tool->inline_bytes, "options", options);
+}
+
+static int print_json(void)
+{
+	json_t *all = json_array();
+
+	for (const struct tool *tool = tools; tool->name; tool++)
+		json_array_append_new(all, describe_tool(tool));
+	int rc = json_dumpf(all, stdout, 0);
+
+	json_decref(all);
+	return rc != 0;
+}
+
+int main(int argc, char **argv)
+{
+	(void)argv;
+	if (argc > 1)
+		return print_json();
 	for (const struct flag *flag = flags; flag->row.name; flag++)
 		print_flag(flag);
 	puts("\n### Refused by name\n\n| For | Options |\n|---|---|");

@@ -25,4 +25,4 @@ perftest_library = static_library(
 perftest = declare_dependency(link_with: perftest_library, dependencies: core)
 perftest_main = files('main.c')
 
-executable('perftest-manual', 'manual.c', dependencies: perftest)
+perftest_manual = executable('perftest-manual', 'manual.c', dependencies: perftest)
