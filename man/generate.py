@@ -101,7 +101,8 @@ def zsh(commands: list[Row]) -> Fields:
         return (f"*--{option['name']}{'=' if value else ''}[{escaped(option['help'])}]" +
                 (f":{escaped(value)}:{action}" if value else ""))
 
-    operands = {"": [], "host": ["::host:_hosts"], "command": ["(-)*:::command:_normal"], "file": ["*:file:_files"]}
+    operands: dict[str, list[str]] = {
+        "": [], "host": ["::host:_hosts"], "command": ["(-)*:::command:_normal"], "file": ["*:file:_files"]}
     cases = ""
     for command in commands:
         lines = [*map(specification, command["options"]), *operands[operand_source(command)]]
