@@ -35,6 +35,7 @@ system = [threads, jansson, dependency('numa'), cc.find_library('m'), cc.find_li
 plugin_dir = get_option('prefix') / get_option('libdir') / 'rdmameter'
 compat_dir = plugin_dir / 'compat'
 doc_dir = get_option('datadir') / 'doc' / 'rdmameter'
+add_project_arguments('-DRDMAMETER_PLUGIN_DIR="@0@"'.format(plugin_dir), language: 'c')
 
 # Each folder adds its files to one of these lists.
 core_sources = []
@@ -72,6 +73,19 @@ if libfabric.found()
     fabric_sources,
     name_prefix: '',
     dependencies: [core, libfabric],
+    install: true,
+    install_dir: plugin_dir,
+  )
+endif
+
+subdir('src' / 'cluster')
+if mpi.found()
+  executable(
+    'rdmameter-cluster',
+    cluster_sources,
+    dependencies: [cluster, mpi],
+    build_rpath: '$ORIGIN',
+    install_rpath: plugin_dir,
     install: true,
     install_dir: plugin_dir,
   )

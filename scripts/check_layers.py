@@ -3,13 +3,14 @@ import re
 import sys
 from pathlib import Path
 
-LAYERS = "probe model host memory loop transport engine peer report cli cmtime perftest trace".split()
+LAYERS = "probe model host memory loop transport engine peer report cli cluster cmtime perftest trace".split()
 
 # Only a transport may include its library's headers, but for the tracer and two files of perftest's.
 LIBRARIES = {
     "infiniband/": ("transport/verbs/", "trace/", "perftest/rules.c"),
     "rdma/rdma_": ("transport/verbs/", "trace/", "perftest/relay.c"),
     "rdma/f": ("transport/fabric/",),
+    "mpi.h": ("cluster/post.c",),
 }
 
 

@@ -14,6 +14,9 @@ endforeach
 
 test('wire', executable('test-wire', 'unit/wire.c', dependencies: [perftest, cmocka]), env: ['UBSAN_OPTIONS=halt_on_error=1'])
 
+test('cluster', executable('test-cluster', 'unit/cluster.c', dependencies: [cluster, cmocka]), env: ['UBSAN_OPTIONS=halt_on_error=1'])
+executable('simulated-cluster', 'stand-ins/cluster.c', dependencies: cluster)
+
 shared_module('verbs-spy', 'stand-ins/verbs_spy.c', name_prefix: '')
 shared_module('no-devices', 'stand-ins/no_devices.c', name_prefix: '')
 shared_module('skewed-clock', 'stand-ins/skewed_clock.c', name_prefix: '')

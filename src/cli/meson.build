@@ -1,5 +1,6 @@
 cli_sources += files(
   'clock.c',
+  'cluster.c',
   'command.c',
   'doctor.c',
   'main.c',

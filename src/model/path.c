@@ -228,7 +228,7 @@ static const char *default_provider(struct path *path, const struct inventory *n
 	return path->same_machine && !ip_is_set(&near->control) && !ip_is_set(&far->control) ? "shm" : "tcp";
 }
 
-static unsigned names_in(const char *list)
+unsigned names_in(const char *list)
 {
 	unsigned count = 1;
 
@@ -242,8 +242,7 @@ unsigned rails_named(const struct settings *settings)
 	return MAX(names_in(settings->device), names_in(settings->peer_device));
 }
 
-/* A list of one stands for that name at every place. */
-static const char *name_at(const char *list, unsigned index, char *name, size_t room)
+const char *name_at(const char *list, unsigned index, char *name, size_t room)
 {
 	if (!list)
 		return NULL;

@@ -16,6 +16,12 @@ struct path {
 int path_choose(struct path *path, const struct inventory *near, const struct inventory *far,
 		const struct settings *settings, struct error *err);
 
+/* How many names a list with commas has; one for NULL. */
+unsigned names_in(const char *list);
+
+/* Copies one of them to @name, or returns NULL for NULL. A list of one has that name at every place. */
+const char *name_at(const char *list, unsigned index, char *name, size_t room);
+
 /* How many adapters --device or --peer-device names; at least one. */
 unsigned rails_named(const struct settings *settings);
 

@@ -171,3 +171,15 @@ json_t *clock_to_json(const struct rdmm_clock *clock)
 			 figure(1e9 / tick_ns), "resolution_ns", figure((double)step * tick_ns), "cost_ns",
 			 figure((double)cost * tick_ns));
 }
+
+int result_check_something_ran(const json_t *result, struct error *err)
+{
+	json_t *rows = json_object_get(result, "results"), *row;
+	size_t i;
+
+	json_array_foreach(rows, i, row)
+		if (!row_has_status(row, "unsupported"))
+			return 0;
+	return fail(err, "unsupported", NULL, "nothing could be measured: %s",
+		    text_at(json_array_get(rows, 0), "reason"));
+}

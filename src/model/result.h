@@ -20,6 +20,9 @@ json_t *result_new(const char *command, char *const *argv);
 /* Adds a warning, unless one with that code and message is there already. */
 void result_warn(json_t *result, const struct error *warning);
 
+/* Fails if every row is unsupported. */
+int result_check_something_ran(const json_t *result, struct error *err);
+
 /* A row with status "ok" and no figures yet. It takes over @params. */
 json_t *row_new(const char *test, json_t *params, uint64_t repeat);
 

@@ -308,18 +308,6 @@ static int run_trial(struct client *c, unsigned index, uint64_t repeat, struct e
 	return rc;
 }
 
-static int check_something_ran(const json_t *result, struct error *err)
-{
-	json_t *rows = json_object_get(result, "results"), *row;
-	size_t i;
-
-	json_array_foreach(rows, i, row)
-		if (!row_has_status(row, "unsupported"))
-			return 0;
-	return fail(err, "unsupported", NULL, "nothing could be measured: %s",
-		    text_at(json_array_get(rows, 0), "reason"));
-}
-
 static int converse(struct client *c, struct error *err)
 {
 	struct session *s = c->session;
@@ -364,5 +352,5 @@ int client_run(const struct plan *plan, const struct destination *destination,
 	*must_exit = !session_free(s);
 	if (!rc && error_held(&c.verdict))
 		return error_adopt(err, &c.verdict);
-	return rc ?: check_something_ran(result, err);
+	return rc ?: result_check_something_ran(result, err);
 }

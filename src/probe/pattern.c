@@ -8,15 +8,15 @@
 #include <string.h>
 #include <unistd.h>
 
-static const char *rank(void)
+const char *launcher_rank(void)
 {
-	static const char *const launchers[] = { "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK",
-						 "SLURM_PROCID", NULL };
+	static const char *const launchers[] = { "OMPI_COMM_WORLD_RANK", "PMIX_RANK",	 "PMI_RANK",
+						 "PALS_RANKID",		 "SLURM_PROCID", NULL };
 
 	for (const char *const *name = launchers; *name; name++)
 		if (getenv(*name))
 			return getenv(*name);
-	return "0";
+	return NULL;
 }
 
 void pattern_expand(char *path, size_t room, const char *pattern)
@@ -31,7 +31,7 @@ void pattern_expand(char *path, size_t room, const char *pattern)
 		if (escape == 'p')
 			snprintf(path + used, room - used, "%d", getpid());
 		else if (escape == 'h' || escape == 'r')
-			snprintf(path + used, room - used, "%s", escape == 'h' ? host : rank());
+			snprintf(path + used, room - used, "%s", escape == 'h' ? host : launcher_rank() ?: "0");
 		else
 			snprintf(path + used, room - used, "%c", *pattern);
 	}

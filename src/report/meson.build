@@ -1,4 +1,5 @@
 core_sources += files(
+  'cluster.c',
   'connect.c',
   'csv.c',
   'doctor.c',

@@ -1,0 +1,184 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The command cluster: its options, and the start of the MPI program. */
+#include "cli/cluster.h"
+
+#include "cli/pick.h"
+#include "model/path.h"
+#include "probe/pattern.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define PROGRAM "rdmameter-cluster"
+#define AT(field) .offset = offsetof(struct cluster_request, field)
+
+const char *const pattern_names[] = { "pairs", "quick", "incast", "all-to-all", NULL };
+
+/* clang-format off */
+static const struct option_row pattern_options[] = {
+	{ "pattern", OPTION_WORD, AT(pattern), .words = pattern_names, .preset = "pairs", .help = "Which links run together" },
+	{ "rounds", OPTION_NUMBER, AT(rounds), .min = 1, .max = 16384, .value = "N", .help = "Rounds of --pattern quick (3)" },
+	{ "fan", OPTION_NUMBER, AT(fan), .min = 2, .max = CLUSTER_MAX_FAN, .value = "N",
+	  .help = "The most senders to one host at once, in incast and all-to-all (32)" },
+	{ "test", OPTION_WORDS, AT(tests), .words = test_names, .preset = "bw,lat", .value = "LIST", .help = "What to measure on each link" },
+	{ 0 },
+};
+
+static const struct option_row verdict_options[] = {
+	{ "threshold", OPTION_NUMBER, AT(threshold), UNIT_PERCENT, PERCENT, 99 * PERCENT, .preset = "20%", .value = "PERCENT",
+	  .help = "A link is slow if its bandwidth is this far below the median" },
+	{ "latency-threshold", OPTION_NUMBER, AT(latency_threshold), UNIT_PERCENT, PERCENT, 100000 * PERCENT, .preset = "100%", .value = "PERCENT",
+	  .help = "Or if its latency is this far above" },
+	{ "retest-time", OPTION_NUMBER, AT(retest_ns), UNIT_NS, MILLISECOND, 86400 * SECOND, .preset = "5min", .value = "TIME",
+	  .help = "The longest to spend on the suspects of one matrix" },
+	{ 0 },
+};
+
+static const struct option_row rail_options[] = {
+	{ "device", OPTION_TEXT, AT(settings.device), .value = "LIST",
+	  .help = "A verbs device or fi:PROVIDER[/DOMAIN] for each rail (every adapter)" },
+	{ "interface", OPTION_TEXT, AT(settings.interface), .value = "LIST", .help = "A network interface for each rail" },
+	{ 0 },
+};
+/* clang-format on */
+
+static bool asks_for(const struct cluster_request *request, enum test test)
+{
+	for (unsigned i = 0; i < request->tests.count; i++)
+		if (request->tests.item[i] == test)
+			return true;
+	return false;
+}
+
+struct settings cluster_settings(const struct cluster_request *request, enum test test)
+{
+	bool contends = pattern_contends(request->pattern);
+	struct settings s = request->settings;
+
+	s.device = s.interface = NULL;
+	s.peer_gid = s.gid;
+	s.peer_cpus = s.cpus;
+	if (s.count == UNSET)
+		s.time_ns =
+			given_or(s.time_ns, contends ? SECOND : (test == TEST_BW ? 200 : 50) * MILLISECOND);
+	/* Links that share a port would finish warming up apart, and so lose their common window. */
+	if (contends && s.warmup.count == UNSET && s.warmup.ns == UNSET)
+		s.warmup.count = 0;
+	if (test == TEST_LAT && asks_for(request, TEST_BW)) {
+		s.sizes.count = 0;
+		s.depth = s.signal_every = UNSET;
+		s.batch = 1;
+	}
+	return s;
+}
+
+static int add_flows(struct cluster_request *request, enum test test, struct error *err)
+{
+	struct plan plan = { cluster_settings(request, test) };
+
+	if (!asks_for(request, test))
+		return 0;
+	if (plan_sweep(&plan, test, err))
+		return -1;
+	if (request->flow_count + plan.flow_count > MAX_FLOWS)
+		return fail(err, "usage", NULL, "the lists make more than %d rows", MAX_FLOWS);
+	memcpy(request->flows + request->flow_count, plan.flows, plan.flow_count * sizeof *plan.flows);
+	request->flow_count += plan.flow_count;
+	return 0;
+}
+
+static int check_request(struct cluster_request *request, struct error *err)
+{
+	unsigned devices = names_in(request->settings.device),
+		 interfaces = names_in(request->settings.interface);
+
+	if (request->rounds != UNSET && request->pattern != PATTERN_QUICK)
+		return fail(err, "usage", NULL, "--rounds needs --pattern quick");
+	if (request->fan != UNSET && !pattern_contends(request->pattern))
+		return fail(err, "usage", NULL, "--fan needs --pattern incast or all-to-all");
+	if (devices > 1 && interfaces > 1 && devices != interfaces)
+		return fail(err, "usage", NULL, "--device and --interface name different numbers of rails");
+	if (MAX(devices, interfaces) > MAX_RAILS)
+		return fail(err, "usage", NULL, "there can be at most %d rails", MAX_RAILS);
+	if (device_provider(request->settings.device) &&
+	    settings_check_fabric(&request->settings, request->settings.device, err))
+		return -1;
+	request->rounds = given_or(request->rounds, 3);
+	request->fan = given_or(request->fan, 32);
+	return add_flows(request, TEST_BW, err) ?: add_flows(request, TEST_LAT, err);
+}
+
+int cluster_parse(const struct command *command, char **argv, struct cluster_request *request,
+		  struct error *err)
+{
+	struct settings *settings = &request->settings;
+	struct picked work = options_pick(work_options, "op size"),
+		      length = options_pick(length_options, "count time warmup"),
+		      depth = options_pick(workload_options, "depth"),
+		      posting = options_pick(bandwidth_options, "batch signal-every"),
+		      path = options_pick(path_options, "cm gid mtu sl tclass pkey flow-label"),
+		      placement = options_pick(placement_options, "threads cpu memory");
+	const struct option_group groups[] = {
+		{ "What to measure", pattern_options, request },
+		{ NULL, work.table, settings },
+		{ NULL, length.table, settings },
+		{ NULL, depth.table, settings },
+		{ NULL, posting.table, settings },
+		{ "The verdict", verdict_options, request },
+		{ NULL, timeout_options, settings },
+		{ "The path", rail_options, request },
+		{ NULL, path.table, settings },
+		{ "Queues", queue_options, settings },
+		{ "Processors, memory and clock", placement.table, settings },
+		{ NULL, clock_options, settings },
+		{ "Output", output_options, &request->output },
+		{ 0 },
+	};
+
+	settings_preset(settings);
+	return command_parse(command, argv, groups, &(struct texts){ 0 }, 0, err)
+		       ?: check_request(request, err);
+}
+
+/* Looks beside this program, as in a build, and then where it is installed. Returns only on failure. */
+static int execute(char **argv, struct error *err)
+{
+	char *self = realpath("/proc/self/exe", NULL), beside[PATH_MAX] = "";
+
+	if (self)
+		snprintf(beside, sizeof beside, "%.*s/" PROGRAM, (int)(strrchr(self, '/') - self), self);
+	free(self);
+	execv(beside, argv);
+	execv(RDMAMETER_PLUGIN_DIR "/" PROGRAM, argv);
+	return fail(err, "no_mpi",
+		    "install the package rdmameter-cluster, or build rdmameter with MPI's development files",
+		    "cannot run " RDMAMETER_PLUGIN_DIR "/" PROGRAM ": %m");
+}
+
+static int cluster(const struct command *command, char **argv)
+{
+	static struct cluster_request request;
+	const char *rank = launcher_rank();
+	struct error err = { 0 };
+
+	if (cluster_parse(command, argv, &request, &err)) {
+		/* Rank 0 speaks for all, and a launcher ends it as soon as another has failed. */
+		if (rank && strcmp(rank, "0") != 0) {
+			sleep(1);
+			return EXIT_USAGE;
+		}
+	} else if (rank) {
+		execute(argv, &err);
+	} else {
+		error_set(&err, "usage",
+			  "try 'mpirun -N 1 --hostfile hosts rdmameter cluster' or 'srun --ntasks-per-node=1 "
+			  "rdmameter cluster'",
+			  "cluster must be started by an MPI launcher, with a rank on each host");
+	}
+	return command_finish(&err);
+}
+
+const struct command cluster_command = { "cluster", "",
+					 "Find the bad link among many hosts, under mpirun or srun",
+					 cluster };

@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* What the command line of `cluster` asks for. rdmameter checks it, and then executes the MPI program. */
+#pragma once
+
+#include "cli/output.h"
+#include "model/plan.h"
+
+enum pattern { PATTERN_PAIRS, PATTERN_QUICK, PATTERN_INCAST, PATTERN_ALL_TO_ALL };
+
+enum { CLUSTER_MAX_FAN = 256 };
+
+extern const char *const pattern_names[];
+
+struct cluster_request {
+	enum pattern pattern;
+	struct list tests;
+	uint64_t rounds, fan, threshold, latency_threshold, retest_ns;
+	struct settings settings;
+	struct output output;
+	/* Each flow makes a matrix on each rail; those of bandwidth come first. */
+	unsigned flow_count;
+	struct flow flows[MAX_FLOWS];
+};
+
+/* Whether a host has several links at once. */
+static inline bool pattern_contends(enum pattern pattern)
+{
+	return pattern == PATTERN_INCAST || pattern == PATTERN_ALL_TO_ALL;
+}
+
+int cluster_parse(const struct command *command, char **argv, struct cluster_request *request,
+		  struct error *err);
+
+/* The settings for the flows of @test, at both ends. */
+struct settings cluster_settings(const struct cluster_request *request, enum test test);

@@ -1,0 +1,252 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Rank 0 speaks to each rank alone, never by a collective, so that it knows which one is missing. */
+#include "cluster/director.h"
+
+#include "cluster/post.h"
+#include "model/result.h"
+#include "model/text.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define WATCH_NS (100 * MILLISECOND)
+
+enum { TIMEOUTS_FOR_CENSUS = 6, TIMEOUTS_TO_LOSE = 2 };
+
+/* Returns the next message for the director, or NULL after a short while or on a signal at any rank. */
+static json_t *listen_to_ranks(struct director *d, int *from, struct error *err)
+{
+	uint64_t now_ns = rdmm_monotonic_ns();
+
+	if (now_ns >= d->beat_ns) {
+		for (int rank = 1; rank < d->rank->count; rank++)
+			if (!d->contacts[rank].lost)
+				post_send(rank, "alive", NULL);
+		d->beat_ns = now_ns + DIRECTOR_BEAT_NS;
+	}
+	json_t *message = rank_attend(d->rank, now_ns + WATCH_NS, from);
+
+	if (message)
+		d->contacts[*from].heard_ns = rdmm_monotonic_ns();
+	if (message_is(message, "stop"))
+		error_set(err, "interrupted", NULL, "interrupted by SIG%.10s", text_at(message, "signal"));
+	return message;
+}
+
+static int gather_censuses(struct director *d, struct error *err)
+{
+	uint64_t until_ns = rdmm_monotonic_ns() + TIMEOUTS_FOR_CENSUS * d->request->settings.timeout_ns;
+	int from, missing = 0;
+
+	for (int rank = 0; rank < d->rank->count; rank++)
+		json_array_append_new(d->censuses, json_null());
+	while (missing < d->rank->count && !error_held(err)) {
+		json_t *message = listen_to_ranks(d, &from, err);
+
+		if (message_is(message, "census"))
+			json_array_set(d->censuses, from, message);
+		json_decref(message);
+		while (json_is_object(json_array_get(d->censuses, missing)))
+			missing++;
+		if (missing < d->rank->count && rdmm_monotonic_ns() >= until_ns) {
+			d->lost_any = true;
+			error_set(err, "peer_silent", "keep MPI on a network that works, or raise --timeout",
+				  "rank %d has not answered through MPI", missing);
+			TEXT_COPY(err->step, "hello");
+		}
+	}
+	return error_held(err) ? -1 : 0;
+}
+
+int director_open(struct director *d, struct rank *rank, const struct cluster_request *request,
+		  struct error *err)
+{
+	*d = (struct director){ rank,
+				request,
+				json_array(),
+				.contacts = calloc(rank->count, sizeof *d->contacts),
+				.described = calloc(rank->count, sizeof *d->described),
+				.beat_ns = rdmm_monotonic_ns() + DIRECTOR_BEAT_NS };
+	if (!d->contacts || !d->described)
+		return fail_memory(err);
+	return gather_censuses(d, err) ?: roster_open(&d->roster, d->censuses, &request->settings, err);
+}
+
+void director_close(struct director *d)
+{
+	roster_close(&d->roster);
+	json_decref(d->censuses);
+	free(d->contacts);
+	free(d->described);
+}
+
+static struct contact *contact_of(const struct director *d, uint32_t member)
+{
+	return &d->contacts[d->roster.members[member].rank];
+}
+
+static struct hop dialled(const struct director *d, size_t id)
+{
+	return hop_as_dialled(&d->request->flows[d->turn.flow], d->turn.hops[id]);
+}
+
+static void add_order(struct director *d, size_t id, uint32_t member, uint32_t other, bool dials)
+{
+	const struct member *peer = &d->roster.members[other];
+	struct contact *contact = contact_of(d, member);
+
+	contact->orders = contact->orders ?: json_array();
+	json_array_append_new(contact->orders,
+			      json_pack("{sI sb si ss ss ss ss sb}", "id", (json_int_t)id, "dials", dials,
+					"peer", peer->rank, "peer_name", peer->name, "peer_address",
+					d->roster.one_host ? "" : text_at(peer->census, "address"), "device",
+					roster_device(&d->roster, member, d->turn.rail), "peer_device",
+					roster_device(&d->roster, other, d->turn.rail), "wants_ends",
+					!d->described[member] || !d->described[other]));
+}
+
+/* Whether two links may want the same processor. Retests follow suit, so that they can be compared. */
+static bool must_sleep(const struct director *d)
+{
+	const struct flow *flow = &d->request->flows[d->turn.flow];
+	bool crowded = pattern_contends(d->request->pattern) ||
+		       (d->roster.shares_machine && !d->roster.one_host && d->roster.size > 3);
+
+	/* The arrival of a plain write raises no event. */
+	return crowded && !(flow->test == TEST_LAT && flow->op == OP_WRITE);
+}
+
+static void give_orders(struct director *d)
+{
+	d->serial++;
+	d->busy = 0;
+	for (size_t id = 0; id < d->turn.count; id++) {
+		struct hop hop = dialled(d, id);
+
+		if (contact_of(d, hop.from)->lost || contact_of(d, hop.to)->lost)
+			continue;
+		add_order(d, id, hop.from, hop.to, true);
+		add_order(d, id, hop.to, hop.from, false);
+	}
+	for (int rank = 0; rank < d->rank->count; rank++) {
+		json_t *orders = d->contacts[rank].orders;
+
+		if (!orders)
+			continue;
+		post_send(rank, "turn",
+			  json_pack("{sI si sb sb sb ss so}", "serial", d->serial, "flow", d->turn.flow,
+				    "gated", d->turn.count > 1, "sleeps", must_sleep(d), "wants_rows",
+				    d->turn.whole, "interface", d->roster.rails[d->turn.rail].interface,
+				    "bouts", orders));
+		d->contacts[rank] = (struct contact){ .heard_ns = rdmm_monotonic_ns(), .busy = true };
+		d->busy++;
+	}
+	d->unready = d->busy;
+}
+
+static void note_ready(struct director *d, struct contact *contact)
+{
+	if (contact->ready)
+		return;
+	contact->ready = true;
+	if (--d->unready || d->turn.count == 1)
+		return;
+	for (int rank = 0; rank < d->rank->count; rank++)
+		if (d->contacts[rank].busy)
+			post_send(rank, "go", NULL);
+}
+
+static void note_done(struct director *d, struct contact *contact)
+{
+	contact->busy = false;
+	d->busy--;
+	note_ready(d, contact);
+}
+
+static void take_readings(struct director *d, const json_t *list, struct reading *readings, struct error *err)
+{
+	json_t *item;
+	size_t i;
+
+	json_array_foreach(list, i, item) {
+		size_t id = (size_t)json_integer_value(json_object_get(item, "id"));
+		json_t *details = json_object_get(item, "details");
+		const char *code = text_at(json_object_get(details, "error"), "code");
+
+		if (id >= d->turn.count || readings[id].details)
+			continue;
+		readings[id] = (struct reading){ (float)number_at(item, "cell"), number_at(item, "seconds"),
+						 json_incref(details) };
+		if (readings[id].cell > 0)
+			d->described[d->turn.hops[id].from] = d->described[d->turn.hops[id].to] = true;
+		/* A launcher's signal may reach the workers first, and says nothing of their link. */
+		if (text_find((const char *const[]){ "interrupted", "peer_stopped", NULL }, code) >= 0)
+			error_set(err, "interrupted", NULL, "interrupted by a signal");
+	}
+}
+
+static void take_message(struct director *d, const json_t *message, struct contact *contact,
+			 struct reading *readings, struct error *err)
+{
+	if (!contact->busy || json_integer_value(json_object_get(message, "serial")) != d->serial)
+		return;
+	if (message_is(message, "ready"))
+		note_ready(d, contact);
+	if (message_is(message, "done")) {
+		take_readings(d, json_object_get(message, "readings"), readings, err);
+		note_done(d, contact);
+	}
+}
+
+static void look_for_lost(struct director *d)
+{
+	uint64_t now_ns = rdmm_monotonic_ns(),
+		 patience_ns = TIMEOUTS_TO_LOSE * d->request->settings.timeout_ns + SECOND;
+
+	for (struct contact *contact = d->contacts + 1; contact < d->contacts + d->rank->count; contact++) {
+		if (contact->busy && now_ns - contact->heard_ns > patience_ns) {
+			d->lost_any = contact->lost = true;
+			note_done(d, contact);
+		}
+	}
+}
+
+static struct reading reading_of_lost(const struct director *d, struct hop hop)
+{
+	struct error why = { .end = contact_of(d, hop.from)->lost ? END_NEAR : END_FAR };
+
+	error_set(&why, "peer_silent", "check that the host is up",
+		  "the rank on %s stopped answering through MPI",
+		  d->roster.members[why.end == END_NEAR ? hop.from : hop.to].name);
+	return (struct reading){ CELL_FAILED, 0, json_pack("{so}", "error", error_to_json(&why)) };
+}
+
+int director_measure(struct director *d, const struct turn *turn, struct reading *readings, struct error *err)
+{
+	uint64_t watch_ns = 0;
+	int from;
+
+	if (turn->rail != d->turn.rail || turn->flow != d->turn.flow)
+		memset(d->described, 0, d->roster.size * sizeof *d->described);
+	d->turn = *turn;
+	memset(readings, 0, turn->count * sizeof *readings);
+	give_orders(d);
+	while (d->busy && !error_held(err)) {
+		json_t *message = listen_to_ranks(d, &from, err);
+
+		if (message)
+			take_message(d, message, &d->contacts[from], readings, err);
+		json_decref(message);
+		if (rdmm_monotonic_ns() >= watch_ns) {
+			look_for_lost(d);
+			watch_ns = rdmm_monotonic_ns() + WATCH_NS;
+		}
+	}
+	for (size_t id = 0; id < turn->count; id++) {
+		if (error_held(err))
+			json_decref(readings[id].details);
+		else if (!readings[id].details)
+			readings[id] = reading_of_lost(d, dialled(d, id));
+	}
+	return error_held(err) ? -1 : 0;
+}

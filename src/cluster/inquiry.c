@@ -1,0 +1,295 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The course of a cluster test. */
+#include "cluster/inquiry.h"
+
+#include "cluster/dossier.h"
+#include "cluster/schedule.h"
+#include "model/result.h"
+#include "model/text.h"
+
+#include <stdlib.h>
+
+/* A host that has never worked is left out after this many failures, or each round costs a time-out. */
+enum { STRIKES = 3 };
+
+struct form {
+	uint32_t strikes;
+	bool worked;
+};
+
+/* One flow on one rail. */
+struct pass {
+	struct cluster_request *request;
+	const struct arena *arena;
+	struct dossier dossier;
+	struct schedule schedule;
+	struct blame *blame;
+	struct turn turn;
+	struct matrix matrix;
+	struct form *forms;
+	struct hop *hops;
+	struct reading *readings;
+	struct intake {
+		double gigabits, seconds;
+	} * intakes;
+	float *totals; /* of what a host received in one turn */
+	size_t total_count;
+	bool anything_worked;
+	uint64_t adjourn_ns;
+	struct error *err;
+};
+
+static int pass_open(struct pass *p, struct error *err)
+{
+	uint32_t size = p->schedule.hosts;
+	size_t width = schedule_width(&p->schedule);
+	size_t totals = p->schedule.pattern == PATTERN_ALL_TO_ALL ? schedule_turns(&p->schedule) : 1;
+
+	p->forms = calloc(size, sizeof *p->forms);
+	p->hops = calloc(width, sizeof *p->hops);
+	p->readings = calloc(width, sizeof *p->readings);
+	p->intakes = calloc(size, sizeof *p->intakes);
+	p->totals = calloc(size * totals, sizeof *p->totals);
+	if (!p->forms || !p->hops || !p->readings || !p->intakes || !p->totals)
+		return fail_memory(err);
+	return matrix_open(&p->matrix, size, err);
+}
+
+static void pass_close(struct pass *p)
+{
+	matrix_close(&p->matrix);
+	free(p->forms);
+	free(p->hops);
+	free(p->readings);
+	free(p->intakes);
+	free(p->totals);
+}
+
+static bool is_benched(const struct form *form)
+{
+	return !form->worked && form->strikes >= STRIKES;
+}
+
+static bool is_worth_trying(const struct pass *p, struct hop hop)
+{
+	return !is_benched(&p->forms[hop.from]) && !is_benched(&p->forms[hop.to]) &&
+	       *matrix_cell(&p->matrix, hop.to, hop.from) != CELL_FAILED && !blame_rules_out(p->blame, hop);
+}
+
+static void note_form(struct pass *p, struct hop hop, bool worked)
+{
+	struct form *from = &p->forms[hop.from], *to = &p->forms[hop.to];
+
+	if (worked) {
+		p->anything_worked = from->worked = to->worked = true;
+		return;
+	}
+	from->strikes += to->worked || !p->anything_worked;
+	to->strikes += from->worked || !p->anything_worked;
+}
+
+static int measure(struct pass *p, const struct hop *hops, size_t count, struct reading *readings)
+{
+	p->turn.hops = hops;
+	p->turn.count = count;
+	if (p->arena->measure(p->arena->context, &p->turn, readings, p->err))
+		return -1;
+	for (size_t i = 0; i < count; i++)
+		dossier_take(&p->dossier, hops[i], &readings[i]);
+	return 0;
+}
+
+/* Links end at different times, so a host's total is over the longest of their windows. */
+static void add_up_intakes(struct pass *p, size_t count)
+{
+	for (size_t i = 0; i < count; i++) {
+		struct intake *intake = &p->intakes[p->hops[i].to];
+
+		intake->gigabits += MAX(p->readings[i].cell, 0) * p->readings[i].seconds;
+		intake->seconds = MAX(intake->seconds, p->readings[i].seconds);
+	}
+	for (struct intake *intake = p->intakes; intake < p->intakes + p->matrix.size; intake++) {
+		if (intake->gigabits)
+			p->totals[p->total_count++] = (float)(intake->gigabits / intake->seconds);
+		*intake = (struct intake){ 0 };
+	}
+}
+
+static int take_turn(struct pass *p, uint32_t turn)
+{
+	size_t planned = schedule_turn(&p->schedule, turn, p->hops), count = 0;
+	bool contends = pattern_contends(p->schedule.pattern);
+
+	for (size_t i = 0; i < planned; i++)
+		if (is_worth_trying(p, p->hops[i]))
+			p->hops[count++] = p->hops[i];
+	size_t stride = p->dossier.roster->one_host && !contends ? 1 : count;
+
+	for (size_t done = 0; done < count; done += stride) {
+		if (measure(p, p->hops + done, stride, p->readings + done))
+			return -1;
+		for (size_t i = done; i < done + stride; i++) {
+			*matrix_cell(&p->matrix, p->hops[i].from, p->hops[i].to) = p->readings[i].cell;
+			note_form(p, p->hops[i], p->readings[i].cell > 0);
+		}
+	}
+	if (contends && p->dossier.flow->test == TEST_BW)
+		add_up_intakes(p, count);
+	return 0;
+}
+
+static int open_standing(const struct pass *p, struct standing *standing)
+{
+	bool latency = p->dossier.flow->test == TEST_LAT;
+	uint64_t threshold = latency ? p->request->latency_threshold : p->request->threshold;
+
+	return standing_open(standing, &p->matrix, latency, (double)threshold / PERCENT / 100, p->err);
+}
+
+/* A launcher may give no time to save a large result when it ends the job. */
+static void checkpoint(struct pass *p)
+{
+	json_t *result = json_copy(p->dossier.result), *rows = json_copy(json_object_get(result, "results"));
+	json_t *row = json_copy(p->dossier.row);
+	struct standing standing;
+	struct error cut = { 0 };
+
+	error_set(&cut, "interrupted", NULL, "the test was still running when this was saved");
+	if (open_standing(p, &standing) == 0)
+		dossier_fill_row(&p->dossier, row, &standing);
+	standing_close(&standing);
+	row_spoil(row, &cut);
+	json_array_append_new(rows, row);
+	json_object_update_new(result, json_pack("{so so}", "results", rows, "error", error_to_json(&cut)));
+	p->arena->keep(p->arena->context, result);
+	json_decref(result);
+}
+
+static int survey(struct pass *p)
+{
+	uint32_t turns = schedule_turns(&p->schedule);
+
+	for (uint32_t turn = 0; turn < turns; turn++) {
+		p->arena->progress(p->arena->context, p->dossier.row, turn, turns);
+		if (take_turn(p, turn))
+			return -1;
+		if (p->arena->wants_checkpoint && p->arena->wants_checkpoint(p->arena->context))
+			checkpoint(p);
+	}
+	return 0;
+}
+
+static float retest(void *context, struct hop hop, bool suspect)
+{
+	struct pass *p = context;
+	struct reading reading;
+	uint32_t turns = schedule_turns(&p->schedule);
+
+	if (rdmm_monotonic_ns() >= p->adjourn_ns)
+		return CELL_UNTRIED;
+	p->arena->progress(p->arena->context, p->dossier.row, turns, turns);
+	p->turn.whole = suspect;
+	return measure(p, &hop, 1, &reading) ? CELL_UNTRIED : reading.cell;
+}
+
+static void convict(void *context, const struct cause *cause)
+{
+	dossier_convict(&((struct pass *)context)->dossier, cause);
+}
+
+/* If nothing works, no link is worse than another. But between two hosts, the path is the one link. */
+static bool can_be_judged(const struct pass *p, const struct standing *standing)
+{
+	static const char *const on_the_path[] = { "connect", "greet", "arm", "run", NULL };
+
+	return standing->measured ||
+	       (p->matrix.size == 2 && text_find(on_the_path, p->dossier.first_failure.step) >= 0);
+}
+
+static void judge(struct pass *p, const struct standing *standing)
+{
+	struct hearing hearing = { standing, p->blame, pattern_contends(p->schedule.pattern),
+				   retest,   convict,  p };
+	struct leftovers leftovers;
+
+	p->adjourn_ns = rdmm_monotonic_ns() + p->request->retest_ns;
+	if (verdict_reach(&hearing, &leftovers, p->err) == 0 && !error_held(p->err))
+		dossier_account_for(&p->dossier, &leftovers);
+}
+
+/* A pass in which nothing worked sets @hopeless, and the others still run. */
+static int run_pass(struct pass *p, struct error *hopeless)
+{
+	json_t *row = p->dossier.row;
+	struct standing standing = { 0 };
+
+	if (pass_open(p, p->err))
+		return -1;
+	survey(p);
+	if (open_standing(p, &standing) == 0) {
+		dossier_fill_row(&p->dossier, row, &standing);
+		if (p->total_count)
+			json_object_set_new(row, "host_gbps",
+					    figure(median_of(p->totals, p->total_count, false)));
+	}
+	json_array_append(json_object_get(p->dossier.result, "results"), row);
+	if (!error_held(p->err) && can_be_judged(p, &standing))
+		judge(p, &standing);
+	else if (!error_held(p->err))
+		dossier_give_up(&p->dossier, hopeless);
+	if (error_held(p->err))
+		row_spoil(row, p->err);
+	standing_close(&standing);
+	return error_held(p->err) ? -1 : 0;
+}
+
+static int show_rows_from(struct output *output, size_t first, struct error *err)
+{
+	const json_t *rows = json_object_get(output->result, "results");
+
+	for (size_t i = first; i < json_array_size(rows); i++)
+		if (output_row(output, json_array_get(rows, i), err))
+			return -1;
+	return 0;
+}
+
+static int run_rail(struct cluster_request *request, const struct roster *roster, const struct arena *arena,
+		    unsigned rail, struct error *hopeless, struct error *err)
+{
+	struct blame blame;
+	int rc = blame_open(&blame, roster->size, err);
+
+	for (unsigned flow = 0; !rc && flow < request->flow_count; flow++) {
+		size_t first_row = json_array_size(json_object_get(request->output.result, "results"));
+		struct pass pass = {
+			request,
+			arena,
+			.schedule = { request->pattern, roster->size, request->rounds, request->fan },
+			&blame,
+			{ rail, flow },
+			.err = err
+		};
+
+		dossier_open(&pass.dossier, request, roster, rail, &request->flows[flow]);
+		rc = run_pass(&pass, hopeless);
+		arena->progress(arena->context, NULL, 0, 0);
+		rc |= show_rows_from(&request->output, first_row, err);
+		dossier_close(&pass.dossier);
+		pass_close(&pass);
+	}
+	blame_close(&blame);
+	return rc;
+}
+
+int inquiry_run(struct cluster_request *request, const struct roster *roster, const struct arena *arena,
+		struct error *err)
+{
+	struct error hopeless = { 0 };
+
+	dossier_list_ends(request->output.result, roster);
+	for (unsigned rail = 0; rail < roster->rail_count; rail++)
+		if (run_rail(request, roster, arena, rail, &hopeless, err))
+			return -1;
+	return error_held(&hopeless) ? error_adopt(err, &hopeless)
+				     : result_check_something_ran(request->output.result, err);
+}

@@ -1,0 +1,157 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* rdmameter-cluster, which `rdmameter cluster` executes: rank 0 runs the test, and the others follow. */
+#include "cluster/director.h"
+#include "cluster/post.h"
+#include "model/result.h"
+#include "model/text.h"
+#include "report/cluster.h"
+
+#include <locale.h>
+#include <signal.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define LINE_NS (5 * SECOND)
+#define CHECKPOINT_NS (5 * SECOND)
+
+enum { TIME_PER_CHECKPOINT_TIME = 20, BEATS_MISSED = 8 };
+
+struct lead {
+	struct director director;
+	struct output *output;
+	bool on_terminal, drawn;
+	uint64_t line_ns, checkpoint_ns;
+	struct saved_file partial; /* has no path if there are no checkpoints */
+};
+
+static int measure(void *context, const struct turn *turn, struct reading *readings, struct error *err)
+{
+	return director_measure(&((struct lead *)context)->director, turn, readings, err);
+}
+
+/* Launchers pass standard error through a pipe, so there it is a line now and then. */
+static void show_progress(void *context, const json_t *row, uint32_t turn, uint32_t turns)
+{
+	struct lead *lead = context;
+
+	if (lead->drawn)
+		fputs("\r\033[K", stderr);
+	lead->drawn = row && lead->on_terminal;
+	if (!row || (!lead->on_terminal && rdmm_monotonic_ns() < lead->line_ns))
+		return;
+	lead->line_ns = rdmm_monotonic_ns() + LINE_NS;
+	char text[160] = "";
+
+	text_append(text, sizeof text, "rdmameter: %s %s %s", text_at(row, "step"), text_at(row, "op"),
+		    show_bytes((uint64_t)number_at(row, "size_bytes")).text);
+	if (lead->director.roster.rail_count > 1)
+		text_append(text, sizeof text, " on rail %.0f",
+			    number_at(json_object_get(row, "params"), "rail"));
+	text_append(text, sizeof text, turn < turns ? ": turn %u of %u" : ": testing suspects again",
+		    turn + 1, turns);
+	fprintf(stderr, "%s%s", text, lead->on_terminal ? "" : "\n");
+}
+
+static bool wants_checkpoint(void *context)
+{
+	struct lead *lead = context;
+
+	return *lead->partial.path && rdmm_monotonic_ns() >= lead->checkpoint_ns;
+}
+
+static void keep(void *context, const json_t *result)
+{
+	struct lead *lead = context;
+	uint64_t began_ns = rdmm_monotonic_ns();
+
+	file_save(&lead->partial, json_write_document, result, &(struct error){ 0 });
+	uint64_t now_ns = rdmm_monotonic_ns();
+
+	lead->checkpoint_ns = now_ns + MAX(CHECKPOINT_NS, (now_ns - began_ns) * TIME_PER_CHECKPOINT_TIME);
+}
+
+static void say_bye(const struct rank *rank)
+{
+	for (int other = 1; other < rank->count; other++)
+		post_send(other, "bye", NULL);
+}
+
+static int run_test(struct lead *lead, struct rank *rank, struct cluster_request *request)
+{
+	struct output *output = &request->output;
+	struct error err = { 0 };
+	struct stat before = { 0 }, after = { 0 };
+
+	if (output->pattern && !output->file.in_place)
+		snprintf(lead->partial.path, sizeof lead->partial.path, "%s.partial", output->file.path);
+	if (director_open(&lead->director, rank, request, &err) == 0)
+		inquiry_run(request, &lead->director.roster,
+			    &(struct arena){ measure, show_progress, wants_checkpoint, keep, lead }, &err);
+	stat(output->file.path, &before);
+	int status = output_close(output, &err);
+
+	/* Saving puts a new file in the old one's place. If that failed, the checkpoint is all there is. */
+	if (*lead->partial.path && stat(output->file.path, &after) == 0 && after.st_ino != before.st_ino)
+		unlink(lead->partial.path);
+	director_close(&lead->director);
+	return status;
+}
+
+static _Noreturn void lead(struct rank *rank, struct cluster_request *request, char **argv)
+{
+	uint64_t now_ns = rdmm_monotonic_ns();
+	struct lead lead = { .on_terminal = isatty(STDERR_FILENO) && !request->output.verbose,
+			     .line_ns = now_ns + LINE_NS,
+			     .checkpoint_ns = now_ns + CHECKPOINT_NS };
+	struct error err = { 0 };
+	int status = output_open(&request->output, &cluster_view, argv, &err)
+			     ? command_finish(&err)
+			     : run_test(&lead, rank, request);
+
+	say_bye(rank);
+	rank_close(rank);
+	post_exit(status, lead.director.lost_any);
+}
+
+/* The job's status is rank 0's. The others stay even after a signal, since a launcher kills all once one
+ * goes. */
+static _Noreturn void follow(struct rank *rank)
+{
+	uint64_t patience_ns = BEATS_MISSED * DIRECTOR_BEAT_NS, heard_ns = rdmm_monotonic_ns(), now_ns;
+	bool bye = false;
+
+	while (!bye && (now_ns = rdmm_monotonic_ns()) - heard_ns < patience_ns) {
+		json_t *message = rank_attend(rank, now_ns + SECOND, &(int){ 0 });
+
+		bye = message_is(message, "bye");
+		if (message)
+			heard_ns = rdmm_monotonic_ns();
+		json_decref(message);
+	}
+	rank_close(rank);
+	if (!bye)
+		fprintf(stderr, "rdmameter: error: rank %d has not heard from rank 0 for %s\n", rank->number,
+			show_typed(patience_ns, UNIT_NS).text);
+	post_exit(bye ? EXIT_DONE : EXIT_FAILED, !bye);
+}
+
+int main(int argc, char **argv)
+{
+	static struct cluster_request request;
+	static struct rank rank;
+	struct error err = { 0 };
+
+	setlocale(LC_CTYPE, "C.UTF-8");
+	signal(SIGPIPE, SIG_IGN);
+	if (argc < 2)
+		error_set(&err, "usage", NULL, "this program is for 'rdmameter cluster' to run");
+	if (error_held(&err) || cluster_parse(&cluster_command, argv, &request, &err))
+		return command_finish(&err);
+	if (request.output.verbose)
+		rdmm_log_enable("all");
+	if (rank_open(&rank, &request, &err))
+		return command_finish(&err);
+	if (rank.number == 0)
+		lead(&rank, &request, argv);
+	follow(&rank);
+}

@@ -1,0 +1,50 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * What every rank does, rank 0 included: it takes a turn's links from rank 0, has a worker started
+ * for each, and carries that worker's conversation to the rank at the other end.
+ *
+ *   from rank 0   "turn"   its "serial", "flow" and "bouts", one for each end of a link that is here
+ *                 "go"     lets the links start, if the turn is "gated"
+ *   to rank 0     "ready"  the links that it dials have connected or failed
+ *                 "done"   with a reading for each of those
+ *                 "alive"  while it has a turn
+ *                 "stop"   it has had a signal
+ *   between ranks "relay"  one message of a bout's or, without one, the end of them
+ */
+#pragma once
+
+#include "cluster/foreman.h"
+#include "peer/channel.h"
+
+/* One end of a link in progress. */
+struct bout {
+	json_int_t id;
+	int peer;
+	bool dials, over;
+	struct channel line, report;
+	json_t *armed; /* the far end's word that lets the link start, held at the gate */
+	uint64_t heard_ns;
+};
+
+struct rank {
+	int number, count;
+	struct supervisor supervisor;
+	struct foreman foreman;
+
+	json_int_t serial;
+	bool gated, said_ready, said_stop;
+	size_t bout_count;
+	struct bout bouts[2 * CLUSTER_MAX_FAN];
+	json_t *readings; /* NULL between turns */
+	json_t *early;	  /* relayed messages that came before their turn */
+	uint64_t stirred_ns, spoke_ns;
+};
+
+/* Starts the foreman and MPI, and tells rank 0 of this host. It can fail only before MPI has started. */
+int rank_open(struct rank *rank, const struct cluster_request *request, struct error *err);
+
+/* Does the rank's work until @until_ns. Returns earlier with a message that is not part of that. */
+json_t *rank_attend(struct rank *rank, uint64_t until_ns, int *from);
+
+/* Ends the workers. MPI is still to be ended. */
+void rank_close(struct rank *rank);

@@ -1,0 +1,40 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Who takes part, and over which adapters. */
+#pragma once
+
+#include "model/port.h"
+#include "model/settings.h"
+
+struct member {
+	int rank;
+	char host[72];
+	char name[88];	      /* the host's, with the rank if there is only one host */
+	const json_t *census; /* borrowed */
+};
+
+/* Either may be empty, which leaves the choice to the two ends. */
+struct rail {
+	char device[112], interface[16];
+};
+
+struct roster {
+	uint32_t size;
+	struct member *members;
+	unsigned rail_count;
+	struct rail rails[MAX_RAILS];
+	bool found_rails;    /* they were not named by the user */
+	bool one_host;	     /* so all share its adapters, and links must take turns */
+	bool shares_machine; /* some hosts are guests or containers on the same processors */
+	uint32_t idle_ranks;
+};
+
+/* What a rank tells rank 0 about its host. */
+json_t *census_from_inventory(const struct inventory *inventory);
+
+/* @censuses is an array with one for each rank, and must outlive @roster. */
+int roster_open(struct roster *roster, const json_t *censuses, const struct settings *settings,
+		struct error *err);
+void roster_close(struct roster *roster);
+
+/* The device that @member uses on @rail; "" if that is left open. */
+const char *roster_device(const struct roster *roster, uint32_t member, unsigned rail);

@@ -1,0 +1,21 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Which links a pattern measures together. Pure arithmetic. */
+#pragma once
+
+#include "cli/cluster.h"
+#include "model/matrix.h"
+
+struct schedule {
+	enum pattern pattern;
+	uint32_t hosts;
+	uint32_t quick_rounds, fan;
+};
+
+/* A turn is the links that run at once. A round of pairs is two turns: out, and then back. */
+uint32_t schedule_turns(const struct schedule *schedule);
+
+/* The most links in any turn. */
+size_t schedule_width(const struct schedule *schedule);
+
+/* Fills @hops with those of @turn, and returns how many they are. */
+size_t schedule_turn(const struct schedule *schedule, uint32_t turn, struct hop *hops);

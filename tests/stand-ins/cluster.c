@@ -1,0 +1,200 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * simulated-cluster HOSTS SEED FAULTS [OPTION...]
+ *
+ * Runs `rdmameter cluster` with made-up links in place of MPI and devices. Every reading has 3% of
+ * Gaussian noise, and one in 2,000 is halved for no reason. A slow host or pair has from 10% to 70%
+ * of its due. The last line on standard error is JSON: what was planted, and what was found.
+ */
+#include "report/cluster.h"
+#include "cluster/inquiry.h"
+#include "cluster/verdict.h"
+#include "model/result.h"
+#include "model/text.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MOST_FAULTS = 16, SOUND_GBPS = 390, SOUND_NS = 1900, GLITCH_EVERY = 2000 };
+
+struct fault {
+	uint32_t host, other;
+	float share[WAY_COUNT]; /* of its due that @host gets; 0 if it is unreachable */
+};
+
+struct world {
+	const struct cluster_request *request;
+	uint32_t size;
+	unsigned short seed[3];
+	unsigned fault_count;
+	struct fault faults[MOST_FAULTS];
+	uint32_t (*links_at)[WAY_COUNT];
+	json_int_t turns, retests;
+};
+
+static uint32_t draw_below(struct world *w, uint32_t limit)
+{
+	return (uint32_t)(erand48(w->seed) * limit);
+}
+
+static bool touches(const struct fault *fault, uint32_t host)
+{
+	return host != NOBODY && (fault->host == host || fault->other == host);
+}
+
+/* Whether @a leaves nothing of @b to be seen. A slow host may well be cut off from another. */
+static bool hides(const struct fault *a, const struct fault *b)
+{
+	if (a->other != NOBODY)
+		return touches(b, a->host) && touches(b, a->other);
+	return touches(b, a->host) &&
+	       !(a->share[WAY_SENDING] && b->other != NOBODY && !b->share[WAY_SENDING]);
+}
+
+static void plant(struct world *w)
+{
+	struct fault fault = { draw_below(w, w->size), draw_below(w, 2) ? draw_below(w, w->size) : NOBODY };
+	float share = (float)(0.1 + 0.6 * erand48(w->seed));
+	unsigned ways = draw_below(w, 4);
+
+	for (enum way way = 0; way < WAY_COUNT && ways; way++)
+		fault.share[way] = ways & 1 << way ? share : 1;
+	for (unsigned i = 0; i < w->fault_count; i++)
+		if (hides(&fault, &w->faults[i]) || hides(&w->faults[i], &fault))
+			return;
+	if (fault.host != fault.other)
+		w->faults[w->fault_count++] = fault;
+}
+
+static double share_of(const struct world *w, struct hop hop)
+{
+	double share = 1;
+
+	for (const struct fault *f = w->faults; f < w->faults + w->fault_count; f++) {
+		if (hop.from == f->host && (f->other == NOBODY || f->other == hop.to))
+			share = MIN(share, f->share[WAY_SENDING]);
+		if (hop.to == f->host && (f->other == NOBODY || f->other == hop.from))
+			share = MIN(share, f->share[WAY_RECEIVING]);
+	}
+	return share;
+}
+
+static double noise(struct world *w)
+{
+	double gaussian = sqrt(-2 * log(1 - erand48(w->seed))) * cos(2 * M_PI * erand48(w->seed));
+
+	return (1 + 0.03 * gaussian) * (draw_below(w, GLITCH_EVERY) ? 1 : 0.5);
+}
+
+static struct reading read_link(struct world *w, const struct flow *flow, struct hop hop)
+{
+	double share = share_of(w, hop) * noise(w);
+	struct error why = { .step = "connect" };
+
+	if (share && flow->test == TEST_LAT)
+		return (struct reading){ (float)(SOUND_NS / share), 1 };
+	share /= MAX(w->links_at[hop.from][WAY_SENDING], w->links_at[hop.to][WAY_RECEIVING]);
+	if (share)
+		return (struct reading){ (float)(SOUND_GBPS * share), 1 };
+	error_set(&why, "stalled", NULL, "nothing arrived");
+	return (struct reading){ CELL_FAILED, 0, json_pack("{so}", "error", error_to_json(&why)) };
+}
+
+static int measure(void *context, const struct turn *turn, struct reading *readings, struct error *err)
+{
+	struct world *w = context;
+
+	(void)err;
+	*(turn->count == 1 ? &w->retests : &w->turns) += 1;
+	for (const struct hop *hop = turn->hops; hop < turn->hops + turn->count; hop++)
+		w->links_at[hop->from][WAY_SENDING]++, w->links_at[hop->to][WAY_RECEIVING]++;
+	for (size_t i = 0; i < turn->count; i++)
+		readings[i] = read_link(w, &w->request->flows[turn->flow], turn->hops[i]);
+	for (const struct hop *hop = turn->hops; hop < turn->hops + turn->count; hop++)
+		w->links_at[hop->from][WAY_SENDING] = w->links_at[hop->to][WAY_RECEIVING] = 0;
+	return 0;
+}
+
+static void ignore_progress(void *context, const json_t *row, uint32_t turn, uint32_t turns)
+{
+	(void)context, (void)row, (void)turn, (void)turns;
+}
+
+static json_t *make_censuses(uint32_t size)
+{
+	json_t *censuses = json_array();
+
+	for (uint32_t i = 1; i <= size; i++)
+		json_array_append_new(censuses,
+				      json_pack("{so so s{sb}}", "host", json_sprintf("node%u", i), "machine",
+						json_sprintf("%u", i), "adapters", "simulated:1", true));
+	return censuses;
+}
+
+/* In the words of a finding. */
+static json_t *fault_to_json(const struct fault *f, const struct roster *roster)
+{
+	enum way out = f->other < f->host ? WAY_RECEIVING : WAY_SENDING;
+	bool pair = f->other != NOBODY, slow = f->share[out];
+
+	return json_pack("{ss s[ss*] ss*}", "kind",
+			 !slow	? "unreachable"
+			 : pair ? "slow_pair"
+				: "slow",
+			 "hosts", roster->members[MIN(f->host, f->other)].name,
+			 pair ? roster->members[MAX(f->host, f->other)].name : NULL, "direction",
+			 !slow		       ? NULL
+			 : f->share[out] == 1  ? "receiving"
+			 : f->share[!out] == 1 ? "sending"
+					       : "both");
+}
+
+static int simulate(struct world *w, struct cluster_request *request)
+{
+	json_t *censuses = make_censuses(w->size), *planted = json_array(), *summary;
+	struct error err = { 0 };
+	struct roster roster;
+
+	if (roster_open(&roster, censuses, &request->settings, &err) == 0)
+		inquiry_run(request, &roster, &(struct arena){ measure, ignore_progress, .context = w },
+			    &err);
+	for (unsigned i = 0; i < w->fault_count; i++)
+		json_array_append_new(planted, fault_to_json(&w->faults[i], &roster));
+	summary = json_pack("{so sO sI sI}", "planted", planted, "found",
+			    json_object_get(request->output.result, "findings"), "turns", w->turns, "retests",
+			    w->retests);
+	int status = output_close(&request->output, &err);
+
+	json_dumpf(summary, stderr, 0);
+	json_decref(summary);
+	roster_close(&roster);
+	json_decref(censuses);
+	return status;
+}
+
+int main(int argc, char **argv)
+{
+	static struct cluster_request request;
+	struct error err = { 0 };
+
+	if (argc < 4)
+		return EXIT_USAGE;
+	unsigned long seed = strtoul(argv[2], NULL, 10) * 2654435761U, faults = strtoul(argv[3], NULL, 10);
+	struct world w = { &request, strtoul(argv[1], NULL, 10), { 1, seed, seed >> 16 } };
+
+	if (w.size < 3 * MAX(faults, 1) || faults > MOST_FAULTS)
+		return EXIT_USAGE;
+	while (w.fault_count < faults)
+		plant(&w);
+	argv[2] = "rdmameter";
+	argv[3] = "cluster";
+	if (cluster_parse(&cluster_command, argv + 2, &request, &err) ||
+	    output_open(&request.output, &cluster_view, argv + 2, &err))
+		return command_finish(&err);
+	w.links_at = calloc(w.size, sizeof *w.links_at);
+	int status = simulate(&w, &request);
+
+	free(w.links_at);
+	return status;
+}

@@ -1,0 +1,201 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* A cluster's schedules, its medians, who takes part, and what sets a culprit apart. */
+#include "unit.h"
+
+#include "cluster/oddities.h"
+#include "cluster/roster.h"
+#include "cluster/schedule.h"
+#include "cluster/standing.h"
+
+enum { MOST_HOSTS = 41 };
+
+struct plays {
+	unsigned links[MOST_HOSTS][MOST_HOSTS];
+	unsigned most_in, most_out, most_in_all; /* at one host in one turn */
+};
+
+static struct plays play(struct schedule schedule)
+{
+	struct plays plays = { 0 };
+	struct hop *hops = calloc(schedule_width(&schedule), sizeof *hops);
+
+	for (uint32_t turn = 0; turn < schedule_turns(&schedule); turn++) {
+		unsigned in[MOST_HOSTS] = { 0 }, out[MOST_HOSTS] = { 0 };
+		size_t count = schedule_turn(&schedule, turn, hops);
+
+		for (const struct hop *hop = hops; hop < hops + count; hop++) {
+			assert_int_not_equal(hop->from, hop->to);
+			plays.links[hop->from][hop->to]++, out[hop->from]++, in[hop->to]++;
+		}
+		for (uint32_t host = 0; host < schedule.hosts; host++) {
+			plays.most_in = MAX(plays.most_in, in[host]);
+			plays.most_out = MAX(plays.most_out, out[host]);
+			plays.most_in_all = MAX(plays.most_in_all, in[host] + out[host]);
+		}
+	}
+	free(hops);
+	return plays;
+}
+
+static void assert_each_link_once(const struct plays *plays, uint32_t hosts)
+{
+	for (uint32_t from = 0; from < hosts; from++)
+		for (uint32_t to = 0; to < hosts; to++)
+			assert_int_equal(plays->links[from][to], from != to);
+}
+
+TEST(pairs_meet_once_each_way_in_the_fewest_rounds)
+{
+	for (uint32_t hosts = 2; hosts <= MOST_HOSTS; hosts++) {
+		struct schedule schedule = { PATTERN_PAIRS, hosts };
+		struct plays plays = play(schedule);
+
+		assert_int_equal(schedule_turns(&schedule) / 2, hosts % 2 ? hosts : hosts - 1);
+		assert_int_equal(plays.most_in_all, 1);
+		assert_each_link_once(&plays, hosts);
+	}
+}
+
+TEST(quick_gives_every_host_several_partners)
+{
+	for (uint32_t hosts = 4; hosts <= MOST_HOSTS; hosts++) {
+		struct plays plays = play((struct schedule){ PATTERN_QUICK, hosts, 3 });
+
+		for (uint32_t host = 0; host < hosts; host++) {
+			unsigned partners = 0;
+
+			for (uint32_t other = 0; other < hosts; other++)
+				partners += plays.links[host][other] == 1 && plays.links[other][host] == 1;
+			assert_in_range(partners, 3 - hosts % 2, 3);
+		}
+	}
+}
+
+TEST(all_to_all_and_incast_keep_within_the_fan)
+{
+	for (uint32_t hosts = 2; hosts <= MOST_HOSTS; hosts++) {
+		for (uint32_t fan = 2; fan <= 64; fan *= 2) {
+			struct plays all = play((struct schedule){ PATTERN_ALL_TO_ALL, hosts, 0, fan });
+			struct plays incast = play((struct schedule){ PATTERN_INCAST, hosts, 0, fan });
+
+			assert_each_link_once(&all, hosts);
+			assert_in_range(MAX(all.most_in, all.most_out), 1, fan);
+			assert_in_range(incast.most_in, 1, fan);
+			assert_int_equal(incast.most_out, 1);
+			for (uint32_t to = 0; to < hosts; to++) {
+				unsigned senders = 0;
+
+				for (uint32_t from = 0; from < hosts; from++)
+					senders += incast.links[from][to];
+				assert_in_range(senders, hosts <= fan ? hosts - 1 : 1, fan);
+			}
+		}
+	}
+}
+
+static int ascending(const void *a, const void *b)
+{
+	return (int)(*(const float *)a - *(const float *)b);
+}
+
+TEST(the_median_is_that_of_a_sort)
+{
+	uint64_t seed = 7;
+
+	for (int trial = 0; trial < 5000; trial++) {
+		size_t count = 1 + next_random(&seed) % 40, spread = 1 + next_random(&seed) % 50;
+		bool lower_is_better = trial % 2;
+		float figures[40];
+
+		for (size_t i = 0; i < count; i++)
+			figures[i] = (float)(next_random(&seed) % spread);
+		float median = median_of(figures, count, lower_is_better);
+
+		qsort(figures, count, sizeof *figures, ascending);
+		assert_true(median == figures[(count - lower_is_better) / 2]);
+	}
+}
+
+/* JSON with ' for ". */
+static json_t *parse(const char *text)
+{
+	char *copy = strdup(text);
+
+	for (char *at = copy; (at = strchr(at, '\''));)
+		*at = '"';
+	json_t *json = json_loads(copy, 0, NULL);
+
+	free(copy);
+	assert_non_null(json);
+	return json;
+}
+
+TEST(rails_are_the_ports_that_most_hosts_have)
+{
+	json_t *censuses =
+		parse("[{'host': 'a', 'adapters': {'x10:1': true, 'x2:1': true, 'storage:1': true}},"
+		      " {'host': 'a', 'adapters': {'x10:1': true, 'x2:1': true, 'storage:1': true}},"
+		      " {'host': 'b', 'adapters': {'x10:1': false, 'x2:1': true}},"
+		      " {'host': 'c', 'adapters': {'x10:1': true, 'x2:1': true}},"
+		      " {'host': 'd', 'adapters': {'y0:1': true, 'y1:1': true}}]");
+	struct roster roster;
+
+	assert_int_equal(roster_open(&roster, censuses, &(struct settings){ 0 }, &(struct error){ 0 }), 0);
+	assert_int_equal(roster.size, 4);
+	assert_int_equal(roster.idle_ranks, 1);
+	assert_int_equal(roster.members[1].rank, 2);
+	assert_int_equal(roster.rail_count, 2);
+	assert_string_equal(roster_device(&roster, 0, 0), "x2:1");
+	assert_string_equal(roster_device(&roster, 1, 1), "x10:1"); /* which is down, and will be found so */
+	assert_string_equal(roster_device(&roster, 3, 1), "y1:1");
+	roster_close(&roster);
+	json_decref(censuses);
+}
+
+TEST(hosts_without_an_adapter_do_not_fall_back_among_hosts_that_have_one)
+{
+	json_t *censuses = parse("[{'host': 'a', 'adapters': {'x:1': true}}, {'host': 'b'}, {'host': 'c'}]");
+	struct error err = { 0 };
+	struct roster roster;
+
+	assert_int_equal(roster_open(&roster, censuses, &(struct settings){ 0 }, &err), -1);
+	assert_string_equal(err.message, "b has no RDMA adapter, although a has one");
+	roster_close(&roster);
+	json_decref(censuses);
+}
+
+TEST(a_culprit_is_compared_with_most_of_the_others)
+{
+	json_t *list = json_array(),
+	       *ends = parse(
+		       "[{'host': 'a', 'transport': 'verbs', 'line_gbps': 400, 'firmware': '1', 'mtu': 4096},"
+		       " {'host': 'b', 'transport': 'verbs', 'line_gbps': 100, 'firmware': '2', 'mtu': 4096, "
+		       "'counters': {'symbol_error': 90, 'waits': 9}},"
+		       " {'host': 'c', 'transport': 'verbs', 'line_gbps': 400, 'firmware': '3', 'mtu': 4096, "
+		       "'counters': {'waits': 5}},"
+		       " {'host': 'd', 'transport': 'verbs', 'line_gbps': 400, 'firmware': '4', 'mtu': 1024, "
+		       "'counters': {'waits': 5}}]");
+
+	oddities_list(list, ends, 0, 4, 1);
+	assert_int_equal(json_array_size(list), 2);
+	assert_string_equal(json_string_value(json_array_get(list, 0)),
+			    "b's link rate is 100 Gb/s, and most have 400 Gb/s");
+	assert_contains(json_string_value(json_array_get(list, 1)), "symbol_error rose by 90");
+	json_decref(list);
+	json_decref(ends);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(pairs_meet_once_each_way_in_the_fewest_rounds),
+		cmocka_unit_test(quick_gives_every_host_several_partners),
+		cmocka_unit_test(all_to_all_and_incast_keep_within_the_fan),
+		cmocka_unit_test(the_median_is_that_of_a_sort),
+		cmocka_unit_test(rails_are_the_ports_that_most_hosts_have),
+		cmocka_unit_test(hosts_without_an_adapter_do_not_fall_back_among_hosts_that_have_one),
+		cmocka_unit_test(a_culprit_is_compared_with_most_of_the_others),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
