@@ -46,8 +46,11 @@ static pid_t start_worker(const struct cluster_request *request, struct order *o
 
 	memcpy(fds, CMSG_DATA((struct cmsghdr *)order->control), sizeof fds);
 	/* Loading it takes longer than a test, so it is done here, once. A worker reports any failure. */
-	if (!*device || device_provider(device))
-		fabric_load(&(struct error){ 0 });
+	const struct transport *fabric =
+		!*device || device_provider(device) ? fabric_load(&(struct error){ 0 }) : NULL;
+
+	if (fabric && *device)
+		fabric->start_for_children(device);
 	pid_t worker = fork_mortal();
 
 	if (worker == 0) {

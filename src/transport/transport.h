@@ -21,6 +21,9 @@ struct transport {
 	size_t lane_bytes, queue_bytes;
 	struct loops loops;
 
+	/* Starts the library now, if that is slow and forked children can share it for @device. Optional. */
+	void (*start_for_children)(const char *device);
+
 	int (*open_device)(struct device *device, struct error *err);
 	/* Adds what a result says of this end. */
 	void (*describe_device)(const struct device *device, json_t *end);

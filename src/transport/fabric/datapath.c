@@ -233,6 +233,7 @@ __attribute__((visibility("default"))) const struct transport fabric_transport =
 	.lane_bytes = sizeof(struct fabric_lane),
 	.queue_bytes = sizeof(struct fabric_queue),
 	.loops = LOOPS(send_note, sleep_on_queue),
+	.start_for_children = fabric_start_for_children,
 	.open_device = fabric_open_device,
 	.describe_device = fabric_describe_device,
 	.close_device = fabric_close_device,

@@ -62,6 +62,7 @@ struct fi_info *provider_find(const struct device *device, const struct shape *s
 /* With connected endpoints; on a verbs device, libfabric's provider for verbs. Fails as "unsupported". */
 struct fi_info *provider_find_connected(const struct device *device, struct error *err);
 int fabric_open_device(struct device *device, struct error *err);
+void fabric_start_for_children(const char *device);
 void fabric_describe_device(const struct device *device, json_t *end);
 void fabric_close_device(struct device *device);
 

@@ -142,8 +142,17 @@ static bool is_software(const char *provider)
 	static const char *const software[] = { "shm", "sm2", "tcp", "net", "udp", "sockets", NULL };
 	char core[32];
 
-	snprintf(core, sizeof core, "%.*s", (int)strcspn(provider, ";"), provider);
+	snprintf(core, sizeof core, "%.*s", (int)strcspn(provider, ";/"), provider);
 	return text_find(software, core) >= 0;
+}
+
+/* Any first call starts every provider, and an adapter that was opened before a fork is no use after it. */
+void fabric_start_for_children(const char *device)
+{
+	struct fi_param *params;
+
+	if (is_software(device_provider(device)) && fi_getparams(&params, &(int){ 0 }) == 0)
+		fi_freeparams(params);
 }
 
 void fabric_describe_device(const struct device *device, json_t *end)
