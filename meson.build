@@ -56,11 +56,9 @@ core = declare_dependency(
   dependencies: [system, verbs],
 )
 
-cli_args = ['-DRDMAMETER_PLUGIN_DIR="@0@"'.format(plugin_dir)]
 rdmameter = executable(
   'rdmameter',
   cli_sources,
-  c_args: cli_args,
   dependencies: core,
   build_rpath: '$ORIGIN',
   install_rpath: plugin_dir,

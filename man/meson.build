@@ -15,7 +15,7 @@ describe = executable(
   'describe.c',
   cli_sources,
   cmtime_arguments,
-  c_args: [cli_args, '-fno-lto'],
+  c_args: '-fno-lto',
   link_args: '-Wl,--wrap=main,--wrap=command_parse',
   dependencies: core,
 )
