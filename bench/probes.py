@@ -33,7 +33,7 @@ def costs(folder: Path) -> list[tuple[str, float, Optional[int]]]:
         ("A site that is compiled out", each(disabled, "site") - bare, 0),
     ]
     for what, name, limits in (
-        ("post", "ibv_post_send", (100, 30)), ("wr", "The four ibv_wr_* calls of a post", (None, None)),
+        ("post", "ibv_post_send", (100, 30)), ("wr", "The four ibv_wr_* calls of a post", (100, None)),
         ("poll", "ibv_poll_cq with one completion", (None, None)), ("empty", "An empty ibv_poll_cq", (None, None)),
     ):
         alone = each(disabled, what)

@@ -2,55 +2,110 @@
 /*
  * The hooks for ibv_wr_*. All from ibv_wr_start() to ibv_wr_complete() is one post. A request's
  * builder gives its operation and flags, and a setter after it gives its size.
+ *
+ * Each hook has three forms. NAME_any is right for every post. NAME_plain is hooked where tracer.plain
+ * holds, and has a short way for a timed post of one request; NAME_sampled is hooked elsewhere, and has
+ * one for a post that is not timed. They leave all else to NAME_any.
  */
 #include "trace/objects.h"
 
+#define NOINLINE __attribute__((noinline))
+
 enum { BATCH_MESSAGES = 64 };
 
-/* The post that this thread is timing. Its messages wait here until it is known that they left. */
+/* The requests of the timed post before its latest. They wait here until it is known that they left. */
 static THREAD_LOCAL struct {
-	const struct ibv_qp_ex *qp;
-	uint64_t began;
+	uint64_t signalled;
 	unsigned count;
-	struct {
-		uint32_t opcode, bytes;
-	} messages[BATCH_MESSAGES];
-} timed;
+	struct message messages[BATCH_MESSAGES];
+} earlier;
 
 static ALWAYS_INLINE struct pair *pair_of(const struct ibv_qp_ex *qp)
 {
 	return registry_get(&pairs, KEY(qp));
 }
 
-static ALWAYS_INLINE void count_messages(struct trace_counts *counts)
+static void count_earlier(void)
 {
-	for (unsigned i = 0; i < timed.count; i++)
-		message_count(counts, timed.messages[i].opcode, timed.messages[i].bytes, 1);
+	for (unsigned i = 0; i < earlier.count; i++)
+		message_count(thread.own, earlier.messages[i].opcode, earlier.messages[i].bytes, 1);
+	earlier.count = 0;
 }
 
-/* A post is counted when it is complete, so this only looks ahead at whether it will be due. */
-static ALWAYS_INLINE void start_with(struct ibv_qp_ex *qp, const struct trace_counts *counts)
+static ALWAYS_INLINE void timed_begin(const struct ibv_qp_ex *qp, struct pair *pair, const bool plain)
 {
-	if (counts && counts->calls[DATA_WR_COMPLETE].left <= 0 && !timed.qp) {
-		timed.qp = qp;
-		timed.count = 0;
-		timed.began = now_ticks();
+	thread.timed.pair = pair;
+	thread.timed.empty = qp;
+	thread.timed.began = plain ? now_cycles() : now_ticks();
+}
+
+/* Returns how many of its requests were signalled. */
+static uint64_t timed_forget(void)
+{
+	uint64_t signalled = thread.timed.empty ? 0 : earlier.signalled + thread.timed.latest.signalled;
+
+	earlier.signalled = earlier.count = 0;
+	thread.timed.empty = thread.timed.single = NULL;
+	thread.timed.pair = NULL;
+	return signalled;
+}
+
+static ALWAYS_INLINE uint64_t untimed_forget(struct pair *pair)
+{
+	uint64_t signalled = pair->built;
+
+	pair->built = 0;
+	return signalled;
+}
+
+/* ibv_wr_start() counts the post. A thread times one at a time, though it may have several open. */
+
+static NOINLINE void start_counted(struct ibv_qp_ex *qp, bool due)
+{
+	struct pair *pair = pair_of(qp);
+
+	thread.untimed.qp = NULL;
+	if (due && !thread.timed.pair)
+		timed_begin(qp, pair, false);
+	pair->real.wr_start(qp);
+}
+
+static NOINLINE void wr_start_any(struct ibv_qp_ex *qp)
+{
+	struct trace_counts *counts = thread_counts();
+
+	start_counted(qp, counts && data_due(counts, DATA_WR_COMPLETE));
+}
+
+static void wr_start_plain(struct ibv_qp_ex *qp)
+{
+	if (unlikely(!thread.counts || thread.timed.pair)) {
+		wr_start_any(qp);
+		return;
 	}
-	pair_of(qp)->real.wr_start(qp);
+	data_due(thread.counts, DATA_WR_COMPLETE);
+	struct pair *pair = pair_of(qp);
+
+	timed_begin(qp, pair, true);
+	pair->real.wr_start(qp);
 }
 
-static __attribute__((noinline)) void start_slowly(struct ibv_qp_ex *qp)
+static void wr_start_sampled(struct ibv_qp_ex *qp)
 {
-	start_with(qp, thread_counts());
+	if (unlikely(!thread.counts)) {
+		wr_start_any(qp);
+	} else if (unlikely(data_due(thread.counts, DATA_WR_COMPLETE))) {
+		start_counted(qp, true);
+	} else {
+		struct pair *pair = pair_of(qp);
+
+		thread.untimed.qp = qp;
+		thread.untimed.pair = pair;
+		pair->real.wr_start(qp);
+	}
 }
 
-static void wr_start(struct ibv_qp_ex *qp)
-{
-	if (unlikely(!thread.counts || thread.counts->calls[DATA_WR_COMPLETE].left <= 0))
-		start_slowly(qp);
-	else
-		pair_of(qp)->real.wr_start(qp);
-}
+/* ibv_wr_complete() and ibv_wr_abort() */
 
 static COLD int refused(struct pair *pair, uint64_t signalled, int rc)
 {
@@ -58,180 +113,213 @@ static COLD int refused(struct pair *pair, uint64_t signalled, int rc)
 	return post_failed(DATA_WR_COMPLETE, rc);
 }
 
-static __attribute__((noinline)) int complete_timed(struct ibv_qp_ex *qp, struct pair *pair,
-						    uint64_t signalled)
+static int timed_end(int rc)
 {
-	struct trace_counts *counts = thread.own;
+	struct pair *pair = thread.timed.pair;
 
-	timed.qp = NULL;
-	thread.counts = NULL;
+	data_end(thread.own, DATA_WR_COMPLETE, thread.timed.began, rc);
+	if (!rc && !thread.timed.empty) {
+		count_earlier();
+		message_count(thread.own, thread.timed.latest.opcode, thread.timed.latest.bytes, 1);
+	}
+	uint64_t signalled = timed_forget();
+
+	return unlikely(rc) ? refused(pair, signalled, rc) : 0;
+}
+
+static NOINLINE int wr_complete_any(struct ibv_qp_ex *qp)
+{
+	struct pair *pair = pair_of(qp);
+
+	if (pair == thread.timed.pair) {
+		thread.counts = NULL;
+		return timed_end(pair->real.wr_complete(qp));
+	}
+	uint64_t signalled = untimed_forget(pair);
 	int rc = pair->real.wr_complete(qp);
 
-	data_end(counts, DATA_WR_COMPLETE, timed.began, rc);
+	return unlikely(rc) ? refused(pair, signalled, rc) : 0;
+}
+
+static int wr_complete_plain(struct ibv_qp_ex *qp)
+{
+	if (unlikely(qp != thread.timed.single))
+		return wr_complete_any(qp);
+	thread.counts = NULL;
+	int rc = thread.timed.pair->real.wr_complete(qp);
+
 	if (unlikely(rc))
-		return refused(pair, signalled, rc);
-	count_messages(counts);
+		return timed_end(rc);
+	uint64_t ended = now_cycles();
+
+	thread.timed.single = NULL;
+	thread.timed.pair = NULL;
+	message_count(thread.own, thread.timed.latest.opcode, thread.timed.latest.bytes, 1);
+	data_end_plain(DATA_WR_COMPLETE, ended - thread.timed.began);
 	return 0;
 }
 
-static int wr_complete(struct ibv_qp_ex *qp)
+static COLD int untimed_refused(int rc)
 {
-	struct pair *pair = pair_of(qp);
-	uint64_t signalled = pair->built;
+	return refused(thread.untimed.pair, thread.untimed.signalled, rc);
+}
 
-	pair->built = 0;
-	if (likely(thread.counts) && data_due(thread.counts, DATA_WR_COMPLETE) && timed.qp == qp)
-		return complete_timed(qp, pair, signalled);
+static int wr_complete_sampled(struct ibv_qp_ex *qp)
+{
+	if (unlikely(qp != thread.untimed.qp))
+		return wr_complete_any(qp);
+	struct pair *pair = thread.untimed.pair;
+
+	thread.untimed.signalled = untimed_forget(pair);
 	int rc = pair->real.wr_complete(qp);
 
-	return unlikely(rc) ? refused(pair, signalled, rc) : rc;
+	return unlikely(rc) ? untimed_refused(rc) : rc;
 }
 
 static void wr_abort(struct ibv_qp_ex *qp)
 {
 	struct pair *pair = pair_of(qp);
 
-	flight_withdraw(&pair->send, pair->built);
-	pair->built = 0;
-	if (timed.qp == qp)
-		timed.qp = NULL;
+	flight_withdraw(&pair->send, pair == thread.timed.pair ? timed_forget() : untimed_forget(pair));
+	/* It was no post after all. */
+	if (thread.counts)
+		thread.counts->calls[DATA_WR_COMPLETE].left++;
 	pair->real.wr_abort(qp);
 }
 
-static ALWAYS_INLINE struct pair *request(struct ibv_qp_ex *qp, enum ibv_wr_opcode opcode)
-{
-	struct pair *pair = pair_of(qp);
-	bool signalled = pair_signals(pair, qp->wr_flags);
+/* The builders and setters. Each of these returns the record of @qp. */
 
-	if (signalled)
+static ALWAYS_INLINE struct pair *request_untimed(const struct ibv_qp_ex *qp, struct pair *pair)
+{
+	if (pair_signals(pair, qp->wr_flags)) {
 		pair->built++;
-	if (timed.qp != qp) {
-		if (signalled)
-			flight_expect(&pair->send, 1);
-		return pair;
+		flight_expect(&pair->send, 1);
 	}
-	if (signalled)
-		flight_note(&pair->send, flight_expect(&pair->send, 1), qp->wr_id, timed.began);
-	if (unlikely(timed.count == BATCH_MESSAGES)) {
-		count_messages(thread.own);
-		timed.count = 0;
-	}
-	timed.messages[timed.count].opcode = opcode;
-	timed.messages[timed.count++].bytes = 0;
 	return pair;
 }
 
-static ALWAYS_INLINE struct pair *sized(struct ibv_qp_ex *qp, size_t bytes)
+static ALWAYS_INLINE struct pair *request_timed(const struct ibv_qp_ex *qp, struct message message)
 {
-	if (timed.qp == qp && timed.count)
-		timed.messages[timed.count - 1].bytes = (uint32_t)bytes;
-	return pair_of(qp);
+	struct pair *pair = thread.timed.pair;
+
+	thread.timed.empty = NULL;
+	if (pair_signals(pair, qp->wr_flags)) {
+		message.signalled = true;
+		thread.timed.latest = message;
+		flight_note(&pair->send, flight_expect(&pair->send, 1), qp->wr_id, thread.timed.began);
+	} else {
+		thread.timed.latest = message;
+	}
+	return pair;
 }
 
-static void wr_send(struct ibv_qp_ex *qp)
+static ALWAYS_INLINE struct pair *request_first(const struct ibv_qp_ex *qp, struct message message)
 {
-	request(qp, IBV_WR_SEND)->real.wr_send(qp);
+	thread.timed.single = qp;
+	return request_timed(qp, message);
 }
 
-static void wr_send_imm(struct ibv_qp_ex *qp, __be32 immediate)
+static ALWAYS_INLINE struct pair *request_any(const struct ibv_qp_ex *qp, struct message message)
 {
-	request(qp, IBV_WR_SEND_WITH_IMM)->real.wr_send_imm(qp, immediate);
+	struct pair *pair = pair_of(qp);
+
+	if (pair != thread.timed.pair)
+		return request_untimed(qp, pair);
+	if (thread.timed.empty)
+		return request_first(qp, message);
+	if (unlikely(earlier.count == BATCH_MESSAGES))
+		count_earlier();
+	earlier.messages[earlier.count++] = thread.timed.latest;
+	earlier.signalled += thread.timed.latest.signalled;
+	thread.timed.single = NULL;
+	return request_timed(qp, message);
 }
 
-static void wr_send_inv(struct ibv_qp_ex *qp, uint32_t key)
+static ALWAYS_INLINE struct pair *size_timed(size_t bytes)
 {
-	request(qp, IBV_WR_SEND_WITH_INV)->real.wr_send_inv(qp, key);
+	thread.timed.latest.bytes = (uint32_t)bytes;
+	return thread.timed.pair;
 }
 
-static void wr_send_tso(struct ibv_qp_ex *qp, void *header, uint16_t header_bytes, uint16_t segment_bytes)
+static ALWAYS_INLINE struct pair *size_any(const struct ibv_qp_ex *qp, size_t bytes)
 {
-	request(qp, IBV_WR_TSO)->real.wr_send_tso(qp, header, header_bytes, segment_bytes);
+	struct pair *pair = pair_of(qp);
+
+	return pair == thread.timed.pair ? size_timed(bytes) : pair;
 }
 
-static void wr_rdma_read(struct ibv_qp_ex *qp, uint32_t key, uint64_t address)
-{
-	request(qp, IBV_WR_RDMA_READ)->real.wr_rdma_read(qp, key, address);
-}
+/* Defines NAME_FORM, which takes @record for the queue pair's if that is @expected. */
+#define SHORT_WAY(name, form, expected, record, arguments, ...)                                              \
+	static void name##_##form(__VA_ARGS__)                                                               \
+	{                                                                                                    \
+		if (likely(qp == (expected)))                                                                \
+			(record)->real.name arguments;                                                       \
+		else                                                                                         \
+			name##_any arguments;                                                                \
+	}
 
-static void wr_rdma_write(struct ibv_qp_ex *qp, uint32_t key, uint64_t address)
-{
-	request(qp, IBV_WR_RDMA_WRITE)->real.wr_rdma_write(qp, key, address);
-}
+#define LONG_WAY(name, record, arguments, ...)                                                               \
+	static NOINLINE void name##_any(__VA_ARGS__)                                                         \
+	{                                                                                                    \
+		(record)->real.name arguments;                                                               \
+	}
 
-static void wr_rdma_write_imm(struct ibv_qp_ex *qp, uint32_t key, uint64_t address, __be32 immediate)
-{
-	request(qp, IBV_WR_RDMA_WRITE_WITH_IMM)->real.wr_rdma_write_imm(qp, key, address, immediate);
-}
+#define BUILDER_OF(name, message, ...)                                                                       \
+	LONG_WAY(name, request_any(qp, message), __VA_ARGS__)                                                \
+	SHORT_WAY(name, plain, thread.timed.empty, request_first(qp, message), __VA_ARGS__)                  \
+	SHORT_WAY(name, sampled, thread.untimed.qp, request_untimed(qp, thread.untimed.pair), __VA_ARGS__)
 
-static void wr_atomic_cmp_swp(struct ibv_qp_ex *qp, uint32_t key, uint64_t address, uint64_t old,
-			      uint64_t new)
-{
-	request(qp, IBV_WR_ATOMIC_CMP_AND_SWP)->real.wr_atomic_cmp_swp(qp, key, address, old, new);
-}
+#define BUILDER(name, operation, ...)                                                                        \
+	BUILDER_OF(name, ((struct message){ .opcode = (operation) }), __VA_ARGS__)
 
-static void wr_atomic_fetch_add(struct ibv_qp_ex *qp, uint32_t key, uint64_t address, uint64_t addend)
-{
-	request(qp, IBV_WR_ATOMIC_FETCH_AND_ADD)->real.wr_atomic_fetch_add(qp, key, address, addend);
-}
+#define SETTER(name, bytes, ...)                                                                             \
+	LONG_WAY(name, size_any(qp, bytes), __VA_ARGS__)                                                     \
+	SHORT_WAY(name, plain, thread.timed.single, size_timed(bytes), __VA_ARGS__)                          \
+	SHORT_WAY(name, sampled, thread.untimed.qp, thread.untimed.pair, __VA_ARGS__)
 
-static void wr_bind_mw(struct ibv_qp_ex *qp, struct ibv_mw *window, uint32_t key,
-		       const struct ibv_mw_bind_info *info)
-{
-	request(qp, IBV_WR_BIND_MW)->real.wr_bind_mw(qp, window, key, info);
-}
+#define TOTAL_LENGTH(list, count)                                                                            \
+	__extension__({                                                                                      \
+		size_t total = 0;                                                                            \
+		for (size_t i = 0; i < (count); i++)                                                         \
+			total += (list)[i].length;                                                           \
+		total;                                                                                       \
+	})
 
-static void wr_local_inv(struct ibv_qp_ex *qp, uint32_t key)
-{
-	request(qp, IBV_WR_LOCAL_INV)->real.wr_local_inv(qp, key);
-}
+/* clang-format off */
+#define QP struct ibv_qp_ex *qp
+#define REMOTE uint32_t key, uint64_t address
 
-static void wr_set_sge(struct ibv_qp_ex *qp, uint32_t key, uint64_t address, uint32_t bytes)
-{
-	sized(qp, bytes)->real.wr_set_sge(qp, key, address, bytes);
-}
-
-static void wr_set_inline_data(struct ibv_qp_ex *qp, void *address, size_t bytes)
-{
-	sized(qp, bytes)->real.wr_set_inline_data(qp, address, bytes);
-}
-
-static void wr_set_sge_list(struct ibv_qp_ex *qp, size_t count, const struct ibv_sge *list)
-{
-	size_t bytes = 0;
-
-	for (size_t i = 0; timed.qp == qp && i < count; i++)
-		bytes += list[i].length;
-	sized(qp, bytes)->real.wr_set_sge_list(qp, count, list);
-}
-
-static void wr_set_inline_data_list(struct ibv_qp_ex *qp, size_t count, const struct ibv_data_buf *list)
-{
-	size_t bytes = 0;
-
-	for (size_t i = 0; timed.qp == qp && i < count; i++)
-		bytes += list[i].length;
-	sized(qp, bytes)->real.wr_set_inline_data_list(qp, count, list);
-}
-
-#define HOOK_BUILDER(name) HOOK(qp, real, before, name, name)
-
+BUILDER(wr_send, IBV_WR_SEND, (qp), QP)
+BUILDER(wr_send_imm, IBV_WR_SEND_WITH_IMM, (qp, immediate), QP, __be32 immediate)
+BUILDER(wr_send_inv, IBV_WR_SEND_WITH_INV, (qp, key), QP, uint32_t key)
+BUILDER(wr_send_tso, IBV_WR_TSO, (qp, header, bytes, segment), QP, void *header, uint16_t bytes, uint16_t segment)
+BUILDER(wr_rdma_read, IBV_WR_RDMA_READ, (qp, key, address), QP, REMOTE)
+BUILDER(wr_rdma_write, IBV_WR_RDMA_WRITE, (qp, key, address), QP, REMOTE)
+BUILDER(wr_rdma_write_imm, IBV_WR_RDMA_WRITE_WITH_IMM, (qp, key, address, immediate), QP, REMOTE, __be32 immediate)
+BUILDER(wr_atomic_cmp_swp, IBV_WR_ATOMIC_CMP_AND_SWP, (qp, key, address, old, new), QP, REMOTE, uint64_t old, uint64_t new)
+BUILDER(wr_atomic_fetch_add, IBV_WR_ATOMIC_FETCH_AND_ADD, (qp, key, address, addend), QP, REMOTE, uint64_t addend)
+BUILDER(wr_bind_mw, IBV_WR_BIND_MW, (qp, window, key, info), QP, struct ibv_mw *window, uint32_t key,
+	const struct ibv_mw_bind_info *info)
+BUILDER(wr_local_inv, IBV_WR_LOCAL_INV, (qp, key), QP, uint32_t key)
 #ifdef HAVE_ATOMIC_WRITE
-static void wr_atomic_write(struct ibv_qp_ex *qp, uint32_t key, uint64_t address, const void *word)
-{
-	request(qp, IBV_WR_ATOMIC_WRITE);
-	sized(qp, sizeof(uint64_t))->real.wr_atomic_write(qp, key, address, word);
-}
-
-#define HOOK_ATOMIC_WRITE() HOOK_BUILDER(wr_atomic_write)
-#else
-#define HOOK_ATOMIC_WRITE() ((void)0)
+BUILDER_OF(wr_atomic_write, ((struct message){ .opcode = IBV_WR_ATOMIC_WRITE, .bytes = sizeof(uint64_t) }),
+	   (qp, key, address, word), QP, REMOTE, const void *word)
 #endif
+
+SETTER(wr_set_sge, bytes, (qp, key, address, bytes), QP, uint32_t key, uint64_t address, uint32_t bytes)
+SETTER(wr_set_inline_data, bytes, (qp, address, bytes), QP, void *address, size_t bytes)
+SETTER(wr_set_sge_list, TOTAL_LENGTH(list, count), (qp, count, list), QP, size_t count, const struct ibv_sge *list)
+SETTER(wr_set_inline_data_list, TOTAL_LENGTH(list, count), (qp, count, list), QP, size_t count,
+       const struct ibv_data_buf *list)
+/* clang-format on */
+
+#define HOOK_BUILDER(name) HOOK(qp, real, before, name, tracer.plain ? name##_plain : name##_sampled)
 
 void hook_builders(struct ibv_qp_ex *qp, struct ibv_qp_ex *real, const struct ibv_qp_ex *before)
 {
+	HOOK(qp, real, before, wr_abort, wr_abort);
 	HOOK_BUILDER(wr_start);
 	HOOK_BUILDER(wr_complete);
-	HOOK_BUILDER(wr_abort);
 	HOOK_BUILDER(wr_send);
 	HOOK_BUILDER(wr_send_imm);
 	HOOK_BUILDER(wr_send_inv);
@@ -247,5 +335,7 @@ void hook_builders(struct ibv_qp_ex *qp, struct ibv_qp_ex *real, const struct ib
 	HOOK_BUILDER(wr_set_sge_list);
 	HOOK_BUILDER(wr_set_inline_data);
 	HOOK_BUILDER(wr_set_inline_data_list);
-	HOOK_ATOMIC_WRITE();
+#ifdef HAVE_ATOMIC_WRITE
+	HOOK_BUILDER(wr_atomic_write);
+#endif
 }

@@ -23,7 +23,7 @@ struct pair {
 	struct entry entry;
 	__typeof__(((struct ibv_context_ops *)0)->post_send) post_send;
 	__typeof__(((struct ibv_context_ops *)0)->post_recv) post_recv;
-	uint64_t built; /* signalled since ibv_wr_start(), which lets in one thread at a time */
+	uint64_t built; /* signalled in an untimed post since ibv_wr_start(), which lets in one thread */
 	struct flight send, recv;
 	bool signals_all, extended, faulted;
 	uint64_t number_key, cq_keys[2];

@@ -108,7 +108,7 @@ static ALWAYS_INLINE int send_timed(struct ibv_qp *qp, struct ibv_send_wr *wr, s
 	if (unlikely(rc))
 		return timed_send_refused(wr, rc);
 	if (plain)
-		data_end_plain(DATA_POST_SEND, thread.posting.began);
+		data_end_plain(DATA_POST_SEND, now_cycles() - thread.posting.began);
 	else
 		data_end(thread.own, DATA_POST_SEND, thread.posting.began, false);
 	return 0;

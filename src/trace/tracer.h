@@ -19,6 +19,12 @@ extern HIDDEN struct tracer {
 	bool plain; /* every call is timed, by the cycle counter, with no timeline */
 } tracer;
 
+/* A request that was built through ibv_wr_*. */
+struct message {
+	uint16_t opcode, signalled;
+	uint32_t bytes;
+};
+
 extern HIDDEN THREAD_LOCAL struct traced_thread {
 	struct trace_counts *counts; /* NULL before its first call, and inside a call */
 	struct trace_counts *own;    /* the same, also inside a call */
@@ -26,6 +32,20 @@ extern HIDDEN THREAD_LOCAL struct traced_thread {
 		struct pair *pair;
 		uint64_t began;
 	} posting; /* kept here over a timed post, which is cheaper than saving registers */
+		   /* The post through ibv_wr_* that is being timed. */
+	struct {
+		struct pair *pair; /* NULL if there is none */
+		const struct ibv_qp_ex *empty,
+			*single; /* its queue pair, while it has no request, and just one */
+		uint64_t began;
+		struct message latest;
+	} timed;
+	/* The latest such post, if it is not timed. This spares its hooks a look-up each. */
+	struct {
+		const struct ibv_qp_ex *qp;
+		struct pair *pair;
+		uint64_t signalled; /* kept here over ibv_wr_complete() */
+	} untimed;
 	uint64_t last_call_ticks;
 	uint32_t pid, tid, seed;
 } thread;
@@ -94,10 +114,8 @@ static ALWAYS_INLINE uint64_t data_end(struct trace_counts *counts, enum data_ca
 }
 
 /* data_end() where tracer.plain is known to hold. */
-static ALWAYS_INLINE void data_end_plain(enum data_call call, uint64_t began)
+static ALWAYS_INLINE void data_end_plain(enum data_call call, uint64_t ticks)
 {
-	uint64_t ticks = now_cycles() - began;
-
 	thread.counts = thread.own;
 	spread_record(&thread.own->call_ticks[call], ticks, false);
 }

@@ -66,6 +66,11 @@ static int late_complete(struct ibv_qp_ex *qp)
 	return device_complete(qp);
 }
 
+/* The device has sent nothing until a request's data is named. */
+static void late_abort(__attribute__((unused)) struct ibv_qp_ex *qp)
+{
+}
+
 __attribute__((destructor)) static void report(void)
 {
 	if (late_posts || late_completes)
@@ -80,6 +85,7 @@ EXPORTED int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask
 		device_complete = builder->wr_complete;
 	if (builder && attr->qp_state == IBV_QPS_RTS) {
 		builder->wr_complete = late_complete;
+		builder->wr_abort = late_abort;
 		qp->context->ops.post_send = late_post_send;
 	}
 	return NEXT(ibv_modify_qp)(qp, attr, mask);

@@ -46,7 +46,7 @@ static void open_loop(struct loop *loop, struct ibv_cq *cq, bool builder)
 		.qp_type = IBV_QPT_RC,
 		.comp_mask = IBV_QP_INIT_ATTR_PD | (builder ? IBV_QP_INIT_ATTR_SEND_OPS_FLAGS : 0),
 		.pd = pd,
-		.send_ops_flags = IBV_QP_EX_WITH_SEND,
+		.send_ops_flags = IBV_QP_EX_WITH_SEND | IBV_QP_EX_WITH_RDMA_WRITE | IBV_QP_EX_WITH_RDMA_READ,
 	};
 
 	loop->qp = ibv_create_qp_ex(pd->context, &init);
@@ -233,6 +233,60 @@ static void builders(long count)
 	send_built(&loop, ibv_qp_to_qp_ex(loop.qp), count);
 }
 
+/* A write is never signalled, and a read always is. */
+static void build(struct ibv_qp_ex *builder, enum ibv_wr_opcode opcode, bool with_data)
+{
+	bool reads = opcode == IBV_WR_RDMA_READ;
+
+	builder->wr_id++;
+	builder->wr_flags = reads ? IBV_SEND_SIGNALED : 0;
+	(reads ? ibv_wr_rdma_read : ibv_wr_rdma_write)(builder, mr->rkey, (uintptr_t)mr->addr + BYTES / 2);
+	if (with_data)
+		ibv_wr_set_sge(builder, mr->lkey, (uintptr_t)mr->addr, reads ? 4096 : 100);
+}
+
+static int post_reads(struct ibv_qp_ex *builder, int reads)
+{
+	ibv_wr_start(builder);
+	while (reads--)
+		build(builder, IBV_WR_RDMA_READ, true);
+	return ibv_wr_complete(builder);
+}
+
+/* Each round has two posts open at once, two that are aborted, an empty one, a full one and two that are
+ * refused. */
+static void tangled(long count)
+{
+	struct loop loops[2];
+	struct ibv_qp_ex *builders[2];
+
+	for (int i = 0; i < 2; i++) {
+		open_loop(&loops[i], NULL, true);
+		builders[i] = ibv_qp_to_qp_ex(loops[i].qp);
+		connect_loop(&loops[i], IBV_QPS_RTS);
+	}
+	for (long round = 0; round < count; round++) {
+		struct ibv_qp_ex *outer = builders[round % 2], *inner = builders[1 - round % 2];
+
+		ibv_wr_start(outer);
+		build(outer, IBV_WR_RDMA_READ, true);
+		CHECK(post_reads(inner, 1) == 0);
+		for (int i = 0; i < 70; i++)
+			build(outer, IBV_WR_RDMA_WRITE, true);
+		CHECK(ibv_wr_complete(outer) == 0);
+		for (int reads = 1; reads <= 2; reads++) {
+			ibv_wr_start(outer);
+			for (int i = 0; i < reads; i++)
+				build(outer, IBV_WR_RDMA_READ, false);
+			ibv_wr_abort(outer);
+		}
+		CHECK(post_reads(outer, 0) == 0 && post_reads(outer, DEPTH - 1) == 0);
+		CHECK(post_reads(outer, 1) == ENOMEM && post_reads(outer, 2) == ENOMEM);
+		for (int i = 0; i <= DEPTH; i++)
+			await(&loops[(round + (i == DEPTH)) % 2]);
+	}
+}
+
 /* Both kinds of post, before and after a change of state. */
 static void transition(long count)
 {
@@ -302,23 +356,15 @@ static void refusals(long count)
 int main(int argc, char **argv)
 {
 	static const struct mode modes[] = {
-		{ "writes", writes },
-		{ "threads", threads },
-		{ "sharing", sharing },
-		{ "churn", churn },
-		{ "memory", memory },
-		{ "forks", forks },
-		{ "killed", killed },
-		{ "lists", lists },
-		{ "overfill", overfill },
-		{ "builders", builders },
-		{ "transition", transition },
-		{ "wrapping", wrapping },
-		{ "extended", extended },
-		{ "reregister", reregister },
-		{ "register-apart", register_apart },
-		{ "refusals", refusals },
-		{ 0 },
+		{ "writes", writes },	      { "threads", threads },
+		{ "sharing", sharing },	      { "churn", churn },
+		{ "memory", memory },	      { "forks", forks },
+		{ "killed", killed },	      { "lists", lists },
+		{ "overfill", overfill },     { "builders", builders },
+		{ "tangled", tangled },	      { "transition", transition },
+		{ "wrapping", wrapping },     { "extended", extended },
+		{ "reregister", reregister }, { "register-apart", register_apart },
+		{ "refusals", refusals },     { 0 },
 	};
 
 	open_device();

@@ -69,6 +69,17 @@ def test_refused_posts_are_failures_and_keep_the_rest_in_step(refdev, tmp_path):
     assert traced.timed("completion") == traced.counts("message") == {"write": 128}
 
 
+@pytest.mark.parametrize("options", ["", "--clock monotonic", "--stamp-every 3"])
+def test_built_posts_stay_in_step_when_they_overlap_or_are_aborted_or_refused(fickle, tmp_path, options):
+    traced = trace(fickle, tmp_path, options, SUBJECT, "tangled 100")
+    posts, reads, writes = traced.of("call")["ibv_wr_complete"], *map(traced.of("message").get, ("read", "write"))
+    assert (posts["operations"], posts["failed"], traced.counts("completion")) == (600, 200, {"read": 6500})
+    assert traced.timed("completion") == {"read": reads["operations"]}
+    assert (reads["bytes"], writes["bytes"]) == (4096 * reads["operations"], 100 * writes["operations"])
+    if "--stamp-every" not in options:  # but for the post that is opened inside another
+        assert (posts["latency_ns"]["count"], reads["operations"], writes["operations"]) == (500, 6400, 7000)
+
+
 @pytest.mark.parametrize("extended", [0, 1])
 def test_failures_and_empty_waits_are_apart_and_inner_calls_are_not_counted(refdev, tmp_path, extended):
     calls = trace(refdev, tmp_path, SUBJECT, "refusals 7", env={"REFDEV_WR": extended}).of("call")
