@@ -18,6 +18,10 @@ test('cluster', executable('test-cluster', 'unit/cluster.c', dependencies: [clus
 executable('simulated-cluster', 'stand-ins/cluster.c', dependencies: cluster)
 
 shared_module('verbs-spy', 'stand-ins/verbs_spy.c', name_prefix: '')
+shared_module('strict-verbs', 'stand-ins/strict_verbs.c', name_prefix: '')
+if libfabric.found()
+  shared_module('strict-fabric', 'stand-ins/strict_fabric.c', name_prefix: '', dependencies: libfabric)
+endif
 shared_module('no-devices', 'stand-ins/no_devices.c', name_prefix: '')
 shared_module('skewed-clock', 'stand-ins/skewed_clock.c', name_prefix: '')
 subdir('trace')

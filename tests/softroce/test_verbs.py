@@ -1,7 +1,9 @@
 """Verbs and rdma_cm on a real kernel stack, between two guests."""
+import re
+
 import pytest
 
-from harness import OPS, RDMAMETER
+from harness import BUILD, OPS, RDMAMETER
 
 CARRIED = {"rc": OPS, "uc": OPS[:4], "ud": OPS[:2]}
 
@@ -70,6 +72,12 @@ def test_credits_keep_a_sender_within_a_shallow_receive_queue(a, b):
         row = a.json("bw", b.address, "--op send --size 8 --count 500 --recv-depth 16 --credits", options).row
         assert row["operations"] == (1000 if options else 500) and row["settings"]["credits"]
     assert b.shell(refusals).out == before
+
+
+def test_rdma_cm_is_not_left_with_its_longest_wait_for_a_receive(a, b):
+    ended = a.spawn(f"env LD_PRELOAD={BUILD}/tests/verbs-spy.so", RDMAMETER, "bw", b.address,
+                    "--cm --op send --reverse --count 5").wait().expect()
+    assert re.findall(r"rnr_timer=(\d+)", ended.err) == ["0", "1"]
 
 
 def test_a_datagram_is_cut_to_the_mtu_only_if_no_size_was_given(a, b):

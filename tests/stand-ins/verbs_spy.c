@@ -27,8 +27,9 @@ static int post_send(struct ibv_qp *qp, struct ibv_send_wr *first, struct ibv_se
 
 	tell("opcode", first->opcode);
 	tell("inline", (first->send_flags & IBV_SEND_INLINE) != 0);
-	tell("lkey", first->sg_list->lkey);
-	if (first->sg_list->lkey != NULL_KEY)
+	if (first->num_sge)
+		tell("lkey", first->sg_list->lkey);
+	if (first->num_sge && first->sg_list->lkey != NULL_KEY)
 		tell("payload", *(const uint64_t *)(uintptr_t)first->sg_list->addr);
 	for (const struct ibv_send_wr *wr = first; wr; wr = wr->next, chain++)
 		signalled += (wr->send_flags & IBV_SEND_SIGNALED) != 0;
@@ -122,6 +123,8 @@ SHOWN int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_ma
 		tell("retries", attr->retry_cnt);
 		tell("reads", attr->max_rd_atomic);
 	}
+	if (attr_mask & IBV_QP_MIN_RNR_TIMER)
+		tell("rnr_timer", attr->min_rnr_timer);
 	if (attr_mask & IBV_QP_PKEY_INDEX)
 		tell("pkey_index", attr->pkey_index);
 	return NEXT(ibv_modify_qp)(qp, attr, attr_mask);

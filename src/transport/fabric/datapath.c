@@ -55,7 +55,7 @@ static ssize_t post(const struct fabric_queue *q, enum op op, uint64_t offset, s
 {
 	uint8_t *here = q->base.source + offset;
 	uint64_t there = q->remote_memory + offset, key = q->remote_key;
-	void *desc = q->source_descriptor;
+	void *desc = q->source.descriptor;
 
 	switch (op) {
 	case OP_SEND:
@@ -133,16 +133,37 @@ static ALWAYS_INLINE bool backend_lands_unpolled(void)
 
 int fabric_post_receive(struct fabric_lane *lane, struct fabric_queue *queue)
 {
-	bool walks = lane->base.shape.varies && lane->receive_bytes;
-	uint8_t *place = walks ? queue->base.target + walk_cut(&lane->base, queue->receives_posted++).offset
-			       : queue->base.target;
+	uint64_t offset = lane->base.shape.varies ? walk_cut(&lane->base, queue->receives_posted).offset : 0;
+	void *place = lane->receive_bytes ? queue->base.target + offset : (void *)&queue->nothing_at;
 	ssize_t status = fi_recv(queue->endpoint, place, lane->receive_bytes,
-				 lane->receive_bytes ? queue->target_descriptor : NULL, FI_ADDR_UNSPEC,
-				 next_ticket(lane, queue, false));
+				 (lane->receive_bytes ? &queue->target : &queue->nothing)->descriptor,
+				 FI_ADDR_UNSPEC, next_ticket(lane, queue, false));
 
-	if (unlikely(status))
+	if (likely(!status)) {
+		queue->receives_posted++;
+		take_ticket(lane);
+	} else if (status == -FI_EAGAIN) {
+		queue->receives_owed++;
+		lane->owes_receives = true;
+	} else {
 		return post_failed(&lane->base, status);
-	take_ticket(lane);
+	}
+	return 0;
+}
+
+/* A provider may turn a receive away, like any request, until it has been polled. */
+static COLD int post_owed_receives(struct fabric_lane *lane)
+{
+	lane->owes_receives = false;
+	for_each_queue(each, &lane->base) {
+		struct fabric_queue *queue = fabric_queue(each);
+		uint32_t owed = queue->receives_owed;
+
+		for (queue->receives_owed = 0; owed && !queue->receives_owed; owed--)
+			if (fabric_post_receive(lane, queue))
+				return -1;
+		queue->receives_owed += owed;
+	}
 	return 0;
 }
 
@@ -196,6 +217,8 @@ static ALWAYS_INLINE int backend_poll(struct lane *base, bool streaming)
 	struct fi_cq_data_entry entries[POLL_BATCH];
 	ssize_t found = fi_cq_read(lane->cq, entries, POLL_BATCH);
 
+	if (unlikely(lane->owes_receives) && post_owed_receives(lane))
+		return -1;
 	if (found < 0)
 		return likely(found == -FI_EAGAIN) ? 0 : poll_failed(lane, found);
 	for (ssize_t i = 0; i < found; i++)
@@ -209,9 +232,10 @@ static int send_note(struct lane *base, struct queue *each, uint32_t word)
 	struct fabric_lane *lane = fabric_lane(base);
 	struct fabric_queue *queue = fabric_queue(each);
 	struct ticket *ticket = next_ticket(lane, queue, true);
+	void *from = &queue->nothing_at, *desc = queue->nothing.descriptor;
 	ssize_t status = base->shape.blank
-				 ? fi_send(queue->endpoint, NULL, 0, NULL, queue->peer, ticket)
-				 : fi_senddata(queue->endpoint, NULL, 0, NULL, word, queue->peer, ticket);
+				 ? fi_send(queue->endpoint, from, 0, desc, queue->peer, ticket)
+				 : fi_senddata(queue->endpoint, from, 0, desc, word, queue->peer, ticket);
 
 	if (status)
 		return status == -FI_EAGAIN ? 0 : post_failed(base, status);
@@ -223,7 +247,8 @@ static int sleep_on_queue(struct lane *base, int timeout_ms)
 {
 	struct fabric_lane *lane = fabric_lane(base);
 
-	if (fi_trywait(lane->fabric, &(struct fid *){ &lane->cq->fid }, 1) != FI_SUCCESS)
+	if (lane->owes_receives ||
+	    fi_trywait(lane->fabric, &(struct fid *){ &lane->cq->fid }, 1) != FI_SUCCESS)
 		return 0;
 	return lane_wait_for(base, lane->wait_fd, timeout_ms) < 0 ? -1 : 0;
 }

@@ -34,29 +34,52 @@ static int open_completion_queue(struct fabric_lane *lane, size_t entries)
 				 : 0;
 }
 
+static bool binds_memory(const struct fabric_lane *lane)
+{
+	return lane->info && lane->info->domain_attr->mr_mode & FI_MR_ENDPOINT;
+}
+
+static int register_area(struct fabric_lane *lane, struct fabric_queue *queue, struct area *area, void *base,
+			 size_t bytes, uint64_t access)
+{
+	if (!base)
+		return 0;
+	int status = fi_mr_reg(lane->domain, base, bytes, access, 0, ++lane->keys, 0, &area->mr, NULL);
+
+	if (!status && binds_memory(lane))
+		status = fi_mr_bind(area->mr, &queue->endpoint->fid, 0) ?: fi_mr_enable(area->mr);
+	if (!status)
+		area->descriptor = fi_mr_desc(area->mr);
+	return check(lane, status, "register memory");
+}
+
 /* Some providers tie a registration to one endpoint, so each queue registers its own areas. */
-static int register_area(struct fabric_lane *lane, struct fabric_queue *queue, bool target)
+static int register_areas(struct fabric_lane *lane, struct fabric_queue *queue)
 {
 	const struct shape *shape = &lane->base.shape;
-	uint8_t *area = target ? queue->base.target : queue->base.source;
-	struct fid_mr **mr = target ? &queue->target_mr : &queue->source_mr;
-	uint64_t access = FI_SEND | FI_READ | FI_WRITE;
+	uint64_t access = op_is_send(shape->op)	    ? FI_RECV
+			  : shape->op == OP_READ    ? FI_REMOTE_READ
+			  : op_is_atomic(shape->op) ? FI_REMOTE_READ | FI_REMOTE_WRITE
+						    : FI_REMOTE_WRITE;
 
-	if (!area)
+	if (lane->info->domain_attr->mr_mode & FI_MR_LOCAL &&
+	    register_area(lane, queue, &queue->nothing, &queue->nothing_at, sizeof queue->nothing_at,
+			  FI_SEND | FI_RECV))
+		return -1;
+	return register_area(lane, queue, &queue->source, queue->base.source, shape->area_bytes,
+			     FI_SEND | FI_READ | FI_WRITE)
+		       ?: register_area(lane, queue, &queue->target, queue->base.target, shape->area_bytes,
+					access);
+}
+
+/* cxi states a size for immediate data, but unless it is told to, refuses each write that has some. */
+static int check_immediate(struct fabric_lane *lane)
+{
+	if (lane->base.shape.op != OP_WRITE_IMM || strcmp(lane->info->fabric_attr->prov_name, "cxi") != 0 ||
+	    getenv("FI_CXI_ENABLE_WRITEDATA"))
 		return 0;
-	if (target)
-		access = op_is_send(shape->op)	   ? FI_RECV
-			 : shape->op == OP_READ	   ? FI_REMOTE_READ
-			 : op_is_atomic(shape->op) ? FI_REMOTE_READ | FI_REMOTE_WRITE
-						   : FI_REMOTE_WRITE;
-	int status = fi_mr_reg(lane->domain, area, shape->area_bytes, access, 0,
-			       2 * queue->index + target + 1, 0, mr, NULL);
-
-	if (!status && lane->info->domain_attr->mr_mode & FI_MR_ENDPOINT)
-		status = fi_mr_bind(*mr, &queue->endpoint->fid, 0) ?: fi_mr_enable(*mr);
-	if (!status)
-		*(target ? &queue->target_descriptor : &queue->source_descriptor) = fi_mr_desc(*mr);
-	return check(lane, status, "register memory");
+	return unsupported(&lane->base.error,
+			   "cxi writes with immediate data only if FI_CXI_ENABLE_WRITEDATA=1");
 }
 
 static int check_atomic(struct fabric_lane *lane, struct fid_ep *endpoint)
@@ -82,7 +105,7 @@ static int open_queue(struct fabric_lane *lane, struct fabric_queue *queue)
 	status = status ?: fi_ep_bind(queue->endpoint, &lane->cq->fid, FI_TRANSMIT | FI_RECV);
 	status = status ?: fi_enable(queue->endpoint);
 	if (check(lane, status, "open an endpoint") || check_atomic(lane, queue->endpoint) ||
-	    register_area(lane, queue, false) || register_area(lane, queue, true))
+	    register_areas(lane, queue))
 		return -1;
 	for (uint32_t i = 0; i < lane->receives; i++)
 		if (fabric_post_receive(lane, queue))
@@ -97,12 +120,12 @@ int fabric_open(struct lane *base, struct device *device)
 	const struct shape *shape = &base->shape;
 	const struct fi_info *info = lane->info = provider_find(device, shape, &base->error);
 
-	if (!info)
+	if (!info || check_immediate(lane))
 		return -1;
 	lane->receives = MIN(shape->recv_depth, info->rx_attr->size);
 	lane->receive_bytes = shape->peer_sends && op_is_send(shape->op) ? shape->size_bytes : 0;
 	lane->injects = shape->inline_bytes && shape->size_bytes <= info->tx_attr->inject_size &&
-			info->tx_attr->msg_order;
+			provider_keeps_order(info, shape);
 	size_t tickets = (size_t)shape->queues * (shape->depth + 1 + lane->receives);
 
 	lane->tickets = calloc(tickets, sizeof *lane->tickets);
@@ -133,11 +156,11 @@ int fabric_describe(struct lane *base, struct address *ours)
 		if (check(lane, fi_getname(&queue->endpoint->fid, address->name, &bytes), "name an endpoint"))
 			return -1;
 		address->name_bytes = bytes;
-		if (queue->target_mr && !op_is_send(base->shape.op)) {
+		if (queue->target.mr && !op_is_send(base->shape.op)) {
 			address->memory = lane->info->domain_attr->mr_mode & FI_MR_VIRT_ADDR
 						  ? (uintptr_t)each->target
 						  : 0;
-			address->key = fi_mr_key(queue->target_mr);
+			address->key = fi_mr_key(queue->target.mr);
 		}
 		address++;
 	}
@@ -202,9 +225,14 @@ void fabric_close(struct lane *base)
 	for_each_queue(each, base) {
 		struct fabric_queue *queue = fabric_queue(each);
 
-		CLOSE(queue->endpoint);
-		CLOSE(queue->source_mr);
-		CLOSE(queue->target_mr);
+		/* Bound memory keeps its endpoint open; otherwise it is the receives that keep memory. */
+		if (!binds_memory(lane))
+			CLOSE(queue->endpoint);
+		CLOSE(queue->source.mr);
+		CLOSE(queue->target.mr);
+		CLOSE(queue->nothing.mr);
+		if (binds_memory(lane))
+			CLOSE(queue->endpoint);
 		CLOSE(queue->av);
 		lane_advance(base, 1);
 	}

@@ -9,9 +9,6 @@
 #include <rdma/fi_domain.h>
 #include <rdma/fi_endpoint.h>
 
-/* The oldest API that we use, whatever the headers' version. */
-#define FABRIC_API FI_VERSION(1, 17)
-
 #define CLOSE(object) ((object) ? fi_close(&(object)->fid) : 0)
 
 /* The context of one operation in flight. */
@@ -22,6 +19,12 @@ struct ticket {
 	bool is_note;
 };
 
+/* Registered memory. */
+struct area {
+	struct fid_mr *mr;
+	void *descriptor;
+};
+
 struct fabric_queue {
 	struct queue base;
 	struct fid_ep *endpoint;
@@ -29,17 +32,20 @@ struct fabric_queue {
 	fi_addr_t peer;
 	uint64_t remote_memory, remote_key;
 	uint64_t receives_posted;
+	uint32_t receives_owed; /* that the provider had no room for */
 	uint32_t index;
-	struct fid_mr *source_mr, *target_mr;
-	void *source_descriptor, *target_descriptor;
+	struct area source, target;
+	struct area nothing; /* what a message of no bytes names: efa wants a descriptor even for that */
+	uint64_t nothing_at;
 };
 
 struct fabric_lane {
 	struct lane base;
 	struct fid_cq *cq;
 	struct ticket *free_tickets, *tickets;
-	bool injects;
+	bool injects, owes_receives;
 	uint32_t receive_bytes, receives;
+	uint64_t keys; /* asked for so far */
 
 	struct fi_info *info;
 	struct fid_fabric *fabric;
@@ -59,6 +65,8 @@ static inline struct fabric_queue *fabric_queue(const struct queue *queue)
 
 /* provider.c */
 struct fi_info *provider_find(const struct device *device, const struct shape *shape, struct error *err);
+/* Whether a note cannot overtake the messages of @shape's flow. */
+bool provider_keeps_order(const struct fi_info *info, const struct shape *shape);
 /* With connected endpoints; on a verbs device, libfabric's provider for verbs. Fails as "unsupported". */
 struct fi_info *provider_find_connected(const struct device *device, struct error *err);
 int fabric_open_device(struct device *device, struct error *err);

@@ -10,6 +10,24 @@
 #include <stdlib.h>
 #include <string.h>
 
+static bool is_software(const char *provider)
+{
+	static const char *const software[] = { "shm", "sm2", "tcp", "net", "udp", "sockets", NULL };
+	char core[32];
+
+	snprintf(core, sizeof core, "%.*s", (int)strcspn(provider, ";/"), provider);
+	return text_find(software, core) >= 0;
+}
+
+/*
+ * We use no more than 1.17 has, whatever the headers' version. But for a caller older than 1.18, efa
+ * makes reads and writes out of sends on some adapters that can do them.
+ */
+static int get_info(const struct fi_info *hints, struct fi_info **found)
+{
+	return fi_getinfo(MIN(fi_version(), FI_VERSION(1, 18)), NULL, NULL, 0, hints, found);
+}
+
 static struct fi_info *new_hints(const struct port *port)
 {
 	const char *name = device_provider(port->device), *domain = strchr(name, '/');
@@ -20,7 +38,8 @@ static struct fi_info *new_hints(const struct port *port)
 	hints->fabric_attr->prov_name = strndup(name, strcspn(name, "/"));
 	hints->domain_attr->name = domain ? strdup(domain + 1) : NULL;
 	hints->ep_attr->type = FI_EP_RDM;
-	hints->caps = FI_MSG;
+	/* Without this, efa would join two ends on one host through shared memory, and not the adapter. */
+	hints->caps = FI_MSG | (is_software(name) ? 0 : FI_REMOTE_COMM);
 	hints->mode = FI_CONTEXT | FI_CONTEXT2;
 	hints->domain_attr->threading = FI_THREAD_DOMAIN;
 	hints->domain_attr->mr_mode =
@@ -40,14 +59,36 @@ static struct fi_info *ask(struct fi_info *hints, const struct device *device)
 	hints->addr_format = ip_is_v4(&device->port.address) ? FI_SOCKADDR_IN : FI_SOCKADDR_IN6;
 	hints->src_addrlen = ip_to_socket(&device->port.address, 0, device->port.interface, &source);
 	hints->src_addr = &source;
-	int rc = fi_getinfo(FABRIC_API, NULL, NULL, 0, hints, &found);
+	int rc = get_info(hints, &found);
 
 	hints->addr_format = FI_FORMAT_UNSPEC;
 	hints->src_addrlen = 0;
 	hints->src_addr = NULL;
 	if (rc && !device->settings->interface)
-		rc = fi_getinfo(FABRIC_API, NULL, NULL, 0, hints, &found);
+		rc = get_info(hints, &found);
 	return rc ? NULL : found;
+}
+
+/* A provider may list a fast variant for small messages first, as efa does. */
+static struct fi_info *ask_for_size(struct fi_info *hints, const struct device *device, uint64_t bytes)
+{
+	struct fi_info *all = ask(hints, device), *fit = all;
+
+	while (fit && fit->ep_attr->max_msg_size < bytes)
+		fit = fit->next;
+	fit = fit ? fi_dupinfo(fit) : NULL;
+	fi_freeinfo(all);
+	return fit;
+}
+
+static uint64_t order_needed(const struct shape *shape)
+{
+	return FI_ORDER_SAS | (shape->op == OP_WRITE || shape->op == OP_WRITE_IMM ? FI_ORDER_SAW : 0);
+}
+
+bool provider_keeps_order(const struct fi_info *info, const struct shape *shape)
+{
+	return (info->tx_attr->msg_order & order_needed(shape)) == order_needed(shape);
 }
 
 /*
@@ -57,20 +98,18 @@ static struct fi_info *ask(struct fi_info *hints, const struct device *device)
 static struct fi_info *ask_for_flow(struct fi_info *hints, const struct device *device,
 				    const struct shape *shape)
 {
-	bool writes = shape->op == OP_WRITE || shape->op == OP_WRITE_IMM;
-
 	if (!op_is_send(shape->op))
 		hints->caps |= op_is_atomic(shape->op) ? FI_ATOMIC : FI_RMA;
 	if (op_fetches(shape->op))
-		return ask(hints, device);
-	hints->tx_attr->msg_order = hints->rx_attr->msg_order = FI_ORDER_SAS | (writes ? FI_ORDER_SAW : 0);
-	struct fi_info *found = ask(hints, device);
+		return ask_for_size(hints, device, shape->largest_bytes);
+	hints->tx_attr->msg_order = hints->rx_attr->msg_order = order_needed(shape);
+	struct fi_info *found = ask_for_size(hints, device, shape->largest_bytes);
 
 	if (found)
 		return found;
 	hints->tx_attr->msg_order = hints->rx_attr->msg_order = 0;
 	hints->tx_attr->op_flags = FI_DELIVERY_COMPLETE;
-	return ask(hints, device);
+	return ask_for_size(hints, device, shape->largest_bytes);
 }
 
 struct fi_info *provider_find(const struct device *device, const struct shape *shape, struct error *err)
@@ -124,7 +163,6 @@ int fabric_open_device(struct device *device, struct error *err)
 	/* Queues that are too short push back, so their lengths are no limit; atomics are asked for per flow.
 	 */
 	device->can = (struct abilities){
-		.max_message_bytes = info->ep_attr->max_msg_size,
 		.max_queues = MAX_QUEUES,
 		.max_depth = INT32_MAX,
 		.max_completions = INT32_MAX,
@@ -134,16 +172,10 @@ int fabric_open_device(struct device *device, struct error *err)
 		.needs_progress = true,
 		.needs_greeting = true,
 	};
+	for (; info; info = info->next)
+		device->can.max_message_bytes =
+			MAX(device->can.max_message_bytes, info->ep_attr->max_msg_size);
 	return 0;
-}
-
-static bool is_software(const char *provider)
-{
-	static const char *const software[] = { "shm", "sm2", "tcp", "net", "udp", "sockets", NULL };
-	char core[32];
-
-	snprintf(core, sizeof core, "%.*s", (int)strcspn(provider, ";/"), provider);
-	return text_find(software, core) >= 0;
 }
 
 /* Any first call starts every provider, and an adapter that was opened before a fork is no use after it. */

@@ -227,6 +227,20 @@ static int take_event(struct dialling *dialling)
 	return handle(dialling, &copy, &theirs);
 }
 
+/* rdma_cm leaves the timer at its longest, so each message that found no receive would stall for 655 ms. */
+static void shorten_rnr_wait(struct verbs_lane *lane)
+{
+	struct ibv_qp_attr attr = { .min_rnr_timer = rnr_timer(lane->base.shape.settings) };
+
+	if (uses_datagrams(lane) || lane->device->port.link == LINK_IWARP || !lane->base.shape.recv_depth)
+		return;
+	for_each_queue(queue, &lane->base) {
+		if (ibv_modify_qp(verbs_queue(queue)->qp, &attr, IBV_QP_MIN_RNR_TIMER))
+			RDMM_LOG("cm", "the device keeps its receiver-not-ready timer");
+		lane_advance(&lane->base, 1);
+	}
+}
+
 /* What a result prints must be what the connection got, not what was expected of it. */
 static int read_back(struct verbs_lane *lane)
 {
@@ -268,6 +282,7 @@ int cm_connect(struct verbs_lane *lane, const struct address *theirs)
 		    (may_dial ? dial_next(&dialling) : take_event(&dialling)))
 			return -1;
 	}
+	shorten_rnr_wait(lane);
 	return read_back(lane);
 }
 

@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { PKEY_MASK = 0x7fff /* the top bit is the kind of membership */ };
+enum { FULL_MEMBER = 0x8000 /* the top bit of a partition key */ };
 
 static bool is_named(struct ibv_device *device, const struct port *port)
 {
@@ -39,21 +39,30 @@ static int open_context(struct device *device, struct verbs_device *own, struct 
 	return rc;
 }
 
+static bool seek_pkey(const struct device *device, struct verbs_device *own, int table_length,
+		      uint16_t wanted)
+{
+	__be16 pkey;
+
+	for (own->pkey_index = 0; own->pkey_index < table_length; own->pkey_index++)
+		if (ibv_query_pkey(own->context, device->port.number, own->pkey_index, &pkey) == 0 &&
+		    be16toh(pkey) == wanted)
+			return true;
+	return false;
+}
+
+/* A port can be in a partition both ways, and two limited members cannot talk. */
 static int find_pkey(struct device *device, struct verbs_device *own, int table_length, struct error *err)
 {
 	uint64_t wanted = device->settings->pkey;
-	__be16 pkey;
 
 	if (device->settings->tuning.pkey_index >= (uint32_t)MAX(table_length, 1))
 		return fail(err, "no_path", NULL, "%s:%d has only %d partition keys", device->port.device,
 			    device->port.number, table_length);
 	own->pkey_index = device->settings->tuning.pkey_index;
-	if (wanted == UNSET)
+	if (wanted == UNSET || seek_pkey(device, own, table_length, wanted | FULL_MEMBER) ||
+	    seek_pkey(device, own, table_length, wanted & ~FULL_MEMBER))
 		return 0;
-	for (; own->pkey_index < table_length; own->pkey_index++)
-		if (ibv_query_pkey(own->context, device->port.number, own->pkey_index, &pkey) == 0 &&
-		    ((be16toh(pkey) ^ wanted) & PKEY_MASK) == 0)
-			return 0;
 	return fail(err, "no_path", "--pkey takes the key itself, not its place in the table",
 		    "%s:%d is not in partition %#x", device->port.device, device->port.number,
 		    (unsigned)wanted);

@@ -8,7 +8,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 
-enum { POLL_BATCH = 32 };
+enum { POLL_BATCH = 32, VENDOR_BROADCOM = 0x14e4 };
 
 int verbs_cannot(struct verbs_lane *lane, const char *what)
 {
@@ -88,14 +88,25 @@ static int allocate_receives(struct verbs_lane *lane)
 	return 0;
 }
 
+/* bnxt_re's ibv_wr_* finishes only a batch's last request, and ORs a datagram's length into an old one. */
+static bool should_build(const struct verbs_lane *lane)
+{
+	const struct shape *shape = &lane->base.shape;
+
+	if (!shape->sends || shape->settings->sge > 1)
+		return false;
+	if (shape->settings->post_api != POST_AUTO)
+		return shape->settings->post_api == POST_WR;
+	return verbs_device(lane)->attr.vendor_id != VENDOR_BROADCOM;
+}
+
 int verbs_open(struct lane *base, struct device *device)
 {
 	struct verbs_lane *lane = verbs_lane(base);
 
 	lane->device = device;
 	lane->empty_bytes = shape_header_bytes(&base->shape);
-	lane->builds = base->shape.sends && base->shape.settings->post_api != POST_CLASSIC &&
-		       base->shape.settings->sge == 1;
+	lane->builds = should_build(lane);
 	lane->granted_inline_bytes = base->shape.inline_bytes;
 	if (!base->shape.settings->tuning.keeps_locks)
 		try_thread_domain(lane);

@@ -2,8 +2,6 @@
 /* The connector for queue pairs by hand. Its driver carries their numbers across after qp_init. */
 #include "transport/verbs/proof.h"
 
-enum { PSN_MASK = 0xffffff, RNR_TIMER_10_US = 1 };
-
 static int manual_open(struct hub *hub)
 {
 	static const enum step steps[] = { STEP_CREATE_QP, STEP_QP_INIT,       STEP_QP_RTR,

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Lists every verbs port with each of its addresses. */
 #include "host/adapters.h"
+#include "host/sysfs.h"
 #include "model/text.h"
 #include "transport/verbs/verbs.h"
 
@@ -10,6 +11,7 @@
 #include <string.h>
 
 enum { MAX_GIDS = UINT16_MAX / sizeof(struct ibv_gid_entry) }; /* the kernel takes a 16-bit length */
+enum { SPEED_NDR = 128 };
 
 const char *port_state_name(enum ibv_port_state state)
 {
@@ -28,7 +30,7 @@ enum link link_of_gid(const struct ibv_context *context, const struct ibv_gid_en
 }
 
 /* Both fields are single bits. The rates are those left after the line code. */
-static double line_rate_gbps(const struct ibv_port_attr *attr)
+static double coded_gbps(const struct ibv_port_attr *attr)
 {
 	static const double lanes[] = { 1, 4, 8, 12, 2, 0, 0, 0 };
 	static const double infiniband[] = { 2, 4, 8, 10, 13.64, 25, 50, 100 };
@@ -39,6 +41,33 @@ static double line_rate_gbps(const struct ibv_port_attr *attr)
 	return lanes[__builtin_ctz(attr->active_width)] *
 	       (attr->link_layer == IBV_LINK_LAYER_ETHERNET ? ethernet
 							    : infiniband)[__builtin_ctz(attr->active_speed)];
+}
+
+/* The speed of the port's own Ethernet interface, not of a bond or a VLAN on top of it; or 0. */
+static double interface_gbps(const struct port *port, const struct ibv_gid_entry *gids, ssize_t gid_count)
+{
+	char name[IF_NAMESIZE];
+	long long mbps = 0;
+
+	for (const struct ibv_gid_entry *entry = gids; mbps <= 0 && entry < gids + gid_count; entry++)
+		if (entry->port_num == (uint32_t)port->number && if_indextoname(entry->ndev_ifindex, name))
+			mbps = sysfs_number(0, "class/infiniband/%s/device/net/%s/speed", port->device, name);
+	return (double)MAX(mbps, 0) / 1000;
+}
+
+/*
+ * irdma and bnxt_re have the kernel round an Ethernet speed to one of InfiniBand's, which in older
+ * kernels makes 100 Gb/s of 50 and of 400. And active_speed stops at NDR, also on a faster link.
+ */
+static double line_gbps(const struct port *port, const struct ibv_port_attr *attr,
+			const struct ibv_gid_entry *gids, ssize_t gid_count)
+{
+	double gbps = attr->link_layer == IBV_LINK_LAYER_ETHERNET ? interface_gbps(port, gids, gid_count) : 0;
+
+	if (!gbps && attr->active_speed == SPEED_NDR)
+		gbps = (double)sysfs_number(0, "class/infiniband/%s/ports/%d/rate", port->device,
+					    port->number);
+	return gbps ?: coded_gbps(attr);
 }
 
 static void add(struct inventory *inventory, const struct port *port)
@@ -101,11 +130,11 @@ static void add_port(struct inventory *inventory, struct ibv_context *context, u
 		.sm_lid = attr.sm_lid,
 		.gid_index = -1,
 		.needs_grh = (attr.flags & IBV_QPF_GRH_REQUIRED) != 0,
-		.gbps = line_rate_gbps(&attr),
 	};
 
 	TEXT_COPY(port.device, ibv_get_device_name(context->device));
 	TEXT_COPY(port.state, port_state_name(attr.state));
+	port.gbps = line_gbps(&port, &attr, gids, gid_count);
 	for (const struct ibv_gid_entry *entry = gids; entry < gids + gid_count; entry++) {
 		struct port with_gid = port;
 

@@ -5,8 +5,6 @@
 #include <errno.h>
 #include <string.h>
 
-enum { PSN_MASK = 0xffffff, RNR_TIMER_10_US = 1 };
-
 static uint64_t builder_flag(enum op op)
 {
 	static const uint64_t flags[OP_COUNT] = {
@@ -22,8 +20,7 @@ static uint64_t builder_flag(enum op op)
 	return flags[op];
 }
 
-static struct ibv_qp *try_create(struct verbs_lane *lane, struct verbs_queue *queue, bool builds,
-				 uint32_t inline_bytes)
+static struct ibv_qp *try_create(struct verbs_lane *lane, struct verbs_queue *queue, bool builds)
 {
 	static const enum ibv_qp_type types[] = {
 		[QP_RC] = IBV_QPT_RC, [QP_UC] = IBV_QPT_UC, [QP_UD] = IBV_QPT_UD
@@ -37,16 +34,41 @@ static struct ibv_qp *try_create(struct verbs_lane *lane, struct verbs_queue *qu
 			 .max_recv_wr = lane->srq ? 0 : MAX(shape->recv_depth, 1),
 			 .max_send_sge = shape->settings->sge,
 			 .max_recv_sge = lane->srq ? 0 : 1,
-			 .max_inline_data = inline_bytes },
+			 .max_inline_data = lane->granted_inline_bytes },
 		.qp_type = types[shape->settings->qp_type],
 		.comp_mask = IBV_QP_INIT_ATTR_PD | (builds ? IBV_QP_INIT_ATTR_SEND_OPS_FLAGS : 0),
 		.pd = lane->parent_domain ?: verbs_device(lane)->pd,
 		.send_ops_flags = builds ? builder_flag(shape->op) : 0,
 	};
 
-	if (queue->id)
-		return rdma_create_qp_ex(queue->id, &attr) ? NULL : queue->id->qp;
-	return ibv_create_qp_ex(verbs_device(lane)->context, &attr);
+	errno = EINVAL; /* bnxt_re refuses a type or a size without setting it */
+	struct ibv_qp *qp = !queue->id ? ibv_create_qp_ex(verbs_device(lane)->context, &attr)
+			    : rdma_create_qp_ex(queue->id, &attr) ? NULL
+								  : queue->id->qp;
+
+	/* hns grants less inline data than was asked for, where others refuse. */
+	if (qp)
+		lane->granted_inline_bytes = MIN(lane->granted_inline_bytes, attr.cap.max_inline_data);
+	return qp;
+}
+
+/* max_qp_wr holds only for the smallest requests: mlx5 counts blocks, and a request can take several. */
+static int refused(struct verbs_lane *lane, bool must_build)
+{
+	const struct shape *shape = &lane->base.shape;
+	enum qp_type type = shape->settings->qp_type;
+	const char *what = must_build	   ? "make a queue pair for ibv_wr_* and this operation"
+			   : type == QP_UD ? "make a UD queue pair"
+			   : type == QP_UC ? "make a UC queue pair"
+					   : "make a queue pair";
+
+	if (errno != EINVAL)
+		return verbs_cannot(lane, what);
+	return fail(&lane->base.error, "device",
+		    type == QP_RC ? "lower --depth, --sge or --recv-depth"
+				  : "try --qp-type rc, or lower --depth, --sge or --recv-depth",
+		    "%s refuses to %s, with room for %u sends and %u receives", lane->device->port.device,
+		    what, shape->depth + SPARE_REQUESTS, shape->recv_depth);
 }
 
 /* The first queue steps down from ibv_wr_* and from inline data until the device agrees; the rest follow. */
@@ -54,9 +76,9 @@ static int create(struct verbs_lane *lane, struct verbs_queue *queue, bool first
 {
 	bool must_build = lane->builds && lane->base.shape.settings->post_api == POST_WR;
 
-	queue->qp = try_create(lane, queue, lane->builds, lane->granted_inline_bytes);
+	queue->qp = try_create(lane, queue, lane->builds);
 	if (!queue->qp && first && lane->builds && !must_build) {
-		queue->qp = try_create(lane, queue, false, lane->granted_inline_bytes);
+		queue->qp = try_create(lane, queue, false);
 		lane->builds = !queue->qp;
 	}
 	if (!queue->qp && first && lane->granted_inline_bytes) {
@@ -66,9 +88,7 @@ static int create(struct verbs_lane *lane, struct verbs_queue *queue, bool first
 		return create(lane, queue, true);
 	}
 	if (!queue->qp)
-		return verbs_cannot(lane, must_build ? "make a queue pair for ibv_wr_* and this operation"
-					  : uses_datagrams(lane) ? "make a UD queue pair"
-								 : "make a queue pair");
+		return refused(lane, must_build);
 	queue->builder = lane->builds ? ibv_qp_to_qp_ex(queue->qp) : NULL;
 	if (lane->builds && !queue->builder) {
 		errno = EOPNOTSUPP;
@@ -210,7 +230,7 @@ static int connect_by_hand(struct verbs_lane *lane, struct verbs_queue *queue,
 		.ah_attr = verbs_route(lane, queue),
 		.max_dest_rd_atomic = verbs_reads_served(lane),
 		.max_rd_atomic = lane->reads,
-		.min_rnr_timer = s->tuning.rnr_timer ?: RNR_TIMER_10_US,
+		.min_rnr_timer = rnr_timer(s),
 		.timeout = s->qp_timeout,
 		.retry_cnt = s->retries,
 		.rnr_retry = RNR_RETRY_FOREVER,

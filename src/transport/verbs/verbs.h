@@ -10,7 +10,9 @@
 enum {
 	UD_QKEY = 0x11111111,
 	HOP_LIMIT = 64,
+	PSN_MASK = 0xffffff,
 	RNR_RETRY_FOREVER = 7,
+	RNR_TIMER_10_US = 1,
 	CREDITS_PER_WINDOW = 3,
 	INTRODUCTION_BYTES = 4
 };
@@ -125,6 +127,12 @@ static inline bool uses_cm(const struct device *device)
 static inline bool uses_datagrams(const struct verbs_lane *lane)
 {
 	return lane->base.shape.settings->qp_type == QP_UD;
+}
+
+/* How long a sender is told to wait when its message finds no receive. */
+static inline uint8_t rnr_timer(const struct settings *settings)
+{
+	return settings->tuning.rnr_timer ?: RNR_TIMER_10_US;
 }
 
 /* The queue that a message came to. */

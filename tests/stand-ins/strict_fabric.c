@@ -1,0 +1,164 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Preloaded in front of libfabric, it offers any provider that is asked for, made of shm and the demands
+ * of the providers for adapters. A breach ends the process.
+ *
+ * Like efa, it lists a variant for small messages first, wants a descriptor with every receive, and would
+ * bypass the adapter unless only remote peers are asked for. Like cxi, it turns receives away now and
+ * then, ties memory to an endpoint, and cannot close an endpoint that still has some.
+ */
+#include <dlfcn.h>
+#include <rdma/fabric.h>
+#include <rdma/fi_domain.h>
+#include <rdma/fi_endpoint.h>
+#include <rdma/fi_errno.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define SHOWN __attribute__((visibility("default")))
+#define NEXT(function) ((__typeof__(&(function)))dlsym(RTLD_NEXT, #function))
+
+enum { SMALL_BYTES = 8192, RECEIVES_PER_REFUSAL = 5, LIBRARY_VERSION = FI_VERSION(2, 0) };
+
+/* Each table of operations, as the provider has it and as it is replaced. There is one queue at a time. */
+static struct fi_ops_fabric fabric_ops[2];
+static struct fi_ops_domain domain_ops[2];
+static struct fi_ops_mr registry_ops[2];
+static struct fi_ops_msg message_ops[2];
+static struct fi_ops region_ops[2], endpoint_ops[2];
+static size_t most_bytes, bound_regions, receives;
+
+#define REPLACE(table, pair) ((pair)[0] = (pair)[1] = *(table), (table) = &(pair)[1])
+
+static void require(bool kept, const char *breach)
+{
+	if (kept)
+		return;
+	fprintf(stderr, "strict: %s\n", breach);
+	_exit(70);
+}
+
+static ssize_t receive(struct fid_ep *endpoint, void *to, size_t bytes, void *descriptor, fi_addr_t from,
+		       void *context)
+{
+	require(descriptor, "a receive has no descriptor");
+	require(bytes <= most_bytes, "a message is too long for this variant");
+	if (++receives % RECEIVES_PER_REFUSAL == 0)
+		return -FI_EAGAIN;
+	return message_ops->recv(endpoint, to, bytes, NULL, from, context);
+}
+
+static int close_endpoint(struct fid *endpoint)
+{
+	require(!bound_regions, "an endpoint is closed before its memory");
+	fprintf(stderr, "strict: checked %zu\n", receives);
+	return endpoint_ops->close(endpoint);
+}
+
+static int open_endpoint(struct fid_domain *domain, struct fi_info *info, struct fid_ep **endpoint,
+			 void *context)
+{
+	int status = domain_ops->endpoint(domain, info, endpoint, context);
+
+	if (status)
+		return status;
+	most_bytes = info->ep_attr->max_msg_size;
+	REPLACE((*endpoint)->msg, message_ops)->recv = receive;
+	REPLACE((*endpoint)->fid.ops, endpoint_ops)->close = close_endpoint;
+	return 0;
+}
+
+static int bind_region(struct fid *region, struct fid *endpoint, uint64_t flags)
+{
+	(void)region, (void)endpoint, (void)flags;
+	bound_regions++;
+	return 0;
+}
+
+static int enable_region(struct fid *region, int command, void *argument)
+{
+	(void)region, (void)argument;
+	return command == FI_ENABLE ? 0 : -FI_ENOSYS;
+}
+
+static int close_region(struct fid *region)
+{
+	require(bound_regions-- != 0, "memory was not bound to its endpoint");
+	return region_ops->close(region);
+}
+
+static int open_region(struct fid *domain, const void *base, size_t bytes, uint64_t access, uint64_t offset,
+		       uint64_t key, uint64_t flags, struct fid_mr **region, void *context)
+{
+	int status = registry_ops->reg(domain, base, bytes, access, offset, key, flags, region, context);
+
+	if (status)
+		return status;
+	REPLACE((*region)->fid.ops, region_ops)->close = close_region;
+	region_ops[1].bind = bind_region;
+	region_ops[1].control = enable_region;
+	return 0;
+}
+
+static int open_domain(struct fid_fabric *fabric, struct fi_info *info, struct fid_domain **domain,
+		       void *context)
+{
+	struct fi_info *plain = fi_dupinfo(info);
+
+	free(plain->fabric_attr->prov_name);
+	plain->fabric_attr->prov_name = strdup("shm");
+	plain->domain_attr->mr_mode &= ~(FI_MR_LOCAL | FI_MR_ENDPOINT);
+	int status = fabric_ops->domain(fabric, plain, domain, context);
+
+	fi_freeinfo(plain);
+	if (status)
+		return status;
+	REPLACE((*domain)->ops, domain_ops)->endpoint = open_endpoint;
+	REPLACE((*domain)->mr, registry_ops)->reg = open_region;
+	return 0;
+}
+
+SHOWN int fi_fabric(struct fi_fabric_attr *attr, struct fid_fabric **fabric, void *context)
+{
+	struct fi_fabric_attr plain = *attr;
+
+	plain.prov_name = "shm";
+	int status = NEXT(fi_fabric)(&plain, fabric, context);
+
+	if (!status)
+		REPLACE((*fabric)->ops, fabric_ops)->domain = open_domain;
+	return status;
+}
+
+SHOWN uint32_t fi_version(void)
+{
+	return LIBRARY_VERSION;
+}
+
+SHOWN int fi_getinfo(uint32_t version, const char *node, const char *service, uint64_t flags,
+		     const struct fi_info *hints, struct fi_info **info)
+{
+	struct fi_info *plain = fi_dupinfo(hints), *large;
+
+	require(version >= FI_VERSION(1, 18), "at this version, reads and writes would be made of sends");
+	require((hints->caps & (FI_LOCAL_COMM | FI_REMOTE_COMM)) == FI_REMOTE_COMM,
+		"two ends on one host would bypass the adapter");
+	free(plain->fabric_attr->prov_name);
+	plain->fabric_attr->prov_name = strdup("shm");
+	plain->caps &= ~FI_REMOTE_COMM;
+	int status = NEXT(fi_getinfo)(FI_VERSION(1, 17), node, service, flags, plain, &large);
+
+	fi_freeinfo(plain);
+	if (status)
+		return status;
+	free(large->fabric_attr->prov_name);
+	large->fabric_attr->prov_name = strdup(hints->fabric_attr->prov_name);
+	large->domain_attr->mr_mode |= FI_MR_LOCAL | FI_MR_ENDPOINT;
+	*info = fi_dupinfo(large);
+	(*info)->ep_attr->max_msg_size = SMALL_BYTES;
+	(*info)->next = large;
+	return 0;
+}
