@@ -213,7 +213,7 @@ def test_a_peers_checks_stay_text(sanitized):
 
 
 @pytest.mark.parametrize("options, said", [
-    ("--mtu 1k", "--mtu needs a HOST"), ("--peer-device x", "--peer-device needs a HOST"), ("--csv", "--json"),
+    ("--mtu 1k", "--mtu needs a HOST"), ("--peer-device x", "--peer-device needs a HOST"),
     ("127.0.0.1 --mtu 1000", "--mtu must be"), ("--device a,b", "not a list")])
 def test_bad_usage_is_refused(host, options, said):
     assert said in host.run("doctor", options, status=2).err

@@ -45,8 +45,6 @@ static int run(const struct command *command, char **argv)
 	struct texts operands;
 
 	if (command_parse(command, argv, groups, &operands, 0, &err) ||
-	    (output.csv &&
-	     fail(&err, "usage", "use --json", "--csv has no columns for the clock's figures")) ||
 	    output_open(&output, &clock_view, argv, &err))
 		return command_finish(&err);
 	check_clock(settings.clock, &output, &err);

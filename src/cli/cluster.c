@@ -56,6 +56,7 @@ struct settings cluster_settings(const struct cluster_request *request, enum tes
 	bool contends = pattern_contends(request->pattern);
 	struct settings s = request->settings;
 
+	s.judged = request->output.expect.count;
 	s.device = s.interface = NULL;
 	s.peer_gid = s.gid;
 	s.peer_cpus = s.cpus;

@@ -105,6 +105,9 @@ int command_parse(const struct command *command, char **argv, const struct optio
 			used = take_option(command, word, groups, err);
 		else if (operands->count < MIN(most_operands, LIST_MAX))
 			operands->item[operands->count++] = *word;
+		else if (operands->count == LIST_MAX)
+			return fail(err, "usage", NULL, "%s takes at most %d arguments", command->name,
+				    LIST_MAX);
 		else
 			return fail(err, "usage", NULL, "%s does not take the argument '%.80s'",
 				    command->name, *word);

@@ -55,8 +55,6 @@ static int parse(const struct command *command, char **argv, struct visit *v, st
 	if (destination_check(&v->destination, err) || settings_check(settings, err) ||
 	    (!hosts.count && check_alone(settings, path.table, err)))
 		return -1;
-	if (v->output.csv)
-		return fail(err, "usage", "use --json", "--csv has no columns for the doctor's checks");
 	return output_open(&v->output, &doctor_view, argv, err);
 }
 

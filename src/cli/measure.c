@@ -63,6 +63,7 @@ static int read_arguments(const struct command *command, char **argv, const stru
 	settings_preset(&m->plan.settings);
 	if (command_parse(command, argv, groups, &hosts, 1, err))
 		return -1;
+	m->plan.settings.judged = m->output.expect.count;
 	m->destination.host = hosts.count ? hosts.item[0] : NULL;
 	return destination_check(&m->destination, err);
 }

@@ -8,6 +8,7 @@ cli_sources += files(
   'output.c',
   'pick.c',
   'register.c',
+  'report.c',
   'serve.c',
   'trace.c',
   'trace_advice.c',

@@ -3,7 +3,11 @@
 #include "cli/output.h"
 
 #include "model/result.h"
+#include "model/text.h"
 #include "report/csv.h"
+#include "report/expect.h"
+
+#include <ctype.h>
 
 #define AT(field) .offset = offsetof(struct output, field)
 
@@ -13,6 +17,8 @@ const struct option_row output_options[] = {
 	{ "csv", OPTION_FLAG, AT(csv), .help = "Print each row as CSV" },
 	{ "output", OPTION_TEXT, AT(pattern), .value = "FILE",
 	  .help = "Also save the JSON document; %h, %p and %r are host, process and rank" },
+	{ "expect", OPTION_TEXTS, AT(expect), .value = "THRESHOLD",
+	  .help = "Exit 3 unless every row meets it: 'gbps>=90%', 'read,4k:p99<5us'; may be repeated" },
 	{ "verbose", OPTION_FLAG, AT(verbose), .help = "Log each step, with its time, to standard error" },
 	{ 0 },
 };
@@ -29,19 +35,26 @@ static bool is_text(const struct output *output)
 
 int output_open(struct output *output, const struct view *view, char **argv, struct error *err)
 {
+	char command[16];
+
+	/* The command was found in any letter case. */
+	for (char *at = TEXT_COPY(command, argv[1]); *at; at++)
+		*at = (char)tolower((unsigned char)*at);
 	if (output->json + output->jsonl + output->csv > 1)
 		return fail(err, "usage", NULL, "give only one of --json, --jsonl and --csv");
+	if (expect_check(&output->expect, command, err))
+		return -1;
 	if (output->pattern && file_prepare(&output->file, "--output", output->pattern, err))
 		return -1;
 	if (output->verbose)
 		rdmm_log_enable("all");
 	output->stream = stdout;
 	output->view = view;
-	output->result = result_new(argv[1], argv);
+	output->result = result_new(command, argv);
 	return 0;
 }
 
-static int flush(FILE *out, struct error *err)
+int output_flush(FILE *out, struct error *err)
 {
 	return fflush(out) || ferror(out) ? fail(err, "output", NULL, "cannot write the result: %m") : 0;
 }
@@ -56,8 +69,8 @@ int output_row(struct output *output, const json_t *row, struct error *err)
 		fputc('\n', out);
 	} else if (output->csv) {
 		if (!output->headed)
-			csv_heading(out);
-		csv_row(out, output->result, row);
+			csv_heading(out, false);
+		csv_row(out, output->result, row, NULL);
 	} else if (is_text(output)) {
 		if (!output->headed && view->heading)
 			view->heading(out, output->result);
@@ -67,7 +80,22 @@ int output_row(struct output *output, const json_t *row, struct error *err)
 			text_histogram(out, json_object_get(row, "latency_ns"));
 	}
 	output->headed = true;
-	return flush(out, err);
+	return output_flush(out, err);
+}
+
+/* A threshold that fits no row is the run's error, unless it has one already. */
+static void judge(struct output *output, struct error *err)
+{
+	json_t *results = json_pack("[O]", output->result);
+	struct error unfit = { 0 };
+
+	if (error_held(err))
+		json_object_set_new(output->result, "error", error_to_json(err));
+	if (expect_judge(&output->expect, results, &unfit)) {
+		error_adopt(err, &unfit);
+		json_object_set_new(output->result, "error", error_to_json(err));
+	}
+	json_decref(results);
 }
 
 int output_close(struct output *output, struct error *err)
@@ -76,19 +104,21 @@ int output_close(struct output *output, struct error *err)
 	struct error unsaved = { 0 };
 	size_t i;
 
-	if (error_held(err))
-		json_object_set_new(result, "error", error_to_json(err));
+	judge(output, err);
 	if (output->pattern)
 		file_save_result(&output->file, result, &unsaved);
 	if (output->json)
 		json_write_document(output->stream, result);
-	else if (is_text(output) && output->headed && output->view->closing)
-		output->view->closing(output->stream, result);
-	flush(output->stream, err);
+	else if (is_text(output) && output->headed)
+		text_closing(output->stream, result, output->view);
+	output_flush(output->stream, err);
 	/* A document on standard error has its warnings in it, and text after it would spoil it. */
-	json_array_foreach(json_object_get(result, "warnings"), i, warning)
-		if (!output->json || output->stream != stderr)
+	if (!output->json || output->stream != stderr) {
+		json_array_foreach(json_object_get(result, "warnings"), i, warning)
 			text_problem(stderr, "warning", warning);
+		if (!is_text(output))
+			expect_print(stderr, result, true);
+	}
 	int status = command_finish(err), saving = command_finish(&unsaved);
 	int verdict = json_array_size(json_object_get(result, "findings")) ? EXIT_VERDICT : EXIT_DONE;
 

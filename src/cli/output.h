@@ -9,6 +9,7 @@
 struct output {
 	bool json, jsonl, csv, verbose, histogram;
 	const char *pattern;
+	struct texts expect; /* a command that chooses a device sets settings.judged if there are any */
 
 	FILE *stream; /* standard output, unless the command sets another after output_open() */
 	const struct view *view;
@@ -25,5 +26,9 @@ int output_open(struct output *output, const struct view *view, char **argv, str
 /* Shows a row that is in the result. Fails if nobody can read it any more. */
 int output_row(struct output *output, const json_t *row, struct error *err);
 
-/* Records @err, finishes the output, saves the file and frees the result. Returns the exit status. */
+/* Fails if what was written to @out has not all gone. */
+int output_flush(FILE *out, struct error *err);
+
+/* Records @err, applies --expect, finishes the output, saves the file and frees the result. Returns the exit
+ * status. */
 int output_close(struct output *output, struct error *err);

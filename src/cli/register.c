@@ -67,6 +67,7 @@ static int parse(const struct command *command, char **argv, struct sweep *s, st
 	settings_preset(&s->settings);
 	if (command_parse(command, argv, groups, &(struct texts){ 0 }, 0, err))
 		return -1;
+	s->settings.judged = s->output.expect.count;
 	if (s->work.count != UNSET && s->work.ns != UNSET)
 		return fail(err, "usage", NULL, "give --count or --time, not both");
 	if (s->work.count == UNSET && s->work.ns == UNSET)

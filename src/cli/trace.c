@@ -161,9 +161,9 @@ static int run(const struct command *command, char **argv)
 
 	if (fd >= 0 && trace_launch(words, fd, &recording, &err) == 0)
 		report(&recording, &options, &output, &err);
-	bool lost = output_close(&output, &err) != EXIT_DONE;
+	int ours = output_close(&output, &err);
 
-	return recording.status ?: lost ? EXIT_TRACE_FAILED : EXIT_DONE;
+	return recording.status ?: ours == EXIT_DONE || ours == EXIT_VERDICT ? ours : EXIT_TRACE_FAILED;
 }
 
 const struct command trace_command = { "trace", "-- COMMAND", "Time the RDMA calls of any program", run };

@@ -225,9 +225,15 @@ static json_t *given_with(const struct settings *settings, unsigned flag, char d
 int settings_check_fabric(const struct settings *settings, const char *device, struct error *err)
 {
 	json_t *given = given_with(settings, OPTION_VERBS, '-');
+	bool fallback = !settings->device && !settings->peer_device &&
+			(strcmp(device, "fi:shm") == 0 || strcmp(device, "fi:tcp") == 0);
 	int rc = 0;
 
-	if (json_object_size(given))
+	if (fallback && settings->judged)
+		rc = fail(err, "no_device", "to judge software all the same, name it with --device",
+			  "there is no RDMA adapter, and under --expect %s does not stand in for one",
+			  device);
+	else if (json_object_size(given))
 		rc = fail(err, "usage", NULL, "--%s needs a verbs device, and this test would run on %s",
 			  json_object_iter_key(json_object_iter(given)), device);
 	json_decref(given);

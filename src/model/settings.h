@@ -57,6 +57,7 @@ struct settings {
 	enum rdmm_clock_source clock;
 	uint64_t stamp_every, timeout_ns;
 
+	bool judged; /* by --expect, so that software must not stand in for a missing adapter */
 	struct tuning tuning;
 };
 
@@ -81,7 +82,7 @@ struct settings settings_for_load(const struct settings *settings);
 double settings_mean_bytes(const struct settings *settings, uint64_t size_bytes);
 uint64_t settings_least_bytes(const struct settings *settings, uint64_t size_bytes);
 
-/* Fails, naming the option, if one was given that only verbs can honour. */
+/* Fails, naming the option, if one was given that only verbs can honour, or that forbids a fallback. */
 int settings_check_fabric(const struct settings *settings, const char *device, struct error *err);
 
 /* What a result's params hold: the options that define the workload and are not at their default. */

@@ -40,6 +40,16 @@ void text_append(char *to, size_t room, const char *format, ...)
 	va_end(arguments);
 }
 
+char *text_strip(char *text, const char *others)
+{
+	while (*text && (isspace((unsigned char)*text) || strchr(others, *text)))
+		text++;
+	for (char *end = strchr(text, '\0');
+	     end > text && (isspace((unsigned char)end[-1]) || strchr(others, end[-1]));)
+		*--end = '\0';
+	return text;
+}
+
 json_t *text_to_json(const char *text)
 {
 	char *copy = text && *text ? strdup(text) : NULL;

@@ -13,6 +13,9 @@ char *text_copy(char *to, size_t room, const char *from);
 /* Adds to the string in @to, cut to fit. */
 PRINTF(3, 4) void text_append(char *to, size_t room, const char *format, ...);
 
+/* Cuts white space, and any of @others, off both ends. Returns the new start. */
+char *text_strip(char *text, const char *others);
+
 /* A JSON string of the printable copy of @text, or JSON null if @text is NULL or empty. */
 json_t *text_to_json(const char *text);
 

@@ -5,6 +5,7 @@
 #include "model/connecting.h"
 #include "model/result.h"
 #include "model/text.h"
+#include "report/rows.h"
 
 #include <math.h>
 #include <string.h>
@@ -85,12 +86,13 @@ static double share_of(const struct side *side, enum step step)
 static void print_reasons(FILE *out, const json_t *row, const char *key)
 {
 	const char *reason;
-	json_t *count;
+	json_t *counts = sorted_copy(json_object_get(row, key)), *count;
 	char word[48];
 
-	json_object_foreach(json_object_get(row, key), reason, count)
+	json_object_foreach(counts, reason, count)
 		fprintf(out, "%18s %s: %.0f %s\n", "", key, json_number_value(count),
 			TEXT_COPY(word, reason));
+	json_decref(counts);
 }
 
 /* A step's bar starts where the one before it ended. */

@@ -4,7 +4,10 @@
 
 #include "model/error.h"
 #include "model/text.h"
+#include "report/links.h"
+#include "report/rows.h"
 
+#include <math.h>
 #include <string.h>
 
 enum source { ROW, LATENCY, NEAR, FAR };
@@ -55,6 +58,18 @@ static const struct column {
 	{ "line_share", ROW, NULL },
 	{ "fairness", ROW, NULL },
 	{ "longest_stall_ns", ROW, NULL },
+	{ "kind", ROW, NULL },
+	{ "total_ns", ROW, NULL },
+	{ "links", ROW, NULL },
+	{ "slow", ROW, NULL },
+	{ "best", ROW, NULL },
+	{ "worst", ROW, NULL },
+	{ "passed", ROW, NULL },
+	{ "message", ROW, NULL },
+	{ "remedy", ROW, NULL },
+	{ "resolution_ns", ROW, NULL },
+	{ "cost_ns", ROW, NULL },
+	{ "backward_steps", ROW, NULL },
 };
 
 /* A spreadsheet runs a cell that starts like a formula, quoted or not; an apostrophe keeps it text. */
@@ -71,51 +86,65 @@ static void print_text(FILE *out, const char *text)
 	fputs(quoted ? "\"" : "", out);
 }
 
-static void append_scalar(char *text, size_t room, const json_t *value)
+static void print_cell(FILE *out, const json_t *value)
 {
-	if (json_is_string(value))
-		text_append(text, room, "%s", json_string_value(value));
-	else if (json_is_integer(value))
-		text_append(text, room, "%" JSON_INTEGER_FORMAT, json_integer_value(value));
-	else if (json_is_real(value))
-		text_append(text, room, "%.9g", json_real_value(value));
-	else if (json_is_boolean(value))
-		text_append(text, room, json_is_true(value) ? "true" : "false");
-}
-
-/* An object, such as params, is one cell of key=value words. */
-static void print_cell(FILE *out, json_t *value)
-{
-	char text[1024] = "";
-	const char *key;
-	json_t *member;
-
-	append_scalar(text, sizeof text, value);
-	json_object_foreach(value, key, member) {
-		text_append(text, sizeof text, "%s%s=", *text ? " " : "", key);
-		append_scalar(text, sizeof text, member);
-	}
 	if (json_is_number(value))
-		fputs(text, out);
-	else
-		print_text(out, text);
+		fputs(value_label(value).text, out);
+	else if (value)
+		print_text(out, value_label(value).text);
 }
 
-void csv_heading(FILE *out)
+void csv_heading(FILE *out, bool with_file)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(columns); i++)
-		fprintf(out, "%s%c", columns[i].title, i + 1 < ARRAY_SIZE(columns) ? ',' : '\n');
+		fprintf(out, "%s%s", i ? "," : "", columns[i].title);
+	fputs(with_file ? ",file\n" : "\n", out);
 }
 
-void csv_row(FILE *out, const json_t *result, const json_t *row)
+static void print_line(FILE *out, const json_t *row, const json_t *near, const json_t *far, const char *file)
 {
-	const json_t *ends = json_object_get(result, "ends");
-	const json_t *sources[] = { row, json_object_get(row, "latency_ns"), json_array_get(ends, END_NEAR),
-				    json_array_get(ends, END_FAR) };
+	const json_t *sources[] = { row, json_object_get(row, "latency_ns"), near, far };
 
 	for (size_t i = 0; i < ARRAY_SIZE(columns); i++) {
 		print_cell(out,
 			   json_object_get(sources[columns[i].source], columns[i].key ?: columns[i].title));
-		fputc(i + 1 < ARRAY_SIZE(columns) ? ',' : '\n', out);
+		if (file || i + 1 < ARRAY_SIZE(columns))
+			fputc(',', out);
 	}
+	print_text(out, file ?: "");
+	fputc('\n', out);
+}
+
+static void print_links(FILE *out, const json_t *result, const json_t *row, const char *file)
+{
+	const struct figure *figure = links_figure(row);
+	json_t *line = row_identity(row), *holder = line;
+
+	json_object_set_new(line, "kind", json_string("link"));
+	if (figure->in_latency)
+		json_object_set_new(line, "latency_ns", holder = json_object());
+	for_each_link(each, row) {
+		bool failed = isnan(each.link.value);
+
+		json_object_set_new(line, "status", json_string(failed ? "failed" : "ok"));
+		json_object_set_new(holder, figure->key, failed ? json_null() : json_real(each.link.value));
+		print_line(out, line, links_end(result, row, each.link.from),
+			   links_end(result, row, each.link.to), file);
+	}
+	json_decref(line);
+}
+
+void csv_row(FILE *out, const json_t *result, const json_t *row, const char *file)
+{
+	const json_t *ends = json_object_get(result, "ends"), *end = json_object_get(row, "end");
+
+	/* A cluster has no near end and no far one, and one of the doctor's checks may be of a single end. */
+	if (json_object_get(json_array_get(ends, END_NEAR), "rail"))
+		print_line(out, row, NULL, NULL, file);
+	else if (json_is_integer(end))
+		print_line(out, row, json_array_get(ends, json_integer_value(end)), NULL, file);
+	else
+		print_line(out, row, json_array_get(ends, END_NEAR), json_array_get(ends, END_FAR), file);
+	if (links_figure(row))
+		print_links(out, result, row, file);
 }

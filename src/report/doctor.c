@@ -3,19 +3,7 @@
 #include "report/doctor.h"
 
 #include "model/text.h"
-
-static void print_hosts(FILE *out, const json_t *row)
-{
-	json_t *host;
-	size_t i;
-
-	json_array_foreach(json_object_get(row, "hosts"), i, host) {
-		struct label name;
-
-		fprintf(out, "%s%s", i ? " and " : "", TEXT_COPY(name.text, json_string_value(host) ?: ""));
-	}
-	fputc('\n', out);
-}
+#include "report/rows.h"
 
 static void print_check(FILE *out, const json_t *row)
 {
@@ -37,8 +25,8 @@ static void doctor_closing(FILE *out, const json_t *result)
 
 	json_array_foreach(json_object_get(result, "results"), i, row) {
 		if (!json_equal(json_object_get(row, "end"), json_object_get(last, "end"))) {
-			fputs(last ? "\n" : "", out);
-			print_hosts(out, row);
+			fprintf(out, "%s%s\n", last ? "\n" : "",
+				list_label(json_object_get(row, "hosts"), " and ").text);
 		}
 		print_check(out, row);
 		last = row;

@@ -131,9 +131,9 @@ static void latency_row(FILE *out, const json_t *result, const json_t *row)
 	(void)result;
 	text_row_name(out, row);
 	if (latency) {
-		fprintf(out, " %8s", show_count(number_at(row, "operations")).text);
+		fprintf(out, " %8s", show_at(row, "operations", show_count).text);
 		for (size_t i = 0; i < ARRAY_SIZE(latency_columns); i++)
-			fprintf(out, " %8s", show_ns(number_at(latency, latency_columns[i].key)).text);
+			fprintf(out, " %8s", show_at(latency, latency_columns[i].key, show_ns).text);
 		if (stamp_every > 1)
 			fprintf(out, "  means of %.0f", stamp_every);
 	} else if (is_interval(row)) {
@@ -160,8 +160,10 @@ static void latency_closing(FILE *out, const json_t *result)
 			? "half a round trip for sends and writes, and a whole one for reads and atomics"
 		: half ? "half a round trip"
 		       : "a whole round trip");
-	fprintf(out, "Clock: %s, resolution %s, %s to read\n", label_at(clock, "source").text,
-		show_ns(number_at(clock, "resolution_ns")).text, show_ns(number_at(clock, "cost_ns")).text);
+	if (clock)
+		fprintf(out, "Clock: %s, resolution %s, %s to read\n", label_at(clock, "source").text,
+			show_ns(number_at(clock, "resolution_ns")).text,
+			show_ns(number_at(clock, "cost_ns")).text);
 	print_processor_use(out, result);
 	text_common_settings(out, result);
 }
@@ -182,11 +184,11 @@ static void bandwidth_row(FILE *out, const json_t *result, const json_t *row)
 	(void)result;
 	text_row_name(out, row);
 	if (json_is_number(json_object_get(row, "gbps")))
-		fprintf(out, " %8s %9s %12s %12s %12s", show_count(number_at(row, "operations")).text,
-			show_ns(number_at(row, "seconds") * SECOND).text,
+		fprintf(out, " %8s %9s %12s %12s %12s", show_at(row, "operations", show_count).text,
+			number_at(row, "seconds") ? show_ns(number_at(row, "seconds") * SECOND).text : "-",
 			show_bit_rate(number_at(row, "gbps")).text,
 			number_at(row, "peak_gbps") ? show_bit_rate(number_at(row, "peak_gbps")).text : "-",
-			show_message_rate(number_at(row, "mpps")).text);
+			show_at(row, "mpps", show_message_rate).text);
 	if (number_at(row, "line_share"))
 		fprintf(out, " %7.1f%%", 100 * number_at(row, "line_share"));
 	else if (json_is_number(json_object_get(row, "gbps")))

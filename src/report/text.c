@@ -5,6 +5,8 @@
 #include "model/quantity.h"
 #include "model/result.h"
 #include "model/text.h"
+#include "report/expect.h"
+#include "report/rows.h"
 
 #include <string.h>
 
@@ -16,6 +18,23 @@ struct label label_at(const json_t *object, const char *key)
 
 	TEXT_COPY(label.text, text_at(object, key));
 	return label;
+}
+
+struct shown show_at(const json_t *object, const char *key, struct shown (*show)(double))
+{
+	return json_is_number(json_object_get(object, key)) ? show(number_at(object, key))
+							    : (struct shown){ "-" };
+}
+
+void text_closing(FILE *out, const json_t *result, const struct view *view)
+{
+	json_t *plain = json_copy((json_t *)result);
+
+	json_object_set_new(plain, "findings", expect_other_findings(result));
+	if (view->closing)
+		view->closing(out, plain);
+	json_decref(plain);
+	expect_print(out, result, false);
 }
 
 static void print_end(FILE *out, const json_t *end)
@@ -34,10 +53,15 @@ void text_ends(FILE *out, const json_t *result)
 
 	if (json_is_false(json_object_get(near, "rdma")))
 		fputs("This is not RDMA hardware: ", out);
+	if (strcmp(text_at(result, "command"), "perftest") == 0)
+		fputs("Measured by perftest:", out);
 	print_end(out, near);
-	fputs(" to ", out);
-	print_end(out, far);
-	fprintf(out, ", %s", label_at(near, *text_at(near, "link") ? "link" : "library").text);
+	if (far) {
+		fputs(" to ", out);
+		print_end(out, far);
+	}
+	if (*text_at(near, "link") || *text_at(near, "library"))
+		fprintf(out, ", %s", label_at(near, *text_at(near, "link") ? "link" : "library").text);
 	if (number_at(near, "line_gbps"))
 		fprintf(out, " at %g Gb/s",
 			MIN(number_at(near, "line_gbps"), number_at(far, "line_gbps") ?: 1e9));
@@ -73,10 +97,10 @@ static json_t *common_settings(const json_t *result)
 
 		if (!settings)
 			continue;
-		common = common ?: json_copy(settings);
-		json_object_foreach_safe(common, next, key,
-					 value) if (!json_equal(value, json_object_get(settings, key)))
-			json_object_del(common, key);
+		common = common ?: sorted_copy(settings);
+		json_object_foreach_safe(common, next, key, value)
+			if (!json_equal(value, json_object_get(settings, key)))
+				json_object_del(common, key);
 	}
 	return common;
 }

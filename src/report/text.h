@@ -3,6 +3,7 @@
 #pragma once
 
 #include "model/error.h"
+#include "model/quantity.h"
 
 #include <stdio.h>
 
@@ -14,6 +15,9 @@ struct view {
 };
 
 extern const struct view latency_view, bandwidth_view, survey_view, clock_view;
+
+/* The view's closing, and then how the thresholds fared, of which the view knows nothing. */
+void text_closing(FILE *out, const json_t *result, const struct view *view);
 
 /* The first line: who was measured over what, and whether that is RDMA at all. */
 void text_ends(FILE *out, const json_t *result);
@@ -39,3 +43,6 @@ struct label {
 };
 
 struct label label_at(const json_t *object, const char *key);
+
+/* The number at @key as @show gives it, or "-" if it was not measured. */
+struct shown show_at(const json_t *object, const char *key, struct shown (*show)(double));

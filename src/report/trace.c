@@ -5,6 +5,7 @@
 #include "model/quantity.h"
 #include "model/result.h"
 #include "model/text.h"
+#include "report/rows.h"
 
 #include <string.h>
 
@@ -58,11 +59,12 @@ static void print_sizes(FILE *out, const json_t *row)
 static void print_statuses(FILE *out, const json_t *row)
 {
 	const char *status;
-	json_t *count;
+	json_t *counts = sorted_copy(json_object_get(row, "statuses")), *count;
 	char name[64];
 
-	json_object_foreach(json_object_get(row, "statuses"), status, count)
+	json_object_foreach(counts, status, count)
 		fprintf(out, "%-32s %11.0f\n", TEXT_COPY(name, status), json_number_value(count));
+	json_decref(counts);
 }
 
 #define TIME_COLUMNS "  failed     total    median       p99       max"

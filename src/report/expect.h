@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Judges results by the thresholds of --expect. */
+#pragma once
+
+#include "model/option.h"
+
+#include <stdio.h>
+
+/* Fails if a threshold cannot be read, or if @command, unless it is NULL, never gives its figure. */
+int expect_check(const struct texts *thresholds, const char *command, struct error *err);
+
+/*
+ * Gives each of the array @results its "expectations", and a finding for each that it missed, in place of
+ * any that it had. Fails with code "usage" if a threshold can be applied to no row of any of them.
+ */
+int expect_judge(const struct texts *thresholds, json_t *results, struct error *err);
+
+/* A new array of the findings of @result that are not missed thresholds. */
+json_t *expect_other_findings(const json_t *result);
+
+bool expect_missed(const json_t *result);
+
+/* A line for each of the expectations of @result, or only for those that it missed. */
+void expect_print(FILE *out, const json_t *result, bool only_missed);

@@ -1,0 +1,127 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The figures that a row may have. */
+#include "report/figures.h"
+
+#include "model/result.h"
+#include "model/text.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+#define TIMED " lat connect register trace "
+#define HIGHER .higher_is_better = true
+#define LATENCY MEASURE_NS, .in_latency = true, .metric = "latency_seconds"
+
+/* clang-format off */
+const struct figure figures[] = {
+	{ "gbps", "gbps", "bandwidth", MEASURE_GBPS, HIGHER, .tests = " bw cluster ",
+	  .metric = "bandwidth_bytes_per_second" },
+	{ "peak_gbps", "peak_gbps", "peak", MEASURE_GBPS, HIGHER, .tests = " bw ",
+	  .metric = "peak_bandwidth_bytes_per_second" },
+	{ "mpps", "mpps", "messages", MEASURE_MPPS, HIGHER, .tests = " bw ",
+	  .metric = "messages_per_second" },
+	{ "min", "min", "min", LATENCY, .tests = TIMED },
+	{ "p50", "p50", "median", LATENCY, .tests = TIMED "cluster " },
+	{ "p90", "p90", "p90", LATENCY, .tests = TIMED },
+	{ "p99", "p99", "p99", LATENCY, .tests = TIMED },
+	{ "p99.9", "p99_9", "p99.9", LATENCY, .tests = TIMED },
+	{ "p99.99", "p99_99", "p99.99", LATENCY, .tests = TIMED },
+	{ "max", "max", "max", LATENCY, .tests = TIMED },
+	{ "mean", "mean", "mean", LATENCY, .tests = TIMED },
+	{ "stdev", "stdev", "stdev", LATENCY, .tests = TIMED },
+	{ "total", "total_ns", "total", MEASURE_NS, .tests = " trace ", .metric = "total_time_seconds" },
+	{ "longest_stall", "longest_stall_ns", "longest stall", MEASURE_NS, .tests = " lat bw ",
+	  .metric = "longest_stall_seconds" },
+	{ "achieved_per_second", "achieved_per_second", "achieved", MEASURE_RATE, HIGHER, .tests = " lat bw ",
+	  .metric = "achieved_per_second" },
+	{ "connections_per_second", "connections_per_second", "connections", MEASURE_RATE, HIGHER, .tests = " connect ",
+	  .metric = "connections_per_second" },
+	{ "load_gbps", "load_gbps", "load", MEASURE_GBPS, HIGHER, .tests = " lat ",
+	  .metric = "load_bytes_per_second" },
+	{ "fairness", "fairness", "fairness", MEASURE_RATIO, HIGHER, .tests = " lat bw ",
+	  .metric = "fairness_ratio" },
+	{ "cost", "cost_ns", "cost", MEASURE_NS, .tests = " clock ", .metric = "clock_cost_seconds" },
+	{ "resolution", "resolution_ns", "resolution", MEASURE_NS, .tests = " clock ",
+	  .metric = "clock_resolution_seconds" },
+	{ "backward_steps", "backward_steps", "backward steps", MEASURE_COUNT, .tests = " clock ",
+	  .metric = "clock_backward_steps" },
+	{ "operations", "operations", "count", MEASURE_COUNT, HIGHER, .tests = TIMED "bw ",
+	  .metric = "operations" },
+	{ "lost", "lost", "lost", MEASURE_COUNT, .tests = " lat bw ", .metric = "lost" },
+	{ "failed", "failed", "failed", MEASURE_COUNT, .metric = "failed" },
+	{ 0 },
+};
+/* clang-format on */
+
+const struct figure *figure_named(const char *word)
+{
+	for_each_figure(each) {
+		char column[48];
+
+		snprintf(column, sizeof column, each->in_latency ? "%s_ns" : "%s", each->key);
+		if (text_find((const char *const[]){ each->name, each->key, each->title, column, NULL },
+			      word) >= 0)
+			return each;
+	}
+	return NULL;
+}
+
+const struct figure *figure_asked(const char *option, const char *word, struct error *err)
+{
+	const struct figure *found = figure_named(word);
+	char remedy[sizeof err->remedy] = "the figures are";
+
+	if (found)
+		return found;
+	for_each_figure(each)
+		text_append(remedy, sizeof remedy, "%s %s", each == figures ? "" : ",", each->name);
+	error_set(err, "usage", remedy, "%s: there is no figure '%.80s'", option, word);
+	return NULL;
+}
+
+bool figure_is_of(const struct figure *figure, const char *test)
+{
+	char word[32];
+
+	snprintf(word, sizeof word, " %s ", test);
+	return !figure->tests || strstr(figure->tests, word);
+}
+
+const json_t *figure_json(const struct figure *figure, const json_t *row)
+{
+	return json_object_get(figure->in_latency ? json_object_get(row, "latency_ns") : row, figure->key);
+}
+
+double figure_in(const struct figure *figure, const json_t *row)
+{
+	const json_t *value = figure_json(figure, row);
+	bool failed = row_has_status(row, "failed") || json_is_false(json_object_get(row, "passed"));
+
+	if (strcmp(figure->name, "failed") == 0 && !row_has_status(row, "unsupported"))
+		return json_number_value(value) ?: failed;
+	return json_is_number(value) ? json_number_value(value) : NAN;
+}
+
+struct shown figure_show(const struct figure *figure, double value)
+{
+	struct shown shown = { "-" };
+
+	if (isnan(value))
+		return shown;
+	switch (figure->measure) {
+	case MEASURE_GBPS:
+		return show_bit_rate(value);
+	case MEASURE_MPPS:
+		return show_message_rate(value);
+	case MEASURE_RATE:
+		return show_message_rate(value / 1e6);
+	case MEASURE_NS:
+		return show_ns(value);
+	case MEASURE_COUNT:
+		return show_count(value);
+	default:
+		snprintf(shown.text, sizeof shown.text, "%.3f", value);
+		return shown;
+	}
+}

@@ -1,0 +1,97 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The links in a cluster's row. */
+#include "report/links.h"
+
+#include "model/text.h"
+#include "report/rows.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+static const json_t *part_of(const json_t *row, const char *key)
+{
+	return json_object_get(json_object_get(row, "matrix"), key);
+}
+
+const struct figure *links_figure(const json_t *row)
+{
+	return part_of(row, "figure") ? figure_named(json_string_value(part_of(row, "figure"))) : NULL;
+}
+
+size_t links_places(const json_t *row)
+{
+	return json_array_size(part_of(row, "ends"));
+}
+
+const json_t *links_end(const json_t *result, const json_t *row, size_t place)
+{
+	return json_array_get(json_object_get(result, "ends"),
+			      json_integer_value(json_array_get(part_of(row, "ends"), place)));
+}
+
+bool row_is_retest(const json_t *row)
+{
+	return json_object_get(json_object_get(row, "params"), "from");
+}
+
+struct link_cursor links_open(const json_t *row)
+{
+	return (struct link_cursor){ .values = part_of(row, "values"),
+				     .links = part_of(row, "links"),
+				     .failed = part_of(row, "failed"),
+				     .size = json_array_size(part_of(row, "values")) };
+}
+
+bool links_next(struct link_cursor *c)
+{
+	for (; c->cell < c->size * c->size; c->cell++) {
+		size_t from = c->cell / c->size, to = c->cell % c->size;
+		const json_t *cell = json_array_get(json_array_get(c->values, from), to);
+
+		if (json_is_number(cell)) {
+			c->link = (struct link){ from, to, json_number_value(cell) };
+			c->cell++;
+			return true;
+		}
+	}
+	const json_t *good = json_array_get(c->links, c->listed);
+	const json_t *item = good ?: json_array_get(c->failed, c->listed - json_array_size(c->links));
+
+	c->listed++;
+	c->link = (struct link){ json_integer_value(json_array_get(item, 0)),
+				 json_integer_value(json_array_get(item, 1)),
+				 good ? json_number_value(json_array_get(item, 2)) : NAN };
+	return item;
+}
+
+/* Sorts each figure into two runs of one array: its sender's and its receiver's. */
+double *links_medians(const json_t *row)
+{
+	size_t runs = 2 * links_places(row), *starts = calloc(runs + 1, sizeof *starts);
+
+	if (!starts)
+		return NULL;
+	for_each_link(each, row) {
+		starts[2 * each.link.from] += !isnan(each.link.value);
+		starts[2 * each.link.to + 1] += !isnan(each.link.value);
+	}
+	for (size_t run = 1; run <= runs; run++)
+		starts[run] += starts[run - 1];
+	double *values = calloc(starts[runs] + 1, sizeof *values);
+	double *medians = values ? calloc(runs + 1, sizeof *medians) : NULL;
+
+	for_each_link(each, row)
+		if (medians && !isnan(each.link.value))
+			values[--starts[2 * each.link.from]] = values[--starts[2 * each.link.to + 1]] =
+				each.link.value;
+	for (size_t run = 0; medians && run < runs; run++) {
+		double *sorted = values + starts[run];
+		size_t count = starts[run + 1] - starts[run];
+
+		sort_values(sorted, count);
+		medians[run] = count ? (sorted[count / 2] + sorted[(count - 1) / 2]) / 2 : NAN;
+	}
+	free(values);
+	free(starts);
+	return medians;
+}

@@ -1,0 +1,150 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Reads a threshold, and applies it to a row or a value. */
+#include "report/threshold.h"
+
+#include "model/result.h"
+#include "model/text.h"
+#include "report/rows.h"
+
+#include <ctype.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define EXAMPLES "quote it for the shell, as in --expect 'gbps>=90%' or --expect 'p99<5us'"
+
+/* A sign that begins another comes after it. */
+static const struct sign {
+	const char *text;
+	unsigned relation;
+} signs[] = {
+	{ ">=", ABOVE | EQUAL }, { "=>", ABOVE | EQUAL }, { "\u2265", ABOVE | EQUAL },
+	{ "<=", BELOW | EQUAL }, { "=<", BELOW | EQUAL }, { "\u2264", BELOW | EQUAL },
+	{ "!=", BELOW | ABOVE }, { "==", EQUAL },	  { ">", ABOVE },
+	{ "<", BELOW },		 { "=", EQUAL },
+};
+
+/* Ends @text at its first sign, and returns what follows that; or NULL. */
+static char *cut_at_sign(char *text, unsigned *relation)
+{
+	for (; *text; text++) {
+		for (const struct sign *sign = signs; sign < signs + ARRAY_SIZE(signs); sign++) {
+			if (strncmp(text, sign->text, strlen(sign->text)) == 0) {
+				*relation = sign->relation;
+				*text = '\0';
+				return text + strlen(sign->text);
+			}
+		}
+	}
+	return NULL;
+}
+
+/* What one @suffix is in the figure's own unit, or NAN if it is not a unit of that figure. */
+static double unit_worth(const struct figure *figure, const char *suffix)
+{
+	static const enum unit units[] = {
+		[MEASURE_GBPS] = UNIT_RATE, [MEASURE_MPPS] = UNIT_RATE,	  [MEASURE_NS] = UNIT_NS,
+		[MEASURE_RATE] = UNIT_RATE, [MEASURE_COUNT] = UNIT_COUNT, [MEASURE_RATIO] = UNIT_COUNT
+	};
+	char one[64];
+	uint64_t worth;
+
+	snprintf(one, sizeof one, "1%s", suffix);
+	if (!isalpha((unsigned char)*suffix) && *suffix != '/' && isascii(*suffix))
+		return NAN;
+	if (strpbrk(suffix, "0123456789") || quantity_parse(one, units[figure->measure], &worth))
+		return NAN;
+	if (figure->measure == MEASURE_GBPS)
+		return worth & RATE_IN_BITS || !suffix[1] ? (double)(worth & ~RATE_IN_BITS) / 1e9 : NAN;
+	return worth & RATE_IN_BITS ? NAN : (double)worth / (figure->measure == MEASURE_MPPS ? 1e6 : 1);
+}
+
+/* Returns NULL, or what is wrong with @text. @named is the figure as it was typed. */
+static const char *parse_limit(struct threshold *t, const char *named, char *text)
+{
+	static const char *const wanted[] = {
+		[MEASURE_GBPS] = "a bandwidth such as 380, 500Mbps or 90%",
+		[MEASURE_MPPS] = "a rate such as 12.5 or 800k/s",
+		[MEASURE_NS] = "a time with its unit, such as 5us",
+		[MEASURE_RATE] = "a rate such as 5000 or 50k",
+		[MEASURE_COUNT] = "a number such as 0 or 50k",
+		[MEASURE_RATIO] = "a number such as 0.95",
+	};
+	enum measure measure = t->figure->measure;
+	char *suffix;
+	double number = strtod(text, &suffix);
+
+	suffix = text_strip(suffix, "");
+	t->of_line = strcmp(suffix, "%") == 0 && strcmp(t->figure->name, "gbps") == 0;
+	if (t->of_line || (strcmp(suffix, "%") == 0 && measure == MEASURE_RATIO))
+		number /= 100;
+	else if (*suffix)
+		number *= unit_worth(t->figure, suffix);
+	else if (measure == MEASURE_NS && !strcasestr(named, "_ns"))
+		number = NAN;
+	if (!isfinite(number) || !isdigit((unsigned char)text[*text == '.']))
+		return wanted[measure];
+	/* Rounded as figures are, so that 1.1us is exactly a figure of 1100. */
+	json_t *rounded = figure(number);
+
+	t->limit = measure == MEASURE_COUNT && number > 1e9 ? number : json_number_value(rounded);
+	json_decref(rounded);
+	return NULL;
+}
+
+int threshold_parse(struct threshold *t, const char *text, struct error *err)
+{
+	char copy[sizeof t->text];
+
+	*t = (struct threshold){ 0 };
+	if (snprintf(copy, sizeof copy, "%s", text) >= (int)sizeof copy)
+		return fail(err, "usage", NULL, "--expect: '%.80s...' is too long", text);
+	TEXT_COPY(t->text, text_strip(copy, ""));
+	char *colon = strrchr(copy, ':'), *name = colon ? colon + 1 : copy;
+	char *limit = cut_at_sign(name, &t->relation);
+
+	if (!limit)
+		return fail(err, "usage", EXAMPLES, "--expect: '%s' has no <, <=, ==, !=, >= or >", t->text);
+	if (colon) {
+		*colon = '\0';
+		TEXT_COPY(t->selector, text_strip(copy, ""));
+	}
+	t->figure = figure_asked("--expect", name = text_strip(name, ""), err);
+	if (!t->figure)
+		return -1;
+	const char *wanted = parse_limit(t, name, text_strip(limit, ""));
+
+	return wanted ? fail(err, "usage", NULL, "--expect: '%s' must end with %s", t->text, wanted) : 0;
+}
+
+static bool row_answers_to(const json_t *row, char *word)
+{
+	const char *const names[] = { text_at(row, "test"), text_at(row, "op"),	  text_at(row, "step"),
+				      text_at(row, "kind"), text_at(row, "load"), NULL };
+	char *value = word;
+	uint64_t bytes;
+
+	if (text_find(names, word) >= 0)
+		return true;
+	if (!quantity_parse(word, UNIT_BYTES, &bytes))
+		return (double)bytes == (number_at(row, "size_bytes") ?: NAN);
+	const json_t *param =
+		json_object_get(json_object_get(row, "params"), text_strip(strsep(&value, "="), ""));
+
+	return param && (!value || strcasecmp(value_label(param).text, text_strip(value, "")) == 0);
+}
+
+bool threshold_selects(const struct threshold *t, const json_t *row)
+{
+	char copy[sizeof t->selector], *rest = TEXT_COPY(copy, t->selector), *word;
+
+	while ((word = strsep(&rest, ",")))
+		if (*(word = text_strip(word, "")) && !row_answers_to(row, word))
+			return false;
+	return true;
+}
+
+bool threshold_is_met(const struct threshold *t, double value)
+{
+	return !isnan(value) && t->relation & (value < t->limit ? BELOW : value > t->limit ? ABOVE : EQUAL);
+}

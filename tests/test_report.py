@@ -1,0 +1,151 @@
+"""report as text, CSV and metrics, and the care with which it reads."""
+import csv
+import io
+import json
+import re
+
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+from harness import SCHEMA
+from saved import FORMAT_1, KINDS, bw, cluster, fixture, hostile, lat, made_up, rewrite, save
+
+SAYS = {
+    "bw": "write 64 B 207936 26.2 ms 4.069 Gb/s", "clock": "cost 20.0 ns", "cluster": "node3 is slow: 47.81 Mb/s",
+    "connect": "create_id 137 us 29.1 ms", "doctor": "No fault was found", "failed": "no such device: nosuch0",
+    "lat": "send 8 B 400 996 ns 1.04 us", "load": "loaded with 54.13 Gb/s", "rates": "achieved 299.9 k/s",
+    "register": "pinned 1 MiB 10 3.32 ms", "soak": "19.65 Gb/s - 37.48 k/s - from 0.020 s",
+    "soak-lat": "574 us from 0.021 s", "survey": "send-imm 1.04 us 6.51 us", "trace": "ibv_reg_mr 6 36.1 ms",
+}
+FORMS = ["", "--csv", "--prometheus"]
+
+
+def table(ended):
+    return list(csv.DictReader(io.StringIO(ended.out), strict=True))
+
+
+def gauges(ended):
+    samples = [sample for family in text_string_to_metric_families(ended.out) for sample in family.samples]
+    series = [line.rpartition(" ")[0] for line in ended.out.splitlines() if not line.startswith("#")]
+    assert len(set(series)) == len(samples), "a series comes twice"
+    return lambda name, **labels: [sample.value for sample in samples
+                                   if sample.name == f"rdmameter_{name}" and labels.items() <= sample.labels.items()]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_format_1_is_still_read(sanitized, kind):
+    """The fixtures are never regenerated: every release must read them."""
+    result, path = fixture(kind), FORMAT_1 / f"{kind}.json"
+    SCHEMA.validate(result)
+    ended = sanitized.run("report", path)
+    assert SAYS[kind] in re.sub(" +", " ", ended.out + ended.err)
+    lines = [line for line in table(sanitized.run("report --csv", path))
+             if line["step"] != "interval" and line["kind"] != "link"]
+    assert [(float(line["gbps"] or 0), float(line["p50_ns"] or 0)) for line in lines] == \
+        [(row.get("gbps", 0), row.get("latency_ns", {}).get("p50", 0)) for row in result["results"]]
+    assert gauges(sanitized.run("report --prometheus", path))("success") == [result["error"] is None]
+
+
+@pytest.mark.parametrize("form", ["", "--csv"])
+@pytest.mark.parametrize("command", [
+    "lat --op send,read --count 30", "bw --queues 2 --time 20ms --interval 5ms", "survey --count 5",
+    "connect --count 3", "register --size 4k,8k --count 2", "clock"])
+def test_a_saved_result_reads_as_it_did_when_it_ran(refdev, tmp_path, command, form):
+    live = refdev.run(command, form, "--output", tmp_path / "r.json")
+    assert refdev.run("report", form, tmp_path / "r.json").out == live.out
+
+
+def later(members):
+    return members if "schema" not in members else members | {"novelty": [{"a": 2**70}], "results": [
+        row | {"novelty": {"b": None}} for row in members["results"]]}
+
+
+REWRITES = [
+    lambda result: json.dumps(result, indent="\t", sort_keys=True).encode(),
+    lambda result: json.dumps(rewrite(result, members=lambda members: dict(reversed(members.items())))).encode(),
+    lambda result: json.dumps(result, indent=2).replace("\n", "\r\n").encode("utf-8-sig"),
+    lambda result: json.dumps(result, indent=2).replace("\n", "\r\n").encode("utf-16"),
+    lambda result: json.dumps(rewrite(result, lambda _, item: float(item) if type(item) is int else item)).encode(),
+    lambda result: json.dumps(rewrite(result, members=later)).encode(),
+]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_file_that_was_saved_another_way_gives_the_same_report(refdev, tmp_path, kind):
+    def reports(content):
+        (tmp_path / "r.json").write_bytes(content)
+        return [refdev.run("report", form, tmp_path / "r.json").out for form in FORMS]
+    wanted = reports((FORMAT_1 / f"{kind}.json").read_bytes())
+    for change in REWRITES:
+        assert reports(change(fixture(kind))) == wanted
+
+
+def test_a_later_releases_test_is_shown_with_the_figures_that_we_know(sanitized, tmp_path):
+    path = save(tmp_path / "r.json", made_up(*bw(1), {"test": "teleport", "status": "ok", "gbps": 7}, command="x"))
+    assert "teleport  bandwidth 7.000 Gb/s" in sanitized.run("report", path).out
+
+
+GOOD = json.dumps(made_up(*lat(2000)), indent=1)
+
+
+@pytest.mark.parametrize("content, message", [
+    ("", "line 1: the file is empty"), (GOOD[:200], r"line \d+, column \d+: the file is cut short"),
+    (GOOD + GOOD, "line .* more follows"), ('{"a": 1}', "at the top: .* no result"), ("[1]", "at the top"),
+    ("test,op\n", "line 1: this is no result"), ("\x7fELF\0", "byte 5 is zero"), ("[" * 9999, "line 1.* 2048 deep"),
+    (GOOD.replace("2000", '"2000"'), r"\.results\[0\]\.latency_ns\.p50 is not a number"),
+    (GOOD.replace("2000", "-1"), r"\.results\[0\]\.latency_ns\.p50"), (GOOD.replace("2000", "NaN"), "line .* JSON"),
+    (GOOD.replace('"schema": 1', '"schema": 2'), r"\.schema is 2"),
+    (GOOD.replace('"results"', '"rows"'), r"\.results is missing"),
+    (GOOD.replace('"op"', '"test"'), "line .* duplicate"),
+    (json.dumps(cluster(3)).replace("[0, 1, 2]", "[0, 1, 3]"), r".*matrix\.ends\[2\] is not one of"),
+    (json.dumps(cluster(3, failed=[[0, 7]])), r".*matrix\.failed\[0\]"),
+    (json.dumps(cluster(3, sparse=True)).replace("[2, 0,", "[2, 9,"), r".*matrix\.links\[2\]"),
+], ids=lambda value: value[:24].replace("\0", ""))
+def test_a_bad_file_is_refused_with_its_name_and_the_place(sanitized, tmp_path, content, message):
+    (tmp_path / "bad.json").write_text(content)
+    for command in "report", "compare":
+        ended = sanitized.run(command, FORMAT_1 / "bw.json", tmp_path / "bad.json", status=2)
+        assert re.search("bad.json: " + message, ended.err) and not ended.out
+
+
+def test_what_cannot_be_read_is_refused_at_once(sanitized, tmp_path):
+    with open(tmp_path / "huge", "w") as huge:
+        huge.truncate(2**40)
+    for path, message in ("huge", "larger than 512 MiB"), ("none", "No such file"), (".", "Is a directory"), \
+            ("/dev/zero", "byte 1 is zero"):
+        assert message in sanitized.run("report", tmp_path / path, status=2).err
+
+
+def test_standard_input_is_a_file_too(sanitized):
+    with open(FORMAT_1 / "bw.json") as file:
+        assert sanitized.run("report -", stdin=file).out == sanitized.run("report", FORMAT_1 / "bw.json").out
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_names_stay_text(sanitized, tmp_path, kind):
+    path = save(tmp_path / "=\x1b.json", hostile(fixture(kind)))
+    ended = sanitized.run("report --histogram", path, path)
+    assert not re.search("[\0-\t\v-\x1f]|^</script>", ended.out + ended.err, re.M)
+    cells = [cell for line in table(sanitized.run("report --csv", path, path)) for cell in line.values()]
+    assert not [cell for cell in cells if re.match(r"\s*[-=+@]", cell)]
+    assert kind == "failed" or any(cell.startswith("'=1+<img") for cell in cells)
+    assert gauges(sanitized.run("report --prometheus", path, path))("success")
+
+
+def test_a_clusters_csv_has_a_line_for_each_link(sanitized, tmp_path):
+    path = save(tmp_path / "r.json", cluster(3, {(2, 0): 200.1}, failed=[[0, 1]]))
+    summary, *links = table(sanitized.run("report --csv", path))
+    assert (summary["host"], summary["gbps"], len(links)) == ("", "390", 6)
+    odd = [line for line in links if line["gbps"] != "390"]
+    assert {(line["host"], line["peer_host"], line["status"], line["gbps"]) for line in odd} \
+        == {("n2", "n0", "ok", "200.1"), ("n0", "n1", "failed", "")}
+
+
+def test_gauges_are_in_base_units(sanitized, tmp_path):
+    paths = [save(tmp_path / "a.json", made_up(*bw(399, 400, 401), *lat(2000, p99=2500))),
+             save(tmp_path / "b.json", cluster(4, {(1, to): 80 for to in range(4)}))]
+    gauge = gauges(sanitized.run("report --prometheus", *paths, "--expect gbps>100", status=3))
+    assert gauge("bandwidth_bytes_per_second", host="a", peer_host="b", op="write", size_bytes="65536") == [50e9]
+    assert gauge("latency_seconds", statistic="p99") == [2.5e-6]
+    assert gauge("host_bandwidth_bytes_per_second", host="n1") == [10e9, 48.75e9]
+    assert gauge("expectation_met") == [1, 0]
