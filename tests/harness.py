@@ -17,7 +17,8 @@ RDMAMETER = BUILD / "rdmameter"
 NO_DEVICES = str(BUILD / "tests" / "no-devices.so")
 SCHEMA = jsonschema.Draft7Validator(json.loads((ROOT / "docs" / "result.schema.json").read_text()))
 # Ranks of one host, which speak through shared memory and leave the devices alone.
-MPIRUN = "mpirun --allow-run-as-root --oversubscribe --bind-to none --mca pml ob1 --mca btl self,vader"
+MPIRUN = ("mpirun --allow-run-as-root --oversubscribe --bind-to none --mca oob_tcp_if_include lo "
+          "--mca pml ob1 --mca btl self,vader")
 OPS = ["send", "send-imm", "write", "write-imm", "read", "fetch-add", "cmp-swap"]
 
 # Only a bound on a hang. No test passes or fails by how fast the machine is.

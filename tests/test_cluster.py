@@ -153,11 +153,11 @@ def test_the_verdict_on_a_simulated_cluster_is_what_was_planted(host, hosts, see
         ended.expect(3 if seed % 6 else 0)
 
 
-@pytest.mark.parametrize("pattern", ["quick", "incast", "all-to-all"])
+@pytest.mark.parametrize("pattern", ["quick", "incast --fan 4", "all-to-all --fan 4"])
 def test_every_pattern_finds_a_bad_host_and_blames_no_other(host, pattern):
     found = 0
     for seed in range(40):
-        _, summary = simulate(host, 48, seed, 1, f"--pattern {pattern} --fan 4")
+        _, summary = simulate(host, 48, seed, 1, f"--pattern {pattern}")
         assert all(cause[:2] in [planted[:2] for planted in causes(summary["planted"])]
                    for cause in causes(summary["found"])), seed
         found += len(summary["found"])
