@@ -7,5 +7,5 @@ cluster_library = static_library(
 )
 cluster = declare_dependency(link_with: cluster_library, dependencies: core)
 
-mpi = dependency('mpi', language: 'c', required: get_option('mpi'), include_type: 'system')
+mpi = dependency(get_option('mpi_package'), required: get_option('mpi'), include_type: 'system')
 cluster_sources = files('director.c', 'foreman.c', 'main.c', 'post.c', 'rank.c', 'worker.c')

@@ -72,9 +72,8 @@ void post_send(int rank, const char *type, json_t *body)
 		run_out_of_memory();
 	*letter = (struct letter){ in_flight, MPI_REQUEST_NULL, text };
 	in_flight = letter;
-	MPI_Isend(text, (int)strlen(text), MPI_CHAR, rank, TAG, MPI_COMM_WORLD, &letter->request);
+	MPI_Issend(text, (int)strlen(text), MPI_CHAR, rank, TAG, MPI_COMM_WORLD, &letter->request);
 }
-// NOLINTEND(clang-analyzer-optin.mpi.MPI-Checker)
 
 static void free_sent(void)
 {
@@ -121,16 +120,32 @@ json_t *post_receive(int *from)
 	return message;
 }
 
+static void discard_one(void)
+{
+	json_decref(post_receive(&(int){ 0 }));
+	usleep(1000);
+}
+
+/* MPI may end only once every message is received. Ours have been when their synchronous sends are done. */
+static void drain(void)
+{
+	MPI_Request barrier;
+
+	while (in_flight)
+		discard_one();
+	MPI_Ibarrier(MPI_COMM_WORLD, &barrier);
+	for (int passed = 0; !passed; MPI_Test(&barrier, &passed, MPI_STATUS_IGNORE))
+		discard_one();
+}
+
 void post_exit(int status, bool abort)
 {
 	fflush(NULL);
 	bound(LEAVE_SECONDS + patience_seconds, status, "");
 	if (abort)
 		MPI_Abort(MPI_COMM_WORLD, status);
-	while (in_flight) {
-		free_sent();
-		usleep(1000);
-	}
+	drain();
 	MPI_Finalize();
 	_exit(status); /* a thread may be stuck in a device */
 }
+// NOLINTEND(clang-analyzer-optin.mpi.MPI-Checker)
