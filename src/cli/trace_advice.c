@@ -49,37 +49,30 @@ const char *status_name(unsigned status)
 	return status < ARRAY_SIZE(statuses) ? statuses[status].name : "unknown";
 }
 
-#define WARN(result, ...)                                                                                    \
-	do {                                                                                                 \
-		struct error warning = { 0 };                                                                \
-		error_set(&warning, __VA_ARGS__);                                                            \
-		result_warn(result, &warning);                                                               \
-	} while (0)
-
 static void advise_on_mistakes(const struct recording *recording, const struct trace_counts *sum,
 			       json_t *result)
 {
 	if (sum->repeated_registrations >= MANY_REGISTRATIONS)
-		WARN(result, "repeated_registration",
-		     "register a buffer once and keep it, or use a registration cache",
-		     "the same memory was registered again %s times, which took %s",
-		     show_count((double)sum->repeated_registrations).text,
-		     show_ns((double)sum->repeated_ticks * recording->tick_ns).text);
+		result_warn_of(result, "repeated_registration",
+			       "register a buffer once and keep it, or use a registration cache",
+			       "the same memory was registered again %s times, which took %s",
+			       show_count((double)sum->repeated_registrations).text,
+			       show_ns((double)sum->repeated_ticks * recording->tick_ns).text);
 	if (sum->refused_registrations)
-		WARN(result, "registration_refused",
-		     "the usual cause is the locked-memory limit: see 'ulimit -l'",
-		     "registering memory failed with ENOMEM %s time(s)",
-		     show_count((double)sum->refused_registrations).text);
+		result_warn_of(result, "registration_refused",
+			       "the usual cause is the locked-memory limit: see 'ulimit -l'",
+			       "registering memory failed with ENOMEM %s time(s)",
+			       show_count((double)sum->refused_registrations).text);
 	if (sum->full_queues >= MANY_REFUSALS)
-		WARN(result, "queue_full", "make the queue deeper, or signal and poll more often",
-		     "%s posts were refused because their queue was full",
-		     show_count((double)sum->full_queues).text);
+		result_warn_of(result, "queue_full", "make the queue deeper, or signal and poll more often",
+			       "%s posts were refused because their queue was full",
+			       show_count((double)sum->full_queues).text);
 	for (unsigned status = 1; status < STATUSES; status++)
 		if (sum->statuses[status] && status != STATUS_FLUSHED)
-			WARN(result, "completion_error",
-			     status < ARRAY_SIZE(statuses) ? statuses[status].remedy : NULL,
-			     "%s completion(s) had the status %s",
-			     show_count((double)sum->statuses[status]).text, status_name(status));
+			result_warn_of(result, "completion_error",
+				       status < ARRAY_SIZE(statuses) ? statuses[status].remedy : NULL,
+				       "%s completion(s) had the status %s",
+				       show_count((double)sum->statuses[status]).text, status_name(status));
 }
 
 /* A call that never returned is in no row, and may be why the program was killed. */
@@ -90,11 +83,12 @@ static void name_unfinished_call(const struct recording *recording, const struct
 
 	if (counts && counts->busy_slot && counts->busy_slot < LEDGER_SLOTS &&
 	    counts->busy_since_ticks < recording->ended_ticks)
-		WARN(result, "unfinished_call", NULL,
-		     "when the command ended, a thread was in %s, called %s earlier",
-		     TEXT_COPY(name, recording->ledger->slots[counts->busy_slot].name),
-		     show_ns((double)(recording->ended_ticks - counts->busy_since_ticks) * recording->tick_ns)
-			     .text);
+		result_warn_of(result, "unfinished_call", NULL,
+			       "when the command ended, a thread was in %s, called %s earlier",
+			       TEXT_COPY(name, recording->ledger->slots[counts->busy_slot].name),
+			       show_ns((double)(recording->ended_ticks - counts->busy_since_ticks) *
+				       recording->tick_ns)
+				       .text);
 }
 
 static void say_what_is_missing(const struct recording *recording, json_t *result)
@@ -111,20 +105,23 @@ static void say_what_is_missing(const struct recording *recording, json_t *resul
 			name_unfinished_call(recording, counts_in(sheet), result);
 	}
 	if (running)
-		WARN(result, "still_running", "have the command wait for what it starts",
-		     "process %d outlives the command, and what it does from now on is not counted", running);
+		result_warn_of(result, "still_running", "have the command wait for what it starts",
+			       "process %d outlives the command, and what it does from now on is not counted",
+			       running);
 	if (ledger->overflowed)
-		WARN(result, "incomplete", "check 'ulimit -v', or trace fewer processes at once",
-		     "some figures are missing: there was no room for a process, a thread or a site");
+		result_warn_of(
+			result, "incomplete", "check 'ulimit -v', or trace fewer processes at once",
+			"some figures are missing: there was no room for a process, a thread or a site");
 	else if (!recording->head->programs)
-		WARN(result, "not_traced",
-		     "only a dynamically linked program with no set-user-ID or capabilities can be",
-		     "the command could not be traced, because it did not load the tracer");
+		result_warn_of(result, "not_traced",
+			       "only a dynamically linked program with no set-user-ID or capabilities can be",
+			       "the command could not be traced, because it did not load the tracer");
 	else if (!called)
-		WARN(result, "no_calls",
-		     "a child that is static, is set-user-ID, runs on another host or loses LD_PRELOAD is "
-		     "not seen",
-		     "the command made no RDMA call");
+		result_warn_of(
+			result, "no_calls",
+			"a child that is static, is set-user-ID, runs on another host or loses LD_PRELOAD is "
+			"not seen",
+			"the command made no RDMA call");
 }
 
 void trace_advise(const struct recording *recording, const struct trace_counts *sum, json_t *result)

@@ -9,14 +9,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-static void warn(json_t *result, const char *code, const char *remedy, const char *message)
-{
-	struct error warning = { 0 };
-
-	error_set(&warning, code, remedy, "%s", message);
-	result_warn(result, &warning);
-}
-
 void dossier_list_ends(json_t *result, const struct roster *roster)
 {
 	for (unsigned rail = 0; rail < roster->rail_count; rail++) {
@@ -31,11 +23,11 @@ void dossier_list_ends(json_t *result, const struct roster *roster)
 		}
 	}
 	if (roster->idle_ranks)
-		warn(result, "idle_ranks", "start one rank on each host",
-		     "only the first rank of each host took part");
+		result_warn_of(result, "idle_ranks", "start one rank on each host",
+			       "only the first rank of each host took part");
 	if (roster->one_host)
-		warn(result, "one_host", "start one rank on each host",
-		     "all ranks are on one host, so no traffic crossed the fabric");
+		result_warn_of(result, "one_host", "start one rank on each host",
+			       "all ranks are on one host, so no traffic crossed the fabric");
 }
 
 void dossier_open(struct dossier *d, const struct cluster_request *request, const struct roster *roster,
@@ -315,23 +307,20 @@ void dossier_convict(struct dossier *d, const struct cause *cause)
 
 void dossier_account_for(struct dossier *d, const struct leftovers *left)
 {
-	char message[400];
-
 	json_object_update_new(d->row,
 			       json_pack("{sI sI}", "cleared", (json_int_t)(left->cleared + left->recovered),
 					 "untested", (json_int_t)left->untested));
-	snprintf(message, sizeof message,
-		 "links that failed once, and worked when tried again: %zu, such as %s to %s",
-		 left->recovered, name_of(d, left->first_recovered.from),
-		 name_of(d, left->first_recovered.to));
 	if (left->recovered)
-		warn(d->result, "intermittent", "look for a flapping link, or raise --timeout", message);
-	snprintf(message, sizeof message,
-		 "bad links that there was no time to test again, so that nothing is blamed for them: %zu",
-		 left->untested);
+		result_warn_of(d->result, "intermittent", "look for a flapping link, or raise --timeout",
+			       "links that failed once, and worked when tried again: %zu, such as %s to %s",
+			       left->recovered, name_of(d, left->first_recovered.from),
+			       name_of(d, left->first_recovered.to));
 	if (left->untested)
-		warn(d->result, "untested",
-		     "raise --retest-time; if those tested were cleared, the fabric is congested", message);
+		result_warn_of(d->result, "untested",
+			       "raise --retest-time; if those tested were cleared, the fabric is congested",
+			       "bad links that there was no time to test again, so that nothing is blamed "
+			       "for them: %zu",
+			       left->untested);
 }
 
 void dossier_give_up(struct dossier *d, struct error *hopeless)

@@ -35,6 +35,7 @@ struct pass {
 	float *totals; /* of what a host received in one turn */
 	size_t total_count;
 	bool anything_worked;
+	uint32_t retests;
 	uint64_t adjourn_ns;
 	struct error *err;
 };
@@ -187,7 +188,7 @@ static float retest(void *context, struct hop hop, bool suspect)
 
 	if (rdmm_monotonic_ns() >= p->adjourn_ns)
 		return CELL_UNTRIED;
-	p->arena->progress(p->arena->context, p->dossier.row, turns, turns);
+	p->arena->progress(p->arena->context, p->dossier.row, turns + p->retests++, turns);
 	p->turn.whole = suspect;
 	return measure(p, &hop, 1, &reading) ? CELL_UNTRIED : reading.cell;
 }

@@ -31,7 +31,8 @@ struct reading {
 struct arena {
 	/* Fails only if the whole test must end. */
 	int (*measure)(void *context, const struct turn *turn, struct reading *readings, struct error *err);
-	/* Called between turns. @row is the matrix in progress, with no figures yet. */
+	/* Called between turns, for the matrix in progress, and then with NULL. Retests count on from @turns.
+	 */
 	void (*progress)(void *context, const json_t *row, uint32_t turn, uint32_t turns);
 	/* Optional. Whether the result so far should now be given to keep(). */
 	bool (*wants_checkpoint)(void *context);

@@ -47,8 +47,10 @@ static void show_progress(void *context, const json_t *row, uint32_t turn, uint3
 	if (lead->director.roster.rail_count > 1)
 		text_append(text, sizeof text, " on rail %.0f",
 			    number_at(json_object_get(row, "params"), "rail"));
-	text_append(text, sizeof text, turn < turns ? ": turn %u of %u" : ": testing suspects again",
-		    turn + 1, turns);
+	if (turn < turns)
+		text_append(text, sizeof text, ": turn %u of %u", turn + 1, turns);
+	else
+		text_append(text, sizeof text, ": retest %u of the suspects", turn - turns + 1);
 	fprintf(stderr, "%s%s", text, lead->on_terminal ? "" : "\n");
 }
 

@@ -20,6 +20,14 @@ json_t *result_new(const char *command, char *const *argv);
 /* Adds a warning, unless one with that code and message is there already. */
 void result_warn(json_t *result, const struct error *warning);
 
+/* The same, from a code, a remedy and a format, as for error_set(). */
+#define result_warn_of(result, ...)                                                                          \
+	do {                                                                                                 \
+		struct error new_warning = { 0 };                                                            \
+		error_set(&new_warning, __VA_ARGS__);                                                        \
+		result_warn(result, &new_warning);                                                           \
+	} while (0)
+
 /* Fails if every row is unsupported. */
 int result_check_something_ran(const json_t *result, struct error *err);
 

@@ -68,14 +68,6 @@ static uint64_t tick(void *context)
 	return c->tick_ns;
 }
 
-static void warn(struct client *c, const char *code, const char *remedy, const char *message)
-{
-	struct error warning = { 0 };
-
-	error_set(&warning, code, remedy, "%s", message);
-	result_warn(c->result, &warning);
-}
-
 static int take_welcome(struct client *c, json_t *welcome, struct error *err)
 {
 	struct session *s = c->session;
@@ -192,9 +184,10 @@ static int open_stations(struct client *c, struct error *err)
 	s->station.crowded = cpus_crowded(&s->station.cpus, &neighbour.uses);
 	if ((s->station.crowded || json_is_true(json_object_get(ready, "crowded"))) &&
 	    !s->plan.settings.events && s->plan.flow_count)
-		warn(c, "shared_cpu", "give each thread of each end a processor of its own",
-		     "two spinning threads share a processor and take turns, so the figures include the "
-		     "scheduler");
+		result_warn_of(
+			c->result, "shared_cpu", "give each thread of each end a processor of its own",
+			"two spinning threads share a processor and take turns, so the figures include the "
+			"scheduler");
 	json_decref(ready);
 	return 0;
 }
@@ -249,9 +242,10 @@ static json_t *make_row(struct client *c, const struct outcome *outcome, const s
 	soak_clear(&c->soak);
 	advise(c->result, row);
 	if (number_at(row, "lost"))
-		warn(c, "lost",
-		     "lower --depth, raise --recv-depth, or look for drops in the switches' counters",
-		     "messages were lost; the figures count only those that arrived");
+		result_warn_of(
+			c->result, "lost",
+			"lower --depth, raise --recv-depth, or look for drops in the switches' counters",
+			"messages were lost; the figures count only those that arrived");
 	return row;
 }
 
