@@ -11,6 +11,7 @@ from lab import LAB, ROOT
 
 SIMULATED = ROOT / "build" / "tests" / "simulated-cluster"
 RUNS = {16: 1200, 64: 600, 256: 300, 1024: 60, 4096: 12}
+RUNS_IN_LAB = 10
 
 
 def causes(findings: Any) -> set[tuple[str, ...]]:
@@ -46,18 +47,18 @@ def scale() -> None:
                       f"{Path(folder, 'saved').stat().st_size / 1e6:>9.2f}", flush=True)
 
 
-def lab(runs: int = 10) -> None:
+def lab() -> None:
     for hosts, truth in (("8 --slow 3 --cut 2,5", {("slow", "node3"), ("unreachable", "node2", "node5")}),
                          ("8", set())):
         right, times = 0, []
-        for _ in range(runs):
+        for _ in range(RUNS_IN_LAB):
             began = time.monotonic()
             ended = subprocess.run([str(LAB / "cluster"), *hosts.split(), str(ROOT / "build" / "rdmameter"), "cluster",
                                     "--device", "fi:tcp", "--interface", "fab0", "--json"],
                                    stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=600)
             times.append(time.monotonic() - began)
             right += causes(json.loads(ended.stdout)["findings"]) == truth and ended.returncode == (3 if truth else 0)
-        print(f"cluster {hosts}: right in {right} of {runs} runs, of {min(times):.0f} to {max(times):.0f} s", flush=True)
+        print(f"cluster {hosts}: right in {right} of {RUNS_IN_LAB}, in {min(times):.0f} to {max(times):.0f} s")
 
 
 if __name__ == "__main__":

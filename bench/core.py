@@ -33,7 +33,7 @@ def fi_pingpong_ns(count: int) -> float:
 
 
 def rate() -> None:
-    ours, theirs = ratios(lambda: floor("rate"), lambda: row("bw --size 8 --count 20M")["mpps"],
+    ours, theirs = ratios(lambda: floor("rate"), lambda: float(row("bw --size 8 --count 20M")["mpps"]),
                           lambda: perftest("ib_write_bw -s 8 -n 20000000", 4))
     show("8-byte write rate, as a share of the floor's", ours, theirs, ">= 0.85")
     mean = f"{RDMAMETER} lat --device fi:shm --count 200k --cpu {CPU} --csv | cut -d, -f23 | tail -1"

@@ -45,7 +45,8 @@ def their_figure(args: argparse.Namespace, ends: Any, command: str, column: int)
             time.sleep(0.5)
             client = subprocess.run([*near, args.host], capture_output=True, text=True)
             if client.returncode == 0:
-                return float([line for line in client.stdout.splitlines() if line.strip()[:1].isdigit()][-1].split()[column])
+                rows = [line.split() for line in client.stdout.splitlines() if line.strip()[:1].isdigit()]
+                return float(rows[-1][column])
     raise SystemExit(f"{command} failed")
 
 
@@ -69,8 +70,8 @@ def main() -> None:
         print("{host}: {device}, {link}, firmware {firmware}, kernel {kernel}".format_map(end))
     print(f"{'Median (least to most)':<38}{'rdmameter':>32}{'perftest':>32}{'ratio':>8}")
     for what, options, key, command, column in CASES:
-        own, peer = alternate(partial(our_figure, args, options, key), partial(their_figure, args, ends, command, column),
-                              rounds=args.rounds)
+        own, peer = alternate(partial(our_figure, args, options, key),
+                              partial(their_figure, args, ends, command, column), rounds=args.rounds)
         ratio = statistics.median(own) / (statistics.median(peer) or float("nan"))
         print(f"{what:<38}{summary(own):>32}{summary(peer):>32}{ratio:>8.2f}", flush=True)
 

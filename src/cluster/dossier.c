@@ -182,8 +182,9 @@ void dossier_fill_row(const struct dossier *d, json_t *row, const struct standin
 	bool latency = d->flow->test == TEST_LAT;
 	double line_gbps = median_line_gbps(d);
 
-	json_object_update_new(row, json_pack("{sI sI sI sf}", "links", (json_int_t)(s->measured + s->failed),
-					      "failed", (json_int_t)s->failed, "slow", (json_int_t)s->slow,
+	json_object_update_new(row, json_pack("{sI sI sI sf}", "links",
+					      (json_int_t)s->measured + (json_int_t)s->failed, "failed",
+					      (json_int_t)s->failed, "slow", (json_int_t)s->slow,
 					      "threshold_percent", d->threshold_percent));
 	if (s->measured) {
 		json_object_set_new(row, latency ? "latency_ns" : "gbps",
@@ -307,9 +308,9 @@ void dossier_convict(struct dossier *d, const struct cause *cause)
 
 void dossier_account_for(struct dossier *d, const struct leftovers *left)
 {
-	json_object_update_new(d->row,
-			       json_pack("{sI sI}", "cleared", (json_int_t)(left->cleared + left->recovered),
-					 "untested", (json_int_t)left->untested));
+	json_object_update_new(d->row, json_pack("{sI sI}", "cleared",
+						 (json_int_t)left->cleared + (json_int_t)left->recovered,
+						 "untested", (json_int_t)left->untested));
 	if (left->recovered)
 		result_warn_of(d->result, "intermittent", "look for a flapping link, or raise --timeout",
 			       "links that failed once, and worked when tried again: %zu, such as %s to %s",

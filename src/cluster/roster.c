@@ -89,11 +89,13 @@ static void find_rails(struct roster *r)
 	json_t *counts = json_object(), *active;
 	const char *name;
 
-	for (uint32_t i = 0; i < r->size; i++)
-		json_object_foreach(adapters_of(&r->members[i]), name, active)
+	for (const struct member *member = r->members; member < r->members + r->size; member++)
+		json_object_foreach(adapters_of(member), name, active)
 			if (json_is_true(active) && count_up(counts, name) == MAX(howmany(r->size, 2), 2) &&
-			    r->rail_count < MAX_RAILS)
-				TEXT_COPY(r->rails[r->rail_count++].device, name);
+			    r->rail_count < MAX_RAILS) {
+				TEXT_COPY(r->rails[r->rail_count].device, name);
+				r->rail_count++;
+			}
 	json_decref(counts);
 	qsort(r->rails, r->rail_count, sizeof *r->rails, by_device);
 	r->found_rails = r->rail_count;

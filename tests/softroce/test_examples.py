@@ -16,8 +16,8 @@ PROPS = {
     "old_script.sh": f"#!/bin/sh\nexec {ROOT}/tests/lab/pair ib_write_bw -F -n 100",
     "hosts": "node1\nnode2",
 }
-ENVIRONMENT = f"""PATH=$PWD/bin:{shlex.quote(str(BUILD))}:$PATH OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 \
-    OMPI_MCA_pml=ob1 OMPI_MCA_btl=tcp,self"""
+ENVIRONMENT = f"""PATH=$PWD/bin:{shlex.quote(str(BUILD))}:$PATH \
+    OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_pml=ob1 OMPI_MCA_btl=tcp,self"""
 
 # These two are what runs this test, and the second guest is running the third.
 ALREADY_RUNNING = ("scripts/test", "rdmameter serve")
@@ -26,7 +26,8 @@ GIVES_A_VERDICT = ("rdmameter cluster", "rdmameter compare", "--expect")
 
 def examples(page):
     """The indented lines that are commands, without their comments."""
-    lines = re.findall(r"^    ((?:rdmameter|mpirun|PATH=|scripts/|bench/)\S*.*?)(?: +#.*)?$", (ROOT / page).read_text(), re.M)
+    lines = re.findall(r"(?m)^    ((?:rdmameter|mpirun|PATH=|scripts/|bench/).*?)(?: +#.*)?$",
+                       (ROOT / page).read_text())
     return [line for line in lines if not line.startswith(ALREADY_RUNNING)]
 
 
