@@ -20,7 +20,8 @@ describe = executable(
   dependencies: core,
 )
 
-commands = custom_target(output: 'commands.json', command: describe, capture: true)
+# describe jumps out of each command, past whatever that would free.
+commands = custom_target(output: 'commands.json', command: describe, capture: true, env: ['ASAN_OPTIONS=detect_leaks=0'])
 tools = custom_target(output: 'tools.json', command: [perftest_manual, 'json'], capture: true)
 
 # Each is [file, template, tables, folder]. The compatible commands' pages stand beside perftest's own.

@@ -233,7 +233,7 @@ def test_the_server_sends_nothing_in_bulk_until_its_word_is_echoed(refdev):
 
 def test_a_peers_text_stays_text(sanitized):
     def rename(message):
-        if message["type"] == "ready":
+        if message["type"] in ("ready", "ran"):
             message["end"].update(host='=HYPERLINK("x"),\033[2J\u009b', device="@SUM(1)")
         return message
 
