@@ -2,11 +2,10 @@
 /* rdmameter: finds the command and runs it. */
 #include "cli/main.h"
 
+#include "host/process.h"
 #include "model/text.h"
 
 #include <libgen.h>
-#include <locale.h>
-#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -67,8 +66,7 @@ static int dispatch(char **argv)
 
 int main(int argc, char **argv)
 {
-	setlocale(LC_CTYPE, "C.UTF-8");
-	signal(SIGPIPE, SIG_IGN);
+	process_begin();
 	if (argc < 2) {
 		print_usage(stderr);
 		return EXIT_USAGE;

@@ -2,6 +2,7 @@
 /* Where a command's result goes. */
 #include "cli/output.h"
 
+#include "host/process.h"
 #include "model/result.h"
 #include "model/text.h"
 #include "report/csv.h"
@@ -54,11 +55,6 @@ int output_open(struct output *output, const struct view *view, char **argv, str
 	return 0;
 }
 
-int output_flush(FILE *out, struct error *err)
-{
-	return fflush(out) || ferror(out) ? fail(err, "output", NULL, "cannot write the result: %m") : 0;
-}
-
 int output_row(struct output *output, const json_t *row, struct error *err)
 {
 	const struct view *view = output->view;
@@ -80,7 +76,7 @@ int output_row(struct output *output, const json_t *row, struct error *err)
 			text_histogram(out, json_object_get(row, "latency_ns"));
 	}
 	output->headed = true;
-	return output_flush(out, err);
+	return stream_flush(out, err);
 }
 
 /* A threshold that fits no row is the run's error, unless it has one already. */
@@ -111,7 +107,7 @@ int output_close(struct output *output, struct error *err)
 		json_write_document(output->stream, result);
 	else if (is_text(output) && output->headed)
 		text_closing(output->stream, result, output->view);
-	output_flush(output->stream, err);
+	stream_flush(output->stream, err);
 	/* A document on standard error has its warnings in it, and text after it would spoil it. */
 	if (!output->json || output->stream != stderr) {
 		json_array_foreach(json_object_get(result, "warnings"), i, warning)

@@ -26,9 +26,6 @@ int output_open(struct output *output, const struct view *view, char **argv, str
 /* Shows a row that is in the result. Fails if nobody can read it any more. */
 int output_row(struct output *output, const json_t *row, struct error *err);
 
-/* Fails if what was written to @out has not all gone. */
-int output_flush(FILE *out, struct error *err);
-
 /* Records @err, applies --expect, finishes the output, saves the file and frees the result. Returns the exit
  * status. */
 int output_close(struct output *output, struct error *err);

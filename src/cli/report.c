@@ -2,6 +2,7 @@
 /* The commands report and compare, which read saved results. */
 #include "cli/output.h"
 #include "cli/pick.h"
+#include "host/process.h"
 #include "model/text.h"
 #include "report/compare.h"
 #include "report/csv.h"
@@ -43,7 +44,7 @@ static const struct option_row compare_options[] = {
 static int finish(struct request *r, bool bad, struct error *err)
 {
 	json_decref(r->sources.results);
-	output_flush(stdout, err);
+	stream_flush(stdout, err);
 	return command_finish(err) ?: bad ? EXIT_VERDICT : EXIT_DONE;
 }
 

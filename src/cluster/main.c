@@ -2,12 +2,11 @@
 /* rdmameter-cluster, which `rdmameter cluster` executes: rank 0 runs the test, and the others follow. */
 #include "cluster/director.h"
 #include "cluster/post.h"
+#include "host/process.h"
 #include "model/result.h"
 #include "model/text.h"
 #include "report/cluster.h"
 
-#include <locale.h>
-#include <signal.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -143,8 +142,7 @@ int main(int argc, char **argv)
 	static struct rank rank;
 	struct error err = { 0 };
 
-	setlocale(LC_CTYPE, "C.UTF-8");
-	signal(SIGPIPE, SIG_IGN);
+	process_begin();
 	if (argc < 2)
 		error_set(&err, "usage", NULL, "this program is for 'rdmameter cluster' to run");
 	if (error_held(&err) || cluster_parse(&cluster_command, argv, &request, &err))

@@ -3,6 +3,7 @@
 #include "cmtime/arguments.h"
 #include "engine/storm.h"
 #include "host/clockcheck.h"
+#include "host/process.h"
 #include "model/result.h"
 #include "model/text.h"
 
@@ -216,6 +217,7 @@ int main(int argc, char **argv)
 {
 	static struct cmtime c;
 	struct error err = { 0 };
+	process_begin();
 	int rc = parse(argc, argv, &c.arguments, &err);
 
 	if (rc > 0)

@@ -62,6 +62,21 @@ static int plan_load(struct end *end, struct stance stance, struct error *err)
 			     err);
 }
 
+/* Each is tried whatever became of the others, so that end_free() closes none that is not ours. */
+static int open_descriptors(struct end *end, struct error *err)
+{
+	int *events[] = { &end->wake_fd, &end->ready_fd }, rc = 0;
+
+	for (size_t i = 0; i < ARRAY_SIZE(events); i++)
+		if ((*events[i] = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC)) < 0)
+			rc = fail(err, "system", NULL, "cannot make an event descriptor: %m");
+	for (int timer = 0; timer < TIMER_COUNT; timer++)
+		if ((end->run.timer_fd[timer] = timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC)) <
+		    0)
+			rc = fail(err, "system", NULL, "cannot make a timer: %m");
+	return rc;
+}
+
 struct end *end_new(struct station *station, const struct flow *flow, struct stance stance, struct error *err)
 {
 	const struct settings *settings = station->device.settings;
@@ -78,14 +93,9 @@ struct end *end_new(struct station *station, const struct flow *flow, struct sta
 	}
 	end->station = station;
 	end->shape = shape;
-	end->wake_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
-	end->ready_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
 	end->run.lanes = settings->threads;
 	plan_work(&end->run, &shape);
-	for (int timer = 0; timer < TIMER_COUNT; timer++)
-		end->run.timer_fd[timer] = timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC);
-	int rc = end->run.timer_fd[TIMER_COUNT - 1] < 0 ? fail(err, "system", NULL, "cannot make a timer: %m")
-							: 0;
+	int rc = open_descriptors(end, err);
 
 	if (shape_samples(&shape) && !(end->hist = new_hist()))
 		rc = fail_memory(err);

@@ -66,15 +66,18 @@ struct storm *storm_new(const struct terms *terms, const struct rdmm_clock *cloc
 {
 	struct storm *storm = calloc(1, sizeof *storm);
 	struct crew *crews = calloc(terms->threads, sizeof *crews);
+	void *hist = malloc(rdmm_hist_bytes(HIST_PRECISION));
 
-	if (!storm || !crews) {
+	if (!storm || !crews || !hist) {
 		(void)fail_memory(err);
 		free(storm);
 		free(crews);
+		free(hist);
 		return NULL;
 	}
-	*storm = (struct storm){ *terms, .clock = clock, .cpus = cpus, .crews = crews,
-				 .wake_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC) };
+	*storm = (struct storm){ *terms,       .clock = clock,
+				 .cpus = cpus, .crews = crews,
+				 .hist = hist, .wake_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC) };
 	if (storm->wake_fd >= 0)
 		return storm;
 	error_set(err, "system", NULL, "cannot make an event descriptor: %m");
@@ -231,12 +234,11 @@ static json_t *collect_step(const struct storm *storm, enum step step, struct rd
 json_t *storm_collect(const struct storm *storm)
 {
 	const struct course *course = &storm->crews->hub->course;
-	void *memory = malloc(rdmm_hist_bytes(HIST_PRECISION));
 	json_t *steps = json_array();
 
-	for (unsigned i = 0; memory && i <= course->length; i++) {
+	for (unsigned i = 0; i <= course->length; i++) {
 		enum step step = i < course->length ? course->steps[i] : STEP_TOTAL;
-		json_t *json = collect_step(storm, step, rdmm_hist_init(memory, HIST_PRECISION));
+		json_t *json = collect_step(storm, step, rdmm_hist_init(storm->hist, HIST_PRECISION));
 		/* The accepting end only waits for the message, which measures nothing. */
 		bool idle = step == STEP_FIRST_MESSAGE && !storm->terms.dials;
 
@@ -246,7 +248,6 @@ json_t *storm_collect(const struct storm *storm)
 			json_array_append(steps, json);
 		json_decref(json);
 	}
-	free(memory);
 	return steps;
 }
 
@@ -269,5 +270,6 @@ void storm_free(struct storm *storm)
 	for_each_crew(crew, storm) crew_free(crew);
 	close(storm->wake_fd);
 	free(storm->crews);
+	free(storm->hist);
 	free(storm);
 }

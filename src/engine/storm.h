@@ -26,6 +26,7 @@ struct storm {
 	_Atomic bool stopping, quitting;
 	int wake_fd;
 	struct crew *crews;
+	void *hist; /* room for storm_collect() */
 };
 
 /* Touches no device. NULL on failure. */

@@ -182,29 +182,50 @@ static int name_step(const struct supervisor *s, int rc, struct error *err)
 	return rc;
 }
 
-int supervise(struct supervisor *s, const struct task *task, struct error *err)
+/* NULL, with errno set, if there is no memory or no thread for it. */
+static struct job *start_job(const struct supervisor *s, const struct task *task)
 {
-	struct job *job = s->abandoned ? NULL : calloc(1, sizeof *job);
+	struct job *job = malloc(sizeof *job);
 
-	s->step = task->step;
 	if (!job)
-		return name_step(s, fail(err, "system", NULL, "cannot start more work"), err);
+		return NULL;
 	*job = (struct job){ .task = *task, .done_fd = s->done_fd, .progressed_ns = rdmm_monotonic_ns() };
-	RDMM_LOG("step", "%s", task->step);
 	errno = pthread_create(&job->thread, NULL, do_job, job);
-	int rc = errno ? fail(err, "system", NULL, "cannot start a thread: %m") : 0;
+	if (!errno)
+		return job;
+	free(job);
+	return NULL;
+}
 
-	if (!rc) {
-		rc = watch(s, job, err);
-		s->abandoned = rc && !recall(s, job);
-		if (s->abandoned)
-			return name_step(s, rc, err); // NOLINT(clang-analyzer-unix.Malloc)
-		pthread_join(job->thread, NULL);
-		eventfd_read(s->done_fd, &(eventfd_t){ 0 });
-	}
+static int see_through(struct supervisor *s, const struct task *task, struct error *err)
+{
+	struct job *job = start_job(s, task);
+
+	/* Cleaning up unwatched is better than not at all. */
+	if (!job)
+		return task->cleans_up ? task->work(task->subject, err)
+				       : fail(err, "system", NULL, "cannot start a thread: %m");
+	int rc = watch(s, job, err);
+
+	s->abandoned = rc && !recall(s, job);
+	if (s->abandoned)
+		return rc; // NOLINT(clang-analyzer-unix.Malloc)
+	pthread_join(job->thread, NULL);
+	eventfd_read(s->done_fd, &(eventfd_t){ 0 });
 	if (job->rc)
 		rc = error_adopt(err, &job->error);
 	free(job);
+	return rc;
+}
+
+int supervise(struct supervisor *s, const struct task *task, struct error *err)
+{
+	s->step = task->step;
+	if (s->abandoned)
+		return name_step(s, fail(err, "system", NULL, "cannot start more work"), err);
+	RDMM_LOG("step", "%s", task->step);
+	int rc = see_through(s, task, err);
+
 	RDMM_LOG("step", "%s %s", task->step, rc ? "failed" : "done");
 	return name_step(s, rc, err);
 }

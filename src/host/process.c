@@ -1,15 +1,86 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Child processes. */
+/* This process, and its children. */
 #include "host/process.h"
 
-#include "model/base.h"
-
+#include <errno.h>
+#include <fcntl.h>
+#include <locale.h>
 #include <rdmameter.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #define EXIT_NS (3 * SECOND)
+
+static const char *_Atomic unfinished;
+
+int stream_flush(FILE *out, struct error *err)
+{
+	bool failed_before = ferror(out);
+
+	/* The cause of an earlier failure is gone, but one more write will meet it again. */
+	errno = EIO;
+	if (failed_before)
+		fputc('\n', out);
+	return fflush(out) || failed_before ? fail(err, "output", NULL, "cannot write the result: %m") : 0;
+}
+
+void process_note_unfinished(const char *path)
+{
+	unfinished = path;
+}
+
+static __attribute__((noreturn)) void leave(const char *why)
+{
+	const char *path = unfinished;
+
+	if (path)
+		unlink(path);
+	fprintf(stderr, "rdmameter: error: %s\n", why);
+	_exit(EXIT_FAILURE);
+}
+
+static void check_output(int status, void *unused)
+{
+	struct error err = { 0 };
+
+	(void)unused;
+	if (status == EXIT_SUCCESS && stream_flush(stdout, &err))
+		leave(err.message);
+}
+
+void *memory_or_leave(void *memory)
+{
+	if (!memory)
+		leave("out of memory");
+	return memory;
+}
+
+/* Jansson would leave out what it has no room for, and a result with a figure missing would look whole. */
+static void *allocate_or_leave(size_t bytes)
+{
+	return memory_or_leave(malloc(bytes));
+}
+
+/* Unlike SIG_IGN, a handler is not passed on to a program that we start. */
+static void do_nothing(int number)
+{
+	(void)number;
+}
+
+void process_begin(void)
+{
+	/* Or a socket would take a closed one's number, and get our output. Any use of these still fails. */
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+		if (fcntl(fd, F_GETFD) < 0)
+			open("/dev/null", O_CLOEXEC | (fd == STDIN_FILENO ? O_WRONLY : O_RDONLY));
+	setlocale(LC_CTYPE, "C.UTF-8");
+	signal(SIGPIPE, SIG_IGN);
+	signal(SIGXFSZ, do_nothing);
+	json_set_alloc_funcs(allocate_or_leave, free);
+	on_exit(check_output, NULL);
+}
 
 static bool ends_within(pid_t child, uint64_t ns)
 {

@@ -1,9 +1,26 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Child processes. */
+/* This process, and its children. */
 #pragma once
 
-#include <stdbool.h>
+#include "model/error.h"
+
+#include <stdio.h>
 #include <sys/types.h>
+
+/*
+ * Each program's first call. After it a write that fails is an error and never a signal, building JSON
+ * cannot fail, and the status is 0 only if all of standard output was written.
+ */
+void process_begin(void);
+
+/* Returns @memory, unless it is NULL. For the few bytes without which no failure could be reported. */
+void *memory_or_leave(void *memory);
+
+/* Names a file, or none, that is to be removed if the process leaves in that way. */
+void process_note_unfinished(const char *path);
+
+/* Flushes @out, and fails with code "output" if anything that was printed to it is lost. */
+int stream_flush(FILE *out, struct error *err);
 
 /* Gives @child a moment to end by itself if @patient, then kills it. Never waits long. Takes 0. */
 void child_reap(pid_t child, bool patient);

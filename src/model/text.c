@@ -52,11 +52,13 @@ char *text_strip(char *text, const char *others)
 
 json_t *text_to_json(const char *text)
 {
-	char *copy = text && *text ? strdup(text) : NULL;
-	json_t *string = copy ? json_string(text_copy(copy, strlen(copy) + 1, copy)) : json_null();
+	json_t *string = text && *text ? json_string_nocheck(text) : NULL;
+	char *copy = (char *)json_string_value(string);
 
-	free(copy);
-	return string;
+	/* It keeps its length, and nobody else has seen it yet. */
+	if (copy)
+		text_copy(copy, strlen(copy) + 1, copy);
+	return string ?: json_null();
 }
 
 const char *text_at(const json_t *object, const char *key)

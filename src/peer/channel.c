@@ -2,6 +2,7 @@
 /* A stream of JSON objects, one a line. */
 #include "peer/channel.h"
 
+#include "host/process.h"
 #include "model/quantity.h"
 #include "model/result.h"
 #include "model/text.h"
@@ -24,17 +25,13 @@ void channel_open(struct channel *channel, int in_fd, int out_fd, size_t limit)
 	fcntl(out_fd, F_SETFL, O_NONBLOCK);
 }
 
-static bool make_room(struct bytes *bytes, size_t more)
+static void make_room(struct bytes *bytes, size_t more)
 {
 	size_t room = MAX(bytes->used + more, 2 * bytes->used);
 
 	if (bytes->used + more <= bytes->room)
-		return true;
-	char *data = realloc(bytes->data, room);
-
-	if (data)
-		*bytes = (struct bytes){ data, bytes->used, room };
-	return data;
+		return;
+	*bytes = (struct bytes){ memory_or_leave(realloc(bytes->data, room)), bytes->used, room };
 }
 
 static void drop(struct bytes *bytes, size_t count)
@@ -47,8 +44,7 @@ static int append(const char *text, size_t length, void *context)
 {
 	struct bytes *bytes = context;
 
-	if (!make_room(bytes, length))
-		return -1;
+	make_room(bytes, length);
 	memcpy(bytes->data + bytes->used, text, length);
 	bytes->used += length;
 	return 0;
@@ -78,12 +74,18 @@ void channel_send(struct channel *channel, const char *type, json_t *body)
 	flush(channel);
 }
 
+void channel_send_error(struct channel *channel, const struct error *err)
+{
+	channel_send(channel, "error", json_pack("{so}", "error", error_to_json(err)));
+}
+
 static bool fill(struct channel *channel)
 {
 	struct bytes *in = &channel->in;
 
-	if (channel->ended || !make_room(in, READ_BYTES))
+	if (channel->ended)
 		return false;
+	make_room(in, READ_BYTES);
 	ssize_t count = read(channel->in_fd, in->data + in->used, READ_BYTES);
 
 	channel->ended = count == 0 || (count < 0 && errno != EAGAIN);

@@ -7,6 +7,7 @@
 /* A stranger's first message is small; later ones hold the addresses of up to 65536 queues. */
 #define FIRST_MESSAGE_BYTES (64 * KIB)
 #define MESSAGE_BYTES (8 * MIB)
+#define HANG_UP_NS (200 * MILLISECOND) /* for the peer to take an error before the channel closes */
 
 struct bytes {
 	char *data;
@@ -26,6 +27,8 @@ void channel_open(struct channel *channel, int in_fd, int out_fd, size_t limit);
 
 /* Sends a message of @type with the keys of @body, which it takes over and which may be NULL. */
 void channel_send(struct channel *channel, const char *type, json_t *body);
+
+void channel_send_error(struct channel *channel, const struct error *err);
 
 /* Moves what bytes it can. Returns 1 with the next message, 0 if there is none yet, or -1. */
 int channel_receive(struct channel *channel, json_t **message, struct error *err);

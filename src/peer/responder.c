@@ -190,8 +190,11 @@ int respond(struct channel *channel, json_t *hello, const char *client, const st
 {
 	struct session *s = session_new(HELLO_NS, err);
 
-	if (!s)
+	if (!s) {
+		channel_send_error(channel, err);
+		channel_close(channel, HANG_UP_NS);
 		return -1;
+	}
 	s->channel = *channel;
 	s->channel.limit = MESSAGE_BYTES;
 	s->channel.heard_ns = rdmm_monotonic_ns();

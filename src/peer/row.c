@@ -130,21 +130,6 @@ static int run_ends(struct session *s, struct outcome *outcome, struct error *er
 	return discard(theirs);
 }
 
-/* Ping can work where RDMA does not, and then the two ports' settings are what a person needs. */
-static void explain(struct session *s, struct error *err)
-{
-	struct device *device = &s->station.device;
-	bool on_the_path = error_is(err, "stalled") || error_is(err, "completion") ||
-			   error_is(err, "connect") || error_is(err, "post") ||
-			   error_is(err, "nothing_delivered");
-
-	if (!on_the_path || s->peer_failed)
-		return;
-	text_append(err->message, sizeof err->message, ", with %s", s->peer);
-	if (device->transport->explain && !s->supervisor.abandoned)
-		device->transport->explain(device, err->message, sizeof err->message);
-}
-
 int row_measure(struct session *s, const struct flow *flow, struct outcome *outcome, struct error *err)
 {
 	*outcome = (struct outcome){ .shape = { .size_bytes = flow->size_bytes } };
@@ -158,10 +143,8 @@ int row_measure(struct session *s, const struct flow *flow, struct outcome *outc
 	}
 	if (!rc && outcome->ours.settings)
 		rc = tally_check(&outcome->shape, outcome_leader(outcome), outcome_follower(outcome), err);
-	if (rc && !*err->step)
-		TEXT_COPY(err->step, s->supervisor.step);
 	if (rc) {
-		explain(s, err);
+		session_explain(s, err);
 		probe_after_failure(s, err);
 	}
 	return rc;

@@ -59,7 +59,7 @@ static void remove_guest(struct server *server, struct guest *guest)
 static void turn_away(struct server *server, struct guest *guest, struct error *why)
 {
 	TEXT_COPY(why->step, "hello");
-	channel_send(&guest->channel, "error", json_pack("{so}", "error", error_to_json(why)));
+	channel_send_error(&guest->channel, why);
 	say("dropped %s: %s", guest->name, why->message);
 	remove_guest(server, guest);
 }

@@ -9,7 +9,6 @@
 #include <string.h>
 
 enum { HEARTBEATS_PER_TIMEOUT = 4 };
-#define HANG_UP_NS (200 * MILLISECOND)
 
 static int take_peer_error(struct session *s, const json_t *message, struct error *err)
 {
@@ -131,6 +130,8 @@ struct session *session_new(uint64_t timeout_ns, struct error *err)
 
 	if (!s || supervisor_open(&s->supervisor, timeout_ns, err)) {
 		(void)fail_memory(err);
+		if (s)
+			supervisor_close(&s->supervisor);
 		free(s);
 		return NULL;
 	}
@@ -196,13 +197,29 @@ json_t *session_open_station(struct session *s, struct error *err)
 	return facts;
 }
 
+/* Ping can work where RDMA does not, and then the two ports' settings are what a person needs. */
+void session_explain(struct session *s, struct error *err)
+{
+	static const char *const on_the_path[] = { "stalled", "completion",	   "connect", "post",
+						   "lost",    "nothing_delivered", NULL };
+	struct device *device = &s->station.device;
+
+	if (!*err->step)
+		TEXT_COPY(err->step, s->supervisor.step);
+	if (!s->end || s->peer_failed || text_find(on_the_path, err->code) < 0)
+		return;
+	text_append(err->message, sizeof err->message, ", with %s", s->peer);
+	if (device->transport->explain && !s->supervisor.abandoned)
+		device->transport->explain(device, err->message, sizeof err->message);
+}
+
 void session_end(struct session *s, const struct error *err)
 {
 	bool hears = !error_is(err, "peer_silent");
 	struct task task;
 
 	if (error_held(err) && !s->peer_failed && s->channel.limit)
-		channel_send(&s->channel, "error", json_pack("{so}", "error", error_to_json(err)));
+		channel_send_error(&s->channel, err);
 	/* The peer learns the cause first, and only then sees our queues go. */
 	channel_close(&s->channel, hears && error_held(err) ? HANG_UP_NS : 0);
 	session_close_end(s);

@@ -57,6 +57,9 @@ int session_take_inventory(struct session *session, struct error *err);
 /* Opens the station, which has been placed. Returns a new object with this end's facts, or NULL. */
 json_t *session_open_station(struct session *session, struct error *err);
 
+/* Gives the failure in @err its step and, if it happened on the path, the peer and both ports. */
+void session_explain(struct session *session, struct error *err);
+
 /* Closes and frees session->end, if there is one. */
 void session_close_end(struct session *session);
 

@@ -2,6 +2,7 @@
 /* Takes one end through its steps, with a run for each size. */
 #include "perftest/course.h"
 
+#include "host/process.h"
 #include "memory/cuda.h"
 #include "model/text.h"
 
@@ -79,6 +80,9 @@ int course_connect(struct course *c, struct error *err)
 void course_print_round(struct course *c)
 {
 	sheet_row(&c->sheet, c->session->end, &c->round);
+	/* An endless run that nobody reads would otherwise go on for ever. */
+	if (c->terms.endless && stream_flush(stdout, &c->sheet.verdict))
+		c->session->supervisor.stopping = true;
 }
 
 /* The process's user and system time since the last call, as a share of one processor. */
@@ -273,22 +277,6 @@ static int play(struct course *c, struct error *err)
 	return 0;
 }
 
-/* Ping can work where RDMA does not, and then the two ports' settings are what a person needs. */
-static void add_context(struct course *c, struct error *err)
-{
-	struct session *s = c->session;
-	struct device *device = &s->station.device;
-	static const char *const on_the_path[] = { "stalled", "completion",	   "connect", "post",
-						   "lost",    "nothing_delivered", NULL };
-
-	if (!*err->step)
-		TEXT_COPY(err->step, s->supervisor.step);
-	if (!s->end || s->peer_failed || s->supervisor.abandoned || text_find(on_the_path, err->code) < 0)
-		return;
-	text_append(err->message, sizeof err->message, ", with %s", s->peer);
-	device->transport->explain(device, err->message, sizeof err->message);
-}
-
 int course_run(struct course *c, struct error *err)
 {
 	struct session *s = c->session = session_new(c->options.timeout_ns, err);
@@ -301,8 +289,10 @@ int course_run(struct course *c, struct error *err)
 	rules_fill_settings(&s->plan.settings, &c->options, &c->terms, &c->extras);
 	int rc = play(c, err);
 
+	if (rc && c->relay)
+		relay_explain(c->relay, err);
 	if (rc)
-		add_context(c, err);
+		session_explain(s, err);
 	else if (c->options.wait_destroy_ns)
 		supervisor_poll(&s->supervisor, -1, 0, rdmm_monotonic_ns() + c->options.wait_destroy_ns,
 				&(struct error){ 0 });

@@ -1,14 +1,13 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The compatible commands: one executable, which is the command that it is called as. */
 #include "host/cpus.h"
+#include "host/process.h"
 #include "perftest/course.h"
 #include "report/text.h"
 
 #include <libgen.h>
-#include <locale.h>
 #include <numa.h>
 #include <sched.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -88,7 +87,7 @@ int main(int argc, char **argv)
 	const struct tool *tool = tool_find(name);
 	struct error err = { 0 };
 
-	setlocale(LC_CTYPE, "C.UTF-8");
+	process_begin();
 	setvbuf(stdout, NULL, _IOLBF, 0);
 	if (strcmp(name, "ib_clock_test") == 0)
 		run_clock_test(argc, argv, &err);
@@ -101,6 +100,5 @@ int main(int argc, char **argv)
 		options_print_help(tool);
 	else if (course.options.version)
 		puts("Version: " PERFTEST_VERSION);
-	signal(SIGPIPE, SIG_IGN);
 	return course.options.help || course.options.version ? EXIT_SUCCESS : run_test(&course, &err);
 }

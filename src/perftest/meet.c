@@ -113,7 +113,7 @@ static int accept_client(struct supervisor *supervisor, int listener, struct err
 	struct epoll_event event = { EPOLLIN, { .u32 = MAX_CALLERS } };
 
 	memset(callers, -1, sizeof callers);
-	if (epoll_ctl(watched, EPOLL_CTL_ADD, listener, &event))
+	if (watched < 0 || epoll_ctl(watched, EPOLL_CTL_ADD, listener, &event))
 		error_set(err, "system", NULL, "cannot wait for a client: %m");
 	for (unsigned next = 0; client < 0 && !error_held(err);) {
 		if (supervisor_poll(supervisor, watched, POLLIN, UNSET, err) < 0 ||

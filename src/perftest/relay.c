@@ -37,6 +37,8 @@ struct relay {
 	bool relaying, sending;
 	uint64_t timeout_ns, posted_ns;
 	pthread_t thread;
+	struct error trouble; /* the thread's, until it has @ended */
+	_Atomic bool ended;
 };
 
 static int cannot(const char *what, struct error *err)
@@ -59,16 +61,17 @@ static struct relay *relay_new(struct error *err)
 	return NULL;
 }
 
-static int post_receive(struct relay *r, uint64_t slot)
+static int post_receive(struct relay *r, uint64_t slot, struct error *err)
 {
 	struct ibv_sge entry = { (uintptr_t)r->slots[slot], SLOT_BYTES, r->mr->lkey };
 	struct ibv_recv_wr *bad;
 
-	return ibv_post_recv(r->id->qp, &(struct ibv_recv_wr){ slot, NULL, &entry, 1 }, &bad);
+	errno = ibv_post_recv(r->id->qp, &(struct ibv_recv_wr){ slot, NULL, &entry, 1 }, &bad);
+	return errno ? cannot("post a receive", err) : 0;
 }
 
 /* With no bytes it is a write of nothing, which the peer's adapter answers and its program never sees. */
-static bool post_send(struct relay *r, uint32_t bytes)
+static int post_send(struct relay *r, uint32_t bytes)
 {
 	struct ibv_sge entry = { (uintptr_t)r->slots[SEND_SLOT], bytes, r->mr->lkey };
 	struct ibv_send_wr *bad, request = {
@@ -78,7 +81,8 @@ static bool post_send(struct relay *r, uint32_t bytes)
 
 	r->sending = true;
 	r->posted_ns = rdmm_monotonic_ns();
-	return ibv_post_send(r->id->qp, &request, &bad) == 0;
+	errno = ibv_post_send(r->id->qp, &request, &bad);
+	return errno ? cannot("post a message", &r->trouble) : 0;
 }
 
 static int open_queue(struct relay *r, struct error *err)
@@ -96,8 +100,8 @@ static int open_queue(struct relay *r, struct error *err)
 	if (rdma_create_qp(r->id, r->pd, &attr))
 		return cannot("make a queue pair", err);
 	for (uint64_t slot = 0; slot < RECEIVES; slot++)
-		if ((errno = post_receive(r, slot)))
-			return cannot("post a receive", err);
+		if (post_receive(r, slot, err))
+			return -1;
 	return 0;
 }
 
@@ -125,8 +129,8 @@ static void hang_up(struct relay *r)
 	*r = (struct relay){ r->events, r->listener };
 }
 
-/* Returns false when there is none. A request that comes while we have a client is turned away. */
-static bool take_event(struct relay *r, struct rdma_cm_event *copy)
+/* Returns 1, 0 if there is none, or -1. A request that comes while we have a client is turned away. */
+static int take_event(struct relay *r, struct rdma_cm_event *copy, struct error *err)
 {
 	struct rdma_cm_event *event;
 
@@ -135,33 +139,35 @@ static bool take_event(struct relay *r, struct rdma_cm_event *copy)
 		rdma_ack_cm_event(event);
 		RDMM_LOG("cm", "control: %s", rdma_event_str(copy->event));
 		if (copy->event != RDMA_CM_EVENT_CONNECT_REQUEST || !r->id)
-			return true;
+			return 1;
 		rdma_reject(copy->id, NULL, 0);
 		rdma_destroy_id(copy->id);
 	}
-	return false;
+	return errno == EAGAIN ? 0 : cannot("get an event", err);
 }
 
-/* Returns false once the connection is broken. */
-static bool take_completions(struct relay *r)
+/* Returns -1 once the connection is broken. */
+static int take_completions(struct relay *r)
 {
 	struct ibv_cq *cq;
 	struct ibv_wc wc;
 	void *context;
+	int count;
 
 	while (ibv_get_cq_event(r->channel, &cq, &context) == 0)
 		ibv_ack_cq_events(cq, 1);
-	ibv_req_notify_cq(r->cq, 0);
-	while (ibv_poll_cq(r->cq, 1, &wc) == 1) {
+	if (errno != EAGAIN || (errno = ibv_req_notify_cq(r->cq, 0)))
+		return cannot("wait for completions", &r->trouble);
+	while ((count = ibv_poll_cq(r->cq, 1, &wc)) == 1) {
 		if (wc.status != IBV_WC_SUCCESS)
-			return false;
+			return -1;
 		if (wc.wr_id == SEND_SLOT)
 			r->sending = false;
 		else if ((send(r->fd, r->slots[wc.wr_id], wc.byte_len, MSG_NOSIGNAL) < 0 && errno != EPIPE) ||
-			 post_receive(r, wc.wr_id))
-			return false;
+			 post_receive(r, wc.wr_id, &r->trouble))
+			return -1;
 	}
-	return true;
+	return count ? fail(&r->trouble, "device", NULL, "cannot poll the rdma_cm control connection") : 0;
 }
 
 /* One turn of the relay. Returns false when either side has gone. */
@@ -169,8 +175,8 @@ static bool carry(struct relay *r, bool *closing)
 {
 	struct rdma_cm_event event = { .event = RDMA_CM_EVENT_ESTABLISHED };
 
-	take_event(r, &event);
-	if (!take_completions(r) || event.event == RDMA_CM_EVENT_DISCONNECTED)
+	if (take_event(r, &event, &r->trouble) < 0 || take_completions(r) ||
+	    event.event == RDMA_CM_EVENT_DISCONNECTED)
 		return false;
 	uint64_t idle_ns = rdmm_monotonic_ns() - r->posted_ns, probe_ns = r->timeout_ns / PROBES_PER_TIMEOUT;
 	uint64_t patience_ns = !r->sending ? probe_ns : *closing ? FLUSH_NS : r->timeout_ns - probe_ns;
@@ -179,14 +185,14 @@ static bool carry(struct relay *r, bool *closing)
 				{ r->events->fd, POLLIN } };
 
 	if (idle_ns >= patience_ns)
-		return !r->sending && post_send(r, 0);
+		return !r->sending && post_send(r, 0) == 0;
 	poll(fds, ARRAY_SIZE(fds), (int)MIN((patience_ns - idle_ns) / MILLISECOND + 1, INT32_MAX));
 	*closing |= (fds[0].revents & POLLHUP) != 0;
 	if (r->sending || !fds[0].revents)
 		return true;
 	ssize_t bytes = read(r->fd, r->slots[SEND_SLOT], SLOT_BYTES);
 
-	return bytes > 0 && post_send(r, bytes);
+	return bytes > 0 && post_send(r, bytes) == 0;
 }
 
 static void *relay_thread(void *argument)
@@ -195,6 +201,7 @@ static void *relay_thread(void *argument)
 
 	for (bool closing = false; carry(r, &closing);)
 		;
+	r->ended = true;
 	shutdown(r->fd, SHUT_RDWR);
 	return NULL;
 }
@@ -219,17 +226,19 @@ static int start_relaying(struct relay *r, uint64_t timeout_ns, struct error *er
 	return -1;
 }
 
-/* Returns 1 if the next event is @wanted, 0 if it is another or none comes in time, -1 on a signal. */
+/* Returns 1 if the next event is @wanted, 0 if it is another or none comes in time, or -1. */
 static int await(struct relay *r, struct supervisor *supervisor, enum rdma_cm_event_type wanted,
 		 uint64_t until_ns, struct rdma_cm_event *event, struct error *err)
 {
-	while (!take_event(r, event)) {
+	int got;
+
+	while (!(got = take_event(r, event, err))) {
 		int ready = supervisor_poll(supervisor, r->events->fd, POLLIN, until_ns, err);
 
 		if (ready <= 0)
 			return ready;
 	}
-	return event->event == wanted;
+	return got < 0 ? -1 : event->event == wanted;
 }
 
 static struct rdma_conn_param parameters(void)
@@ -272,10 +281,12 @@ int relay_accept(struct relay *r, struct supervisor *supervisor, struct error *e
 		r->id = event.id;
 		if (open_queue(r, err))
 			return -1;
-		got = rdma_accept(r->id, &ours)
-			      ? 0
-			      : await(r, supervisor, RDMA_CM_EVENT_ESTABLISHED,
-				      rdmm_monotonic_ns() + supervisor->timeout_ns, &event, err);
+		if (rdma_accept(r->id, &ours))
+			got = errno == EINVAL ? 0
+					      : cannot("accept the client", err); /* EINVAL: it has left */
+		else
+			got = await(r, supervisor, RDMA_CM_EVENT_ESTABLISHED,
+				    rdmm_monotonic_ns() + supervisor->timeout_ns, &event, err);
 	}
 	return got < 0 ? -1 : start_relaying(r, supervisor->timeout_ns, err);
 }
@@ -343,6 +354,12 @@ struct relay *relay_dial(struct supervisor *supervisor, const struct relay_addre
 struct in6_addr relay_ip(const struct relay *r, bool of_peer)
 {
 	return ip_from_socket(of_peer ? rdma_get_peer_addr(r->id) : rdma_get_local_addr(r->id));
+}
+
+void relay_explain(const struct relay *r, struct error *err)
+{
+	if (r->ended && error_held(&r->trouble) && error_is(err, "peer_lost"))
+		*err = r->trouble;
 }
 
 void relay_close(struct relay *r)

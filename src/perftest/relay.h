@@ -30,5 +30,8 @@ struct relay *relay_dial(struct supervisor *supervisor, const struct relay_addre
 
 struct in6_addr relay_ip(const struct relay *relay, bool of_peer);
 
+/* To its user a relay that fails looks like a peer that has left. This puts the true cause in @err. */
+void relay_explain(const struct relay *relay, struct error *err);
+
 /* Call it once the socket is closed: what was written is delivered first. Takes NULL. */
 void relay_close(struct relay *relay);

@@ -2,6 +2,7 @@
 /* perftest's notices and tables. Scripts cut these up, so every space and tab counts. */
 #include "perftest/sheet.h"
 
+#include "host/process.h"
 #include "host/sysfs.h"
 #include "model/result.h"
 #include "model/text.h"
@@ -357,8 +358,7 @@ void sheet_closing(const struct sheet *sheet)
 
 int sheet_close(struct sheet *sheet, struct error *err)
 {
-	if (fflush(stdout) || ferror(stdout))
-		error_set(&sheet->verdict, "output", NULL, "cannot write to standard output");
+	stream_flush(stdout, &sheet->verdict);
 	/* A command line that is refused has measured nothing, and leaves an earlier file alone. */
 	if (!error_is(err, "usage"))
 		sheet_save(sheet, error_held(err) ? err : &sheet->verdict);

@@ -2,6 +2,7 @@
 /* Saves a file whole or not at all. */
 #include "report/file.h"
 
+#include "host/process.h"
 #include "model/result.h"
 #include "model/text.h"
 #include "probe/pattern.h"
@@ -64,9 +65,11 @@ int file_save(const struct saved_file *file, int (*write)(FILE *out, const void 
 {
 	char name[PATH_MAX + SUFFIX_BYTES];
 	FILE *out = file->in_place ? fopen(file->path, "we") : fdopen(open_temporary(file, name), "w");
+	process_note_unfinished(out && !file->in_place ? name : NULL);
 	bool good = out && write(out, content) == 0 && fflush(out) == 0 && !ferror(out) &&
 		    (file->in_place || (fsync(fileno(out)) == 0 && rename(name, file->path) == 0));
 
+	process_note_unfinished(NULL);
 	if (!good)
 		error_set(err, "output", NULL, "cannot write %.500s: %m", file->path);
 	if (out && !good && !file->in_place)

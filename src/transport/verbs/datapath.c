@@ -299,9 +299,8 @@ static int sleep_on_channel(struct lane *base, int timeout_ms)
 
 	if (!lane->armed) {
 		lane->armed = true;
-		return ibv_req_notify_cq(lane->cq, 0)
-			       ? fail(&base->error, "device", NULL, "cannot ask for an event")
-			       : 0;
+		errno = ibv_req_notify_cq(lane->cq, 0);
+		return errno ? fail(&base->error, "device", NULL, "cannot ask for an event: %m") : 0;
 	}
 	int readable = lane_wait_for(base, lane->channel->fd, timeout_ms);
 

@@ -4,6 +4,7 @@
 #include "model/text.h"
 #include "transport/verbs/verbs.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
@@ -39,16 +40,18 @@ static int open_context(struct device *device, struct verbs_device *own, struct 
 	return rc;
 }
 
-static bool seek_pkey(const struct device *device, struct verbs_device *own, int table_length,
-		      uint16_t wanted)
+/* Returns 1 if it is there, 0, or -1 with errno set. */
+static int seek_pkey(const struct device *device, struct verbs_device *own, int table_length, uint16_t wanted)
 {
 	__be16 pkey;
 
-	for (own->pkey_index = 0; own->pkey_index < table_length; own->pkey_index++)
-		if (ibv_query_pkey(own->context, device->port.number, own->pkey_index, &pkey) == 0 &&
-		    be16toh(pkey) == wanted)
-			return true;
-	return false;
+	for (own->pkey_index = 0; own->pkey_index < table_length; own->pkey_index++) {
+		if (ibv_query_pkey(own->context, device->port.number, own->pkey_index, &pkey))
+			return -1;
+		if (be16toh(pkey) == wanted)
+			return 1;
+	}
+	return 0;
 }
 
 /* A port can be in a partition both ways, and two limited members cannot talk. */
@@ -60,8 +63,15 @@ static int find_pkey(struct device *device, struct verbs_device *own, int table_
 		return fail(err, "no_path", NULL, "%s:%d has only %d partition keys", device->port.device,
 			    device->port.number, table_length);
 	own->pkey_index = device->settings->tuning.pkey_index;
-	if (wanted == UNSET || seek_pkey(device, own, table_length, wanted | FULL_MEMBER) ||
-	    seek_pkey(device, own, table_length, wanted & ~FULL_MEMBER))
+	if (wanted == UNSET)
+		return 0;
+	int found = seek_pkey(device, own, table_length, wanted | FULL_MEMBER)
+			    ?: seek_pkey(device, own, table_length, wanted & ~FULL_MEMBER);
+
+	if (found < 0)
+		return fail(err, "device", NULL, "cannot read the partition keys of %s: %m",
+			    device->port.device);
+	if (found)
 		return 0;
 	return fail(err, "no_path", "--pkey takes the key itself, not its place in the table",
 		    "%s:%d is not in partition %#x", device->port.device, device->port.number,
@@ -90,8 +100,8 @@ int verbs_open_device(struct device *device, struct error *err)
 		return fail_memory(err);
 	if (open_context(device, own, err))
 		return -1;
-	if (ibv_query_device(own->context, &own->attr) ||
-	    ibv_query_port(own->context, device->port.number, &port) ||
+	if ((errno = ibv_query_device(own->context, &own->attr)) ||
+	    (errno = ibv_query_port(own->context, device->port.number, &port)) ||
 	    !(own->pd = ibv_alloc_pd(own->context)))
 		return fail(err, "device", NULL, "cannot use %s: %m", device->port.device);
 	if (find_pkey(device, own, port.pkey_tbl_len, err) || choose_mtu(device, own, err))

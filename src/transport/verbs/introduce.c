@@ -2,6 +2,7 @@
 /* perftest's way to give an rdma_cm listener the address of a datagram queue: a first message from it. */
 #include "transport/verbs/verbs.h"
 
+#include <errno.h>
 #include <sched.h>
 
 static int next_completion(struct verbs_lane *lane, struct ibv_wc *wc)
@@ -33,8 +34,8 @@ static int introduce(struct verbs_lane *lane, const struct verbs_queue *queue)
 		.wr.ud = { queue->ah, queue->remote_qpn, queue->remote_qkey },
 	};
 
-	if (ibv_post_send(queue->qp, &request, &bad))
-		return fail(&lane->base.error, "connect", NULL, "cannot send the first datagram");
+	if ((errno = ibv_post_send(queue->qp, &request, &bad)))
+		return fail(&lane->base.error, "connect", NULL, "cannot send the first datagram: %m");
 	return next_completion(lane, &(struct ibv_wc){ 0 });
 }
 
@@ -51,11 +52,14 @@ static int meet(struct verbs_lane *lane)
 
 	queue->remote_qpn = wc.src_qp;
 	queue->remote_qkey = RDMA_UDP_QKEY;
+	errno = EALREADY;
 	if (queue->ah ||
 	    ibv_init_ah_from_wc(verbs_device(lane)->context, lane->device->port.number, &wc,
 				(struct ibv_grh *)(uintptr_t)chain->sg_list->addr, &route) ||
-	    (lane->srq ? ibv_post_srq_recv(lane->srq, one, &bad) : ibv_post_recv(queue->qp, one, &bad)))
-		return fail(&lane->base.error, "connect", NULL, "cannot answer the peer's first datagram");
+	    (errno = lane->srq ? ibv_post_srq_recv(lane->srq, one, &bad)
+			       : ibv_post_recv(queue->qp, one, &bad)))
+		return fail(&lane->base.error, "connect", NULL,
+			    "cannot answer the peer's first datagram: %m");
 	return verbs_queue_aim_datagrams(lane, queue, &route);
 }
 

@@ -5,6 +5,7 @@
 #include "model/text.h"
 #include "transport/verbs/verbs.h"
 
+#include <errno.h>
 #include <net/if.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -114,14 +115,24 @@ static void add_gid(struct inventory *inventory, struct port port, const struct 
 		add(inventory, &port);
 }
 
+/* Other adapters may still serve. If none does, this is the reason that is given. */
+static void pass_over(struct inventory *inventory, const char *name, const char *what, int cause)
+{
+	snprintf(inventory->driverless, sizeof inventory->driverless, "%s cannot be %s: %s", name, what,
+		 strerror(cause));
+}
+
 static void add_port(struct inventory *inventory, struct ibv_context *context, uint8_t number,
 		     const struct ibv_gid_entry *gids, ssize_t gid_count)
 {
 	unsigned before = inventory->port_count;
 	struct ibv_port_attr attr;
+	int cause = ibv_query_port(context, number, &attr);
 
-	if (ibv_query_port(context, number, &attr))
+	if (cause) {
+		pass_over(inventory, ibv_get_device_name(context->device), "asked about its port", cause);
 		return;
+	}
 	struct port port = {
 		.link = attr.link_layer == IBV_LINK_LAYER_ETHERNET ? LINK_ROCE_V2 : LINK_IB,
 		.number = number,
@@ -152,26 +163,32 @@ static void add_device(struct inventory *inventory, struct ibv_device *device, s
 	struct ibv_device_attr attr;
 
 	if (!context) {
-		snprintf(inventory->driverless, sizeof inventory->driverless, "%s cannot be opened: %m",
-			 ibv_get_device_name(device));
+		pass_over(inventory, ibv_get_device_name(device), "opened", errno);
 		return;
 	}
 	ssize_t gid_count = ibv_query_gid_table(context, gids, MAX_GIDS, 0);
 
-	if (ibv_query_device(context, &attr) == 0)
-		for (unsigned number = 1; number <= attr.phys_port_cnt; number++)
-			add_port(inventory, context, number, gids, MAX(gid_count, 0));
+	int cause = gid_count < 0 ? (int)-gid_count : ibv_query_device(context, &attr);
+
+	if (cause)
+		pass_over(inventory, ibv_get_device_name(device), "queried", cause);
+	for (unsigned number = 1; !cause && number <= attr.phys_port_cnt; number++)
+		add_port(inventory, context, number, gids, gid_count);
 	ibv_close_device(context);
 }
 
 unsigned verbs_list_ports(struct inventory *inventory)
 {
-	struct ibv_device **devices = ibv_get_device_list(NULL);
 	struct ibv_gid_entry *gids = calloc(MAX_GIDS, sizeof *gids);
+	struct ibv_device **devices = gids ? ibv_get_device_list(NULL) : NULL;
 	unsigned before = inventory->port_count;
 
+	/* ENOSYS is a kernel without RDMA. */
+	if (!devices && errno != ENOSYS)
+		pass_over(inventory, "the list of devices", "read", errno);
+
 	/* A device of any other transport has no reliable connections, and is left to libfabric. */
-	for (struct ibv_device **device = devices; gids && device && *device; device++)
+	for (struct ibv_device **device = devices; device && *device; device++)
 		if ((*device)->transport_type == IBV_TRANSPORT_IB ||
 		    (*device)->transport_type == IBV_TRANSPORT_IWARP)
 			add_device(inventory, *device, gids);

@@ -16,6 +16,12 @@ const char *verbs_reason(int status)
 	return status ? reason_of(status > 0 ? status : errno) : NULL;
 }
 
+static int ask_for_event(struct verbs_hub *hub)
+{
+	errno = ibv_req_notify_cq(hub->cq, 0);
+	return errno ? fail(&hub->base.error, "device", NULL, "cannot ask for completion events: %m") : 0;
+}
+
 int proof_open(struct verbs_hub *hub, struct ibv_pd *pd)
 {
 	hub->pd = pd;
@@ -29,9 +35,7 @@ int proof_open(struct verbs_hub *hub, struct ibv_pd *pd)
 			       ?: fail(&hub->base.error, "device", "lower --count, or raise --threads",
 				       "cannot make a completion queue for %u connections: %m",
 				       hub->base.count);
-	if (hub->channel && ibv_req_notify_cq(hub->cq, 0))
-		return fail(&hub->base.error, "device", NULL, "cannot ask for completion events");
-	return 0;
+	return hub->channel ? ask_for_event(hub) : 0;
 }
 
 void proof_close(struct verbs_hub *hub)
@@ -131,7 +135,8 @@ int proof_listen(struct verbs_hub *hub, int fd, int wait_ms)
 	poll(fds, ARRAY_SIZE(fds), spins ? 0 : wait_ms);
 	if (fds[1].revents && ibv_get_cq_event(hub->channel, &cq, &(void *){ NULL }) == 0) {
 		ibv_ack_cq_events(cq, 1);
-		ibv_req_notify_cq(cq, 0);
+		if (ask_for_event(hub))
+			return -1;
 	}
 	return proof_reap(hub) ?: fds[0].revents != 0;
 }
