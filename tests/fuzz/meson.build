@@ -1,0 +1,45 @@
+# scripts/fuzz builds the targets with libFuzzer. In any other build they replay their seeds, as tests.
+fuzzing = get_option('c_args').contains('-fsanitize=fuzzer-no-link')
+
+# For each target, the functions that it or stage.c replaces.
+staged = [
+  'checkup_run', 'cm_connector', 'cm_probe', 'cpu_pin', 'end_task', 'fabric_load', 'inventory_take',
+  'machine_to_json', 'manual_connector', 'station_open_task', 'supervise', 'supervisor_open', 'supervisor_poll',
+]
+fuzz_targets = {
+  'client': staged + ['dial'],
+  'options': [],
+  'perftest_options': [],
+  'perftest_peer': staged + ['course_meet', 'relay_close', 'relay_explain'],
+  'results': [],
+  'server': staged,
+  'thresholds': [],
+}
+
+fuzz_driver = static_library('driver', 'fuzz.c', fuzzing ? 'mutate.c' : 'replay.c', dependencies: core)
+fuzz_stage = static_library('stage', 'stage.c', dependencies: core)
+fuzz_commands = static_library('commands', objects: rdmameter.extract_objects(cli_sources))
+
+foreach name, replaced : fuzz_targets
+  link_args = fuzzing ? ['-fsanitize=fuzzer'] : []
+  foreach symbol : replaced
+    link_args += '-Wl,--wrap=' + symbol
+  endforeach
+  target = executable(
+    'fuzz-' + name,
+    name + '.c',
+    link_whole: [fuzz_driver, replaced.length() > 0 ? fuzz_stage : []],
+    link_with: fuzz_commands,
+    link_args: link_args,
+    dependencies: perftest,
+  )
+  if not fuzzing
+    test(
+      'fuzz-' + name,
+      target,
+      args: meson.current_source_dir() / 'seeds' / name / '*',
+      env: ['UBSAN_OPTIONS=halt_on_error=1'],
+      timeout: 120,
+    )
+  endif
+endforeach

@@ -1,0 +1,80 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The input's first line is a compatible command, with its options. The rest is all that the other
+ * end says, from its version on: in perftest's dialect or in ours.
+ */
+#include "perftest/course.h"
+#include "stage.h"
+
+#include <getopt.h>
+#include <string.h>
+
+static const uint8_t *said;
+static size_t said_bytes;
+
+REPLACE(course_meet);
+REPLACE(relay_explain);
+REPLACE(relay_close);
+
+int IN_PLACE_OF(course_meet)(struct course *c, struct error *err)
+{
+	struct session *s = c->session;
+
+	c->peer_version = version_decode(said);
+	if (c->peer_version < OLDEST_VERSION)
+		return fail(err, "protocol", NULL, "the peer is not perftest");
+	int fd = stage_peer(said + VERSION_BYTES, said_bytes - VERSION_BYTES);
+
+	/* Whether there is a relay decides the form of the records. Nothing looks inside it. */
+	c->relay = c->options.cm_queues || c->options.cm_control ? (struct relay *)c : NULL;
+	c->dialect = version_is_marked(said) ? &kin_dialect : &stock_dialect;
+	if (c->dialect == &kin_dialect)
+		channel_open(&s->channel, fd, fd, MESSAGE_BYTES);
+	else
+		line_open(&c->line, s, fd);
+	return session_take_inventory(s, err);
+}
+
+void IN_PLACE_OF(relay_explain)(const struct relay *relay, struct error *err)
+{
+	(void)relay, (void)err;
+}
+
+void IN_PLACE_OF(relay_close)(struct relay *relay)
+{
+	(void)relay;
+}
+
+/* Some options name files or a GPU, which no input may reach. */
+static bool read_command(struct course *c, struct words *words)
+{
+	const struct tool *tool = tool_find(words->word[0]);
+	struct options *o = &c->options;
+	struct error err = { 0 };
+
+	optind = 0;
+	if (!tool || options_parse(o, tool, words->count, words->word, &err) || o->json || o->payload_path ||
+	    o->gpu_bus_id || o->counters || o->queues > stage_limits.queues)
+		return false;
+	o->timeout_ns = MICROSECOND;
+	terms_from_options(&c->terms, o);
+	return rules_check(o, &c->terms, &c->extras, &err) == 0;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	struct course course = { 0 };
+	struct error err = { 0 };
+	struct words words;
+
+	words_take(&words, &data, &size);
+	said = data;
+	said_bytes = size;
+	if (size < VERSION_BYTES || !read_command(&course, &words))
+		return 0;
+	REQUIRE(sheet_open(&course.sheet, &course.options, &course.terms, &course.extras, &err) == 0);
+	require_explained(course_run(&course, &err), &err);
+	sheet_close(&course.sheet, &err);
+	session_free(course.session);
+	return 0;
+}

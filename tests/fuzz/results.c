@@ -1,0 +1,44 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The input is a saved result: ours, or perftest's tables or JSON. It is shown, and compared with itself. */
+#include "fuzz.h"
+#include "report/compare.h"
+
+#include <string.h>
+
+static void require_no_regression(json_t *result)
+{
+	struct sources sources = { { "old", "new" }, json_pack("[Oo]", result, json_deep_copy(result)) };
+	json_t *usual_figures = json_object();
+	json_t *comparison = compare(&sources, &(struct criteria){ 5, usual_figures }, &(struct error){ 0 });
+	size_t length;
+	char *text;
+	FILE *out = open_memstream(&text, &length);
+
+	REQUIRE(json_array_size(json_object_get(comparison, "findings")) == 0);
+	comparison_print(out, comparison, false);
+	comparison_print(out, comparison, true);
+	fclose(out);
+	REQUIRE(is_plain(text, "\n"));
+	free(text);
+	json_decref(comparison);
+	json_decref(usual_figures);
+	json_decref(sources.results);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	char *text = calloc(size + 1, 1);
+	struct error err = { 0 };
+
+	REQUIRE(text);
+	json_t *result = result_parse("input", memcpy(text, data, size), size, &err);
+
+	free(text);
+	require_explained(!result, &err);
+	if (result) {
+		require_harmless(result);
+		require_no_regression(result);
+	}
+	json_decref(result);
+	return 0;
+}
