@@ -1,11 +1,10 @@
-import os
-import subprocess
 import tempfile
 from contextlib import closing
 
 import pytest
 
-from harness import BUILD, LAB, NO_DEVICES, Host
+import harness
+from harness import BUILD, NO_DEVICES, SANITIZERS, Host
 
 
 @pytest.fixture
@@ -18,7 +17,7 @@ def host(tmp_path):
 
 @pytest.fixture(scope="session")
 def refdev_library():
-    return subprocess.check_output([LAB / "refdev", "printenv", "LD_PRELOAD"], text=True).strip()
+    return harness.refdev_library()
 
 
 @pytest.fixture
@@ -33,10 +32,5 @@ def refdev(refdev_library):
 def sanitized(refdev):
     """The same, running the build that has the address and undefined-behaviour sanitizers."""
     refdev.program = BUILD / "sanitized" / "rdmameter"
-    refdev.environment.update(
-        ASAN_OPTIONS="verify_asan_link_order=0:exitcode=99",
-        UBSAN_OPTIONS="halt_on_error=1:exitcode=99",
-        LSAN_OPTIONS=f"print_suppressions=0:suppressions={os.path.dirname(__file__)}/leaks.txt",
-        LD_LIBRARY_PATH=str(BUILD / "sanitized"),
-    )
+    refdev.environment.update(SANITIZERS)
     return refdev

@@ -20,9 +20,19 @@ SCHEMA = jsonschema.Draft7Validator(json.loads((ROOT / "docs" / "result.schema.j
 MPIRUN = ("mpirun --allow-run-as-root --oversubscribe --bind-to none --mca oob_tcp_if_include lo "
           "--mca pml ob1 --mca btl self,vader")
 OPS = ["send", "send-imm", "write", "write-imm", "read", "fetch-add", "cmp-swap"]
+SANITIZERS = {
+    "ASAN_OPTIONS": "verify_asan_link_order=0:exitcode=99",
+    "UBSAN_OPTIONS": "halt_on_error=1:exitcode=99",
+    "LSAN_OPTIONS": f"print_suppressions=0:suppressions={ROOT}/tests/leaks.txt",
+    "LD_LIBRARY_PATH": str(BUILD / "sanitized"),
+}
 
 # Only a bound on a hang. No test passes or fails by how fast the machine is.
 PATIENCE = 120
+
+
+def refdev_library():
+    return subprocess.check_output([LAB / "refdev", "printenv", "LD_PRELOAD"], text=True).strip()
 
 
 def words(*arguments):

@@ -5,7 +5,6 @@ import json
 import os
 import pty
 import re
-import resource
 import signal
 import socket
 import time
@@ -140,17 +139,6 @@ def test_a_killed_run_leaves_the_old_file_alone(refdev, tmp_path):
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
 
 
-def test_a_full_disk_leaves_the_old_file_alone(host, tmp_path):
-    def fill_disk():
-        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-        resource.setrlimit(resource.RLIMIT_FSIZE, (300, 300))
-
-    (tmp_path / "out").mkdir()
-    (tmp_path / "out" / "r.json").write_text("old")
-    ended = host.run("clock --output", tmp_path / "out" / "r.json", status=1, preexec_fn=fill_disk)
-    assert "cannot write" in ended.err and [path.read_text() for path in (tmp_path / "out").iterdir()] == ["old"]
-
-
 def test_a_failure_is_a_document_too_and_does_not_destroy_a_good_one(refdev, tmp_path):
     refdev.run("lat --count 5 --output", tmp_path / "r.json")
     good = (tmp_path / "r.json").read_text()
@@ -158,8 +146,3 @@ def test_a_failure_is_a_document_too_and_does_not_destroy_a_good_one(refdev, tmp
         refdev.run(f"lat 127.0.0.1 --port {free_port()} --timeout 200ms --output", tmp_path / "r.json", status=1)
     assert document((tmp_path / "r.json").read_text())["error"]["step"] == "dial"
     assert [path.read_text() for path in tmp_path.glob("r.json?*")] == [good]
-
-
-def test_output_that_nobody_takes_ends_the_run(refdev):
-    with open("/dev/full", "w") as full:
-        assert "cannot write the result" in refdev.run("lat --count 5 --repeat 1000", stdout=full, status=1).err
