@@ -17,7 +17,7 @@ SAYS = {
     "register": "pinned 1 MiB 10 3.32 ms", "soak": "19.65 Gb/s - 37.48 k/s - from 0.020 s",
     "soak-lat": "574 us from 0.021 s", "survey": "send-imm 1.04 us 6.51 us", "trace": "ibv_reg_mr 6 36.1 ms",
 }
-FORMS = ["", "--csv", "--prometheus"]
+FORMS = ["", "--csv", "--prometheus --html r.html"]
 
 
 def table(ended):
@@ -74,7 +74,8 @@ REWRITES = [
 def test_a_file_that_was_saved_another_way_gives_the_same_report(refdev, tmp_path, kind):
     def reports(content):
         (tmp_path / "r.json").write_bytes(content)
-        return [refdev.run("report", form, tmp_path / "r.json").out for form in FORMS]
+        outs = [refdev.run("report", form, "r.json", cwd=tmp_path).out for form in FORMS]
+        return outs + [(tmp_path / "r.html").read_text()]
     wanted = reports((FORMAT_1 / f"{kind}.json").read_bytes())
     for change in REWRITES:
         assert reports(change(fixture(kind))) == wanted

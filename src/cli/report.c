@@ -7,6 +7,7 @@
 #include "report/compare.h"
 #include "report/csv.h"
 #include "report/expect.h"
+#include "report/page/page.h"
 #include "report/prometheus.h"
 #include "report/replay.h"
 
@@ -17,6 +18,8 @@ struct request {
 	uint64_t threshold;
 	struct texts files, figures;
 	struct output output; /* for the options that the measuring commands have too */
+	const char *html;
+	struct saved_file page;
 	struct sources sources;
 };
 
@@ -39,7 +42,33 @@ static const struct option_row compare_options[] = {
 	{ "markdown", OPTION_FLAG, AT(markdown), .help = "Print it as Markdown" },
 	{ 0 },
 };
+static const struct option_row page_options[] = {
+	{ "html", OPTION_TEXT, AT(html), .value = "FILE", .help = "Save a web page that needs no network" },
+	{ 0 },
+};
 /* clang-format on */
+
+/* Someone who takes --html for a flag would lose the first of their results. */
+static int prepare_page(struct request *r, struct error *err)
+{
+	if (!r->html)
+		return 0;
+	if (file_prepare(&r->page, "--html", r->html, err))
+		return -1;
+	json_t *old = r->page.in_place ? NULL : result_read(r->page.path, &(struct error){ 0 });
+
+	json_decref(old);
+	return old ? fail(err, "usage", "name the page, as in --html report.html",
+			  "--html: %.300s is a result, and would be lost", r->html)
+		   : 0;
+}
+
+static int save_page(const struct request *r, const json_t *comparison, struct error *err)
+{
+	return r->html ? file_save(&r->page, page_write, &(struct page_content){ &r->sources, comparison },
+				   err)
+		       : 0;
+}
 
 static int finish(struct request *r, bool bad, struct error *err)
 {
@@ -80,7 +109,7 @@ static void print_problems(const json_t *result, const char *name)
 static bool print_result(const struct request *r, size_t index)
 {
 	const json_t *result = json_array_get(r->sources.results, index);
-	bool several = r->files.count > 1, is_text = !r->csv && !r->json && !r->prometheus;
+	bool several = r->files.count > 1, is_text = !r->csv && !r->json && !r->prometheus && !r->html;
 	struct label name;
 
 	TEXT_COPY(name.text, r->sources.names[index]);
@@ -103,14 +132,15 @@ static int report(const struct command *command, char **argv)
 	struct request r = { 0 };
 	struct picked expect = options_pick(output_options, "expect");
 	const struct option_group groups[] = { { "Options", report_options, &r },
+					       { NULL, page_options, &r },
 					       { NULL, expect.table, &r.output },
 					       { NULL, histogram_options, &r.output },
 					       { 0 } };
 	struct error err = { 0 };
 	bool missed = false;
 
-	if (command_parse(command, argv, groups, &r.files, LIST_MAX, &err) || check_report(&r, &err) ||
-	    sources_read(&r.sources, &r.files, &err) ||
+	if (command_parse(command, argv, groups, &r.files, LIST_MAX, &err) || prepare_page(&r, &err) ||
+	    check_report(&r, &err) || sources_read(&r.sources, &r.files, &err) ||
 	    expect_judge(&r.output.expect, r.sources.results, &err))
 		return finish(&r, false, &err);
 	if (r.csv)
@@ -119,6 +149,7 @@ static int report(const struct command *command, char **argv)
 		missed |= print_result(&r, i);
 	if (r.prometheus)
 		prometheus_print(stdout, r.sources.results);
+	save_page(&r, NULL, &err);
 	return finish(&r, missed, &err);
 }
 
@@ -156,6 +187,8 @@ static bool show_comparison(struct request *r, const struct criteria *criteria, 
 		json_write_document(stdout, comparison);
 	else
 		comparison_print(stdout, comparison, r->markdown);
+	if (!error_held(err))
+		save_page(r, comparison, err);
 	json_decref(comparison);
 	return worse;
 }
@@ -163,12 +196,14 @@ static bool show_comparison(struct request *r, const struct criteria *criteria, 
 static int compare_files(const struct command *command, char **argv)
 {
 	struct request r = { 0 };
-	const struct option_group groups[] = { { "Options", compare_options, &r }, { 0 } };
+	const struct option_group groups[] = { { "Options", compare_options, &r },
+					       { NULL, page_options, &r },
+					       { 0 } };
 	json_t *figures_asked = json_object();
 	struct error err = { 0 };
 	bool worse = false;
 
-	if (!command_parse(command, argv, groups, &r.files, 2, &err) &&
+	if (!command_parse(command, argv, groups, &r.files, 2, &err) && !prepare_page(&r, &err) &&
 	    !check_compare(&r, figures_asked, &err) && !sources_read(&r.sources, &r.files, &err))
 		worse = show_comparison(
 			&r, &(struct criteria){ (double)r.threshold / PERCENT, figures_asked }, &err);

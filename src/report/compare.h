@@ -9,6 +9,8 @@
 
 enum { OLD, NEW };
 
+#define NO_REGRESSION "No regression"
+
 struct criteria {
 	double threshold_percent;
 	const json_t *figures; /* an object whose keys name those to judge; empty for the usual ones */

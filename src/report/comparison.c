@@ -192,7 +192,8 @@ json_t *comparison_verdict(const json_t *comparison)
 	else
 		say(said, json_is_object(json_object_get(comparison, "error")) ? "Nothing could be compared"
 			  : n.judged && n.unknown == n.judged		       ? "No verdict"
-									       : "No regression");
+			  : n.unknown || n.blurred ? NO_REGRESSION " beyond the noise"
+						   : NO_REGRESSION);
 	for (size_t i = 0; i < MIN(count, MOST_NAMED); i++)
 		say(said, "%s", text_at(json_array_get(findings, i), "message"));
 	if (count > MOST_NAMED)

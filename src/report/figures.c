@@ -56,6 +56,9 @@ const struct figure figures[] = {
 
 const struct figure *figure_named(const char *word)
 {
+	for_each_figure(each)
+		if (strcmp(each->name, word) == 0)
+			return each;
 	for_each_figure(each) {
 		char column[48];
 

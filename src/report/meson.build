@@ -27,3 +27,4 @@ core_sources += files(
   'threshold.c',
   'trace.c',
 )
+subdir('page')

@@ -102,12 +102,8 @@ static void add_rows(json_t *metrics, const json_t *result, const json_t *rows)
 		labels = with(labels, keys[i], value_label(json_object_get(first, keys[i])).text);
 	add_hosts(metrics, result, first, &labels);
 	labels = with_ends(labels, result);
-	for_each_figure(each) {
-		struct estimate estimate = rows_estimate(rows, each);
-		bool is_fault = each->measure == MEASURE_COUNT && !each->higher_is_better;
-
-		set_figure(metrics, "", each, labels, is_fault ? estimate.most : estimate.value);
-	}
+	for_each_figure(each)
+		set_figure(metrics, "", each, labels, rows_figure(rows, each));
 }
 
 static void add_findings(json_t *metrics, const json_t *result, const struct labels *run)

@@ -96,6 +96,8 @@ struct label row_name(const json_t *row, unsigned without)
 		append_word(&name, show_bytes((uint64_t)number_at(row, "size_bytes")).text);
 	if (without & WITHOUT_RATE)
 		json_object_del(params, "rate");
+	if (json_object_del(params, "load") == 0 || *text_at(row, "load"))
+		append_word(&name, *text_at(row, "load") ? text_at(row, "load") : "loaded");
 	json_object_foreach(params, key, value) {
 		bool accepting = strcmp(key, "end") == 0 && json_integer_value(value) == END_FAR;
 
@@ -189,4 +191,15 @@ struct estimate rows_estimate(const json_t *rows, const struct figure *figure)
 		summarise(&e, values);
 	free(values);
 	return e;
+}
+
+double rows_figure(const json_t *rows, const struct figure *figure)
+{
+	static const char *const greatest[] = { "max",	  "longest_stall",  "lost",
+						"failed", "backward_steps", NULL };
+	struct estimate e = rows_estimate(rows, figure);
+
+	return strcmp(figure->name, "min") == 0		? e.least
+	       : text_find(greatest, figure->name) >= 0 ? e.most
+							: e.value;
 }

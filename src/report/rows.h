@@ -36,4 +36,8 @@ struct estimate {
 
 struct estimate rows_estimate(const json_t *rows, const struct figure *figure);
 
+/* One number for the repeats: their estimate, but the extreme of a minimum, a maximum or a count of faults.
+ */
+double rows_figure(const json_t *rows, const struct figure *figure);
+
 void sort_values(double *values, size_t count);

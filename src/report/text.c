@@ -85,7 +85,7 @@ void text_row_end(FILE *out, const json_t *row)
 	fputc('\n', out);
 }
 
-static json_t *common_settings(const json_t *result)
+json_t *settings_in_common(const json_t *result)
 {
 	json_t *common = NULL, *row, *value;
 	const char *key;
@@ -107,7 +107,7 @@ static json_t *common_settings(const json_t *result)
 
 void text_common_settings(FILE *out, const json_t *result)
 {
-	json_t *common = common_settings(result), *value;
+	json_t *common = settings_in_common(result), *value;
 	const char *key;
 	int column = 0;
 

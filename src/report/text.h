@@ -28,7 +28,8 @@ void text_row_name(FILE *out, const json_t *row);
 /* Ends a table's line, with the row's status and reason unless it is ok. */
 void text_row_end(FILE *out, const json_t *row);
 
-/* Prints the settings that every measured row has in common. */
+/* The settings that every measured row has in common: as a new object or NULL, and printed. */
+json_t *settings_in_common(const json_t *result);
 void text_common_settings(FILE *out, const json_t *result);
 
 /* The distribution of a row's latency_ns, as bars. */

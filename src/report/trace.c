@@ -38,19 +38,25 @@ static void print_timed(FILE *out, const json_t *row)
 		print_times(out, name.text, empties, 0, empty);
 }
 
+struct label trace_size_name(const json_t *row, const json_t *class, int op_columns)
+{
+	uint64_t below = (uint64_t)number_at(class, "below_bytes");
+	struct label name = { "" };
+
+	text_append(name.text, sizeof name.text, "%-*.20s %s to <%s", op_columns, label_at(row, "op").text,
+		    show_bytes(below > 2 ? below / 2 : 0).text, show_bytes(below).text);
+	return name;
+}
+
 static void print_sizes(FILE *out, const json_t *row)
 {
 	json_t *class;
 	size_t i;
 
 	json_array_foreach(json_object_get(row, "sizes"), i, class) {
-		uint64_t below = (uint64_t)number_at(class, "below_bytes");
 		double count = number_at(class, "count");
-		char name[96] = "";
 
-		text_append(name, sizeof name, "%-9.20s %s to <%s", label_at(row, "op").text,
-			    show_bytes(below > 2 ? below / 2 : 0).text, show_bytes(below).text);
-		fprintf(out, "%-32s %11.0f %17s%s\n", name, count,
+		fprintf(out, "%-32s %11.0f %17s%s\n", trace_size_name(row, class, 9).text, count,
 			show_bytes((uint64_t)(number_at(class, "bytes") / MAX(count, 1) + 0.5)).text,
 			json_is_true(json_object_get(row, "sampled")) ? "  in the timed posts" : "");
 	}

@@ -1,0 +1,342 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The plots of figures against size, load and time, and of latency's distribution. */
+#include "model/result.h"
+#include "model/text.h"
+#include "report/page/plot.h"
+#include "report/rows.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { POINTS_IN_A_NINE = 10, MOST_NINES = 12, SURVEY_SMALL_BYTES = 8 };
+
+/* A survey has a small size for the message rate, and a large one for the bandwidth. */
+enum sizes { ANY_SIZE, SURVEY_SMALL, SURVEY_LARGE };
+
+static const struct chart {
+	const char *title, *y_title, *test, *figure;
+	enum axis_unit unit;
+	double scale;
+	enum sizes sizes;
+} charts[] = {
+	{ "Bandwidth", "Payload delivered", "bw", "gbps", AXIS_GBPS, 1, SURVEY_LARGE },
+	{ "Message rate", "Messages a second", "bw", "mpps", AXIS_RATE, 1e6, SURVEY_SMALL },
+	{ "Latency", "Median", "lat", "p50", AXIS_NS, 1 },
+	{ "Tail latency", "99th percentile", "lat", "p99", AXIS_NS, 1 },
+	{ "Registering memory", "Median time", "register", "p50", AXIS_NS, 1 },
+	{ "Connection rate", "Connections a second", "connect", "connections_per_second", AXIS_RATE, 1 },
+};
+
+static bool is_in_chart(const struct item *item, const struct chart *chart)
+{
+	bool small = number_at(item->row, "size_bytes") <= SURVEY_SMALL_BYTES;
+
+	return item_is(item, "test", chart->test) &&
+	       (!chart->sizes || strcmp(text_at(item->result, "command"), "survey") != 0 ||
+		small == (chart->sizes == SURVEY_SMALL));
+}
+
+static const char *basis_note(const struct page *page)
+{
+	bool half = false, whole = false;
+
+	for_each_item(item, page) {
+		half |= item_is(item, "basis", "half_round_trip");
+		whole |= item_is(item, "basis", "round_trip");
+	}
+	return half && whole
+		       ? "Half a round trip for ping-pongs of sends and writes, and otherwise a whole one"
+	       : half  ? "Half a round trip"
+	       : whole ? "A whole round trip"
+		       : NULL;
+}
+
+/* Against the number at @x_key; or as bars, if that is NULL. The line rate is drawn if all rows share one. */
+static struct plot gather(const struct page *page, const struct chart *chart, const char *x_key,
+			  unsigned without)
+{
+	struct plot plot = { page,
+			     chart->title,
+			     strcmp(chart->test, "lat") == 0 ? basis_note(page) : NULL,
+			     .y_title = chart->y_title,
+			     .y_unit = chart->unit,
+			     .reference_title = "line rate" };
+	double lowest_line = INFINITY, highest_line = 0;
+
+	for_each_item(item, page) {
+		if (!is_in_chart(item, chart) || (x_key && !json_object_get(item->row, x_key)))
+			continue;
+		struct estimate e = rows_estimate(item->rows, figure_named(chart->figure));
+		struct mark mark = { x_key ? number_at(item->row, x_key) : 0, e.value * chart->scale,
+				     e.least * chart->scale, e.most * chart->scale };
+		double line = number_at(item->row, "gbps") / number_at(item->row, "line_share");
+
+		if (!e.count)
+			continue;
+		mark_note(&mark, item->rows,
+			  (const char *const[]){ "achieved_per_second", "load_gbps", "lost", NULL });
+		plot_add(&plot, item->file, row_name(item->row, WITHOUT_TEST | without).text, mark);
+		if (line < 1e9) {
+			lowest_line = fmin(lowest_line, line);
+			highest_line = fmax(highest_line, line);
+		}
+	}
+	if (chart->unit == AXIS_GBPS && highest_line < lowest_line * 1.001)
+		plot.reference =
+			highest_line * (1 - 1e-7); /* so that rounding cannot push the axis a step higher */
+	return plot;
+}
+
+static bool draw_against(const struct page *page, const struct chart *chart, bool load)
+{
+	struct plot plot = gather(page, chart, load ? "offered_per_second" : "size_bytes",
+				  load ? WITHOUT_RATE : WITHOUT_SIZE);
+	bool drawn = plot_has_curve(&plot);
+	char title[64];
+
+	snprintf(title, sizeof title, "%s against %s", chart->title, load ? "load" : "size");
+	plot.title = title;
+	plot.x_title = load ? "Messages offered a second" : "Size";
+	plot.x_unit = load ? AXIS_RATE : AXIS_BYTES;
+	(drawn ? plot_curves : plot_free)(&plot);
+	return drawn;
+}
+
+static bool has_intervals(const struct page *page)
+{
+	for_each_item(item, page)
+		if (json_array_size(json_object_get(item->row, "intervals")))
+			return true;
+	return false;
+}
+
+static void draw_chart(const struct page *page, const struct chart *chart)
+{
+	bool by_size = draw_against(page, chart, false), by_load = draw_against(page, chart, true);
+
+	if (by_size || by_load)
+		return;
+	struct plot plot = gather(page, chart, NULL, NAME_WHOLE);
+
+	/* One bar says no more than the headline, so it is drawn only where nothing else would be. */
+	(plot.count > 1 || (chart->unit != AXIS_NS && !has_intervals(page)) ? plot_bars : plot_free)(&plot);
+}
+
+struct bucket {
+	double value, count;
+};
+
+static int compare_buckets(const void *a, const void *b)
+{
+	double left = ((const struct bucket *)a)->value, right = ((const struct bucket *)b)->value;
+
+	return (left > right) - (left < right);
+}
+
+static const json_t *buckets_of(const json_t *rows, size_t index)
+{
+	return json_object_get(json_object_get(json_array_get(rows, index), "latency_ns"), "buckets");
+}
+
+/* A new array of the buckets of all the repeats, in order; or NULL if there are none. */
+static struct bucket *merge_buckets(const json_t *rows, size_t *count)
+{
+	size_t room = 0, i;
+	json_t *each;
+
+	for (size_t row = 0; row < json_array_size(rows); row++)
+		room += json_array_size(buckets_of(rows, row));
+	struct bucket *buckets = room ? calloc(room, sizeof *buckets) : NULL;
+
+	*count = 0;
+	if (!buckets)
+		return NULL;
+	for (size_t row = 0; row < json_array_size(rows); row++)
+		json_array_foreach(buckets_of(rows, row), i, each)
+			buckets[(*count)++] = (struct bucket){ json_number_value(json_array_get(each, 0)),
+							       json_number_value(json_array_get(each, 1)) };
+	qsort(buckets, *count, sizeof *buckets, compare_buckets);
+	return buckets;
+}
+
+/* The curve runs to where one sample is left, which is the maximum. Three tenths of a nine is the median. */
+static void add_buckets(struct plot *plot, const struct item *item, const char *name,
+			const struct bucket *buckets, size_t count)
+{
+	double total = 0, below = 0;
+	size_t at = 0;
+
+	for (size_t i = 0; i < count; i++)
+		total += buckets[i].count;
+	double end = fmin(log10(fmax(total, 2)), MOST_NINES);
+
+	for (int step = 0; step < end * POINTS_IN_A_NINE - 0.1; step++) {
+		struct mark mark = { step == 3 ? log10(2) : (double)step / POINTS_IN_A_NINE,
+				     .quiet = step != 3 && step % POINTS_IN_A_NINE };
+
+		while (at + 1 < count &&
+		       below + buckets[at].count < total * (1 - pow(10, -mark.x)) * (1 - 1e-12))
+			below += buckets[at++].count;
+		mark.y = buckets[at].value;
+		TEXT_COPY(mark.where, step ? "" : "the minimum");
+		plot_add(plot, item->file, name, mark);
+	}
+	struct mark last = { end,
+			     fmax(buckets[count - 1].value, rows_figure(item->rows, figure_named("max"))),
+			     .where = "the maximum" };
+
+	snprintf(last.note, sizeof last.note, "of %s samples", show_count(total).text);
+	plot_add(plot, item->file, name, last);
+}
+
+/* perftest keeps only a few percentiles. */
+static void add_percentiles(struct plot *plot, const struct item *item, const char *name)
+{
+	const double end = fmin(log10(fmax(number_at(item->row, "operations"), 1)), MOST_NINES);
+	const struct {
+		const char *figure;
+		struct mark mark;
+	} points[] = { { "min", { 0, .where = "the minimum" } },
+		       { "p50", { log10(2) } },
+		       { "p90", { 1 } },
+		       { "p99", { 2 } },
+		       { "p99.9", { 3 } },
+		       { "p99.99", { 4 } },
+		       { "max", { end, .where = "the maximum" } } };
+
+	for (size_t i = 0; i < ARRAY_SIZE(points); i++) {
+		struct mark mark = points[i].mark;
+
+		mark.y = rows_figure(item->rows, figure_named(points[i].figure));
+		if (!isnan(mark.y) && (i == ARRAY_SIZE(points) - 1 ? end > 0 : mark.x < end || !end))
+			plot_add(plot, item->file, name, mark);
+	}
+}
+
+static void add_distribution(struct plot *plot, const struct item *item)
+{
+	struct label name =
+		row_name(item->row, WITHOUT_TEST | (item_is(item, "test", "connect") ? WITHOUT_STEP : 0));
+	size_t count;
+	struct bucket *buckets = merge_buckets(item->rows, &count);
+
+	if (buckets)
+		add_buckets(plot, item, name.text, buckets, count);
+	else
+		add_percentiles(plot, item, name.text);
+	free(buckets);
+}
+
+static struct plot distribution_plot(const struct page *page, const char *title, const char *note)
+{
+	return (struct plot){
+		page, title, note, "Share of samples at or below", "Time", AXIS_NINES, AXIS_NS
+	};
+}
+
+/* Of a long sweep, only the two ends. */
+static void draw_latency_distribution(const struct page *page)
+{
+	struct plot plot = distribution_plot(page, "Latency distribution", "Out to the slowest sample");
+	double least = INFINITY, most = 0;
+	size_t count = 0;
+
+	for_each_item(item, page) {
+		if (!item_is(item, "test", "lat"))
+			continue;
+		least = fmin(least, number_at(item->row, "size_bytes"));
+		most = fmax(most, number_at(item->row, "size_bytes"));
+		count++;
+	}
+	for_each_item(item, page) {
+		double size = number_at(item->row, "size_bytes");
+
+		if (item_is(item, "test", "lat") && (count <= PAGE_COLOURS || size == least || size == most))
+			add_distribution(&plot, item);
+	}
+	plot_curves(&plot);
+}
+
+/* A trace has its dearest calls first. */
+static void draw_other_distributions(const struct page *page)
+{
+	struct plot calls =
+		distribution_plot(page, "Distribution of the dearest calls", "Out to the slowest call");
+	struct plot setups = distribution_plot(page, "Distribution of the time to connect",
+					       "Out to the slowest connection");
+	size_t taken[LIST_MAX] = { 0 };
+
+	for_each_item(item, page) {
+		if (item_is(item, "test", "trace") && item_is(item, "kind", "call") &&
+		    taken[item->file]++ < PAGE_COLOURS / 2)
+			add_distribution(&calls, item);
+		else if (item_is(item, "step", "total") &&
+			 strcmp(text_at(item->result, "command"), "connect") == 0)
+			add_distribution(&setups, item);
+	}
+	plot_curves(&calls);
+	plot_curves(&setups);
+}
+
+static void add_intervals(struct plot *plot, const struct item *item, const char *figure_name)
+{
+	const struct figure *figure = figure_named(figure_name);
+	json_t *row, *interval;
+	size_t repeat, i;
+
+	json_array_foreach(item->rows, repeat, row) {
+		struct label name = row_name(row, WITHOUT_TEST);
+
+		if (json_array_size(item->rows) > 1)
+			text_append(name.text, sizeof name.text, ", run %zu", repeat + 1);
+		if (figure->in_latency)
+			text_append(name.text, sizeof name.text, ": %s", figure->title);
+		json_array_foreach(json_object_get(row, "intervals"), i, interval)
+			plot_add(plot, item->file, name.text,
+				 (struct mark){ number_at(interval, "start_seconds"),
+						figure_in(figure, interval) });
+		if (number_at(row, "interval_count") >
+		    (double)json_array_size(json_object_get(row, "intervals")))
+			plot->note = "Each point is the worst of several intervals";
+	}
+}
+
+static void draw_intervals(const struct page *page)
+{
+	struct plot bandwidth = { page,
+				  "Bandwidth over time",
+				  NULL,
+				  "Start of the interval",
+				  "Payload delivered",
+				  AXIS_ELAPSED,
+				  AXIS_GBPS };
+	struct plot latency = { page,
+				"Latency over time",
+				"A gap is an interval with no answer",
+				"Start of the interval",
+				"Time",
+				AXIS_ELAPSED,
+				AXIS_NS };
+
+	for_each_item(item, page) {
+		if (item_is(item, "test", "bw"))
+			add_intervals(&bandwidth, item, "gbps");
+		for (const char *const *name = (const char *const[]){ "p50", "p99", "max", NULL };
+		     *name && item_is(item, "test", "lat"); name++)
+			add_intervals(&latency, item, *name);
+	}
+	plot_curves(&bandwidth);
+	plot_curves(&latency);
+}
+
+void page_charts(const struct page *page)
+{
+	draw_intervals(page);
+	for (size_t i = 0; i < ARRAY_SIZE(charts); i++)
+		draw_chart(page, &charts[i]);
+	draw_latency_distribution(page);
+	page_calls(page);
+	draw_other_distributions(page);
+	page_steps(page);
+}

@@ -1,0 +1,316 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* A cluster's heat map, and its slowest hosts. */
+#include "model/result.h"
+#include "model/text.h"
+#include "report/links.h"
+#include "report/page/html.h"
+#include "report/page/plot.h"
+#include "report/rows.h"
+
+#include <ctype.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* A page has about so many squares in all, however many maps it has. */
+enum {
+	MOST_SQUARES = 100000,
+	MOST_ACROSS = 128,
+	MOST_NAMED = 32,
+	AXIS_NAMES = 8,
+	NAME_BYTES = 15,
+	SLOWEST = 14,
+	MOST_RINGS = 100
+};
+
+/* A link's shade goes by how much worse than the median it is, in thresholds. */
+static const double shade_limits[] = { 0.25, 0.5, 1, 2 };
+enum { SHADE_WORST = ARRAY_SIZE(shade_limits), SHADE_FAILED, SHADE_COUNT };
+
+struct square {
+	bool tried;
+	struct link worst;
+};
+
+struct map {
+	const struct item *item;
+	const struct figure *figure;
+	FILE *out;
+	double median, threshold_percent;
+	size_t hosts, span, across; /* a square has the links between two runs of @span hosts */
+	struct square *squares;
+};
+
+/* Higher is worse, and a failure is worst. */
+static double badness(const struct map *map, double value)
+{
+	return isnan(value) ? INFINITY : map->figure->higher_is_better ? -value : value;
+}
+
+static double percent_worse(const struct map *map, double value)
+{
+	return 100 * (badness(map, value) - badness(map, map->median)) / map->median;
+}
+
+static int shade_at(const struct map *map, size_t index)
+{
+	const struct square *square = &map->squares[index];
+	int shade = 0;
+
+	if (!square->tried || isnan(square->worst.value))
+		return square->tried ? SHADE_FAILED : -1;
+	while (shade < SHADE_WORST &&
+	       percent_worse(map, square->worst.value) > shade_limits[shade] * map->threshold_percent)
+		shade++;
+	return shade;
+}
+
+static const char *host_at(const struct map *map, size_t place)
+{
+	return text_at(links_end(map->item->result, map->item->row, place), "host");
+}
+
+static struct shown show_link(const struct map *map, const struct link *link)
+{
+	return isnan(link->value) ? (struct shown){ "failed" } : figure_show(map->figure, link->value);
+}
+
+static void write_squares(const struct map *map)
+{
+	for (size_t i = 0; i < map->across * map->across; i++) {
+		const struct link *link = &map->squares[i].worst;
+
+		if (!map->squares[i].tried)
+			continue;
+		fprintf(map->out,
+			"<rect class=\"h%d\" x=\"%zu.04\" y=\"%zu.04\" width=\".92\" height=\".92\" "
+			"rx=\".08\">",
+			shade_at(map, i), i % map->across, i / map->across);
+		html_element(map->out, "title", "%.100s to %.100s\n%s", host_at(map, link->from),
+			     host_at(map, link->to), show_link(map, link).text);
+		fputs("</rect>\n", map->out);
+	}
+}
+
+/* One path for each shade, made of the runs along each line. */
+static void write_runs(const struct map *map)
+{
+	for (int shade = 0; shade < SHADE_COUNT; shade++) {
+		fprintf(map->out, "<path class=\"h%d\" d=\"", shade);
+		for (size_t i = 0, run = 0; i < map->across * map->across; i++) {
+			bool inside = shade_at(map, i) == shade;
+			size_t x = i % map->across + inside;
+
+			run += inside;
+			if (run && (!inside || x == map->across)) {
+				fprintf(map->out, "M%zu %zuh%zuv1h-%zuz", x - run, i / map->across, run, run);
+				run = 0;
+			}
+		}
+		fputs("\"/>\n", map->out);
+	}
+}
+
+/* For page.js: each square's worst link as its two places within the square and its figure. */
+static void write_hover_data(const struct map *map)
+{
+	fprintf(map->out, " data-span=\"%zu\" data-hosts=\"", map->span);
+	for (size_t i = 0; i < map->hosts; i++) {
+		char name[101];
+
+		html_text(map->out, "%s\n", TEXT_COPY(name, host_at(map, i)));
+	}
+	fputs("\" data-links=\"", map->out);
+	for (size_t i = 0; i < map->across * map->across; i++) {
+		const struct link *link = &map->squares[i].worst;
+
+		if (map->squares[i].tried)
+			fprintf(map->out, "%zu,%zu,%s", link->from % map->span, link->to % map->span,
+				show_link(map, link).text);
+		fputc(';', map->out);
+	}
+	fputc('"', map->out);
+}
+
+/* A long name keeps its end, where a cluster's hosts differ. */
+static void write_host_names(const struct map *map)
+{
+	size_t stride = map->across > MOST_NAMED ? howmany(map->across, AXIS_NAMES) : 1;
+
+	for (size_t i = 0; i < map->across; i += stride) {
+		char name[101];
+		size_t length = strcspn(TEXT_COPY(name, host_at(map, i * map->span)),
+					isdigit((unsigned char)*host_at(map, i * map->span)) ? "" : ".");
+		int cut = length > NAME_BYTES ? (int)(length - NAME_BYTES + 1) : 0;
+		double place = 100 * ((double)i + 0.5) / (double)map->across;
+		const char *minor = i / stride % 2 && map->across / stride > MOST_NAMED / 2 ? " minor" : "";
+
+		for (int top = 0; top <= 1; top++) {
+			fprintf(map->out,
+				top ? "<svg x=\"%.2f%%\"><text class=\"tick%s\" transform=\"rotate(-90)\" "
+				      "x=\"6\" y=\"4\">"
+				    : "<svg y=\"%.2f%%\"><text class=\"tick y%s\" x=\"-6\" y=\"4\">",
+				place, minor);
+			html_text(map->out, "%s%.*s", cut ? "\u2026" : "", (int)length - cut, name + cut);
+			fputs("</text></svg>\n", map->out);
+		}
+	}
+}
+
+/* In percent, of the @nth end that a finding names; NAN if that is not on this map. */
+static double place_of(const struct map *map, const json_t *finding, size_t nth)
+{
+	const json_t *index = json_array_get(json_object_get(finding, "ends"), nth);
+	const json_t *ends = json_object_get(json_object_get(map->item->row, "matrix"), "ends");
+
+	for (size_t place = 0; place < map->hosts; place++)
+		if (json_equal(json_array_get(ends, place), index))
+			return 100 * ((double)(place - place % map->span) / (double)map->span + 0.5) /
+			       (double)map->across;
+	return NAN;
+}
+
+/* A bad host is a line across the map, but a bad pair is a dot, like any link that was slow by chance. */
+static bool write_rings(const struct map *map)
+{
+	const json_t *findings = json_object_get(map->item->result, "findings");
+	bool any = false;
+
+	for (size_t i = 0; i < MIN(json_array_size(findings), MOST_RINGS); i++) {
+		double places[] = { place_of(map, json_array_get(findings, i), 0),
+				    place_of(map, json_array_get(findings, i), 1) };
+
+		for (int way = 0; way < 2 && !isnan(places[0] + places[1]); way++, any = true)
+			fprintf(map->out, "<ellipse cx=\"%.2f%%\" cy=\"%.2f%%\" rx=\"8\" ry=\"8\"/>",
+				places[way], places[!way]);
+	}
+	return any;
+}
+
+static void write_legend(const struct map *map, bool ringed)
+{
+	fputs("<ul class=\"legend\">", map->out);
+	for (int shade = 0; shade < SHADE_WORST; shade++)
+		fprintf(map->out, "<li><i class=\"h%d\"></i>up to %g%%%s</li>", shade,
+			shade_limits[shade] * map->threshold_percent, shade ? "" : " worse than the median");
+	fprintf(map->out, "<li><i class=\"h%d\"></i>more</li><li><i class=\"h%d\"></i>failed</li>",
+		SHADE_WORST, SHADE_FAILED);
+	fputs("<li><i class=\"untried\"></i>not tried</li>", map->out);
+	fputs(ringed ? "<li><i class=\"ring\"></i>a pair at fault</li></ul>" : "</ul>", map->out);
+}
+
+static void draw_map(const struct map *map, const char *name)
+{
+	char title[1100], note[300];
+	size_t longest = 0;
+
+	for (size_t i = 0; i < map->hosts; i++)
+		longest = MAX(longest, MIN(strlen(host_at(map, i)), NAME_BYTES));
+	snprintf(title, sizeof title, "Links: %s", name);
+	snprintf(note, sizeof note, "From each row to each column, of %zu hosts. The median is %s.",
+		 map->hosts, figure_show(map->figure, map->median).text);
+	if (map->span > 1)
+		text_append(note, sizeof note, " A square has the worst link of %zu hosts to %zu others.",
+			    map->span, map->span);
+	if (number_at(map->item->row, "cleared"))
+		text_append(note, sizeof note,
+			    " Links that were bad at first, and sound when tested again: %.0f.",
+			    number_at(map->item->row, "cleared"));
+	html_figure(map->out, title, note);
+	fprintf(map->out,
+		"<div class=\"frame map\" style=\"--across:%zu;--names:%zupx\"><svg class=\"plot\" "
+		"role=\"img\" "
+		"aria-label=\"Heat map\"",
+		map->across, 7 * longest + 8);
+	if (map->hosts > MOST_NAMED)
+		write_hover_data(map);
+	fprintf(map->out, "><svg viewBox=\"0 0 %zu %zu\">\n", map->across, map->across);
+	(map->hosts > MOST_NAMED ? write_runs : write_squares)(map);
+	fputs("</svg>", map->out);
+	write_host_names(map);
+	bool ringed = map->hosts > MOST_NAMED && write_rings(map);
+
+	fputs("</svg></div>\n", map->out);
+	write_legend(map, ringed);
+	fputs("</figure>\n", map->out);
+}
+
+static void draw_slowest(const struct page *page, const struct map *map, const char *name)
+{
+	struct page alone = { page->out, .file_count = 1 };
+	char title[1100];
+	struct plot plot = { &alone,
+			     title,
+			     "Each host's median link, sending and receiving",
+			     .y_title = map->figure->in_latency ? "Latency" : "Bandwidth",
+			     .y_unit = map->figure->in_latency ? AXIS_NS : AXIS_GBPS,
+			     .reference = map->median > 0 ? map->median : 0,
+			     .reference_title = "median" };
+	double *medians = links_medians(map->item->row);
+
+	snprintf(title, sizeof title, "Slowest hosts: %s", name);
+	for (int n = 0; medians && n < SLOWEST; n++) {
+		struct label host = { "" };
+		size_t worst = 0;
+
+		for (size_t i = 0; i < 2 * map->hosts; i++)
+			if (!isnan(medians[i]) && (isnan(medians[worst]) ||
+						   badness(map, medians[i]) > badness(map, medians[worst])))
+				worst = i;
+		if (isnan(medians[worst]))
+			break;
+		text_append(host.text, sizeof host.text, "%.100s %s", host_at(map, worst / 2),
+			    worst % 2 ? "receiving" : "sending");
+		plot_add(&plot, 0, host.text,
+			 (struct mark){ .y = medians[worst],
+					.alarming = percent_worse(map, medians[worst]) >
+						    map->threshold_percent });
+		medians[worst] = NAN;
+	}
+	free(medians);
+	plot_bars(&plot);
+}
+
+static void draw_cluster(const struct page *page, const struct item *item, size_t most_across)
+{
+	struct map map = { item, links_figure(item->row), page->out, .hosts = links_places(item->row) };
+	struct label name = row_name(item->row, WITHOUT_TEST);
+
+	map.median = figure_in(map.figure, item->row);
+	map.threshold_percent = number_at(item->row, "threshold_percent") ?: 10;
+	map.span = howmany(map.hosts, most_across);
+	map.across = howmany(map.hosts, map.span);
+	map.squares = calloc(map.across * map.across, sizeof *map.squares);
+	if (!map.squares)
+		return;
+	for_each_link(each, item->row) {
+		struct square *square =
+			&map.squares[each.link.from / map.span * map.across + each.link.to / map.span];
+
+		if (!square->tried || badness(&map, each.link.value) > badness(&map, square->worst.value))
+			*square = (struct square){ true, each.link };
+	}
+	if (page->file_count > 1)
+		text_append(name.text, sizeof name.text, " \u00b7 %s", page->file_names[item->file]);
+	draw_map(&map, name.text);
+	draw_slowest(page, &map, name.text);
+	free(map.squares);
+}
+
+static bool has_map(const struct item *item)
+{
+	return links_figure(item->row) && links_places(item->row);
+}
+
+void page_clusters(const struct page *page)
+{
+	size_t maps = 0;
+
+	for_each_item(item, page)
+		maps += has_map(item);
+	for_each_item(item, page)
+		if (has_map(item))
+			draw_cluster(page, item,
+				     clamp((size_t)sqrt((double)MOST_SQUARES / (double)maps), MOST_NAMED,
+					   MOST_ACROSS));
+}

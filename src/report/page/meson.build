@@ -1,0 +1,17 @@
+core_sources += files(
+  'axis.c',
+  'charts.c',
+  'details.c',
+  'heatmap.c',
+  'html.c',
+  'page.c',
+  'plot.c',
+  'steps.c',
+  'verdict.c',
+)
+core_sources += custom_target(
+  output: 'embedded.c',
+  input: ['page.css', 'page.js'],
+  command: [find_program('embed.py'), '@INPUT@'],
+  capture: true,
+)

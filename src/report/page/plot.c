@@ -1,0 +1,367 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Curves and bars as inline SVG. */
+#include "report/page/plot.h"
+
+#include "model/text.h"
+#include "report/page/html.h"
+#include "report/rows.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+	FAR_BELOW = 5,
+	MOST_FIGURES = 12,
+	MOST_DOTS_SHOWN = 40,
+	BARS_IN_FIGURE = 32,
+	LONGEST_LABEL_BESIDE = 18
+};
+enum { BAR_PIXELS = 14, BAR_GAP_PIXELS = 3, GROUP_GAP_PIXELS = 7, LABEL_PIXELS = 17 };
+
+/* The marks of one figure. */
+struct sheet {
+	const struct plot *plot;
+	FILE *out;
+	const struct mark *first, *end;
+	struct axis x, y;
+};
+
+void mark_note(struct mark *mark, const json_t *rows, const char *const *names)
+{
+	for (; *names; names++) {
+		const struct figure *figure = figure_named(*names);
+		double value = rows_figure(rows, figure);
+
+		if (value > 0)
+			text_append(mark->note, sizeof mark->note, "%s%s %s", *mark->note ? ", " : "",
+				    figure->title, figure_show(figure, value).text);
+	}
+}
+
+void plot_add(struct plot *plot, size_t file, const char *name, struct mark mark)
+{
+	if (plot->count == plot->room) {
+		struct mark *more = reallocarray(plot->marks, 2 * plot->room + 64, sizeof mark);
+
+		plot->broken |= !more;
+		if (!more)
+			return;
+		plot->marks = more;
+		plot->room = 2 * plot->room + 64;
+	}
+	plot->names = plot->names ?: json_array();
+	plot->numbers = plot->numbers ?: json_object();
+	if (!json_object_get(plot->numbers, name)) {
+		json_object_set_new_nocheck(plot->numbers, name,
+					    json_integer((json_int_t)json_array_size(plot->names)));
+		json_array_append_new(plot->names, text_to_json(name));
+	}
+	mark.name = json_integer_value(json_object_get(plot->numbers, name));
+	mark.file = file;
+	plot->marks[plot->count++] = mark;
+}
+
+void plot_free(struct plot *plot)
+{
+	json_decref(plot->names);
+	json_decref(plot->numbers);
+	free(plot->marks);
+}
+
+static bool same_series(const struct mark *a, const struct mark *b)
+{
+	return a->name == b->name && a->file == b->file;
+}
+
+static int compare_marks(const void *left, const void *right)
+{
+	const struct mark *a = left, *b = right;
+
+	if (same_series(a, b))
+		return (a->x > b->x) - (a->x < b->x);
+	return (a->name == b->name ? a->file < b->file : a->name < b->name) ? -1 : 1;
+}
+
+static void sort_marks(struct plot *plot)
+{
+	if (plot->count)
+		qsort(plot->marks, plot->count, sizeof *plot->marks, compare_marks);
+}
+
+bool plot_has_curve(struct plot *plot)
+{
+	sort_marks(plot);
+	for (size_t i = 1; i < plot->count; i++)
+		if (same_series(&plot->marks[i - 1], &plot->marks[i]) &&
+		    plot->marks[i - 1].x != plot->marks[i].x)
+			return true;
+	return false;
+}
+
+static const char *name_of(const struct sheet *s, const struct mark *mark)
+{
+	return json_string_value(json_array_get(s->plot->names, mark->name)) ?: "";
+}
+
+static void write_series_name(const struct sheet *s, const struct mark *mark)
+{
+	html_text(s->out, s->plot->page->file_count > 1 ? "%s \u00b7 %s" : "%s", name_of(s, mark),
+		  s->plot->page->file_names[mark->file]);
+}
+
+static void write_tip(const struct sheet *s, const struct mark *mark, bool with_x)
+{
+	enum axis_unit unit = s->plot->y_unit;
+
+	fputs("<title>", s->out);
+	write_series_name(s, mark);
+	html_text(s->out, "\n%s", axis_show(unit, mark->y).text);
+	if (with_x)
+		html_text(s->out, " at %s",
+			  *mark->where ? mark->where : axis_show(s->plot->x_unit, mark->x).text);
+	if (mark->low < mark->high)
+		html_text(s->out, "\nrepeats from %s to %s", axis_show(unit, mark->low).text,
+			  axis_show(unit, mark->high).text);
+	if (*mark->note)
+		html_text(s->out, "\n%s", mark->note);
+	fputs("</title>", s->out);
+}
+
+static void open_svg(const struct sheet *s, int pixels)
+{
+	fprintf(s->out, "<svg class=\"plot\" width=\"100%%\" height=\"%d\" role=\"img\" aria-label=\"",
+		pixels);
+	html_text(s->out, "%s", s->plot->title);
+	fputs("\">\n", s->out);
+}
+
+static void write_axis_title(FILE *out, const char *opening, const char *title, const struct axis *axis)
+{
+	html_element(out, opening, axis->logarithmic ? "%s (log scale)" : "%s", title);
+}
+
+/* A narrow screen hides the labels that are "minor". */
+static void write_x_axis(FILE *out, const struct axis *axis, const char *title)
+{
+	for (unsigned i = 0; i < axis->tick_count; i++) {
+		double x = axis_place(axis, axis->ticks[i]);
+
+		fprintf(out,
+			"<line class=\"grid\" x1=\"%.2f%%\" x2=\"%.2f%%\" y2=\"100%%\"/><text class=\"tick "
+			"x%s\" x=\"%.2f%%\" y=\"100%%\" dy=\"18\">%s</text>\n",
+			x, x, i % 2 && axis->tick_count > 3 ? " minor" : "", x,
+			axis_label(axis->unit, axis->ticks[i]).text);
+	}
+	write_axis_title(out, "text class=\"axis x\" x=\"50%\" y=\"100%\" dy=\"37\"", title, axis);
+}
+
+static void write_y_axis(const struct sheet *s)
+{
+	for (unsigned i = 0; i < s->y.tick_count; i++) {
+		double y = 100 - axis_place(&s->y, s->y.ticks[i]);
+
+		fprintf(s->out,
+			"<line class=\"grid\" x2=\"100%%\" y1=\"%.2f%%\" y2=\"%.2f%%\"/><text class=\"tick "
+			"y\" x=\"-8\" y=\"%.2f%%\" dy=\"4\">%s</text>\n",
+			y, y, y, axis_label(s->y.unit, s->y.ticks[i]).text);
+	}
+	write_axis_title(s->out, "text class=\"axis y\" x=\"-66\" y=\"-16\"", s->plot->y_title, &s->y);
+}
+
+static void write_reference(const struct sheet *s, bool upright)
+{
+	double place = axis_place(&s->y, s->plot->reference), y = 100 - place;
+
+	if (!s->plot->reference)
+		return;
+	if (s->plot->reference > s->y.high * 1.001)
+		fputs("<text class=\"reference end\" x=\"100%\" y=\"-6\">\u2191 ", s->out);
+	else if (upright)
+		fprintf(s->out,
+			"<line class=\"reference\" x1=\"%.2f%%\" x2=\"%.2f%%\" y1=\"-4\" y2=\"100%%\"/><text "
+			"class=\"reference %s\" x=\"%.2f%%\" y=\"-8\">",
+			place, place, place > 50 ? "end" : "", place);
+	else
+		fprintf(s->out,
+			"<line class=\"reference\" x2=\"100%%\" y1=\"%.2f%%\" y2=\"%.2f%%\"/><text "
+			"class=\"reference end\" x=\"100%%\" y=\"%.2f%%\" dy=\"-6\">",
+			y, y, y);
+	fprintf(s->out, "%s, %s</text>\n", s->plot->reference_title,
+		axis_label(s->y.unit, s->plot->reference).text);
+}
+
+/* A file has the same colour throughout a page that has several, and its series then differ by dashes. */
+static void write_style(const struct sheet *s, const struct mark *mark)
+{
+	bool several = s->plot->page->file_count > 1;
+	size_t nth = mark->name - s->first->name;
+
+	fprintf(s->out, " class=\"c%zu d%zu\">", several ? mark->file % PAGE_COLOURS : nth,
+		several ? nth : 0);
+}
+
+static const struct mark *series_end(const struct sheet *s, const struct mark *first)
+{
+	const struct mark *end = first;
+
+	while (end < s->end && same_series(first, end))
+		end++;
+	return end;
+}
+
+static void write_curve(const struct sheet *s, const struct mark *first, const struct mark *end)
+{
+	size_t dots = 0;
+
+	fputs("<g", s->out);
+	write_style(s, first);
+	fputs("<svg viewBox=\"0 0 100 100\" preserveAspectRatio=\"none\"><path d=\"", s->out);
+	for (const struct mark *m = first; m < end; m++) {
+		dots += !m->quiet;
+		if (!isnan(m->y))
+			fprintf(s->out, "%c%.2f %.2f", m == first || isnan(m[-1].y) ? 'M' : 'L',
+				axis_place(&s->x, m->x), 100 - axis_place(&s->y, m->y));
+	}
+	fputs("\"/></svg>\n", s->out);
+	for (const struct mark *m = first; m < end; m++) {
+		double x = axis_place(&s->x, m->x);
+
+		if (m->quiet || isnan(m->y))
+			continue;
+		if (m->low < m->high)
+			fprintf(s->out,
+				"<line class=\"range\" x1=\"%.2f%%\" x2=\"%.2f%%\" y1=\"%.2f%%\" "
+				"y2=\"%.2f%%\"/>",
+				x, x, 100 - axis_place(&s->y, m->low), 100 - axis_place(&s->y, m->high));
+		fprintf(s->out, "<circle cx=\"%.2f%%\" cy=\"%.2f%%\" r=\"%s\">", x,
+			100 - axis_place(&s->y, m->y), dots > MOST_DOTS_SHOWN ? "1" : "3");
+		write_tip(s, m, true);
+		fputs("</circle>\n", s->out);
+	}
+	fputs("</g>", s->out);
+}
+
+static void draw_curves(struct sheet *s)
+{
+	double left = INFINITY, right = 0, bottom = INFINITY, top = 0;
+
+	for (const struct mark *m = s->first; m < s->end; m++) {
+		left = fmin(left, m->x);
+		right = fmax(right, m->x);
+		bottom = fmin(bottom, m->low < m->high ? m->low : m->y);
+		top = fmax(top, fmax(m->y, m->high));
+	}
+	s->x = axis_fit(s->plot->x_unit, left, right);
+	/* A reference that is far above would flatten the curves. */
+	s->y = axis_fit(s->plot->y_unit, bottom,
+			s->plot->reference < top * FAR_BELOW ? fmax(top, s->plot->reference) : top);
+	fputs("<div class=\"frame curves\">", s->out);
+	open_svg(s, 230);
+	write_x_axis(s->out, &s->x, s->plot->x_title);
+	write_y_axis(s);
+	write_reference(s, false);
+	for (const struct mark *m = s->first; m < s->end; m = series_end(s, m))
+		write_curve(s, m, series_end(s, m));
+	fputs("</svg></div>\n<ul class=\"legend\">", s->out);
+	for (const struct mark *m = s->first; m < s->end; m = series_end(s, m)) {
+		fputs("<li", s->out);
+		write_style(s, m);
+		fputs("<svg width=\"22\" height=\"10\" aria-hidden=\"true\"><path d=\"M0 5H22\"/></svg>",
+		      s->out);
+		write_series_name(s, m);
+		fputs("</li>", s->out);
+	}
+	fputs("</ul>", s->out);
+}
+
+static void write_bar(const struct sheet *s, const struct mark *m, int y)
+{
+	double start = axis_place(&s->y, m->x), end = axis_place(&s->y, m->x + m->y);
+
+	fprintf(s->out,
+		"<rect class=\"c%zu%s\" x=\"%.2f%%\" y=\"%d\" width=\"%.2f%%\" height=\"%d\" rx=\"2\">",
+		m->file % PAGE_COLOURS, m->alarming ? " h4" : "", start, y, fmax(end - start, 0.4),
+		BAR_PIXELS);
+	write_tip(s, m, false);
+	fputs("</rect>", s->out);
+	if (m->low < m->high)
+		fprintf(s->out,
+			"<line class=\"range across\" x1=\"%.2f%%\" x2=\"%.2f%%\" y1=\"%d\" y2=\"%d\"/>",
+			axis_place(&s->y, m->low), axis_place(&s->y, m->high), y + BAR_PIXELS / 2,
+			y + BAR_PIXELS / 2);
+	fprintf(s->out, "<text class=\"value\" x=\"%.2f%%\" dx=\"6\" y=\"%d\">%s</text>\n",
+		fmax(end, axis_place(&s->y, m->high)), y + BAR_PIXELS - 3, axis_show(s->y.unit, m->y).text);
+}
+
+/* Short names stand beside their bars, and long ones above, where a phone has room for them. */
+static void draw_bars(struct sheet *s)
+{
+	size_t longest = 0, names = s->end[-1].name - s->first->name + 1;
+	double most = s->plot->reference;
+	int y = 0;
+
+	for (const struct mark *m = s->first; m < s->end; m++) {
+		most = fmax(most, fmax(m->x + m->y, m->high));
+		longest = MAX(longest, strlen(name_of(s, m)));
+	}
+	bool beside = longest <= LONGEST_LABEL_BESIDE;
+	int gap = GROUP_GAP_PIXELS + (beside ? 0 : LABEL_PIXELS), pitch = BAR_PIXELS + BAR_GAP_PIXELS;
+
+	s->y = axis_fit(s->plot->y_unit, 0, most);
+	fprintf(s->out, "<div class=\"frame bars\" style=\"padding-left:%zupx\">",
+		beside ? 7 * longest + 10 : 4);
+	open_svg(s, (int)names * gap + (int)(s->end - s->first) * pitch + BAR_GAP_PIXELS);
+	write_x_axis(s->out, &s->y, s->plot->y_title);
+	write_reference(s, true);
+	for (const struct mark *m = s->first; m < s->end; m++, y += pitch) {
+		if (m == s->first || m->name != m[-1].name) {
+			y += gap;
+			fprintf(s->out,
+				beside ? "<text class=\"name end\" x=\"-8\" y=\"%d\">"
+				       : "<text class=\"name\" y=\"%d\">",
+				beside ? y + BAR_PIXELS - 3 : y - 5);
+			html_text(s->out, "%s", name_of(s, m));
+			fputs("</text>", s->out);
+		}
+		write_bar(s, m, y);
+	}
+	fputs("</svg></div>\n", s->out);
+	page_file_legend(s->plot->page);
+}
+
+/* The series of one name stay together, so that the files can be compared. */
+static void draw(struct plot *plot, void (*draw_sheet)(struct sheet *s), size_t names_in_each,
+		 size_t most_sheets)
+{
+	struct sheet s = { plot, plot->page->out, plot->marks, plot->marks };
+	size_t names = json_array_size(plot->names), sheets = MIN(howmany(names, names_in_each), most_sheets);
+	char title[1100];
+
+	sort_marks(plot);
+	for (size_t n = 1; n <= sheets; n++, s.first = s.end) {
+		while (s.end < plot->marks + plot->count && s.end->name < n * names_in_each)
+			s.end++;
+		snprintf(title, sizeof title, sheets > 1 ? "%s (%zu of %zu)" : "%s", plot->title, n, sheets);
+		html_figure(s.out, title, plot->note);
+		draw_sheet(&s);
+		if (n == sheets && names > n * names_in_each)
+			html_element(s.out, "p class=\"more\"", "%zu more are not drawn.",
+				     names - n * names_in_each);
+		if (plot->broken)
+			html_element(s.out, "p class=\"more\"",
+				     "Memory ran out, and some marks are missing.");
+		fputs("</figure>\n", s.out);
+	}
+	plot_free(plot);
+}
+
+void plot_curves(struct plot *plot)
+{
+	draw(plot, draw_curves, MAX(PAGE_COLOURS / plot->page->file_count, 1), MOST_FIGURES);
+}
+
+void plot_bars(struct plot *plot)
+{
+	draw(plot, draw_bars, plot->most_bars ?: BARS_IN_FIGURE, plot->most_bars ? 1 : MOST_FIGURES);
+}
