@@ -95,6 +95,15 @@ def test_full_membership_of_a_partition_is_preferred(strict, pkey, index):
     assert set(re.findall(r"pkey_index=(\d+)", strict.run(f"bw --count 1 --pkey {pkey}").err)) == {str(index)}
 
 
+def test_an_unassigned_gid_is_not_offered(strict):
+    assert "has no such GID" in strict.json("bw --gid 1 --count 1", status=1).error["message"]
+
+
+def test_a_write_whose_last_byte_lands_first_is_not_taken_for_corrupt(strict):
+    assert strict.json("lat --op write --size 16k --verify --count 10 --warmup 0",
+                       env={"STRICT_REORDERS": 1}).row["verified"]
+
+
 @pytest.mark.parametrize("ethernet, path, text, gbps", [
     (0, "ports/1/rate", "800 Gb/sec (4X XDR)", 800),
     (1, "device/net/lo/speed", "50000", 50),

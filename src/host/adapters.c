@@ -6,6 +6,7 @@
 #include "model/text.h"
 
 #include <ifaddrs.h>
+#include <net/ethernet.h>
 #include <net/if.h>
 #include <net/if_arp.h>
 #include <netpacket/packet.h>
@@ -51,6 +52,19 @@ void interfaces_list(struct inventory *inventory)
 	freeifaddrs(all);
 }
 
+static bool has_gid(const struct sockaddr_ll *link, const struct in6_addr *gid)
+{
+	/* IPoIB's 20-byte address runs on past sll_addr's declared length, and ends in the GID. */
+	const char *address = (const char *)link + offsetof(struct sockaddr_ll, sll_addr);
+	struct in6_addr padded = { 0 };
+
+	if (link->sll_hatype == ARPHRD_INFINIBAND)
+		return memcmp(address + IPOIB_GUID_AT, gid->s6_addr + GUID_BYTES, GUID_BYTES) == 0;
+	/* An iWARP port's GID is its Ethernet address. */
+	memcpy(&padded, address, ETH_ALEN);
+	return link->sll_hatype == ARPHRD_ETHER && ip_equal(&padded, gid);
+}
+
 bool interface_of_gid(const struct in6_addr *gid, unsigned nth, char name[16])
 {
 	struct ifaddrs *all;
@@ -61,13 +75,7 @@ bool interface_of_gid(const struct in6_addr *gid, unsigned nth, char name[16])
 	for (const struct ifaddrs *at = all; at && !found; at = at->ifa_next) {
 		const struct sockaddr_ll *link = (const struct sockaddr_ll *)at->ifa_addr;
 
-		if (!link || link->sll_family != AF_PACKET || link->sll_hatype != ARPHRD_INFINIBAND)
-			continue;
-		/* The 20-byte address runs on past sll_addr's declared length, and ends in the GID. */
-		const char *guid =
-			(const char *)link + offsetof(struct sockaddr_ll, sll_addr) + IPOIB_GUID_AT;
-
-		found = memcmp(guid, gid->s6_addr + GUID_BYTES, GUID_BYTES) == 0 && nth-- == 0;
+		found = link && link->sll_family == AF_PACKET && has_gid(link, gid) && nth-- == 0;
 		if (found)
 			text_copy(name, IFNAMSIZ, at->ifa_name);
 	}

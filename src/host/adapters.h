@@ -7,7 +7,7 @@
 /* Adds a LINK_IP port for each address of each interface. */
 void interfaces_list(struct inventory *inventory);
 
-/* The IPoIB interfaces of the port that has @gid; returns false when there is no @nth. */
+/* The IPoIB or iWARP interfaces of the port that has @gid; returns false when there is no @nth. */
 bool interface_of_gid(const struct in6_addr *gid, unsigned nth, char name[16]);
 
 /* For a host where verbs found no device: notes an adapter that needs libfabric, or has no driver. */

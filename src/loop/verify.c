@@ -11,6 +11,7 @@
 
 /* A datagram may follow any number of lost ones, so this many later patterns are tried. */
 enum { MOST_LOST_IN_A_ROW = 1 << 20 };
+#define STRAGGLER_NS (200 * MILLISECOND)
 
 static uint64_t seed_of(const struct lane *lane, const struct queue *queue, uint64_t number)
 {
@@ -116,6 +117,21 @@ static void skip_losses(struct lane *lane, struct queue *queue, const uint8_t *p
 	}
 }
 
+/* With adaptive routing, and on EFA, a watched last byte can land before the rest of its message. */
+static int await_stragglers(struct lane *lane, const uint8_t *place, uint32_t bytes)
+{
+	for (uint64_t until_ns = 0; memcmp(place, lane->scratch, bytes) != 0;) {
+		uint64_t now_ns = rdmm_monotonic_ns();
+
+		until_ns = until_ns ?: now_ns + STRAGGLER_NS;
+		if (now_ns > until_ns)
+			break;
+		if (lane->loops->poll(lane) < 0)
+			return -1;
+	}
+	return 0;
+}
+
 static int check_next(struct lane *lane, struct queue *queue, uint64_t offset)
 {
 	const uint8_t *place = queue->target + offset + shape_header_bytes(&lane->shape);
@@ -126,6 +142,8 @@ static int check_next(struct lane *lane, struct queue *queue, uint64_t offset)
 	struct cut cut = walk_cut(lane, number);
 
 	make_pattern(lane->scratch, seed_of(lane, queue, number), cut.bytes);
+	if (shape_watches(&lane->shape) && await_stragglers(lane, place, patterned_bytes(lane, cut)))
+		return -1;
 	return compare(lane, queue, number, &lane->target, place, patterned_bytes(lane, cut));
 }
 

@@ -80,6 +80,11 @@ def test_rdma_cm_is_not_left_with_its_longest_wait_for_a_receive(a, b):
     assert re.findall(r"rnr_timer=(\d+)", ended.err) == ["0", "1"]
 
 
+@pytest.mark.parametrize("cm", ["", "--cm"])
+def test_the_outstanding_reads_are_those_that_the_device_rounded_to(a, b, cm):
+    assert a.json("bw", b.address, "--op read --size 8 --reads 3 --count 5", cm).row["settings"]["reads"] == 4
+
+
 def test_a_datagram_is_cut_to_the_mtu_only_if_no_size_was_given(a, b):
     assert a.json("bw", b.address, "--qp-type ud --count 5").row["size_bytes"] == 4096
     rows = a.json("bw", b.address, "--qp-type ud --size 4k,8k --count 5").rows

@@ -8,10 +8,11 @@
  *   STRICT_INLINE=N    it refuses more inline data, or with STRICT_CLAMPS=1 grants only so much
  *   STRICT_SENDS=N     it refuses a longer send queue, whatever max_qp_wr says, and leaves errno alone
  *   STRICT_VENDOR=N    its vendor
+ *   STRICT_REORDERS=1  the last byte of a write lands a millisecond before the rest
  *   STRICT_ETHERNET=1  it is a RoCE port on the loopback interface
  *
  * Its port is a limited member of partition 1 at index 1, and of partition 2 at index 2, and a full
- * member of partition 1 at index 3.
+ * member of partition 1 at index 3. Its GID 1 is unassigned.
  */
 #include <dlfcn.h>
 #include <infiniband/verbs.h>
@@ -70,6 +71,17 @@ static void count_send(struct ibv_qp *qp, unsigned flags, size_t bytes)
 	own->signalled[own->asked++ % own->cap.max_send_wr] = own->posted;
 }
 
+static void write_last_byte(struct ibv_qp *qp, struct ibv_send_wr wr)
+{
+	uint32_t skipped = wr.sg_list->length - 1;
+
+	wr.sg_list = &(struct ibv_sge){ wr.sg_list->addr + skipped, 1, wr.sg_list->lkey };
+	wr.wr.rdma.remote_addr += skipped;
+	wr.send_flags = 0;
+	real.post_send(qp, &wr, &(struct ibv_send_wr *){ NULL });
+	usleep(1000);
+}
+
 static int post_send(struct ibv_qp *qp, struct ibv_send_wr *first, struct ibv_send_wr **bad)
 {
 	for (const struct ibv_send_wr *wr = first; wr; wr = wr->next) {
@@ -88,6 +100,8 @@ static int post_send(struct ibv_qp *qp, struct ibv_send_wr *first, struct ibv_se
 			"a fetch is inline");
 		count_send(qp, wr->send_flags, bytes);
 	}
+	if (first->opcode == IBV_WR_RDMA_WRITE && setting("STRICT_REORDERS", 0))
+		write_last_byte(qp, *first);
 	return real.post_send(qp, first, bad);
 }
 
@@ -228,6 +242,9 @@ SHOWN ssize_t _ibv_query_gid_table(struct ibv_context *context, struct ibv_gid_e
 	if (setting("STRICT_ETHERNET", 0)) {
 		entries->gid_type = IBV_GID_TYPE_ROCE_V2;
 		entries->ndev_ifindex = if_nametoindex("lo");
+	} else {
+		entries[count++] =
+			(struct ibv_gid_entry){ .gid.raw = { 0xfe, 0x80 }, .gid_index = 1, .port_num = 1 };
 	}
 	return count;
 }

@@ -250,12 +250,10 @@ static int read_back(struct verbs_lane *lane)
 	struct ibv_qp_attr attr;
 
 	if (uses_datagrams(lane) || port->link == LINK_IWARP ||
-	    ibv_query_qp(verbs_queue(lane->base.queues)->qp, &attr,
-			 IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_MAX_QP_RD_ATOMIC,
+	    ibv_query_qp(verbs_queue(lane->base.queues)->qp, &attr, IBV_QP_AV | IBV_QP_PATH_MTU,
 			 &(struct ibv_qp_init_attr){ 0 }))
 		return 0;
 	device->mtu = mtu_bytes(attr.path_mtu);
-	lane->reads = MIN(lane->reads, attr.max_rd_atomic);
 	if (!attr.ah_attr.is_global || attr.ah_attr.grh.sgid_index == port->gid_index)
 		return 0;
 	if (lane->base.shape.settings->gid != UNSET)

@@ -99,10 +99,11 @@ static void add_gid(struct inventory *inventory, struct port port, const struct 
 	memcpy(&port.gid, entry->gid.raw, sizeof port.gid);
 	if (entry->ndev_ifindex)
 		if_indextoname(entry->ndev_ifindex, port.interface);
-	if (port.link == LINK_IWARP) {
-		add_per_address(inventory, port);
-	} else if (port.link == LINK_IB) {
+	if (port.link == LINK_IB || port.link == LINK_IWARP) {
+		/* Older kernels, 6.1 among them, name no interface for iWARP, and none names its VLANs. */
 		for (unsigned nth = 0; interface_of_gid(&port.gid, nth, port.interface); nth++)
+			add_per_address(inventory, port);
+		if (inventory->port_count == before)
 			add_per_address(inventory, port);
 	} else {
 		port.address = port.gid;
@@ -150,7 +151,10 @@ static void add_port(struct inventory *inventory, struct ibv_context *context, u
 		struct port with_gid = port;
 
 		with_gid.link = link_of_gid(context, entry);
-		if (entry->port_num == number)
+		/* InfiniBand lists its unassigned GIDs too, as the subnet's prefix alone. */
+		bool assigned = with_gid.link != LINK_IB || entry->gid.global.interface_id;
+
+		if (entry->port_num == number && assigned)
 			add_gid(inventory, with_gid, entry);
 	}
 	if (inventory->port_count == before)

@@ -253,6 +253,16 @@ static int connect_by_hand(struct verbs_lane *lane, struct verbs_queue *queue,
 	return modify(lane, queue, &attr, sending);
 }
 
+/* rdma_cm may have lowered the number, and mlx5 rounds it up to a power of two. */
+static void learn_reads(struct verbs_lane *lane)
+{
+	struct ibv_qp_attr attr = { 0 };
+
+	if (ibv_query_qp(verbs_queue(lane->base.queues)->qp, &attr, IBV_QP_MAX_QP_RD_ATOMIC,
+			 &(struct ibv_qp_init_attr){ 0 }) == 0)
+		lane->reads = attr.max_rd_atomic ?: lane->reads;
+}
+
 int verbs_connect(struct lane *base, const struct address *theirs)
 {
 	struct verbs_lane *lane = verbs_lane(base);
@@ -268,6 +278,8 @@ int verbs_connect(struct lane *base, const struct address *theirs)
 		if (!cm &&
 		    (lane_flags(base) & LANE_QUIT || connect_by_hand(lane, verbs_queue(queue), address++)))
 			return -1;
+	if (op_fetches(base->shape.op))
+		learn_reads(lane);
 	if (lane->by_number)
 		index_by_number(lane);
 	if (cm && uses_datagrams(lane) && base->shape.foreign && base->shape.sends && base->shape.peer_sends)
