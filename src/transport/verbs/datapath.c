@@ -9,7 +9,7 @@
 static COLD int post_failed(struct lane *lane, int cause)
 {
 	return fail(&lane->error, "post", NULL, "the device refused a request: %s",
-		    strerror(cause > 0 ? cause : errno));
+		    strerror(verbs_errno(cause)));
 }
 
 static ALWAYS_INLINE void build_one(struct ibv_qp_ex *qp, const struct ibv_send_wr *wr, const enum op op,

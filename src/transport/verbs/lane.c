@@ -177,7 +177,7 @@ void verbs_report(const struct lane *base, json_t *settings)
 		json_object_set_new(settings, "inline_bytes", json_integer(lane->granted_inline_bytes));
 	if (op_fetches(shape->op))
 		json_object_set_new(settings, "reads", json_integer(lane->reads));
-	if (!shape->lossy)
+	if (!shape->lossy && lane->device->port.link != LINK_IWARP)
 		json_object_update_new(settings, json_pack("{si si}", "qp_timeout", (int)asked->qp_timeout,
 							   "retries", (int)asked->retries));
 }

@@ -13,7 +13,7 @@ enum { REAP_BATCH = 16, COMPLETION_BYTES = 64 };
 
 const char *verbs_reason(int status)
 {
-	return status ? reason_of(status > 0 ? status : errno) : NULL;
+	return status ? reason_of(verbs_errno(status)) : NULL;
 }
 
 static int ask_for_event(struct verbs_hub *hub)
@@ -58,11 +58,11 @@ struct ibv_qp_init_attr proof_queue(const struct verbs_hub *hub)
 
 const char *proof_expect(struct verbs_connection *connection)
 {
-	struct ibv_recv_wr request = { .wr_id = (uintptr_t)connection }, *refused;
+	struct ibv_recv_wr request = { .wr_id = (uintptr_t)connection, .sg_list = &(struct ibv_sge){ 0 } };
 
 	if (connection->base.hub->terms->dials)
 		return NULL;
-	return verbs_reason(ibv_post_recv(connection->qp, &request, &refused));
+	return verbs_reason(verbs_offer_receives(connection->qp, NULL, &request));
 }
 
 static const char *send_message(struct verbs_connection *connection)

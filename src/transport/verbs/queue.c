@@ -112,7 +112,7 @@ static int modify(struct verbs_lane *lane, struct verbs_queue *queue, struct ibv
 		    attr->qp_state == IBV_QPS_RTR ? "check that the two GIDs' addresses can ping each other"
 						  : NULL,
 		    "cannot move a queue pair to %s: %s", states[attr->qp_state],
-		    strerror(cause > 0 ? cause : errno));
+		    strerror(verbs_errno(cause)));
 }
 
 static int initialise(struct verbs_lane *lane, struct verbs_queue *queue)

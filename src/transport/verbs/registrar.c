@@ -40,9 +40,7 @@ static int enrol(void *own, void *memory, size_t bytes)
 
 static int withdraw(void *own)
 {
-	int status = ibv_dereg_mr(((struct registry *)own)->region);
-
-	return status < 0 ? errno : status;
+	return verbs_errno(ibv_dereg_mr(((struct registry *)own)->region));
 }
 
 const struct registrar verbs_registrar = { open_registry, enrol, withdraw, free };

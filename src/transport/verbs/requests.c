@@ -19,19 +19,19 @@ static void build_receives(struct verbs_lane *lane, struct verbs_queue *queue, s
 		struct ibv_sge *entry = &lane->receive_entries[first + i];
 
 		*request = (struct ibv_recv_wr){ .wr_id = (uintptr_t)queue,
-						 .next = i + 1 < shape->recv_batch ? request + 1 : NULL };
+						 .next = i + 1 < shape->recv_batch ? request + 1 : NULL,
+						 .sg_list = entry };
 		if (!has_payload && !uses_datagrams(lane))
 			continue;
 		*entry = (struct ibv_sge){ (uintptr_t)queue->base.target + lane_slot_offset(&lane->base, i),
 					   payload_bytes + lane->empty_bytes, queue->regions->target->lkey };
-		request->sg_list = entry;
 		request->num_sge = 1;
 	}
 }
 
 void verbs_vary_receives(const struct verbs_lane *lane, struct verbs_queue *queue, struct ibv_recv_wr *chain)
 {
-	for (; chain && chain->num_sge; chain = chain->next) {
+	for (; chain && chain->sg_list->length; chain = chain->next) {
 		struct cut cut = walk_cut(&lane->base, queue->receives->posted++);
 
 		chain->sg_list->addr = (uintptr_t)queue->base.target + cut.offset;
@@ -39,10 +39,22 @@ void verbs_vary_receives(const struct verbs_lane *lane, struct verbs_queue *queu
 	}
 }
 
+/* siw refuses a receive with no entry. Only then is it given an empty one, which mlx4 takes for 2 GiB. */
+int verbs_offer_receives(struct ibv_qp *qp, struct ibv_srq *srq, struct ibv_recv_wr *chain)
+{
+	struct ibv_recv_wr *bad;
+	int status = srq ? ibv_post_srq_recv(srq, chain, &bad) : ibv_post_recv(qp, chain, &bad);
+
+	if (verbs_errno(status) != EINVAL || chain->num_sge)
+		return status;
+	for (struct ibv_recv_wr *request = chain; request; request = request->next)
+		request->num_sge = 1;
+	return verbs_offer_receives(qp, srq, chain);
+}
+
 int verbs_stock_receives(struct verbs_lane *lane, struct verbs_queue *queue)
 {
 	const struct shape *shape = &lane->base.shape;
-	struct ibv_recv_wr *bad;
 
 	queue->receives = lane->srq ? &lane->shared_receives : &queue->own_receives;
 	if (!shape->recv_depth || queue->receives->chain)
@@ -54,12 +66,11 @@ int verbs_stock_receives(struct verbs_lane *lane, struct verbs_queue *queue)
 
 		if (shape->varies && !lane->srq)
 			verbs_vary_receives(lane, queue, chain);
-		int cause = lane->srq ? ibv_post_srq_recv(lane->srq, chain, &bad)
-				      : ibv_post_recv(queue->qp, chain, &bad);
+		int cause = verbs_offer_receives(queue->qp, lane->srq, chain);
 
 		if (cause)
 			return fail(&lane->base.error, "device", NULL, "cannot post a receive: %s",
-				    strerror(cause));
+				    strerror(verbs_errno(cause)));
 		posted += count;
 	}
 	return 0;

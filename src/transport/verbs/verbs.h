@@ -4,6 +4,7 @@
 
 #include "transport/transport.h"
 
+#include <errno.h>
 #include <infiniband/verbs.h>
 #include <rdma/rdma_cma.h>
 
@@ -150,6 +151,12 @@ static ALWAYS_INLINE struct verbs_queue *verbs_receiver(const struct verbs_lane 
 
 #define REQUEST_VARIANT(op, inlined, datagram) (4 * (op) + 2 * (inlined) + (datagram))
 
+/* Why a call failed. Providers return an errno value, its negative, or -1 with errno set. */
+static inline int verbs_errno(int status)
+{
+	return status == -1 ? errno : status < 0 ? -status : status;
+}
+
 static inline int mtu_bytes(enum ibv_mtu mtu)
 {
 	return 128 << mtu;
@@ -193,6 +200,8 @@ void verbs_queue_close(struct verbs_lane *lane, struct verbs_queue *queue);
 uint32_t verbs_reads_served(const struct verbs_lane *lane);
 
 /* requests.c */
+/* The first post of @chain, to @srq if there is one. A receive with no entries must point at an empty one. */
+int verbs_offer_receives(struct ibv_qp *qp, struct ibv_srq *srq, struct ibv_recv_wr *chain);
 int verbs_stock_receives(struct verbs_lane *lane, struct verbs_queue *queue);
 int verbs_arm(struct lane *base, const struct address *theirs);
 
