@@ -18,6 +18,7 @@ test('cluster', executable('test-cluster', 'unit/cluster.c', dependencies: [clus
 executable('simulated-cluster', 'stand-ins/cluster.c', dependencies: cluster)
 
 shared_module('verbs-spy', 'stand-ins/verbs_spy.c', name_prefix: '')
+shared_module('iwarp', 'stand-ins/iwarp.c', name_prefix: '')
 shared_module('strict-verbs', 'stand-ins/strict_verbs.c', name_prefix: '')
 if libfabric.found()
   shared_module('strict-fabric', 'stand-ins/strict_fabric.c', name_prefix: '', dependencies: libfabric)

@@ -102,8 +102,8 @@ def comparable(text, options):
     return masked(re.sub(r"(ibv_wr\* API +: )O(N|FF)", r"\1", text))
 
 
-def check_run(ended, command, options, count):
-    """What holds for our end of every good run."""
+def check_run(ended, command, options, count, peer=None):
+    """What holds for our end of every good run. A stock peer on a busy machine may give up on its clock, and say 0."""
     assert not re.search("error|fail", ended.out + ended.err, re.I)
     assert ended.out.endswith(RULE + "\n")
     if "#bytes" not in ended.out:
@@ -112,4 +112,4 @@ def check_run(ended, command, options, count):
     assert rows(ended)
     for _, iterations, *figures in rows(ended):
         assert iterations > 0 if "-D" in options else iterations == count * (3 if "-q 3" in options else 1)
-        assert figures[2 if "_bw" in command else 1] > 0
+        assert figures[2 if "_bw" in command else 1] > 0 or "Correlation coefficient" in getattr(peer, "err", "")

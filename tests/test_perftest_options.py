@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, ROOT, wait_until
+from harness import BUILD, LAB, ROOT, wait_until
 from perftest_kit import (BW, LAT, OLD, OURS, RULE, banner, check_run, matrix, pair, row, rows, serve, start_pair)
 
 MIB = 1 << 20
@@ -372,6 +372,11 @@ def test_every_option_in_the_help_is_in_a_test(host, command):
     tests = "".join(path.read_text() for path in (ROOT / "tests").rglob("test_perftest*.py"))
     assert len(names) > 40 and "--use_rocm" not in names
     assert [name for name in names if not re.search(name + r"(?![\w-])", tests)] == []
+
+
+def test_own_instructions_per_write():
+    cost = subprocess.check_output([LAB / "owncost", OURS / "ib_write_bw", "-s", "8", "-F"], timeout=300)
+    assert 5 < float(cost) <= 25
 
 
 def test_the_clock_test_is_rdmameters(host):

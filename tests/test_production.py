@@ -120,11 +120,21 @@ def test_an_outage_is_the_longest_stall_and_the_worst_interval(refdev, test):
     outage = {"REFDEV_GBPS": 1, "REFDEV_SPIKE_NS": 300e6, "REFDEV_SPIKE_EVERY": 1024}
     ended = refdev.json(test, "--op read --size 8k --count 2000 --warmup 0 --interval 20ms", env=outage)
     assert ended.row["longest_stall_ns"] > 200e6 and ended.row["worst_interval"]["operations"] == 0
+    # The outage comes after 1023 messages, which a stream counts 32 at a time.
+    intervals = ended.row["intervals"]
+    assert any(row["operations"] == 0 and sum(before["operations"] for before in intervals[:place]) in range(992, 1024)
+               for place, row in enumerate(intervals))
 
 
 def test_a_soak_runs_until_interrupted_and_keeps_a_bounded_record(refdev, tmp_path):
     soak = refdev.start("bw --size 8 --forever --interval 1ms --output", tmp_path / "r.json")
-    wait_until(lambda: soak.out.count("\n") > 2500, "2500 intervals")
+
+    def heap_kib_after(intervals):
+        wait_until(lambda: soak.out.count("\n") > intervals, f"{intervals} intervals")
+        return int(re.search(r"RssAnon:\s*(\d+)", Path(f"/proc/{soak.pid}/status").read_text())[1])
+
+    early = heap_kib_after(2500)
+    assert heap_kib_after(5000) - early < 256
     soak.signal(signal.SIGINT)
     assert re.search(r"worst of \d+ intervals: from [\d.]+ s", soak.wait().expect(130).out)
     (row,) = json.loads((tmp_path / "r.json").read_text())["results"]

@@ -151,11 +151,14 @@ static int listen_socket(struct course *c, struct error *err)
 	return fd;
 }
 
-static int listen_cm(struct course *c, const struct relay_address *own, struct error *err)
+static int listen_cm(struct course *c, struct relay_address *own, struct error *err)
 {
 	struct supervisor *supervisor = &c->session->supervisor;
 	int fd;
 
+	/* On iWARP, a listener on every IPv6 address takes no IPv4 caller. */
+	if (c->session->ours.ports[0].link == LINK_IWARP && !c->options.source_ip && !c->options.ipv6_control)
+		ip_parse("0.0.0.0", &own->ip);
 	c->relay = relay_listen(own, c->options.port, err);
 	if (!c->relay)
 		return -1;

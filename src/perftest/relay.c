@@ -79,6 +79,7 @@ static int post_send(struct relay *r, uint32_t bytes)
 		IBV_SEND_SIGNALED
 	};
 
+	request.wr.rdma.rkey = 1; /* unchecked in an empty write, but 0 is special to some iWARP adapters */
 	r->sending = true;
 	r->posted_ns = rdmm_monotonic_ns();
 	errno = ibv_post_send(r->id->qp, &request, &bad);

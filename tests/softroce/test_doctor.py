@@ -132,7 +132,7 @@ def add_cable(a):
     a.shell("ip link add v1 type veth peer name v2 && sysctl net.ipv4.conf.all.accept_local=1 && for n in 1 2; do "
             "ip addr add 198.51.100.$n/24 dev v$n && ip link set v$n mtu 2200 up && "
             "rdma link add rxe$n type rxe netdev v$n; done",
-            undo="rdma link delete rxe1; rdma link delete rxe2; ip link del v1; sysctl net.ipv4.conf.all.accept_local=0")
+            undo="rdma link del rxe1; rdma link del rxe2; ip link del v1; sysctl net.ipv4.conf.all.accept_local=0")
 
 
 def test_a_port_that_goes_down_in_a_run_is_not_taken_for_a_filter(a):

@@ -35,8 +35,8 @@ def test_both_roles_complete_against_stock(a, b, command, options):
     patient = "--timeout 60"
     as_client, stock_server = pair(a, b, command, both, patient, folders=(OURS, STOCK))
     stock_client, as_server = pair(a, b, command, both, server=patient, folders=(STOCK, OURS))
-    for ours, stock in (as_client, stock_client), (as_server, stock_server):
-        check_run(ours, command, options, count)
+    for ours, stock, peer in (as_client, stock_client, stock_server), (as_server, stock_server, stock_client):
+        check_run(ours, command, options, count, peer)
         assert [figures[0] for figures in rows(ours)] == [figures[0] for figures in rows(stock)]
         if stock_version() >= 6.29:
             assert comparable(ours.out, options) == comparable(stock.out, options)
