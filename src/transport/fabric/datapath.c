@@ -188,7 +188,8 @@ static ALWAYS_INLINE int take_completion(struct fabric_lane *lane, const struct 
 {
 	struct lane *base = &lane->base;
 
-	if (entry->flags & FI_REMOTE_WRITE)
+	/* shm in libfabric 2.1 says of a write's arrival only that it has data. */
+	if (entry->flags & FI_REMOTE_WRITE || entry->flags == FI_REMOTE_CQ_DATA)
 		return likely(entry->data < base->shape.queues)
 			       ? lane_on_arrival(base, lane_queue(base, entry->data))
 			       : 0;
