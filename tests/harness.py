@@ -11,7 +11,7 @@ from pathlib import Path
 import jsonschema
 
 ROOT = Path(__file__).resolve().parent.parent
-BUILD = ROOT / "build"
+BUILD = ROOT / os.environ.get("RDMAMETER_BUILD", "build")
 LAB = ROOT / "tests" / "lab"
 RDMAMETER = BUILD / "rdmameter"
 NO_DEVICES = str(BUILD / "tests" / "no-devices.so")

@@ -9,7 +9,7 @@ TEST(versions_compare_as_decimals_and_only_ours_is_marked)
 	uint8_t ours[VERSION_BYTES];
 
 	version_encode(ours);
-	assert_string_equal(ours, "6.29");
+	assert_string_equal((char *)ours, "6.29");
 	assert_true(version_is_marked(ours));
 	assert_false(version_is_marked((uint8_t[VERSION_BYTES]){ "6.29" }));
 	assert_int_equal(version_decode((uint8_t[VERSION_BYTES]){ "6.06" }), 606);
@@ -26,7 +26,7 @@ TEST(a_record_has_four_forms)
 
 	ip_parse("192.0.2.1", &record.gid);
 	record_encode(&record, RECORD_TEXT, bytes);
-	assert_string_equal(bytes, "0007:0010:000011:00112f:000002a5:000055e545d37000:00000000");
+	assert_string_equal((char *)bytes, "0007:0010:000011:00112f:000002a5:000055e545d37000:00000000");
 	assert_int_equal(record_text_form(bytes), RECORD_TEXT);
 	for (size_t i = 0; i < ARRAY_SIZE(forms); i++) {
 		record_encode(&record, forms[i], bytes);
@@ -34,7 +34,7 @@ TEST(a_record_has_four_forms)
 		assert_true(back.psn == record.psn && back.vaddr == record.vaddr &&
 			    ip_equal(&back.gid, &record.gid));
 	}
-	assert_string_equal(bytes + 50, "00:00:00:00:00:00:00:00:00:00:ff:ff:c0:00:02:01:00000000:");
+	assert_string_equal((char *)bytes + 50, "00:00:00:00:00:00:00:00:00:00:ff:ff:c0:00:02:01:00000000:");
 	assert_int_equal(record_text_form(bytes), RECORD_TEXT_WITH_GID);
 	bytes[7] = 'g';
 	assert_false(record_decode(&back, RECORD_TEXT_WITH_GID, bytes));
