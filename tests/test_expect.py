@@ -68,7 +68,7 @@ def test_software_does_not_stand_in_for_an_adapter(host, command):
 
 def test_a_failed_run_or_row_meets_nothing(sanitized, tmp_path):
     assert "the run failed" in sanitized.run("report", FORMAT_1 / "failed.json", expect("gbps>1"), status=3).out
-    path = save(tmp_path / "r.json", made_up(*bw(380), {"test": "bw", "op": "read", "status": "failed"}))
+    path = save(tmp_path / "r.json", made_up(*bw(380), {"test": "bw", "op": "read", "status": "failed", "gbps": 9}))
     assert "bw read, which failed" in sanitized.run("report", path, expect("gbps>1"), status=3).out
 
 

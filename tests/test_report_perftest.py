@@ -75,6 +75,12 @@ def test_what_perftest_did_not_measure_is_not_shown_as_zero(sanitized, tmp_path)
     assert sanitized.run("report", tmp_path / "old").out.splitlines()[3].split()[3:] == [*"-----", "1.25", "us", "-"]
 
 
+def test_a_deviation_that_overflowed_is_left_out(sanitized, tmp_path):
+    heading = " #bytes #iterations t_min[usec] t_max t_typical t_avg t_stdev 99% percentile 99.9% percentile\n"
+    (row,) = read(sanitized, tmp_path / "old", heading + " 2 1000 2.03 90000.00 2.04 92.00 -nan 2.10 90000.00\n")
+    assert row["latency_ns"]["p50"] == 2040 and "stdev" not in row["latency_ns"]
+
+
 def test_an_old_baseline_is_compared_with_our_result(sanitized, tmp_path):
     (tmp_path / "old").write_text(TABLE)
     new = save(tmp_path / "new.json", made_up(*bw(89, 90, 91)))

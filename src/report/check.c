@@ -133,6 +133,10 @@ static int check_more(const struct place *at, const json_t *object, const struct
 
 	if (rules == matrix_rules)
 		return check_matrix(at, object);
+	if (rules == row_rules && *text_at(object, "status") && !row_has_status(object, "ok") &&
+	    !row_has_status(object, "interrupted") && !row_has_status(object, "unsupported") &&
+	    !row_has_status(object, "failed"))
+		return refuse(at, "status", "is not ok, interrupted, unsupported or failed");
 	if (rules != row_rules && rules != interval_rules && rules != latency_rules)
 		return 0;
 	for_each_figure(each)

@@ -85,14 +85,14 @@ static void hear_row(struct hearing *h, const json_t *row)
 {
 	const struct threshold *t = h->threshold;
 	const json_t *share = json_object_get(row, "line_share");
-	double value = figure_in(t->figure, row);
+	bool failed = row_has_status(row, "failed");
+	double value = failed && strcmp(t->figure->name, "failed") != 0 ? NAN : figure_in(t->figure, row);
 
 	if (row_is_retest(row) || !threshold_selects(t, row))
 		return;
 	if (links_figure(row) == t->figure)
 		hear_links(h, row);
-	else if (!isnan(value) ||
-		 (row_has_status(row, "failed") && figure_is_of(t->figure, text_at(row, "test"))))
+	else if (!isnan(value) || (failed && figure_is_of(t->figure, text_at(row, "test"))))
 		hear(h, (struct reading){ .row = row,
 					  .link.value = value,
 					  .judged = !t->of_line		    ? value

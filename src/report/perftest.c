@@ -81,7 +81,8 @@ static json_t *params_of(const json_t *info, const json_t *values, bool bandwidt
 	if (*type.text && strcmp(type.text, "rc") != 0)
 		json_object_set_new(params, "qp_type", json_string(type.text));
 	/* A run of fewer messages than the depth lowers it. */
-	if (bandwidth && depth != USUAL_DEPTH && depth != number_at(values, "n_iterations"))
+	if (bandwidth && depth != USUAL_DEPTH &&
+	    depth * fmax(number_at(info, "Number_of_qps"), 1) != number_at(values, "n_iterations"))
 		set_number(params, "depth", info, "TX_depth", 0);
 	set_number(params, "queues", info, "Number_of_qps", 1);
 	set_number(params, "batch", info, "Post_List", 1);
@@ -145,7 +146,7 @@ static void fill_latency(json_t *row, const json_t *values, const char *op)
 	json_t *latency = json_object();
 
 	for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
-		if (json_object_get(values, keys[i][1]))
+		if (json_is_number(json_object_get(values, keys[i][1])))
 			json_object_set_new(latency, keys[i][0],
 					    figure(1000 * number_at(values, keys[i][1])));
 	json_object_set_new(row, "latency_ns", latency);
@@ -160,9 +161,12 @@ static const char *check_values(const json_t *values)
 	const char *key;
 	json_t *value;
 
+	/* A long stall overflows perftest's deviation, which it then prints as -nan. */
 	json_object_foreach((json_t *)values, key, value)
-		if (strcmp(key, "unit") != 0 && !(json_is_number(value) && json_number_value(value) >= 0 &&
-						  json_number_value(value) < 0x1p53))
+		if (strcmp(key, "unit") != 0 &&
+		    !(strcmp(key, "t_stdev") == 0 && strstr(json_string_value(value) ?: "", "nan")) &&
+		    !(json_is_number(value) && json_number_value(value) >= 0 &&
+		      json_number_value(value) < 0x1p53))
 			return "one of its figures is not a number";
 	if (!json_object_size(values))
 		return "it has no figures";

@@ -34,7 +34,11 @@ static json_t *parse_json(const char *name, const char *text, size_t length, str
 	json_t *json = json_loadb(text, length, JSON_REJECT_DUPLICATES | JSON_DECODE_INT_AS_REAL, &fault),
 	       *result = NULL;
 
-	if (!json && strstr(text, "test_info") && !strstr(text, "\"schema\""))
+	/* 6.06 quotes no key, and 6.29, which does not indent, leaves a few bare. */
+	if (!json &&
+	    (strstr(text, "test_info:") || (strstr(text, "\n\"test_info\"") &&
+					    json_error_code(&fault) != json_error_premature_end_of_input)) &&
+	    !strstr(text, "\"schema\""))
 		return perftest_read_loose(name, text, err);
 	if (!json)
 		return refuse_json(name, &fault, err);
