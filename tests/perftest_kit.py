@@ -96,6 +96,7 @@ def masked(text):
 def comparable(text, options):
     """Masked, and without the differences that docs/perftest.md lists."""
     text = text.replace(" WARNING: BW peak won't be measured in this run.\n", "")
+    text = text.replace("-nan", "0.00")  # stock's deviation overflows when samples are tens of milliseconds apart
     text = re.sub(f"{RULE}\n(?={RULE}|\n\\*)", "", text)
     if "--reversed" in options:
         text = re.sub(r"\n\*+\n.*\n\*+\n", "", text)

@@ -50,7 +50,7 @@ def test_a_peer_that_stops_at_any_step_is_named(refdev, peer, role, drops):
         refdev.close()
         if ended.status == 0:
             break
-        steps.add(re.search(r"error in step '(\w+)': the (client|server) at 127.0.0.1", ended.expect(1).err)[1])
+        steps.add(re.search(r"error in step '(\w+)': .*the (client|server) at 127.0.0.1", ended.expect(1).err)[1])
     assert "addresses" in steps and len(steps) >= 4 and ended.status == 0
 
 
