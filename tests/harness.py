@@ -42,10 +42,12 @@ def words(*arguments):
 
 
 def wait_until(condition, what="a condition", seconds=PATIENCE):
-    deadline = time.monotonic() + seconds
+    began = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.01)
+        waited = time.monotonic() - began
+        assert waited < seconds, f"gave up waiting for {what}"
+        # Under emulation, looking too often would starve what is waited for.
+        time.sleep(min(0.01 + waited / 10, 0.2))
     return value
 
 

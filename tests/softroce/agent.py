@@ -1,6 +1,7 @@
 """Runs inside a guest: starts each job that appears in its folder, and leaves the outcome beside it."""
 import json
 import os
+import shutil
 import subprocess
 import tempfile
 import threading
@@ -8,6 +9,9 @@ import time
 from pathlib import Path
 
 folder = Path(os.environ["HOST"])
+# Where a build for coverage puts its counts. They would vanish with the guest, so they are copied out at the end.
+os.environ.update(GCOV_PREFIX="/run/counts", GCOV_ERROR_FILE="/dev/null")
+os.mkdir("/run/counts")
 
 
 def run(number, script):
@@ -31,3 +35,4 @@ while True:
         break
     threading.Thread(target=run, args=(number, script), daemon=True).start()
     number += 1
+shutil.copytree("/run/counts", folder / "counts")

@@ -345,7 +345,7 @@ static __attribute__((destructor)) void list_leaks(void)
 		NOTE("leak %s %#lx\n", held[i].site->call->name, (unsigned long)held[i].site->offset);
 }
 
-SHOWN void _exit(int status)
+SHOWN void(_exit)(int status)
 {
 	list_leaks();
 	_Exit(status);

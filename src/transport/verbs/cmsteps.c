@@ -83,7 +83,9 @@ static int open_device(struct cm_hub *hub, const struct device *device)
 	if (hub->managed && terms->method == METHOD_CM_NO_QP)
 		return fail(err, "unsupported", NULL, "iWARP cannot connect without a queue pair");
 	hub->contexts = rdma_get_devices(NULL);
-	for (struct ibv_context **at = hub->contexts; at && *at; at++)
+	if (!hub->contexts)
+		return fail(err, "unsupported", NULL, "rdma_cm cannot list its devices: %m");
+	for (struct ibv_context **at = hub->contexts; *at; at++)
 		if (strcmp(ibv_get_device_name((*at)->device), device->port.device) == 0)
 			hub->context = *at;
 	if (!hub->context)

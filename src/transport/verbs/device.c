@@ -19,14 +19,18 @@ static bool is_named(struct ibv_device *device, const struct port *port)
 /* rdma_cm makes queue pairs only on the contexts that it opened itself. */
 static int open_context(struct device *device, struct verbs_device *own, struct error *err)
 {
+	static const char remedy[] = "load the rdma_ucm module, or leave --cm out";
+
 	if (uses_cm(device)) {
 		own->cm_contexts = rdma_get_devices(NULL);
-		for (struct ibv_context **at = own->cm_contexts; at && *at; at++)
+		if (!own->cm_contexts)
+			return fail(err, "no_cm", remedy, "rdma_cm cannot list its devices: %m");
+		for (struct ibv_context **at = own->cm_contexts; *at; at++)
 			if (is_named((*at)->device, &device->port))
 				own->context = *at;
-		return own->context ? 0
-				    : fail(err, "no_cm", "load the rdma_ucm module, or leave --cm out",
-					   "rdma_cm does not offer %s", device->port.device);
+		return own->context
+			       ? 0
+			       : fail(err, "no_cm", remedy, "rdma_cm does not offer %s", device->port.device);
 	}
 	struct ibv_device **all = ibv_get_device_list(NULL);
 
