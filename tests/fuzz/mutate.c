@@ -114,6 +114,7 @@ size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t room, unsigned
 
 	if (size - end.position + length <= room) {
 		memmove(start + length, start + end.position, rest - end.position);
+		// NOLINTNEXTLINE(bugprone-not-null-terminated-result): the rest of the line follows it
 		memcpy(start, text, length);
 		size += length - end.position;
 	}

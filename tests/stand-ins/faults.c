@@ -142,6 +142,7 @@ static void hold_outcome(const struct site *site, const word *arguments, word re
 		hold((int)result, site);
 	if ((int)result)
 		return;
+	// NOLINTBEGIN(clang-analyzer-core.NullDereference): a call with such an effect has such an argument
 	for (int i = 0; effect == OPENS_TWO && i < 2; i++)
 		hold(((int *)arguments[strcmp(site->call->name, "socketpair") ? 0 : 3])[i], site);
 	if (effect == MAKES_ID)
@@ -150,10 +151,10 @@ static void hold_outcome(const struct site *site, const word *arguments, word re
 		hold((word)((struct rdma_cm_id *)arguments[0])->qp, site);
 	if (effect == MAKES_EVENT)
 		hold_event(*(struct rdma_cm_event **)arguments[1], site);
+	// NOLINTEND(clang-analyzer-core.NullDereference)
 }
 
-/* dlsym() frees the text of its last error, perhaps while it is looking for free(). That text is then lost.
- */
+/* dlsym() may free the text of its last error while it is looking for free(). That text is then lost. */
 static bool find_real(struct call *call)
 {
 	static _Thread_local __attribute__((tls_model("initial-exec"))) volatile bool finding;

@@ -100,7 +100,7 @@ static int post_send(struct ibv_qp *qp, struct ibv_send_wr *first, struct ibv_se
 			"a fetch is inline");
 		count_send(qp, wr->send_flags, bytes);
 	}
-	if (first->opcode == IBV_WR_RDMA_WRITE && setting("STRICT_REORDERS", 0))
+	if (first && first->opcode == IBV_WR_RDMA_WRITE && setting("STRICT_REORDERS", 0))
 		write_last_byte(qp, *first);
 	return real.post_send(qp, first, bad);
 }

@@ -37,7 +37,10 @@ static void add_status(json_t *table, const json_t *rows)
 			return;
 		}
 	}
-	table_cell(table, json_array_size(rows) > 1 ? "%zu runs" : "", json_array_size(rows));
+	if (json_array_size(rows) > 1)
+		table_cell(table, "%zu runs", json_array_size(rows));
+	else
+		table_cell(table, "%s", "");
 }
 
 /* A column is there if some row has more than zero in it. */

@@ -164,14 +164,13 @@ static void add_port(struct inventory *inventory, struct ibv_context *context, u
 static void add_device(struct inventory *inventory, struct ibv_device *device, struct ibv_gid_entry *gids)
 {
 	struct ibv_context *context = ibv_open_device(device);
-	struct ibv_device_attr attr;
+	struct ibv_device_attr attr = { 0 };
 
 	if (!context) {
 		pass_over(inventory, ibv_get_device_name(device), "opened", errno);
 		return;
 	}
 	ssize_t gid_count = ibv_query_gid_table(context, gids, MAX_GIDS, 0);
-
 	int cause = gid_count < 0 ? (int)-gid_count : ibv_query_device(context, &attr);
 
 	if (cause)

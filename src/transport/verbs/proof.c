@@ -133,7 +133,7 @@ int proof_listen(struct verbs_hub *hub, int fd, int wait_ms)
 	if (spins && wait_ms)
 		sched_yield();
 	poll(fds, ARRAY_SIZE(fds), spins ? 0 : wait_ms);
-	if (fds[1].revents && ibv_get_cq_event(hub->channel, &cq, &(void *){ NULL }) == 0) {
+	if (hub->cq && fds[1].revents && ibv_get_cq_event(hub->channel, &cq, &(void *){ NULL }) == 0) {
 		ibv_ack_cq_events(cq, 1);
 		if (ask_for_event(hub))
 			return -1;
