@@ -39,6 +39,7 @@ def their_figure(args: argparse.Namespace, ends: Any, command: str, column: int)
     """perftest is given the ports and GIDs that rdmameter chose. Its client does not wait for its server."""
     near, far = (["timeout", "120", *command.split(), "-F", "-n", str(args.count), "-d", end["device"], "-i",
                   str(end["port"]), *([] if end.get("lid") else ["-x", str(end["gid_index"])])] for end in ends)
+    said = ""
     with subprocess.Popen([*shlex.split(args.ssh_command), args.host, shlex.join(far)], stdin=subprocess.DEVNULL,
                           stdout=subprocess.DEVNULL) as server:
         while server.poll() is None:
@@ -47,7 +48,8 @@ def their_figure(args: argparse.Namespace, ends: Any, command: str, column: int)
             if client.returncode == 0:
                 rows = [line.split() for line in client.stdout.splitlines() if line.strip()[:1].isdigit()]
                 return float(rows[-1][column])
-    raise SystemExit(f"{command} failed")
+            said = client.stderr
+    raise SystemExit(f"{command} failed\n{said}")
 
 
 def summary(figures: list[float]) -> str:

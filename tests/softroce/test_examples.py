@@ -42,13 +42,15 @@ def desk(a, b):
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/recipes.md"])
-def test_every_example_runs(page, desk, host):
+def test_every_example_runs(page, desk, host, a):
     commands = examples(page)
     assert len(commands) >= 10
     for command in commands:
         if command.startswith("scripts/"):
             host.spawn(shlex.split(command), cwd=ROOT).wait().expect()
             continue
-        ended = desk(command.replace("bench/run hardware", f"python3 {ROOT}/bench/hardware.py --count 20 --rounds 1"))
+        # This one's client must find the server that ssh has started, which is here.
+        ended = desk(command.replace("bench/run hardware node2",
+                                     f"python3 {ROOT}/bench/hardware.py --count 20 --rounds 1 {a.address}"))
         verdict = any(words in command for words in GIVES_A_VERDICT)
         assert ended.status in ((0, 3) if verdict else (0,)), f"{command}\n{ended.out}\n{ended.err}"
