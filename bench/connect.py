@@ -14,12 +14,14 @@ CMTIME = shlex.quote(str(ROOT / "build" / "compat" / "cmtime"))
 # Each client meets its own kind of server. The first round, which loads the programs, is not counted.
 GUESTS = f"""
 ulimit -n 4096
-if [ $HOST = 2 ]; then
+if [ $HOST = $HOSTS ]; then
   /usr/bin/cmtime -p 7471 & servers=$!
   {CMTIME} -p 7472 & servers="$servers $!"
   {RDMAMETER} serve & servers="$servers $!"
   until [ $(rdma resource show cm_id | grep -c LISTEN) = 2 ]; do sleep 0.2; done
   touch listening
+fi
+if [ $HOST != 1 ]; then
   until [ -e finished ]; do sleep 1; done
   exec kill $servers
 fi
@@ -27,9 +29,9 @@ trap 'touch finished' EXIT
 set -e
 until [ -e listening ]; do sleep 0.2; done
 for round in $(seq 0 {ROUNDS}); do
-  /usr/bin/cmtime -s 192.0.2.2 -p 7471 -c 1000 >/run/debian.$round
-  {CMTIME} -s 192.0.2.2 -p 7472 -c 1000 >/run/ours.$round
-  {RDMAMETER} connect 192.0.2.2 --count 1000 --depth 1000 --json >/run/connect.$round
+  /usr/bin/cmtime -s 192.0.2.$HOSTS -p 7471 -c 1000 >/run/debian.$round
+  {CMTIME} -s 192.0.2.$HOSTS -p 7472 -c 1000 >/run/ours.$round
+  {RDMAMETER} connect 192.0.2.$HOSTS --count 1000 --depth 1000 --json >/run/connect.$round
 done
 cp /run/debian.* /run/ours.* /run/connect.* .
 """
@@ -43,17 +45,23 @@ def stage_ms(text: str) -> list[float]:
     return [float(line.split(":")[1].split()[0]) for line in text.splitlines() if ":" in line]
 
 
-def storm() -> None:
+def storm_in(hosts: int) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        shell(f"cd {shlex.quote(folder)} && {lab('softroce')} --hosts 2 bash -c {shlex.quote(GUESTS)}")
+        shell(f"cd {shlex.quote(folder)} && {lab('softroce')} --hosts {hosts} bash -c {shlex.quote(GUESTS)}")
         debian, ours, connect = ([Path(folder, f"{name}.{number + 1}").read_text() for number in range(ROUNDS)]
                                  for name in ("debian", "ours", "connect"))
     set_up = [statistics.median(sum(stage_ms(text)[:-2]) for text in runs) for runs in (ours, debian)]
     whole = [statistics.median(sum(stage_ms(text)) for text in runs) for runs in (ours, debian)]
-    show("Setting up 1,000 connections: connect --depth 1000, ms",
+    show("  connect --depth 1000",
          statistics.median(1000 * total(text)["seconds"] for text in connect), set_up[1], "no more", 0)
-    show("Setting up 1,000 connections: our cmtime, ms", set_up[0], set_up[1], "no more", 0)
-    show("The same, with tearing them down", whole[0], whole[1], "no more", 0)
+    show("  our cmtime", set_up[0], set_up[1], "no more", 0)
+    show("  our cmtime, with tearing them down", whole[0], whole[1], "no more", 0)
+
+
+def storm() -> None:
+    for hosts, where in (1, "in one guest"), (2, "between two guests"):
+        print(f"Setting up 1,000 connections {where}, ms")
+        storm_in(hosts)
 
 
 def scale() -> None:

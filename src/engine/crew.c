@@ -9,6 +9,9 @@
 
 enum { WAKES_PER_TIMEOUT = 8, TIMEOUTS_TO_GIVE_UP = 2, LONGEST_WAIT_MS = 1000 };
 
+/* To look for events after each start would slow a storm down. */
+enum { STARTS_PER_LOOK = 32 };
+
 static struct connection *connection_at(const struct crew *crew, uint32_t index)
 {
 	return (struct connection *)(crew->connections + index * crew->storm->connector->connection_bytes);
@@ -297,7 +300,7 @@ static int advance(struct crew *crew)
 			if (breeds)
 				bring_forth(crew, next);
 			start(crew, next++);
-			if (crew->moving && crew->moving < terms->depth &&
+			if (next % STARTS_PER_LOOK == 0 && crew->moving && crew->moving < terms->depth &&
 			    storm->connector->listen(crew->hub, 0))
 				return -1;
 		} else if (crew->moving &&
