@@ -12,8 +12,9 @@ def cost() -> None:
     for options, builder, limit in (("write_bw", 0, 25), ("read_bw", 0, 25), ("send_bw", 0, 35), ("write_bw", 1, 35),
                                     ("write_bw -q 64", 0, 35), ("write_bw -q 64", 1, 45)):
         count = f"REFDEV_WR={builder} {lab('owncost')} {{}}ib_{options} -s 8 -F"
+        # Without -N, stock's search for a peak would fall in the short run alone.
         show(f"Own instructions, ib_{options} -s 8{' through ibv_wr_*' * builder}", float(shell(count.format(OURS))),
-             None if builder else float(shell(count.format(""))), f"<= {limit}", 1)
+             None if builder else float(shell(count.format("") + " -N")), f"<= {limit}", 1)
 
 
 def rate() -> None:

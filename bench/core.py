@@ -17,8 +17,8 @@ def cost() -> None:
     ):
         count = f"REFDEV_WR={builder} {lab('owncost')}"
         ours = float(shell(f"{count} {RDMAMETER} bw --op {op} --size 8 --queues {queues}"))
-        # perftest uses ibv_wr_* only on the adapters that it has in a table.
-        theirs = None if builder else float(shell(f"{count} ib_{op}_bw -s 8 -F -q {queues}"))
+        # perftest uses ibv_wr_* only on the adapters that it has in a table. It seeks a peak only in short runs.
+        theirs = None if builder else float(shell(f"{count} ib_{op}_bw -s 8 -F -N -q {queues}"))
         show(f"Own instructions per 8-byte {what}", ours, theirs, f"<= {limit}", 1)
 
 
