@@ -37,7 +37,7 @@ def test_a_slow_host_and_a_cut_pair_are_named(host):
     (slow,) = [finding for finding in result["findings"] if finding["kind"] == "slow"]
     assert slow["direction"] == "sending" and slow["sending"] <= 0.051
     (row,) = matrices(result)
-    assert row["gbps"] <= 0.202 and row["failed"] >= 1
+    assert row["gbps"] <= 0.202 and row["failed"] >= 1 and row["settings"]["depth"] == 32
     suspects = {host for row in result["results"] if row["test"] == "bw" for host in row["params"].values()}
     assert "node3" in suspects
 

@@ -137,6 +137,7 @@ int cluster_parse(const struct command *command, char **argv, struct cluster_req
 		{ 0 },
 	};
 
+	depth.table[0].help = "Operations in flight per queue (128, or 2MiB of them if fewer)";
 	settings_preset(settings);
 	return command_parse(command, argv, groups, &(struct texts){ 0 }, 0, err)
 		       ?: check_request(request, err);

@@ -4,11 +4,15 @@
 
 #include "model/matrix.h"
 #include "model/result.h"
+#include "model/shape.h"
 #include "model/text.h"
 #include "peer/client.h"
 #include "peer/responder.h"
 
 #include <unistd.h>
+
+/* A whole turn waits for its worst link to drain. This still fills 800 Gb/s over a 20 us round trip. */
+#define IN_FLIGHT_BYTES (2 * MIB)
 
 static int ignore_row(void *context, const json_t *row, struct error *err)
 {
@@ -63,6 +67,10 @@ static json_t *measure(const struct cluster_request *request, const struct assig
 	plan.settings.peer_device = unless_empty(job->peer_device);
 	plan.settings.interface = unless_empty(job->rail.interface);
 	plan.settings.events |= job->sleeps;
+	uint64_t most = MAX(IN_FLIGHT_BYTES / flow->size_bytes, 2);
+
+	if (flow->test == TEST_BW && depth_for(&plan.settings, flow->size_bytes, UNSET) > most)
+		plan.settings.depth = depth_for(&plan.settings, flow->size_bytes, most);
 	client_run(&plan, &far, &(struct observer){ ignore_row, ignore_progress }, result, &(bool){ false },
 		   &err);
 	json_t *row = json_array_get(json_object_get(result, "results"), 0);

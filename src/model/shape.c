@@ -46,8 +46,7 @@ static void choose_roles(struct shape *shape, const struct abilities *can, struc
 	shape->blank = !can->immediates;
 }
 
-/* For a stream or an open loop, on a device that allows @most. */
-static uint64_t depth_for(const struct settings *s, uint64_t size_bytes, uint64_t most)
+uint64_t depth_for(const struct settings *s, uint64_t size_bytes, uint64_t most)
 {
 	uint64_t usual = clamp(IN_FLIGHT_BYTES / size_bytes, 2, MIN(DEFAULT_DEPTH, most));
 	uint64_t unit = MAX(s->batch, given_or(s->signal_every, 1));

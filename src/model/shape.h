@@ -138,3 +138,6 @@ static inline bool shape_watches(const struct shape *shape)
 {
 	return shape_pings(shape) && shape->op == OP_WRITE;
 }
+
+/* What --depth comes to for a stream or an open loop. Its default is at most @most, batches allowing. */
+uint64_t depth_for(const struct settings *s, uint64_t size_bytes, uint64_t most);
