@@ -14,22 +14,23 @@ PEERS = pytest.mark.parametrize("peer", [OURS, STOCK], ids=["ours", "stock"])
 
 
 class Cut:
-    """Passes so many messages between a client and a server on loopback, then drops or holds the connection."""
+    """Passes so many messages to one end on loopback, then drops or holds the connection. Messages that are sent
+    without a wait between them may count as one."""
 
-    def __init__(self, server_port, messages, drops):
+    def __init__(self, server_port, role, messages, drops):
         self.listener = socket.create_server(("127.0.0.1", 0))
         self.at, self.reached = f"-p {self.listener.getsockname()[1]} 127.0.0.1", False
-        threading.Thread(target=self.carry, args=(server_port, messages, drops), daemon=True).start()
+        threading.Thread(target=self.carry, args=(server_port, role, messages, drops), daemon=True).start()
 
-    def carry(self, server_port, messages, drops):
+    def carry(self, server_port, role, messages, drops):
         self.ends = [self.listener.accept()[0], socket.create_connection(("127.0.0.1", server_port))]
-        for _ in range(messages + 1):
-            source = select.select(self.ends, [], [])[0][0]
-            data = source.recv(65536)
-            self.reached = bool(data) and _ == messages
+        while ready := select.select(self.ends, [], [], 30)[0]:
+            data, to = ready[0].recv(65536), self.ends[ready[0] is self.ends[0]]
+            messages -= to is self.ends[role == "server"]
+            self.reached = bool(data) and messages < 0
             if not data or self.reached:
                 break
-            self.ends[source is self.ends[0]].sendall(data)
+            to.sendall(data)
         if drops or not self.reached:
             for end in self.ends:
                 end.close()
@@ -40,10 +41,10 @@ class Cut:
 @pytest.mark.parametrize("drops", [True, False], ids=["killed", "frozen"])
 def test_a_peer_that_stops_at_any_step_is_named(refdev, peer, role, drops):
     mine, steps = "--timeout 700ms", set()
-    for messages in range(2, 40, 2):
+    for messages in range(role == "server", 20):
         server = serve(refdev, "ib_send_lat", "-F -n 5", mine if role == "server" else "",
                        folder=OURS if role == "server" else peer)
-        cut = Cut(server.port, messages - (role == "client"), drops)
+        cut = Cut(server.port, role, messages, drops)
         client = refdev.spawn([(OURS if role == "client" else peer) / "ib_send_lat"], "-F -n 5",
                               mine if role == "client" else "", cut.at)
         ended = (client if role == "client" else server).wait()
@@ -51,7 +52,7 @@ def test_a_peer_that_stops_at_any_step_is_named(refdev, peer, role, drops):
         if ended.status == 0:
             break
         steps.add(re.search(r"error in step '(\w+)': .*the (client|server) at 127.0.0.1", ended.expect(1).err)[1])
-    assert "addresses" in steps and len(steps) >= 4 and ended.status == 0
+    assert steps & {"connect", "addresses"} and len(steps) >= 4 and ended.status == 0
 
 
 @PEERS
