@@ -172,6 +172,14 @@ static int take_step_on_all(struct end *end, struct error *err)
 	return error_held(err) ? -1 : 0;
 }
 
+/* On one thread, so that it also works where no more can be started. */
+static int close_all(struct end *end)
+{
+	for (unsigned i = 0; i < end->strand_count; i++)
+		strand_step(&end->strands[i], END_CLOSE);
+	return 0;
+}
+
 static json_t *read_counters(const struct station *station)
 {
 	const struct port *ports[MAX_RAILS];
@@ -187,6 +195,8 @@ static int work(void *subject, struct error *err)
 {
 	struct end *end = subject;
 
+	if (end->step == END_CLOSE)
+		return close_all(end);
 	if (end->step != END_RUN || end->shape.foreign)
 		return take_step_on_all(end, err);
 	json_t *before = read_counters(end->station);

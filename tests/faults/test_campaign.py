@@ -8,3 +8,9 @@ from faults.campaign import Campaign, reference_scenes
 def test_faults_end_well(scene):
     campaign = Campaign(sample=8)
     assert campaign.run(scene).total() and not campaign.flaws
+
+
+def test_every_thread_that_cannot_start_leaves_nothing_open():
+    campaign = Campaign(["fail"], "pthread_create")
+    scene = next(scene for scene in reference_scenes() if "--threads" in scene.name)
+    assert campaign.run(scene).total() and not campaign.flaws
