@@ -66,7 +66,8 @@ def test_a_peer_that_stops_in_the_run_is_named(refdev, peer, victim, command, ho
     ends = start_pair(refdev, command, "-F -D 600", *options, folders=folders)
     wait_until(lambda: "#bytes" in ends[1 - victim].out, "the run")
     ends[victim].signal(how)
-    assert re.search(r"error in step '(start|run)': .*the (client|server) at", ends[1 - victim].wait().expect(1).err)
+    said = ends[1 - victim].wait().expect(1).err
+    assert re.search(r"error in step '(arm|start|run)': .*the (client|server) at", said)
 
 
 @PEERS
