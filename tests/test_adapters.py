@@ -100,7 +100,7 @@ def test_an_unassigned_gid_is_not_offered(strict):
 
 
 def test_a_write_whose_last_byte_lands_first_is_not_taken_for_corrupt(strict):
-    assert strict.json("lat --op write --size 16k --verify --count 10 --warmup 0",
+    assert strict.json("lat --op write --size 16k --verify --count 500 --warmup 0",
                        env={"STRICT_REORDERS": 1}).row["verified"]
 
 

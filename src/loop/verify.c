@@ -47,13 +47,18 @@ static int corrupt(struct lane *lane, const struct queue *queue, uint64_t number
 		    number + 1, lane->shape.first_queue + queue_index(lane, queue), offset, found, expected);
 }
 
+/* The second half of lane->scratch. The first holds what is expected. */
+static uint8_t *room_for_copy(const struct lane *lane)
+{
+	return (uint8_t *)lane->scratch + lane->stride_bytes;
+}
+
 /* Compares @bytes at @place with what lane->scratch holds. */
 static int compare(struct lane *lane, const struct queue *queue, uint64_t number, const struct buffer *buffer,
 		   const uint8_t *place, uint32_t bytes)
 {
 	const uint8_t *expected = (const uint8_t *)lane->scratch;
-	const uint8_t *found = buffer_view(buffer, place, bytes,
-					   (uint8_t *)lane->scratch + lane->stride_bytes, &lane->error);
+	const uint8_t *found = buffer_view(buffer, place, bytes, room_for_copy(lane), &lane->error);
 	size_t offset = 0;
 
 	if (!found || memcmp(found, expected, bytes) == 0)
@@ -120,7 +125,10 @@ static void skip_losses(struct lane *lane, struct queue *queue, const uint8_t *p
 /* With adaptive routing, and on EFA, a watched last byte can land before the rest of its message. */
 static int await_stragglers(struct lane *lane, const uint8_t *place, uint32_t bytes)
 {
-	for (uint64_t until_ns = 0; memcmp(place, lane->scratch, bytes) != 0;) {
+	/* On bytes that are still landing, memcmp() can find a difference, look again and answer "equal". */
+	uint8_t *still = room_for_copy(lane);
+
+	for (uint64_t until_ns = 0; memcmp(memcpy(still, place, bytes), lane->scratch, bytes) != 0;) {
 		uint64_t now_ns = rdmm_monotonic_ns();
 
 		until_ns = until_ns ?: now_ns + STRAGGLER_NS;
