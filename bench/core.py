@@ -33,8 +33,9 @@ def fi_pingpong_ns(count: int) -> float:
 
 
 def rate() -> None:
+    # A neighbour on the same physical core can halve a single run's rate, so this takes many.
     ours, theirs = ratios(lambda: floor("rate"), lambda: float(row("bw --size 8 --count 20M")["mpps"]),
-                          lambda: perftest("ib_write_bw -s 8 -n 20000000", 4))
+                          lambda: perftest("ib_write_bw -s 8 -n 20000000", 4), rounds=61)
     show("8-byte write rate, as a share of the floor's", ours, theirs, ">= 0.85")
     mean = f"{RDMAMETER} lat --device fi:shm --count 200k --cpu {CPU} --csv | cut -d, -f23 | tail -1"
     # Where two virtual processors only sometimes share a cache, both tools jump between two levels.
