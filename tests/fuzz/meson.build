@@ -20,7 +20,13 @@ fuzz_driver = static_library('driver', 'fuzz.c', fuzzing ? 'mutate.c' : 'replay.
 fuzz_stage = static_library('stage', 'stage.c', dependencies: core)
 fuzz_commands = static_library('commands', objects: rdmameter.extract_objects(cli_sources))
 
+# Link-time optimisation joins calls before the linker can redirect them, so it rules out replacing functions.
+whole_program = get_option('b_lto') or ' '.join(get_option('c_args')).contains('-flto')
+
 foreach name, replaced : fuzz_targets
+  if whole_program and replaced.length() > 0
+    continue
+  endif
   link_args = fuzzing ? ['-fsanitize=fuzzer'] : []
   foreach symbol : replaced
     link_args += '-Wl,--wrap=' + symbol
