@@ -121,9 +121,13 @@ static void *ours_for(struct symbol *symbol, void *found)
 	return found && found == resolve(symbol, RTLD_NOLOAD) ? symbol->wrapper : found;
 }
 
-/* The real ones look at their caller's address, so these must pass a call on by a jump. */
+/*
+ * The real ones look at their caller's address, so these must pass a call on by a jump. Counting for
+ * coverage or a profile would add work after the call.
+ */
+#define JUMPS_ON __attribute__((visibility("default"), no_profile_instrument_function))
 
-__attribute__((visibility("default"))) void *dlsym(void *handle, const char *name)
+JUMPS_ON void *dlsym(void *handle, const char *name)
 {
 	struct symbol *symbol = symbol_for(handle, name);
 
@@ -132,7 +136,7 @@ __attribute__((visibility("default"))) void *dlsym(void *handle, const char *nam
 	return NEXT(dlsym)(handle, name);
 }
 
-__attribute__((visibility("default"))) void *dlvsym(void *handle, const char *name, const char *version)
+JUMPS_ON void *dlvsym(void *handle, const char *name, const char *version)
 {
 	struct symbol *symbol = symbol_for(handle, name);
 
