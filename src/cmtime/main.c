@@ -235,5 +235,7 @@ int main(int argc, char **argv)
 	if (c.supervisor.abandoned)
 		_exit(status);
 	storm_free(c.storm);
+	if (c.supervisor.step)
+		supervisor_close(&c.supervisor);
 	return status;
 }

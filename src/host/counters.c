@@ -2,6 +2,7 @@
 /* Reads a port's counters from sysfs, pause frames from ethtool, and the process's time. */
 #include "host/counters.h"
 
+#include "host/process.h"
 #include "host/sysfs.h"
 #include "model/result.h"
 #include "model/text.h"
@@ -42,7 +43,7 @@ static bool ask_ethtool(int fd, const char *interface, void *request)
 	struct ifreq which = { .ifr_data = request };
 
 	TEXT_COPY(which.ifr_name, interface);
-	return request && ioctl(fd, SIOCETHTOOL, &which) == 0;
+	return ioctl(fd, SIOCETHTOOL, &which) == 0;
 }
 
 static void read_pauses(json_t *counters, const char *interface)
@@ -51,10 +52,11 @@ static void read_pauses(json_t *counters, const char *interface)
 	struct ethtool_drvinfo driver = { .cmd = ETHTOOL_GDRVINFO };
 	/* The kernel writes as many as there are by then, whatever room it is told of. */
 	size_t room = ask_ethtool(fd, interface, &driver) ? 2 * (size_t)driver.n_stats : 0;
-	struct ethtool_gstrings *names = calloc(1, sizeof *names + room * ETH_GSTRING_LEN);
-	struct ethtool_stats *values = calloc(1, sizeof *values + room * sizeof *values->data);
+	struct ethtool_gstrings *names = memory_or_leave(calloc(1, sizeof *names + room * ETH_GSTRING_LEN));
+	struct ethtool_stats *values =
+		memory_or_leave(calloc(1, sizeof *values + room * sizeof *values->data));
 
-	if (room && names && values) {
+	if (room) {
 		*names = (struct ethtool_gstrings){ ETHTOOL_GSTRINGS, ETH_SS_STATS, driver.n_stats };
 		*values = (struct ethtool_stats){ ETHTOOL_GSTATS, driver.n_stats };
 		bool read = ask_ethtool(fd, interface, names) && ask_ethtool(fd, interface, values);

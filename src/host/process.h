@@ -13,7 +13,7 @@
  */
 void process_begin(void);
 
-/* Returns @memory, unless it is NULL. For the few bytes without which no failure could be reported. */
+/* Returns @memory, unless it is NULL. For the few bytes that a result, or the report of a failure, needs. */
 void *memory_or_leave(void *memory);
 
 /* Names a file, or none, that is to be removed if the process leaves in that way. */

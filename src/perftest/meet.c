@@ -169,6 +169,8 @@ static int listen_cm(struct course *c, struct relay_address *own, struct error *
 		if (supervisor_poll(supervisor, fd, POLLIN, until_ns, err) > 0 && begins_with_version(fd))
 			break;
 		close(fd);
+		if (relay_check(c->relay, err))
+			return -1;
 	}
 	relay_stop_listening(c->relay);
 	return fd;

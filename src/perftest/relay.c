@@ -357,10 +357,18 @@ struct in6_addr relay_ip(const struct relay *r, bool of_peer)
 	return ip_from_socket(of_peer ? rdma_get_peer_addr(r->id) : rdma_get_local_addr(r->id));
 }
 
+int relay_check(const struct relay *r, struct error *err)
+{
+	if (!r->ended || !error_held(&r->trouble))
+		return 0;
+	*err = r->trouble;
+	return -1;
+}
+
 void relay_explain(const struct relay *r, struct error *err)
 {
-	if (r->ended && error_held(&r->trouble) && error_is(err, "peer_lost"))
-		*err = r->trouble;
+	if (error_is(err, "peer_lost"))
+		relay_check(r, err);
 }
 
 void relay_close(struct relay *r)

@@ -30,6 +30,9 @@ struct relay *relay_dial(struct supervisor *supervisor, const struct relay_addre
 
 struct in6_addr relay_ip(const struct relay *relay, bool of_peer);
 
+/* Fails with the cause if the relay has ended through a fault of this end. */
+int relay_check(const struct relay *relay, struct error *err);
+
 /* To its user a relay that fails looks like a peer that has left. This puts the true cause in @err. */
 void relay_explain(const struct relay *relay, struct error *err);
 

@@ -26,7 +26,7 @@ CAUSES = [
 ]
 # A run may do without these, or get by another way: when one call fails, and when all later ones do too.
 NEEDLESS = (r"ibv_(close|de)|rdma_(destroy|ack|disconnect|notify|set_option)|ibv_create_qp_ex|ibv_get_async_event"
-            r"|ibv_query_qp|_ibv_query_gid_ex|(malloc|pthread_create) supervisor\.c")
+            r"|ibv_query_qp|_ibv_query_gid_ex|ibv_modify_qp cm\.c|(malloc|pthread_create) supervisor\.c")
 RETRIED = r"ibv_reg_mr|(ibv|rdma)_create_qp"
 
 

@@ -304,11 +304,13 @@ static int sleep_on_channel(struct lane *base, int timeout_ms)
 	}
 	int readable = lane_wait_for(base, lane->channel->fd, timeout_ms);
 
-	if (readable > 0 && ibv_get_cq_event(lane->channel, &cq, &context) == 0) {
-		ibv_ack_cq_events(cq, 1);
-		lane->armed = false;
-	}
-	return MIN(readable, 0);
+	if (readable <= 0)
+		return readable;
+	if (ibv_get_cq_event(lane->channel, &cq, &context))
+		return errno == EAGAIN ? 0 : fail(&base->error, "device", NULL, "cannot get an event: %m");
+	ibv_ack_cq_events(cq, 1);
+	lane->armed = false;
+	return 0;
 }
 
 const struct transport verbs_transport = {

@@ -122,21 +122,28 @@ int proof_reap(struct verbs_hub *hub)
 	return count < 0 ? fail(&hub->base.error, "device", NULL, "cannot poll the completion queue") : 0;
 }
 
+static int take_event(struct verbs_hub *hub)
+{
+	struct ibv_cq *cq;
+
+	if (ibv_get_cq_event(hub->channel, &cq, &(void *){ NULL }))
+		return errno == EAGAIN ? 0
+				       : fail(&hub->base.error, "device", NULL, "cannot get an event: %m");
+	ibv_ack_cq_events(cq, 1);
+	return ask_for_event(hub);
+}
+
 int proof_listen(struct verbs_hub *hub, int fd, int wait_ms)
 {
 	struct pollfd fds[] = { { fd, POLLIN, 0 },
 				{ hub->channel ? hub->channel->fd : -1, POLLIN, 0 },
 				{ hub->base.wake_fd, POLLIN, 0 } };
 	bool spins = hub->cq && !hub->channel;
-	struct ibv_cq *cq;
 
 	if (spins && wait_ms)
 		sched_yield();
 	poll(fds, ARRAY_SIZE(fds), spins ? 0 : wait_ms);
-	if (hub->cq && fds[1].revents && ibv_get_cq_event(hub->channel, &cq, &(void *){ NULL }) == 0) {
-		ibv_ack_cq_events(cq, 1);
-		if (ask_for_event(hub))
-			return -1;
-	}
+	if (hub->cq && fds[1].revents && take_event(hub))
+		return -1;
 	return proof_reap(hub) ?: fds[0].revents != 0;
 }
