@@ -119,6 +119,12 @@ static int take_phase(struct cmtime *c, enum storm_phase phase, enum step last, 
 	return supervise(&c->supervisor, &task, err);
 }
 
+static void tell_failure(enum step step, const char *reason)
+{
+	if (step_sets_up(step))
+		fprintf(stderr, "a client was turned away in step '%s': %s\n", step_names[step], reason);
+}
+
 static int open_storm(struct cmtime *c, struct error *err)
 {
 	const struct arguments *a = &c->arguments;
@@ -134,6 +140,7 @@ static int open_storm(struct cmtime *c, struct error *err)
 		.resolve_retries = a->retries,
 		.retries = MIN(a->retries, MOST_CM_RETRIES),
 		.timeout_ns = patience_ns,
+		.call_failed = a->server ? NULL : tell_failure,
 	};
 	if (supervisor_open(&c->supervisor, patience_ns, err) ||
 	    clock_open(&c->clock, RDMM_CLOCK_AUTO, err) ||

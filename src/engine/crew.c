@@ -91,6 +91,8 @@ static void proceed(struct crew *crew, uint32_t index, unsigned until)
 		const char *reason = crew->storm->connector->take(connection_at(crew, index), step);
 
 		if (reason) {
+			if (crew->hub->terms->call_failed)
+				crew->hub->terms->call_failed(step, reason);
 			give_up(crew, index, reason);
 			return;
 		}

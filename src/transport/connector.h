@@ -22,6 +22,8 @@ struct terms {
 	 * device will do, and the accepting end takes all comers.
 	 */
 	struct device *device;
+	/* For an end that never reports: told of each of its own calls that fails. May be NULL. */
+	void (*call_failed)(enum step step, const char *reason);
 };
 
 /* The private data of a request, big-endian. */
