@@ -94,6 +94,9 @@ static int dial_next(struct dialling *dialling)
 static int redial(struct dialling *dialling, struct verbs_queue *queue)
 {
 	verbs_queue_close(dialling->lane, queue);
+	/* The refusal flushed its receives, and a device need not take their completions away with it. */
+	while (ibv_poll_cq(dialling->lane->cq, 1, &(struct ibv_wc){ 0 }) > 0)
+		;
 	if (dialling->redials++ % MIN(dialling->lane->base.shape.queues, DIALS_AT_ONCE) == 0)
 		lane_wait_for(&dialling->lane->base, -1, REDIAL_MS);
 	return dial(dialling, queue);
