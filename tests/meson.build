@@ -24,6 +24,7 @@ if libfabric.found()
   shared_module('strict-fabric', 'stand-ins/strict_fabric.c', name_prefix: '', dependencies: libfabric)
 endif
 shared_module('faults', 'stand-ins/faults.c', name_prefix: '')
+shared_module('late-listener', 'stand-ins/late_listener.c', name_prefix: '')
 shared_module('no-devices', 'stand-ins/no_devices.c', name_prefix: '')
 shared_module('skewed-clock', 'stand-ins/skewed_clock.c', name_prefix: '')
 subdir('trace')

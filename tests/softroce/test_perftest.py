@@ -43,6 +43,16 @@ def test_both_roles_complete_against_stock(a, b, command, options):
             assert comparable(ours.out, options) == comparable(stock.out, options)
 
 
+@pytest.mark.parametrize("command, options", [
+    ("ib_send_lat", ""), ("ib_send_lat", "-e"), ("ib_send_lat", "-c UD"), ("ib_write_lat", ""), ("ib_read_bw", "-q 3"),
+    ("ib_send_bw", "-b -q 3"), ("ib_send_bw", "-b -q 3 --use-srq"), ("ib_send_bw", "-b -q 3 -c UD")])
+def test_a_stock_server_that_is_late_to_listen_is_dialled_again(a, b, command, options):
+    both = f"-F -R {options} -n 20 -s 64 -p {next(PORTS)}"
+    server = b.spawn("env", [f"LD_PRELOAD={BUILD}/tests/late-listener.so", STOCK / command], both)
+    client = a.spawn([OURS / command], both, "--timeout 60", b.address).wait().expect()
+    check_run(client, command, f"-R {options} -s 64", 20, server.wait().expect())
+
+
 @pytest.mark.parametrize("command, options, facts", [
     ("ib_write_bw", "--rdma_cm -q 3", {"rdma_cm QPs": "ON", "Data ex. method": "rdma_cm"}),
     ("ib_read_lat", "--comm_rdma_cm", {"rdma_cm QPs": "OFF", "Data ex. method": "rdma_cm"}),

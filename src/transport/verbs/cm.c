@@ -197,7 +197,8 @@ static int handle(struct dialling *dialling, struct rdma_cm_event *event, const 
 			return 0;
 		queue->remote_qpn = event->param.ud.qp_num;
 		queue->remote_qkey = event->param.ud.qkey;
-		return verbs_queue_aim_datagrams(lane, queue, &event->param.ud.ah_attr);
+		return verbs_queue_aim_datagrams(lane, queue, &event->param.ud.ah_attr)
+			       ?: verbs_introduce(lane, queue);
 	default:
 		if (lane->base.shape.foreign && lane->base.shape.dials &&
 		    dialling->redials < MAX_REDIALS * lane->base.shape.queues &&

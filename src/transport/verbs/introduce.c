@@ -5,6 +5,13 @@
 #include <errno.h>
 #include <sched.h>
 
+static bool is_needed(const struct verbs_lane *lane)
+{
+	const struct shape *shape = &lane->base.shape;
+
+	return shape->foreign && shape->sends && shape->peer_sends;
+}
+
 static int next_completion(struct verbs_lane *lane, struct ibv_wc *wc)
 {
 	int found;
@@ -21,7 +28,7 @@ static int next_completion(struct verbs_lane *lane, struct ibv_wc *wc)
 	return 0;
 }
 
-static int introduce(struct verbs_lane *lane, const struct verbs_queue *queue)
+int verbs_introduce(struct verbs_lane *lane, const struct verbs_queue *queue)
 {
 	struct ibv_sge entry = { (uintptr_t)queue->base.source, INTRODUCTION_BYTES,
 				 queue->regions->source->lkey };
@@ -34,6 +41,8 @@ static int introduce(struct verbs_lane *lane, const struct verbs_queue *queue)
 		.wr.ud = { queue->ah, queue->remote_qpn, queue->remote_qkey },
 	};
 
+	if (!is_needed(lane))
+		return 0;
 	if ((errno = ibv_post_send(queue->qp, &request, &bad)))
 		return fail(&lane->base.error, "connect", NULL, "cannot send the first datagram: %m");
 	return next_completion(lane, &(struct ibv_wc){ 0 });
@@ -63,10 +72,10 @@ static int meet(struct verbs_lane *lane)
 	return verbs_queue_aim_datagrams(lane, queue, &route);
 }
 
-int verbs_introduce(struct verbs_lane *lane)
+int verbs_await_introductions(struct verbs_lane *lane)
 {
-	for_each_queue(queue, &lane->base)
-		if (lane->base.shape.dials ? introduce(lane, verbs_queue(queue)) : meet(lane))
+	for (uint32_t met = 0; is_needed(lane) && met < lane->base.shape.queues; met++)
+		if (meet(lane))
 			return -1;
 	return 0;
 }

@@ -282,9 +282,7 @@ int verbs_connect(struct lane *base, const struct address *theirs)
 		learn_reads(lane);
 	if (lane->by_number)
 		index_by_number(lane);
-	if (cm && uses_datagrams(lane) && base->shape.foreign && base->shape.sends && base->shape.peer_sends)
-		return verbs_introduce(lane);
-	return 0;
+	return cm && uses_datagrams(lane) && !base->shape.dials ? verbs_await_introductions(lane) : 0;
 }
 
 void verbs_queue_close(struct verbs_lane *lane, struct verbs_queue *queue)

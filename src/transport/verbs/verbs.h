@@ -187,7 +187,9 @@ int verbs_register(struct verbs_lane *lane);
 void verbs_deregister(struct verbs_lane *lane);
 
 /* introduce.c */
-int verbs_introduce(struct verbs_lane *lane);
+/* Due as soon as @queue is connected: a stock listener takes no further request until it has this. */
+int verbs_introduce(struct verbs_lane *lane, const struct verbs_queue *queue);
+int verbs_await_introductions(struct verbs_lane *lane);
 
 /* queue.c */
 int verbs_queue_open(struct verbs_lane *lane, struct verbs_queue *queue);
