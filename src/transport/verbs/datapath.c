@@ -294,8 +294,6 @@ static int send_note(struct lane *lane, struct queue *base, uint32_t word)
 static int sleep_on_channel(struct lane *base, int timeout_ms)
 {
 	struct verbs_lane *lane = verbs_lane(base);
-	struct ibv_cq *cq;
-	void *context;
 
 	if (!lane->armed) {
 		lane->armed = true;
@@ -306,11 +304,10 @@ static int sleep_on_channel(struct lane *base, int timeout_ms)
 
 	if (readable <= 0)
 		return readable;
-	if (ibv_get_cq_event(lane->channel, &cq, &context))
-		return errno == EAGAIN ? 0 : fail(&base->error, "device", NULL, "cannot get an event: %m");
-	ibv_ack_cq_events(cq, 1);
-	lane->armed = false;
-	return 0;
+	int taken = verbs_take_event(lane->channel, &base->error);
+
+	lane->armed = taken <= 0;
+	return MIN(taken, 0);
 }
 
 const struct transport verbs_transport = {

@@ -124,13 +124,9 @@ int proof_reap(struct verbs_hub *hub)
 
 static int take_event(struct verbs_hub *hub)
 {
-	struct ibv_cq *cq;
+	int taken = verbs_take_event(hub->channel, &hub->base.error);
 
-	if (ibv_get_cq_event(hub->channel, &cq, &(void *){ NULL }))
-		return errno == EAGAIN ? 0
-				       : fail(&hub->base.error, "device", NULL, "cannot get an event: %m");
-	ibv_ack_cq_events(cq, 1);
-	return ask_for_event(hub);
+	return taken > 0 ? ask_for_event(hub) : taken;
 }
 
 int proof_listen(struct verbs_hub *hub, int fd, int wait_ms)

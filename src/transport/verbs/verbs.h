@@ -157,6 +157,17 @@ static inline int verbs_errno(int status)
 	return status == -1 ? errno : status < 0 ? -status : status;
 }
 
+/* Gets and acknowledges a completion event. Returns 1, 0 if there is none, or -1. */
+static inline int verbs_take_event(struct ibv_comp_channel *channel, struct error *err)
+{
+	struct ibv_cq *cq;
+
+	if (ibv_get_cq_event(channel, &cq, &(void *){ NULL }))
+		return errno == EAGAIN ? 0 : fail(err, "device", NULL, "cannot get an event: %m");
+	ibv_ack_cq_events(cq, 1);
+	return 1;
+}
+
 static inline int mtu_bytes(enum ibv_mtu mtu)
 {
 	return 128 << mtu;
