@@ -3,7 +3,7 @@ import itertools
 
 import pytest
 
-from harness import BUILD
+from harness import BUILD, wait_until
 from perftest_kit import OURS, SIZED, STOCK, banner, check_run, comparable, matrix, row, rows, stock_version
 
 PORTS = itertools.count(19000)
@@ -19,9 +19,12 @@ def start_pair(a, b, command, both, client="", server="", folders=(OURS, OURS), 
 
 
 def pair(*arguments, status=0, **settings):
-    ends = [job.wait() for job in start_pair(*arguments, **settings)]
-    assert [end.status for end in ends] == [status, status], "".join(end.out + end.err for end in ends)
-    return ends
+    """An end that fails is reported at once, since a stock peer may then wait for ever."""
+    jobs = start_pair(*arguments, **settings)
+    wait_until(lambda: any(job.outcome.exists() for job in jobs), "either end")
+    for job in sorted(jobs, key=lambda job: not job.outcome.exists()):
+        job.wait().expect(status)
+    return [job.wait() for job in jobs]
 
 
 @pytest.mark.parametrize("command, options", matrix())
