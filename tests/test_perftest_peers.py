@@ -13,34 +13,56 @@ from perftest_kit import OURS, STOCK, pair, row, rows, serve, start_pair, stock_
 PEERS = pytest.mark.parametrize("peer", [OURS, STOCK], ids=["ours", "stock"])
 
 
+def messages_from(end):
+    """Yields, for each read, the whole messages that it completed. A stock end waits for an answer to each message, so
+    a read is one. After its marked version an end of ours sends lines, which a read may join or split."""
+    version = end.recv(16, socket.MSG_WAITALL)
+    yield [version]
+    rest = b""
+    while data := end.recv(65536):
+        *lines, rest = (rest + data).split(b"\n")
+        yield [line + b"\n" for line in lines] if b"rdmm" in version else [data]
+
+
 class Cut:
-    """Passes so many messages to one end on loopback, then drops or holds the connection. Messages that are sent
-    without a wait between them may count as one."""
+    """Passes so many messages to one end on loopback, heartbeats aside, then drops or holds the connection."""
 
-    def __init__(self, server_port, role, messages, drops):
+    def __init__(self, server_port, role, count, drops):
         self.listener = socket.create_server(("127.0.0.1", 0))
-        self.at, self.reached = f"-p {self.listener.getsockname()[1]} 127.0.0.1", False
-        threading.Thread(target=self.carry, args=(server_port, role, messages, drops), daemon=True).start()
+        self.at = f"-p {self.listener.getsockname()[1]} 127.0.0.1"
+        threading.Thread(target=self.run, args=(server_port, role, count, drops), daemon=True).start()
 
-    def carry(self, server_port, role, messages, drops):
+    def run(self, server_port, role, count, drops):
         self.ends = [self.listener.accept()[0], socket.create_connection(("127.0.0.1", server_port))]
-        while ready := select.select(self.ends, [], [], 30)[0]:
-            data, to = ready[0].recv(65536), self.ends[ready[0] is self.ends[0]]
-            messages -= to is self.ends[role == "server"]
-            self.reached = bool(data) and messages < 0
-            if not data or self.reached:
-                break
-            to.sendall(data)
-        if drops or not self.reached:
+        ours, peer = self.ends[::-1] if role == "server" else self.ends
+        if not self.carry(ours, peer, count) or drops:
             for end in self.ends:
                 end.close()
+
+    def carry(self, ours, peer, count):
+        """Returns whether it has come to the cut."""
+        reads = messages_from(peer)
+        while ready := select.select(self.ends, [], [], 30)[0]:
+            if ready[0] is ours:
+                if not (data := ours.recv(65536)):
+                    return False
+                peer.sendall(data)
+                continue
+            if (messages := next(reads, None)) is None:
+                return False
+            for message in messages:
+                count -= b'"type":"alive"' not in message
+                if count < 0:
+                    return True
+                ours.sendall(message)
+        return False
 
 
 @PEERS
 @pytest.mark.parametrize("role", ["client", "server"])
 @pytest.mark.parametrize("drops", [True, False], ids=["killed", "frozen"])
 def test_a_peer_that_stops_at_any_step_is_named(refdev, peer, role, drops):
-    mine, steps = "--timeout 700ms", set()
+    mine, steps = "--timeout 700ms", []
     for messages in range(role == "server", 20):
         server = serve(refdev, "ib_send_lat", "-F -n 5", mine if role == "server" else "",
                        folder=OURS if role == "server" else peer)
@@ -51,8 +73,10 @@ def test_a_peer_that_stops_at_any_step_is_named(refdev, peer, role, drops):
         refdev.close()
         if ended.status == 0:
             break
-        steps.add(re.search(r"error in step '(\w+)': .*the (client|server) at 127.0.0.1", ended.expect(1).err)[1])
-    assert steps & {"connect", "addresses"} and len(steps) >= 4 and ended.status == 0
+        steps.append(re.search(r"error in step '(\w+)': .*the (client|server) at 127.0.0.1", ended.expect(1).err)[1])
+    assert len(steps) >= 6 and ended.status == 0
+    # A drop is noticed in whatever step it finds; silence, in the step that needs the next message.
+    assert drops or {"hello", "addresses", "start"} <= set(steps)
 
 
 @PEERS
