@@ -1,5 +1,6 @@
 """Two Soft-RoCE guests, booted once for all the tests in this folder."""
 import json
+import re
 import shlex
 from contextlib import closing
 from pathlib import Path
@@ -55,6 +56,11 @@ class Guest:
 
     def json(self, *arguments, status=0):
         return self.run(*arguments, "--json", status=status)
+
+    def await_listener(self, port, cm):
+        """Waits until something listens on an rdma_cm port, or else on a TCP port."""
+        listed = "rdma resource show cm_id" if cm else "ss -ltn"
+        wait_until(lambda: re.search(rf"LISTEN.*:{port}\b", self.shell(listed).out), f"a listener on port {port}")
 
     def netem(self, settings):
         self.shell(f"tc qdisc add dev eth0 root netem {settings}", undo="tc qdisc del dev eth0 root")

@@ -19,7 +19,7 @@ def left_nothing(guest, kind):
 
 def cmtime_server(guest, program, port):
     server = guest.spawn(program, f"-p {port}")
-    wait_until(lambda: re.search(f"LISTEN.*:{port}", guest.shell("rdma resource show cm_id").out))
+    guest.await_listener(port, cm=True)
     return server
 
 

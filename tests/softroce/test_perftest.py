@@ -7,14 +7,14 @@ from harness import BUILD, wait_until
 from perftest_kit import OURS, SIZED, STOCK, banner, check_run, comparable, matrix, row, rows, stock_version
 
 PORTS = itertools.count(19000)
+LATE_LISTENER = [f"LD_PRELOAD={BUILD}/tests/late-listener.so"]
 
 
 def start_pair(a, b, command, both, client="", server="", folders=(OURS, OURS), address=None):
     port = next(PORTS)
     listening = b.spawn([folders[1] / command], both, server, f"-p {port}")
     if folders[0] != OURS:
-        listed = "rdma resource show cm_id" if {"-R", "-z"} & set(both.split()) else "ss -ltn"
-        b.shell(f"for i in $(seq 300); do {listed} | grep -q 'LISTEN.*:{port}' && break; sleep 0.05; done")
+        b.await_listener(port, cm=bool({"-R", "-z"} & set(both.split())))
     return a.spawn([folders[0] / command], both, client, f"-p {port}", address or b.address), listening
 
 
@@ -51,9 +51,21 @@ def test_both_roles_complete_against_stock(a, b, command, options):
     ("ib_send_bw", "-b -q 3"), ("ib_send_bw", "-b -q 3 --use-srq"), ("ib_send_bw", "-b -q 3 -c UD")])
 def test_a_stock_server_that_is_late_to_listen_is_dialled_again(a, b, command, options):
     both = f"-F -R {options} -n 20 -s 64 -p {next(PORTS)}"
-    server = b.spawn("env", [f"LD_PRELOAD={BUILD}/tests/late-listener.so", STOCK / command], both)
+    server = b.spawn("env", LATE_LISTENER, [STOCK / command], both)
     client = a.spawn([OURS / command], both, "--timeout 60", b.address).wait().expect()
     check_run(client, command, f"-R {options} -s 64", 20, server.wait().expect())
+
+
+@pytest.mark.parametrize("command, options", [("ib_send_bw", ""), ("ib_send_lat", "-c UD"), ("ib_write_bw", "-q 3")])
+def test_a_stock_client_is_never_refused_however_slow_we_are_to_listen(a, b, command, options):
+    """Version 6.06 crashes when it is."""
+    port = next(PORTS)
+    both = f"-F -R {options} -n 20 -s 64 -p {port}"
+    server = b.spawn("env", LATE_LISTENER, [OURS / command], both, "--timeout 60")
+    b.await_listener(port, cm=True)
+    client = a.spawn([STOCK / command], both, b.address).wait().expect()
+    assert "RDMA CM event error" not in client.err
+    check_run(server.wait().expect(), command, f"-R {options} -s 64", 20, client)
 
 
 @pytest.mark.parametrize("command, options, facts", [

@@ -4,11 +4,10 @@ import itertools
 import pytest
 
 from harness import RDMAMETER
+from perftest_kit import OURS
 from traced import Trace
 
 numbers = itertools.count()
-CM = "rdma resource show cm_id | grep -q 'LISTEN.*:{}'"
-TCP = "ss -ltn | grep -q ':{} '"
 
 
 class Traced:
@@ -21,19 +20,19 @@ class Traced:
         return Trace(self.file.read_text(), ended)
 
 
-def serve(guest, command, listening):
+def serve(guest, command, port, cm=True):
     server = Traced(guest, command)
-    guest.shell(f"for try in $(seq 300); do {listening} && exit; sleep 0.1; done; exit 1")
+    guest.await_listener(port, cm)
     return server
 
 
-def pair(a, b, server, client, listening):
-    serving = serve(b, server, listening)
+def pair(a, b, server, client, port, cm=True):
+    serving = serve(b, server, port, cm)
     return Traced(a, client).wait(), serving.wait()
 
 
 def test_rping(a, b):
-    client, server = pair(a, b, "rping -s -p 7001 -C 10", f"rping -c -a {b.address} -p 7001 -C 10", CM.format(7001))
+    client, server = pair(a, b, "rping -s -p 7001 -C 10", f"rping -c -a {b.address} -p 7001 -C 10", 7001)
     assert client.counts()["ibv_post_send"] == client.timed("completion")["send"] == 20
     assert server.timed("completion") == {"send": 20, "recv": 20, "read": 10, "write": 10}
     assert {"resolve_addr": 1, "resolve_route": 1, "connect": 1}.items() <= client.counts("cm_step").items()
@@ -43,7 +42,7 @@ def test_rping(a, b):
 
 def test_ucmatose(a, b):
     options = "-p 7002 -c 3 -C 5 -S 200"
-    for end in pair(a, b, f"ucmatose {options}", f"ucmatose {options} -s {b.address}", CM.format(7002)):
+    for end in pair(a, b, f"ucmatose {options}", f"ucmatose {options} -s {b.address}", 7002):
         assert end.counts()["ibv_post_send"] == end.counts()["ibv_post_recv"] == end.timed("completion")["recv"] == 15
         assert end.of("message")["recv"]["bytes"] == 3000 and end.counts()["rdma_create_qp"] == 3
 
@@ -52,7 +51,7 @@ def test_ucmatose(a, b):
                                                 ("-e", "ibv_post_send", 7005)])
 def test_ibv_rc_pingpong(a, b, option, post, port):
     command = f"ibv_rc_pingpong -g 1 -n 50 -s 1000 -p {port} {option}"
-    for end in pair(a, b, command, f"{command} {b.address}", TCP.format(port)):
+    for end in pair(a, b, command, f"{command} {b.address}", port, cm=False):
         assert end.counts()[post] == 50 and end.timed("completion") == {"send": 50, "recv": 50}
         assert end.of("message")["send"]["bytes"] == 50000
         assert ("ibv_get_cq_event" in end.counts()) == (option == "-e")
@@ -60,13 +59,13 @@ def test_ibv_rc_pingpong(a, b, option, post, port):
 
 def test_ibv_srq_pingpong(a, b):
     command = "ibv_srq_pingpong -g 1 -n 20 -q 2 -r 30 -p 7006"
-    for end in pair(a, b, command, f"{command} {b.address}", TCP.format(7006)):
+    for end in pair(a, b, command, f"{command} {b.address}", 7006, cm=False):
         assert end.counts("completion")["recv"] >= 20 and end.counts()["ibv_post_srq_recv"] >= 30
         assert end.timed("completion")["recv"] == 0 and end.timed("completion")["send"] >= 20
 
 
 def test_cmtime(a, b):
-    server = serve(b, "cmtime -p 7007", CM.format(7007))
+    server = serve(b, "cmtime -p 7007", 7007)
     client = Traced(a, f"cmtime -p 7007 -c 20 -s {b.address}").wait()
     server.job.signal("TERM")
     assert client.counts("cm_step") == {"resolve_addr": 20, "resolve_route": 20, "connect": 20, "disconnect": 20}
@@ -74,21 +73,28 @@ def test_cmtime(a, b):
 
 
 def test_ib_send_bw_through_rdma_cm(a, b):
-    command = "ib_send_bw -R -F -n 100 -s 2048 -p 7008"
-    client, server = pair(a, b, command, f"{command} {b.address}", CM.format(7008))
-    for end, op in (client, "send"), (server, "recv"):  # the smaller ones are its handshake
+    """Each end has our command as its peer: a stock client may dial before a stock server listens, and 6.06 crashes."""
+    options = "-R -F -n 100 -s 2048 -p 7008"
+    ours = [OURS / "ib_send_bw"], options, "--timeout 60"
+    our_server = b.spawn(*ours)
+    b.await_listener(7008, cm=True)
+    client = Traced(a, f"ib_send_bw {options} {b.address}").wait()
+    our_server.wait().expect()
+    server = serve(b, f"ib_send_bw {options}", 7008)
+    a.spawn(*ours, b.address).wait().expect()
+    for end, op in (client, "send"), (server.wait(), "recv"):  # the smaller ones are its handshake
         assert end.of("message")[op]["sizes"][-1] == {"below_bytes": 4096, "count": 100, "bytes": 204800}
 
 
 def test_fi_pingpong(a, b):
     command = "fi_pingpong -p verbs -e msg -I 30 -S 1024"
-    for end in pair(a, b, f"{command} -B 7009", f"{command} -P 7009 {b.address}", TCP.format(7009)):
+    for end in pair(a, b, f"{command} -B 7009", f"{command} -P 7009 {b.address}", 7009, cm=False):
         for op in "send", "recv":
             assert end.of("message")[op]["sizes"][-1] == {"below_bytes": 2048, "count": 30, "bytes": 30720}
 
 
 def test_synchronous_steps(a, b):
-    client, server = pair(a, b, "rdma_server -p 7010", f"rdma_client -s {b.address} -p 7010", CM.format(7010))
+    client, server = pair(a, b, "rdma_server -p 7010", f"rdma_client -s {b.address} -p 7010", 7010)
     assert client.counts("cm_step")["connect"] == server.counts("cm_step")["accept"] == 1
     assert "rdma_get_cm_event" not in client.counts() and client.timed("completion") == {"send": 1, "recv": 1}
 
