@@ -4,7 +4,7 @@ import itertools
 import pytest
 
 from harness import BUILD, wait_until
-from perftest_kit import OURS, SIZED, STOCK, banner, check_run, comparable, matrix, row, rows, stock_version
+from perftest_kit import BW, OURS, SIZED, STOCK, banner, check_run, comparable, matrix, row, rows, stock_version
 
 PORTS = itertools.count(19000)
 LATE_LISTENER = [f"LD_PRELOAD={BUILD}/tests/late-listener.so"]
@@ -31,11 +31,15 @@ def pair(*arguments, status=0, **settings):
 def test_both_roles_complete_against_stock(a, b, command, options):
     count = 5 if "-a" in options else 20
     both = f"-F {options}" + ("" if "-D" in options else f" -n {count}")
-    # The guests' network drops part of a large burst, which UC does not send again.
-    both += " -s 2048" if command in SIZED and ("-D" in options or "UC" in options) else ""
+    # In a large burst the guests' packets come out of sequence. UC does not send them again, and where RC also times
+    # out in the middle of a message, Soft-RoCE may break the connection, between two stock ends too.
+    if command in SIZED and {"-D", "UC", "-b", "-q"} & set(options.split()):
+        both += " -s 2048"
+    elif command in BW or "-a" in options:
+        both += " -u 18"
     if "-a" in options:
         # Between guests Soft-RoCE sends most of an 8 MiB message many times over, so both ends share one.
-        both, b = both + " -t 1 -u 18", a
+        both, b = both + " -t 1", a
     patient = "--timeout 60"
     as_client, stock_server = pair(a, b, command, both, patient, folders=(OURS, STOCK))
     stock_client, as_server = pair(a, b, command, both, server=patient, folders=(STOCK, OURS))
@@ -69,11 +73,11 @@ def test_a_stock_client_is_never_refused_however_slow_we_are_to_listen(a, b, com
 
 
 @pytest.mark.parametrize("command, options, facts", [
-    ("ib_write_bw", "--rdma_cm -q 3", {"rdma_cm QPs": "ON", "Data ex. method": "rdma_cm"}),
+    ("ib_write_bw", "--rdma_cm -q 3 -s 2048", {"rdma_cm QPs": "ON", "Data ex. method": "rdma_cm"}),
     ("ib_read_lat", "--comm_rdma_cm", {"rdma_cm QPs": "OFF", "Data ex. method": "rdma_cm"}),
-    ("ib_rdma_bw", "--cma", {"rdma_cm QPs": "ON", "TX depth": "20"}),
+    ("ib_rdma_bw", "--cma -s 2048", {"rdma_cm QPs": "ON", "TX depth": "20"}),
     ("ib_rdma_lat", "-c", {"rdma_cm QPs": "ON"}),
-    ("ib_send_bw", "--use-srq --events -b -q 3", {"Using SRQ": "ON"}),
+    ("ib_send_bw", "--use-srq --events -b -q 3 -s 2048", {"Using SRQ": "ON"}),
     ("ib_send_lat", "-R -c UD", {"Connection type": "UD", "Max inline data": "188[B]"}),
     ("ib_send_bw", "-c UD", {"Connection type": "UD", "GID index": "1"}),
     ("ib_write_lat", "--write_with_imm -e --ipv6", {"GID index": "2"}),
