@@ -4,11 +4,11 @@
 
 #include "host/machine.h"
 #include "model/advice.h"
-#include "model/path.h"
 #include "model/result.h"
 #include "model/soak.h"
 #include "model/text.h"
 #include "peer/doctor.h"
+#include "peer/rails.h"
 #include "peer/row.h"
 #include "peer/trial.h"
 
@@ -105,91 +105,6 @@ static int say_hello(struct client *c, struct error *err)
 
 	json_decref(welcome);
 	return rc;
-}
-
-/* With no flow to serve, it is best that ports have addresses, and that software has connections. */
-static int choose_path(struct session *s, struct path *path, struct error *err)
-{
-	struct settings addressed = s->plan.settings;
-	bool only_trials = !s->plan.flow_count;
-
-	addressed.cm = true;
-	if ((!only_trials || path_choose(path, &s->ours, &s->theirs, &addressed, &(struct error){ 0 })) &&
-	    path_choose_rail(path, 0, &s->ours, &s->theirs, &s->plan.settings, err))
-		return -1;
-	s->fallback = path->fallback;
-	if (path->fallback && only_trials) {
-		TEXT_COPY(path->near.device, "fi:tcp");
-		TEXT_COPY(path->far.device, "fi:tcp");
-	}
-	return 0;
-}
-
-static json_t *rail_for_peer(const struct path *path)
-{
-	return json_pack("{si ss? so}", "port", path->far_index, "provider",
-			 device_provider(path->far.device), "peer", port_to_json(&path->near));
-}
-
-/* Chooses the ports and the processors, and tells the far end. */
-static int place_station(struct session *s, struct path *first, struct neighbour *neighbour,
-			 struct error *err)
-{
-	json_t *more = json_array(), *message;
-	struct path path;
-
-	s->supervisor.step = "choose_path";
-	int rc = choose_path(s, first, err);
-
-	if (!rc && first->same_machine)
-		neighbour->could_use = s->theirs.cpus;
-	if (!rc)
-		station_place(&s->station, &s->plan.settings, &first->near, &first->far, neighbour);
-	for (unsigned rail = 1; !rc && rail < rails_named(&s->plan.settings); rail++) {
-		rc = path_choose_rail(&path, rail, &s->ours, &s->theirs, &s->plan.settings, err);
-		if (!rc) {
-			station_add_rail(&s->station, &path.near, &path.far, neighbour);
-			json_array_append_new(more, rail_for_peer(&path));
-		}
-	}
-	if (!rc) {
-		message = rail_for_peer(first);
-		json_object_update_new(
-			message,
-			json_pack("{sb sO so}", "fallback", first->fallback, "more", more, "cpus",
-				  cpus_to_json(first->same_machine ? &s->station.cpus : &neighbour->uses)));
-		channel_send(&s->channel, "path", message);
-	}
-	json_decref(more);
-	return rc;
-}
-
-static int open_stations(struct client *c, struct error *err)
-{
-	struct session *s = c->session;
-	struct neighbour neighbour = { 0 };
-	struct path path;
-
-	if (place_station(s, &path, &neighbour, err))
-		return -1;
-	json_t *facts = session_open_station(s, err),
-	       *ready = facts ? session_expect(s, "ready", "open_device", err) : NULL;
-
-	json_object_update_new(end_at(c, END_NEAR), facts);
-	if (!ready)
-		return -1;
-	json_object_update_new(end_at(c, END_FAR), facts_from_peer(json_object_get(ready, "end")));
-	if (path.same_machine)
-		cpus_from_json(&neighbour.uses, json_object_get(ready, "cpus"));
-	s->station.crowded = cpus_crowded(&s->station.cpus, &neighbour.uses);
-	if ((s->station.crowded || json_is_true(json_object_get(ready, "crowded"))) &&
-	    !s->plan.settings.events && s->plan.flow_count)
-		result_warn_of(
-			c->result, "shared_cpu", "give each thread of each end a processor of its own",
-			"two spinning threads share a processor and take turns, so the figures include the "
-			"scheduler");
-	json_decref(ready);
-	return 0;
 }
 
 /* A row of the flow in progress, with no figures yet. */
@@ -307,7 +222,7 @@ static int converse(struct client *c, struct error *err)
 	struct session *s = c->session;
 
 	c->progress.rows = (s->plan.flow_count + s->plan.trial_count) * s->plan.settings.repeat;
-	int rc = say_hello(c, err) ?: doctor_examine(s, json_object_get(c->result, "results"), err) ?: open_stations(c, err);
+	int rc = say_hello(c, err) ?: doctor_examine(s, json_object_get(c->result, "results"), err) ?: rails_choose(s, c->result, err);
 
 	if (rc)
 		return MIN(rc, 0);

@@ -6,6 +6,7 @@ core_sources += files(
   'doctor.c',
   'listen.c',
   'probe.c',
+  'rails.c',
   'responder.c',
   'row.c',
   'server.c',

@@ -4,6 +4,7 @@
 
 #include "model/text.h"
 #include "peer/doctor.h"
+#include "peer/rails.h"
 #include "peer/row.h"
 #include "peer/trial.h"
 
@@ -96,63 +97,6 @@ static int welcome(struct session *s, json_t *hello, const struct limits *limits
 	return 0;
 }
 
-/* The client picks one of the ports that we offered, so it cannot name anything of its own. */
-static int place_rail(struct session *s, json_t *path, const struct neighbour *neighbour, struct error *err)
-{
-	size_t index = (size_t)json_integer_value(json_object_get(path, "port"));
-	const char *provider = text_at(path, "provider");
-	struct port port, peer;
-
-	if (port_from_json(&peer, json_object_get(path, "peer"), err))
-		return -1;
-	if (index >= s->ours.port_count || (s->ours.ports[index].link == LINK_IP) != (*provider != '\0') ||
-	    peer.link != s->ours.ports[index].link)
-		return fail(err, "protocol", NULL, "the client chose a port that was not offered");
-	port = s->ours.ports[index];
-	if (*provider) {
-		snprintf(port.device, sizeof port.device, "fi:%s", provider);
-		if (settings_check_fabric(&s->plan.settings, TEXT_COPY(port.device, port.device), err))
-			return -1;
-	}
-	if (!s->station.device_count)
-		station_place(&s->station, &s->plan.settings, &port, &peer, neighbour);
-	else if (s->station.device_count < MAX_RAILS &&
-		 (port.link == LINK_IP) == (s->station.device.port.link == LINK_IP))
-		station_add_rail(&s->station, &port, &peer, neighbour);
-	else
-		return fail(err, "protocol", NULL,
-			    "the client chose too many ports, or ports of both transports");
-	return 0;
-}
-
-static int place_station(struct session *s, json_t *path, struct error *err)
-{
-	const json_t *more = json_object_get(path, "more");
-	struct neighbour neighbour = { 0 };
-
-	cpus_from_json(&neighbour.uses, json_object_get(path, "cpus"));
-	for (size_t i = 0; i <= json_array_size(more); i++)
-		if (place_rail(s, i ? json_array_get(more, i - 1) : path, &neighbour, err))
-			return -1;
-	s->fallback = *text_at(path, "provider") && json_is_true(json_object_get(path, "fallback"));
-	s->station.crowded = cpus_crowded(&s->station.cpus, &neighbour.uses);
-	return 0;
-}
-
-static int open_station(struct session *s, struct error *err)
-{
-	json_t *path = session_expect(s, "path", "choose_path", err);
-	json_t *facts = path && !place_station(s, path, err) ? session_open_station(s, err) : NULL;
-
-	json_decref(path);
-	if (!facts)
-		return -1;
-	channel_send(&s->channel, "ready",
-		     json_pack("{so so sb}", "end", facts, "cpus", cpus_to_json(&s->station.cpus), "crowded",
-			       s->station.crowded));
-	return 0;
-}
-
 static int serve_row(struct session *s, size_t index, struct error *err)
 {
 	struct outcome outcome;
@@ -206,7 +150,7 @@ int respond(struct channel *channel, json_t *hello, const char *client, const st
 	s->supervisor.step = "hello";
 	int rc = !hello || welcome(s, hello, limits, err) ? -1 : doctor_examine(s, NULL, err);
 
-	rc = rc ? MIN(rc, 0) : open_station(s, err) ?: serve_rows(s, err);
+	rc = rc ? MIN(rc, 0) : rails_accept(s, err) ?: serve_rows(s, err);
 	json_decref(hello);
 	if (rc && !*err->step)
 		TEXT_COPY(err->step, s->supervisor.step);

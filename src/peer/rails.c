@@ -1,0 +1,151 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* How the two ends agree on their ports and CPUs, and open them. */
+#include "peer/rails.h"
+
+#include "model/path.h"
+#include "model/result.h"
+#include "model/text.h"
+
+#include <stdio.h>
+
+/* With no flow to serve, it is best that ports have addresses, and that software has connections. */
+static int choose_path(struct session *s, struct path *path, struct error *err)
+{
+	struct settings addressed = s->plan.settings;
+	bool only_trials = !s->plan.flow_count;
+
+	addressed.cm = true;
+	if ((!only_trials || path_choose(path, &s->ours, &s->theirs, &addressed, &(struct error){ 0 })) &&
+	    path_choose_rail(path, 0, &s->ours, &s->theirs, &s->plan.settings, err))
+		return -1;
+	s->fallback = path->fallback;
+	if (path->fallback && only_trials) {
+		TEXT_COPY(path->near.device, "fi:tcp");
+		TEXT_COPY(path->far.device, "fi:tcp");
+	}
+	return 0;
+}
+
+static json_t *rail_for_peer(const struct path *path)
+{
+	return json_pack("{si ss? so}", "port", path->far_index, "provider",
+			 device_provider(path->far.device), "peer", port_to_json(&path->near));
+}
+
+/* Chooses the ports and the processors, and tells the far end. */
+static int place_station(struct session *s, struct path *first, struct neighbour *neighbour,
+			 struct error *err)
+{
+	json_t *more = json_array(), *message;
+	struct path path;
+
+	s->supervisor.step = "choose_path";
+	int rc = choose_path(s, first, err);
+
+	if (!rc && first->same_machine)
+		neighbour->could_use = s->theirs.cpus;
+	if (!rc)
+		station_place(&s->station, &s->plan.settings, &first->near, &first->far, neighbour);
+	for (unsigned rail = 1; !rc && rail < rails_named(&s->plan.settings); rail++) {
+		rc = path_choose_rail(&path, rail, &s->ours, &s->theirs, &s->plan.settings, err);
+		if (!rc) {
+			station_add_rail(&s->station, &path.near, &path.far, neighbour);
+			json_array_append_new(more, rail_for_peer(&path));
+		}
+	}
+	if (!rc) {
+		message = rail_for_peer(first);
+		json_object_update_new(
+			message,
+			json_pack("{sb sO so}", "fallback", first->fallback, "more", more, "cpus",
+				  cpus_to_json(first->same_machine ? &s->station.cpus : &neighbour->uses)));
+		channel_send(&s->channel, "path", message);
+	}
+	json_decref(more);
+	return rc;
+}
+
+int rails_choose(struct session *s, json_t *result, struct error *err)
+{
+	json_t *ends = json_object_get(result, "ends");
+	struct neighbour neighbour = { 0 };
+	struct path path;
+
+	if (place_station(s, &path, &neighbour, err))
+		return -1;
+	json_t *facts = session_open_station(s, err),
+	       *ready = facts ? session_expect(s, "ready", "open_device", err) : NULL;
+
+	json_object_update_new(json_array_get(ends, END_NEAR), facts);
+	if (!ready)
+		return -1;
+	json_object_update_new(json_array_get(ends, END_FAR), facts_from_peer(json_object_get(ready, "end")));
+	if (path.same_machine)
+		cpus_from_json(&neighbour.uses, json_object_get(ready, "cpus"));
+	s->station.crowded = cpus_crowded(&s->station.cpus, &neighbour.uses);
+	if ((s->station.crowded || json_is_true(json_object_get(ready, "crowded"))) &&
+	    !s->plan.settings.events && s->plan.flow_count)
+		result_warn_of(
+			result, "shared_cpu", "give each thread of each end a processor of its own",
+			"two spinning threads share a processor and take turns, so the figures include the "
+			"scheduler");
+	json_decref(ready);
+	return 0;
+}
+
+/* The client picks one of the ports that we offered, so it cannot name anything of its own. */
+static int place_rail(struct session *s, json_t *path, const struct neighbour *neighbour, struct error *err)
+{
+	size_t index = (size_t)json_integer_value(json_object_get(path, "port"));
+	const char *provider = text_at(path, "provider");
+	struct port port, peer;
+
+	if (port_from_json(&peer, json_object_get(path, "peer"), err))
+		return -1;
+	if (index >= s->ours.port_count || (s->ours.ports[index].link == LINK_IP) != (*provider != '\0') ||
+	    peer.link != s->ours.ports[index].link)
+		return fail(err, "protocol", NULL, "the client chose a port that was not offered");
+	port = s->ours.ports[index];
+	if (*provider) {
+		snprintf(port.device, sizeof port.device, "fi:%s", provider);
+		if (settings_check_fabric(&s->plan.settings, TEXT_COPY(port.device, port.device), err))
+			return -1;
+	}
+	if (!s->station.device_count)
+		station_place(&s->station, &s->plan.settings, &port, &peer, neighbour);
+	else if (s->station.device_count < MAX_RAILS &&
+		 (port.link == LINK_IP) == (s->station.device.port.link == LINK_IP))
+		station_add_rail(&s->station, &port, &peer, neighbour);
+	else
+		return fail(err, "protocol", NULL,
+			    "the client chose too many ports, or ports of both transports");
+	return 0;
+}
+
+static int place_rails(struct session *s, json_t *path, struct error *err)
+{
+	const json_t *more = json_object_get(path, "more");
+	struct neighbour neighbour = { 0 };
+
+	cpus_from_json(&neighbour.uses, json_object_get(path, "cpus"));
+	for (size_t i = 0; i <= json_array_size(more); i++)
+		if (place_rail(s, i ? json_array_get(more, i - 1) : path, &neighbour, err))
+			return -1;
+	s->fallback = *text_at(path, "provider") && json_is_true(json_object_get(path, "fallback"));
+	s->station.crowded = cpus_crowded(&s->station.cpus, &neighbour.uses);
+	return 0;
+}
+
+int rails_accept(struct session *s, struct error *err)
+{
+	json_t *path = session_expect(s, "path", "choose_path", err);
+	json_t *facts = path && !place_rails(s, path, err) ? session_open_station(s, err) : NULL;
+
+	json_decref(path);
+	if (!facts)
+		return -1;
+	channel_send(&s->channel, "ready",
+		     json_pack("{so so sb}", "end", facts, "cpus", cpus_to_json(&s->station.cpus), "crowded",
+			       s->station.crowded));
+	return 0;
+}
