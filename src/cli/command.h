@@ -4,7 +4,14 @@
 
 #include "model/option.h"
 
-enum exit_status { EXIT_DONE, EXIT_FAILED, EXIT_USAGE, EXIT_VERDICT, EXIT_INTERRUPTED = 130 };
+enum exit_status {
+	EXIT_DONE,
+	EXIT_FAILED,
+	EXIT_USAGE,
+	EXIT_VERDICT,
+	EXIT_NOT_JUDGED,
+	EXIT_INTERRUPTED = 130
+};
 
 struct command {
 	const char *name;

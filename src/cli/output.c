@@ -94,6 +94,13 @@ static void judge(struct output *output, struct error *err)
 	json_decref(results);
 }
 
+static int verdict_of(const json_t *result)
+{
+	if (json_array_size(json_object_get(result, "findings")))
+		return EXIT_VERDICT;
+	return json_array_size(json_object_get(result, "not_judged")) ? EXIT_NOT_JUDGED : EXIT_DONE;
+}
+
 int output_close(struct output *output, struct error *err)
 {
 	json_t *result = output->result, *warning;
@@ -116,7 +123,7 @@ int output_close(struct output *output, struct error *err)
 			expect_print(stderr, result, true);
 	}
 	int status = command_finish(err), saving = command_finish(&unsaved);
-	int verdict = json_array_size(json_object_get(result, "findings")) ? EXIT_VERDICT : EXIT_DONE;
+	int verdict = verdict_of(result);
 
 	json_decref(result);
 	return status ?: saving ?: verdict;

@@ -47,6 +47,13 @@ void result_warn(json_t *result, const struct error *warning)
 	json_array_append_new(warnings, error_to_json(warning));
 }
 
+void result_not_judged(json_t *result, const struct error *what)
+{
+	if (!json_object_get(result, "not_judged"))
+		json_object_set_new(result, "not_judged", json_array());
+	json_array_append_new(json_object_get(result, "not_judged"), error_to_json(what));
+}
+
 json_t *row_new(const char *test, json_t *params, uint64_t repeat)
 {
 	return json_pack("{ss so sI ss}", "test", test, "params", params, "repeat", (json_int_t)repeat,

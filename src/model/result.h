@@ -28,6 +28,12 @@ void result_warn(json_t *result, const struct error *warning);
 		result_warn(result, &new_warning);                                                           \
 	} while (0)
 
+/*
+ * Adds to the document's not_judged: something that was asked for and could not be judged. Its remedy
+ * says what would settle it. With no finding, any such entry makes the exit status 4.
+ */
+void result_not_judged(json_t *result, const struct error *what);
+
 /* Fails if every row is unsupported. */
 int result_check_something_ran(const json_t *result, struct error *err);
 
