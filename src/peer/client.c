@@ -4,6 +4,7 @@
 
 #include "host/machine.h"
 #include "model/advice.h"
+#include "model/path.h"
 #include "model/result.h"
 #include "model/soak.h"
 #include "model/text.h"
