@@ -1,10 +1,12 @@
 import tempfile
-from contextlib import closing
+from contextlib import ExitStack, closing
+from pathlib import Path
 
 import pytest
 
 import harness
 from harness import BUILD, NO_DEVICES, SANITIZERS, Host
+from lab.softnic_layouts import Fabric
 
 
 @pytest.fixture
@@ -34,3 +36,20 @@ def sanitized(refdev):
     refdev.program = BUILD / "sanitized" / "rdmameter"
     refdev.environment.update(SANITIZERS)
     return refdev
+
+
+@pytest.fixture
+def softnic():
+    """Makes hosts with emulated adapters under the real libmlx5 and libefa, all on one network.
+
+    softnic("rails", mlx5_0={"state": "down"}, mlx5_1=None) takes the arguments of Fabric.add_host().
+    The host's `sysfs` is its made-up sysfs tree, which a test may change.
+    """
+    with tempfile.TemporaryDirectory(prefix="softnic.") as folder, ExitStack() as hosts:
+        fabric = Fabric(Path(folder), BUILD)
+
+        def add_host(layout, **changes):
+            machine = hosts.enter_context(closing(Host(**fabric.add_host(layout, **changes))))
+            machine.sysfs = Path(machine.environment["SYSFS_PATH"])
+            return machine
+        yield add_host

@@ -30,3 +30,6 @@ shared_module('skewed-clock', 'stand-ins/skewed_clock.c', name_prefix: '')
 subdir('trace')
 shared_library('cuda', 'stand-ins/cuda.c', soversion: '1', dependencies: cc.find_library('dl'))
 subdir('fuzz')
+softnic_args = ['-w', '-fvisibility=default', '-U_FILE_OFFSET_BITS']
+shared_module('softnic', 'lab/softnic.d/mlx5.c', 'lab/softnic.d/interfaces.c', name_prefix: '', c_args: softnic_args)
+shared_module('softnic-efa', 'lab/softnic.d/efa.c', name_prefix: '', c_args: softnic_args)
