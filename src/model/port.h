@@ -19,7 +19,8 @@ struct port {
 	int needs_grh;
 	double gbps; /* 0 if unknown */
 	struct in6_addr gid, address;
-	int prefix_bits; /* of the address's subnet, out of 128 */
+	int prefix_bits;  /* of the address's subnet, out of 128 */
+	char adapter[64]; /* for libfabric, the adapter's name in sysfs: rdmap16s0, cxi0, hfi1_0; or "" */
 };
 
 enum { MAX_PORTS = 1024 };
