@@ -107,6 +107,6 @@ subdir('compat')
 subdir('man')
 subdir('tests')
 
-install_data('README.md', install_dir: doc_dir)
+install_data('README.md', 'CHANGELOG.md', install_dir: doc_dir)
 install_data('examples/sites.c', install_dir: doc_dir / 'examples')
 install_subdir('docs', install_dir: doc_dir)

@@ -39,6 +39,9 @@ def test_the_manual_names_every_option(host):
     ("latency", "did you mean 'lat'?"),
     ("lat --op wirte", "did you mean 'write'?"),
     ("lat --size 12x", "--size: '12x' is not a size"),
+    ("bw --rate 2,5Gbps", "write 2.5Gbps for one value"),
+    ("bw --size 1,5M", "may be a decimal comma"),
+    ("bw --rate 1,10,100Gbps", "'10' has no unit"),
     ("lat --size", "--size needs a value"),
     ("lat --size --json", "--size needs a value"),
     ("lat --json=1", "--json takes no value"),
@@ -66,6 +69,12 @@ def test_order_case_and_spelling_do_not_matter(refdev):
         "BW --Qp_Type=UC --depth=8 --batch 2 --count 1K --size 4KiB --op WRITE_IMM --device REFDEV0:1")]
     for key in ("op", "size_bytes", "operations", "params"):
         assert rows[0][key] == rows[1][key]
+
+
+@pytest.mark.parametrize("sizes, meant", [("8,4k", [8, 4096]), ("1, 5k", [1, 5120]), ("1B,5k", [1, 5120]),
+                                          ("1.5k", [1536])])
+def test_a_comma_that_can_only_part_values_does(refdev, sizes, meant):
+    assert [row["size_bytes"] for row in refdev.json("bw --count 1 --size", [sizes]).rows] == meant
 
 
 def test_an_unknown_device_is_named_beside_those_that_exist(refdev):

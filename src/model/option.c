@@ -237,7 +237,7 @@ const struct option_row *option_find(const struct option_row *table, const char 
 	return NULL;
 }
 
-int option_set(const struct option_row *option, void *base, const char *text, struct error *err)
+static int set_value(const struct option_row *option, void *base, const char *text, struct error *err)
 {
 	union value value;
 
@@ -246,6 +246,47 @@ int option_set(const struct option_row *option, void *base, const char *text, st
 		return -1;
 	store(option, base, &value);
 	return 0;
+}
+
+/* "2,5M" is a list, and is also how much of the world writes 2.5M. "8,4k" is not: 8.4k is no size. */
+static int check_decimal_comma(const struct option_row *option, const char *text, struct error *err)
+{
+	char whole[3], fraction[8], unit[16], decimal[32], remedy[128];
+	int length = 0;
+
+	if (sscanf(text, " %2[0-9],%7[0-9]%15[^0-9,.-]%n", whole, fraction, unit, &length) != 3 ||
+	    text[length])
+		return 0;
+	snprintf(decimal, sizeof decimal, "%s.%s%s", whole, fraction, unit);
+	if (quantity_parse(decimal, option->unit, &(uint64_t){ 0 }))
+		return 0;
+	snprintf(remedy, sizeof remedy, "write %s for one value, or '%s, %s%s' for two", decimal, whole,
+		 fraction, unit);
+	return fail(err, "usage", remedy, "--%s: the comma in '%s' may be a decimal comma", option->name,
+		    text);
+}
+
+/* Whoever writes "1,10,100Gbps" does not mean one message a second. */
+static int check_rate_units(const struct option_row *option, const char *text, struct error *err)
+{
+	char first[24], next[64];
+	uint64_t rate;
+
+	for (const char *at = text; at; at = strchr(at + 1, ','))
+		if (sscanf(at + (*at == ','), " %23[0-9.],%63[^, ]", first, next) == 2 &&
+		    !quantity_parse(next, UNIT_RATE, &rate) && rate & RATE_IN_BITS)
+			return fail(err, "usage", "give each rate its unit, such as Gbps or /s",
+				    "--%s: '%s' has no unit, and comes before %s", option->name, first, next);
+	return 0;
+}
+
+int option_set(const struct option_row *option, void *base, const char *text, struct error *err)
+{
+	if (option->kind == OPTION_NUMBERS && *text &&
+	    (check_decimal_comma(option, text, err) ||
+	     (option->unit == UNIT_RATE && check_rate_units(option, text, err))))
+		return -1;
+	return set_value(option, base, text, err);
 }
 
 bool option_is_default(const struct option_row *option, const void *base)
@@ -310,13 +351,13 @@ int option_set_json(const struct option_row *option, void *base, const json_t *v
 	char digits[24];
 
 	if (option->kind == OPTION_FLAG && json_is_boolean(value))
-		return json_is_true(value) ? option_set(option, base, "", err) : 0;
+		return json_is_true(value) ? set_value(option, base, "", err) : 0;
 	if (option->kind != OPTION_FLAG && json_is_string(value))
-		return option_set(option, base, json_string_value(value), err);
+		return set_value(option, base, json_string_value(value), err);
 	if (option->kind == OPTION_FLAG || !json_is_integer(value))
 		return fail(err, "usage", NULL, "--%s: the value is of the wrong type", option->name);
 	snprintf(digits, sizeof digits, "%" JSON_INTEGER_FORMAT, json_integer_value(value));
-	return option_set(option, base, digits, err);
+	return set_value(option, base, digits, err);
 }
 
 json_t *option_describe(const struct option_row *option)
