@@ -74,20 +74,40 @@ static void read_pauses(json_t *counters, const char *interface)
 	close(fd);
 }
 
+static void read_pauses_below(json_t *counters, const char *interface);
+
+static void visit_lower(const char *link, void *counters)
+{
+	read_pauses_below(counters, link + strlen("lower_"));
+}
+
+/* A bond, VLAN or macvlan has no pause counters. The ports at the bottom of its stack have them. */
+static void read_pauses_below(json_t *counters, const char *interface)
+{
+	char pattern[64], lower[32];
+
+	snprintf(pattern, sizeof pattern, "class/net/%s/lower_*", interface);
+	if (sysfs_first(pattern, lower, sizeof lower))
+		sysfs_each(pattern, visit_lower, counters);
+	else
+		read_pauses(counters, interface);
+}
+
 static void read_port(json_t *counters, const struct port *port)
 {
 	static const char *const folders[] = { "counters", "hw_counters" };
+	const char *name = port->link == LINK_IP ? port->adapter : port->device;
 	struct reader reader = { counters };
 	char pattern[sizeof reader.folder + 2];
 
 	for (size_t i = 0; i < ARRAY_SIZE(folders); i++) {
-		snprintf(reader.folder, sizeof reader.folder, "class/infiniband/%s/ports/%d/%s", port->device,
+		snprintf(reader.folder, sizeof reader.folder, "class/infiniband/%s/ports/%d/%s", name,
 			 port->number, folders[i]);
 		snprintf(pattern, sizeof pattern, "%s/*", reader.folder);
 		sysfs_each(pattern, read_counter, &reader);
 	}
 	if (*port->interface)
-		read_pauses(counters, port->interface);
+		read_pauses_below(counters, port->interface);
 }
 
 static double seconds(struct timeval time)
@@ -101,7 +121,7 @@ json_t *counters_read(const struct port *const *ports, size_t count)
 	struct rusage usage = { 0 };
 
 	for (size_t i = 0; i < count; i++)
-		if (ports[i]->link != LINK_IP)
+		if (ports[i]->link != LINK_IP || *ports[i]->adapter)
 			read_port(counters, ports[i]);
 	getrusage(RUSAGE_SELF, &usage);
 	return json_pack("{so sf sf}", "counters", counters, "user_seconds", seconds(usage.ru_utime),

@@ -15,6 +15,11 @@ static const struct symptom {
 	const char *code, *meaning, *remedy;
 	const char *parts[8];
 } symptoms[] = {
+	{ "link_errors",
+	  "the link had errors",
+	  "check the cable, the transceivers and the switch's port",
+	  { "symbol_error", "link_downed", "link_error_recovery", "link_integrity_errors", "port_rcv_errors",
+	    "port_xmit_discards", "buffer_overrun_errors" } },
 	{ "receiver_not_ready",
 	  "messages found no receive posted",
 	  "raise --recv-depth, or use --credits",
@@ -108,6 +113,20 @@ static void advise_on_processor(json_t *result, const json_t *row, int end, cons
 	warn_once(result, &warning);
 }
 
+static void advise_on_starvation(json_t *result, const json_t *row, const char *name)
+{
+	struct error warning = { 0 };
+
+	if (!json_is_true(json_object_get(row, "starved")))
+		return;
+	error_set(&warning, "starved",
+		  "measure when the host is idle, or give --cpu and --peer-cpu idle CPUs",
+		  "a measuring thread was kept off its CPU during %s, so rows marked starved understate the "
+		  "fabric",
+		  name);
+	warn_once(result, &warning);
+}
+
 void advise(json_t *result, json_t *row)
 {
 	double line_gbps = MIN(number_at(end_of(result, END_NEAR), "line_gbps"),
@@ -120,6 +139,7 @@ void advise(json_t *result, json_t *row)
 					   (json_object_get(row, "directions") ? 2 : 1)));
 	text_append(name, sizeof name, "%s of %s", text_at(row, "op"),
 		    show_bytes((uint64_t)number_at(row, "size_bytes")).text);
+	advise_on_starvation(result, row, name);
 	for (int end = END_NEAR; end <= END_FAR; end++) {
 		advise_on_counters(result, row, end, name);
 		advise_on_memory(result, row, end);
