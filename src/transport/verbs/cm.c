@@ -249,15 +249,18 @@ static void shorten_rnr_wait(struct verbs_lane *lane)
 static int read_back(struct verbs_lane *lane)
 {
 	struct verbs_device *device = verbs_device(lane);
+	const struct verbs_queue *queue = verbs_queue(lane->base.queues);
 	struct port *port = &lane->device->port;
 	struct ibv_gid_entry entry;
 	struct ibv_qp_attr attr;
 
-	if (uses_datagrams(lane) || port->link == LINK_IWARP ||
-	    ibv_query_qp(verbs_queue(lane->base.queues)->qp, &attr, IBV_QP_AV | IBV_QP_PATH_MTU,
-			 &(struct ibv_qp_init_attr){ 0 }))
+	if (uses_datagrams(lane) || port->link == LINK_IWARP)
 		return 0;
-	device->mtu = mtu_bytes(attr.path_mtu);
+	/* The QP has the route's MTU. Asked for it, bnxt_re answers 256 whatever it is. */
+	if (queue->id->route.num_paths)
+		device->mtu = mtu_bytes(queue->id->route.path_rec->mtu);
+	if (ibv_query_qp(queue->qp, &attr, IBV_QP_AV, &(struct ibv_qp_init_attr){ 0 }))
+		return 0;
 	if (!attr.ah_attr.is_global || attr.ah_attr.grh.sgid_index == port->gid_index)
 		return 0;
 	if (lane->base.shape.settings->gid != UNSET)

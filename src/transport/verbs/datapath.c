@@ -248,12 +248,51 @@ static __attribute__((noinline)) int take_spare(struct verbs_lane *lane, uint64_
 	return grant_credits(lane, queue);
 }
 
+/* Each field of an extended CQ costs a call, so this reads only those that take_receive() will look at. */
+static ALWAYS_INLINE void read_receive(const struct verbs_lane *lane, struct ibv_cq_ex *cq, struct ibv_wc *wc)
+{
+	wc->opcode = IBV_WC_RECV;
+	wc->byte_len = ibv_wc_read_byte_len(cq);
+	if (unlikely(lane->srq))
+		wc->qp_num = ibv_wc_read_qp_num(cq);
+	if (likely(wc->byte_len != lane->empty_bytes))
+		return;
+	wc->opcode = ibv_wc_read_opcode(cq);
+	wc->wc_flags = ibv_wc_read_wc_flags(cq);
+	if (wc->wc_flags & IBV_WC_WITH_IMM)
+		wc->imm_data = ibv_wc_read_imm_data(cq);
+}
+
+/* ibv_poll_cq() for the extended CQ. The poll ends before any repost, so that the CQ has room for it. */
+static ALWAYS_INLINE int poll_extended(const struct verbs_lane *lane, int most, struct ibv_wc *wc)
+{
+	struct ibv_cq_ex *cq = lane->cq_ex;
+	int status = ibv_start_poll(cq, &(struct ibv_poll_cq_attr){ 0 }), found = 0;
+
+	if (status)
+		return status == ENOENT ? 0 : -1;
+	do {
+		wc->wr_id = cq->wr_id;
+		wc->status = cq->status;
+		wc->opcode = IBV_WC_SEND;
+		if (unlikely(cq->status != IBV_WC_SUCCESS))
+			wc->vendor_err = ibv_wc_read_vendor_err(cq);
+		else if ((cq->wr_id & TAG_MASK) == TAG_RECEIVE)
+			read_receive(lane, cq, wc);
+		wc++;
+	} while (++found < most && !(status = ibv_next_poll(cq)));
+	ibv_end_poll(cq);
+	return likely(!status || status == ENOENT) ? found : -1;
+}
+
 static ALWAYS_INLINE int backend_poll(struct lane *base, bool streaming)
 {
 	struct verbs_lane *lane = verbs_lane(base);
 	struct ibv_wc one, *completions = streaming ? lane->completions : &one;
 	/* A ping-pong takes one at a time, so that it never looks for a second before acting on the first. */
-	int found = ibv_poll_cq(lane->cq, streaming ? lane->poll_batch : 1, completions);
+	int most = streaming ? lane->poll_batch : 1;
+	int found = lane->cq_ex ? poll_extended(lane, most, completions)
+				: ibv_poll_cq(lane->cq, most, completions);
 
 	if (unlikely(found < 0))
 		return fail(&base->error, "device", NULL, "cannot poll the completion queue");

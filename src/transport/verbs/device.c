@@ -111,7 +111,7 @@ int verbs_open_device(struct device *device, struct error *err)
 	if (find_pkey(device, own, port.pkey_tbl_len, err) || choose_mtu(device, own, err))
 		return -1;
 	device->can = (struct abilities){
-		.max_message_bytes = port.max_msg_sz,
+		.max_message_bytes = port.max_msg_sz ?: MAX_MESSAGE_BYTES, /* MANA states none */
 		.datagram_bytes = own->mtu,
 		.max_queues = own->attr.max_qp,
 		.max_depth = own->attr.max_qp_wr,

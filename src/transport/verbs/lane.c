@@ -8,7 +8,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 
-enum { POLL_BATCH = 32, VENDOR_BROADCOM = 0x14e4 };
+enum { POLL_BATCH = 32 };
 
 int verbs_cannot(struct verbs_lane *lane, const char *what)
 {
@@ -34,6 +34,22 @@ static void try_thread_domain(struct verbs_lane *lane)
 			&(struct ibv_parent_domain_init_attr){ .pd = device->pd, .td = lane->thread_domain });
 }
 
+/* libmlx5 locks in ibv_poll_cq() whatever the CQ's domain. Only a single-threaded extended CQ has no lock. */
+static struct ibv_cq_ex *try_lock_free_cq(const struct verbs_lane *lane, uint32_t entries, uint32_t vector)
+{
+	struct ibv_cq_init_attr_ex attr = {
+		.cqe = entries,
+		.channel = lane->channel,
+		.comp_vector = vector,
+		.wc_flags = IBV_WC_EX_WITH_BYTE_LEN | IBV_WC_EX_WITH_IMM | IBV_WC_EX_WITH_QP_NUM,
+		.comp_mask = IBV_CQ_INIT_ATTR_MASK_FLAGS | IBV_CQ_INIT_ATTR_MASK_PD,
+		.flags = IBV_CREATE_CQ_ATTR_SINGLE_THREADED,
+		.parent_domain = lane->parent_domain,
+	};
+
+	return lane->parent_domain ? ibv_create_cq_ex(verbs_device(lane)->context, &attr) : NULL;
+}
+
 static int open_completion_queue(struct verbs_lane *lane)
 {
 	const struct shape *shape = &lane->base.shape;
@@ -54,7 +70,11 @@ static int open_completion_queue(struct verbs_lane *lane)
 	if (vector && vector >= context->num_comp_vectors)
 		return fail(&lane->base.error, "device", NULL, "%s has %d completion vectors",
 			    lane->device->port.device, context->num_comp_vectors);
-	lane->cq = ibv_create_cq(context, (int)entries, NULL, lane->channel, vector);
+	lane->cq_ex = try_lock_free_cq(lane, entries, vector);
+	if (lane->cq_ex)
+		lane->cq = ibv_cq_ex_to_cq(lane->cq_ex);
+	else
+		lane->cq = ibv_create_cq(context, (int)entries, NULL, lane->channel, vector);
 	return lane->cq ? 0 : verbs_cannot(lane, "make a completion queue");
 }
 
@@ -69,7 +89,7 @@ static int open_shared_queue(struct verbs_lane *lane)
 	if (!lane->by_number)
 		return fail_memory(&lane->base.error);
 	lane->srq = ibv_create_srq(
-		verbs_device(lane)->pd,
+		lane->parent_domain ?: verbs_device(lane)->pd,
 		&(struct ibv_srq_init_attr){ .attr = { .max_wr = shape->recv_depth, .max_sge = 1 } });
 	return lane->srq ? 0 : verbs_cannot(lane, "make a shared receive queue");
 }
@@ -108,8 +128,7 @@ int verbs_open(struct lane *base, struct device *device)
 	lane->empty_bytes = shape_header_bytes(&base->shape);
 	lane->builds = should_build(lane);
 	lane->granted_inline_bytes = base->shape.inline_bytes;
-	if (!base->shape.settings->tuning.keeps_locks)
-		try_thread_domain(lane);
+	try_thread_domain(lane);
 	if (allocate_receives(lane) || verbs_register(lane) || open_completion_queue(lane) ||
 	    open_shared_queue(lane))
 		return -1;

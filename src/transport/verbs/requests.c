@@ -10,7 +10,9 @@ static void build_receives(struct verbs_lane *lane, struct verbs_queue *queue, s
 {
 	const struct shape *shape = &lane->base.shape;
 	bool has_payload = shape->peer_sends && op_is_send(shape->op);
-
+	/* Broadcom's hardware needs an entry in each receive. bnxt_re adds an empty one, but not on an SRQ.
+	 */
+	bool needs_entry = lane->srq && verbs_device(lane)->attr.vendor_id == VENDOR_BROADCOM;
 	uint32_t payload_bytes = has_payload ? MAX(shape->largest_bytes, INTRODUCTION_BYTES) : 0;
 
 	queue->receives->chain = &lane->receive_requests[first];
@@ -18,9 +20,10 @@ static void build_receives(struct verbs_lane *lane, struct verbs_queue *queue, s
 		struct ibv_recv_wr *request = &lane->receive_requests[first + i];
 		struct ibv_sge *entry = &lane->receive_entries[first + i];
 
-		*request = (struct ibv_recv_wr){ .wr_id = (uintptr_t)queue,
+		*request = (struct ibv_recv_wr){ .wr_id = (uintptr_t)queue + TAG_RECEIVE,
 						 .next = i + 1 < shape->recv_batch ? request + 1 : NULL,
-						 .sg_list = entry };
+						 .sg_list = entry,
+						 .num_sge = needs_entry };
 		if (!has_payload && !uses_datagrams(lane))
 			continue;
 		*entry = (struct ibv_sge){ (uintptr_t)queue->base.target + lane_slot_offset(&lane->base, i),

@@ -18,8 +18,10 @@ enum {
 	INTRODUCTION_BYTES = 4
 };
 
-/* A request's wr_id is its queue's address, with one of these added for the two spare requests. */
-enum { TAG_NOTE = 1, TAG_CREDIT = 2, TAG_MASK = 3 };
+enum { VENDOR_BROADCOM = 0x14e4 };
+
+/* A request's wr_id is its queue's address, with one of these added unless it is a measured one. */
+enum { TAG_NOTE = 1, TAG_CREDIT = 2, TAG_RECEIVE = 3, TAG_MASK = 3 };
 
 struct verbs_device {
 	struct ibv_context *context;
@@ -73,6 +75,7 @@ struct verbs_queue {
 struct verbs_lane {
 	struct lane base;
 	struct ibv_cq *cq;
+	struct ibv_cq_ex *cq_ex; /* the same CQ, if it is polled through ibv_start_poll() */
 	struct ibv_wc *completions;
 	int poll_batch;
 	uint32_t variant;     /* which ibv_wr_* calls a request takes */
@@ -143,7 +146,7 @@ static ALWAYS_INLINE struct verbs_queue *verbs_receiver(const struct verbs_lane 
 	uint32_t slot = wc->qp_num;
 
 	if (likely(!lane->srq))
-		return (struct verbs_queue *)(uintptr_t)wc->wr_id;
+		return (struct verbs_queue *)(uintptr_t)(wc->wr_id - TAG_RECEIVE);
 	while (lane->by_number[slot & lane->number_mask]->qp->qp_num != wc->qp_num)
 		slot++;
 	return lane->by_number[slot & lane->number_mask];
