@@ -150,15 +150,26 @@ static bool never_waited(const struct end *end)
 	       lane->turns > FEW_TURNS && lane->waits < lane->turns / TURNS_PER_WAIT;
 }
 
+static double off_cpu_seconds(const struct end *end)
+{
+	int64_t most_ns = 0;
+
+	for (unsigned i = 0; i < end_measuring_strands(end); i++)
+		most_ns = MAX(most_ns, end->strands[i].off_cpu_ns);
+	return (double)most_ns / SECOND;
+}
+
 static json_t *costs(const struct end *end)
 {
 	const struct lane *lane = end->strands[0].lane;
 	int node = buffer_node(lane->source.base ? &lane->source : &lane->target);
 
 	if (end->costs)
-		json_object_update_new(end->costs, json_pack("{so sb}", "memory_node",
-							     node < 0 ? json_null() : json_integer(node),
-							     "never_waited", never_waited(end)));
+		json_object_update_new(end->costs,
+				       json_pack("{so sb so}", "memory_node",
+						 node < 0 ? json_null() : json_integer(node), "never_waited",
+						 never_waited(end), "off_cpu_seconds",
+						 figure(off_cpu_seconds(end))));
 	return json_incref(end->costs);
 }
 
@@ -207,6 +218,7 @@ void end_collect(struct end *end, struct tally *tally)
 	tally->shares = queue_shares(end);
 	tally->costs = costs(end);
 	tally->longest_stall_ns = longest_stall_ns(end, tally);
+	tally->off_cpu_seconds = off_cpu_seconds(end);
 	tally->load_gbps = load_gbps(end);
 	if (end->shape.leads)
 		json_object_set_new(tally->settings, "warmup", json_integer((json_int_t)sum.warmup));

@@ -33,6 +33,7 @@ struct strand {
 	_Atomic bool finished; /* with the run */
 	pthread_t thread;
 	struct window window;
+	int64_t off_cpu_ns; /* of the last run */
 };
 
 /*

@@ -57,6 +57,7 @@ int strand_init(struct end *end, unsigned index, struct error *err)
 	lane->queue_bytes = transport->queue_bytes;
 	lane->clock = station->clock;
 	lane->clock_cost_ticks = station->clock_cost_ticks;
+	lane->may_sleep = shape.settings->events || strand->device->port.link == LINK_IP;
 	lane->wake_fd = end->wake_fd;
 	lane->patience_ns = lane->next_mark = lane->goal = UNSET;
 	lane->turn = lane->queues;
@@ -188,10 +189,13 @@ static int run(struct strand *strand)
 		lane->flags |= LANE_YIELDS;
 	if (++end->running_strands == end->strand_count && !lane->shape.leads)
 		eventfd_write(end->ready_fd, 1);
+	lane->lost_before_ns = cpu_lost_ns(lane->may_sleep);
 	int rc = lane->shape.foreign ? foreign_play(lane, strand->run, &strand->window)
 		 : lane->shape.polls ? script_play(lane, strand->run, &strand->window)
 				     : lane_wait_for(lane, -1, -1);
 
+	if (lane->shape.polls)
+		strand->off_cpu_ns = cpu_lost_ns(lane->may_sleep) - lane->lost_before_ns;
 	strand->finished = true;
 	if (lane->shape.loaded && ++end->finished_strands == end_measuring_strands(end))
 		end->strands[end_measuring_strands(end)].lane->flags |= LANE_STOP;

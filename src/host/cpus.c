@@ -5,7 +5,11 @@
 #include "host/sysfs.h"
 
 #include <numa.h>
+#include <rdmameter.h>
 #include <sched.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
 #include <unistd.h>
 
 /* The process's own, not that of a thread that has been pinned. */
@@ -99,6 +103,25 @@ bool cpus_crowded(const struct list *ours, const struct list *theirs)
 		if (times_in(ours, ours->item[i]) + times_in(theirs, ours->item[i]) > 1)
 			return true;
 	return false;
+}
+
+/* The second figure of schedstat, or 0 on a kernel that has none. */
+static int64_t run_queue_wait_ns(void)
+{
+	char line[96];
+
+	file_line("/proc/thread-self/schedstat", line, sizeof line);
+	return strtoll(line + strcspn(line, " "), NULL, 10);
+}
+
+int64_t cpu_lost_ns(bool may_sleep)
+{
+	struct timespec ran;
+
+	if (may_sleep)
+		return run_queue_wait_ns();
+	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &ran);
+	return (int64_t)(rdmm_monotonic_ns() - ran.tv_sec * SECOND - ran.tv_nsec);
 }
 
 int cpu_pin(uint64_t cpu, struct error *err)

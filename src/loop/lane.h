@@ -123,6 +123,9 @@ struct lane {
 	uint64_t *log;
 	size_t log_count, log_room;
 
+	bool may_sleep;		/* for cpu_lost_ns() */
+	int64_t lost_before_ns; /* its reading as the window opened or, without a window, as the run began */
+
 	bool warming, winding_down;
 	uint32_t notes; /* the number of the latest note to all queues */
 	uint64_t patience_ns, waiting_since_ns, idle_polls;

@@ -2,6 +2,8 @@
 /* The steps that every kind of run is made of. */
 #include "loop/run.h"
 
+#include "host/cpus.h"
+
 #include <sys/timerfd.h>
 
 void run_set_timer(const struct run *run, int timer, uint64_t ns)
@@ -27,6 +29,7 @@ void run_open_window(struct lane *lane, struct run *run, enum phase phase, struc
 {
 	bool first = lane->shape.first_queue == 0;
 
+	lane->lost_before_ns = cpu_lost_ns(lane->may_sleep);
 	if (first && run->work[phase].ns != UNSET)
 		run_set_timer(run, phase, run->work[phase].ns);
 	if (first && phase == PHASE_MEASURE && run->first_reading_ns != UNSET) {

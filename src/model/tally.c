@@ -4,6 +4,10 @@
 
 #include "model/result.h"
 
+#define STARVED_SHARE 0.03
+#define STARVED_SECONDS 0.0005 /* less than a time slice, and more than the kernel's own chores */
+#define KEPT_PACE 0.99
+
 void tally_clear(struct tally *tally)
 {
 	json_decref(tally->latency);
@@ -15,12 +19,13 @@ void tally_clear(struct tally *tally)
 
 json_t *tally_to_json(const struct tally *tally)
 {
-	return json_pack("{sI sI sI sf sf sb sO? sO? sf sf sf sO? sO?}", "sent", (json_int_t)tally->sent,
+	return json_pack("{sI sI sI sf sf sb sO? sO? sf sf sf sf sO? sO?}", "sent", (json_int_t)tally->sent,
 			 "received", (json_int_t)tally->received, "lost", (json_int_t)tally->lost, "seconds",
 			 tally->seconds, "peak_per_second", tally->peak_per_second, "whole", tally->whole,
 			 "latency_ns", tally->latency, "settings", tally->settings, "bytes", tally->bytes,
-			 "longest_stall_ns", tally->longest_stall_ns, "load_gbps", tally->load_gbps, "shares",
-			 tally->shares, "costs", tally->costs);
+			 "longest_stall_ns", tally->longest_stall_ns, "load_gbps", tally->load_gbps,
+			 "off_cpu_seconds", tally->off_cpu_seconds, "shares", tally->shares, "costs",
+			 tally->costs);
 }
 
 static uint64_t count_at(const json_t *json, const char *key)
@@ -52,6 +57,7 @@ void tally_from_json(struct tally *tally, json_t *json)
 		.bytes = number_at(json, "bytes"),
 		.longest_stall_ns = number_at(json, "longest_stall_ns"),
 		.load_gbps = number_at(json, "load_gbps"),
+		.off_cpu_seconds = MAX(number_at(json, "off_cpu_seconds"), 0),
 		.shares = counts_from_peer(json_object_get(json, "shares")),
 		.costs = facts_from_peer(json_object_get(json, "costs")),
 	};
@@ -159,6 +165,17 @@ static void fill_shares(json_t *row, json_t *shares)
 	json_object_set_new(row, "fairness", figure(sum * sum / squares / (double)json_array_size(shares)));
 }
 
+bool tally_starved(const struct shape *shape, const struct tally *timer, const struct tally *other)
+{
+	double lost_seconds = timer->off_cpu_seconds + other->off_cpu_seconds;
+	double offered = shape->per_second * shape->queues * timer->seconds;
+
+	/* A paced stream makes up for lost time, and if it has, its figure stands. */
+	if (shape->test == TEST_BW && offered && (double)timer->sent >= KEPT_PACE * offered)
+		return false;
+	return lost_seconds > MAX(STARVED_SHARE * timer->seconds, STARVED_SECONDS);
+}
+
 static void fill_circumstances(json_t *row, const struct shape *shape, const struct tally *leader,
 			       const struct tally *follower)
 {
@@ -170,6 +187,8 @@ static void fill_circumstances(json_t *row, const struct shape *shape, const str
 		json_object_set_new(row, "achieved_per_second",
 				    figure((double)leader->sent / leader->seconds));
 	}
+	if (tally_starved(shape, leader, follower))
+		json_object_set_new(row, "starved", json_true());
 	if (leader->load_gbps)
 		json_object_set_new(row, "load_gbps", figure(leader->load_gbps));
 	if (leader->longest_stall_ns)

@@ -16,6 +16,7 @@ struct tally {
 	double bytes;		 /* of all that was sent, with a mix of sizes; otherwise 0 */
 	double longest_stall_ns; /* 0 unless a sampler watched */
 	double load_gbps;	 /* of the bulk traffic beside it */
+	double off_cpu_seconds;	 /* the most that one of the end's threads was kept from running */
 	json_t *shares;		 /* owned: each queue's part of @sent; NULL with one queue */
 	json_t *costs;		 /* owned: the end's counters, time and memory; NULL against a foreign peer */
 };
@@ -29,6 +30,9 @@ void tally_from_json(struct tally *tally, json_t *json);
 /* Fails if messages were sent and every one was lost. */
 int tally_check(const struct shape *shape, const struct tally *leader, const struct tally *follower,
 		struct error *err);
+
+/* Whether the two ends' threads lost enough CPU time to change what @timer, either of them, measured. */
+bool tally_starved(const struct shape *shape, const struct tally *timer, const struct tally *other);
 
 /* Adds the figures of one interval, as the leader alone saw it. Here a rate of 0 is a figure too. */
 void tally_fill_interval(json_t *interval, const struct shape *shape, const struct tally *leader);
