@@ -14,6 +14,7 @@ struct station {
 	unsigned device_count;
 	int nodes[MAX_RAILS];
 	struct list cpus;
+	struct list peer_cpus; /* set by the driver: those of the other end, if it is on this machine */
 	bool crowded; /* set by the driver if two spinning threads have one processor, so that they yield */
 	struct rdmm_clock clock;
 	uint64_t clock_cost_ticks;

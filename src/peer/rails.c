@@ -82,6 +82,7 @@ int rails_choose(struct session *s, json_t *result, struct error *err)
 	json_object_update_new(json_array_get(ends, END_FAR), facts_from_peer(json_object_get(ready, "end")));
 	if (path.same_machine)
 		cpus_from_json(&neighbour.uses, json_object_get(ready, "cpus"));
+	s->station.peer_cpus = neighbour.uses;
 	s->station.crowded = cpus_crowded(&s->station.cpus, &neighbour.uses);
 	if ((s->station.crowded || json_is_true(json_object_get(ready, "crowded"))) &&
 	    !s->plan.settings.events && s->plan.flow_count)
@@ -132,6 +133,7 @@ static int place_rails(struct session *s, json_t *path, struct error *err)
 		if (place_rail(s, i ? json_array_get(more, i - 1) : path, &neighbour, err))
 			return -1;
 	s->fallback = *text_at(path, "provider") && json_is_true(json_object_get(path, "fallback"));
+	s->station.peer_cpus = neighbour.uses;
 	s->station.crowded = cpus_crowded(&s->station.cpus, &neighbour.uses);
 	return 0;
 }
