@@ -6,6 +6,8 @@ core_sources += files(
   'cpus.c',
   'machine.c',
   'process.c',
+  'shm.c',
+  'spool.c',
   'sysfs.c',
   'topology.c',
 )
