@@ -7,8 +7,10 @@
 #include "model/result.h"
 #include "model/text.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -97,8 +99,7 @@ static bool fill(struct channel *channel)
 
 static int not_ours(const struct channel *channel, struct error *err)
 {
-	return fail(err, "protocol",
-		    "check the port; with --ssh, check that the remote shell prints nothing at login",
+	return fail(err, "protocol", "check the port",
 		    "sent something that is not rdmameter's protocol: '%.*s'", (int)MIN(channel->in.used, 40),
 		    channel->in.data);
 }
@@ -130,6 +131,51 @@ int channel_receive(struct channel *channel, json_t **message, struct error *err
 	drop(in, channel->scanned + 1);
 	channel->scanned = 0;
 	return 1;
+}
+
+static const char *find_first_message(const struct bytes *in)
+{
+	static const char *const starts[] = { "{\"type\":\"alive\"", "{\"type\":\"welcome\"",
+					      "{\"type\":\"error\",\"error\":{" };
+	const char *first = NULL;
+
+	for (size_t i = 0; i < ARRAY_SIZE(starts); i++) {
+		const char *found = memmem(in->data, in->used, starts[i], strlen(starts[i]));
+
+		if (found && (!first || found < first))
+			first = found;
+	}
+	return first;
+}
+
+static void copy_last_line(const struct bytes *in, char *line, size_t room)
+{
+	size_t end = in->used;
+
+	while (end && isspace((unsigned char)in->data[end - 1]))
+		end--;
+	const char *newline = memrchr(in->data, '\n', end), *start = newline ? newline + 1 : in->data;
+
+	snprintf(line, room, "%.*s", (int)(in->data + end - start), start);
+}
+
+bool channel_skip_to_first(struct channel *channel, char *skipped, size_t room)
+{
+	enum { KEPT_BYTES = 256 }; /* the message may be half here */
+	struct bytes *in = &channel->in;
+
+	flush(channel);
+	if (!fill(channel))
+		return false;
+	const char *first = find_first_message(in);
+
+	if (first) {
+		drop(in, first - in->data);
+		return true;
+	}
+	copy_last_line(in, skipped, room);
+	drop(in, in->used - MIN(in->used, KEPT_BYTES));
+	return false;
 }
 
 void channel_wants(const struct channel *channel, struct pollfd fds[2])

@@ -33,6 +33,12 @@ void channel_send_error(struct channel *channel, const struct error *err);
 /* Moves what bytes it can. Returns 1 with the next message, 0 if there is none yet, or -1. */
 int channel_receive(struct channel *channel, json_t **message, struct error *err);
 
+/*
+ * Drops what has come before the peer's first message, such as a login script's output, and keeps the last
+ * line of that in @skipped. Returns whether the message has begun.
+ */
+bool channel_skip_to_first(struct channel *channel, char *skipped, size_t room);
+
 /* The descriptors to wait on before calling channel_receive() again. */
 void channel_wants(const struct channel *channel, struct pollfd fds[2]);
 

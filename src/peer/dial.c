@@ -7,6 +7,7 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <netdb.h>
 #include <netinet/tcp.h>
 #include <signal.h>
@@ -14,9 +15,18 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <termios.h>
 #include <unistd.h>
 
 #define RETRY_NS (50 * MILLISECOND)
+#define LOGIN_NS (120 * SECOND) /* as long as sshd allows for a password */
+
+/* A process starts at most one remote shell. */
+static struct {
+	pid_t pid;
+	bool has_terminal;
+	struct termios terminal; /* as it was before the shell could ask for a password */
+} shell;
 
 #define AT(field) .offset = offsetof(struct destination, field)
 /* clang-format off */
@@ -166,6 +176,38 @@ static void quote_path(char *quoted, size_t room, const char *path)
 	}
 }
 
+/* The controlling terminal, or -1 if there is none or we are in the background. */
+static int open_terminal(void)
+{
+	int fd = open("/dev/tty", O_RDWR | O_CLOEXEC);
+
+	if (fd < 0 || tcgetpgrp(fd) == getpgrp())
+		return fd;
+	close(fd);
+	return -1;
+}
+
+static void save_terminal(void)
+{
+	int fd = open_terminal();
+
+	if (fd < 0)
+		return;
+	shell.has_terminal = tcgetattr(fd, &shell.terminal) == 0;
+	close(fd);
+}
+
+/* Half a password that was typed is dropped, or the user's shell would read it. */
+static void restore_terminal(void)
+{
+	int fd = shell.has_terminal ? open_terminal() : -1;
+
+	if (fd < 0)
+		return;
+	tcsetattr(fd, TCSAFLUSH, &shell.terminal);
+	close(fd);
+}
+
 /* The host and the path are arguments of the shell, never part of its script. */
 static int start_remote(const struct destination *d, int theirs, pid_t *child, struct error *err)
 {
@@ -177,6 +219,7 @@ static int start_remote(const struct destination *d, int theirs, pid_t *child, s
 	snprintf(script, sizeof script, "exec %s \"$@\"", d->ssh_command ?: "ssh");
 	quote_path(remote, sizeof remote, d->remote_path ?: "rdmameter");
 	text_append(remote, sizeof remote, " serve --stdio");
+	save_terminal();
 	sigemptyset(&blocked);
 	posix_spawnattr_init(&attributes);
 	posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
@@ -192,10 +235,50 @@ static int start_remote(const struct destination *d, int theirs, pid_t *child, s
 			    environ);
 	int rc = errno ? fail(err, "system", NULL, "cannot start the remote shell: %m") : 0;
 
+	shell.pid = *child;
 	signal(SIGINT, usual);
 	posix_spawn_file_actions_destroy(&actions);
 	posix_spawnattr_destroy(&attributes);
 	return rc;
+}
+
+static int await_first_message(struct session *s, struct error *err)
+{
+	uint64_t wait_ns = MAX(s->supervisor.timeout_ns, shell.has_terminal ? LOGIN_NS : 0);
+	uint64_t until_ns = rdmm_monotonic_ns() + wait_ns;
+	char skipped[100] = "", printed[128] = "";
+
+	while (!s->channel.ended && rdmm_monotonic_ns() < until_ns) {
+		short events = s->channel.out.used ? POLLIN | POLLOUT : POLLIN;
+
+		if (supervisor_poll(&s->supervisor, s->channel.in_fd, events, until_ns, err) < 0)
+			return -1;
+		if (channel_skip_to_first(&s->channel, skipped, sizeof skipped))
+			return 0;
+	}
+	if (*skipped)
+		snprintf(printed, sizeof printed, ", after printing '%s'", skipped);
+	err->end = END_FAR;
+	if (s->channel.ended)
+		return fail(err, "peer_lost",
+			    "check that you can log in there and run rdmameter, or give --remote-path",
+			    "%s closed the connection%s", s->peer, printed);
+	return fail(err, "peer_silent", "check that you can log in there, or raise --timeout",
+		    "%s has not answered for %s%s", s->peer, show_typed(wait_ns, UNIT_NS).text, printed);
+}
+
+int dial_await_login(struct session *s, const struct destination *d, struct error *err)
+{
+	if (d->reached_name || !destination_uses_shell(d))
+		return 0;
+	s->supervisor.step = "hello";
+	if (await_first_message(s, err) == 0)
+		return 0;
+	/* One that has hung up may still be saying why. */
+	if (!s->channel.ended)
+		kill(shell.pid, SIGKILL);
+	restore_terminal();
+	return -1;
 }
 
 static int start_child(struct session *s, const struct destination *d, pid_t *child, struct error *err)

@@ -24,6 +24,12 @@ int destination_check(const struct destination *destination, struct error *err);
 /* Opens the session's channel and names its peer. Sets *@child to a process that it started, or 0. */
 int dial(struct session *session, const struct destination *destination, pid_t *child, struct error *err);
 
+/*
+ * With a remote shell, waits until the far end has begun to answer the hello. A person at a terminal is given
+ * time to log in. On failure the shell is ended, and the terminal is as it was.
+ */
+int dial_await_login(struct session *session, const struct destination *destination, struct error *err);
+
 /* Connects to @host from @source, or NULL for any, trying again for the time-out while nobody listens.
  * Returns the socket or -1. */
 int dial_tcp(struct supervisor *supervisor, const char *host, uint16_t port, const struct in6_addr *source,
