@@ -1,0 +1,8 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* What libfabric must be told before it is loaded. */
+#pragma once
+
+#include "model/plan.h"
+
+/* Sets the providers' variables that @plan needs, unless the user has. Call it before fabric_load(). */
+void fabric_prepare(const struct plan *plan);
