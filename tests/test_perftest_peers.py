@@ -1,14 +1,16 @@
 """The compatible commands when the other end differs, stops or is no perftest at all."""
+import json
 import re
 import select
 import signal
 import socket
 import threading
+import time
 
 import pytest
 
 from harness import BUILD, free_port, wait_until
-from perftest_kit import OURS, STOCK, pair, row, rows, serve, start_pair, stock_version
+from perftest_kit import OURS, RULE, STOCK, pair, row, rows, serve, start_pair, stock_version
 
 PEERS = pytest.mark.parametrize("peer", [OURS, STOCK], ids=["ours", "stock"])
 
@@ -166,6 +168,45 @@ def test_an_interrupted_end_tells_the_other(refdev):
     client.signal(signal.SIGTERM)
     client.wait().expect(128 + signal.SIGTERM)
     assert "interrupted by SIGTERM" in server.wait().expect(1).err
+
+
+@pytest.mark.parametrize("failing", [0, 1], ids=["client", "server"])
+@pytest.mark.parametrize("command, options, cause", [
+    ("ib_write_bw", "--limit_bw 1e9", "below --limit_bw"),
+    ("ib_send_bw", "--limit_msgrate 1e6", "below --limit_msgrate"),
+    ("ib_read_lat", "--out_json --out_json_file /dev/full", "cannot write /dev/full")])
+def test_a_failure_after_the_run_fails_both_ends(refdev, failing, command, options, cause):
+    ends = pair(refdev, command, "", options * (not failing), options * failing, status=1)
+    assert re.search(f"at 127.0.0.1 reports: .*{cause}", ends[1 - failing].err)
+    assert row(ends[0])[1] >= 1000 and all(ended.out.endswith(RULE + "\n") for ended in ends)
+
+
+@pytest.mark.parametrize("options", ["", "--run_infinitely -D 50ms"])
+def test_a_client_that_cannot_print_fails_its_server(refdev, options):
+    server = serve(refdev, "ib_write_bw")
+    with open("/dev/full", "w") as full:
+        refdev.spawn([OURS / "ib_write_bw"], options, server.at, stdout=full).wait().expect(1)
+    assert "reports: cannot write the result" in server.wait().expect(1).err
+
+
+@PEERS
+def test_a_client_that_completed_nothing_in_its_window_fails_its_server(refdev, tmp_path, peer):
+    """The only message takes 1.7 s, and the window is the first second."""
+    _, server = start_pair(refdev, "ib_write_bw", "-F -D 1 -s 8M -t 1", server="--out_json", folders=(peer, OURS),
+                           env={"REFDEV_GBPS": 0.04}, cwd=tmp_path)
+    assert re.search("the client at 127.0.0.1 reports.* no message", server.wait().expect(1).err)
+    assert json.loads((tmp_path / "perftest_out.json").read_text())["error"]["code"] == "nothing_delivered"
+
+
+@PEERS
+@pytest.mark.full
+def test_a_client_that_dies_after_the_window_fails_its_server(refdev, peer):
+    """The window is from 5 s to 6 s. No message ends a ping-pong of writes."""
+    client, server = start_pair(refdev, "ib_write_lat", "-F -D 11 -f 5", folders=(peer, OURS))
+    wait_until(lambda: "#bytes" in server.out, "the run")
+    time.sleep(6.5)
+    client.kill()
+    assert "the client at 127.0.0.1" in server.wait().expect(1).err
 
 
 def test_an_endless_run_against_a_stock_server_ends_in_good_order(refdev):

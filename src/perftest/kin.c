@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* What two ends of ours say to each other: rdmameter's own messages, with its heartbeats and its errors. */
+#include "host/process.h"
 #include "model/path.h"
 #include "model/text.h"
 #include "perftest/course.h"
@@ -59,6 +60,7 @@ static int place(struct course *c, const struct path *path, struct error *err)
 			cpus_from_json(&neighbour.uses, json_object_get(theirs, "cpus"));
 		json_decref(theirs);
 	}
+	s->station.peer_cpus = neighbour.uses;
 	s->station.crowded = cpus_crowded(&s->station.cpus, &neighbour.uses);
 	return 0;
 }
@@ -159,11 +161,34 @@ static int after_run(struct course *c, struct error *err)
 	return theirs ? 0 : -1;
 }
 
-/* Neither end closes its queues before it has the other's "ran", so there is nothing more to say. */
+/* A missed limit, or output that could not be written, fails both ends but spoils neither's figures. */
+static int swap_verdicts(struct course *c, struct error *err)
+{
+	struct error *verdict = &c->sheet.verdict, theirs;
+
+	stream_flush(stdout, verdict);
+	sheet_save(&c->sheet, verdict);
+	json_t *ours = error_held(verdict) ? json_pack("{so}", "error", error_to_json(verdict)) : NULL;
+	json_t *message = session_swap(c->session, "verdict", ours, "close", err);
+	const json_t *failure = json_object_get(message, "error");
+
+	if (failure) {
+		error_from_json(&theirs, failure);
+		error_set(verdict, theirs.code, theirs.remedy, "%s reports: %s", c->session->peer,
+			  theirs.message);
+	}
+	json_decref(message);
+	return message ? 0 : -1;
+}
+
+/* An end that finds its last round wanting sends an error in place of "done", before any file is saved. */
 static int part(struct course *c, struct error *err)
 {
-	(void)c, (void)err;
-	return 0;
+	if (c->peer_version < VERDICT_REVISION)
+		return 0;
+	if (swap_word(c, "done", "close", err))
+		return -1;
+	return swap_verdicts(c, err);
 }
 
 static void print_period(struct course *c)

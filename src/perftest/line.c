@@ -107,6 +107,17 @@ int line_swap(struct line *line, const void *ours, void *theirs, size_t count, u
 	return 0;
 }
 
+int line_check_stayed(const struct line *line, struct error *err)
+{
+	uint64_t left_ns = line->ended_ns ?: rdmm_monotonic_ns();
+
+	if (left_ns + LAST_MESSAGE_NS >= line->run_ends_ns)
+		return 0;
+	return fail(err, "peer_lost", "see what it printed, and give both ends the same --duration",
+		    "%s stopped %s before the end of the run", line->session->peer,
+		    show_ns((double)(line->run_ends_ns - left_ns)).text);
+}
+
 /* Input that is left unread would turn the close into a reset. */
 void line_close(struct line *line)
 {

@@ -254,7 +254,8 @@ int course_meet(struct course *c, struct error *err)
 		close(fd);
 		return -1;
 	}
-	if (version_is_marked(theirs)) {
+	if (version_revision(theirs)) {
+		c->peer_version = version_revision(theirs);
 		c->dialect = &kin_dialect;
 		channel_open(&s->channel, fd, fd, MESSAGE_BYTES);
 		s->supervisor.attend = as_ours.attend;

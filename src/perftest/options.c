@@ -93,7 +93,7 @@ const struct flag flags[] = {
 	{ { "cqe_poll", NUMBER(cqe_poll, 1, 65535), .help = "Most completions to take per poll" }, 0, BW, ALL },
 	{ { "disable_dynamic_polling", FLAG(fixed_polling), .help = "Take at most 16 completions per poll" }, 0, BW, ALL },
 	{ { "use_old_post_send", FLAG(old_post_send), .help = "Post with ibv_post_send, even if the device has ibv_wr_*" }, 0, ALL },
-	{ { "no_lock", FLAG(no_lock), .help = "Put the queues in a thread domain, if the device has them" }, 0, ALL },
+	{ { "no_lock", FLAG(no_lock), .help = "No effect: a thread domain is always used" }, 0, ALL },
 
 	{ { "mtu", BYTES(mtu, 256, 4096), .help = "Path MTU (the smaller of the two ports')" }, 'm', ALL, .group = "Path" },
 	{ { "qp-timeout", NUMBER(qp_timeout, 0, 31), .preset = "14", .help = "Retransmit after 4.096us x 2^N" }, 'u', ALL },

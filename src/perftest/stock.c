@@ -273,6 +273,7 @@ static int before_run(struct course *c, struct error *err)
 
 	if (!op_takes_receive(t->op) && !(t->bidir && !t->endless)) {
 		c->line.may_close = terms_ping_pong(t) && c->round.last;
+		c->line.run_ends_ns = rdmm_monotonic_ns() + t->duration_ns;
 		return 0;
 	}
 	if (course_dials(c) || shape->leads || t->bidir) {
@@ -288,6 +289,7 @@ static int before_run(struct course *c, struct error *err)
 		c->line.owed_bytes = c->form;
 	}
 	c->line.may_close = t->test == TEST_LAT && t->op == OP_WRITE_IMM && c->round.last;
+	c->line.run_ends_ns = rdmm_monotonic_ns() + t->duration_ns;
 	return 0;
 }
 
@@ -327,6 +329,19 @@ static int after_run(struct course *c, struct error *err)
 	return reports && !reports_first ? swap_reports(c, least_ns, err) : 0;
 }
 
+/* perftest exits 0 when nothing completed in its window, and reports a count of 0. */
+static int check_report(const struct course *c, struct error *err)
+{
+	const struct terms *t = &c->terms;
+	bool reported = t->test == TEST_BW && terms_one_sided(t) && course_shape(c)->peer_sends;
+
+	if (!reported || t->endless || c->round.theirs.count)
+		return 0;
+	return fail(err, "nothing_delivered",
+		    "check that packets of this size pass both ways, or run for longer",
+		    "%s reports that no message got through while it was measuring", c->session->peer);
+}
+
 static int part(struct course *c, struct error *err)
 {
 	const struct terms *t = &c->terms;
@@ -338,7 +353,10 @@ static int part(struct course *c, struct error *err)
 	    shape_receives(course_shape(c)) && !c->round.lost && course_receive_on(c, reckoning_ns(c), err))
 		return -1;
 	if (!terms_ping_pong(t) || op_is_send(t->op))
-		return barrier(c, t->test == TEST_LAT ? their_run_ns(c) : reckoning_ns(c), "close", err);
+		return barrier(c, t->test == TEST_LAT ? their_run_ns(c) : reckoning_ns(c), "close", err)
+			       ?: check_report(c, err);
+	if (line_check_stayed(&c->line, err))
+		return -1;
 	/* No message ends a ping-pong of writes, and the peer's timer may be a little behind ours. */
 	if (t->duration_ns)
 		supervisor_poll(&c->session->supervisor, -1, 0, rdmm_monotonic_ns() + CALIBRATION_NS, err);

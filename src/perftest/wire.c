@@ -13,7 +13,7 @@
 
 /* After it come the revision of what two ends of ours say next, and bytes kept for later use. */
 static const char marker[] = "rdmm";
-enum { MARKER_AT = sizeof PERFTEST_VERSION, REVISION_AT = MARKER_AT + sizeof marker - 1, REVISION = 1 };
+enum { MARKER_AT = sizeof PERFTEST_VERSION, REVISION_AT = MARKER_AT + sizeof marker - 1 };
 
 static void put(uint8_t *at, size_t width, uint64_t value)
 {
@@ -35,7 +35,7 @@ void version_encode(uint8_t bytes[VERSION_BYTES])
 	memset(bytes, 0, VERSION_BYTES);
 	memcpy(bytes, PERFTEST_VERSION, MARKER_AT);
 	memcpy(bytes + MARKER_AT, marker, REVISION_AT - MARKER_AT);
-	bytes[REVISION_AT] = REVISION;
+	bytes[REVISION_AT] = NEWEST_REVISION;
 }
 
 unsigned version_decode(const uint8_t bytes[VERSION_BYTES])
@@ -46,10 +46,9 @@ unsigned version_decode(const uint8_t bytes[VERSION_BYTES])
 }
 
 /* A later revision must speak this one to an end that announces it. */
-bool version_is_marked(const uint8_t bytes[VERSION_BYTES])
+unsigned version_revision(const uint8_t bytes[VERSION_BYTES])
 {
-	return memcmp(bytes + MARKER_AT, marker, REVISION_AT - MARKER_AT) == 0 &&
-	       bytes[REVISION_AT] >= REVISION;
+	return memcmp(bytes + MARKER_AT, marker, REVISION_AT - MARKER_AT) == 0 ? bytes[REVISION_AT] : 0;
 }
 
 enum field {

@@ -17,12 +17,17 @@ enum {
 /* perftest's versions in hundredths, by what came with them. */
 enum { OLDEST_VERSION = 570, BLOCK_VERSION = 628, WIDE_RECORD_VERSION = 629, NEWEST_VERSION = 629 };
 
+/* The revisions of what two ends of ours say, likewise. */
+enum { VERDICT_REVISION = 2, NEWEST_REVISION = 2 };
+
 /* Our version, with a marker in the bytes that perftest neither sets nor reads. */
 void version_encode(uint8_t bytes[VERSION_BYTES]);
 
 /* In hundredths; 0 if this is no version field. */
 unsigned version_decode(const uint8_t bytes[VERSION_BYTES]);
-bool version_is_marked(const uint8_t bytes[VERSION_BYTES]);
+
+/* 0 if the field has no marker, and so is a stock perftest's. */
+unsigned version_revision(const uint8_t bytes[VERSION_BYTES]);
 
 /* The parameter block, which both ends of 6.28 and later compare. */
 struct block {

@@ -27,11 +27,13 @@ int IN_PLACE_OF(course_meet)(struct course *c, struct error *err)
 
 	/* Whether there is a relay decides the form of the records. Nothing looks inside it. */
 	c->relay = c->options.cm_queues || c->options.cm_control ? (struct relay *)c : NULL;
-	c->dialect = version_is_marked(said) ? &kin_dialect : &stock_dialect;
-	if (c->dialect == &kin_dialect)
+	c->dialect = version_revision(said) ? &kin_dialect : &stock_dialect;
+	if (c->dialect == &kin_dialect) {
+		c->peer_version = version_revision(said);
 		channel_open(&s->channel, fd, fd, MESSAGE_BYTES);
-	else
+	} else {
 		line_open(&c->line, s, fd);
+	}
 	return session_take_inventory(s, err);
 }
 

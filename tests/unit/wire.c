@@ -10,8 +10,8 @@ TEST(versions_compare_as_decimals_and_only_ours_is_marked)
 
 	version_encode(ours);
 	assert_string_equal((char *)ours, "6.29");
-	assert_true(version_is_marked(ours));
-	assert_false(version_is_marked((uint8_t[VERSION_BYTES]){ "6.29" }));
+	assert_int_equal(version_revision(ours), NEWEST_REVISION);
+	assert_int_equal(version_revision((uint8_t[VERSION_BYTES]){ "6.29" }), 0);
 	assert_int_equal(version_decode((uint8_t[VERSION_BYTES]){ "6.06" }), 606);
 	assert_int_equal(version_decode((uint8_t[VERSION_BYTES]){ "6.3" }), 630);
 	assert_int_equal(version_decode((uint8_t[VERSION_BYTES]){ "GET / HTTP/1.0" }), 0);
