@@ -3,12 +3,16 @@
 #include "cli/output.h"
 
 #include "host/process.h"
+#include "host/spool.h"
 #include "model/result.h"
 #include "model/text.h"
 #include "report/csv.h"
 #include "report/expect.h"
 
 #include <ctype.h>
+#include <string.h>
+
+enum { TIME_PER_SAVING_TIME = 20 };
 
 #define AT(field) .offset = offsetof(struct output, field)
 
@@ -17,7 +21,7 @@ const struct option_row output_options[] = {
 	{ "jsonl", OPTION_FLAG, AT(jsonl), .help = "Print each row as a line of JSON, as it is measured" },
 	{ "csv", OPTION_FLAG, AT(csv), .help = "Print each row as CSV" },
 	{ "output", OPTION_TEXT, AT(pattern), .value = "FILE",
-	  .help = "Also save the JSON document; %h, %p and %r are host, process and rank" },
+	  .help = "Also save the JSON document; %h, %p and %r are host, process and rank; - prints it" },
 	{ "expect", OPTION_TEXTS, AT(expect), .value = "THRESHOLD",
 	  .help = "Exit 3 unless every row meets it: 'gbps>=90%', 'read,4k:p99<5us'; may be repeated" },
 	{ "verbose", OPTION_FLAG, AT(verbose), .help = "Log each step, with its time, to standard error" },
@@ -29,9 +33,15 @@ const struct option_row histogram_options[] = {
 	{ 0 },
 };
 
+/* --output - takes standard output for itself. */
+static bool is_displaced(const struct output *output)
+{
+	return output->file.is_stdout && output->stream == stdout;
+}
+
 static bool is_text(const struct output *output)
 {
-	return !output->json && !output->jsonl && !output->csv;
+	return !output->json && !output->jsonl && !output->csv && !is_displaced(output);
 }
 
 int output_open(struct output *output, const struct view *view, char **argv, struct error *err)
@@ -47,8 +57,14 @@ int output_open(struct output *output, const struct view *view, char **argv, str
 		return -1;
 	if (output->pattern && file_prepare(&output->file, "--output", output->pattern, err))
 		return -1;
+	if (output->file.is_stdout && (output->jsonl || output->csv))
+		return fail(err, "usage", "give --output a file of its own",
+			    "--output and --%s would both go to standard output",
+			    output->csv ? "csv" : "jsonl");
 	if (output->verbose)
 		rdmm_log_enable("all");
+	spool_start();
+	output->opened_ns = rdmm_monotonic_ns();
 	output->stream = stdout;
 	output->view = view;
 	output->result = result_new(command, argv);
@@ -60,6 +76,10 @@ int output_row(struct output *output, const json_t *row, struct error *err)
 	const struct view *view = output->view;
 	FILE *out = output->stream;
 
+	if (strcmp(text_at(row, "step"), "interval") == 0 && spool_is_full()) {
+		output->unshown_intervals++;
+		return 0;
+	}
 	if (output->jsonl) {
 		json_dumpf(row, out, RESULT_JSON_FLAGS);
 		fputc('\n', out);
@@ -77,6 +97,60 @@ int output_row(struct output *output, const json_t *row, struct error *err)
 	}
 	output->headed = true;
 	return stream_flush(out, err);
+}
+
+bool output_has_checkpoints(const struct output *output)
+{
+	return output->pattern && !output->file.in_place;
+}
+
+static json_t *partial_result(json_t *result, json_t *running)
+{
+	json_t *partial = json_copy(result), *rows = json_copy(json_object_get(result, "results"));
+	struct error cut = { 0 };
+
+	error_set(&cut, "interrupted", NULL, "the test was still running when this was saved");
+	if (running) {
+		row_spoil(running, &cut);
+		json_object_set_new(running, "cut_short", json_true());
+		json_array_append(rows, running);
+	}
+	json_object_update_new(partial, json_pack("{so so sb}", "results", rows, "error", error_to_json(&cut),
+						  "partial", true));
+	return partial;
+}
+
+/* A disk that fills is no reason to stop measuring: there may be room again by the end. */
+void output_checkpoint(struct output *output, json_t *running)
+{
+	uint64_t began_ns = rdmm_monotonic_ns();
+	uint64_t share_ns = SECOND + (began_ns - output->opened_ns) / TIME_PER_SAVING_TIME;
+	struct error unsaved = { 0 };
+
+	if (!output_has_checkpoints(output) || output->saving_ns > share_ns)
+		return;
+	json_t *partial = partial_result(output->result, running);
+	bool failed = file_save_partial(&output->file, partial, !output->partial_tried, &unsaved);
+
+	json_decref(partial);
+	if (failed && !output->partial_failed)
+		fprintf(stderr, "rdmameter: warning: %s; the run goes on, but may not be saved\n",
+			unsaved.message);
+	output->partial_tried = true;
+	output->partial_saved |= !failed;
+	output->partial_failed = failed;
+	output->saving_ns += rdmm_monotonic_ns() - began_ns;
+}
+
+static void save(struct output *output, struct error *err)
+{
+	bool failed = file_save_result(&output->file, output->result, err);
+
+	if (failed && output->partial_saved)
+		TEXT_COPY(err->remedy,
+			  "what was saved during the run is in the file of that name with .partial");
+	else if (output->partial_saved)
+		file_remove_partial(&output->file);
 }
 
 /* A threshold that fits no row is the run's error, unless it has one already. */
@@ -107,19 +181,26 @@ int output_close(struct output *output, struct error *err)
 	struct error unsaved = { 0 };
 	size_t i;
 
+	if (output->unshown_intervals)
+		result_warn_of(result, "output", NULL,
+			       "%s intervals were not printed, since nothing was reading",
+			       show_count((double)output->unshown_intervals).text);
 	judge(output, err);
-	if (output->pattern)
-		file_save_result(&output->file, result, &unsaved);
-	if (output->json)
+	if (output->pattern && !is_displaced(output))
+		save(output, &unsaved);
+	if (output->json || is_displaced(output))
 		json_write_document(output->stream, result);
 	else if (is_text(output) && output->headed)
 		text_closing(output->stream, result, output->view);
 	stream_flush(output->stream, err);
+	bool on_stderr = output->stream == stderr, was_text = is_text(output);
+
+	spool_finish(err);
 	/* A document on standard error has its warnings in it, and text after it would spoil it. */
-	if (!output->json || output->stream != stderr) {
+	if (!output->json || !on_stderr) {
 		json_array_foreach(json_object_get(result, "warnings"), i, warning)
 			text_problem(stderr, "warning", warning);
-		if (!is_text(output))
+		if (!was_text)
 			expect_print(stderr, result, true);
 	}
 	int status = command_finish(err), saving = command_finish(&unsaved);

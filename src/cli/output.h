@@ -16,6 +16,11 @@ struct output {
 	json_t *result;
 	struct saved_file file;
 	bool headed;
+	uint64_t unshown_intervals; /* standard output had no room for them */
+
+	/* FILE.partial */
+	bool partial_tried, partial_saved, partial_failed;
+	uint64_t opened_ns, saving_ns;
 };
 
 extern const struct option_row output_options[], histogram_options[];
@@ -23,8 +28,17 @@ extern const struct option_row output_options[], histogram_options[];
 /* Checks the options, and starts output->result. Nothing has been measured if it fails. */
 int output_open(struct output *output, const struct view *view, char **argv, struct error *err);
 
-/* Shows a row that is in the result. Fails if nobody can read it any more. */
+/* Shows a row that is in the result. It never waits for the reader, and fails if there is none any more. */
 int output_row(struct output *output, const json_t *row, struct error *err);
+
+/* Whether there is a FILE.partial to keep. */
+bool output_has_checkpoints(const struct output *output);
+
+/*
+ * Saves the result so far as FILE.partial, with the row that is still @running, or NULL. It skips a save
+ * while saving has taken more than its share of the time. output_close() removes the file.
+ */
+void output_checkpoint(struct output *output, json_t *running);
 
 /* Records @err, applies --expect, finishes the output, saves the file and frees the result. Returns the exit
  * status. */

@@ -105,6 +105,10 @@ int plan_sweep(struct plan *plan, enum test test, struct error *err)
 				return -1;
 		}
 	}
+	if (settings->forever && plan->flow_count * settings->repeat > 1)
+		return fail(err, "usage", "ask for one row, or give each a --time",
+			    "--forever would never get past the first of these %llu rows",
+			    (unsigned long long)(plan->flow_count * settings->repeat));
 	return 0;
 }
 

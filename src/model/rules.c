@@ -31,7 +31,7 @@ static int check_cm(const struct settings *s, struct error *err)
 						    : NULL;
 
 	if (s->qp_type == QP_UC)
-		return conflict("--cm cannot connect --qp-type uc", err);
+		return conflict("--cm cannot go with --qp-type uc", err);
 	if (chosen)
 		return fail(err, "usage", NULL, "%s cannot go with --cm, which chooses the path itself",
 			    chosen);
