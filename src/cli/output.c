@@ -36,7 +36,7 @@ const struct option_row histogram_options[] = {
 /* --output - takes standard output for itself. */
 static bool is_displaced(const struct output *output)
 {
-	return output->file.is_stdout && output->stream == stdout;
+	return output->file.is_stdout && output->stream != stderr;
 }
 
 static bool is_text(const struct output *output)
@@ -63,9 +63,8 @@ int output_open(struct output *output, const struct view *view, char **argv, str
 			    output->csv ? "csv" : "jsonl");
 	if (output->verbose)
 		rdmm_log_enable("all");
-	spool_start();
 	output->opened_ns = rdmm_monotonic_ns();
-	output->stream = stdout;
+	output->stream = spool_start();
 	output->view = view;
 	output->result = result_new(command, argv);
 	return 0;

@@ -17,6 +17,7 @@
 enum { SIGNAL_CHECK_MS = 200 };
 
 static struct {
+	FILE *stream;
 	FILE *plain; /* the stdout that was */
 	char *data;
 	size_t written, used, room;
@@ -64,13 +65,20 @@ static ssize_t append(void *cookie, const char *text, size_t length)
 	return spool.cause ? 0 : (ssize_t)length;
 }
 
-void spool_start(void)
+FILE *spool_start(void)
 {
 	fflush(stdout);
-	spool.plain = stdout;
-	stdout = memory_or_leave(fopencookie(NULL, "w", (cookie_io_functions_t){ .write = append }));
+	spool.stream = memory_or_leave(fopencookie(NULL, "w", (cookie_io_functions_t){ .write = append }));
 	if (isatty(STDOUT_FILENO))
-		setlinebuf(stdout);
+		setlinebuf(spool.stream);
+	spool.plain = stdout;
+	stdout = stderr;
+	return spool.stream;
+}
+
+FILE *spool_stream(void)
+{
+	return spool.stream ?: stdout;
 }
 
 /* The supervisor has blocked them, so they must be asked for. */
@@ -88,8 +96,8 @@ int spool_finish(struct error *err)
 {
 	if (!spool.plain)
 		return 0;
-	fclose(stdout);
 	stdout = spool.plain;
+	fclose(spool.stream);
 	take_signal(); /* it was meant for the run */
 	while (spool_drain())
 		if (!reader_is_ready(SIGNAL_CHECK_MS) && take_signal())

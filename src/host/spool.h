@@ -4,8 +4,16 @@
 
 #include "model/error.h"
 
-/* From now on stdout keeps in memory what its reader is not ready for. For one thread only. */
-void spool_start(void);
+#include <stdio.h>
+
+/*
+ * Returns a stream to standard output that keeps in memory what its reader is not ready for. It is for one
+ * thread. Some of libfabric's providers print to stdout, from any thread, so that is stderr from now on.
+ */
+FILE *spool_start(void);
+
+/* That stream, or stdout if there is none. */
+FILE *spool_stream(void);
 
 /* Writes what the reader will take now. Returns how many bytes are still waiting. */
 size_t spool_drain(void);

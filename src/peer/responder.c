@@ -167,6 +167,7 @@ int respond_to_parent(int in_fd, int out_fd)
 	/* Ctrl-C is for the client, which then stops this end in good order. */
 	setpgid(0, 0);
 	signal(SIGTTOU, SIG_IGN);
+	stdout = stderr; /* some of libfabric's providers print there, and it may be the channel */
 
 	channel_open(&channel, in_fd, out_fd, MESSAGE_BYTES);
 	return respond(&channel, NULL, "the client", NULL, &(struct error){ 0 }) ? 1 : 0;

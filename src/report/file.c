@@ -3,6 +3,7 @@
 #include "report/file.h"
 
 #include "host/process.h"
+#include "host/spool.h"
 #include "model/result.h"
 #include "model/text.h"
 #include "probe/pattern.h"
@@ -161,9 +162,9 @@ int file_save(const struct saved_file *file, int (*write)(FILE *out, const void 
 {
 	if (!file->is_stdout)
 		return save(file, write, content, true, err);
-	int rc = write(stdout, content);
+	int rc = write(spool_stream(), content);
 
-	if (stream_flush(stdout, err))
+	if (stream_flush(spool_stream(), err))
 		return -1;
 	return rc ? fail(err, "output", NULL, "cannot write to standard output: %m") : 0;
 }
