@@ -71,7 +71,7 @@ def test_a_client_that_starts_first_waits(refdev):
 def shell(tmp_path):
     """Stands in for ssh: it notes its arguments, and runs the last as a shell on the far host would."""
     script = tmp_path / "shell"
-    script.write_text(f'#!/bin/sh\necho "$1 $2" >{tmp_path}/arguments\nprintf "$BANNER"\nexec sh -c "$3"\n')
+    script.write_text(f'#!/bin/sh\necho "$1 $2" >{tmp_path}/arguments\nexec sh -c "$3"\n')
     script.chmod(0o755)
     return ["--ssh-command", f"{script} -q"]
 
@@ -92,9 +92,7 @@ def test_ctrl_c_through_a_remote_shell_brings_back_the_far_ends_figures(refdev, 
     assert client.wait().expect(130).row["gbps"] > 0
 
 
-def test_a_remote_shell_that_chatters_or_finds_no_program_is_named(refdev, shell):
-    ended = refdev.run("lat 127.0.0.1", shell, "--remote-path", RDMAMETER, env={"BANNER": "Welcome\\033[2J"}, status=1)
-    assert "'Welcome?[2J" in ended.err and "prints nothing at login" in ended.err
+def test_a_remote_shell_that_finds_no_program_is_named(refdev, shell):
     assert "--remote-path" in refdev.run("lat 127.0.0.1", shell, "--remote-path /missing", status=1).err
 
 

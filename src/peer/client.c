@@ -97,12 +97,10 @@ static int say_hello(struct client *c, struct error *err)
 	channel_send(&s->channel, "hello",
 		     json_pack("{s[ii] sb so}", "protocol", PROTOCOL_OLDEST, PROTOCOL_NEWEST, "verbs",
 			       s->with_verbs, "plan", plan_for_peer(&s->plan)));
+	if (dial_await_login(s, c->destination, err))
+		return -1;
 	json_t *welcome = session_take_inventory(s, err) ? NULL : session_expect(s, "welcome", "hello", err);
 	int rc = welcome ? take_welcome(c, welcome, err) : -1;
-
-	if (error_is(err, "peer_lost") && destination_uses_shell(c->destination))
-		TEXT_COPY(err->remedy,
-			  "check that you can log in there and run rdmameter, or give --remote-path");
 
 	json_decref(welcome);
 	return rc;

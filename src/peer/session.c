@@ -4,6 +4,7 @@
 
 #include "host/machine.h"
 #include "model/text.h"
+#include "transport/plugin.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -182,6 +183,7 @@ static int take_inventory(void *subject, struct error *err)
 
 int session_take_inventory(struct session *s, struct error *err)
 {
+	fabric_prepare(&s->plan);
 	return supervise(&s->supervisor, &(struct task){ "find_devices", s, .work = take_inventory }, err);
 }
 
