@@ -75,30 +75,52 @@ static int parse(const struct command *command, char **argv, struct sweep *s, st
 	return output_open(&s->output, &register_view, argv, err);
 }
 
-/* The device is the one that a test from this machine to itself would take. */
-static int find_device(void *subject, struct error *err)
+static int find_devices(void *subject, struct error *err)
 {
 	struct sweep *s = subject;
+
+	(void)err;
+	inventory_take(&s->inventory, &s->settings, !device_provider(s->settings.device));
+	return 0;
+}
+
+/* The device is the one that a test from this machine to itself would take: the best that opens. */
+static int open_device(struct sweep *s, struct error *err)
+{
+	struct path_search search = { &s->inventory, &s->inventory, &s->settings };
+	struct task open = station_open_task(&s->station), close = station_close_task(&s->station);
+	struct error first = { 0 };
 	struct path path;
 
-	inventory_take(&s->inventory, &s->settings, !device_provider(s->settings.device));
-	if (path_choose(&path, &s->inventory, &s->inventory, &s->settings, err))
-		return -1;
-	station_place(&s->station, &s->settings, &path.near, &path.near, &(struct neighbour){ 0 });
-	return 0;
+	while (search.failure_count < MAX_PROBES && path_search_next(&search, &path, &first) == 0) {
+		struct error why = { 0 };
+
+		station_place(&s->station, &s->settings, &path.near, &path.near, &(struct neighbour){ 0 });
+		if (supervise(&s->supervisor, &open, &why) == 0) {
+			path_search_warn(&search, &path, s->output.result);
+			return 0;
+		}
+		if (s->supervisor.signal || s->supervisor.abandoned)
+			return error_adopt(err, &why);
+		error_adopt(&first, &why);
+		path_search_fail(&search, &path, END_NEAR, why.message);
+		if (supervise(&s->supervisor, &close, err))
+			return -1;
+		s->station.device_count = 0;
+	}
+	return error_adopt(err, &first);
 }
 
 static int open_station(struct sweep *s, struct error *err)
 {
 	json_t *end = machine_to_json();
-	struct task task = station_open_task(&s->station);
 
 	json_array_append_new(json_object_get(s->output.result, "ends"), end);
 	/* With its cache, libfabric would register each buffer only once. */
 	setenv("FI_MR_CACHE_MAX_COUNT", "0", 0);
 	if (supervisor_open(&s->supervisor, s->settings.timeout_ns, err) ||
-	    supervise(&s->supervisor, &(struct task){ "find_devices", s, .work = find_device }, err) ||
-	    supervise(&s->supervisor, &task, err))
+	    supervise(&s->supervisor, &(struct task){ "find_devices", s, .work = find_devices }, err) ||
+	    open_device(s, err))
 		return -1;
 	station_describe(&s->station, end);
 	return 0;

@@ -5,6 +5,8 @@
 #include "model/port.h"
 #include "model/settings.h"
 
+enum { MAX_FOUND_RAILS = 64 }; /* a host can have 32 EFAs */
+
 struct member {
 	int rank;
 	char host[72];
@@ -17,14 +19,21 @@ struct rail {
 	char device[112], interface[16];
 };
 
+/* Ports that make one fabric. */
+struct port_kind {
+	const char *link; /* InfiniBand, Ethernet, or for libfabric fi:PROVIDER; borrowed */
+	double gbps;
+};
+
 struct roster {
 	uint32_t size;
 	struct member *members;
 	unsigned rail_count;
-	struct rail rails[MAX_RAILS];
-	bool found_rails;    /* they were not named by the user */
-	bool one_host;	     /* so all share its adapters, and links must take turns */
-	bool shares_machine; /* some hosts are guests or containers on the same processors */
+	struct rail rails[MAX_FOUND_RAILS];
+	struct port_kind kind; /* the fastest that most hosts have; no link if there is none */
+	bool found_rails;      /* they were not named by the user */
+	bool one_host;	       /* so all share its adapters, and links must take turns */
+	bool shares_machine;   /* some hosts are guests or containers on the same processors */
 	uint32_t idle_ranks;
 };
 
@@ -35,6 +44,9 @@ json_t *census_from_inventory(const struct inventory *inventory);
 int roster_open(struct roster *roster, const json_t *censuses, const struct settings *settings,
 		struct error *err);
 void roster_close(struct roster *roster);
+
+/* Names, in @result's warnings, the ports that are on no rail although none was named. */
+void roster_warn(const struct roster *roster, json_t *result);
 
 /* The device that @member uses on @rail; "" if that is left open. */
 const char *roster_device(const struct roster *roster, uint32_t member, unsigned rail);

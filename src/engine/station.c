@@ -24,9 +24,11 @@ void inventory_take(struct inventory *inventory, const struct settings *settings
 	keep_hands_off_gpu(settings);
 	machine_identify(inventory);
 	cpus_offer(settings, &inventory->cpus);
+	inventory->probes = true;
 	interfaces_list(inventory);
-	if (with_verbs && !verbs_list_ports(inventory))
-		adapters_without_verbs(inventory);
+	if (with_verbs)
+		verbs_list_ports(inventory);
+	adapters_list(inventory, with_verbs, verbs_offers);
 }
 
 void station_place(struct station *station, const struct settings *settings, const struct port *port,
@@ -52,7 +54,7 @@ bool station_repeats_port(const struct station *station, unsigned index)
 	const struct port *port = &station->devices[index].port;
 
 	for (const struct device *device = station->devices; device < station->devices + index; device++)
-		if (device->port.number == port->number && strcmp(device->port.device, port->device) == 0)
+		if (port_is_same(&device->port, port))
 			return true;
 	return false;
 }
@@ -98,6 +100,15 @@ struct task station_close_task(struct station *station)
 	return (struct task){ "close_device", station, .work = station_close, .cleans_up = true };
 }
 
+int station_agree(struct station *station, const json_t *peer, bool mutual, struct error *err)
+{
+	for (struct device *device = station->devices; device < station->devices + station->device_count;
+	     device++)
+		if (device->transport->agree && device->transport->agree(device, peer, mutual, err))
+			return -1;
+	return 0;
+}
+
 static json_t *describe_rail(const struct station *station, unsigned index)
 {
 	const struct device *device = &station->devices[index];
@@ -123,8 +134,7 @@ void station_describe_devices(const struct station *station, json_t *end)
 		return;
 	for (const struct device *device = station->devices;
 	     device < station->devices + station->device_count; device++) {
-		text_append(names, sizeof names, device->port.number ? "%s%s:%d" : "%s%s", *names ? "," : "",
-			    device->port.device, device->port.number);
+		text_append(names, sizeof names, "%s%s", *names ? "," : "", port_name(&device->port).text);
 		gbps += station_repeats_port(station, device - station->devices) ? 0 : device->port.gbps;
 	}
 	json_object_del(end, "port");

@@ -37,6 +37,9 @@ bool station_repeats_port(const struct station *station, unsigned index);
 struct task station_open_task(struct station *station);
 struct task station_close_task(struct station *station);
 
+/* Has each open device agree with the @peer's facts; see struct transport. */
+int station_agree(struct station *station, const json_t *peer, bool mutual, struct error *err);
+
 /* Adds what the adapters say of themselves now; rdma_cm can change some of it as it connects. */
 void station_describe_devices(const struct station *station, json_t *end);
 

@@ -11,7 +11,9 @@
 #include <net/if_arp.h>
 #include <netpacket/packet.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum {
 	IPOIB_GUID_AT = 12,
@@ -83,6 +85,30 @@ bool interface_of_gid(const struct in6_addr *gid, unsigned nth, char name[16])
 	return found;
 }
 
+/* The kernel makes a port's default GID from its interface's Ethernet address, whether or not IPv6 is on. */
+static bool is_default_gid(const struct sockaddr_ll *link, const struct in6_addr *gid)
+{
+	if (!ip_is_link_local(gid))
+		return false;
+	return link->sll_hatype != ARPHRD_ETHER || (memcmp(link->sll_addr + 1, gid->s6_addr + 9, 2) == 0 &&
+						    memcmp(link->sll_addr + 3, gid->s6_addr + 13, 3) == 0);
+}
+
+bool interface_has_default_gid(const char *interface, const struct in6_addr *gid)
+{
+	struct ifaddrs *all;
+	bool found = false;
+
+	if (getifaddrs(&all))
+		return false;
+	for (const struct ifaddrs *at = all; at && !found; at = at->ifa_next)
+		found = at->ifa_addr && at->ifa_addr->sa_family == AF_PACKET &&
+			strcmp(at->ifa_name, interface) == 0 &&
+			is_default_gid((const struct sockaddr_ll *)at->ifa_addr, gid);
+	freeifaddrs(all);
+	return found;
+}
+
 static void note_pci_adapter(const char *slot, void *context)
 {
 	struct inventory *inventory = context;
@@ -94,28 +120,17 @@ static void note_pci_adapter(const char *slot, void *context)
 			 "PCI device %s has no RDMA driver", slot);
 }
 
-void adapters_without_verbs(struct inventory *inventory)
+/* For a host that has no RDMA device at all. */
+static void note_driverless(struct inventory *inventory)
 {
-	static const struct {
-		const char *pattern, *provider;
-	} own_providers[] = {
-		{ "bus/pci/drivers/efa/*:*", "efa" },
-		{ "class/cxi/*", "cxi" },
-		{ "bus/pci/drivers/hfi1/*:*", "opx" },
-	};
 	/* An Ethernet driver offers its RDMA half as an auxiliary device, whether or not that gets a driver.
 	 */
-	static const char *const undriven[] = { "class/infiniband/*", "bus/auxiliary/devices/*.rdma.*",
+	static const char *const undriven[] = { "bus/auxiliary/devices/*.rdma.*",
 						"bus/auxiliary/devices/*.roce.*",
-						"bus/auxiliary/devices/*.iwarp.*" };
+						"bus/auxiliary/devices/*.iwarp.*", "bus/pci/drivers/efa/*:*",
+						"bus/pci/drivers/hfi1/*:*" };
 	char name[64];
 
-	for (size_t i = 0; i < ARRAY_SIZE(own_providers); i++) {
-		if (sysfs_first(own_providers[i].pattern, name, sizeof name)) {
-			TEXT_COPY(inventory->provider, own_providers[i].provider);
-			return;
-		}
-	}
 	for (size_t i = 0; i < ARRAY_SIZE(undriven) && !*inventory->driverless; i++)
 		if (sysfs_first(undriven[i], name, sizeof name))
 			snprintf(inventory->driverless, sizeof inventory->driverless,
@@ -123,9 +138,124 @@ void adapters_without_verbs(struct inventory *inventory)
 	sysfs_each("bus/pci/devices/*", note_pci_adapter, inventory);
 }
 
+struct listing {
+	struct inventory *inventory;
+	bool with_verbs;
+	bool (*is_offered)(const char *name);
+};
+
+static void add_for_libfabric(struct inventory *inventory, struct port port, const char *provider,
+			      const char *name, const char *domain_suffix)
+{
+	struct port *slot = inventory_add(inventory);
+
+	port.link = LINK_IP;
+	TEXT_COPY(port.adapter, name);
+	snprintf(port.device, sizeof port.device, "fi:%s/%s%s", provider, port.adapter, domain_suffix);
+	if (slot)
+		*slot = port;
+	if (!*inventory->provider)
+		TEXT_COPY(inventory->provider, provider);
+}
+
+/* Port 1 of a device, as far as sysfs tells. */
+static struct port read_port(const char *name)
+{
+	struct port port = { .number = 1, .mtu = 256, .gid_index = -1 };
+	char text[64];
+
+	TEXT_COPY(port.device, name);
+	sysfs_text(text, sizeof text, "class/infiniband/%s/ports/1/link_layer", name);
+	port.link = strcmp(text, "Ethernet") == 0 ? LINK_ROCE_V2 : LINK_IB;
+	sysfs_text(text, sizeof text, "class/infiniband/%s/ports/1/rate", name);
+	port.gbps = strtod(text, NULL);
+	sysfs_text(text, sizeof text, "class/infiniband/%s/ports/1/state", name);
+	TEXT_COPY(port.state, strstr(text, "ACTIVE") ? "active" : "down");
+	return port;
+}
+
+static void mark_unusable(struct port *port)
+{
+	char pattern[192], node[32], path[64];
+
+	snprintf(pattern, sizeof pattern, "class/infiniband/%s/device/infiniband_verbs/uverbs*",
+		 port->device);
+	bool has_node = sysfs_first(pattern, node, sizeof node);
+
+	snprintf(path, sizeof path, "/dev/infiniband/%s", node);
+	TEXT_COPY(port->state, "unusable");
+	if (has_node && access(path, F_OK) == 0)
+		TEXT_COPY(port->unusable, "has no verbs driver");
+	else
+		TEXT_COPY(port->unusable, "has no device node in /dev/infiniband");
+}
+
+static bool is_listed(const struct inventory *inventory, const char *name)
+{
+	for (unsigned i = 0; i < inventory->port_count; i++)
+		if (strcmp(inventory->ports[i].device, name) == 0)
+			return true;
+	return false;
+}
+
+static void add_rdma_device(const char *name, void *context)
+{
+	const struct listing *listing = context;
+	struct inventory *inventory = listing->inventory;
+	char path[192], driver[32];
+
+	snprintf(path, sizeof path, "class/infiniband/%s/device/driver", name);
+	sysfs_link(path, driver, sizeof driver);
+	if (strcmp(driver, "hfi1") == 0) {
+		add_for_libfabric(inventory, read_port(name), "opx", name, "");
+	} else if (strcmp(driver, "efa") == 0) {
+		struct port port = read_port(name);
+
+		if (!listing->is_offered(name))
+			mark_unusable(&port);
+		add_for_libfabric(inventory, port, "efa", name, "-rdm");
+	} else if (listing->with_verbs && !is_listed(inventory, name)) {
+		struct port *port = inventory_add(inventory);
+
+		if (port) {
+			*port = read_port(name);
+			mark_unusable(port);
+		}
+	}
+}
+
+/* A Slingshot adapter's link is that of its Ethernet interface. */
+static void add_cxi_device(const char *name, void *context)
+{
+	struct port port = { .number = 1, .gid_index = -1 };
+	char pattern[192], state[16];
+
+	snprintf(pattern, sizeof pattern, "class/cxi/%s/device/net/*", name);
+	sysfs_first(pattern, port.interface, sizeof port.interface);
+	sysfs_text(state, sizeof state, "class/net/%s/operstate", port.interface);
+	TEXT_COPY(port.state, strcmp(state, "down") == 0 ? "down" : "active");
+	long long mbps = sysfs_number(0, "class/net/%s/speed", port.interface);
+
+	port.gbps = (double)MAX(mbps, 0) / 1000;
+	add_for_libfabric(context, port, "cxi", name, "");
+}
+
+void adapters_list(struct inventory *inventory, bool with_verbs, bool (*is_offered)(const char *name))
+{
+	sysfs_each("class/infiniband/*", add_rdma_device,
+		   &(struct listing){ inventory, with_verbs, is_offered });
+	sysfs_each("class/cxi/*", add_cxi_device, inventory);
+	if (with_verbs &&
+	    (!inventory->port_count || port_is_interface(&inventory->ports[inventory->port_count - 1])))
+		note_driverless(inventory);
+}
+
 int adapter_node(const struct port *port)
 {
-	if (port->link == LINK_IP)
+	if (port_is_interface(port))
 		return (int)sysfs_number(-1, "class/net/%s/device/numa_node", port->interface);
-	return (int)sysfs_number(-1, "class/infiniband/%s/device/numa_node", port->device);
+	const char *name = *port->adapter ? port->adapter : port->device;
+	long long of_cxi = sysfs_number(-1, "class/cxi/%s/device/numa_node", name);
+
+	return (int)sysfs_number(of_cxi, "class/infiniband/%s/device/numa_node", name);
 }

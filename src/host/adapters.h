@@ -10,8 +10,14 @@ void interfaces_list(struct inventory *inventory);
 /* The IPoIB or iWARP interfaces of the port that has @gid; returns false when there is no @nth. */
 bool interface_of_gid(const struct in6_addr *gid, unsigned nth, char name[16]);
 
-/* For a host where verbs found no device: notes an adapter that needs libfabric, or has no driver. */
-void adapters_without_verbs(struct inventory *inventory);
+/* Whether @gid is the link-local one that RoCE makes for @interface. */
+bool interface_has_default_gid(const char *interface, const struct in6_addr *gid);
+
+/*
+ * After the verbs ports have been listed, adds the adapters that need libfabric and, @with_verbs, those that
+ * sysfs has and verbs did not give. @is_offered says whether libibverbs lists a device.
+ */
+void adapters_list(struct inventory *inventory, bool with_verbs, bool (*is_offered)(const char *name));
 
 /* The NUMA node that @port is attached to, or -1. */
 int adapter_node(const struct port *port);

@@ -35,6 +35,8 @@ void check_record(struct check check, const char *kind, const char *remedy, cons
 					"remedy", remedy, "passed", json_boolean(!kind)));
 }
 
+static const char driver_remedy[] = "load its kernel modules, and install ibverbs-providers";
+
 static const char *state_remedy(const struct port *port)
 {
 	if (port->link != LINK_IB)
@@ -51,17 +53,11 @@ static void check_state(struct check check, const struct port *port)
 	snprintf(remedy, sizeof remedy, "%s; if it is unused, name another with --device or --peer-device",
 		 state_remedy(port));
 	if (!port_is_active(port))
-		check_record(check, "port_down", remedy, "%s:%d is %s", port->device, port->number,
-			     port->state);
+		check_record(check, "port_down", remedy, "%s is %s", port_name(port).text, port->state);
 	else if (port->gbps)
-		check_pass(check, "%s:%d is active at %g Gb/s", port->device, port->number, port->gbps);
+		check_pass(check, "%s is active at %g Gb/s", port_name(port).text, port->gbps);
 	else
-		check_pass(check, "%s:%d is active", port->device, port->number);
-}
-
-static bool same_port(const struct port *a, const struct port *b)
-{
-	return a->number == b->number && strcmp(a->device, b->device) == 0;
+		check_pass(check, "%s is active", port_name(port).text);
 }
 
 static bool is_routable(const struct port *port)
@@ -74,7 +70,7 @@ static const struct port *best_entry(const struct port *first, const struct port
 {
 	const struct port *best = first;
 
-	for (const struct port *port = first; port < end && same_port(port, first); port++)
+	for (const struct port *port = first; port < end && port_is_same(port, first); port++)
 		if (port->link != LINK_IB && is_routable(port) &&
 		    (!is_routable(best) || best->link == LINK_ROCE_V1))
 			best = port;
@@ -113,18 +109,24 @@ static void check_mtu(struct check check, const struct port *port)
 		check_pass(check, "%s", text);
 }
 
-/* Returns how many ports there are. */
-static unsigned check_ports(json_t *checks, const struct inventory *inventory)
+/* Returns how many ports there are. A device node that was @refused has its own finding. */
+static unsigned check_ports(json_t *checks, const struct inventory *inventory, bool refused)
 {
 	const struct port *end = inventory->ports + inventory->port_count, *last = NULL;
 	unsigned count = 0;
 
 	for (const struct port *port = inventory->ports; port < end; last = port++) {
-		if (port->link == LINK_IP || (last && same_port(last, port)))
+		if (port_is_interface(port) || (last && port_is_same(last, port)))
 			continue;
 		count++;
+		if (*port->unusable && !refused)
+			check_record((struct check){ checks, "adapter", port->device }, "no_driver",
+				     driver_remedy, "an RDMA adapter cannot be used: %s %s", port->device,
+				     port->unusable);
+		if (*port->unusable)
+			continue;
 		check_state((struct check){ checks, "port", port->device, port->number }, port);
-		if (!port_is_active(port))
+		if (!port_is_active(port) || *port->adapter)
 			continue;
 		const struct port *best = best_entry(port, end);
 
@@ -166,25 +168,24 @@ static void check_node(const char *name, void *context)
 static bool check_adapters(json_t *checks, const struct inventory *inventory)
 {
 	struct check check = { checks, "adapter" };
-	unsigned ports = check_ports(checks, inventory);
-	struct nodes nodes = { checks };
+	struct nodes nodes = { json_array() };
 
 	sysfs_each("class/infiniband_verbs/uverbs*", check_node, &nodes);
 	sysfs_each("class/misc/rdma_cm", check_node, &nodes);
-	if (*inventory->provider)
-		check_pass(check,
-			   "the adapter is driven through libfabric's %s provider; its ports are not checked",
-			   inventory->provider);
-	else if (*inventory->driverless && !nodes.refused)
-		check_record(check, "no_driver", "load its kernel modules, and install ibverbs-providers",
-			     "an RDMA adapter cannot be used: %s", inventory->driverless);
+	unsigned ports = check_ports(checks, inventory, nodes.refused);
+
+	json_array_extend(checks, nodes.checks);
+	json_decref(nodes.checks);
+	if (*inventory->driverless && !nodes.refused)
+		check_record(check, "no_driver", driver_remedy, "an RDMA adapter cannot be used: %s",
+			     inventory->driverless);
 	else if (!ports && !*inventory->driverless)
 		check_record(
 			check, "no_adapter",
 			"if one is fitted, look for it with 'lspci'; without one, rdmameter measures only "
 			"shared memory and TCP",
 			"this machine has no RDMA adapter");
-	return ports || *inventory->provider || *inventory->driverless;
+	return ports || *inventory->driverless;
 }
 
 /* CAP_IPC_LOCK lifts the limit, but not inside a user namespace, so ask the kernel. No page is touched. */

@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 static const char *root(void)
 {
@@ -60,6 +61,18 @@ long long sysfs_number(long long otherwise, const char *path_format, ...)
 	long long number = strtoll(text, &end, 0);
 
 	return end == text ? otherwise : number;
+}
+
+bool sysfs_link(const char *path, char *name, size_t room)
+{
+	char link[PATH_MAX], target[PATH_MAX];
+
+	snprintf(link, sizeof link, "%s/%s", root(), path);
+	ssize_t length = readlink(link, target, sizeof target - 1);
+
+	target[MAX(length, 0)] = '\0';
+	text_copy(name, room, basename(target));
+	return length > 0;
 }
 
 void sysfs_each(const char *pattern, void (*visit)(const char *name, void *context), void *context)

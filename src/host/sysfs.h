@@ -9,6 +9,9 @@ PRINTF(3, 4) bool sysfs_text(char *text, size_t room, const char *path_format, .
 
 PRINTF(2, 3) long long sysfs_number(long long otherwise, const char *path_format, ...);
 
+/* The last part of what a symbolic link points to. Returns false, leaving "", if there is none. */
+bool sysfs_link(const char *path, char *name, size_t room);
+
 /* The last part of the first path that matches the shell @pattern. Returns false if none does. */
 bool sysfs_first(const char *pattern, char *name, size_t room);
 

@@ -4,6 +4,7 @@
 
 #include "model/text.h"
 
+#include <math.h>
 #include <string.h>
 
 const char *const link_names[] = { "InfiniBand", "RoCE v1", "RoCE v2", "iWARP", "IP", NULL };
@@ -13,8 +14,46 @@ bool port_is_active(const struct port *port)
 	return strcmp(port->state, "active") == 0;
 }
 
+bool port_is_interface(const struct port *port)
+{
+	return port->link == LINK_IP && !*port->adapter;
+}
+
+bool port_is_same(const struct port *a, const struct port *b)
+{
+	if (*a->adapter || *b->adapter)
+		return strcmp(a->adapter, b->adapter) == 0;
+	return a->number == b->number && strcmp(a->device, b->device) == 0;
+}
+
+double port_rank_gbps(const struct port *port)
+{
+	return *port->adapter && !port->gbps ? INFINITY : port->gbps;
+}
+
+bool port_outranks(const struct port *a, const struct port *b)
+{
+	if (port_rank_gbps(a) == port_rank_gbps(b))
+		return *a->adapter && !*b->adapter;
+	return port_rank_gbps(a) > port_rank_gbps(b);
+}
+
+struct port_name port_name(const struct port *port)
+{
+	struct port_name name = { "" };
+
+	text_append(name.text, sizeof name.text, "%s", port->device);
+	if (port->link != LINK_IP)
+		text_append(name.text, sizeof name.text, ":%d", port->number);
+	return name;
+}
+
 void port_describe(const struct port *port, char *text, size_t room)
 {
+	if (*port->adapter || *port->unusable) {
+		text_append(text, room, "%s (%s)", port_name(port).text, port->state);
+		return;
+	}
 	if (port->link == LINK_IP) {
 		text_append(text, room, "%s (%s %s)", port->device, port->interface,
 			    ip_show(&port->address).text);
@@ -29,12 +68,13 @@ void port_describe(const struct port *port, char *text, size_t room)
 
 json_t *port_to_json(const struct port *port)
 {
-	return json_pack("{ss ss ss ss si si si si si sb sf ss ss si}", "device", port->device, "state",
-			 port->state, "interface", port->interface, "link", link_names[port->link], "number",
-			 port->number, "mtu", port->mtu, "lid", port->lid, "sm_lid", port->sm_lid,
+	return json_pack("{ss ss ss ss si si si si si sb sf ss ss si ss* ss*}", "device", port->device,
+			 "state", port->state, "interface", port->interface, "link", link_names[port->link],
+			 "number", port->number, "mtu", port->mtu, "lid", port->lid, "sm_lid", port->sm_lid,
 			 "gid_index", port->gid_index, "needs_grh", port->needs_grh, "gbps", port->gbps,
 			 "gid", ip_show(&port->gid).text, "address", ip_show(&port->address).text,
-			 "prefix_bits", port->prefix_bits);
+			 "prefix_bits", port->prefix_bits, "adapter", *port->adapter ? port->adapter : NULL,
+			 "unusable", *port->unusable ? port->unusable : NULL);
 }
 
 int port_from_json(struct port *port, json_t *json, struct error *err)
@@ -51,6 +91,8 @@ int port_from_json(struct port *port, json_t *json, struct error *err)
 	TEXT_COPY(port->device, text_at(json, "device"));
 	TEXT_COPY(port->state, text_at(json, "state"));
 	TEXT_COPY(port->interface, text_at(json, "interface"));
+	TEXT_COPY(port->adapter, text_at(json, "adapter"));
+	TEXT_COPY(port->unusable, text_at(json, "unusable"));
 	ip_parse(text_at(json, "gid"), &port->gid);
 	ip_parse(text_at(json, "address"), &port->address);
 	return 0;
@@ -85,10 +127,10 @@ json_t *inventory_to_json(const struct inventory *inventory)
 
 	for (unsigned i = 0; i < inventory->port_count; i++)
 		json_array_append_new(ports, port_to_json(&inventory->ports[i]));
-	return json_pack("{ss ss ss ss ss so so}", "host", inventory->host, "machine", inventory->machine,
-			 "provider", inventory->provider, "driverless", inventory->driverless, "control",
-			 ip_show(&inventory->control).text, "cpus", cpus_to_json(&inventory->cpus), "ports",
-			 ports);
+	return json_pack("{sb ss ss ss ss ss so so}", "probes", inventory->probes, "host", inventory->host,
+			 "machine", inventory->machine, "provider", inventory->provider, "driverless",
+			 inventory->driverless, "control", ip_show(&inventory->control).text, "cpus",
+			 cpus_to_json(&inventory->cpus), "ports", ports);
 }
 
 int inventory_from_json(struct inventory *inventory, json_t *json, struct error *err)
@@ -99,6 +141,7 @@ int inventory_from_json(struct inventory *inventory, json_t *json, struct error 
 	TEXT_COPY(inventory->machine, text_at(json, "machine"));
 	TEXT_COPY(inventory->provider, text_at(json, "provider"));
 	TEXT_COPY(inventory->driverless, text_at(json, "driverless"));
+	inventory->probes = json_is_true(json_object_get(json, "probes"));
 	inventory->control = in6addr_any;
 	ip_parse(text_at(json, "control"), &inventory->control);
 	cpus_from_json(&inventory->cpus, json_object_get(json, "cpus"));

@@ -182,9 +182,30 @@ static int seek_path(struct session *s, json_t *rows, struct error *err)
 	return 0;
 }
 
+static bool is_doctors(const struct plan *plan)
+{
+	return plan->trial_count && plan->trials[0].kind == TRIAL_DOCTOR;
+}
+
+void doctor_add_failures(const struct session *s, const struct path_search *search, const struct path *path,
+			 json_t *rows)
+{
+	for (unsigned i = 0; is_doctors(&s->plan) && i < search->failure_count; i++) {
+		const struct path_failure *failure = &search->failures[i];
+		struct error fault = { 0 };
+
+		if (port_is_same(failure->near, &path->near))
+			continue;
+		error_set(&fault, "no_path", "examine that pair with --device and --peer-device",
+			  "%s does not reach %s: %s", port_name(failure->near).text,
+			  port_name(failure->far).text, failure->reason);
+		add_pair_row(rows, s, "path", fault.message, &fault);
+	}
+}
+
 int doctor_examine(struct session *s, json_t *rows, struct error *err)
 {
-	if (!s->plan.trial_count || s->plan.trials[0].kind != TRIAL_DOCTOR)
+	if (!is_doctors(&s->plan))
 		return 0;
 	json_t *ours = check_this_host(s, err), *theirs = NULL;
 	int has_path = -1;

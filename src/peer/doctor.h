@@ -2,6 +2,7 @@
 /* The doctor's examination: of this host, of the far one, and of the path between. */
 #pragma once
 
+#include "model/path.h"
 #include "peer/trial.h"
 
 /* Adds this host's rows to @rows, without a far end. Sets *@must_exit as client_run() does. */
@@ -13,3 +14,7 @@ int doctor_alone(const struct settings *settings, json_t *rows, bool *must_exit,
  * to probe, which ends the session in good order.
  */
 int doctor_examine(struct session *session, json_t *rows, struct error *err);
+
+/* In a doctor's plan, adds a fault for each port of the client that failed its probe, and is not on @path. */
+void doctor_add_failures(const struct session *session, const struct path_search *search,
+			 const struct path *path, json_t *rows);

@@ -17,6 +17,7 @@ enum {
 	PATIENCES_PER_TIMEOUT = 5,
 };
 #define LONGEST_PATIENCE_NS (2 * SECOND)
+#define REACH_PATIENCE_NS SECOND
 #define AFTER_FAILURE_NS (6 * SECOND)
 
 struct probe {
@@ -26,6 +27,7 @@ struct probe {
 	uint64_t patience_ns;
 	uint64_t step_until_ns, until_ns; /* UNSET for no deadline */
 	bool after_peer;		  /* the step's time starts when the peer has spoken */
+	bool small_only;		  /* it asks only whether the peer can be reached */
 	bool broken;			  /* the conversation cannot go on */
 };
 
@@ -246,8 +248,12 @@ static int try_legs(struct probe *p, struct error *err)
 	}
 	if (error_held(&sounding->trouble) || (sounding->reliable && small[END_NEAR].fate != FATE_ARRIVED))
 		return 0;
+	if (p->small_only && small[END_NEAR].fate != FATE_ARRIVED)
+		return 0;
 	if (try_leg(p, PACKET_SMALL, END_FAR, err))
 		return -1;
+	if (p->small_only)
+		return 0;
 	for (int from = END_NEAR; from <= END_FAR && !error_held(&sounding->trouble); from++)
 		if (small[END_NEAR].fate == FATE_ARRIVED && small[from].fate == FATE_ARRIVED &&
 		    try_leg(p, PACKET_FULL, from, err))
@@ -360,6 +366,76 @@ int probe_judge(const struct session *s, const struct sounding *sounding, struct
 		return fail(verdict, "packets_dropped", "look for drops in the switches' counters",
 			    "small packets passed between %s and %s, and then stopped",
 			    probe_end_name(s, END_NEAR), probe_end_name(s, END_FAR));
+	return 0;
+}
+
+/* Returns 1 if both ends have opened their ports, 0 or -1. */
+static int open_ports(struct probe *p, struct error *err)
+{
+	struct supervisor *supervisor = &p->session->supervisor;
+	struct station *station = &p->session->station;
+	struct task task = station_open_task(station);
+	struct error why = { 0 };
+	int rc = supervise(supervisor, &task, &why);
+
+	if (rc && (p->broken || supervisor->signal || supervisor->abandoned))
+		return error_adopt(err, &why);
+	json_t *facts = json_object(), *theirs = NULL;
+
+	if (rc)
+		error_adopt(&p->sounding->trouble, &why);
+	else
+		station_describe_devices(station, facts);
+	rc = agree(p, !rc, json_pack("{so}", "end", facts), &theirs, err);
+	if (rc > 0) {
+		bool agreed = station_agree(station, json_object_get(theirs, "end"), true,
+					    &p->sounding->trouble) == 0;
+
+		rc = agree(p, agreed, NULL, NULL, err);
+	}
+	json_decref(theirs);
+	return rc;
+}
+
+static void judge_reach(const struct session *s, const struct sounding *sounding, bool opened,
+			struct error *verdict)
+{
+	const struct error *trouble = &sounding->trouble;
+	char direction[200];
+
+	if (error_held(trouble))
+		error_set(verdict, "probe_failed", trouble->remedy, "at %s, %s",
+			  probe_end_name(s, trouble->end), trouble->message);
+	else if (name_direction(s, sounding->legs[PACKET_SMALL], sounding->reliable, direction,
+				sizeof direction))
+		error_set(verdict, "packets_dropped", NULL, "a probe's packets were dropped %s", direction);
+	verdict->end = opened ? -1 : trouble->end;
+}
+
+/*
+ * The client sends first. With datagrams the far end is silent unless those arrive, and like any flow
+ * it sends only its greeting until that is echoed, so a probe cannot aim its traffic at a third host.
+ */
+int probe_reach(struct session *s, bool with_packets, struct error *verdict, struct error *err)
+{
+	struct task close = station_close_task(&s->station);
+	struct sounding sounding;
+	struct probe p;
+
+	begin(&p, s, &sounding);
+	p.patience_ns = MIN(p.patience_ns, REACH_PATIENCE_NS);
+	p.small_only = true;
+	s->station.crowded = true; /* the ends have not told each other their CPUs */
+	int opened = open_ports(&p, err);
+	int rc = opened > 0 && with_packets ? sound(&p, err) : opened;
+
+	finish(&p);
+	if (rc < 0)
+		return -1;
+	judge_reach(s, &sounding, opened, verdict);
+	if (supervise(&s->supervisor, &close, err))
+		return -1;
+	s->station.device_count = 0;
 	return 0;
 }
 

@@ -24,6 +24,13 @@ struct sounding {
 /* Dropped packets are an answer, not a failure. It fails only if the conversation does. */
 int probe_path(struct session *session, struct sounding *sounding, struct error *err);
 
+/*
+ * Opens the station, which has been placed, and closes it again. In between, @with_packets, it sends
+ * small ones each way. Unless all that works, it holds the reason in @verdict, whose end is the one
+ * that could not open its port, or else -1. It fails only if the conversation does.
+ */
+int probe_reach(struct session *session, bool with_packets, struct error *verdict, struct error *err);
+
 /* Fails with what @sounding shows: "packets_dropped", "large_packets_dropped" or "probe_failed". */
 int probe_judge(const struct session *session, const struct sounding *sounding, struct error *verdict);
 

@@ -4,11 +4,17 @@
 
 #include "model/path.h"
 #include "model/text.h"
+#include "perftest/sheet.h"
 
 #include <stdio.h>
 #include <string.h>
 
 typedef bool sieve(const struct port *port, const void *wanted);
+
+static bool is_verbs(const struct port *port)
+{
+	return port->link != LINK_IP && !*port->unusable;
+}
 
 /* Returns false, and changes nothing, if no port passes. */
 static bool keep(struct inventory *inventory, sieve *passes, const void *wanted)
@@ -16,7 +22,7 @@ static bool keep(struct inventory *inventory, sieve *passes, const void *wanted)
 	unsigned kept = 0;
 
 	for (unsigned i = 0; i < inventory->port_count; i++)
-		if (inventory->ports[i].link != LINK_IP && passes(&inventory->ports[i], wanted))
+		if (is_verbs(&inventory->ports[i]) && passes(&inventory->ports[i], wanted))
 			inventory->ports[kept++] = inventory->ports[i];
 	inventory->port_count = kept ?: inventory->port_count;
 	return kept;
@@ -64,9 +70,50 @@ static int choose(const struct inventory *inventory, const char *device, uint64_
 static const char *first_device(const struct inventory *inventory)
 {
 	for (unsigned i = 0; i < inventory->port_count; i++)
-		if (inventory->ports[i].link != LINK_IP)
+		if (is_verbs(&inventory->ports[i]))
 			return inventory->ports[i].device;
 	return NULL;
+}
+
+static bool has_verbs_device(const struct inventory *inventory, const char *device)
+{
+	for (unsigned i = 0; device && i < inventory->port_count; i++)
+		if (is_verbs(&inventory->ports[i]) && strcasecmp(inventory->ports[i].device, device) == 0)
+			return true;
+	return false;
+}
+
+/* perftest's protocol and options are those of verbs queue pairs, which such an adapter lacks. */
+static int refuse_libfabric(const struct inventory *inventory, const char *device, struct error *err)
+{
+	for_each_port(port, inventory)
+		if (*port->adapter &&
+		    (!device || strcasecmp(device, port->adapter) == 0 || device_provider(device)))
+			return fail(err, "no_device", "measure it with 'rdmameter bw' or 'rdmameter lat'",
+				    "%s of %s is an RDMA adapter that needs libfabric, and this command uses "
+				    "only verbs",
+				    port->adapter, inventory->host);
+	return 0;
+}
+
+/* The default stays perftest's, the first device, since that is where a stock peer looks for us. */
+static void warn_of_faster(const struct inventory *inventory, const char *device)
+{
+	const struct port *used = NULL, *fastest = NULL;
+
+	for_each_port(port, inventory) {
+		if (port_is_interface(port) || !port_is_active(port))
+			continue;
+		if (!used && strcmp(port->device, device) == 0)
+			used = port;
+		if (!fastest || port->gbps > fastest->gbps ||
+		    (port->gbps == fastest->gbps && strverscmp(port->device, fastest->device) < 0))
+			fastest = port;
+	}
+	if (used && fastest->gbps > used->gbps)
+		sheet_warn("%s (%g Gb/s) is the first device, but %s has %g Gb/s: %s", device, used->gbps,
+			   *fastest->adapter ? fastest->adapter : fastest->device, fastest->gbps,
+			   *fastest->adapter ? "'rdmameter bw' measures that" : "name it with -d");
 }
 
 static void force_link(struct inventory *inventory, enum forced_link link)
@@ -85,6 +132,10 @@ int ports_keep_named(struct inventory *inventory, const struct options *o, struc
 		    port;
 	char name[sizeof named.device + 8];
 
+	if (!has_verbs_device(inventory, device) && refuse_libfabric(inventory, device, err))
+		return -1;
+	if (device && !o->device && !o->cm_queues)
+		warn_of_faster(inventory, device);
 	/* With -R, and no device named, it is the route that chooses. */
 	if (device && (o->device || !o->cm_queues))
 		TEXT_COPY(named.device, device);
@@ -131,8 +182,7 @@ const struct port *ports_source_for(const struct inventory *inventory, const str
 {
 	const struct port *found = NULL;
 
-	for (const struct port *port = inventory->ports; port < inventory->ports + inventory->port_count;
-	     port++) {
+	for_each_port(port, inventory) {
 		if (!ip_is_set(&port->address) || ip_is_v4(&port->address) != ip_is_v4(ip) ||
 		    ip_is_link_local(&port->address) != ip_is_link_local(ip))
 			continue;

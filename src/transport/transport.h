@@ -27,6 +27,11 @@ struct transport {
 	int (*open_device)(struct device *device, struct error *err);
 	/* Adds what a result says of this end. */
 	void (*describe_device)(const struct device *device, json_t *end);
+	/*
+	 * Settles on what both ends' libraries can speak, given the peer's facts. @mutual if the peer does
+	 * the same, which an older one does not. Optional.
+	 */
+	int (*agree)(struct device *device, const json_t *peer, bool mutual, struct error *err);
 	/* Takes the waiting events, and fails if one of them ends the run. Optional. */
 	int (*check_device)(struct device *device, struct error *err);
 	/* Adds what a person needs to know of both ports when the data path has failed. Optional. */
@@ -51,8 +56,11 @@ struct transport {
 
 extern const struct transport verbs_transport;
 
-/* Adds the verbs ports, with addresses from the LINK_IP ports already there. Returns how many. */
-unsigned verbs_list_ports(struct inventory *inventory);
+/* Adds the verbs ports, with addresses from the LINK_IP ports already there. */
+void verbs_list_ports(struct inventory *inventory);
+
+/* Whether libibverbs lists the device, which takes a provider and a device node. */
+bool verbs_offers(const char *name);
 
 /* Loads the libfabric plug-in, which stays loaded. */
 const struct transport *fabric_load(struct error *err);

@@ -83,13 +83,13 @@ TEST(the_port_that_was_dialled_wins_unless_this_end_names_another_rail)
 	assert_path("198.51.100.1", "198.51.100.2");
 }
 
-TEST(infiniband_needs_an_address_only_for_rdma_cm_and_keeps_to_one_subnet)
+TEST(infiniband_needs_an_address_only_for_rdma_cm_and_sm_lid_names_no_subnet)
 {
 	add(&near, "ib0", LINK_IB, "")->sm_lid = 1;
 	add(&far, "ib0", LINK_IB, "")->sm_lid = 2;
 	add(&far, "ib1", LINK_IB, "")->sm_lid = 1;
 	assert_path("", "");
-	assert_string_equal(path.far.device, "ib1");
+	assert_string_equal(path.far.device, "ib0");
 	settings.cm = true;
 	assert_int_equal(choose(), -1);
 	assert_contains(err.message, "no IP address");
@@ -116,16 +116,66 @@ TEST(an_adapter_without_verbs_gets_its_own_provider)
 	assert_true(!choose() && !path.fallback && strcmp(path.near.device, "fi:efa") == 0);
 }
 
+static void add_at_both(const char *device, double gbps)
+{
+	add(&near, device, LINK_IB, "")->gbps = gbps;
+	add(&far, device, LINK_IB, "")->gbps = gbps;
+}
+
+TEST(a_named_port_faces_its_namesake_even_if_that_is_slow)
+{
+	add_at_both("ib0", 400);
+	add_at_both("ib1", 400);
+	far.ports[1].gbps = 200;
+	assert_true(!choose() && strcmp(path.near.device, "ib1") == 0 && strcmp(path.far.device, "ib1") == 0);
+	settings.device = "ib0";
+	assert_true(!choose() && strcmp(path.far.device, "ib0") == 0);
+}
+
+TEST(routed_rails_with_other_names_pair_by_their_blocks_of_addresses)
+{
+	add(&near, "r0", LINK_ROCE_V2, "198.18.0.1")->prefix_bits = 127;
+	add(&near, "r1", LINK_ROCE_V2, "198.18.1.1")->prefix_bits = 127;
+	add(&far, "x0", LINK_ROCE_V2, "198.18.0.3")->prefix_bits = 127;
+	add(&far, "x1", LINK_ROCE_V2, "198.18.1.3")->prefix_bits = 127;
+	assert_path("198.18.0.1", "198.18.0.3");
+	settings.device = "r1";
+	assert_path("198.18.1.1", "198.18.1.3");
+}
+
+TEST(a_fabric_that_is_cut_off_leaves_probes_for_the_next_kind)
+{
+	struct path_search search = { &near, &far, &settings };
+	char name[] = "ib0";
+
+	add_at_both("management", 100);
+	for (; name[2] < '8'; name[2]++)
+		add_at_both(name, 400);
+	for (name[2] = '0'; name[2] < '8'; name[2]++) {
+		assert_int_equal(path_search_next(&search, &path, &err), 0);
+		assert_string_equal(path.near.device, name);
+		assert_string_equal(path.far.device, name);
+		assert_true(path_search_has_other(&search, &path));
+		path_search_fail(&search, &path, -1, "dropped");
+	}
+	assert_int_equal(path_search_next(&search, &path, &err), 0);
+	assert_string_equal(path.near.device, "management");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test_setup(an_ipv6_only_fabric_gets_routable_v2_gids, reset),
 		cmocka_unit_test_setup(the_port_that_was_dialled_wins_unless_this_end_names_another_rail,
 				       reset),
-		cmocka_unit_test_setup(infiniband_needs_an_address_only_for_rdma_cm_and_keeps_to_one_subnet,
-				       reset),
+		cmocka_unit_test_setup(
+			infiniband_needs_an_address_only_for_rdma_cm_and_sm_lid_names_no_subnet, reset),
 		cmocka_unit_test_setup(only_two_hosts_without_adapters_fall_back, reset),
 		cmocka_unit_test_setup(an_adapter_without_verbs_gets_its_own_provider, reset),
+		cmocka_unit_test_setup(a_named_port_faces_its_namesake_even_if_that_is_slow, reset),
+		cmocka_unit_test_setup(routed_rails_with_other_names_pair_by_their_blocks_of_addresses,
+				       reset),
+		cmocka_unit_test_setup(a_fabric_that_is_cut_off_leaves_probes_for_the_next_kind, reset),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

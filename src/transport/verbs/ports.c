@@ -91,6 +91,26 @@ static void add_per_address(struct inventory *inventory, struct port port)
 	}
 }
 
+/*
+ * A shared adapter also lists the GIDs of other network namespaces, whose interface indexes mean
+ * something else here. So a GID is ours only if its interface has that address.
+ */
+static void add_roce_gid(struct inventory *inventory, struct port port)
+{
+	port.address = port.gid;
+	port.prefix_bits = 64;
+	for (const struct port *own = inventory->ports;
+	     own < inventory->ports + inventory->port_count && own->link == LINK_IP; own++) {
+		if (ip_equal(&own->address, &port.gid) && strcmp(own->interface, port.interface) == 0) {
+			port.prefix_bits = own->prefix_bits;
+			add(inventory, &port);
+			return;
+		}
+	}
+	if (interface_has_default_gid(port.interface, &port.gid))
+		add(inventory, &port);
+}
+
 static void add_gid(struct inventory *inventory, struct port port, const struct ibv_gid_entry *entry)
 {
 	unsigned before = inventory->port_count;
@@ -99,28 +119,28 @@ static void add_gid(struct inventory *inventory, struct port port, const struct 
 	memcpy(&port.gid, entry->gid.raw, sizeof port.gid);
 	if (entry->ndev_ifindex)
 		if_indextoname(entry->ndev_ifindex, port.interface);
-	if (port.link == LINK_IB || port.link == LINK_IWARP) {
-		/* Older kernels, 6.1 among them, name no interface for iWARP, and none names its VLANs. */
-		for (unsigned nth = 0; interface_of_gid(&port.gid, nth, port.interface); nth++)
-			add_per_address(inventory, port);
-		if (inventory->port_count == before)
-			add_per_address(inventory, port);
-	} else {
-		port.address = port.gid;
-		port.prefix_bits = ip_is_link_local(&port.gid) ? 64 : 128;
-		for (unsigned i = 0; i < before && inventory->ports[i].link == LINK_IP; i++)
-			if (ip_equal(&inventory->ports[i].address, &port.gid))
-				port.prefix_bits = inventory->ports[i].prefix_bits;
+	if (port.link != LINK_IB && port.link != LINK_IWARP) {
+		add_roce_gid(inventory, port);
+		return;
 	}
+	/* Older kernels, 6.1 among them, name no interface for iWARP, and none names its VLANs. */
+	for (unsigned nth = 0; interface_of_gid(&port.gid, nth, port.interface); nth++)
+		add_per_address(inventory, port);
+	if (inventory->port_count == before)
+		add_per_address(inventory, port);
 	if (inventory->port_count == before)
 		add(inventory, &port);
 }
 
-/* Other adapters may still serve. If none does, this is the reason that is given. */
-static void pass_over(struct inventory *inventory, const char *name, const char *what, int cause)
+/* Other adapters may still serve, so it is listed with the reason. */
+static void pass_over(struct inventory *inventory, const char *name, int number, const char *what, int cause)
 {
-	snprintf(inventory->driverless, sizeof inventory->driverless, "%s cannot be %s: %s", name, what,
-		 strerror(cause));
+	struct port port = { .state = "unusable", .number = number, .mtu = 256, .gid_index = -1 };
+
+	TEXT_COPY(port.device, name);
+	port.gbps = (double)sysfs_number(0, "class/infiniband/%s/ports/%d/rate", name, number);
+	snprintf(port.unusable, sizeof port.unusable, "cannot be %s: %s", what, strerror(cause));
+	add(inventory, &port);
 }
 
 static void add_port(struct inventory *inventory, struct ibv_context *context, uint8_t number,
@@ -131,7 +151,8 @@ static void add_port(struct inventory *inventory, struct ibv_context *context, u
 	int cause = ibv_query_port(context, number, &attr);
 
 	if (cause) {
-		pass_over(inventory, ibv_get_device_name(context->device), "asked about its port", cause);
+		pass_over(inventory, ibv_get_device_name(context->device), number, "asked about its port",
+			  cause);
 		return;
 	}
 	struct port port = {
@@ -167,28 +188,28 @@ static void add_device(struct inventory *inventory, struct ibv_device *device, s
 	struct ibv_device_attr attr = { 0 };
 
 	if (!context) {
-		pass_over(inventory, ibv_get_device_name(device), "opened", errno);
+		pass_over(inventory, ibv_get_device_name(device), 1, "opened", errno);
 		return;
 	}
 	ssize_t gid_count = ibv_query_gid_table(context, gids, MAX_GIDS, 0);
 	int cause = gid_count < 0 ? (int)-gid_count : ibv_query_device(context, &attr);
 
 	if (cause)
-		pass_over(inventory, ibv_get_device_name(device), "queried", cause);
+		pass_over(inventory, ibv_get_device_name(device), 1, "queried", cause);
 	for (unsigned number = 1; !cause && number <= attr.phys_port_cnt; number++)
 		add_port(inventory, context, number, gids, gid_count);
 	ibv_close_device(context);
 }
 
-unsigned verbs_list_ports(struct inventory *inventory)
+void verbs_list_ports(struct inventory *inventory)
 {
 	struct ibv_gid_entry *gids = calloc(MAX_GIDS, sizeof *gids);
 	struct ibv_device **devices = gids ? ibv_get_device_list(NULL) : NULL;
-	unsigned before = inventory->port_count;
 
 	/* ENOSYS is a kernel without RDMA. */
 	if (!devices && errno != ENOSYS)
-		pass_over(inventory, "the list of devices", "read", errno);
+		snprintf(inventory->driverless, sizeof inventory->driverless,
+			 "the list of devices cannot be read: %m");
 
 	/* A device of any other transport has no reliable connections, and is left to libfabric. */
 	for (struct ibv_device **device = devices; device && *device; device++)
@@ -198,5 +219,17 @@ unsigned verbs_list_ports(struct inventory *inventory)
 	free(gids);
 	if (devices)
 		ibv_free_device_list(devices);
-	return inventory->port_count - before;
+}
+
+bool verbs_offers(const char *name)
+{
+	struct ibv_device **devices = ibv_get_device_list(NULL);
+	bool found = false;
+
+	if (!devices)
+		return false;
+	for (struct ibv_device **device = devices; *device; device++)
+		found |= strcmp(ibv_get_device_name(*device), name) == 0;
+	ibv_free_device_list(devices);
+	return found;
 }
