@@ -56,6 +56,13 @@ def test_a_faster_port_that_cannot_be_used_is_named_with_the_reason(softnic, cha
     assert "mlx5_ib0:1 (400 Gb/s)" in warned(ended) and reason in warned(ended)
 
 
+def test_rails_that_are_down_are_named_although_they_tell_no_rate(softnic):
+    down = {"state": "down", "gbps": 10}
+    ended = softnic("rails", **{f"mlx5_{rail}": down for rail in range(8)}).json(f"bw {BRIEF}")
+    assert devices(ended) == ["ibp1s0", "ibp1s0"] and "mlx5_0:1 and 7 more" in warned(ended)
+    assert not warned(softnic([Adapter("mlx5_0"), Adapter("mlx5_1", **down)]).json(f"bw {BRIEF}"))
+
+
 def test_a_rail_that_does_not_reach_the_peer_gives_way_to_the_next(softnic):
     ended = between(softnic("rails"), softnic("rails", mlx5_0=CUT_OFF))
     assert devices(ended) == ["mlx5_1", "mlx5_1"]

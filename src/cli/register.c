@@ -143,6 +143,7 @@ static int add_row(struct sweep *s, const char *step, json_t *latency, uint64_t 
 	if (error_held(why))
 		row_spoil(row, why);
 	json_array_append_new(json_object_get(s->output.result, "results"), row);
+	output_checkpoint(&s->output, NULL);
 	return output_row(&s->output, row, err);
 }
 

@@ -569,6 +569,34 @@ static void warn_of_end(const struct choice *c, const struct side *side, const s
 			       side->inventory->host, with_rate(used).text, with_rate(fastest).text, reason);
 }
 
+/*
+ * A port that is down tells no true rate. An uncabled second port is common, but when most ports are down,
+ * what is left may well be the management port.
+ */
+static void warn_of_down(const struct inventory *inventory, const struct port *used, json_t *result)
+{
+	const struct port *first = NULL, *last = NULL;
+	unsigned up = 0, down = 0;
+
+	for_each_port(port, inventory) {
+		if (port->link == LINK_IP || *port->unusable || (last && port_is_same(last, port)))
+			continue;
+		last = port;
+		if (port_is_active(port)) {
+			up++;
+			continue;
+		}
+		down++;
+		if (!first || compare_names(port, first) < 0)
+			first = port;
+	}
+	if (down > up && !*used->adapter)
+		result_warn_of(
+			result, "faster_port", faster_remedy,
+			"%s uses %s, but %s and %u more of its ports are not active, and may be faster",
+			inventory->host, with_rate(used).text, port_name(first).text, down - 1);
+}
+
 void path_search_warn(const struct path_search *search, const struct path *path, json_t *result)
 {
 	const struct path_failure *first = search->failures;
@@ -579,6 +607,8 @@ void path_search_warn(const struct path_search *search, const struct path *path,
 	if (is_left_to_us(&c) && !c.near.over_ip) {
 		warn_of_end(&c, &c.near, &path->near, result);
 		warn_of_end(&c, &c.far, &path->far, result);
+		warn_of_down(search->near, &path->near, result);
+		warn_of_down(search->far, &path->far, result);
 	}
 	if (search->failure_count > 1)
 		snprintf(others, sizeof others, "; %u pairs of ports failed in all", search->failure_count);
