@@ -168,6 +168,7 @@ static int swap_verdicts(struct course *c, struct error *err)
 
 	stream_flush(stdout, verdict);
 	sheet_save(&c->sheet, verdict);
+	*c->sheet.file.path = '\0'; /* it is final, and may be a pipe */
 	json_t *ours = error_held(verdict) ? json_pack("{so}", "error", error_to_json(verdict)) : NULL;
 	json_t *message = session_swap(c->session, "verdict", ours, "close", err);
 	const json_t *failure = json_object_get(message, "error");

@@ -2,6 +2,7 @@
 /* The compatible commands: one executable, which is the command that it is called as. */
 #include "host/cpus.h"
 #include "host/process.h"
+#include "host/spool.h"
 #include "perftest/course.h"
 #include "report/text.h"
 
@@ -67,9 +68,12 @@ static int run_test(struct course *c, struct error *err)
 	terms_from_options(&c->terms, &c->options);
 	if (rules_check(&c->options, &c->terms, &c->extras, err) || narrow_affinity(&c->options, err))
 		return complain(err);
+	stdout = spool_start();
+	setlinebuf(stdout);
 	if (sheet_open(&c->sheet, &c->options, &c->terms, &c->extras, err) == 0)
 		course_run(c, err);
 	sheet_close(&c->sheet, err);
+	spool_finish(err);
 	int status = error_held(err) ? complain(err) : EXIT_SUCCESS;
 
 	if (error_is(err, "interrupted"))

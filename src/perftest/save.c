@@ -49,10 +49,8 @@ static int write_file(FILE *out, const void *argument)
 	return fputs("\n}\n", out) < 0 ? -1 : 0;
 }
 
-/* Only the first call writes. */
 void sheet_save(struct sheet *sheet, const struct error *failure)
 {
 	if (*sheet->file.path)
 		file_save(&sheet->file, write_file, &(struct content){ sheet, failure }, &sheet->verdict);
-	*sheet->file.path = '\0';
 }
