@@ -11,23 +11,29 @@
 
 #define WATCH_NS (100 * MILLISECOND)
 
-enum { TIMEOUTS_FOR_CENSUS = 6, TIMEOUTS_TO_LOSE = 2 };
+enum { TRIES_PER_TURN = 3 };
+
+static uint64_t patience_ns(const struct director *d)
+{
+	return RANK_SILENT_TIMEOUTS * d->request->settings.timeout_ns;
+}
 
 /* Returns the next message for the director, or NULL after a short while or on a signal at any rank. */
 static json_t *listen_to_ranks(struct director *d, int *from, struct error *err)
 {
-	uint64_t now_ns = rdmm_monotonic_ns();
+	uint64_t now_ns = rank_awake_ns(d->rank);
 
 	if (now_ns >= d->beat_ns) {
+		/* A lost rank that has come back must hear us too, or it would end the job. */
 		for (int rank = 1; rank < d->rank->count; rank++)
-			if (!d->contacts[rank].lost)
+			if (now_ns - d->contacts[rank].heard_ns < patience_ns(d))
 				post_send(rank, "alive", NULL);
-		d->beat_ns = now_ns + DIRECTOR_BEAT_NS;
+		d->beat_ns = now_ns + d->request->settings.timeout_ns;
 	}
 	json_t *message = rank_attend(d->rank, now_ns + WATCH_NS, from);
 
 	if (message)
-		d->contacts[*from].heard_ns = rdmm_monotonic_ns();
+		d->contacts[*from].heard_ns = rank_awake_ns(d->rank);
 	if (message_is(message, "stop"))
 		error_set(err, "interrupted", NULL, "interrupted by SIG%.10s", text_at(message, "signal"));
 	return message;
@@ -35,7 +41,7 @@ static json_t *listen_to_ranks(struct director *d, int *from, struct error *err)
 
 static int gather_censuses(struct director *d, struct error *err)
 {
-	uint64_t until_ns = rdmm_monotonic_ns() + TIMEOUTS_FOR_CENSUS * d->request->settings.timeout_ns;
+	uint64_t until_ns = rank_awake_ns(d->rank) + patience_ns(d);
 	int from, missing = 0;
 
 	for (int rank = 0; rank < d->rank->count; rank++)
@@ -48,7 +54,7 @@ static int gather_censuses(struct director *d, struct error *err)
 		json_decref(message);
 		while (json_is_object(json_array_get(d->censuses, missing)))
 			missing++;
-		if (missing < d->rank->count && rdmm_monotonic_ns() >= until_ns) {
+		if (missing < d->rank->count && rank_awake_ns(d->rank) >= until_ns) {
 			d->lost_any = true;
 			error_set(err, "peer_silent", "keep MPI on a network that works, or raise --timeout",
 				  "rank %d has not answered through MPI", missing);
@@ -61,15 +67,16 @@ static int gather_censuses(struct director *d, struct error *err)
 int director_open(struct director *d, struct rank *rank, const struct cluster_request *request,
 		  struct error *err)
 {
-	*d = (struct director){ rank,
-				request,
-				json_array(),
+	*d = (struct director){ rank, request, json_array(),
 				.contacts = calloc(rank->count, sizeof *d->contacts),
-				.described = calloc(rank->count, sizeof *d->described),
-				.beat_ns = rdmm_monotonic_ns() + DIRECTOR_BEAT_NS };
+				.described = calloc(rank->count, sizeof *d->described) };
 	if (!d->contacts || !d->described)
 		return fail_memory(err);
-	return gather_censuses(d, err) ?: roster_open(&d->roster, d->censuses, &request->settings, err);
+	for (int other = 0; other < rank->count; other++)
+		d->contacts[other].heard_ns = rank_awake_ns(rank);
+	if (gather_censuses(d, err))
+		return -1;
+	return roster_open(&d->roster, d->censuses, &request->settings, err);
 }
 
 void director_close(struct director *d)
@@ -120,6 +127,7 @@ static void give_orders(struct director *d)
 {
 	d->serial++;
 	d->busy = 0;
+	d->disturbed = false;
 	for (size_t id = 0; id < d->turn.count; id++) {
 		struct hop hop = dialled(d, id);
 
@@ -138,7 +146,7 @@ static void give_orders(struct director *d)
 				    "gated", d->turn.count > 1, "sleeps", must_sleep(d), "wants_rows",
 				    d->turn.whole, "interface", d->roster.rails[d->turn.rail].interface,
 				    "bouts", orders));
-		d->contacts[rank] = (struct contact){ .heard_ns = rdmm_monotonic_ns(), .busy = true };
+		d->contacts[rank] = (struct contact){ .heard_ns = d->contacts[rank].heard_ns, .busy = true };
 		d->busy++;
 	}
 	d->unready = d->busy;
@@ -176,9 +184,8 @@ static void take_readings(struct director *d, const json_t *list, struct reading
 		if (id >= d->turn.count || readings[id].details)
 			continue;
 		readings[id] = (struct reading){ (float)number_at(item, "cell"), number_at(item, "seconds"),
-						 json_incref(details) };
-		if (readings[id].cell > 0)
-			d->described[d->turn.hops[id].from] = d->described[d->turn.hops[id].to] = true;
+						 json_incref(details),
+						 json_is_true(json_object_get(item, "starved")) };
 		/* A launcher's signal may reach the workers first, and says nothing of their link. */
 		if (text_find((const char *const[]){ "interrupted", "peer_stopped", NULL }, code) >= 0)
 			error_set(err, "interrupted", NULL, "interrupted by a signal");
@@ -194,42 +201,48 @@ static void take_message(struct director *d, const json_t *message, struct conta
 		note_ready(d, contact);
 	if (message_is(message, "done")) {
 		take_readings(d, json_object_get(message, "readings"), readings, err);
+		contact->paused = json_is_true(json_object_get(message, "paused"));
+		d->disturbed |= contact->paused;
 		note_done(d, contact);
 	}
 }
 
-static void look_for_lost(struct director *d)
+/* If most fall silent together, the fault is likelier here, or in the network that MPI uses. */
+static int check_most_answer(struct director *d, uint64_t now_ns, struct error *err)
 {
-	uint64_t now_ns = rdmm_monotonic_ns(),
-		 patience_ns = TIMEOUTS_TO_LOSE * d->request->settings.timeout_ns + SECOND;
+	int others = 0, silent = 0;
 
 	for (struct contact *contact = d->contacts + 1; contact < d->contacts + d->rank->count; contact++) {
-		if (contact->busy && now_ns - contact->heard_ns > patience_ns) {
-			d->lost_any = contact->lost = true;
-			note_done(d, contact);
-		}
+		others += !contact->lost;
+		silent += !contact->lost && now_ns - contact->heard_ns > patience_ns(d) / 2;
+	}
+	if (2 * silent <= others)
+		return 0;
+	return fail(err, "peer_silent", "check those hosts, and the network that MPI uses",
+		    "rank 0 on %s no longer hears from %d of the %d other ranks", d->roster.members[0].name,
+		    silent, others);
+}
+
+static void look_for_lost(struct director *d, struct error *err)
+{
+	uint64_t now_ns = rank_awake_ns(d->rank);
+
+	for (struct contact *contact = d->contacts + 1; contact < d->contacts + d->rank->count; contact++) {
+		if (!contact->busy || now_ns - contact->heard_ns <= patience_ns(d))
+			continue;
+		d->lost_any = true;
+		if (check_most_answer(d, now_ns, err))
+			return;
+		d->disturbed = contact->lost = true;
+		note_done(d, contact);
 	}
 }
 
-static struct reading reading_of_lost(const struct director *d, struct hop hop)
-{
-	struct error why = { .end = contact_of(d, hop.from)->lost ? END_NEAR : END_FAR };
-
-	error_set(&why, "peer_silent", "check that the host is up",
-		  "the rank on %s stopped answering through MPI",
-		  d->roster.members[why.end == END_NEAR ? hop.from : hop.to].name);
-	return (struct reading){ CELL_FAILED, 0, json_pack("{so}", "error", error_to_json(&why)) };
-}
-
-int director_measure(struct director *d, const struct turn *turn, struct reading *readings, struct error *err)
+static void run_turn(struct director *d, struct reading *readings, struct error *err)
 {
 	uint64_t watch_ns = 0;
 	int from;
 
-	if (turn->rail != d->turn.rail || turn->flow != d->turn.flow)
-		memset(d->described, 0, d->roster.size * sizeof *d->described);
-	d->turn = *turn;
-	memset(readings, 0, turn->count * sizeof *readings);
 	give_orders(d);
 	while (d->busy && !error_held(err)) {
 		json_t *message = listen_to_ranks(d, &from, err);
@@ -238,15 +251,55 @@ int director_measure(struct director *d, const struct turn *turn, struct reading
 			take_message(d, message, &d->contacts[from], readings, err);
 		json_decref(message);
 		if (rdmm_monotonic_ns() >= watch_ns) {
-			look_for_lost(d);
+			look_for_lost(d, err);
 			watch_ns = rdmm_monotonic_ns() + WATCH_NS;
 		}
 	}
-	for (size_t id = 0; id < turn->count; id++) {
-		if (error_held(err))
-			json_decref(readings[id].details);
-		else if (!readings[id].details)
-			readings[id] = reading_of_lost(d, dialled(d, id));
+}
+
+static struct reading reading_of_lost(const struct director *d, struct hop hop)
+{
+	struct error why = { .end = contact_of(d, hop.from)->lost ? END_NEAR : END_FAR };
+	const struct member *lost = &d->roster.members[why.end == END_NEAR ? hop.from : hop.to];
+
+	error_set(&why, "peer_silent", "check that the host is up",
+		  "the rank on %s has not answered through MPI for %s", lost->name,
+		  show_typed(patience_ns(d), UNIT_NS).text);
+	return (struct reading){ CELL_FAILED, 0, json_pack("{so}", "error", error_to_json(&why)),
+				 .lost = lost };
+}
+
+static void settle_reading(struct director *d, struct hop hop, struct reading *reading)
+{
+	const struct contact *from = contact_of(d, hop.from), *to = contact_of(d, hop.to);
+
+	if (from->lost || to->lost) {
+		json_decref(reading->details);
+		*reading = reading_of_lost(d, hop);
+		return;
 	}
-	return error_held(err) ? -1 : 0;
+	/* The links of a turn start together, so one rank's pause can fail any of them. */
+	reading->starved |= from->paused || to->paused || (d->disturbed && reading->cell == CELL_FAILED);
+	if (reading->cell > 0)
+		d->described[hop.from] = d->described[hop.to] = true;
+}
+
+int director_measure(struct director *d, const struct turn *turn, struct reading *readings, struct error *err)
+{
+	if (turn->rail != d->turn.rail || turn->flow != d->turn.flow)
+		memset(d->described, 0, d->roster.size * sizeof *d->described);
+	d->turn = *turn;
+	for (int tries = 1; !error_held(err); tries++) {
+		memset(readings, 0, turn->count * sizeof *readings);
+		run_turn(d, readings, err);
+		if (!error_held(err) && (!d->disturbed || tries == TRIES_PER_TURN))
+			break;
+		for (size_t id = 0; id < turn->count; id++)
+			json_decref(readings[id].details);
+	}
+	if (error_held(err))
+		return -1;
+	for (size_t id = 0; id < turn->count; id++)
+		settle_reading(d, dialled(d, id), &readings[id]);
+	return 0;
 }

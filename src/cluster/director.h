@@ -5,15 +5,13 @@
 #include "cluster/inquiry.h"
 #include "cluster/rank.h"
 
-/* How often rank 0 tells the others that it is there. */
-#define DIRECTOR_BEAT_NS (15 * SECOND)
-
 /* What rank 0 knows of another. */
 struct contact {
 	json_t *orders;
 	uint64_t heard_ns;
 	bool busy, ready;
-	bool lost; /* it fell silent, and is asked for nothing more */
+	bool paused; /* during this turn */
+	bool lost;   /* it fell silent, and is asked for nothing more */
 };
 
 struct director {
@@ -28,6 +26,7 @@ struct director {
 	struct turn turn;
 	json_int_t serial;
 	size_t busy, unready;
+	bool disturbed; /* a rank paused or was lost during this turn */
 	uint64_t beat_ns;
 };
 
@@ -35,6 +34,7 @@ struct director {
 int director_open(struct director *director, struct rank *rank, const struct cluster_request *request,
 		  struct error *err);
 
+/* Repeats a turn during which a rank paused. Fails on a signal, or if most ranks fall silent. */
 int director_measure(struct director *director, const struct turn *turn, struct reading *readings,
 		     struct error *err);
 

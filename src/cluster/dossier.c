@@ -6,6 +6,7 @@
 #include "model/result.h"
 #include "model/text.h"
 
+#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -200,6 +201,31 @@ void dossier_fill_row(const struct dossier *d, json_t *row, const struct standin
 			    matrix_to_json(s->matrix, latency ? "p50_ns" : "gbps", end_index(d, 0)));
 }
 
+void dossier_list_starved(const struct dossier *d, json_t *row, const bool *starved)
+{
+	json_t *links = json_array();
+
+	for (uint32_t from = 0; from < d->roster->size; from++)
+		for (uint32_t to = 0; to < d->roster->size; to++)
+			if (*starved++)
+				json_array_append_new(links, json_pack("[ii]", from, to));
+	json_object_set_new(json_object_get(row, "matrix"), "starved", links);
+}
+
+void dossier_not_judged(struct dossier *d, const char *code, const char *remedy, const char *format, ...)
+{
+	struct error what = { 0 };
+	char text[400];
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(text, sizeof text, format, arguments);
+	va_end(arguments);
+	error_set(&what, code, remedy, "%s %s %s on rail %u: %s", test_names[d->flow->test],
+		  op_names[d->flow->op], show_bytes(d->flow->size_bytes).text, d->rail, text);
+	result_not_judged(d->result, &what);
+}
+
 static struct shown show_cell(const struct dossier *d, float cell)
 {
 	return d->flow->test == TEST_LAT ? show_ns(cell) : show_bit_rate(cell);
@@ -308,20 +334,27 @@ void dossier_convict(struct dossier *d, const struct cause *cause)
 
 void dossier_account_for(struct dossier *d, const struct leftovers *left)
 {
-	json_object_update_new(d->row, json_pack("{sI sI}", "cleared",
-						 (json_int_t)left->cleared + (json_int_t)left->recovered,
-						 "untested", (json_int_t)left->untested));
+	json_object_update_new(d->row,
+			       json_pack("{sI sI sI}", "starved_suspects", (json_int_t)left->starved,
+					 "cleared", (json_int_t)left->cleared + (json_int_t)left->recovered,
+					 "untested", (json_int_t)left->untested));
 	if (left->recovered)
 		result_warn_of(d->result, "intermittent", "look for a flapping link, or raise --timeout",
 			       "links that failed once, and worked when tried again: %zu, such as %s to %s",
 			       left->recovered, name_of(d, left->first_recovered.from),
 			       name_of(d, left->first_recovered.to));
-	if (left->untested)
-		result_warn_of(d->result, "untested",
-			       "raise --retest-time; if those tested were cleared, the fabric is congested",
-			       "bad links that there was no time to test again, so that nothing is blamed "
-			       "for them: %zu",
-			       left->untested);
+	if (left->starved)
+		dossier_not_judged(d, "starved", STARVED_REMEDY,
+				   "links that were bad only while starved of CPU time: %zu", left->starved);
+	if (!left->untested)
+		return;
+	result_warn_of(
+		d->result, "untested",
+		"raise --retest-time; if those tested were cleared, the fabric is congested",
+		"bad links that there was no time to test again, so that nothing is blamed for them: %zu",
+		left->untested);
+	dossier_not_judged(d, "untested", "raise --retest-time", "bad links that were not tested again: %zu",
+			   left->untested);
 }
 
 void dossier_give_up(struct dossier *d, struct error *hopeless)

@@ -5,6 +5,8 @@
 #include "cluster/inquiry.h"
 #include "cluster/verdict.h"
 
+#define STARVED_REMEDY "run it while the hosts are idle, or name free CPUs with --cpu"
+
 struct dossier {
 	json_t *result;
 	const struct roster *roster;
@@ -27,6 +29,14 @@ void dossier_take(struct dossier *dossier, struct hop hop, struct reading *readi
 
 /* Adds the matrix and its summary to @row. */
 void dossier_fill_row(const struct dossier *dossier, json_t *row, const struct standing *standing);
+
+/* @starved has a flag for each cell of the matrix that @row already has. */
+void dossier_list_starved(const struct dossier *dossier, json_t *row, const bool *starved);
+
+/* Says, naming the matrix, what keeps it from being a pass. */
+PRINTF(4, 5)
+void dossier_not_judged(struct dossier *dossier, const char *code, const char *remedy, const char *format,
+			...);
 
 void dossier_convict(struct dossier *dossier, const struct cause *cause);
 void dossier_account_for(struct dossier *dossier, const struct leftovers *leftovers);

@@ -12,6 +12,9 @@
 /* A host that has never worked is left out after this many failures, or each round costs a time-out. */
 enum { STRIKES = 3 };
 
+/* If more than one link in so many is starved, the median may be too. */
+enum { STARVED_ONE_IN = 3 };
+
 struct form {
 	uint32_t strikes;
 	bool worked;
@@ -26,6 +29,8 @@ struct pass {
 	struct blame *blame;
 	struct turn turn;
 	struct matrix matrix;
+	bool *starved; /* for each cell */
+	size_t starved_count;
 	struct form *forms;
 	struct hop *hops;
 	struct reading *readings;
@@ -34,6 +39,7 @@ struct pass {
 	} * intakes;
 	float *totals; /* of what a host received in one turn */
 	size_t total_count;
+	size_t row_index; /* of the matrix, among the results */
 	bool anything_worked;
 	uint32_t retests;
 	uint64_t adjourn_ns;
@@ -51,7 +57,8 @@ static int pass_open(struct pass *p, struct error *err)
 	p->readings = calloc(width, sizeof *p->readings);
 	p->intakes = calloc(size, sizeof *p->intakes);
 	p->totals = calloc(size * totals, sizeof *p->totals);
-	if (!p->forms || !p->hops || !p->readings || !p->intakes || !p->totals)
+	p->starved = calloc((size_t)size * size, sizeof *p->starved);
+	if (!p->starved || !p->forms || !p->hops || !p->readings || !p->intakes || !p->totals)
 		return fail_memory(err);
 	return matrix_open(&p->matrix, size, err);
 }
@@ -59,6 +66,7 @@ static int pass_open(struct pass *p, struct error *err)
 static void pass_close(struct pass *p)
 {
 	matrix_close(&p->matrix);
+	free(p->starved);
 	free(p->forms);
 	free(p->hops);
 	free(p->readings);
@@ -89,14 +97,44 @@ static void note_form(struct pass *p, struct hop hop, bool worked)
 	to->strikes += from->worked || !p->anything_worked;
 }
 
+static bool *starved_at(const struct pass *p, struct hop hop)
+{
+	return &p->starved[(size_t)hop.from * p->matrix.size + hop.to];
+}
+
+static void record(struct pass *p, struct hop hop, const struct reading *reading)
+{
+	bool spoilt = reading->starved && reading->cell == CELL_FAILED;
+
+	*matrix_cell(&p->matrix, hop.from, hop.to) = spoilt ? CELL_UNTRIED : reading->cell;
+	if (reading->starved != *starved_at(p, hop)) {
+		p->starved_count += reading->starved ? 1 : -1;
+		*starved_at(p, hop) = reading->starved;
+	}
+	if (!spoilt && !reading->lost)
+		note_form(p, hop, reading->cell > 0);
+}
+
+/* Its silence is known to be its own, so no retest is needed, and no partner can be blamed for it. */
+static void convict_lost(struct pass *p, const struct member *lost)
+{
+	uint32_t host = (uint32_t)(lost - p->dossier.roster->members);
+
+	if (blame_lost_host(p->blame, host))
+		dossier_convict(&p->dossier, &(struct cause){ true, host, NOBODY });
+}
+
 static int measure(struct pass *p, const struct hop *hops, size_t count, struct reading *readings)
 {
 	p->turn.hops = hops;
 	p->turn.count = count;
 	if (p->arena->measure(p->arena->context, &p->turn, readings, p->err))
 		return -1;
-	for (size_t i = 0; i < count; i++)
+	for (size_t i = 0; i < count; i++) {
 		dossier_take(&p->dossier, hops[i], &readings[i]);
+		if (readings[i].lost)
+			convict_lost(p, readings[i].lost);
+	}
 	return 0;
 }
 
@@ -129,10 +167,8 @@ static int take_turn(struct pass *p, uint32_t turn)
 	for (size_t done = 0; done < count; done += stride) {
 		if (measure(p, p->hops + done, stride, p->readings + done))
 			return -1;
-		for (size_t i = done; i < done + stride; i++) {
-			*matrix_cell(&p->matrix, p->hops[i].from, p->hops[i].to) = p->readings[i].cell;
-			note_form(p, p->hops[i], p->readings[i].cell > 0);
-		}
+		for (size_t i = done; i < done + stride; i++)
+			record(p, p->hops[i], &p->readings[i]);
 	}
 	if (contends && p->dossier.flow->test == TEST_BW)
 		add_up_intakes(p, count);
@@ -147,9 +183,20 @@ static int open_standing(const struct pass *p, struct standing *standing)
 	return standing_open(standing, &p->matrix, latency, (double)threshold / PERCENT / 100, p->err);
 }
 
+static void fill_row(struct pass *p, json_t *row, const struct standing *standing)
+{
+	dossier_fill_row(&p->dossier, row, standing);
+	if (p->starved_count)
+		dossier_list_starved(&p->dossier, row, p->starved);
+	if (p->total_count)
+		json_object_set_new(row, "host_gbps", figure(median_of(p->totals, p->total_count, false)));
+}
+
 /* A launcher may give no time to save a large result when it ends the job. */
 static void checkpoint(struct pass *p)
 {
+	if (!p->arena->wants_checkpoint || !p->arena->wants_checkpoint(p->arena->context))
+		return;
 	json_t *result = json_copy(p->dossier.result), *rows = json_copy(json_object_get(result, "results"));
 	json_t *row = json_copy(p->dossier.row);
 	struct standing standing;
@@ -157,10 +204,10 @@ static void checkpoint(struct pass *p)
 
 	error_set(&cut, "interrupted", NULL, "the test was still running when this was saved");
 	if (open_standing(p, &standing) == 0)
-		dossier_fill_row(&p->dossier, row, &standing);
+		fill_row(p, row, &standing);
 	standing_close(&standing);
 	row_spoil(row, &cut);
-	json_array_append_new(rows, row);
+	json_array_set_new(rows, p->row_index, row);
 	json_object_update_new(result, json_pack("{so so}", "results", rows, "error", error_to_json(&cut)));
 	p->arena->keep(p->arena->context, result);
 	json_decref(result);
@@ -174,23 +221,63 @@ static int survey(struct pass *p)
 		p->arena->progress(p->arena->context, p->dossier.row, turn, turns);
 		if (take_turn(p, turn))
 			return -1;
-		if (p->arena->wants_checkpoint && p->arena->wants_checkpoint(p->arena->context))
-			checkpoint(p);
+		checkpoint(p);
 	}
 	return 0;
 }
 
-static float retest(void *context, struct hop hop, bool suspect)
+/* Fails if the time for retests is up, or the whole test must end. */
+static int measure_alone(struct pass *p, struct hop hop, struct reading *reading)
 {
-	struct pass *p = context;
-	struct reading reading;
 	uint32_t turns = schedule_turns(&p->schedule);
 
 	if (rdmm_monotonic_ns() >= p->adjourn_ns)
-		return CELL_UNTRIED;
+		return -1;
+	checkpoint(p);
 	p->arena->progress(p->arena->context, p->dossier.row, turns + p->retests++, turns);
+	return measure(p, &hop, 1, reading);
+}
+
+static bool median_is_starved(const struct pass *p, const struct standing *standing)
+{
+	return p->starved_count * STARVED_ONE_IN > standing->measured;
+}
+
+/* Gives each starved link one more run, alone, if its figure is short or the median needs it. */
+static void measure_starved_again(struct pass *p)
+{
+	struct standing standing;
+	struct reading reading;
+	int rc = open_standing(p, &standing);
+
+	p->adjourn_ns = rdmm_monotonic_ns() + p->request->retest_ns;
+	for (size_t i = 0; !rc && i < (size_t)p->matrix.size * p->matrix.size; i++) {
+		struct hop hop = { i / p->matrix.size, i % p->matrix.size };
+		float first = p->matrix.cells[i];
+
+		if (!p->starved[i] || blame_rules_out(p->blame, hop))
+			continue;
+		if (first > 0 && !standing_is_slow(&standing, first) && !median_is_starved(p, &standing))
+			continue;
+		rc = measure_alone(p, hop, &reading);
+		if (!rc &&
+		    (!reading.starved || merit_of(&standing, reading.cell) > merit_of(&standing, first)))
+			record(p, hop, &reading);
+	}
+	standing_close(&standing);
+}
+
+static float retest(void *context, struct hop hop, bool suspect, bool *starved)
+{
+	struct pass *p = context;
+	struct reading reading;
+
 	p->turn.whole = suspect;
-	return measure(p, &hop, 1, &reading) ? CELL_UNTRIED : reading.cell;
+	if (measure_alone(p, hop, &reading))
+		return CELL_UNTRIED;
+	/* A rank that is lost says as little of its partner as a starved run does. */
+	*starved = reading.starved || reading.lost;
+	return reading.cell;
 }
 
 static void convict(void *context, const struct cause *cause)
@@ -207,6 +294,39 @@ static bool can_be_judged(const struct pass *p, const struct standing *standing)
 	       (p->matrix.size == 2 && text_find(on_the_path, p->dossier.first_failure.step) >= 0);
 }
 
+/* Counts the links that the pattern has and that were left out, unless a finding says why. */
+static void check_coverage(struct pass *p, const struct standing *standing)
+{
+	size_t links = 0;
+	struct hop first = { 0 };
+
+	for (uint32_t turn = 0; turn < schedule_turns(&p->schedule); turn++) {
+		size_t count = schedule_turn(&p->schedule, turn, p->hops);
+
+		for (const struct hop *hop = p->hops; hop < p->hops + count; hop++)
+			if (standing_figure(standing, *hop) == CELL_UNTRIED &&
+			    !blame_rules_out(p->blame, *hop) && !links++)
+				first = *hop;
+	}
+	if (links) {
+		dossier_not_judged(&p->dossier, "unmeasured", "run the test again",
+				   "links that were not measured: %zu, such as %s to %s", links,
+				   p->dossier.roster->members[first.from].name,
+				   p->dossier.roster->members[first.to].name);
+		return;
+	}
+	for (uint32_t host = 0; host < p->matrix.size; host++) {
+		const struct record *out = &standing->records[host][WAY_SENDING],
+				    *in = &standing->records[host][WAY_RECEIVING];
+
+		if (!out->measured && !out->failed && !in->measured && !in->failed &&
+		    !blame_rules_out(p->blame, (struct hop){ host, host }))
+			dossier_not_judged(
+				&p->dossier, "unmeasured", "raise --rounds, or use --pattern pairs",
+				"%s had no link to measure", p->dossier.roster->members[host].name);
+	}
+}
+
 static void judge(struct pass *p, const struct standing *standing)
 {
 	struct hearing hearing = { standing, p->blame, pattern_contends(p->schedule.pattern),
@@ -214,8 +334,14 @@ static void judge(struct pass *p, const struct standing *standing)
 	struct leftovers leftovers;
 
 	p->adjourn_ns = rdmm_monotonic_ns() + p->request->retest_ns;
-	if (verdict_reach(&hearing, &leftovers, p->err) == 0 && !error_held(p->err))
-		dossier_account_for(&p->dossier, &leftovers);
+	if (verdict_reach(&hearing, &leftovers, p->err) || error_held(p->err))
+		return;
+	dossier_account_for(&p->dossier, &leftovers);
+	check_coverage(p, standing);
+	if (p->starved_count && median_is_starved(p, standing))
+		dossier_not_judged(&p->dossier, "starved", STARVED_REMEDY,
+				   "%zu links were starved of CPU time, too many to trust the median",
+				   p->starved_count);
 }
 
 /* A pass in which nothing worked sets @hopeless, and the others still run. */
@@ -226,14 +352,12 @@ static int run_pass(struct pass *p, struct error *hopeless)
 
 	if (pass_open(p, p->err))
 		return -1;
-	survey(p);
-	if (open_standing(p, &standing) == 0) {
-		dossier_fill_row(&p->dossier, row, &standing);
-		if (p->total_count)
-			json_object_set_new(row, "host_gbps",
-					    figure(median_of(p->totals, p->total_count, false)));
-	}
 	json_array_append(json_object_get(p->dossier.result, "results"), row);
+	/* Under contention a link's figure is its share, which it cannot give alone. */
+	if (survey(p) == 0 && p->starved_count && !pattern_contends(p->schedule.pattern))
+		measure_starved_again(p);
+	if (open_standing(p, &standing) == 0)
+		fill_row(p, row, &standing);
 	if (!error_held(p->err) && can_be_judged(p, &standing))
 		judge(p, &standing);
 	else if (!error_held(p->err))
@@ -268,6 +392,7 @@ static int run_rail(struct cluster_request *request, const struct roster *roster
 			.schedule = { request->pattern, roster->size, request->rounds, request->fan },
 			&blame,
 			{ rail, flow },
+			.row_index = first_row,
 			.err = err
 		};
 

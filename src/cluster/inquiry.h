@@ -25,6 +25,8 @@ struct reading {
 	 * link's row shares), and "ends" and "counters", each as [the dialling end's, the other's].
 	 */
 	json_t *details;
+	bool starved;		   /* an end lacked CPU time, so the link may be better than @cell says */
+	const struct member *lost; /* an end whose rank no longer answers, or NULL */
 };
 
 /* Where the links are measured. */

@@ -11,9 +11,10 @@
 #include <unistd.h>
 
 #define LINE_NS (5 * SECOND)
-#define CHECKPOINT_NS (5 * SECOND)
+#define CHECKPOINT_NS SECOND
+#define LAYOUT_NS_PER_RANK (10 * MILLISECOND) /* rank 0 is silent while it judges and saves a matrix */
 
-enum { TIME_PER_CHECKPOINT_TIME = 20, BEATS_MISSED = 8 };
+enum { TIME_PER_CHECKPOINT_TIME = 20 };
 
 struct lead {
 	struct director director;
@@ -102,8 +103,7 @@ static _Noreturn void lead(struct rank *rank, struct cluster_request *request, c
 {
 	uint64_t now_ns = rdmm_monotonic_ns();
 	struct lead lead = { .on_terminal = isatty(STDERR_FILENO) && !request->output.verbose,
-			     .line_ns = now_ns + LINE_NS,
-			     .checkpoint_ns = now_ns + CHECKPOINT_NS };
+			     .line_ns = now_ns + LINE_NS };
 	struct error err = { 0 };
 	int status = output_open(&request->output, &cluster_view, argv, &err)
 			     ? command_finish(&err)
@@ -118,21 +118,23 @@ static _Noreturn void lead(struct rank *rank, struct cluster_request *request, c
  * goes. */
 static _Noreturn void follow(struct rank *rank)
 {
-	uint64_t patience_ns = BEATS_MISSED * DIRECTOR_BEAT_NS, heard_ns = rdmm_monotonic_ns(), now_ns;
+	uint64_t patience_ns =
+		RANK_SILENT_TIMEOUTS * rank->supervisor.timeout_ns + rank->count * LAYOUT_NS_PER_RANK;
+	uint64_t heard_ns = rank_awake_ns(rank), now_ns;
 	bool bye = false;
 
-	while (!bye && (now_ns = rdmm_monotonic_ns()) - heard_ns < patience_ns) {
+	while (!bye && (now_ns = rank_awake_ns(rank)) - heard_ns < patience_ns) {
 		json_t *message = rank_attend(rank, now_ns + SECOND, &(int){ 0 });
 
 		bye = message_is(message, "bye");
 		if (message)
-			heard_ns = rdmm_monotonic_ns();
+			heard_ns = rank_awake_ns(rank);
 		json_decref(message);
 	}
 	rank_close(rank);
 	if (!bye)
 		fprintf(stderr, "rdmameter: error: rank %d has not heard from rank 0 for %s\n", rank->number,
-			show_typed(patience_ns, UNIT_NS).text);
+			show_ns((double)patience_ns).text);
 	post_exit(bye ? EXIT_DONE : EXIT_FAILED, !bye);
 }
 

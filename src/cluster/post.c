@@ -2,6 +2,7 @@
 /* JSON messages between ranks. A failed call ends the job through MPI's handler, which says why. */
 #include "cluster/post.h"
 
+#include "host/process.h"
 #include "model/result.h"
 
 #include <mpi.h>
@@ -16,9 +17,10 @@ struct letter {
 	struct letter *next;
 	MPI_Request request;
 	char *text;
+	int from;
 };
 
-static struct letter *in_flight;
+static struct letter *in_flight, *arriving; /* the latter in the order in which they were sent */
 static unsigned patience_seconds;
 static const char *volatile last_words;
 static volatile sig_atomic_t last_status;
@@ -51,26 +53,18 @@ void post_open(int *rank, int *ranks, uint64_t timeout_ns)
 	MPI_Comm_size(MPI_COMM_WORLD, ranks);
 }
 
-static _Noreturn void run_out_of_memory(void)
-{
-	fputs("rdmameter: error: out of memory\n", stderr);
-	post_exit(EXIT_FAILURE, true);
-}
-
 /* The analyzer expects each request to be waited for in the function that starts it. */
 // NOLINTBEGIN(clang-analyzer-optin.mpi.MPI-Checker)
 void post_send(int rank, const char *type, json_t *body)
 {
 	json_t *message = json_pack("{ss}", "type", type);
-	struct letter *letter = malloc(sizeof *letter);
+	struct letter *letter = memory_or_leave(malloc(sizeof *letter));
 
 	json_object_update_new(message, body);
 	char *text = json_dumps(message, JSON_COMPACT | RESULT_JSON_FLAGS);
 
 	json_decref(message);
-	if (!letter || !text)
-		run_out_of_memory();
-	*letter = (struct letter){ in_flight, MPI_REQUEST_NULL, text };
+	*letter = (struct letter){ in_flight, MPI_REQUEST_NULL, memory_or_leave(text) };
 	in_flight = letter;
 	MPI_Issend(text, (int)strlen(text), MPI_CHAR, rank, TAG, MPI_COMM_WORLD, &letter->request);
 }
@@ -91,8 +85,9 @@ static void free_sent(void)
 	}
 }
 
-json_t *post_receive(int *from)
+static void start_receive(void)
 {
+	struct letter **last = &arriving;
 	MPI_Status status;
 	int waiting, length;
 
@@ -103,21 +98,47 @@ json_t *post_receive(int *from)
 		MPI_Iprobe(MPI_ANY_SOURCE, TAG, MPI_COMM_WORLD, &waiting, &status);
 	}
 	if (!waiting)
-		return NULL;
+		return;
 	MPI_Get_count(&status, MPI_CHAR, &length);
-	char *text = malloc(length + 1);
+	struct letter *letter = memory_or_leave(malloc(sizeof *letter));
 
-	if (!text)
-		run_out_of_memory();
-	*from = status.MPI_SOURCE;
-	bound(patience_seconds, EXIT_FAILURE,
-	      "rdmameter: error: another rank stopped in the middle of a message\n");
-	MPI_Recv(text, length, MPI_CHAR, *from, TAG, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-	alarm(0);
-	json_t *message = json_loadb(text, length, 0, NULL);
+	*letter =
+		(struct letter){ .text = memory_or_leave(calloc(length + 1, 1)), .from = status.MPI_SOURCE };
+	MPI_Irecv(letter->text, length, MPI_CHAR, letter->from, TAG, MPI_COMM_WORLD, &letter->request);
+	while (*last)
+		last = &(*last)->next;
+	*last = letter;
+}
 
-	free(text);
-	return message;
+static bool is_next_from_its_rank(const struct letter *letter)
+{
+	const struct letter *first = arriving;
+
+	while (first->from != letter->from)
+		first = first->next;
+	return first == letter;
+}
+
+/* A rank may stop in the middle of a message, and the others must still be heard. */
+json_t *post_receive(int *from)
+{
+	start_receive();
+	for (struct letter **at = &arriving, *letter; (letter = *at); at = &letter->next) {
+		int whole = 0;
+
+		if (is_next_from_its_rank(letter))
+			MPI_Test(&letter->request, &whole, MPI_STATUS_IGNORE);
+		if (!whole)
+			continue;
+		json_t *message = json_loads(letter->text, 0, NULL);
+
+		*from = letter->from;
+		*at = letter->next;
+		free(letter->text);
+		free(letter);
+		return message;
+	}
+	return NULL;
 }
 
 static void discard_one(void)
@@ -136,12 +157,15 @@ static void drain(void)
 	MPI_Ibarrier(MPI_COMM_WORLD, &barrier);
 	for (int passed = 0; !passed; MPI_Test(&barrier, &passed, MPI_STATUS_IGNORE))
 		discard_one();
+	while (arriving)
+		discard_one();
 }
 
 void post_exit(int status, bool abort)
 {
 	fflush(NULL);
-	bound(LEAVE_SECONDS + patience_seconds, status, "");
+	bound(LEAVE_SECONDS + patience_seconds, status,
+	      "rdmameter: MPI did not end, since a rank is missing\n");
 	if (abort)
 		MPI_Abort(MPI_COMM_WORLD, status);
 	drain();

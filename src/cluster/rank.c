@@ -19,7 +19,7 @@
 #define GATE_NAP_NS (2 * MILLISECOND)
 #define LONGEST_NAP_NS (10 * MILLISECOND)
 
-enum { BEATS_PER_TIMEOUT = 4, QUIET_PER_NAP = 4 };
+enum { PAUSES_PER_TIMEOUT = 4, QUIET_PER_NAP = 4 };
 
 struct census {
 	const struct settings *settings;
@@ -59,7 +59,21 @@ int rank_open(struct rank *r, const struct cluster_request *request, struct erro
 	r->early = json_array();
 	post_open(&r->number, &r->count, request->settings.timeout_ns);
 	post_send(0, "census", census);
+	r->ran_ns = r->spoke_ns = rdmm_monotonic_ns();
 	return 0;
+}
+
+uint64_t rank_awake_ns(struct rank *r)
+{
+	uint64_t now_ns = rdmm_monotonic_ns(), gap_ns = now_ns - r->ran_ns;
+	uint64_t harmless_ns = r->supervisor.timeout_ns / PAUSES_PER_TIMEOUT;
+
+	if (gap_ns > harmless_ns) {
+		r->paused_ns += gap_ns - harmless_ns;
+		r->paused = true;
+	}
+	r->ran_ns = now_ns;
+	return now_ns - r->paused_ns;
 }
 
 static json_int_t integer_at(const json_t *object, const char *key)
@@ -115,7 +129,7 @@ static void start_bout(struct rank *r, const json_t *turn, const json_t *order)
 	int fds[WORKER_FDS];
 
 	*bout = (struct bout){ integer_at(order, "id"), (int)integer_at(order, "peer"), job.dials,
-			       .heard_ns = rdmm_monotonic_ns() };
+			       .heard_ns = rank_awake_ns(r) };
 	TEXT_COPY(job.rail.device, text_at(order, "device"));
 	TEXT_COPY(job.rail.interface, text_at(turn, "interface"));
 	TEXT_COPY(job.peer_device, text_at(order, "peer_device"));
@@ -192,7 +206,7 @@ static void open_gate(struct rank *r)
 /* A worker bounds its own waits and speaks while it works, so only a frozen one is silent for long. */
 static void tend_bout(struct rank *r, struct bout *bout)
 {
-	uint64_t now_ns = rdmm_monotonic_ns();
+	uint64_t now_ns = rank_awake_ns(r);
 	struct error why = { 0 };
 	json_t *report = NULL, *message;
 	/* The report comes last, so once it has been seen, the line holds all that was said. */
@@ -200,7 +214,8 @@ static void tend_bout(struct rank *r, struct bout *bout)
 
 	while (bout->line.limit && (got = channel_receive(&bout->line, &message, &(struct error){ 0 })) > 0) {
 		relay(r, bout, message);
-		bout->heard_ns = r->stirred_ns = now_ns;
+		bout->heard_ns = now_ns;
+		r->stirred_ns = r->ran_ns;
 	}
 	if (got < 0)
 		hang_up(r, bout);
@@ -218,7 +233,8 @@ static void tend_bout(struct rank *r, struct bout *bout)
 
 static void tell_director(struct rank *r, const char *type, json_t *readings)
 {
-	post_send(0, type, json_pack("{sI sO*}", "serial", r->serial, "readings", readings));
+	post_send(0, type,
+		  json_pack("{sI sO* sb}", "serial", r->serial, "readings", readings, "paused", r->paused));
 	r->spoke_ns = rdmm_monotonic_ns();
 }
 
@@ -234,14 +250,13 @@ static void tend_turn(struct rank *r)
 	}
 	if (done) {
 		tell_director(r, "done", r->readings);
+		r->paused = false;
 		foreman_dismiss(&r->foreman);
 		end_turn(r);
 		r->stirred_ns = rdmm_monotonic_ns();
 	} else if (r->gated && ready && !r->said_ready) {
 		tell_director(r, "ready", NULL);
 		r->said_ready = true;
-	} else if (rdmm_monotonic_ns() - r->spoke_ns > r->supervisor.timeout_ns / BEATS_PER_TIMEOUT) {
-		tell_director(r, "alive", NULL);
 	}
 }
 
@@ -291,13 +306,15 @@ json_t *rank_attend(struct rank *r, uint64_t until_ns, int *from)
 		}
 		if (r->readings)
 			tend_turn(r);
+		if (rdmm_monotonic_ns() - r->spoke_ns > r->supervisor.timeout_ns)
+			tell_director(r, "alive", NULL);
 		while ((message = post_receive(from))) {
 			r->stirred_ns = rdmm_monotonic_ns();
 			if (!take_message(r, message))
 				return message;
 			json_decref(message);
 		}
-		if (rdmm_monotonic_ns() >= until_ns)
+		if (rank_awake_ns(r) >= until_ns)
 			return NULL;
 	}
 }

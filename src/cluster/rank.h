@@ -6,15 +6,18 @@
  *   from rank 0   "turn"   its "serial", "flow" and "bouts", one for each end of a link that is here
  *                 "go"     lets the links start, if the turn is "gated"
  *   to rank 0     "ready"  the links that it dials have connected or failed
- *                 "done"   with a reading for each of those
- *                 "alive"  while it has a turn
+ *                 "done"   with a reading for each of those, and whether the rank "paused"
  *                 "stop"   it has had a signal
+ *   both ways     "alive"  once in each time-out
  *   between ranks "relay"  one message of a bout's or, without one, the end of them
  */
 #pragma once
 
 #include "cluster/foreman.h"
 #include "peer/channel.h"
+
+/* A rank that is silent for so many time-outs is given up. A shorter pause only costs a turn. */
+enum { RANK_SILENT_TIMEOUTS = 6 };
 
 /* One end of a link in progress. */
 struct bout {
@@ -38,12 +41,20 @@ struct rank {
 	json_t *readings; /* NULL between turns */
 	json_t *early;	  /* relayed messages that came before their turn */
 	uint64_t stirred_ns, spoke_ns;
+
+	uint64_t ran_ns, paused_ns;
+	bool paused; /* since it last said "done" */
 };
 
 /* Starts the foreman and MPI, and tells rank 0 of this host. It can fail only before MPI has started. */
 int rank_open(struct rank *rank, const struct cluster_request *request, struct error *err);
 
-/* Does the rank's work until @until_ns. Returns earlier with a message that is not part of that. */
+/* A clock that stops while this rank does not run, so that its own pause is not taken for another's silence.
+ */
+uint64_t rank_awake_ns(struct rank *rank);
+
+/* Does the rank's work until @until_ns on that clock. Returns earlier with a message that is not part of it.
+ */
 json_t *rank_attend(struct rank *rank, uint64_t until_ns, int *from);
 
 /* Ends the workers. MPI is still to be ended. */

@@ -43,6 +43,11 @@ static inline double merit_of(const struct standing *standing, float figure)
 	return merit_against(standing, figure, standing->median);
 }
 
+static inline bool standing_is_slow(const struct standing *standing, float figure)
+{
+	return figure > 0 && merit_of(standing, figure) < standing->limit;
+}
+
 /* The link on which @host sends to, or receives from, @other. */
 static inline struct hop hop_of(uint32_t host, enum way way, uint32_t other)
 {

@@ -2,14 +2,15 @@
 /*
  * The worst link that nothing yet explains is tested again, alone. If it is still bad, each of its
  * hosts is tested with sound partners. A host that is bad with all of them takes the blame, which
- * explains its other links too; only if neither is, is it the pair's.
+ * explains its other links too; only if neither is, is it the pair's. A starved run can clear a link,
+ * but never counts against one.
  */
 #include "cluster/verdict.h"
 
 #include <math.h>
 #include <stdlib.h>
 
-enum { SLOW_TRIES = 3, DEAD_TRIES = 2 };
+enum { SLOW_TRIES = 3, DEAD_TRIES = 2, STARVED_TRIES = 6 };
 enum mark { MARK_SLOW = 1, MARK_DEAD = 2 };
 
 struct suspect {
@@ -31,6 +32,7 @@ struct court {
 	struct file *files;
 	float standard; /* for a link alone; 0 until it is needed */
 	bool adjourned; /* there can be no more tests, and so no more blame */
+	bool starved;	/* it is adjourned for this suspect alone */
 };
 
 int blame_open(struct blame *blame, uint32_t size, struct error *err)
@@ -57,12 +59,36 @@ bool blame_rules_out(const struct blame *b, struct hop hop)
 	       MARK_DEAD;
 }
 
-static float retest(struct court *c, struct hop hop, bool suspect)
+bool blame_lost_host(struct blame *blame, uint32_t host)
 {
-	float figure = c->adjourned ? CELL_UNTRIED : c->hearing->retest(c->hearing->context, hop, suspect);
+	bool known = *marks_of(blame, host, host) & MARK_DEAD;
 
-	c->adjourned = figure == CELL_UNTRIED;
-	return figure;
+	*marks_of(blame, host, host) |= MARK_DEAD;
+	return !known;
+}
+
+/* Measures until a run is not starved, or reaches the merit @enough although it is. Otherwise it adjourns. */
+static float retest(struct court *c, struct hop hop, bool suspect, double enough)
+{
+	float standard = c->standard ?: c->standing->median;
+
+	for (int tries = 1; !c->adjourned; tries++) {
+		bool starved = false;
+		float figure = c->hearing->retest(c->hearing->context, hop, suspect, &starved);
+
+		c->adjourned = figure == CELL_UNTRIED;
+		if (!starved || (figure > 0 && merit_against(c->standing, figure, standard) >= enough))
+			return figure;
+		if (tries == STARVED_TRIES)
+			c->adjourned = c->starved = true;
+	}
+	return CELL_UNTRIED;
+}
+
+static void resume_if_starved(struct court *c)
+{
+	if (c->starved)
+		c->adjourned = c->starved = false;
 }
 
 static void convict(struct court *c, struct cause cause)
@@ -73,18 +99,14 @@ static void convict(struct court *c, struct cause cause)
 	c->hearing->convict(c->hearing->context, &cause);
 }
 
-static bool is_slow(const struct standing *s, float figure)
-{
-	return figure > 0 && merit_of(s, figure) < s->limit;
-}
-
 /* The share of @host's links in @way that were bad, leaving out the one with @except. */
 static double bad_share(const struct standing *s, uint32_t host, enum way way, uint32_t except)
 {
 	const struct record *record = &s->records[host][way];
 	float excepted = except == NOBODY ? CELL_UNTRIED : standing_figure(s, hop_of(host, way, except));
 	uint32_t tried = record->measured + record->failed - (excepted != CELL_UNTRIED);
-	uint32_t bad = record->slow + record->failed - (excepted == CELL_FAILED || is_slow(s, excepted));
+	uint32_t bad =
+		record->slow + record->failed - (excepted == CELL_FAILED || standing_is_slow(s, excepted));
 
 	return tried ? (double)bad / tried : 1;
 }
@@ -102,7 +124,7 @@ static double unfitness(const struct court *c, uint32_t host, enum way way, uint
 	    share > 0.5)
 		return 1;
 	/* One with which it has done well is the likeliest to clear it. */
-	return share / 2 + (figure == CELL_FAILED ? 0.6 : is_slow(s, figure) ? 0.3 : 0);
+	return share / 2 + (figure == CELL_FAILED ? 0.6 : standing_is_slow(s, figure) ? 0.3 : 0);
 }
 
 /* Up to SLOW_TRIES of the soundest hosts, but not @accuser. Returns how many. */
@@ -148,8 +170,9 @@ static void set_standard(struct court *c)
 			to++;
 		if (to == s->matrix->size)
 			continue;
-		float figure = retest(c, (struct hop){ from, to }, false);
+		float figure = retest(c, (struct hop){ from, to }, false, c->standard ? 1 : INFINITY);
 
+		resume_if_starved(c);
 		controls++;
 		if (figure > 0 && (!c->standard || merit_against(s, figure, c->standard) < 1))
 			c->standard = figure;
@@ -167,7 +190,7 @@ static float stays_slow(struct court *c, uint32_t host, enum way way, const uint
 	if (!c->standard)
 		set_standard(c);
 	for (unsigned i = 0; i < SLOW_TRIES && count; i++) {
-		figures[measured] = retest(c, hop_of(host, way, others[i % count]), true);
+		figures[measured] = retest(c, hop_of(host, way, others[i % count]), true, limit);
 		if (c->adjourned || merit_against(c->standing, figures[measured], c->standard) >= limit)
 			return 0;
 		measured += figures[measured] > 0;
@@ -185,10 +208,10 @@ static float examine(struct court *c, uint32_t host, enum way way, uint32_t accu
 
 	if (c->files[host].examined[way] || c->files[host].blamed_before)
 		return 0;
-	c->files[host].examined[way] = true;
 	float figure = stays_slow(c, host, way, partners, choose_partners(c, host, way, accuser, partners),
 				  many ? sqrt(s->limit) : s->limit);
 
+	c->files[host].examined[way] = !c->adjourned;
 	/* Under contention its first figures are shares, and say nothing of what to expect of each link. */
 	if (figure)
 		c->files[host].level[way] =
@@ -253,15 +276,15 @@ static bool is_dead(struct court *c, uint32_t host, uint32_t accuser)
 		c->files[host].reached ? 0 : choose_partners(c, host, WAY_SENDING, accuser, partners);
 
 	for (unsigned i = 0; i < MIN(count, DEAD_TRIES) && !c->files[host].reached; i++)
-		c->files[host].reached = retest(c, hop_of(host, WAY_SENDING, partners[i]), true) > 0 &&
-					 retest(c, hop_of(host, WAY_RECEIVING, partners[i]), true) > 0;
+		c->files[host].reached = retest(c, hop_of(host, WAY_SENDING, partners[i]), true, 0) > 0 &&
+					 retest(c, hop_of(host, WAY_RECEIVING, partners[i]), true, 0) > 0;
 	return count && !c->files[host].reached && !c->adjourned;
 }
 
 /* Returns the link's new cell. */
 static float try_failed_link(struct court *c, struct hop hop)
 {
-	float figure = retest(c, hop, true);
+	float figure = retest(c, hop, true, 0);
 
 	for (enum way way = 0; way < WAY_COUNT && figure == CELL_FAILED; way++) {
 		struct hop turned = hop_of(hop.from, way, hop.to);
@@ -276,18 +299,22 @@ static float try_failed_link(struct court *c, struct hop hop)
 
 static void hear(struct court *c, struct suspect suspect, struct leftovers *leftovers)
 {
+	bool undecided = false;
+
 	if (suspect.figure == CELL_FAILED && !blame_rules_out(c->hearing->blame, suspect.hop)) {
 		suspect.figure = try_failed_link(c, suspect.hop);
 		if (suspect.figure > 0 && !leftovers->recovered++)
 			leftovers->first_recovered = suspect.hop;
-		leftovers->untested += c->adjourned && !blame_rules_out(c->hearing->blame, suspect.hop);
+		undecided = c->adjourned && !blame_rules_out(c->hearing->blame, suspect.hop);
 	}
-	if (!unexplained(c, suspect.hop, suspect.figure))
-		return;
-	if (!try_slow_link(c, suspect.hop, suspect.figure) && !c->adjourned)
-		leftovers->cleared++;
-	else if (c->adjourned)
-		leftovers->untested += unexplained(c, suspect.hop, suspect.figure);
+	if (unexplained(c, suspect.hop, suspect.figure)) {
+		if (!try_slow_link(c, suspect.hop, suspect.figure) && !c->adjourned)
+			leftovers->cleared++;
+		undecided = c->adjourned && unexplained(c, suspect.hop, suspect.figure);
+	}
+	leftovers->starved += undecided && c->starved;
+	leftovers->untested += undecided && !c->starved;
+	resume_if_starved(c);
 }
 
 static int by_rank(const void *a, const void *b)
@@ -306,7 +333,7 @@ static size_t list_suspects(const struct standing *s, struct suspect *suspects)
 		for (uint32_t to = 0; to < s->matrix->size; to++) {
 			float figure = *matrix_cell(s->matrix, from, to);
 
-			if (figure != CELL_FAILED && !is_slow(s, figure))
+			if (figure != CELL_FAILED && !standing_is_slow(s, figure))
 				continue;
 			bool lone = figure > 0 && MAX(bad_share(s, from, WAY_SENDING, NOBODY),
 						      bad_share(s, to, WAY_RECEIVING, NOBODY)) <= 0.5;

@@ -25,13 +25,16 @@ void blame_close(struct blame *blame);
 /* Whether the pair, or one of its hosts, has been found unreachable. */
 bool blame_rules_out(const struct blame *blame, struct hop hop);
 
+/* Marks @host as unreachable. Returns false if it already was. */
+bool blame_lost_host(struct blame *blame, uint32_t host);
+
 struct hearing {
 	const struct standing *standing;
 	struct blame *blame;
 	bool contended; /* the links shared ports, so the matrix does not say what one gives alone */
 
 	/* Measures one link alone. Returns its cell, or CELL_UNTRIED when there can be no more tests. */
-	float (*retest)(void *context, struct hop hop, bool suspect);
+	float (*retest)(void *context, struct hop hop, bool suspect, bool *starved);
 	void (*convict)(void *context, const struct cause *cause);
 	void *context;
 };
@@ -40,6 +43,7 @@ struct hearing {
 struct leftovers {
 	size_t cleared;	  /* slow at first, and not when alone */
 	size_t recovered; /* failed at first, and then worked */
+	size_t starved;	  /* still bad, but only in starved runs */
 	size_t untested;
 	struct hop first_recovered;
 };

@@ -77,11 +77,15 @@ static json_t *measure(const struct cluster_request *request, const struct assig
 	double cell = flow->test == TEST_BW ? number_at(row, "gbps")
 					    : number_at(json_object_get(row, "latency_ns"), "p50");
 
+	/* A link that failed outright did not do so for want of CPU time. */
+	bool starved = !error_held(&err) && json_is_true(json_object_get(row, "starved"));
+
 	if (cell <= 0)
 		error_set(&err, "nothing_delivered", "raise --time",
 			  "nothing was delivered in the measured time");
-	return json_pack("{ss sf sf so}", "type", "report", "cell", error_held(&err) ? CELL_FAILED : cell,
-			 "seconds", number_at(row, "seconds"), "details", details_of(result, row, job, &err));
+	return json_pack("{ss sf sf sb so}", "type", "report", "cell", error_held(&err) ? CELL_FAILED : cell,
+			 "seconds", number_at(row, "seconds"), "starved", starved, "details",
+			 details_of(result, row, job, &err));
 }
 
 void worker_run(const struct cluster_request *request, const struct assignment *job, int line_fd,

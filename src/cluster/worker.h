@@ -17,7 +17,7 @@ struct assignment {
 
 /*
  * Speaks our protocol on @line_fd, and then writes one message to @report_fd. That of the end that
- * dials has the link's "cell", "seconds" and "details", as in struct reading.
+ * dials has the link's "cell", "seconds", "starved" and "details", as in struct reading.
  */
 _Noreturn void worker_run(const struct cluster_request *request, const struct assignment *assignment,
 			  int line_fd, int report_fd);

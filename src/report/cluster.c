@@ -181,7 +181,8 @@ static void closing(FILE *out, const json_t *result)
 		fprintf(out, "Links that were bad at first, and sound when tested again alone: %.0f.\n",
 			cleared);
 	if (!print_findings(out, result))
-		fputs(untested || json_is_object(json_object_get(result, "error"))
+		fputs(untested || json_array_size(json_object_get(result, "not_judged")) ||
+				      json_is_object(json_object_get(result, "error"))
 			      ? "Nothing is blamed, but the test is not complete.\n"
 			      : "No host or link stands out.\n",
 		      out);
