@@ -29,7 +29,7 @@ static const struct option_row trace_options[] = {
 	{ "stamp-every", OPTION_NUMBER, AT(stamp_every), .min = 1, .max = 1000000, .preset = "1", .value = "N",
 	  .help = "Time one data-path call in N, and still count them all" },
 	{ "timeline", OPTION_TEXT, AT(timeline), .value = "FILE",
-	  .help = "Save the latest events for Perfetto; %h, %p and %r as in --output" },
+	  .help = "Save the latest events for Perfetto; %h, %p, %r and - as in --output" },
 	{ "timeline-events", OPTION_NUMBER, AT(timeline_events), .min = 1, .max = 10000000, .preset = "200k",
 	  .value = "N", .help = "How many events the timeline keeps" },
 	{ 0 },
@@ -135,6 +135,26 @@ static int report(struct recording *recording, const struct trace_options *optio
 	return 0;
 }
 
+static int prepare_timeline(struct trace_options *options, const struct output *output, struct error *err)
+{
+	if (!options->timeline)
+		return 0;
+	if (file_prepare(&options->timeline_file, "--timeline", options->timeline, err))
+		return -1;
+	if (output->pattern && file_same(&output->file, &options->timeline_file))
+		return fail(err, "usage", "give each a file of its own",
+			    "--output and --timeline are one file");
+	return file_check_kind(&options->timeline_file, "--timeline", TIMELINE_OPENING, err);
+}
+
+static int exit_status(int commands, int ours)
+{
+	if (commands)
+		return commands;
+	return ours == EXIT_DONE || ours == EXIT_VERDICT || ours == EXIT_NOT_JUDGED ? ours
+										    : EXIT_TRACE_FAILED;
+}
+
 static int run(const struct command *command, char **argv)
 {
 	struct trace_options options = { 0 };
@@ -148,10 +168,8 @@ static int run(const struct command *command, char **argv)
 	struct error err = { 0 };
 	char **words;
 
-	if (parse(command, argv, groups, &words, &err) ||
-	    (options.timeline &&
-	     file_prepare(&options.timeline_file, "--timeline", options.timeline, &err)) ||
-	    output_open(&output, &trace_view, argv, &err)) {
+	if (parse(command, argv, groups, &words, &err) || output_open(&output, &trace_view, argv, &err) ||
+	    prepare_timeline(&options, &output, &err)) {
 		command_finish(&err);
 		return EXIT_TRACE_FAILED;
 	}
@@ -161,9 +179,7 @@ static int run(const struct command *command, char **argv)
 
 	if (fd >= 0 && trace_launch(words, fd, &recording, &err) == 0)
 		report(&recording, &options, &output, &err);
-	int ours = output_close(&output, &err);
-
-	return recording.status ?: ours == EXIT_DONE || ours == EXIT_VERDICT ? ours : EXIT_TRACE_FAILED;
+	return exit_status(recording.status, output_close(&output, &err));
 }
 
 const struct command trace_command = { "trace", "-- COMMAND", "Time the RDMA calls of any program", run };

@@ -37,6 +37,8 @@ extern const char *const data_call_names[DATA_CALLS], *const completion_names[DO
 /* The name of a completion status, as in the enum but in lower case. */
 const char *status_name(unsigned status);
 
+#define TIMELINE_OPENING "{\"displayTimeUnit\""
+
 /* Writes the ring of a recording as Trace Event JSON, for file_save(). */
 int timeline_write(FILE *out, const void *content);
 

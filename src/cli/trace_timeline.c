@@ -69,7 +69,7 @@ int timeline_write(FILE *out, const void *content)
 	const struct recording *recording = content;
 	uint64_t latest = recording->head->events, kept = 0;
 
-	fputs("{\"displayTimeUnit\":\"ns\",\"traceEvents\":[", out);
+	fputs(TIMELINE_OPENING ":\"ns\",\"traceEvents\":[", out);
 	for (uint64_t number = oldest(recording->head, latest); number <= latest; number++) {
 		const struct trace_event *event = event_at(recording->head, number);
 

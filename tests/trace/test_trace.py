@@ -200,6 +200,42 @@ def test_the_timeline_keeps_the_latest_events_and_counts_the_rest(sanitized, tmp
     assert all(a["id"] == b["id"] and 0 < a["ts"] <= b["ts"] for a, b in zip(begun, ended, strict=True))
 
 
+@pytest.mark.parametrize("exists", [False, True])
+@pytest.mark.parametrize("other", ["t.json", "./t.json", "folder/../t.json", "here/t.json", "link"])
+def test_the_result_and_the_timeline_cannot_be_one_file(host, tmp_path, other, exists):
+    (tmp_path / "folder").mkdir()
+    (tmp_path / "here").symlink_to(".")
+    (tmp_path / "link").symlink_to("t.json")
+    if exists:
+        host.run("trace --timeline t.json true", cwd=tmp_path)
+    before = {path: path.read_text() for path in tmp_path.glob("t.json*")}
+    assert "one file" in host.run(f"trace --output t.json --timeline {other} touch ran", cwd=tmp_path, status=125).err
+    assert before == {path: path.read_text() for path in tmp_path.glob("t.json*")} and not (tmp_path / "ran").exists()
+
+
+def test_a_timeline_does_not_replace_a_result(host, tmp_path):
+    trace(host, tmp_path, "true")
+    host.run("trace --timeline", tmp_path / "trace.json", "true", status=125)
+    assert document((tmp_path / "trace.json").read_text())["command"] == "trace"
+
+
+def test_either_file_can_go_to_standard_output_but_not_both(refdev, tmp_path):
+    ended = refdev.run("trace --output -", SUBJECT, "writes 7", cwd=tmp_path)
+    assert Trace(ended.out, ended).counts()["ibv_post_send"] == 7 and "ibv_post_send" in ended.err
+    ended = refdev.run("trace --timeline -", SUBJECT, "writes 7", cwd=tmp_path)
+    assert [event["name"] for event in json.loads(ended.out)["traceEvents"]].count("ibv_post_send") == 7
+    for other in "-", "/dev/stdout":
+        assert "one file" in refdev.run(f"trace --output - --timeline {other} true", cwd=tmp_path, status=125).err
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_trace_that_is_killed_leaves_no_file(host, tmp_path):
+    script = f"""mount -t tmpfs none /dev/shm && mount -t tmpfs none $TMPDIR && cd $TMPDIR
+        {RDMAMETER} trace --output a --timeline b sh -c 'kill -KILL $PPID; sleep 60'
+        echo $? $(ls -A /dev/shm) $(ls -A)"""
+    assert host.spawn("unshare -rm sh -c", [script], env={"TMPDIR": tmp_path}).wait().out == "137\n"
+
+
 def test_the_command_keeps_its_arguments_streams_and_status(host):
     script = 'cat; echo "$#" "$1"; echo oops >&2; exit 7'
     with open(__file__) as text:
