@@ -29,6 +29,7 @@ void dossier_list_ends(json_t *result, const struct roster *roster)
 	if (roster->one_host)
 		result_warn_of(result, "one_host", "start one rank on each host",
 			       "all ranks are on one host, so no traffic crossed the fabric");
+	roster_warn(roster, result);
 }
 
 void dossier_open(struct dossier *d, const struct cluster_request *request, const struct roster *roster,
@@ -40,6 +41,7 @@ void dossier_open(struct dossier *d, const struct cluster_request *request, cons
 
 	*d = (struct dossier){ request->output.result,	   roster, flow, rail, row_new("cluster", params, 0),
 			       (double)threshold / PERCENT };
+	d->first_row = json_array_size(json_object_get(d->result, "results"));
 	if (request->pattern != PATTERN_PAIRS)
 		json_object_set_new(params, "pattern", json_string(pattern_names[request->pattern]));
 	if (pattern_contends(request->pattern))
@@ -122,7 +124,7 @@ static void keep_row(struct dossier *d, struct hop hop, json_t *row)
 	json_object_del(params, "fan");
 	json_object_update_new(params,
 			       json_pack("{ss ss}", "from", name_of(d, hop.from), "to", name_of(d, hop.to)));
-	for (size_t i = json_array_size(rows); i-- && json_array_get(rows, i) != d->row;)
+	for (size_t i = d->first_row; i < json_array_size(rows); i++)
 		repeat += json_equal(params, json_object_get(json_array_get(rows, i), "params"));
 	json_object_update_new(row, json_pack("{so sI}", "params", params, "repeat", repeat));
 	json_array_append(rows, row);

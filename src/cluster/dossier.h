@@ -14,6 +14,7 @@ struct dossier {
 	unsigned rail;
 	json_t *row; /* the matrix's; the caller adds it to the result */
 	double threshold_percent;
+	size_t first_row; /* its place there, before the rows of its retests */
 	struct error first_failure, last_failure;
 };
 

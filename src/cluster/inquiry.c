@@ -9,6 +9,10 @@
 
 #include <stdlib.h>
 
+#define CHECKPOINT_NS SECOND
+
+enum { TIME_PER_CHECKPOINT_TIME = 20 };
+
 /* A host that has never worked is left out after this many failures, or each round costs a time-out. */
 enum { STRIKES = 3 };
 
@@ -39,10 +43,9 @@ struct pass {
 	} * intakes;
 	float *totals; /* of what a host received in one turn */
 	size_t total_count;
-	size_t row_index; /* of the matrix, among the results */
 	bool anything_worked;
 	uint32_t retests;
-	uint64_t adjourn_ns;
+	uint64_t adjourn_ns, checkpoint_ns;
 	struct error *err;
 };
 
@@ -195,22 +198,20 @@ static void fill_row(struct pass *p, json_t *row, const struct standing *standin
 /* A launcher may give no time to save a large result when it ends the job. */
 static void checkpoint(struct pass *p)
 {
-	if (!p->arena->wants_checkpoint || !p->arena->wants_checkpoint(p->arena->context))
-		return;
-	json_t *result = json_copy(p->dossier.result), *rows = json_copy(json_object_get(result, "results"));
-	json_t *row = json_copy(p->dossier.row);
+	uint64_t began_ns = rdmm_monotonic_ns();
 	struct standing standing;
-	struct error cut = { 0 };
 
-	error_set(&cut, "interrupted", NULL, "the test was still running when this was saved");
+	if (!output_has_checkpoints(&p->request->output) || began_ns < p->checkpoint_ns)
+		return;
+	json_t *row = json_copy(p->dossier.row);
+
 	if (open_standing(p, &standing) == 0)
 		fill_row(p, row, &standing);
 	standing_close(&standing);
-	row_spoil(row, &cut);
-	json_array_set_new(rows, p->row_index, row);
-	json_object_update_new(result, json_pack("{so so}", "results", rows, "error", error_to_json(&cut)));
-	p->arena->keep(p->arena->context, result);
-	json_decref(result);
+	output_checkpoint(&p->request->output, row);
+	json_decref(row);
+	p->checkpoint_ns =
+		began_ns + MAX(CHECKPOINT_NS, (rdmm_monotonic_ns() - began_ns) * TIME_PER_CHECKPOINT_TIME);
 }
 
 static int survey(struct pass *p)
@@ -352,7 +353,6 @@ static int run_pass(struct pass *p, struct error *hopeless)
 
 	if (pass_open(p, p->err))
 		return -1;
-	json_array_append(json_object_get(p->dossier.result, "results"), row);
 	/* Under contention a link's figure is its share, which it cannot give alone. */
 	if (survey(p) == 0 && p->starved_count && !pattern_contends(p->schedule.pattern))
 		measure_starved_again(p);
@@ -362,8 +362,11 @@ static int run_pass(struct pass *p, struct error *hopeless)
 		judge(p, &standing);
 	else if (!error_held(p->err))
 		dossier_give_up(&p->dossier, hopeless);
-	if (error_held(p->err))
+	if (error_held(p->err)) {
 		row_spoil(row, p->err);
+		json_object_set_new(row, "cut_short", json_true());
+	}
+	json_array_insert(json_object_get(p->dossier.result, "results"), p->dossier.first_row, row);
 	standing_close(&standing);
 	return error_held(p->err) ? -1 : 0;
 }
@@ -385,21 +388,19 @@ static int run_rail(struct cluster_request *request, const struct roster *roster
 	int rc = blame_open(&blame, roster->size, err);
 
 	for (unsigned flow = 0; !rc && flow < request->flow_count; flow++) {
-		size_t first_row = json_array_size(json_object_get(request->output.result, "results"));
 		struct pass pass = {
 			request,
 			arena,
 			.schedule = { request->pattern, roster->size, request->rounds, request->fan },
 			&blame,
 			{ rail, flow },
-			.row_index = first_row,
 			.err = err
 		};
 
 		dossier_open(&pass.dossier, request, roster, rail, &request->flows[flow]);
 		rc = run_pass(&pass, hopeless);
 		arena->progress(arena->context, NULL, 0, 0);
-		rc |= show_rows_from(&request->output, first_row, err);
+		rc |= show_rows_from(&request->output, pass.dossier.first_row, err);
 		dossier_close(&pass.dossier);
 		pass_close(&pass);
 	}

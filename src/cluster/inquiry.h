@@ -36,9 +36,6 @@ struct arena {
 	/* Called between turns, for the matrix in progress, and then with NULL. Retests count on from @turns.
 	 */
 	void (*progress)(void *context, const json_t *row, uint32_t turn, uint32_t turns);
-	/* Optional. Whether the result so far should now be given to keep(). */
-	bool (*wants_checkpoint)(void *context);
-	void (*keep)(void *context, const json_t *result);
 	void *context;
 };
 

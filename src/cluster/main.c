@@ -3,25 +3,20 @@
 #include "cluster/director.h"
 #include "cluster/post.h"
 #include "host/process.h"
+#include "host/spool.h"
 #include "model/result.h"
 #include "model/text.h"
 #include "report/cluster.h"
 
-#include <sys/stat.h>
 #include <unistd.h>
 
 #define LINE_NS (5 * SECOND)
-#define CHECKPOINT_NS SECOND
 #define LAYOUT_NS_PER_RANK (10 * MILLISECOND) /* rank 0 is silent while it judges and saves a matrix */
-
-enum { TIME_PER_CHECKPOINT_TIME = 20 };
 
 struct lead {
 	struct director director;
-	struct output *output;
 	bool on_terminal, drawn;
-	uint64_t line_ns, checkpoint_ns;
-	struct saved_file partial; /* has no path if there are no checkpoints */
+	uint64_t line_ns;
 };
 
 static int measure(void *context, const struct turn *turn, struct reading *readings, struct error *err)
@@ -34,6 +29,7 @@ static void show_progress(void *context, const json_t *row, uint32_t turn, uint3
 {
 	struct lead *lead = context;
 
+	spool_drain();
 	if (lead->drawn)
 		fputs("\r\033[K", stderr);
 	lead->drawn = row && lead->on_terminal;
@@ -54,24 +50,6 @@ static void show_progress(void *context, const json_t *row, uint32_t turn, uint3
 	fprintf(stderr, "%s%s", text, lead->on_terminal ? "" : "\n");
 }
 
-static bool wants_checkpoint(void *context)
-{
-	struct lead *lead = context;
-
-	return *lead->partial.path && rdmm_monotonic_ns() >= lead->checkpoint_ns;
-}
-
-static void keep(void *context, const json_t *result)
-{
-	struct lead *lead = context;
-	uint64_t began_ns = rdmm_monotonic_ns();
-
-	file_save(&lead->partial, json_write_document, result, &(struct error){ 0 });
-	uint64_t now_ns = rdmm_monotonic_ns();
-
-	lead->checkpoint_ns = now_ns + MAX(CHECKPOINT_NS, (now_ns - began_ns) * TIME_PER_CHECKPOINT_TIME);
-}
-
 static void say_bye(const struct rank *rank)
 {
 	for (int other = 1; other < rank->count; other++)
@@ -80,21 +58,13 @@ static void say_bye(const struct rank *rank)
 
 static int run_test(struct lead *lead, struct rank *rank, struct cluster_request *request)
 {
-	struct output *output = &request->output;
 	struct error err = { 0 };
-	struct stat before = { 0 }, after = { 0 };
 
-	if (output->pattern && !output->file.in_place)
-		snprintf(lead->partial.path, sizeof lead->partial.path, "%s.partial", output->file.path);
 	if (director_open(&lead->director, rank, request, &err) == 0)
-		inquiry_run(request, &lead->director.roster,
-			    &(struct arena){ measure, show_progress, wants_checkpoint, keep, lead }, &err);
-	stat(output->file.path, &before);
-	int status = output_close(output, &err);
+		inquiry_run(request, &lead->director.roster, &(struct arena){ measure, show_progress, lead },
+			    &err);
+	int status = output_close(&request->output, &err);
 
-	/* Saving puts a new file in the old one's place. If that failed, the checkpoint is all there is. */
-	if (*lead->partial.path && stat(output->file.path, &after) == 0 && after.st_ino != before.st_ino)
-		unlink(lead->partial.path);
 	director_close(&lead->director);
 	return status;
 }

@@ -166,8 +166,12 @@ void post_exit(int status, bool abort)
 	fflush(NULL);
 	bound(LEAVE_SECONDS + patience_seconds, status,
 	      "rdmameter: MPI did not end, since a rank is missing\n");
-	if (abort)
+	if (abort) {
+		fputs("rdmameter: the test is over; if the launcher still waits for a lost host, interrupt "
+		      "it\n",
+		      stderr);
 		MPI_Abort(MPI_COMM_WORLD, status);
+	}
 	drain();
 	MPI_Finalize();
 	_exit(status); /* a thread may be stuck in a device */

@@ -95,6 +95,14 @@ static char shade(const json_t *row, float cell)
 	return worse > threshold ? '#' : worse > threshold / 2 ? 'o' : '.';
 }
 
+/* The way back of a link that failed is not tried, and the pair must not look cut one way only. */
+static float cell_to_draw(const struct matrix *matrix, uint32_t from, uint32_t to)
+{
+	float cell = *matrix_cell(matrix, from, to), back = *matrix_cell(matrix, to, from);
+
+	return cell == CELL_UNTRIED && back == CELL_FAILED ? CELL_FAILED : cell;
+}
+
 static void print_map(FILE *out, const json_t *result, const json_t *row, const struct matrix *matrix)
 {
 	int names = 0, width = matrix->size <= MAP_MOST_WIDE_HOSTS ? 2 : 1;
@@ -116,7 +124,7 @@ static void print_map(FILE *out, const json_t *result, const json_t *row, const 
 
 		for (uint32_t to = 0; to < matrix->size; to++)
 			text_append(line, sizeof line, "%*c", width,
-				    shade(row, *matrix_cell(matrix, from, to)));
+				    shade(row, cell_to_draw(matrix, from, to)));
 		for (length = (int)strlen(line); length && line[length - 1] == ' '; length--)
 			continue;
 		fprintf(out, "\n%2u %-*.*s %.*s", from + 1, names, names, host_at(result, row, from).text,

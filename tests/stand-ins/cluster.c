@@ -5,6 +5,9 @@
  * Runs `rdmameter cluster` with made-up links in place of MPI and devices. Every reading has 3% of
  * Gaussian noise, and one in 2,000 is halved for no reason. A slow host or pair has from 10% to 70%
  * of its due. The last line on standard error is JSON: what was planted, and what was found.
+ *
+ * A starved reading has 30% of its due. SIMULATED_STARVED is the chance of one, and every link of the
+ * host with the number SIMULATED_BUSY is starved. The reading with the number SIMULATED_FLAP fails.
  */
 #include "report/cluster.h"
 #include "cluster/inquiry.h"
@@ -30,7 +33,8 @@ struct world {
 	unsigned fault_count;
 	struct fault faults[MOST_FAULTS];
 	uint32_t (*links_at)[WAY_COUNT];
-	json_int_t turns, retests;
+	json_int_t turns, retests, readings;
+	double starved_chance, busy_host, flap;
 };
 
 static uint32_t draw_below(struct world *w, uint32_t limit)
@@ -91,12 +95,18 @@ static struct reading read_link(struct world *w, const struct flow *flow, struct
 {
 	double share = share_of(w, hop) * noise(w);
 	struct error why = { .step = "connect" };
+	bool starved = hop.from + 1 == w->busy_host || hop.to + 1 == w->busy_host ||
+		       (w->starved_chance && erand48(w->seed) < w->starved_chance);
 
+	if (starved)
+		share *= 0.3;
+	if ((double)++w->readings == w->flap)
+		share = 0;
 	if (share && flow->test == TEST_LAT)
-		return (struct reading){ (float)(SOUND_NS / share), 1 };
+		return (struct reading){ (float)(SOUND_NS / share), 1, .starved = starved };
 	share /= MAX(w->links_at[hop.from][WAY_SENDING], w->links_at[hop.to][WAY_RECEIVING]);
 	if (share)
-		return (struct reading){ (float)(SOUND_GBPS * share), 1 };
+		return (struct reading){ (float)(SOUND_GBPS * share), 1, .starved = starved };
 	error_set(&why, "stalled", NULL, "nothing arrived");
 	return (struct reading){ CELL_FAILED, 0, json_pack("{so}", "error", error_to_json(&why)) };
 }
@@ -173,6 +183,11 @@ static int simulate(struct world *w, struct cluster_request *request)
 	return status;
 }
 
+static double setting(const char *variable)
+{
+	return strtod(getenv(variable) ?: "0", NULL);
+}
+
 int main(int argc, char **argv)
 {
 	static struct cluster_request request;
@@ -185,6 +200,9 @@ int main(int argc, char **argv)
 
 	if (w.size < 3 * MAX(faults, 1) || faults > MOST_FAULTS)
 		return EXIT_USAGE;
+	w.starved_chance = setting("SIMULATED_STARVED");
+	w.busy_host = setting("SIMULATED_BUSY");
+	w.flap = setting("SIMULATED_FLAP");
 	while (w.fault_count < faults)
 		plant(&w);
 	argv[2] = "rdmameter";
