@@ -5,6 +5,7 @@
 #include "cluster/post.h"
 #include "engine/station.h"
 #include "host/machine.h"
+#include "host/shm.h"
 #include "model/matrix.h"
 #include "model/path.h"
 #include "model/text.h"
@@ -323,4 +324,5 @@ void rank_close(struct rank *r)
 {
 	end_turn(r);
 	foreman_close(&r->foreman);
+	shm_sweep(); /* after the workers that were killed */
 }
