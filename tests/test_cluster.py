@@ -236,6 +236,12 @@ def test_a_host_that_was_left_out_is_not_judged(host):
     assert "had no link" in not_judged(ended)["unmeasured"]
 
 
+def test_a_starved_link_is_not_drawn_as_slow(host):
+    ended, _ = simulate(host, 8, 1, 0, "--test bw", SIMULATED_BUSY=5)
+    drawn = "".join(line for line in ended.out.splitlines() if " node" in line)
+    assert (drawn.count("?"), drawn.count("#")) == (14, 0)
+
+
 def test_a_cut_pair_is_drawn_as_cut_both_ways(host):
     ended, _ = simulate(host, 4, 1, 0, "--test bw", SIMULATED_FLAP=1)
     assert sum(line.count("X") for line in ended.out.splitlines() if " node" in line) == 2

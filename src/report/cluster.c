@@ -85,22 +85,39 @@ static void print_row(FILE *out, const json_t *result, const json_t *row)
 	text_row_end(out, row);
 }
 
-static char shade(const json_t *row, float cell)
+static const json_t *starved_links(const json_t *row)
 {
+	return json_object_get(json_object_get(row, "matrix"), "starved");
+}
+
+static bool was_starved(const json_t *row, uint32_t from, uint32_t to)
+{
+	json_t *link;
+	size_t i;
+
+	json_array_foreach(starved_links(row), i, link)
+		if (json_integer_value(json_array_get(link, 0)) == from &&
+		    json_integer_value(json_array_get(link, 1)) == to)
+			return true;
+	return false;
+}
+
+static char shade(const json_t *row, const struct matrix *matrix, uint32_t from, uint32_t to)
+{
+	float cell = *matrix_cell(matrix, from, to);
 	double worse = 100 * (cell / median_in(row) - 1) * (is_latency(row) ? 1 : -1),
 	       threshold = number_at(row, "threshold_percent");
 
+	/* The way back of a link that failed is not tried, and the pair must not look cut one way only. */
+	if (cell == CELL_UNTRIED)
+		cell = MIN(*matrix_cell(matrix, to, from), CELL_UNTRIED);
 	if (cell <= 0)
 		return cell == CELL_FAILED ? 'X' : ' ';
-	return worse > threshold ? '#' : worse > threshold / 2 ? 'o' : '.';
-}
-
-/* The way back of a link that failed is not tried, and the pair must not look cut one way only. */
-static float cell_to_draw(const struct matrix *matrix, uint32_t from, uint32_t to)
-{
-	float cell = *matrix_cell(matrix, from, to), back = *matrix_cell(matrix, to, from);
-
-	return cell == CELL_UNTRIED && back == CELL_FAILED ? CELL_FAILED : cell;
+	if (worse <= threshold / 2)
+		return '.';
+	if (was_starved(row, from, to))
+		return '?';
+	return worse > threshold ? '#' : 'o';
 }
 
 static void print_map(FILE *out, const json_t *result, const json_t *row, const struct matrix *matrix)
@@ -114,8 +131,9 @@ static void print_map(FILE *out, const json_t *result, const json_t *row, const 
 	if (json_array_size(json_object_get(result, "ends")) > matrix->size)
 		fprintf(out, " on rail %.0f", number_at(json_object_get(row, "params"), "rail"));
 	fprintf(out,
-		", from each row to each column (. sound, o over %g%% worse, # over %g%%, X failed)\n%*s",
-		number_at(row, "threshold_percent") / 2, number_at(row, "threshold_percent"), names + 4, "");
+		", from each row to each column (. sound, o over %g%% worse, # over %g%%, X failed%s)\n%*s",
+		number_at(row, "threshold_percent") / 2, number_at(row, "threshold_percent"),
+		starved_links(row) ? ", ? starved" : "", names + 4, "");
 	for (uint32_t to = 0; to < matrix->size; to++)
 		fprintf(out, "%*u", width, (to + 1) % 10);
 	for (uint32_t from = 0; from < matrix->size; from++) {
@@ -123,8 +141,7 @@ static void print_map(FILE *out, const json_t *result, const json_t *row, const 
 		int length = 0;
 
 		for (uint32_t to = 0; to < matrix->size; to++)
-			text_append(line, sizeof line, "%*c", width,
-				    shade(row, cell_to_draw(matrix, from, to)));
+			text_append(line, sizeof line, "%*c", width, shade(row, matrix, from, to));
 		for (length = (int)strlen(line); length && line[length - 1] == ' '; length--)
 			continue;
 		fprintf(out, "\n%2u %-*.*s %.*s", from + 1, names, names, host_at(result, row, from).text,
