@@ -24,12 +24,25 @@ if libfabric.found()
   shared_module('strict-fabric', 'stand-ins/strict_fabric.c', name_prefix: '', dependencies: libfabric)
 endif
 shared_module('faults', 'stand-ins/faults.c', name_prefix: '')
+shared_module('bnxt-re', 'stand-ins/bnxt_re.c', name_prefix: '')
+shared_module('lock-counter', 'stand-ins/lock_counter.c', name_prefix: '')
+shared_module('pause-frames', 'stand-ins/pause_frames.c', name_prefix: '')
 shared_module('late-listener', 'stand-ins/late_listener.c', name_prefix: '')
 shared_module('no-devices', 'stand-ins/no_devices.c', name_prefix: '')
 shared_module('skewed-clock', 'stand-ins/skewed_clock.c', name_prefix: '')
 subdir('trace')
 shared_library('cuda', 'stand-ins/cuda.c', soversion: '1', dependencies: cc.find_library('dl'))
 subdir('fuzz')
-softnic_args = ['-w', '-fvisibility=default', '-U_FILE_OFFSET_BITS']
-shared_module('softnic', 'lab/softnic.d/mlx5.c', 'lab/softnic.d/interfaces.c', name_prefix: '', c_args: softnic_args)
-shared_module('softnic-efa', 'lab/softnic.d/efa.c', name_prefix: '', c_args: softnic_args)
+
+# It defines open(), stat() and mmap() under the names that libibverbs calls, which have no 64.
+softnic_sources = []
+foreach name : ['commands', 'efa', 'events', 'exact', 'fabric', 'interfaces', 'ioctls', 'memory', 'mlx5', 'nic', 'node', 'port', 'qp', 'sysfs', 'transfer']
+  softnic_sources += 'lab/softnic.d' / name + '.c'
+endforeach
+shared_module(
+  'softnic',
+  softnic_sources,
+  name_prefix: '',
+  c_args: ['-U_FILE_OFFSET_BITS', '-U_TIME_BITS', '-U_FORTIFY_SOURCE'],
+  dependencies: [threads, dependency('libibverbs'), cc.find_library('dl')],
+)

@@ -7,6 +7,9 @@ COUNTERS = ("symbol_error link_downed link_error_recovery local_link_integrity_e
 EFA_COUNTERS = ("tx_bytes tx_pkts rx_bytes rx_pkts rx_drops retrans_bytes retrans_pkts retrans_timeout_events "
                 "unresponsive_remote_events impaired_remote_conn_events").split()
 PCI_IDS = {"mlx5_core": (0x15b3, 0x1021), "efa": (0x1d0f, 0xefa2)}
+# active_speed and active_width for each rate. Verbs has no code for more than 400 Gb/s on four lanes.
+SPEEDS = {10: (4, 1), 25: (32, 1), 40: (4, 2), 50: (64, 1), 56: (16, 2), 100: (32, 2), 200: (64, 2), 400: (128, 2),
+          800: (128, 2)}
 STATES = {"down": "1: DOWN", "init": "2: INIT", "active": "4: ACTIVE"}
 
 
@@ -31,7 +34,7 @@ class Adapter:
     pkeys: tuple = (0xffff,)
     numa_node: int = 0
     node: bool = True       # it has a device node in /dev/infiniband
-    limits: dict = field(default_factory=dict)  # as softnic.d/softnic.h lists them, in struct adapter
+    limits: dict = field(default_factory=dict)  # as softnic.d/softnic.h lists them, in struct limits
 
 
 def ib(host):
@@ -119,7 +122,11 @@ def write_pci_device(root, adapter, index):
 
 def write_interface(root, pci, gid, gbps):
     folder = root / "class/net" / gid.interface
-    put(folder, ifindex=gid.ifindex, mtu=9000, speed=1000 * gbps, operstate="up", softnic_address=gid.address)
+    if folder.exists():  # it has one address, that of its first GID
+        return
+    address = ip_interface(gid.address)
+    put(folder, ifindex=gid.ifindex, mtu=9000, speed=1000 * gbps, operstate="up")
+    put(folder / "softnic", address=address.ip, netmask=address.netmask)
     link(folder / "device", pci)
     link(pci / "net" / gid.interface, folder)
 
@@ -140,7 +147,6 @@ def write_port(port, adapter, lid):
         put_table(port / "gids", map(gid_text, adapter.gids))
         put_table(port / "gid_attrs/types", ["RoCE v2"] * len(adapter.gids))
         put_table(port / "gid_attrs/ndevs", [gid.interface for gid in adapter.gids])
-        put_table(port / "gid_attrs/softnic_ifindex", [gid.ifindex for gid in adapter.gids])
     else:
         # InfiniBand lists an unassigned GID as the subnet's prefix alone.
         gids = [f"fe80::a088:c203:1:{lid:x}"] + ["fe80::"] * infiniband
@@ -163,15 +169,14 @@ def write_adapter(root, adapter, index, lid):
     for gid in adapter.gids:
         if gid.interface != "lo" and not gid.foreign:
             write_interface(root, pci, gid, adapter.gbps)
-    # The device number is that of /dev/null, which stands for the device node.
+    speed, width = SPEEDS[adapter.gbps]
+    put(device / "softnic", id=lid, subnet=adapter.subnet, node=int(adapter.node), active_speed=speed,
+        active_width=width, **adapter.limits)
+    put_table(device / "softnic/ifindex", [gid.ifindex for gid in adapter.gids])
     put(root / "class/infiniband_verbs", abi_version=6)
-    if not adapter.node:
-        return
-    uverbs = root / f"class/infiniband_verbs/uverbs{index + 900 * (adapter.driver == 'efa')}"
-    put(uverbs, ibdev=adapter.name, abi_version=1, dev="1:3", state=STATES[adapter.state][0], mtu=5,
-        gids=len(adapter.gids) or 1, link=2 if adapter.gids else 1, lid=0 if adapter.gids else lid, sm_lid=1, width=2,
-        speed={100: 32, 200: 64}.get(adapter.gbps, 128), no_max_msg=int("max_msg_sz" in adapter.limits),
-        subnet=sum(adapter.subnet.encode()))
+    uverbs = root / f"class/infiniband_verbs/uverbs{index}"
+    put(uverbs, ibdev=adapter.name, abi_version=1, dev="1:3")  # /dev/null stands for the device node
+    link(uverbs / "device", pci)
 
 
 class Fabric:
@@ -197,5 +202,4 @@ class Fabric:
             write_adapter(root, adapter, index, lid=64 * self.hosts + index + 1)
         self.hosts += 1
         return {"SYSFS_PATH": str(root), "SOFTNIC": str(self.folder / "fabric"),
-                "SOFTNIC_EFA": str(self.folder / "efa"),
-                "LD_PRELOAD": f"{self.build}/tests/softnic-efa.so:{self.build}/tests/softnic.so"}
+                "LD_PRELOAD": f"{self.build}/tests/softnic.so"}
