@@ -39,6 +39,11 @@ def passed(ended, result):
     return result
 
 
+def test_a_slow_host_is_named(host):
+    assert blamed(in_lab(host, "3 --slow 2", f"{TCP} --test bw --json").wait().expect(3).result) == [("slow", "node2")]
+
+
+@pytest.mark.full
 def test_a_slow_host_and_a_cut_pair_are_named(host):
     ended = in_lab(host, "5 --slow 3 --cut 2,5", f"{TCP} --test bw --timeout 3s --json").wait(300)
     result = ended.expect(3).result
@@ -51,7 +56,7 @@ def test_a_slow_host_and_a_cut_pair_are_named(host):
     assert "node3" in suspects
 
 
-@pytest.mark.parametrize("hosts", [pytest.param(2, marks=pytest.mark.full), 3])
+@pytest.mark.parametrize("hosts", [2, pytest.param(3, marks=pytest.mark.full)])
 def test_a_sound_cluster_has_no_finding(host, hosts, tmp_path):
     ended = in_lab(host, str(hosts), f"{TCP} --output {tmp_path}/saved.json").wait()
     result = passed(ended, document((tmp_path / "saved.json").read_text()))
@@ -64,11 +69,13 @@ def test_a_sound_cluster_has_no_finding(host, hosts, tmp_path):
     assert not list(tmp_path.glob("*.partial"))
 
 
+@pytest.mark.full
 def test_two_hosts_that_are_cut_off_are_a_finding(host):
     ended = in_lab(host, "2 --cut 1,2", f"{TCP} --test bw --timeout 2s --json").wait().expect(3)
     assert blamed(ended.result) == [("unreachable", "node1", "node2")]
 
 
+@pytest.mark.full
 def test_all_to_all_cannot_send_more_than_a_port_does(host):
     options = f"{TCP} --test bw --pattern all-to-all --json"
     ended = in_lab(host, "3", options).wait()

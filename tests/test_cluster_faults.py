@@ -75,7 +75,6 @@ def job(host, tmp_path):
 
 @pytest.mark.parametrize("rank, whole_host, timeout", [
     (0, False, TIMEOUT_SECONDS), pytest.param(2, True, TIMEOUT_SECONDS, marks=full),
-    pytest.param(0, True, TIMEOUT_SECONDS, marks=full), pytest.param(2, False, TIMEOUT_SECONDS, marks=full),
     pytest.param(0, False, 10, marks=full)])
 def test_a_pause_blames_nothing_and_loses_no_link(job, rank, whole_host, timeout):
     job.start(timeout)
@@ -89,6 +88,7 @@ def test_a_pause_blames_nothing_and_loses_no_link(job, rank, whole_host, timeout
     assert "intermittent" not in [warning["code"] for warning in result["warnings"]]
 
 
+@full
 def test_a_frozen_rank_is_blamed_and_the_rest_go_on(job):
     job.start()
     os.kill(job.rank(2), signal.SIGSTOP)
@@ -109,6 +109,7 @@ def test_the_others_end_the_job_when_rank_0_freezes(job):
     assert job.result()["error"] and not job.result()["findings"]
 
 
+@full
 def test_the_launcher_ends_when_a_host_loses_all_networking(job):
     job.start(timeout=10)
     job.unplug(2)

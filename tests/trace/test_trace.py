@@ -299,6 +299,7 @@ def test_json_on_standard_error_is_one_document(host):
     assert document(host.run("trace --json true").err)["warnings"][0]["code"] == "no_calls"
 
 
+@pytest.mark.full
 def test_the_probes_stay_within_their_instruction_limits(host):
     del host.environment["LD_PRELOAD"]
     host.spawn([sys.executable], ROOT / "bench" / "probes.py").wait(600).expect()
