@@ -30,6 +30,7 @@ static void add_window(struct window *sum, const struct window *window)
 	sum->sent += window->sent;
 	sum->received += window->received;
 	sum->lost += window->lost;
+	sum->in_flight += window->in_flight;
 	sum->bytes += window->bytes;
 	sum->whole &= window->whole;
 }
@@ -51,6 +52,16 @@ static struct tally tally_of(const struct end *end, const struct window *sum, co
 				MAX(peak_per_tick / tick_ns * SECOND, (double)tally.sent / tally.seconds);
 	}
 	return tally;
+}
+
+/* From one message to the next, of all queues together; 0 unless they are evenly paced. */
+static double pace_period_ticks(const struct end *end)
+{
+	const struct shape *shape = &end->shape;
+
+	if (!shape->per_second || !shape->sends || shape->settings->pace == PACE_POISSON)
+		return 0;
+	return SECOND / (shape->per_second * shape->queues) / rdmm_clock_tick_ns(&end->station->clock);
 }
 
 static void move_samples(struct rdmm_hist *into, struct rdmm_hist *from)
@@ -76,23 +87,90 @@ static bool readings_are_in(struct end *end)
 	return all;
 }
 
+static double window_bytes(const struct end *end, const struct window *window)
+{
+	return window->bytes ?: (double)window->sent * end->shape.size_bytes;
+}
+
+/* As for the peak, a stretch counts only what was posted after it began and complete before it ended. */
+static void prove_rate(struct end *end, const struct window *reading, uint64_t first_ticks)
+{
+	struct readings *all = &end->readings;
+	double completed_bytes = window_bytes(end, &all->sum) + window_bytes(end, reading);
+
+	all->count++;
+	for (unsigned i = 0; i < READING_MARKS; i++) {
+		if (all->count == 1)
+			all->marks[i].ticks = reading->opened_ticks;
+		double bytes = completed_bytes - all->marks[i].posted_bytes;
+		double ticks = (double)(reading->closed_ticks - all->marks[i].ticks);
+
+		all->best_bytes_per_tick = MAX(all->best_bytes_per_tick, bytes / MAX(ticks, 1));
+		if (all->count % (1ULL << i))
+			continue;
+		all->marks[i].ticks = first_ticks;
+		all->marks[i].posted_bytes =
+			completed_bytes + (double)reading->in_flight * end->shape.size_bytes;
+	}
+}
+
+/*
+ * Completions come in lumps, so those that a reading finds may have taken longer to send than the time since
+ * the last. It is then made as long as they need at the best rate proved so far, and the next begins later.
+ * While a stream keeps its pace, a reading ends with the period of its last message.
+ */
+static void fit_reading(struct end *end, struct window *reading, uint64_t first_ticks)
+{
+	const struct window *before = &end->readings.sum;
+	uint64_t began_ticks = MIN(before->opened_ticks, reading->opened_ticks);
+	double period = pace_period_ticks(end);
+
+	prove_rate(end, reading, first_ticks);
+	reading->opened_ticks = MAX(began_ticks, before->closed_ticks);
+	uint64_t paced_ticks = began_ticks + (uint64_t)((double)(before->sent + reading->sent) * period);
+	uint64_t needed_ticks = 0;
+
+	if (period && reading->closed_ticks < paced_ticks + (uint64_t)(period * end->shape.burst))
+		reading->closed_ticks = paced_ticks;
+	if (reading->sent)
+		needed_ticks = (uint64_t)(window_bytes(end, reading) / end->readings.best_bytes_per_tick);
+	reading->closed_ticks = MAX(reading->closed_ticks, reading->opened_ticks + needed_ticks);
+}
+
+static struct window sum_readings(struct end *end)
+{
+	struct window sum = { UINT64_MAX, .whole = true };
+	uint64_t first_ticks = UINT64_MAX;
+
+	for (unsigned i = 0; i < end_measuring_strands(end); i++) {
+		const struct window *reading = &end->strands[i].lane->reading;
+
+		add_window(&sum, reading);
+		first_ticks = MIN(first_ticks, reading->closed_ticks);
+	}
+	if (end->shape.test == TEST_BW && end->shape.sends)
+		fit_reading(end, &sum, first_ticks);
+	add_window(&end->readings.sum, &sum);
+	return sum;
+}
+
 /* Hands the lanes' readings to the sampler, unless they span under @least_ns, and returns its answer. */
 static uint64_t give_readings(struct end *end, double least_ns)
 {
-	struct window sum = { UINT64_MAX, .whole = true };
+	struct window sum = sum_readings(end);
 	struct rdmm_hist *hist = end->strands[0].lane->read_hist;
 
-	for (unsigned i = 0; i < end_measuring_strands(end); i++) {
-		add_window(&sum, &end->strands[i].lane->reading);
-		if (i)
-			move_samples(hist, end->strands[i].lane->read_hist);
-	}
+	for (unsigned i = 1; i < end_measuring_strands(end); i++)
+		move_samples(hist, end->strands[i].lane->read_hist);
 	double peak_per_tick = marks_peak(&end->strands[0].lane->read_marks);
 	struct tally interval = tally_of(end, &sum, hist, peak_per_tick);
-	uint64_t next_ns = interval.seconds * SECOND >= least_ns
-				   ? end->sampler.take(end->sampler.context, &interval)
-				   : UNSET;
+	uint64_t next_ns;
 
+	if (interval.seconds * SECOND >= least_ns && (interval.seconds || end->sampler.takes_empty))
+		next_ns = end->sampler.take(end->sampler.context, &interval);
+	else
+		next_ns =
+			roundup(rdmm_monotonic_ns() - end->run.opened_ns + 1, MAX(end->sampler.first_ns, 1));
 	end->peak_per_tick = MAX(end->peak_per_tick, peak_per_tick);
 	tally_clear(&interval);
 	move_samples(end->hist, hist);
@@ -150,16 +228,18 @@ static bool never_waited(const struct end *end)
 	       lane->turns > FEW_TURNS && lane->waits < lane->turns / TURNS_PER_WAIT;
 }
 
-static double off_cpu_seconds(const struct end *end)
+static void add_off_cpu(struct tally *tally, const struct end *end)
 {
-	int64_t most_ns = 0;
+	for (unsigned i = 0; i < end_measuring_strands(end); i++) {
+		const struct off_cpu *off = &end->strands[i].lane->off_cpu;
 
-	for (unsigned i = 0; i < end_measuring_strands(end); i++)
-		most_ns = MAX(most_ns, end->strands[i].off_cpu_ns);
-	return (double)most_ns / SECOND;
+		tally->off_cpu_seconds = MAX(tally->off_cpu_seconds, (double)off->total_ns / SECOND);
+		tally->longest_off_cpu_seconds =
+			MAX(tally->longest_off_cpu_seconds, (double)off->longest_ns / SECOND);
+	}
 }
 
-static json_t *costs(const struct end *end)
+static json_t *costs(const struct end *end, const struct tally *tally)
 {
 	const struct lane *lane = end->strands[0].lane;
 	int node = buffer_node(lane->source.base ? &lane->source : &lane->target);
@@ -169,7 +249,7 @@ static json_t *costs(const struct end *end)
 				       json_pack("{so sb so}", "memory_node",
 						 node < 0 ? json_null() : json_integer(node), "never_waited",
 						 never_waited(end), "off_cpu_seconds",
-						 figure(off_cpu_seconds(end))));
+						 figure(tally->off_cpu_seconds)));
 	return json_incref(end->costs);
 }
 
@@ -177,7 +257,7 @@ static double longest_stall_ns(const struct end *end, const struct tally *tally)
 {
 	uint64_t ticks = 0;
 
-	if (!end->sampler.take)
+	if (!end_has_intervals(end))
 		return 0;
 	if (tally->latency)
 		return number_at(tally->latency, "max") * (shape_halves(&end->shape) ? 2 : 1);
@@ -212,13 +292,19 @@ void end_collect(struct end *end, struct tally *tally)
 		move_samples(end->hist, end->strands[i].lane->hist);
 		move_samples(end->hist, end->strands[i].lane->read_hist);
 	}
+	/* A run that was stopped between two messages has still used up the whole of the first one's period.
+	 */
+	if (sum.sent)
+		sum.closed_ticks =
+			MAX(sum.closed_ticks,
+			    sum.opened_ticks + (uint64_t)((double)sum.sent * pace_period_ticks(end)));
 	*tally = tally_of(end, &sum, end->hist, MAX(end->peak_per_tick, last_peak_per_tick));
 	end->peak_per_tick = 0;
 	tally->settings = end_settings(end);
 	tally->shares = queue_shares(end);
-	tally->costs = costs(end);
+	add_off_cpu(tally, end);
+	tally->costs = costs(end, tally);
 	tally->longest_stall_ns = longest_stall_ns(end, tally);
-	tally->off_cpu_seconds = off_cpu_seconds(end);
 	tally->load_gbps = load_gbps(end);
 	if (end->shape.leads)
 		json_object_set_new(tally->settings, "warmup", json_integer((json_int_t)sum.warmup));
@@ -227,6 +313,11 @@ void end_collect(struct end *end, struct tally *tally)
 				    json_integer((json_int_t)first->stamp_every));
 		rdmm_hist_init(end->hist, HIST_PRECISION);
 	}
+}
+
+void end_collect_so_far(const struct end *end, struct tally *tally)
+{
+	*tally = tally_of(end, &end->readings.sum, end->hist, end->peak_per_tick);
 }
 
 size_t end_samples(const struct end *end, const uint64_t **ticks)

@@ -276,6 +276,8 @@ struct task end_task(struct end *end, enum end_step step)
 	end->running_strands = end->finished_strands = end->run.warm_lanes = end->load_run.warm_lanes = 0;
 	end->announced = end->shape.leads;
 	end->reading_asked = false;
+	if (step == END_RUN)
+		end->readings = (struct readings){ .sum.opened_ticks = UINT64_MAX };
 	end->run.first_reading_ns = end->sampler.take ? end->sampler.first_ns : UNSET;
 	for (int timer = 0; timer < TIMER_COUNT && step == END_RUN; timer++)
 		run_set_timer(&end->run, timer, 0);

@@ -33,7 +33,6 @@ struct strand {
 	_Atomic bool finished; /* with the run */
 	pthread_t thread;
 	struct window window;
-	int64_t off_cpu_ns; /* of the last run */
 };
 
 /*
@@ -45,8 +44,24 @@ struct sampler {
 	uint64_t first_ns;
 	uint64_t (*take)(void *context, const struct tally *interval);
 	void *context;
-	bool takes_rest; /* end_collect() gives it what came after the last reading, unless that is a sliver
-			  */
+	/* end_collect() gives it what came after the last reading, unless that is a sliver. */
+	bool takes_rest;
+	/* It is also given a reading that lies inside the last one's period, and so has no length. */
+	bool takes_empty;
+};
+
+enum { READING_MARKS = 32 };
+
+/* What the readings of a run have come to. */
+struct readings {
+	struct window sum; /* as they were given to the sampler */
+	uint64_t count;
+	double best_bytes_per_tick; /* that the stream has been proved to reach */
+	/* Mark i is renewed at every 2^i-th reading, so there is one of about every age. */
+	struct {
+		uint64_t ticks;
+		double posted_bytes;
+	} marks[READING_MARKS];
 };
 
 struct end {
@@ -58,6 +73,7 @@ struct end {
 	int wake_fd, ready_fd;
 	_Atomic unsigned running_strands;
 	bool announced, reading_asked;
+	struct readings readings;
 	double peak_per_tick;	/* the best in any reading so far */
 	struct rdmm_hist *hist; /* the run's samples, as they are taken from the lanes */
 	json_t *costs;		/* of the last run */
@@ -75,6 +91,12 @@ struct end {
 static inline unsigned end_measuring_strands(const struct end *end)
 {
 	return end->shape.settings->threads;
+}
+
+/* Whether its readings are shown, and not only taken to keep the figures so far. */
+static inline bool end_has_intervals(const struct end *end)
+{
+	return end->sampler.take && end->shape.settings->interval_ns != UNSET;
 }
 
 /* Touches no device. Returns NULL on failure, which may have the code "unsupported". */
@@ -106,6 +128,12 @@ uint64_t end_progress(struct end *end);
 
 /* After END_RUN, also one that failed. */
 void end_collect(struct end *end, struct tally *tally);
+
+/*
+ * The sum of the readings so far, all zero before the first. It touches no device, so the supervisor's thread
+ * may call it while the run goes on (but not from the sampler), or after its threads were abandoned.
+ */
+void end_collect_so_far(const struct end *end, struct tally *tally);
 
 /* After END_CLOSE. Takes NULL. */
 void end_free(struct end *end);

@@ -57,7 +57,7 @@ int strand_init(struct end *end, unsigned index, struct error *err)
 	lane->queue_bytes = transport->queue_bytes;
 	lane->clock = station->clock;
 	lane->clock_cost_ticks = station->clock_cost_ticks;
-	lane->may_sleep = shape.settings->events || strand->device->port.link == LINK_IP;
+	lane->off_cpu.may_sleep = shape.settings->events || strand->device->port.link == LINK_IP;
 	lane->wake_fd = end->wake_fd;
 	lane->patience_ns = lane->next_mark = lane->goal = UNSET;
 	lane->turn = lane->queues;
@@ -173,29 +173,48 @@ static void wait_for_load(const struct end *end, struct lane *lane)
 		usleep(100);
 }
 
+/* It is taken off every sample, so it is the least seen, on the CPU that will take them. */
+static void time_clock(struct lane *lane)
+{
+	enum { READINGS = 64 };
+	uint64_t before = rdmm_clock_read(&lane->clock);
+
+	for (int i = 0; i < READINGS; i++) {
+		uint64_t now = rdmm_clock_read(&lane->clock);
+
+		lane->clock_cost_ticks = MIN(lane->clock_cost_ticks, now - before);
+		before = now;
+	}
+}
+
 static int run(struct strand *strand)
 {
 	struct end *end = strand->end;
 	struct lane *lane = strand->lane;
 
 	if (lane->shape.settings->events)
-		lane->flags |= LANE_SLEEPS | (end->sampler.take ? LANE_DOZES : 0);
-	if (end->sampler.take && lane->shape.test == TEST_BW && !lane->shape.foreign)
+		lane->flags |= LANE_SLEEPS;
+	if (lane->shape.settings->events && end->sampler.take &&
+	    (end_has_intervals(end) || lane->shape.foreign))
+		lane->flags |= LANE_DOZES;
+	if (end_has_intervals(end) && lane->shape.test == TEST_BW)
 		lane->flags |= LANE_TIMES_STALLS;
 	if (lane->shape.loaded && lane->shape.leads)
 		wait_for_load(end, lane);
 	lane->tick_ns = rdmm_clock_tick_ns(&lane->clock);
+	if (shape_samples(&lane->shape))
+		time_clock(lane);
 	if (end->station->crowded)
 		lane->flags |= LANE_YIELDS;
 	if (++end->running_strands == end->strand_count && !lane->shape.leads)
 		eventfd_write(end->ready_fd, 1);
-	lane->lost_before_ns = cpu_lost_ns(lane->may_sleep);
+	lane_start_off_cpu(lane);
 	int rc = lane->shape.foreign ? foreign_play(lane, strand->run, &strand->window)
 		 : lane->shape.polls ? script_play(lane, strand->run, &strand->window)
 				     : lane_wait_for(lane, -1, -1);
 
 	if (lane->shape.polls)
-		strand->off_cpu_ns = cpu_lost_ns(lane->may_sleep) - lane->lost_before_ns;
+		lane_update_off_cpu(lane);
 	strand->finished = true;
 	if (lane->shape.loaded && ++end->finished_strands == end_measuring_strands(end))
 		end->strands[end_measuring_strands(end)].lane->flags |= LANE_STOP;

@@ -129,6 +129,8 @@ int lane_heed(struct lane *lane, enum lane_state state)
 	}
 	if (state == LANE_IDLE && flags & LANE_IMPATIENT && patience_is_over(lane, flags))
 		return LANE_GAVE_UP;
+	if (flags & (LANE_SLEEPS | LANE_YIELDS) && lane->shape.test == TEST_BW)
+		lane_on_wait(lane);
 	if (flags & LANE_NAPS)
 		nanosleep(&(struct timespec){ .tv_nsec = NAP_NS }, NULL);
 	else if (flags & LANE_SLEEPS && state == LANE_IDLE)

@@ -25,6 +25,7 @@ struct queue {
 	uint64_t checked;	   /* --verify: messages that have been compared */
 	uint32_t owed_note;	   /* to send when there is room */
 	bool awaits_check;
+	uint64_t held;			 /* requests kept back until a check has freed their slots */
 	uint64_t asked, answered, *dues; /* an open loop's */
 	struct queue *neighbour;	 /* the next in a circle of all */
 	uint8_t *source, *target;	 /* its areas of the two buffers */
@@ -69,8 +70,18 @@ struct marks {
 struct window {
 	uint64_t opened_ticks, closed_ticks;
 	uint64_t warmup, sent, received, lost;
-	double bytes; /* with a mix of sizes */
+	uint64_t in_flight; /* as a reading was taken */
+	double bytes;	    /* with a mix of sizes */
 	bool whole;
+};
+
+/* The time that a lane's thread was kept off its CPU, since its window opened or else since its run began. */
+struct off_cpu {
+	bool may_sleep;		      /* see cpu_lost_ns() */
+	int64_t began_ns, checked_ns; /* readings of that clock */
+	uint64_t checked_ticks;
+	int64_t total_ns;
+	int64_t longest_ns; /* the most between two moments at which a stream had nothing to do */
 };
 
 struct lane;
@@ -115,19 +126,20 @@ struct lane {
 	struct shape shape;
 
 	struct rdmm_clock clock;
-	double tick_ns; /* good enough for a schedule; figures are converted afterwards */
-	uint64_t clock_cost_ticks, stamp_every;
+	double tick_ns;		   /* good enough for a schedule; figures are converted afterwards */
+	uint64_t clock_cost_ticks; /* the least that a reading has taken */
+	uint64_t stamp_every;
 	uint64_t stalled_since_ticks, longest_stall_ticks;
 	uint64_t *mix, *scratch, due_mask;
 	struct rdmm_hist *hist;
 	uint64_t *log;
 	size_t log_count, log_room;
 
-	bool may_sleep;		/* for cpu_lost_ns() */
-	int64_t lost_before_ns; /* its reading as the window opened or, without a window, as the run began */
+	struct off_cpu off_cpu;
 
 	bool warming, winding_down;
-	uint32_t notes; /* the number of the latest note to all queues */
+	uint64_t phase_ns; /* how long the phase may last, or UNSET */
+	uint32_t notes;	   /* the number of the latest note to all queues */
 	uint64_t patience_ns, waiting_since_ns, idle_polls;
 	uint32_t stride_bytes, slot_mask; /* request i uses the slot (i & slot_mask) of its area */
 
@@ -140,7 +152,8 @@ struct lane {
 
 	uint64_t mark_every;
 	struct marks marks, read_marks; /* since the last reading, and before it */
-	struct mark logged;
+	struct mark opened, logged;
+	struct mark delivered;		/* the latest that a completion made */
 	struct window read_at, reading; /* the totals at the last reading, and what that added */
 	struct rdmm_hist *read_hist;	/* the samples of the last reading; empty again before the next */
 	struct error error;
@@ -237,6 +250,11 @@ void lane_start_records(struct lane *lane, uint64_t ticks);
 COLD void lane_mark(struct lane *lane);
 void lane_take_reading(struct lane *lane, uint64_t ticks);
 void lane_forget_samples(struct lane *lane);
+
+/* These keep lane->off_cpu, on the lane's thread. A stream calls the last when it has nothing to do. */
+void lane_start_off_cpu(struct lane *lane);
+void lane_update_off_cpu(struct lane *lane);
+COLD void lane_on_wait(struct lane *lane);
 
 static inline void lane_log(struct lane *lane, uint64_t ticks)
 {

@@ -61,6 +61,14 @@ static ALWAYS_INLINE int heed(struct lane *lane, enum lane_state state)
 	return unlikely(lane_flags(lane)) ? lane_heed(lane, state) : 0;
 }
 
+static ALWAYS_INLINE void count_wait(struct lane *lane)
+{
+	enum { WAITS_PER_CLOCK_READ = 1024 };
+
+	if (unlikely(++lane->waits % WAITS_PER_CLOCK_READ == 0))
+		lane_on_wait(lane);
+}
+
 /* Posts for the queue that has waited longest. Returns how many requests, or -1. */
 static ALWAYS_INLINE int stream_feed(struct lane *lane)
 {
@@ -86,7 +94,8 @@ static int loop_stream(struct lane *lane)
 			return -1;
 		lane_advance(lane, lane->completed - completed);
 		lane->turns++;
-		lane->waits += !(posted | found);
+		if (!(posted | found))
+			count_wait(lane);
 		if (unlikely(lane->completed >= lane->next_mark))
 			lane_mark(lane);
 		if (unlikely(lane_flags(lane))) {
@@ -113,6 +122,8 @@ static int loop_sink(struct lane *lane)
 			return -1;
 		lane_advance(lane,
 			     lane->received - received); /* our own notes' completions are no progress */
+		if (!found)
+			count_wait(lane);
 		int rc = heed(lane, found ? LANE_BUSY : LANE_IDLE);
 
 		if (unlikely(rc))
@@ -222,6 +233,11 @@ static ALWAYS_INLINE int await_answer(struct lane *lane, struct queue *queue, co
 	return rc ?: on_watched_write(lane, queue, signal);
 }
 
+static ALWAYS_INLINE uint64_t without_clock(const struct lane *lane, uint64_t ticks)
+{
+	return ticks - MIN(ticks, lane->clock_cost_ticks);
+}
+
 static ALWAYS_INLINE void record_sample(struct lane *lane, uint64_t ticks)
 {
 	hist_record(lane->hist, ticks);
@@ -229,45 +245,44 @@ static ALWAYS_INLINE void record_sample(struct lane *lane, uint64_t ticks)
 }
 
 /*
- * The clock is read just after each post, while the message is in flight, and a sample is the gap
- * between two readings. The last gap has no post in it, so it is given the first post's time.
+ * The clock is read between an answer and the next post, and a sample is the gap between two readings. So it
+ * holds all of its exchange, however late either reading is. It is recorded while the next is in flight.
  */
 static ALWAYS_INLINE int ping(struct lane *lane, const enum signal signal)
 {
-	uint64_t stamp = rdmm_clock_read(&lane->clock), first_post_ticks = 0, unstamped = 0;
+	uint64_t stamp = rdmm_clock_read(&lane->clock), ticks = 0, unstamped = 0;
 	struct queue *used = NULL;
 	int rc = 0;
 
 	for (struct queue *queue = lane->turn; likely(queue->left); queue = lane->turn = queue->neighbour) {
+		bool stamps = likely(unstamped == lane->stamp_every);
+
+		if (stamps) {
+			ticks = rdmm_clock_read(&lane->clock) - stamp;
+			stamp += ticks;
+		}
 		queue->serial += signal == BY_LAST_BYTE;
 		rc = post_one(lane, queue, signal);
-		if (unlikely(rc))
-			return rc;
-		if (likely(unstamped == lane->stamp_every) || !unstamped) {
-			uint64_t now = rdmm_clock_read(&lane->clock);
-
-			if (likely(unstamped))
-				record_sample(lane, now - stamp);
-			else
-				first_post_ticks = now - stamp - MIN(now - stamp, lane->clock_cost_ticks);
-			stamp = now;
+		if (stamps) {
+			record_sample(lane, without_clock(lane, ticks));
 			lane->exchanges += unstamped;
 			unstamped = 0;
 		}
-		unstamped++;
-		lane_advance(lane, 1);
-		rc = tidy_up(lane, used, queue, signal) ?: heed(lane, LANE_BUSY) ?: await_answer(lane, queue, signal);
+		if (likely(!rc)) {
+			lane_advance(lane, 1);
+			rc = tidy_up(lane, used, queue, signal) ?: heed(lane, LANE_BUSY) ?: await_answer(lane, queue, signal);
+		}
 		if (unlikely(rc)) {
-			lane->exchanges += unstamped - 1;
+			lane->exchanges += unstamped;
 			return rc;
 		}
+		unstamped++;
 		used = signal == BY_RECEIVE ? lane->arrival : queue;
 		lane->arrival = NULL;
 	}
 	if (!unstamped)
 		return 0;
-	uint64_t ticks = rdmm_clock_read(&lane->clock) - stamp + first_post_ticks;
-
+	ticks = without_clock(lane, rdmm_clock_read(&lane->clock) - stamp);
 	record_sample(lane, (uint64_t)((long double)ticks * lane->stamp_every / unstamped));
 	lane->exchanges += unstamped;
 	return signal == BY_RECEIVE ? backend_replenish(lane, used) : 0;

@@ -65,7 +65,7 @@ static int ask(struct lane *lane, struct queue *queue, uint64_t due_ticks)
 
 int openloop_lead(struct lane *lane)
 {
-	struct schedule schedule = schedule_start(lane, lane->shape.per_second * lane->shape.queues);
+	struct schedule schedule = schedule_start(lane);
 	uint64_t asked = lane->exchanges;
 	int rc = 0;
 
@@ -73,7 +73,7 @@ int openloop_lead(struct lane *lane)
 		uint64_t due = schedule_due(&schedule);
 		int posted = 0;
 
-		if (lane->winding_down)
+		if (lane->winding_down || schedule_is_over(&schedule))
 			lane->turn->left = 0;
 		if (asked == lane->exchanges)
 			rc = pace_wait(lane, due);

@@ -26,27 +26,32 @@ int pace_wait(struct lane *lane, uint64_t due_ticks)
 	return rc;
 }
 
-/* A stream that has fallen behind posts all the bursts that are due. The last one's time is waited out. */
+/* A stream that has fallen behind gets all the bursts that are due. */
+static void give_due_bursts(struct lane *lane, struct schedule *schedule)
+{
+	uint64_t now = rdmm_clock_read(&lane->clock);
+
+	for (int i = 0;
+	     i < MOST_BURSTS_AT_ONCE && !schedule_is_over(schedule) && schedule_due(schedule) <= now; i++) {
+		struct queue *queue = lane_queue(lane, schedule->turn);
+
+		queue->left += schedule_burst(schedule);
+		lane_enlist(lane, queue);
+		schedule_step(schedule);
+	}
+}
+
+/* The last burst's period is waited out. */
 int pace_stream(struct lane *lane)
 {
-	const struct shape *shape = &lane->shape;
-
-	if (!shape->per_second || !lane->queues->left)
+	if (!lane->shape.per_second || !lane->queues->left)
 		return verify_stream(lane);
-	struct schedule schedule = schedule_start(lane, shape->per_second);
-	uint64_t left = lane->queues->left;
+	struct schedule schedule = schedule_start(lane);
 	int rc = 0;
 
-	while (!rc && left && !lane->winding_down) {
-		uint64_t now = rdmm_clock_read(&lane->clock), due = 0;
-
-		for (int bursts = 0;
-		     due < left && bursts < MOST_BURSTS_AT_ONCE && (!due || schedule_due(&schedule) <= now);
-		     bursts++)
-			for (uint32_t i = 0; i < shape->burst && due < left; i++, due++)
-				schedule_step(&schedule);
-		lane_give_each(lane, due);
-		left -= due;
+	lane_give_each(lane, 0);
+	while (!rc && !schedule_is_over(&schedule) && !lane->winding_down) {
+		give_due_bursts(lane, &schedule);
 		rc = verify_stream(lane) ?: pace_wait(lane, schedule_due(&schedule));
 	}
 	return rc;

@@ -1,8 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* What a lane notes down as it runs: marks for the peak, readings for a sampler, and a log of samples. */
+#include "host/cpus.h"
 #include "loop/walk.h"
 
 enum { FIRST_MARK_DEPTHS = 4 };
+#define OFF_CPU_CHECK_NS (10 * MILLISECOND)
 
 static void add_mark(struct lane *lane, uint64_t ticks)
 {
@@ -24,11 +26,15 @@ static struct window totals(const struct lane *lane, uint64_t ticks)
 	};
 }
 
+/* At first it looks more often than it keeps a mark, so that even a slow stream knows its last delivery. */
 static void plan_next_mark(struct lane *lane)
 {
-	lane->next_mark = lane->log_count < lane->log_room
-				  ? lane->completed + 1
-				  : lane->marks.at[lane->marks.count - 1].completed + lane->mark_every;
+	uint64_t kept = lane->marks.at[lane->marks.count - 1].completed + lane->mark_every;
+	uint64_t soon = lane->completed + 1;
+
+	if (lane->log_count == lane->log_room)
+		soon += (lane->completed - lane->opened.completed) / 4;
+	lane->next_mark = MIN(soon, kept);
 }
 
 void lane_start_records(struct lane *lane, uint64_t ticks)
@@ -37,8 +43,8 @@ void lane_start_records(struct lane *lane, uint64_t ticks)
 	lane->turns = lane->waits = lane->longest_stall_ticks = lane->stalled_since_ticks = 0;
 	lane->mark_every = (uint64_t)FIRST_MARK_DEPTHS * lane->shape.depth * lane->shape.queues;
 	add_mark(lane, ticks);
+	lane->opened = lane->logged = lane->delivered = lane->marks.at[0];
 	plan_next_mark(lane);
-	lane->logged = lane->marks.at[0];
 	lane->read_at = totals(lane, ticks);
 }
 
@@ -56,6 +62,7 @@ void lane_mark(struct lane *lane)
 {
 	uint64_t ticks = rdmm_clock_read(&lane->clock);
 
+	lane->delivered = (struct mark){ ticks, lane->posted, lane->completed };
 	if (lane->log_count < lane->log_room)
 		log_completions(lane, ticks);
 	if (lane->marks.count == MAX_MARKS) {
@@ -94,6 +101,7 @@ void lane_take_reading(struct lane *lane, uint64_t ticks)
 		.sent = now.sent - lane->read_at.sent,
 		.received = now.received - lane->read_at.received,
 		.lost = now.lost - lane->read_at.lost,
+		.in_flight = lane->posted - lane->completed,
 		.bytes = now.bytes - lane->read_at.bytes,
 		.whole = true,
 	};
@@ -111,4 +119,34 @@ void lane_forget_samples(struct lane *lane)
 	lane->exchanges = lane->lost = 0;
 	if (lane->hist && lane->hist->count)
 		rdmm_hist_init(lane->hist, HIST_PRECISION);
+}
+
+void lane_start_off_cpu(struct lane *lane)
+{
+	struct off_cpu *off = &lane->off_cpu;
+
+	off->began_ns = off->checked_ns = cpu_lost_ns(off->may_sleep);
+	off->checked_ticks = rdmm_clock_read(&lane->clock);
+	off->total_ns = off->longest_ns = 0;
+}
+
+void lane_update_off_cpu(struct lane *lane)
+{
+	struct off_cpu *off = &lane->off_cpu;
+	int64_t lost_ns = cpu_lost_ns(off->may_sleep);
+
+	off->total_ns = lost_ns - off->began_ns;
+	off->longest_ns = MAX(off->longest_ns, lost_ns - off->checked_ns);
+	off->checked_ns = lost_ns;
+}
+
+/* Asking the kernel takes a system call, so it is done seldom. */
+void lane_on_wait(struct lane *lane)
+{
+	uint64_t now = rdmm_clock_read(&lane->clock);
+
+	if ((double)(now - lane->off_cpu.checked_ticks) * lane->tick_ns < OFF_CPU_CHECK_NS)
+		return;
+	lane->off_cpu.checked_ticks = now;
+	lane_update_off_cpu(lane);
 }

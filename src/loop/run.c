@@ -2,8 +2,6 @@
 /* The steps that every kind of run is made of. */
 #include "loop/run.h"
 
-#include "host/cpus.h"
-
 #include <sys/timerfd.h>
 
 void run_set_timer(const struct run *run, int timer, uint64_t ns)
@@ -19,6 +17,7 @@ void run_give_work(struct lane *lane, const struct run *run, enum phase phase)
 
 	lane->warming = phase == PHASE_WARMUP;
 	lane->winding_down = false;
+	lane->phase_ns = run->work[phase].ns;
 	lane->next_mark = UNSET;
 	lane_give_each(lane, skipped ? 0 : run->work[phase].count);
 	for_each_queue(queue, lane)
@@ -29,7 +28,7 @@ void run_open_window(struct lane *lane, struct run *run, enum phase phase, struc
 {
 	bool first = lane->shape.first_queue == 0;
 
-	lane->lost_before_ns = cpu_lost_ns(lane->may_sleep);
+	lane_start_off_cpu(lane);
 	if (first && run->work[phase].ns != UNSET)
 		run_set_timer(run, phase, run->work[phase].ns);
 	if (first && phase == PHASE_MEASURE && run->first_reading_ns != UNSET) {

@@ -1,5 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Absolute deadlines, evenly spaced or as a Poisson process, so that lateness never adds up. */
+/*
+ * When a lane's queues send. Deadlines are absolute, so that lateness never adds up. Evenly spaced, there
+ * is one schedule for all queues of all threads: in each round every queue has one turn, and sends one burst.
+ * As a Poisson process each lane has its own, since together they make one.
+ */
 #pragma once
 
 #include "loop/lane.h"
@@ -7,33 +11,95 @@
 #include <math.h>
 
 struct schedule {
+	const struct shape *shape;
 	uint64_t began_ticks;
-	double next, gap; /* in ticks; next is from the beginning */
-	uint64_t random;  /* 0 for even spacing */
+	double gap;	     /* from one message to the next, of all queues; this and all below in ticks */
+	double next, end;    /* from the beginning: the next turn, and the end of the last one's period */
+	double limit;	     /* no turn is taken from here on */
+	uint64_t done, left; /* each queue's messages before this round, and from it on */
+	uint32_t turn;	     /* of this lane's, in the round */
+	uint64_t random;     /* 0 for even spacing */
 };
 
-static inline struct schedule schedule_start(const struct lane *lane, double per_second)
+static inline uint32_t schedule_burst(const struct schedule *schedule)
 {
-	uint64_t now = rdmm_clock_read(&lane->clock);
-
-	return (struct schedule){ now, 0, SECOND / per_second / lane->tick_ns,
-				  lane->shape.settings->pace == PACE_POISSON
-					  ? (now + lane->shape.first_queue) | 1
-					  : 0 };
+	return MIN(schedule->shape->burst, schedule->left);
 }
 
+/* The threads alternate. Those that have one queue more than the rest take the round's last turns. */
+static inline uint64_t schedule_place(const struct schedule *schedule)
+{
+	const struct shape *shape = schedule->shape;
+	uint64_t threads = shape->settings->threads, each = shape->all_queues / threads;
+
+	if (schedule->turn < each)
+		return schedule->turn * threads + shape->thread;
+	return each * threads + shape->first_queue - each * shape->thread;
+}
+
+static inline double schedule_even_time(const struct schedule *schedule)
+{
+	uint64_t before = schedule->done * schedule->shape->all_queues +
+			  schedule_place(schedule) * schedule_burst(schedule);
+
+	return (double)before * schedule->gap;
+}
+
+/* For what each queue has left, and the time that the phase has. */
+static inline struct schedule schedule_start(const struct lane *lane)
+{
+	const struct shape *shape = &lane->shape;
+	struct schedule schedule = {
+		.shape = shape,
+		.began_ticks = rdmm_clock_read(&lane->clock),
+		.gap = SECOND / (shape->per_second * shape->all_queues) / lane->tick_ns,
+		/* Short of the end by more than rounding, so that a second at 2 a second is two messages. */
+		.limit = ((double)lane->phase_ns - 1) / lane->tick_ns,
+		.left = lane->queues->left,
+	};
+
+	if (shape->settings->pace == PACE_POISSON)
+		schedule.random = (schedule.began_ticks + shape->first_queue) | 1;
+	else
+		schedule.next = schedule_even_time(&schedule);
+	return schedule;
+}
+
+static inline bool schedule_is_over(const struct schedule *schedule)
+{
+	return !schedule->left || schedule->next > schedule->limit;
+}
+
+/* The next turn or, after the last, the end of its period. */
 static inline uint64_t schedule_due(const struct schedule *schedule)
 {
-	return schedule->began_ticks + (uint64_t)schedule->next;
+	return schedule->began_ticks +
+	       (uint64_t)(schedule_is_over(schedule) ? schedule->end : schedule->next);
+}
+
+static inline double schedule_random_gap(struct schedule *schedule)
+{
+	double mean = schedule->gap * schedule->shape->all_queues / schedule->shape->queues;
+
+	schedule->random *= 0xd1342543de82ef95; /* odd, so never 0; the top bits are uniform */
+	return -log((double)((schedule->random >> 11) + 1) * 0x1p-53) * mean;
 }
 
 static inline void schedule_step(struct schedule *schedule)
 {
-	double scale = 1;
+	uint32_t burst = schedule_burst(schedule);
 
-	if (schedule->random) {
-		schedule->random *= 0xd1342543de82ef95; /* odd, so never 0; the top bits are uniform */
-		scale = -log((double)((schedule->random >> 11) + 1) * 0x1p-53);
+	if (++schedule->turn == schedule->shape->queues) {
+		schedule->turn = 0;
+		schedule->done += burst;
+		schedule->left -= burst;
 	}
-	schedule->next += schedule->gap * scale;
+	if (schedule->random) {
+		for (uint32_t i = 0; i < burst; i++)
+			schedule->next += schedule_random_gap(schedule);
+		schedule->end = schedule->next;
+	} else {
+		schedule->end = schedule->next + burst * schedule->gap;
+		schedule->next = schedule_even_time(schedule);
+	}
 }

@@ -7,7 +7,7 @@
 #include "loop/pace.h"
 #include "loop/walk.h"
 
-enum { LOSSY_STARTS = 3, LOSSES_PER_TIMEOUT = 20 };
+enum { LOSSY_STARTS = 3, LOSSES_PER_TIMEOUT = 20, WARMUP_STAMP_EVERY = 16 };
 #define SLOW_CLOCK_NS 200
 
 /* All lanes open the measured window together. */
@@ -91,6 +91,20 @@ static int follow_stream(struct lane *lane, struct run *run, enum phase phase)
 	return rc ?: notes_await(lane, every_queue(lane), ++lane->notes);
 }
 
+/* The wait for a link or a peer that has gone says nothing of the bandwidth before it. */
+static void close_at_last_delivery(const struct lane *lane, struct window *window)
+{
+	uint64_t sent = lane->delivered.completed - lane->opened.completed;
+
+	if (!sent) {
+		window->bytes = 0;
+	} else {
+		window->bytes *= (double)sent / (double)window->sent;
+		window->closed_ticks = lane->delivered.ticks;
+	}
+	window->sent = sent;
+}
+
 static int play_phase(struct lane *lane, struct run *run, enum phase phase, struct window *window)
 {
 	uint64_t completed = lane->completed, received = lane->received;
@@ -103,19 +117,24 @@ static int play_phase(struct lane *lane, struct run *run, enum phase phase, stru
 	window->received = lane->received - received;
 	window->lost = lane->lost;
 	window->whole = !rc;
+	if (rc && lane->shape.leads && lane->shape.test == TEST_BW)
+		close_at_last_delivery(lane, window);
 	return rc || lane->shape.leads ? rc : notes_tell(lane, every_queue(lane), lane->notes);
 }
 
-/* A clock too slow to hide behind one exchange is read so seldom that it costs under 1% of a sample. */
-static uint64_t choose_stamp_every(const struct lane *lane, const struct window *warmup)
+/*
+ * A clock that takes about as long as an exchange is read so seldom that it is under 1% of a sample. The
+ * warm-up's fastest sample tells how long an exchange is, since a pause can only spoil the others.
+ */
+static uint64_t choose_stamp_every(const struct lane *lane)
 {
 	double cost_ticks = (double)lane->clock_cost_ticks;
 
 	if (lane->shape.settings->stamp_every != UNSET)
 		return lane->shape.settings->stamp_every;
-	if (!warmup->sent || lane->shape.open_loop || cost_ticks * lane->tick_ns < SLOW_CLOCK_NS)
+	if (!lane->hist->count || lane->shape.open_loop || cost_ticks * lane->tick_ns < SLOW_CLOCK_NS)
 		return 1;
-	double exchange_ticks = (double)(warmup->closed_ticks - warmup->opened_ticks) / (double)warmup->sent;
+	double exchange_ticks = MAX((double)lane->hist->min / WARMUP_STAMP_EVERY, 1);
 
 	return cost_ticks < 0.75 * exchange_ticks ? 1 : (uint64_t)(100 * cost_ticks / exchange_ticks) + 1;
 }
@@ -124,11 +143,11 @@ static int play_phases(struct lane *lane, struct run *run, struct window *window
 {
 	struct window warmup = { 0 };
 
-	lane->stamp_every = UINT32_MAX;
+	lane->stamp_every = WARMUP_STAMP_EVERY;
 	int rc = play_phase(lane, run, PHASE_WARMUP, &warmup);
 
 	if (lane->hist)
-		lane->stamp_every = choose_stamp_every(lane, &warmup);
+		lane->stamp_every = choose_stamp_every(lane);
 	lane_forget_samples(lane);
 	rc = rc ?: lane->shape.leads ? meet(lane, run) : 0;
 	if (lane->shape.leads && lane->shape.first_queue == 0)

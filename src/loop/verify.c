@@ -228,8 +228,7 @@ static int have_checked(struct lane *lane)
 	for_each_queue(queue, lane) {
 		int sent = 0;
 
-		queue->awaits_check = true;
-		while (!rc &&
+		while (!rc && queue->awaits_check &&
 		       !(sent = lane_try_note(lane, queue, NOTE_CHECK | (queue->completed & NOTE_NUMBER))))
 			rc = lane_tick_over(lane);
 		if (sent < 0)
@@ -241,18 +240,31 @@ static int have_checked(struct lane *lane)
 	return rc;
 }
 
+/* Each queue gets as many requests as it has slots. Returns whether any got one. */
+static bool give_round(struct lane *lane)
+{
+	uint64_t slots = (uint64_t)lane->shape.region_slots * MAX(lane->shape.regions, 1);
+	bool any = false;
+
+	for_each_queue(queue, lane) {
+		queue->left = MIN(queue->held, slots);
+		queue->held -= queue->left;
+		queue->awaits_check = queue->left;
+		any |= queue->awaits_check;
+		lane_enlist(lane, queue);
+	}
+	return any;
+}
+
 int verify_stream(struct lane *lane)
 {
-	uint64_t slots = (uint64_t)lane->shape.region_slots * MAX(lane->shape.regions, 1),
-		 left = lane->queues->left;
-	int rc;
+	int rc = 0;
 
 	if (!writes_in_rounds(&lane->shape))
 		return lane->loops->stream(lane);
-	do {
-		lane_give_each(lane, MIN(left, slots));
-		left -= MIN(left, slots);
+	for_each_queue(queue, lane)
+		queue->held = queue->left;
+	while (!rc && !lane->winding_down && give_round(lane))
 		rc = lane->loops->stream(lane) ?: have_checked(lane);
-	} while (!rc && left && !lane->winding_down);
 	return rc;
 }

@@ -220,6 +220,7 @@ void shape_resize(struct shape *shape, uint32_t size_bytes, const struct abiliti
 	shape->settings = &fixed;
 	shape->size_bytes = size_bytes;
 	shape->per_second = settings->tuning.per_second / shape->queues;
+	shape->burst = MAX(settings->tuning.burst, settings->batch);
 	choose_posting(shape, can);
 	shape->settings = settings;
 }
@@ -229,6 +230,8 @@ struct shape shape_share(const struct shape *whole, unsigned index)
 	uint64_t threads = whole->settings->threads;
 	struct shape share = *whole;
 
+	share.thread = index;
+	share.all_queues = whole->queues;
 	share.first_queue = (uint64_t)whole->queues * index / threads;
 	share.queues = (uint64_t)whole->queues * (index + 1) / threads - share.first_queue;
 	return share;

@@ -54,6 +54,7 @@ struct shape {
 	bool greets_every_queue;
 
 	uint32_t queues, first_queue;
+	uint32_t all_queues, thread; /* of a share: the whole's queues, and which share it is */
 	uint32_t depth, batch, signal_every;
 	uint32_t ring; /* requests built beforehand for each queue */
 	uint32_t inline_bytes;

@@ -6,6 +6,7 @@
 
 #define STARVED_SHARE 0.03
 #define STARVED_SECONDS 0.0005 /* less than a time slice, and more than the kernel's own chores */
+#define EDGE_SHARE 0.05
 #define KEPT_PACE 0.99
 
 void tally_clear(struct tally *tally)
@@ -19,13 +20,14 @@ void tally_clear(struct tally *tally)
 
 json_t *tally_to_json(const struct tally *tally)
 {
-	return json_pack("{sI sI sI sf sf sb sO? sO? sf sf sf sf sO? sO?}", "sent", (json_int_t)tally->sent,
-			 "received", (json_int_t)tally->received, "lost", (json_int_t)tally->lost, "seconds",
-			 tally->seconds, "peak_per_second", tally->peak_per_second, "whole", tally->whole,
-			 "latency_ns", tally->latency, "settings", tally->settings, "bytes", tally->bytes,
-			 "longest_stall_ns", tally->longest_stall_ns, "load_gbps", tally->load_gbps,
-			 "off_cpu_seconds", tally->off_cpu_seconds, "shares", tally->shares, "costs",
-			 tally->costs);
+	return json_pack("{sI sI sI sf sf sb sO? sO? sf sf sf sf sf sO? sO?}", "sent",
+			 (json_int_t)tally->sent, "received", (json_int_t)tally->received, "lost",
+			 (json_int_t)tally->lost, "seconds", tally->seconds, "peak_per_second",
+			 tally->peak_per_second, "whole", tally->whole, "latency_ns", tally->latency,
+			 "settings", tally->settings, "bytes", tally->bytes, "longest_stall_ns",
+			 tally->longest_stall_ns, "load_gbps", tally->load_gbps, "off_cpu_seconds",
+			 tally->off_cpu_seconds, "longest_off_cpu_seconds", tally->longest_off_cpu_seconds,
+			 "shares", tally->shares, "costs", tally->costs);
 }
 
 static uint64_t count_at(const json_t *json, const char *key)
@@ -58,6 +60,7 @@ void tally_from_json(struct tally *tally, json_t *json)
 		.longest_stall_ns = number_at(json, "longest_stall_ns"),
 		.load_gbps = number_at(json, "load_gbps"),
 		.off_cpu_seconds = MAX(number_at(json, "off_cpu_seconds"), 0),
+		.longest_off_cpu_seconds = number_at(json, "longest_off_cpu_seconds"),
 		.shares = counts_from_peer(json_object_get(json, "shares")),
 		.costs = facts_from_peer(json_object_get(json, "costs")),
 	};
@@ -165,15 +168,31 @@ static void fill_shares(json_t *row, json_t *shares)
 	json_object_set_new(row, "fairness", figure(sum * sum / squares / (double)json_array_size(shares)));
 }
 
+/* A paced stream makes up for lost time. Any other has full queues, which keep a slow link busy for a while.
+ */
+static bool stream_rode_out(const struct shape *shape, const struct tally *timer, const struct tally *other)
+{
+	double per_second = (double)timer->sent / timer->seconds;
+	uint64_t depth = shape->sends ? shape->depth : depth_for(shape->settings, shape->size_bytes, UNSET);
+
+	if (shape->per_second)
+		return per_second >= KEPT_PACE * shape->per_second * shape->queues;
+	double queued_seconds = (double)(depth * shape->queues) / per_second;
+	double longest_seconds = MAX(timer->longest_off_cpu_seconds, other->longest_off_cpu_seconds);
+
+	/* Queues are sure to be only half full, and cover nothing at the window's two edges. */
+	return longest_seconds < queued_seconds / 2 && longest_seconds < EDGE_SHARE * timer->seconds;
+}
+
 bool tally_starved(const struct shape *shape, const struct tally *timer, const struct tally *other)
 {
 	double lost_seconds = timer->off_cpu_seconds + other->off_cpu_seconds;
-	double offered = shape->per_second * shape->queues * timer->seconds;
 
-	/* A paced stream makes up for lost time, and if it has, its figure stands. */
-	if (shape->test == TEST_BW && offered && (double)timer->sent >= KEPT_PACE * offered)
+	if (timer->seconds <= 0 || lost_seconds <= MAX(STARVED_SHARE * timer->seconds, STARVED_SECONDS))
 		return false;
-	return lost_seconds > MAX(STARVED_SHARE * timer->seconds, STARVED_SECONDS);
+	if (!timer->sent)
+		return lost_seconds > timer->seconds * 0.9;
+	return shape->test == TEST_LAT || !stream_rode_out(shape, timer, other);
 }
 
 static void fill_circumstances(json_t *row, const struct shape *shape, const struct tally *leader,
@@ -187,8 +206,6 @@ static void fill_circumstances(json_t *row, const struct shape *shape, const str
 		json_object_set_new(row, "achieved_per_second",
 				    figure((double)leader->sent / leader->seconds));
 	}
-	if (tally_starved(shape, leader, follower))
-		json_object_set_new(row, "starved", json_true());
 	if (leader->load_gbps)
 		json_object_set_new(row, "load_gbps", figure(leader->load_gbps));
 	if (leader->longest_stall_ns)
@@ -222,4 +239,6 @@ void tally_fill_row(json_t *row, const struct shape *shape, const struct tally *
 		fill_latency(row, shape, leader);
 	if (json_object_get(row, "operations"))
 		fill_circumstances(row, shape, leader, follower);
+	if (tally_starved(shape, leader, follower))
+		json_object_set_new(row, "starved", json_true());
 }

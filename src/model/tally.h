@@ -17,8 +17,9 @@ struct tally {
 	double longest_stall_ns; /* 0 unless a sampler watched */
 	double load_gbps;	 /* of the bulk traffic beside it */
 	double off_cpu_seconds;	 /* the most that one of the end's threads was kept from running */
-	json_t *shares;		 /* owned: each queue's part of @sent; NULL with one queue */
-	json_t *costs;		 /* owned: the end's counters, time and memory; NULL against a foreign peer */
+	double longest_off_cpu_seconds; /* the most of that between two waits of a stream */
+	json_t *shares;			/* owned: each queue's part of @sent; NULL with one queue */
+	json_t *costs; /* owned: the end's counters, time and memory; NULL against a foreign peer */
 };
 
 void tally_clear(struct tally *tally);
