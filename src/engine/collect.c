@@ -11,7 +11,7 @@ json_t *end_settings(const struct end *end)
 	const struct shape *shape = &end->shape;
 	json_t *settings =
 		json_pack("{si si si ss sb}", "queues", shape->queues, "threads", end_measuring_strands(end),
-			  "cpu", (int)end->strands[0].cpu, "memory", memory_names[shape->settings->memory],
+			  "cpu", end->strands[0].last_cpu, "memory", memory_names[shape->settings->memory],
 			  "events", shape->settings->events);
 
 	if (shape->sends && !shape_pings(shape))
@@ -32,6 +32,8 @@ static void add_window(struct window *sum, const struct window *window)
 	sum->lost += window->lost;
 	sum->in_flight += window->in_flight;
 	sum->bytes += window->bytes;
+	sum->off_cpu_ns = MAX(sum->off_cpu_ns, window->off_cpu_ns);
+	sum->longest_off_cpu_ns = MAX(sum->longest_off_cpu_ns, window->longest_off_cpu_ns);
 	sum->whole &= window->whole;
 }
 
@@ -43,6 +45,8 @@ static struct tally tally_of(const struct end *end, const struct window *sum, co
 	double tick_ns = rdmm_clock_tick_ns(&end->station->clock);
 	double trips = (double)end->strands[0].lane->stamp_every * (shape_halves(&end->shape) ? 2 : 1);
 
+	tally.off_cpu_seconds = (double)sum->off_cpu_ns / SECOND;
+	tally.longest_off_cpu_seconds = (double)sum->longest_off_cpu_ns / SECOND;
 	if (sum->opened_ticks && sum->closed_ticks > sum->opened_ticks) {
 		tally.seconds = (double)(sum->closed_ticks - sum->opened_ticks) * tick_ns / SECOND;
 		tally.latency = hist ? latency_to_json(hist, tick_ns / trips) : NULL;
@@ -150,7 +154,10 @@ static struct window sum_readings(struct end *end)
 	}
 	if (end->shape.test == TEST_BW && end->shape.sends)
 		fit_reading(end, &sum, first_ticks);
+	int64_t off_cpu_ns = end->readings.sum.off_cpu_ns + sum.off_cpu_ns;
+
 	add_window(&end->readings.sum, &sum);
+	end->readings.sum.off_cpu_ns = off_cpu_ns;
 	return sum;
 }
 
@@ -228,17 +235,6 @@ static bool never_waited(const struct end *end)
 	       lane->turns > FEW_TURNS && lane->waits < lane->turns / TURNS_PER_WAIT;
 }
 
-static void add_off_cpu(struct tally *tally, const struct end *end)
-{
-	for (unsigned i = 0; i < end_measuring_strands(end); i++) {
-		const struct off_cpu *off = &end->strands[i].lane->off_cpu;
-
-		tally->off_cpu_seconds = MAX(tally->off_cpu_seconds, (double)off->total_ns / SECOND);
-		tally->longest_off_cpu_seconds =
-			MAX(tally->longest_off_cpu_seconds, (double)off->longest_ns / SECOND);
-	}
-}
-
 static json_t *costs(const struct end *end, const struct tally *tally)
 {
 	const struct lane *lane = end->strands[0].lane;
@@ -292,17 +288,10 @@ void end_collect(struct end *end, struct tally *tally)
 		move_samples(end->hist, end->strands[i].lane->hist);
 		move_samples(end->hist, end->strands[i].lane->read_hist);
 	}
-	/* A run that was stopped between two messages has still used up the whole of the first one's period.
-	 */
-	if (sum.sent)
-		sum.closed_ticks =
-			MAX(sum.closed_ticks,
-			    sum.opened_ticks + (uint64_t)((double)sum.sent * pace_period_ticks(end)));
 	*tally = tally_of(end, &sum, end->hist, MAX(end->peak_per_tick, last_peak_per_tick));
 	end->peak_per_tick = 0;
 	tally->settings = end_settings(end);
 	tally->shares = queue_shares(end);
-	add_off_cpu(tally, end);
 	tally->costs = costs(end, tally);
 	tally->longest_stall_ns = longest_stall_ns(end, tally);
 	tally->load_gbps = load_gbps(end);

@@ -27,8 +27,10 @@ struct strand {
 	struct address *ours, *theirs;
 	struct device *device;
 	struct run *run;
-	uint64_t cpu;
+	uint64_t cpu; /* the one that it was given */
 	int node;
+	cpu_set_t cpus; /* those that it may move among */
+	int last_cpu;	/* where it ended its last step */
 	bool opened;
 	_Atomic bool finished; /* with the run */
 	pthread_t thread;

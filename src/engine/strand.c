@@ -30,6 +30,20 @@ struct rdmm_hist *new_hist(void)
 	return memory ? rdmm_hist_init(memory, HIST_PRECISION) : NULL;
 }
 
+/* A thread may leave its CPU for an idle one, unless --cpu named it. A peer that only sleeps needs none. */
+static void choose_cpus(struct strand *strand)
+{
+	static const struct list none;
+	const struct station *station = strand->end->station;
+	const struct shape *shape = &strand->end->shape;
+	const struct list *peers = shape->peer_polls || shape->loaded ? &station->peer_cpus : &none;
+
+	if (shape->settings->cpus.count)
+		CPU_SET(strand->cpu, &strand->cpus);
+	else
+		strand->cpus = cpus_around(strand->cpu, strand->node, &station->cpus, peers);
+}
+
 int strand_init(struct end *end, unsigned index, struct error *err)
 {
 	struct station *station = end->station;
@@ -52,6 +66,7 @@ int strand_init(struct end *end, unsigned index, struct error *err)
 	if (!lane || !strand->ours || !strand->theirs ||
 	    !(lane->queues = allocate_apart(shape.queues * transport->queue_bytes)))
 		return fail_memory(err);
+	choose_cpus(strand);
 	lane->shape = shape;
 	lane->loops = &transport->loops;
 	lane->queue_bytes = transport->queue_bytes;
@@ -215,20 +230,19 @@ static int run(struct strand *strand)
 
 	if (lane->shape.polls)
 		lane_update_off_cpu(lane);
+	strand->window.off_cpu_ns = lane->off_cpu.total_ns;
+	strand->window.longest_off_cpu_ns = lane->off_cpu.longest_ns;
 	strand->finished = true;
 	if (lane->shape.loaded && ++end->finished_strands == end_measuring_strands(end))
 		end->strands[end_measuring_strands(end)].lane->flags |= LANE_STOP;
 	return rc;
 }
 
-int strand_step(struct strand *strand, enum end_step step)
+static int take_step(struct strand *strand, enum end_step step)
 {
 	struct device *device = strand->device;
 	struct lane *lane = strand->lane;
 
-	/* Also while setting up, so that the memory which the thread will use is first touched near it. */
-	if (step != END_CLOSE && cpu_pin(strand->cpu, &lane->error))
-		return -1;
 	switch (step) {
 	case END_OPEN:
 		return open_strand(strand, device);
@@ -251,4 +265,17 @@ int strand_step(struct strand *strand, enum end_step step)
 		buffer_close(&lane->target);
 		return 0;
 	}
+}
+
+int strand_step(struct strand *strand, enum end_step step)
+{
+	if (step == END_CLOSE)
+		return take_step(strand, step);
+	/* Also while setting up, so that the memory which the thread will use is first touched near it. */
+	if (cpu_confine(strand->cpu, &strand->cpus, &strand->lane->error))
+		return -1;
+	int rc = take_step(strand, step);
+
+	strand->last_cpu = sched_getcpu();
+	return rc;
 }

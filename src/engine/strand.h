@@ -11,5 +11,5 @@ struct rdmm_hist *new_hist(void);
 int strand_init(struct end *end, unsigned index, struct error *err);
 void strand_free(struct strand *strand);
 
-/* Takes @step on the calling thread, moved to the strand's processor. Fails into lane->error. */
+/* Takes @step on the calling thread, kept to the strand's CPUs. Fails into lane->error. */
 int strand_step(struct strand *strand, enum end_step step);

@@ -97,6 +97,22 @@ void cpus_choose(const struct settings *settings, const int *nodes, unsigned nod
 	}
 }
 
+cpu_set_t cpus_around(uint64_t cpu, int node, const struct list *taken, const struct list *also_taken)
+{
+	cpu_set_t around = affinity();
+
+	for (int other = 0; other < CPU_SETSIZE; other++) {
+		if (!CPU_ISSET(other, &around))
+			continue;
+		bool far = node >= 0 && numa_node_of_cpu(other) != numa_node_of_cpu((int)cpu);
+
+		if (far || times_in(taken, other) || times_in(also_taken, other))
+			CPU_CLR(other, &around);
+	}
+	CPU_SET(cpu, &around);
+	return around;
+}
+
 bool cpus_crowded(const struct list *ours, const struct list *theirs)
 {
 	for (unsigned i = 0; i < ours->count; i++)
@@ -124,13 +140,25 @@ int64_t cpu_lost_ns(bool may_sleep)
 	return (int64_t)(rdmm_monotonic_ns() - ran.tv_sec * SECOND - ran.tv_nsec);
 }
 
+static int set_affinity(uint64_t cpu, const cpu_set_t *cpus, struct error *err)
+{
+	if (sched_setaffinity(0, sizeof *cpus, cpus))
+		return fail(err, "cpu", "check --cpu and --peer-cpu against 'lscpu'",
+			    "cannot run on processor %d: %m", (int)cpu);
+	return 0;
+}
+
 int cpu_pin(uint64_t cpu, struct error *err)
 {
 	cpu_set_t only = { 0 };
 
 	CPU_SET(cpu, &only);
-	if (sched_setaffinity(0, sizeof only, &only))
-		return fail(err, "cpu", "check --cpu and --peer-cpu against 'lscpu'",
-			    "cannot run on processor %d: %m", (int)cpu);
-	return 0;
+	return set_affinity(cpu, &only, err);
+}
+
+int cpu_confine(uint64_t cpu, const cpu_set_t *cpus, struct error *err)
+{
+	if (!CPU_ISSET(sched_getcpu(), cpus) && cpu_pin(cpu, err))
+		return -1;
+	return set_affinity(cpu, cpus, err);
 }

@@ -4,6 +4,8 @@
 
 #include "model/settings.h"
 
+#include <sched.h>
+
 /* Where this end could run: --cpu, or else its affinity. Empty if that is too many to list. */
 void cpus_offer(const struct settings *settings, struct list *offer);
 
@@ -19,6 +21,10 @@ struct neighbour {
 void cpus_choose(const struct settings *settings, const int *nodes, unsigned node_count,
 		 const struct neighbour *neighbour, struct list *chosen);
 
+/* Where a thread that was given @cpu may go: anywhere on its NUMA node, if it has a @node, but to those
+ * taken. */
+cpu_set_t cpus_around(uint64_t cpu, int node, const struct list *taken, const struct list *also_taken);
+
 /* Whether two threads, of this end or of both, have one processor. */
 bool cpus_crowded(const struct list *ours, const struct list *theirs);
 
@@ -33,3 +39,9 @@ int64_t cpu_lost_ns(bool may_sleep);
 
 /* Moves the calling thread to @cpu for good. */
 int cpu_pin(uint64_t cpu, struct error *err);
+
+/*
+ * Keeps the calling thread to @cpus, and moves it to @cpu unless it is on one already. The kernel starts a
+ * thread on an idle CPU, leaves a spinning one alone, and moves it to another when it has to share.
+ */
+int cpu_confine(uint64_t cpu, const cpu_set_t *cpus, struct error *err);

@@ -116,8 +116,10 @@ int lane_heed(struct lane *lane, enum lane_state state)
 		lane->flags &= ~LANE_STOP_WARMUP;
 	if (flags & LANE_STOP || (flags & LANE_STOP_WARMUP && lane->warming))
 		wind_down(lane);
-	if (flags & LANE_READ)
+	if (flags & LANE_READ) {
+		lane_update_off_cpu(lane);
 		lane_take_reading(lane, rdmm_clock_read(&lane->clock));
+	}
 	if (flags & LANE_OWES)
 		return send_owed_notes(lane);
 	if (flags & LANE_TIMES_STALLS)

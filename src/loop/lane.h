@@ -70,8 +70,9 @@ struct marks {
 struct window {
 	uint64_t opened_ticks, closed_ticks;
 	uint64_t warmup, sent, received, lost;
-	uint64_t in_flight; /* as a reading was taken */
-	double bytes;	    /* with a mix of sizes */
+	uint64_t in_flight;			/* as a reading was taken */
+	double bytes;				/* with a mix of sizes */
+	int64_t off_cpu_ns, longest_off_cpu_ns; /* see struct off_cpu */
 	bool whole;
 };
 

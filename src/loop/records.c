@@ -23,6 +23,7 @@ static struct window totals(const struct lane *lane, uint64_t ticks)
 		.received = lane->received,
 		.lost = lane->lost,
 		.bytes = walk_bytes_completed(lane),
+		.off_cpu_ns = lane->off_cpu.total_ns,
 	};
 }
 
@@ -103,6 +104,8 @@ void lane_take_reading(struct lane *lane, uint64_t ticks)
 		.lost = now.lost - lane->read_at.lost,
 		.in_flight = lane->posted - lane->completed,
 		.bytes = now.bytes - lane->read_at.bytes,
+		.off_cpu_ns = now.off_cpu_ns - lane->read_at.off_cpu_ns,
+		.longest_off_cpu_ns = lane->off_cpu.longest_ns,
 		.whole = true,
 	};
 	lane->read_at = now;

@@ -41,6 +41,8 @@ static void choose_roles(struct shape *shape, const struct abilities *can, struc
 			(both || !shape->acknowledged || (shape->verifies && !op_fetches(shape->op)));
 	shape->credited = stream && op_is_send(shape->op) && (s->credits || can->needs_credits);
 	shape->polls = shape->sends || shape_receives(shape) || shape->fenced || can->needs_progress;
+	shape->peer_polls =
+		shape->peer_sends || op_takes_receive(shape->op) || shape->fenced || can->needs_progress;
 	shape->greets = !stance.foreign && (stance.guarded || can->needs_greeting);
 	shape->greets_every_queue = can->needs_greeting;
 	shape->blank = !can->immediates;

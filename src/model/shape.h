@@ -48,7 +48,8 @@ struct shape {
 	bool acknowledged; /* a completion here means delivery */
 	bool fenced;	   /* each phase ends with a note and its answer */
 	bool credited;
-	bool polls;  /* it needs a thread while the flow runs */
+	bool polls; /* it needs a thread while the flow runs */
+	bool peer_polls;
 	bool greets; /* notes cross before the first run */
 	bool blank;  /* notes carry no word, so they are counted instead */
 	bool greets_every_queue;

@@ -142,6 +142,8 @@ void tally_fill_interval(json_t *interval, const struct shape *shape, const stru
 {
 	set_count(interval, "operations", leader->sent);
 	json_object_set_new(interval, "seconds", figure(leader->seconds));
+	if (tally_starved(shape, leader, &(struct tally){ 0 }))
+		json_object_set_new(interval, "starved", json_true());
 	if (shape->test == TEST_LAT) {
 		fill_latency(interval, shape, leader);
 		json_object_del(leader->latency, "buckets");

@@ -16,7 +16,6 @@ struct tuning {
 
 	/* Queues */
 	uint32_t recv_batch, poll_batch, completion_vector;
-	bool keeps_locks; /* no thread domain */
 
 	/* The path */
 	uint32_t pkey_index, rnr_timer, hop_limit;

@@ -128,11 +128,12 @@ static uint64_t take_window(void *context, const struct tally *interval)
 
 	if (c->timing.measured)
 		return 0;
-	if (c->terms.margin_ns && !c->timing.readings++) {
-		lap_cpu(&c->timing);
+	/* If a single period of a paced run spans the whole window, the margin's figures are that period's.
+	 */
+	if (interval->seconds)
+		keep_tally(c, interval);
+	if (c->terms.margin_ns && !c->timing.readings++)
 		return c->terms.duration_ns - c->terms.margin_ns;
-	}
-	keep_tally(c, interval);
 	c->timing.measured = true;
 	return c->terms.duration_ns + OVERRUN_NS;
 }
@@ -148,7 +149,8 @@ static void plan_run(struct course *c)
 	if (t->endless)
 		end->sampler = (struct sampler){ t->duration_ns ?: DEFAULT_PERIOD_NS, take_period, c };
 	else if (t->duration_ns)
-		end->sampler = (struct sampler){ t->margin_ns ?: t->duration_ns, take_window, c };
+		end->sampler = (struct sampler){ t->margin_ns ?: t->duration_ns, take_window, c,
+						 .takes_empty = true };
 }
 
 static uint64_t tick(void *context)

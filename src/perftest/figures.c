@@ -26,6 +26,7 @@ void round_take_own(struct round *round, const struct shape *shape, bool counted
 	uint64_t timed = counted && !shape->sends ? tally->sent : tally->received;
 
 	round->lost = tally->lost;
+	round->starved = tally_starved(shape, tally, &(struct tally){ 0 });
 	if (shape->sends)
 		round->ours = sent(round, tally);
 	if (shape_receives(shape) && !(counted && shape->sends))
@@ -50,6 +51,10 @@ void round_take_theirs(struct round *round, const struct shape *shape, bool coun
 		       const struct tally *theirs)
 {
 	round->lost += theirs->lost;
+	if (shape->sends)
+		round->starved = tally_starved(shape, &round->tally, theirs);
+	else
+		round->starved = tally_starved(shape, theirs, &round->tally);
 	if (shape->sends)
 		round->ours = delivered(round, shape, counted, &round->tally, theirs);
 	if (shape->peer_sends)

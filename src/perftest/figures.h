@@ -17,6 +17,7 @@ struct round {
 	double cpu_percent;
 	struct rate ours, theirs; /* of what each end sent; the latter stays empty until it is known */
 	uint64_t lost;
+	bool starved;
 };
 
 struct rate rate_of(uint64_t size_bytes, uint64_t count, double per_second, double peak_per_second);

@@ -26,6 +26,8 @@ enum {
 	MOST_PAYLOAD_WORDS = 1 << 20,
 };
 
+#define LONGEST_BURST_SECONDS 0.001
+
 static int check_conflicts(const struct options *o, const struct terms *t, struct error *err)
 {
 	bool limited = o->rate_limit, latency = t->test == TEST_LAT, gpu = o->gpu != UNSET || o->gpu_bus_id;
@@ -180,7 +182,6 @@ static void fill_queues(struct settings *s, const struct options *o, const struc
 	s->tuning.poll_batch =
 		given_or(o->cqe_poll, o->fixed_polling || rules_polling_is_fixed(t) ? FIXED_POLL_BATCH : 0);
 	s->tuning.completion_vector = given_or(o->vector, 0);
-	s->tuning.keeps_locks = !o->no_lock;
 }
 
 static void fill_path(struct settings *s, const struct options *o)
@@ -253,9 +254,13 @@ void rules_fit_size(struct settings *s, const struct options *o, const struct ex
 		s->signal_every = rules_cq_mod(s, o, size_bytes);
 	if (!extras->rate_limit || s->tuning.static_rate)
 		return;
-	s->tuning.burst = given_or(o->burst, 0) ?: s->depth;
 	s->tuning.per_second = extras->rate_limit *
 			       (o->rate_unit == RATE_PPS ? 1 : unit_bytes[o->rate_unit] / (double)size_bytes);
+	/* By default a burst fills the queue, as perftest's does, unless that would make the period long. */
+	double batches =
+		MIN(s->tuning.per_second * LONGEST_BURST_SECONDS, (double)s->depth) / (double)s->batch;
+
+	s->tuning.burst = given_or(o->burst, 0) ?: (uint64_t)batches * s->batch;
 }
 
 /* The rates go by round names: 56 stands for 56.25 Gb/s, and 25 for 25.78. */

@@ -316,6 +316,8 @@ static void keep_row(struct sheet *sheet, const struct round *round, json_t *row
 
 	if (round->lost)
 		put(row, "lost", 0, (double)round->lost);
+	if (round->starved)
+		json_object_set_new(sheet->details, "starved", json_true());
 	json_array_append_new(sheet->rows, row);
 	if (json_array_size(sheet->rows) > MAX_SAVED_ROWS)
 		json_array_remove(sheet->rows, 0);
@@ -331,6 +333,10 @@ void sheet_row(struct sheet *sheet, const struct end *end, const struct round *r
 	const struct terms *t = sheet->terms;
 	struct rate total = round_total(round, &end->shape, terms_counted(t));
 
+	if (round->starved)
+		sheet_warn("starved: a thread was kept off its CPU at %s, so the next row understates the "
+			   "fabric",
+			   show_bytes(round->size_bytes).text);
 	print_lists(sheet, end);
 	keep_row(sheet, round,
 		 t->test == TEST_BW ? print_bandwidth(sheet, round, &total)
