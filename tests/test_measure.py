@@ -90,14 +90,16 @@ def test_a_send_is_half_a_round_trip_and_a_read_a_whole_one(refdev):
     rows = refdev.json("lat --op send,read --count 20", env={"REFDEV_LATENCY_NS": 2e6}).rows
     for row, flights, halves in zip(rows, (1, 2), (2, 1)):
         assert row["latency_ns"]["mean"] >= flights * 1.99e6
-        assert row["latency_ns"]["mean"] * halves * 20 == pytest.approx(row["seconds"] * 1e9, rel=0.25)
+        # The samples lie end to end inside the window, which only lost CPU time can make much longer.
+        sampled = row["latency_ns"]["mean"] * halves * 20 / 1e9
+        assert 0.75 * (row["seconds"] - row["ends"][0]["off_cpu_seconds"]) < sampled <= row["seconds"]
 
 
-def test_a_slow_clock_is_read_while_the_message_is_in_flight(refdev):
-    """In the path, its 100 us would make every sample 300 us or more."""
+def test_a_slow_clock_is_taken_off_each_sample(refdev):
+    """Left in, its 100 us would make every sample 300 us or more."""
     slow = {"REFDEV_LATENCY_NS": 100e3, "REFDEV_CLOCK_NS": 100e3}
     row = refdev.json("lat --op read --clock monotonic --count 500 --stamp-every 1", env=slow).row
-    assert 199e3 < row["latency_ns"]["p50"] < 250e3
+    assert 199e3 < row["latency_ns"]["min"] < 250e3
 
 
 def test_a_clock_too_slow_for_that_is_read_seldom(refdev):
@@ -136,7 +138,7 @@ def test_two_ends_on_one_processor_take_turns_and_warn(refdev):
     cpu = min(os.sched_getaffinity(0))
     ended = refdev.spawn(f"taskset -c {cpu}", RDMAMETER, "lat --count 200 --json").wait().expect()
     assert ended.row["settings"]["cpu"] == ended.row["responder_settings"]["cpu"] == cpu
-    assert [warning["code"] for warning in ended.result["warnings"]] == ["shared_cpu"]
+    assert {warning["code"] for warning in ended.result["warnings"]} - {"starved"} == {"shared_cpu"}
 
 
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two processors")

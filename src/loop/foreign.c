@@ -80,7 +80,7 @@ static int send_stream(struct lane *lane, struct run *run, struct window *window
 	run_give_work(lane, run, PHASE_MEASURE);
 	run_open_window(lane, run, PHASE_MEASURE, window);
 	rc = pace_stream(lane);
-	window->closed_ticks = rdmm_clock_read(&lane->clock);
+	rc = pace_close_window(lane, window, rc);
 	window->sent = lane->completed - completed - window->warmup;
 	if (rc || !shape_receives(&lane->shape) || lane->winding_down)
 		return rc;

@@ -139,8 +139,9 @@ struct lane {
 	struct off_cpu off_cpu;
 
 	bool warming, winding_down;
-	uint64_t phase_ns; /* how long the phase may last, or UNSET */
-	uint32_t notes;	   /* the number of the latest note to all queues */
+	uint64_t phase_ns;	    /* how long the phase may last, or UNSET */
+	uint64_t period_ends_ticks; /* of the last message that a schedule sent in it, or 0 */
+	uint32_t notes;		    /* the number of the latest note to all queues */
 	uint64_t patience_ns, waiting_since_ns, idle_polls;
 	uint32_t stride_bytes, slot_mask; /* request i uses the slot (i & slot_mask) of its area */
 

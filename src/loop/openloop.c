@@ -63,21 +63,24 @@ static int ask(struct lane *lane, struct queue *queue, uint64_t due_ticks)
 	return posted;
 }
 
+static bool has_more(const struct lane *lane, const struct schedule *schedule)
+{
+	return !lane->winding_down && !schedule_is_over(schedule);
+}
+
 int openloop_lead(struct lane *lane)
 {
 	struct schedule schedule = schedule_start(lane);
 	uint64_t asked = lane->exchanges;
 	int rc = 0;
 
-	while (!rc && (lane->turn->left || asked != lane->exchanges)) {
+	while (!rc && (has_more(lane, &schedule) || asked != lane->exchanges)) {
 		uint64_t due = schedule_due(&schedule);
 		int posted = 0;
 
-		if (lane->winding_down || schedule_is_over(&schedule))
-			lane->turn->left = 0;
 		if (asked == lane->exchanges)
 			rc = pace_wait(lane, due);
-		if (!rc && lane->turn->left && rdmm_clock_read(&lane->clock) >= due)
+		if (!rc && has_more(lane, &schedule) && rdmm_clock_read(&lane->clock) >= due)
 			posted = ask(lane, lane->turn, due);
 		if (posted > 0) {
 			asked++;
@@ -86,7 +89,8 @@ int openloop_lead(struct lane *lane)
 		}
 		rc = rc ?: posted < 0 ? -1 : lane_tick_over(lane);
 	}
-	return rc ?: pace_wait(lane, schedule_due(&schedule));
+	lane->period_ends_ticks = schedule_end(&schedule);
+	return rc;
 }
 
 int openloop_follow(struct lane *lane)

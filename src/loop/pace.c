@@ -41,7 +41,6 @@ static void give_due_bursts(struct lane *lane, struct schedule *schedule)
 	}
 }
 
-/* The last burst's period is waited out. */
 int pace_stream(struct lane *lane)
 {
 	if (!lane->shape.per_second || !lane->queues->left)
@@ -51,10 +50,23 @@ int pace_stream(struct lane *lane)
 
 	lane_give_each(lane, 0);
 	while (!rc && !schedule_is_over(&schedule) && !lane->winding_down) {
+		rc = pace_wait(lane, schedule_due(&schedule));
+		if (rc || lane->winding_down)
+			break;
 		give_due_bursts(lane, &schedule);
-		rc = verify_stream(lane) ?: pace_wait(lane, schedule_due(&schedule));
+		rc = verify_stream(lane);
 	}
+	lane->period_ends_ticks = schedule_end(&schedule);
 	return rc;
+}
+
+int pace_close_window(struct lane *lane, struct window *window, int rc)
+{
+	window->closed_ticks = rdmm_clock_read(&lane->clock);
+	if (rc || window->closed_ticks >= lane->period_ends_ticks)
+		return rc;
+	window->closed_ticks = lane->period_ends_ticks;
+	return pace_wait(lane, lane->period_ends_ticks);
 }
 
 /* Alone in its loop, an exchange is timed from its post to its answer, so the pause is in no sample. */

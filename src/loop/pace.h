@@ -9,3 +9,9 @@ int pace_wait(struct lane *lane, uint64_t due_ticks);
 
 int pace_stream(struct lane *lane);
 int pace_pings(struct lane *lane);
+
+/*
+ * Closes the window after a loop that returned @rc: now, or where the last paced message's period ends. That
+ * is waited for, unless the run has been stopped.
+ */
+int pace_close_window(struct lane *lane, struct window *window, int rc);

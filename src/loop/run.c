@@ -18,6 +18,7 @@ void run_give_work(struct lane *lane, const struct run *run, enum phase phase)
 	lane->warming = phase == PHASE_WARMUP;
 	lane->winding_down = false;
 	lane->phase_ns = run->work[phase].ns;
+	lane->period_ends_ticks = 0;
 	lane->next_mark = UNSET;
 	lane_give_each(lane, skipped ? 0 : run->work[phase].count);
 	for_each_queue(queue, lane)

@@ -70,11 +70,14 @@ static inline bool schedule_is_over(const struct schedule *schedule)
 	return !schedule->left || schedule->next > schedule->limit;
 }
 
-/* The next turn or, after the last, the end of its period. */
 static inline uint64_t schedule_due(const struct schedule *schedule)
 {
-	return schedule->began_ticks +
-	       (uint64_t)(schedule_is_over(schedule) ? schedule->end : schedule->next);
+	return schedule->began_ticks + (uint64_t)schedule->next;
+}
+
+static inline uint64_t schedule_end(const struct schedule *schedule)
+{
+	return schedule->began_ticks + (uint64_t)schedule->end;
 }
 
 static inline double schedule_random_gap(struct schedule *schedule)

@@ -69,7 +69,7 @@ static int lead(struct lane *lane, struct run *run, enum phase phase, struct win
 		 : lane->shape.open_loop     ? openloop_lead(lane)
 					     : lead_pings(lane);
 
-	window->closed_ticks = rdmm_clock_read(&lane->clock);
+	rc = pace_close_window(lane, window, rc);
 	return rc ?: run_settle(lane);
 }
 

@@ -3,6 +3,7 @@
 #include "perftest/course.h"
 
 #include "host/process.h"
+#include "host/spool.h"
 #include "memory/cuda.h"
 #include "model/text.h"
 
@@ -79,6 +80,8 @@ int course_connect(struct course *c, struct error *err)
 
 void course_print_round(struct course *c)
 {
+	if (c->terms.endless && spool_is_full())
+		return;
 	sheet_row(&c->sheet, c->session->end, &c->round);
 	/* An endless run that nobody reads would otherwise go on for ever. */
 	if (c->terms.endless && stream_flush(stdout, &c->sheet.verdict))

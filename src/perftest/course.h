@@ -34,7 +34,7 @@ struct course {
 	struct relay *relay; /* with -R and -z */
 	struct line line;    /* until the peer proves to be ours, and the session's channel takes over */
 	struct in6_addr peer_ip;
-	unsigned peer_version;
+	unsigned peer_version; /* perftest's, in hundredths; or the revision of an end of ours */
 
 	/* For perftest's dialect. */
 	enum record_form form;

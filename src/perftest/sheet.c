@@ -324,7 +324,10 @@ static void keep_row(struct sheet *sheet, const struct round *round, json_t *row
 	json_object_set_new(sheet->details, "unit", json_string(unit));
 	if (round->tally.seconds > 0 && !sheet->terms->sweep)
 		json_object_set_new(sheet->details, "window_seconds", figure(round->tally.seconds));
-	if (sheet->terms->endless)
+	bool sweeps_on =
+		sheet->terms->sweep && !round->last && !sheet->file.in_place && !sheet->file.is_stdout;
+
+	if (sheet->terms->endless || sweeps_on)
 		sheet_save(sheet, &(struct error){ 0 });
 }
 
