@@ -5,6 +5,7 @@
 #include "engine/collect.h"
 #include "engine/strand.h"
 #include "host/counters.h"
+#include "memory/cuda.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -224,7 +225,7 @@ uint64_t end_progress(struct end *end)
 
 static uint64_t progress(void *subject)
 {
-	return end_progress(subject);
+	return end_progress(subject) + cuda_progress();
 }
 
 bool end_is_running(const struct end *end)

@@ -4,6 +4,7 @@
 
 #include <dlfcn.h>
 #include <pthread.h>
+#include <rdmameter.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -26,6 +27,10 @@ static struct driver {
 	int (*set_attribute)(const void *value, int attribute, uintptr_t pointer);
 	int (*export)(void *handle, uintptr_t pointer, size_t bytes, int type, unsigned long long flags);
 } cu;
+
+#define LONGEST_OPENING_NS (120 * SECOND)
+static _Atomic unsigned opening_threads;
+static _Atomic uint64_t opening_since_ns;
 
 static pthread_once_t once = PTHREAD_ONCE_INIT;
 static struct error load_error;
@@ -95,19 +100,36 @@ int cuda_find(const char *bus_id, struct error *err)
 		       : device;
 }
 
-/* The primary context is kept until exit, since making it again for each row would take a second. */
-int cuda_allocate(struct buffer *buffer, uint64_t bytes, int gpu, struct error *err)
+uint64_t cuda_progress(void)
 {
-	struct gpu_memory *own = &buffer->gpu;
+	return opening_threads ? MIN(rdmm_monotonic_ns() - opening_since_ns, LONGEST_OPENING_NS) : 0;
+}
+
+/* The primary context is kept until exit, since making it again for each row would take a second. */
+static int open_gpu(struct gpu_memory *own, int gpu, struct error *err)
+{
 	char what[32];
 	int device;
 
 	snprintf(what, sizeof what, "open GPU %d", gpu);
+	if (start(err) || check(cu.device_get(&device, gpu), what, err) ||
+	    check(cu.context_retain(&own->context, device), what, err))
+		return -1;
+	return check(cu.context_set(own->context), what, err);
+}
+
+int cuda_allocate(struct buffer *buffer, uint64_t bytes, int gpu, struct error *err)
+{
+	struct gpu_memory *own = &buffer->gpu;
+
 	bytes = roundup(bytes, GPU_PAGE_BYTES);
 	own->dmabuf_fd = -1;
-	if (start(err) ||
-	    check(cu.device_get(&device, gpu) ?: cu.context_retain(&own->context, device) ?: cu.context_set(own->context), what, err) ||
-	    check(cu.allocate(&own->allocation, bytes + GPU_PAGE_BYTES), "allocate the buffer", err))
+	opening_since_ns = rdmm_monotonic_ns();
+	opening_threads++;
+	int rc = open_gpu(own, gpu, err);
+
+	opening_threads--;
+	if (rc || check(cu.allocate(&own->allocation, bytes + GPU_PAGE_BYTES), "allocate the buffer", err))
 		return -1;
 	uintptr_t base = roundup(own->allocation, GPU_PAGE_BYTES);
 

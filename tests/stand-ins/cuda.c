@@ -5,7 +5,7 @@
  * A "GPU" allocation is a range of addresses that faults when touched. Its bytes live in a second
  * mapping, which copies use and which is what gets registered, under the first one's addresses.
  * STAND_IN_CUDA lists what works: "export" (the GPU's driver gives a dma-buf), "import" (the
- * adapter's takes it) and "peermem".
+ * adapter's takes it) and "peermem". With "slow" the driver takes two seconds to start.
  */
 #include <dlfcn.h>
 #include <errno.h>
@@ -14,6 +14,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #undef ibv_reg_mr
 #define EXPORT __attribute__((visibility("default")))
@@ -51,6 +52,8 @@ static char *real(uintptr_t pointer, size_t bytes)
 
 EXPORT int cuInit(unsigned flags)
 {
+	if (works("slow"))
+		sleep(2);
 	return flags || strcmp(getenv("MLX5_SCATTER_TO_CQE") ?: "0", "0") != 0 ? INVALID_VALUE : 0;
 }
 
