@@ -23,7 +23,7 @@ def test_survey_gives_the_reason_for_what_a_device_cannot_do(refdev):
     assert re.search(r"^read +unsupported: UC queue pairs cannot carry it$", out, re.M) and "not RDMA" not in out
 
 
-@pytest.mark.parametrize("device", ["fi:shm", "fi:tcp", "refdev0"])
+@pytest.mark.parametrize("device", ["fi:shm", pytest.param("fi:tcp", marks=pytest.mark.full), "refdev0"])
 @pytest.mark.parametrize("options, operations", [
     ("lat", 300),
     ("lat --queues 3 --reverse", 900),
@@ -124,6 +124,7 @@ def test_a_timed_run_has_percentiles_and_states_its_window(refdev):
     assert quantiles == sorted(quantiles) and quantiles[-1] >= 2000
 
 
+@pytest.mark.full
 def test_a_run_that_is_merely_long_is_not_cut_off(refdev):
     assert refdev.json("bw --time 3s --timeout 1s --reverse").row["seconds"] > 2.9
 
@@ -157,8 +158,9 @@ def test_memory_does_not_grow_with_the_samples(refdev):
 
 
 @pytest.mark.parametrize("options, builder, limit", [
-    ("--op write", 0, 25), ("--op read", 0, 25), ("--op send", 0, 35), ("--op write", 1, 35),
-    ("--op write --queues 64", 0, 35),
+    ("--op write", 0, 25),
+    *(pytest.param(*case, marks=pytest.mark.full) for case in [
+        ("--op read", 0, 25), ("--op send", 0, 35), ("--op write", 1, 35), ("--op write --queues 64", 0, 35)]),
 ])
 def test_own_instructions_per_operation(options, builder, limit):
     cost = subprocess.check_output([LAB / "owncost", RDMAMETER, "bw", "--size", "8", *options.split()],

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import OPS, RDMAMETER, wait_until
+from harness import BUILD, OPS, RDMAMETER, wait_until
 
 SLOW = {"REFDEV_LATENCY_NS": 1000}
 
@@ -24,7 +24,10 @@ def test_an_open_loop_charges_a_stall_to_every_message_that_it_delayed(refdev):
     stalls = {**SLOW, "REFDEV_SPIKE_NS": 20e6, "REFDEV_SPIKE_EVERY": 10_000}
     scheduled = refdev.json("lat --op read --count 30k --rate 50k", env=stalls).row
     closed = refdev.json("lat --op read --count 30k", env=stalls).row
-    assert scheduled["latency_ns"]["p99"] > 15e6 > closed["latency_ns"]["p99"]
+    assert scheduled["latency_ns"]["p99"] > 15e6
+    # The three stalls are one sample each. Any other as long is the host's, and it says so.
+    long = sum(count for value, count in closed["latency_ns"]["buckets"] if value > 15e6)
+    assert 3 <= long <= 3 + closed["ends"][0]["off_cpu_seconds"] / 0.01
     assert scheduled["latency_ns"]["count"] == 30_000 and scheduled["params"] == {"rate": "50k"}
 
 
@@ -42,7 +45,7 @@ def test_every_operation_runs_in_an_open_loop(sanitized, device, options):
 def test_an_open_loops_send_is_a_whole_round_trip_and_depth_bounds_what_is_in_flight(refdev):
     row = refdev.json("lat --rate 1M --depth 4 --count 40 --warmup 0", env={"REFDEV_LATENCY_NS": 1e6}).row
     assert row["latency_ns"]["min"] > 1.99e6 and row["seconds"] > 10 * 1.99e-3
-    assert row["achieved_per_second"] < 2020 and row["offered_per_second"] == 1e6
+    assert 0 < row["achieved_per_second"] < 2020 and row["offered_per_second"] == 1e6
 
 
 @pytest.mark.parametrize("test, rate, per_second", [
@@ -51,14 +54,15 @@ def test_an_open_loops_send_is_a_whole_round_trip_and_depth_bounds_what_is_in_fl
 ])
 def test_a_schedule_is_never_beaten(refdev, test, rate, per_second):
     row = refdev.json(test, "--size 1000 --count 100 --queues 2 --warmup 0 --rate", [rate]).row
-    assert row["offered_per_second"] == pytest.approx(per_second) and row["achieved_per_second"] <= per_second * 1.001
+    assert row["offered_per_second"] == pytest.approx(per_second) and row["operations"] == 200
+    assert 0 < row["achieved_per_second"] <= per_second * 1.001
 
 
 def test_poisson_gaps_make_messages_wait_for_each_other(refdev):
     """At 80% load an even schedule never queues; with random gaps most messages do, so the mean at least doubles."""
     row = refdev.json("lat --op read --rate 8k --pace poisson --depth 1 --count 3000",
                       env={"REFDEV_LATENCY_NS": 50e3}).row
-    assert row["latency_ns"]["mean"] > 2 * 100e3 and row["achieved_per_second"] < 8800
+    assert row["latency_ns"]["mean"] > 2 * 100e3 and 0 < row["achieved_per_second"] < 8800
 
 
 @pytest.mark.parametrize("device", ["refdev0", "fi:tcp"])
@@ -73,7 +77,7 @@ def test_a_mix_is_counted_byte_for_byte(sanitized):
     row = sanitized.json("bw --mix 64:50%,4k:25%,64k:25% --count 2048", env={"REFDEV_GBPS": 10}).row
     assert row["mean_size_bytes"] == 32 + 1024 + 16384 and row["params"] == {"mix": "64:50,4KiB:25,64KiB:25"}
     assert row["gbps"] == pytest.approx(2048 * row["mean_size_bytes"] * 8 / row["seconds"] / 1e9)
-    assert row["gbps"] < 10.01
+    assert 0 < row["gbps"] < 10.01
 
 
 def test_a_working_set_is_walked_through_and_registered_in_pieces(refdev):
@@ -98,7 +102,10 @@ def test_one_flipped_bit_is_found_and_named(sanitized, test, op, at, phase):
     assert ended.result["findings"][0]["kind"] == "corrupt" and ended.row["status"] == "failed"
 
 
-@pytest.mark.parametrize("options", ["lat", "bw --bidir --queues 2", "bw --working-set 1M --rate 100k --device fi:tcp"])
+@pytest.mark.parametrize("options", [
+    "lat", "bw --bidir --queues 2",
+    pytest.param("bw --working-set 1M --rate 100k --device fi:tcp", marks=pytest.mark.full),
+])
 def test_sound_data_passes(sanitized, options):
     rows = sanitized.unplug_for("fi:").json(options, "--op all --size 1,777 --verify --count 300").rows
     assert len(rows) == 12 and all(row["verified"] for row in rows)
@@ -126,6 +133,7 @@ def test_an_outage_is_the_longest_stall_and_the_worst_interval(refdev, test):
                for place, row in enumerate(intervals))
 
 
+@pytest.mark.full
 def test_a_soak_runs_until_interrupted_and_keeps_a_bounded_record(refdev, tmp_path):
     soak = refdev.start("bw --size 8 --forever --interval 1ms --output", tmp_path / "r.json")
 
@@ -143,7 +151,7 @@ def test_a_soak_runs_until_interrupted_and_keeps_a_bounded_record(refdev, tmp_pa
 
 def test_a_row_has_its_share_of_the_line_and_both_ends_time(refdev):
     row = refdev.json("bw --bidir --op send --size 8 --time 200ms").row
-    assert row["line_share"] == pytest.approx(row["gbps"] / 800)
+    assert 0 < row["line_share"] == pytest.approx(row["gbps"] / 800)
     assert all(end["user_seconds"] + end["system_seconds"] > 0 and end["counters"] is None for end in row["ends"])
 
 
@@ -181,6 +189,12 @@ def test_gpu_memory_needs_verbs_and_a_driver(refdev):
     if not list(Path("/dev").glob("nvidia[0-9]*")):
         assert "CUDA" in refdev.json("bw --memory cuda:0", status=1).error["message"]
     assert "needs a verbs device" in refdev.unplug_for("fi:").run("bw --memory CUDA:0", status=1).err
+
+
+def test_a_gpu_driver_that_is_slow_to_start_is_no_stall(refdev):
+    """The stand-in has no third GPU, which it can say only once it has started."""
+    slow = {"LD_PRELOAD": f"{refdev.environment['LD_PRELOAD']} {BUILD}/tests/libcuda.so.1", "STAND_IN_CUDA": "slow"}
+    assert "cannot open GPU 2" in refdev.json("bw --memory cuda:2 --timeout 1s", env=slow, status=1).error["message"]
 
 
 @pytest.mark.parametrize("line, message", [

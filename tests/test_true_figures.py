@@ -44,7 +44,7 @@ def keeps_its_pace(row, most):
 
 
 @pytest.mark.parametrize("options, messages", [
-    ("bw --size 1M --queues 256 --rate 1Gbps --time 200ms", 24), ("bw --rate 1 --time 150ms", 1),
+    ("bw --size 64k --queues 256 --rate 62.5Mbps --time 200ms", 24), ("bw --rate 1 --time 150ms", 1),
     ("bw --rate 35 --queues 5 --threads 3 --time 200ms", 7), ("bw --rate 50 --queues 3 --count 4 --batch 3", 12),
     ("bw --rate 40 --queues 3 --verify --time 200ms", 8), ("bw --op send --rate 40 --queues 64 --time 200ms", 8),
     ("lat --op read --rate 20 --queues 5 --threads 2 --time 200ms", 4),
@@ -99,6 +99,7 @@ def test_a_starved_perftest_says_so_beside_its_table(refdev):
     assert "starved" in client.err and "starved" not in client.out and table_row(client)[3] > 0
 
 
+@pytest.mark.full
 def test_lost_time_that_full_queues_cover_marks_nothing(refdev):
     """The queue holds a second of work, and the thread would have to lose a twentieth of the run at a stroke."""
     busy_loop(refdev, CPUS[0])

@@ -65,7 +65,7 @@ static double pace_period_ticks(const struct end *end)
 
 	if (!shape->per_second || !shape->sends || shape->settings->pace == PACE_POISSON)
 		return 0;
-	return SECOND / (shape->per_second * shape->queues) / rdmm_clock_tick_ns(&end->station->clock);
+	return SECOND / (shape->per_second * shape->queues) / end->strands[0].lane->tick_ns;
 }
 
 static void move_samples(struct rdmm_hist *into, struct rdmm_hist *from)
