@@ -10,25 +10,43 @@ from typing import Any
 from lab import RDMAMETER, ROOT, heading, lab, medians, shell, show
 
 TRIALS = 20
+REPAIRS = 3
 SIMULATOR = ROOT / "build" / "tests" / "simulated-cluster"
+
+
+def compare(old: Path, new: Path) -> "subprocess.CompletedProcess[str]":
+    ended = subprocess.run([*shlex.split(RDMAMETER), "compare", old, new], stdout=subprocess.PIPE, text=True)
+    assert ended.returncode in (0, 3, 4)
+    return ended
 
 
 def verdicts(folder: Path) -> None:
     """Each trial measures the device three times: as it was, the same again, and 10% slower."""
     for test, setting, usual, slower in (("bw", "REFDEV_GBPS", 100, 90),
                                          ("lat --op read", "REFDEV_LATENCY_NS", 1000, 1100)):
-        called = {"same": 0, "slower": 0}
+        statuses: dict[str, list[int]] = {"same": [], "slower": []}
         for _ in range(TRIALS):
             for name, value in ("old", usual), ("same", usual), ("slower", slower):
                 shell(f"{setting}={value} {lab('refdev')} {RDMAMETER} {test} --repeat 5 --time 200ms "
                       f"--output {folder / name}")
-            for name in called:
-                command = [*shlex.split(RDMAMETER), "compare", str(folder / "old"), str(folder / name)]
-                status = subprocess.run(command, stdout=subprocess.DEVNULL).returncode
-                assert status in (0, 3)
-                called[name] += status == 3
-        show(f"{test}: regressions in {TRIALS} trials, 10% slower", called["slower"], None, ">= 19", 0)
-        show(f"{test}: regressions in {TRIALS} trials, unchanged", called["same"], None, "<= 1", 0)
+            for name, seen in statuses.items():
+                seen.append(compare(folder / "old", folder / name).returncode)
+        show(f"{test}: exits 3 in {TRIALS} trials, 10% slower", statuses["slower"].count(3), None, ">= 19", 0)
+        show(f"{test}: exits 0 in {TRIALS} trials, unchanged", statuses["same"].count(0), None, ">= 18", 0)
+        show(f"{test}: exits 3 in {TRIALS} trials, unchanged", statuses["same"].count(3), None, "", 0)
+
+
+def repair(folder: Path) -> None:
+    """Five namespaces, of which one is slow and then is not."""
+    mended = 0
+    for _ in range(REPAIRS):
+        for name, fault in ("old", "--slow 3"), ("new", ""):
+            shell(f"{lab('cluster')} 5 {fault} {RDMAMETER} cluster --device fi:tcp --interface fab0 "
+                  f"--output {folder / name} || test $? -ge 3")
+        ended = compare(folder / "old", folder / "new")
+        print(ended.stdout.splitlines()[0])
+        mended += ended.returncode == 0 and "Mended: node3" in ended.stdout
+    show(f"A repaired host is mended, with status 0, in {REPAIRS} trials", mended, None, f"= {REPAIRS}", 0)
 
 
 def cost(path: Path, field: str) -> float:
@@ -78,6 +96,6 @@ if __name__ == "__main__":
     heading("")
     shell(f"{shlex.quote(str(ROOT / 'scripts' / 'build'))} build -Dtests=enabled")
     with tempfile.TemporaryDirectory(dir="/tmp") as scratch:
-        for section in (verdicts, cluster, growth):
+        for section in (verdicts, repair, cluster, growth):
             if section.__name__ in sys.argv or len(sys.argv) == 1:
                 section(Path(scratch))

@@ -23,6 +23,10 @@ def made_up(*rows, command="bw", ends=None, **more):
             "results": list(rows), "findings": [], "warnings": [], "error": None, **more}
 
 
+def on_host(name, *rows, **more):
+    return made_up(*rows, ends=[{"host": host, "device": "mlx5_0"} for host in (name, "server")], **more)
+
+
 def bw(*figures, size=65536, **more):
     return [{"test": "bw", "op": "write", "size_bytes": size, "params": {}, "repeat": repeat, "status": "ok",
              "gbps": gbps, "line_share": gbps / 400, **more} for repeat, gbps in enumerate(figures)]

@@ -33,20 +33,80 @@ def test_a_threshold_that_cannot_be_applied_is_an_error(sanitized, tmp_path, thr
 
 
 def test_a_miss_is_a_finding_that_names_the_worst_row(refdev):
-    ended = refdev.json("lat --op read --count 20", expect("p50<100us", "failed==0"), env=SLOW, status=3)
-    (finding,) = ended.result["findings"]
-    assert finding["kind"] == "threshold" and "p50<100us was missed by lat read 8 B" in finding["message"]
+    ended = refdev.start("lat --op read --count 20 --json", expect("p50<100us", "failed==0"), env=SLOW).wait()
+    starved = ended.row.get("starved")
+    (said,) = ended.expect(4 if starved else 3).result["not_judged" if starved else "findings"]
+    assert f"p50<100us {'cannot be judged:' if starved else 'was missed by'} lat read 8 B" in said["message"]
     assert [each["met"] for each in ended.result["expectations"]] == [False, True] and "p50<100us" in ended.err
 
 
 @pytest.mark.parametrize("command, met, missed", [
-    ("bw --count 100", "gbps>0", "gbps>1000000%"), ("survey --count 5", "lat:p50<1min", "bw:operations<1"),
-    ("register --size 4k --count 3", "p50<1min", "operations>3"), ("clock", "cost<1s", "cost>1s"),
+    ("bw --count 100", "operations==100", "operations<100"),
+    ("survey --count 5", "lat:operations==5", "bw:operations<5"),
+    ("register --size 4k --count 3", "operations==3", "operations>3"), ("clock", "cost<1s", "cost>1s"),
     ("connect --count 2", "failed==0", "total:operations>2"),
 ])
 def test_every_measuring_command_takes_thresholds(refdev, command, met, missed):
     assert f"PASS  {met}" in refdev.run(command, expect(met)).out
-    assert f"FAIL  {missed}" in refdev.run(command, expect(missed), status=3).out
+    ended = refdev.start(command, expect(missed)).wait()
+    assert (f"NOT JUDGED  {missed}" in ended.expect(4).out if "starved" in ended.out and ended.status != 3
+            else f"FAIL  {missed}" in ended.expect(3).out)
+
+
+def test_a_share_of_the_line_rate_is_judged_on_a_run(refdev):
+    """No bandwidth is over the line rate. A starved one that falls short says nothing of the fabric."""
+    assert "PASS" in refdev.run("bw --count 1000", expect("gbps<=101%")).out
+    ended = refdev.start("bw --count 1000 --json", expect("gbps>101%")).wait()
+    ended.expect(4 if ended.row.get("starved") else 3)
+    assert ended.result["expectations"][0]["met"] is False
+
+
+INTERRUPTED = {"error": {"code": "interrupted", "message": "interrupted", "remedy": None, "end": 0, "step": "run"}}
+
+
+@pytest.mark.parametrize("rest, more, status, words", [
+    (bw(0, op="read", status="unsupported"), {}, 4, "read 64 KiB is unsupported. To settle it, name the rows that "
+                                                    "the device has, as in --expect 'write:gbps>=380'"),
+    (bw(390, status="interrupted", cut_short=True), INTERRUPTED, 4, "was cut short"),
+    (bw(9, status="interrupted"), INTERRUPTED, 4, "was cut short"),
+    (bw(390, status="failed", cut_short=True), {}, 3, "which failed"),
+    (bw(390, status="interrupted", last=True), INTERRUPTED, 0, "Every threshold was met"),
+    ([], INTERRUPTED, 4, "the run was interrupted. To settle it, run: rdmameter bw b --op all --output again.json"),
+    ([], {"partial": True}, 4, "had not finished"),
+    (bw(9), {"partial": True}, 3, "Missed: gbps>=380"),
+    (bw(9, starved=True), {}, 4, "starved of CPU time"),
+    (bw(381, starved=True), {}, 0, "Every threshold was met"),
+    (bw(9, starved=True) + bw(10), {}, 3, "with 10.00 Gb/s"),
+    ([], {"not_judged": [{"code": "untested", "message": "no time for n3"}]}, 4, "Not judged: no time for n3"),
+])
+def test_a_pass_means_that_all_was_checked(sanitized, tmp_path, rest, more, status, words):
+    path = save(tmp_path / "r.json", made_up(*bw(390), *rest, command_line="x bw b --op all".split(), **more))
+    assert words in sanitized.run("report", path, expect("gbps>=380"), status=status).out.splitlines()[0]
+
+
+def test_register_is_held_to_the_kinds_of_memory_that_were_named(refdev):
+    refdev.run("register --size 4k --count 1", expect("failed==0"))
+    ended = refdev.run("register --size 4k --count 1 --paging pinned,on-demand", expect("failed==0"), status=4)
+    assert "paging=on-demand is unsupported" in ended.out
+
+
+def test_a_run_that_ended_before_the_row_is_not_judged(sanitized, tmp_path):
+    path = save(tmp_path / "r.json", made_up(*bw(390), **INTERRUPTED))
+    path.write_text(sanitized.json("report", path, expect("read:gbps>1"), status=4).out)
+    assert len(sanitized.json("report", path, expect("gbps>1"), status=4).result["not_judged"]) == 1
+
+
+def test_what_a_cut_or_starved_row_has_already_missed_stays_missed(sanitized, tmp_path):
+    for more in {"status": "interrupted", "cut_short": True}, {"starved": True}:
+        path = save(tmp_path / "r.json", made_up(*bw(390, lost=5, **more)))
+        sanitized.run("report", path, expect("lost==0"), status=3)
+
+
+def test_a_starved_link_is_not_judged(sanitized, tmp_path):
+    for slow, status in ({(2, 3): 9}, 4), ({(2, 3): 9, (3, 2): 9}, 3), ({}, 0):
+        result = cluster(5, slow)
+        result["results"][0]["matrix"]["starved"] = [[2, 3]]
+        sanitized.run("report", save(tmp_path / "r.json", result), expect("gbps>=90%"), status=status)
 
 
 def test_a_figure_that_the_command_never_gives_is_refused_before_it_runs(refdev):

@@ -1,4 +1,5 @@
 """The web page of each kind of result, in a real browser."""
+import json
 import re
 from contextlib import closing
 
@@ -149,7 +150,41 @@ def test_no_figure_breaks_a_plot(page, number):
     assert not re.search(r'="[^"]*\b(nan|inf)\b', page(*results).read_text())
 
 
-def test_a_result_is_not_replaced_by_a_page(sanitized, tmp_path):
-    path = save(tmp_path / "old.json", fixture("bw"))
-    assert "would be lost" in sanitized.run("report --html", path, FORMAT_1 / "bw.json", status=2).err
-    assert path.read_text().startswith("{")
+@pytest.mark.parametrize("content", [json.dumps(fixture("bw")), json.dumps(fixture("bw"))[:300],
+                                     json.dumps(bw(1)[0]) + "\n"], ids=["whole", "cut", "jsonl"])
+def test_a_result_is_not_replaced_by_a_page(sanitized, tmp_path, content):
+    (tmp_path / "old").write_text(content)
+    assert "would be lost" in sanitized.run("report --html", tmp_path / "old", FORMAT_1 / "bw.json", status=2).err
+    assert (tmp_path / "old").read_text() == content
+
+
+def test_what_was_not_judged_is_not_green(browser, page):
+    browser.open(page(made_up(*bw(100)), made_up(*bw(90)), command="compare", status=4))
+    (gist,) = browser.each(".verdict.warn h1 + p")
+    assert browser.each("h1") == ["Not judged"] and "bw write 64 KiB" in gist
+    assert gist.endswith("run: rdmameter bw HOST --op write --size 65536 --repeat 5 --output again.json")
+    browser.open(page(cluster(4) | {"partial": True}))
+    assert browser.each(".verdict.warn h1") == ["Not finished"]
+
+
+def test_a_cut_pair_is_cut_both_ways_in_every_map(browser, page):
+    browser.open(page(fixture("cluster")))
+    cut = "not tried: the pair is cut"
+    assert browser.each(".map rect.h5") == ["node2 to node5\nfailed", f"node5 to node2\n{cut}",
+                                            f"node2 to node5\n{cut}", f"node5 to node2\n{cut}"]
+    finding = {"kind": "unreachable", "ends": [7, 250]}
+    browser.open(page(cluster(300, failed=[[7, 250]]) | {"findings": [finding]}))
+    assert browser.each(".map path.h5", "e.getAttribute('d')") == ["M83 2h1v1h-1zM2 83h1v1h-1z"]
+
+
+@pytest.mark.parametrize("files, ops", [(1, 8), (2, 4), (11, 1)])
+def test_many_lines_can_be_told_apart_even_where_they_coincide(browser, page, files, ops):
+    result = made_up(*(row for op in range(ops) for size in (8, 4096) for row in bw(size / 20, size=size, op=f"o{op}")))
+    browser.open(page(*[result] * files))
+    looks = browser.each("figure:first-child .plot path", "(s => s.stroke + s.strokeDasharray)(getComputedStyle(e))")
+    assert len(set(looks)) == len(looks) == 8 and len(browser.each(".curves path")) == files * ops
+    tops = sorted(browser.each("figure:first-child text.number", "e.getBoundingClientRect().y"))
+    assert len(tops) == 8 and min(b - a for a, b in zip(tops, tops[1:])) > 12 and not spills(browser)
+    browser.hover("document.querySelector('li.s3')")
+    assert browser.each("figure:first-child .plot > g:has(path)", "getComputedStyle(e).opacity == 1") == \
+        [number == 2 for number in range(8)]

@@ -8,7 +8,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from harness import SCHEMA
-from saved import FORMAT_1, KINDS, bw, cluster, fixture, hostile, lat, made_up, rewrite, save
+from saved import FORMAT_1, KINDS, bw, cluster, fixture, hostile, lat, made_up, on_host, rewrite, save
 
 SAYS = {
     "bw": "write 64 B 207936 26.2 ms 4.069 Gb/s", "clock": "cost 20.0 ns", "cluster": "node3 is slow: 47.81 Mb/s",
@@ -113,7 +113,7 @@ def test_a_bad_file_is_refused_with_its_name_and_the_place(sanitized, tmp_path, 
 def test_what_cannot_be_read_is_refused_at_once(sanitized, tmp_path):
     with open(tmp_path / "huge", "w") as huge:
         huge.truncate(2**40)
-    for path, message in ("huge", "larger than 512 MiB"), ("none", "No such file"), (".", "Is a directory"), \
+    for path, message in ("huge", "larger than 512 MiB"), ("none", "No such file"), \
             ("/dev/zero", "byte 1 is zero"):
         assert message in sanitized.run("report", tmp_path / path, status=2).err
 
@@ -151,3 +151,83 @@ def test_gauges_are_in_base_units(sanitized, tmp_path):
     assert gauge("latency_seconds", statistic="p99") == [2.5e-6]
     assert gauge("host_bandwidth_bytes_per_second", host="n1") == [10e9, 48.75e9]
     assert gauge("expectation_met") == [1, 0]
+
+
+def test_two_commands_or_two_clusters_share_no_series(sanitized, tmp_path):
+    def series(result):
+        out = sanitized.run("report --prometheus", save(tmp_path / "r.json", result)).out
+        return {line.rpartition(" ")[0] for line in out.splitlines() if not line.startswith("#")}
+
+    def run(line):
+        return series(made_up(*bw(1), command=line.split()[1], command_line=line.split()))
+    assert not run("x bw b") & run("x survey b") and not run("x bw b") & run("x bw b --mtu 1024")
+    assert run("x bw b") == run("./x bw b --output today.json --repeat 3 --json")
+    other = cluster(4) | {"ends": [{"host": f"gpu{i}", "rail": 0} for i in range(4)]}
+    assert not series(cluster(4)) & series(other)
+
+
+def test_counters_are_summed_over_a_runs_rows(sanitized, tmp_path):
+    rows = bw(1, 1, ends=[{"counters": {"symbol_error": 3}}, {"counters": {"out_of_buffer": 5}}])
+    hosts = cluster(3)
+    hosts["ends"][1]["counters"] = {"link_downed": 2}
+    paths = save(tmp_path / "a.json", made_up(*rows)), save(tmp_path / "b.json", hosts)
+    gauge = gauges(sanitized.run("report --prometheus", *paths, *paths))
+    assert gauge("port_counter_increase", counter="symbol_error", end="near", host="a") == [6]
+    assert gauge("port_counter_increase", counter="out_of_buffer", end="far") == [10]
+    assert gauge("port_counter_increase", counter="link_downed", host="n1", cluster="n0..n2") == [2]
+
+
+@pytest.mark.parametrize("mark, words", [({"status": "failed", "cut_short": True}, "cut short"),
+                                         ({"starved": True}, "starved")])
+def test_a_marked_row_shows_its_figures_and_its_mark(sanitized, tmp_path, mark, words):
+    path, key = save(tmp_path / "r.json", made_up(*bw(123, **mark))), words.replace(" ", "_")
+    assert re.search(f"123.0 Gb/s.*{words}", sanitized.run("report", path).out)
+    (line,) = table(sanitized.run("report --csv", path))
+    assert (line["gbps"], line[key]) == ("123", "true")
+    assert re.search(f"<td[^>]*>123.0 Gb/s</td>.*<td>{words}", sanitized.run("report --html -", path).out)
+    assert gauges(sanitized.run("report --prometheus", path))(key) == [1]
+
+
+def test_repeats_are_summed_up(sanitized, tmp_path):
+    out = sanitized.run("report", save(tmp_path / "r.json", made_up(*bw(50, 99, 100, 101, 110)))).out
+    assert "bw write 64 KiB bandwidth 5 100.0 Gb/s 50.00 Gb/s 110.0 Gb/s 60.0%" in re.sub(" +", " ", out)
+    assert re.search(r"lat read 8 B +median +3 ", sanitized.run("lat --op read --count 20 --repeat 3").out)
+    assert "centre" not in sanitized.run("lat --op read --count 20").out
+
+
+def test_hosts_are_ranked_and_those_that_stand_out_are_named(sanitized, tmp_path):
+    for i, gbps in enumerate([390, 388, 200, 391, 370, 389, 390]):
+        save(tmp_path / f"n{i}.json", on_host(f"n{i}", *bw(gbps)))
+    out = sanitized.run("report", tmp_path).out
+    assert out.startswith("n2: stands out, with bandwidth 200.0 Gb/s where the median is 389.0 Gb/s (bw write 64 KiB)"
+                          "\n\n")
+    assert re.findall(r"^(n\d) +[\d.]+ Gb/s", out, re.M) == ["n2", "n4", "n1", "n5", "n0", "n6", "n3"]
+    assert "<li>n2: stands out" in sanitized.run("report --html -", tmp_path).out
+    save(tmp_path / "n2.json", on_host("n2", *bw(200, starved=True)))
+    save(tmp_path / "n7.json", on_host("n7", error={"code": "no_device", "message": "no device"}))
+    out = sanitized.run("report", tmp_path).out
+    assert "stands out" not in out and "n2: starved" in out and "n7 measured nothing: no device" in out
+    assert sanitized.run("report", *tmp_path.glob("n[0135].json")).out.startswith("No host stands out")
+
+
+def test_jsonl_is_read_and_passes_only_if_it_is_whole(sanitized, tmp_path):
+    path, whole = tmp_path / "r.jsonl", tmp_path / "r.json"
+    text = sanitized.run("bw --size 8,64,4k --count 50 --jsonl --output", whole).out
+    for saved in text, text.replace("\n", "\r\n\r\n"), text.rstrip():
+        path.write_text(saved)
+        assert sanitized.json("report", path, "--expect operations==50").rows == sanitized.json("report", whole).rows
+    for saved, rows in (text[:-40], 2), ("".join(text.splitlines(True)[:2]), 2), (text.splitlines()[0], 1):
+        path.write_text(saved)
+        assert len(sanitized.json("report", path, "--expect operations==50", status=4).rows) == rows
+        assert "4 KiB is not in" in sanitized.run("compare", whole, path, "--only 4k --only 8 --figure operations",
+                                                  status=4).out
+    path.write_text(text.replace("\n", "\n{\n", 1))
+    assert "r.jsonl: line 2: this is not a row" in sanitized.run("report", path, status=2).err
+
+
+def test_the_intervals_of_a_killed_soak_make_a_row(sanitized, tmp_path):
+    rows = [row | {"step": "interval", "interval": i, "start_seconds": i, "seconds": seconds, "operations": 10}
+            for i, (row, seconds) in enumerate(zip(bw(100, 200), (1, 3)))]
+    (tmp_path / "r").write_text("".join(json.dumps(row) + "\n" for row in rows) + '{"test": "b')
+    row = sanitized.json("report", tmp_path / "r", "--expect gbps>1", status=4).row
+    assert (row["gbps"], row["operations"], row["cut_short"], len(row["intervals"])) == (175, 20, True, 2)

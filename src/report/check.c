@@ -10,7 +10,7 @@
 
 #define LARGEST 1e19 /* above any count, and still a uint64_t */
 
-enum type { TEXT, AMOUNT, OBJECT, LIST };
+enum type { TEXT, AMOUNT, OBJECT, LIST, FLAG };
 
 /* A key that may be null or absent, unless it is @needed. A list of them ends with an empty one. */
 struct rule {
@@ -30,11 +30,12 @@ static const struct rule interval_rules[] = {
 };
 static const struct rule matrix_rules[] = {
 	{ "figure", TEXT, .needed = true }, { "ends", LIST, .needed = true }, { "values", LIST },
-	{ "links", LIST }, { "failed", LIST }, { 0 },
+	{ "links", LIST }, { "failed", LIST }, { "starved", LIST }, { 0 },
 };
 static const struct rule row_rules[] = {
 	{ "test", TEXT, .needed = true }, { "status", TEXT }, { "op", TEXT }, { "step", TEXT },
 	{ "size_bytes", AMOUNT }, { "params", OBJECT }, { "settings", OBJECT }, { "seconds", AMOUNT },
+	{ "starved", FLAG }, { "cut_short", FLAG }, { "last", FLAG },
 	{ "best", AMOUNT }, { "worst", AMOUNT }, { "threshold_percent", AMOUNT },
 	{ "line_share", AMOUNT }, { "offered_per_second", AMOUNT }, { "latency_ns", OBJECT, latency_rules },
 	{ "intervals", LIST, interval_rules }, { "sizes", LIST, size_rules }, { "matrix", OBJECT, matrix_rules }, { 0 },
@@ -42,7 +43,8 @@ static const struct rule row_rules[] = {
 static const struct rule document_rules[] = {
 	{ "schema", AMOUNT, .needed = true }, { "command", TEXT }, { "ends", LIST, end_rules, true },
 	{ "results", LIST, row_rules, true }, { "findings", LIST, anything }, { "warnings", LIST, anything },
-	{ "expectations", LIST, anything }, { "error", OBJECT }, { 0 },
+	{ "expectations", LIST, anything }, { "not_judged", LIST, anything }, { "error", OBJECT },
+	{ "partial", FLAG }, { "rows_only", FLAG }, { 0 },
 };
 /* clang-format on */
 
@@ -72,10 +74,11 @@ static bool is_index(const json_t *value, size_t count)
 static int check_value(const struct place *at, const json_t *object, const struct rule *rule)
 {
 	static const char *const complaints[] = { "is not text", "is not a number from 0 to 1e19",
-						  "is not an object", "is not a list" };
+						  "is not an object", "is not a list",
+						  "is not true or false" };
 	const json_t *value = json_object_get(object, rule->key);
 	const bool is[] = { json_is_string(value), is_amount(value), json_is_object(value),
-			    json_is_array(value) };
+			    json_is_array(value), json_is_boolean(value) };
 
 	if (!value || json_is_null(value))
 		return rule->needed ? refuse(at, rule->key, "is missing") : 0;
@@ -122,6 +125,9 @@ static int check_matrix(const struct place *at, const json_t *matrix)
 	json_array_foreach(json_object_get(matrix, "failed"), i, item)
 		if (!is_hop(item, side))
 			return refuse_item(at, "failed", i, "is not two places in the matrix");
+	json_array_foreach(json_object_get(matrix, "starved"), i, item)
+		if (!is_hop(item, side))
+			return refuse_item(at, "starved", i, "is not two places in the matrix");
 	return 0;
 }
 

@@ -9,23 +9,22 @@
 
 enum { OLD, NEW };
 
-#define NO_REGRESSION "No regression"
-
 struct criteria {
-	double threshold_percent;
-	const json_t *figures; /* an object whose keys name those to judge; empty for the usual ones */
+	double threshold_percent, tail_threshold_percent;
+	const json_t *figures;	  /* an object whose keys name those to judge; empty for the usual ones */
+	const struct texts *only; /* rows must answer to the words of one of these, if there are any */
 };
 
 /*
  * A new document, in the form that docs/reports.md gives, from the two of @sources. If nothing can be
- * compared it also sets @err, with code "usage". NULL if memory ran out.
+ * compared it also sets @err, with code "usage".
  */
 json_t *compare(const struct sources *sources, const struct criteria *criteria, struct error *err);
 
-/* A new array of what differs between two results' ends, and between the settings of @pairs of rows. */
-json_t *differences_list(const json_t *old, const json_t *new, const json_t *pairs);
-
-/* For a person: a new array of sentences, the verdict first; and a new array of tables (table.h). */
+/*
+ * For a person: a new array of the outcome, the rest of its line (perhaps empty), and further sentences;
+ * and a new array of tables (table.h).
+ */
 json_t *comparison_verdict(const json_t *comparison);
 json_t *comparison_tables(const json_t *comparison);
 

@@ -2,7 +2,8 @@
 /* A comparison in words and tables. */
 #include "model/result.h"
 #include "model/text.h"
-#include "report/compare.h"
+#include "report/comparer.h"
+#include "report/outcome.h"
 #include "report/rows.h"
 #include "report/table.h"
 
@@ -17,25 +18,21 @@ static bool has_verdict(const json_t *change, const char *verdict)
 	return strcmp(text_at(change, "verdict"), verdict) == 0;
 }
 
-static bool is_judged(const json_t *change)
-{
-	return json_is_true(json_object_get(change, "judged"));
-}
-
-static double percent_worse(const json_t *change)
-{
-	return number_at(change, "change_percent") *
-	       (figure_named(text_at(change, "figure"))->higher_is_better ? -1 : 1);
-}
-
 static const char *verdict_words(const json_t *change)
 {
-	if (has_verdict(change, "worse"))
-		return is_judged(change) ? "REGRESSION" : "worse, but not judged";
-	return has_verdict(change, "better")	      ? "better"
-	       : has_verdict(change, "noise_unknown") ? "noise unknown"
-	       : has_verdict(change, "within_noise")  ? "within the noise"
-						      : "under the threshold";
+	static const char *const words[][2] = {
+		{ "worse", "REGRESSION" },
+		{ "better", "better" },
+		{ "within_noise", "within the noise" },
+		{ "noise_unknown", "NOT JUDGED: noise unknown" },
+		{ "too_noisy", "NOT JUDGED: too noisy" },
+		{ "starved", "NOT JUDGED: starved" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(words); i++)
+		if (has_verdict(change, words[i][0]))
+			return words[i][1];
+	return "under the threshold";
 }
 
 static void add_percent(json_t *table, const char *format, const json_t *value)
@@ -53,7 +50,8 @@ static void add_changes(json_t *tables, const json_t *changes)
 		const struct figure *shown = figure_named(text_at(change, "figure"));
 
 		table_line(table);
-		table_cell(table, "%s", row_name(change, NAME_WHOLE).text);
+		table_cell(table, *text_at(change, "host") ? "%s, %s" : "%s",
+			   row_name(change, NAME_WHOLE).text, text_at(change, "host"));
 		table_cell(table, "%s", shown->title);
 		table_cell(table, "%s",
 			   figure_show(shown, number_at(json_object_get(change, "old"), "value")).text);
@@ -115,90 +113,118 @@ json_t *comparison_tables(const json_t *comparison)
 
 static PRINTF(2, 3) void say(json_t *sentences, const char *format, ...)
 {
-	char text[1400];
+	char text[4096];
 	va_list arguments;
 
 	va_start(arguments, format);
 	vsnprintf(text, sizeof text, format, arguments);
 	va_end(arguments);
-	json_array_append_new(sentences, text_to_json(text));
+	json_array_append_new(sentences, json_string(TEXT_COPY(text, text)));
 }
 
-struct census {
-	size_t judged, unknown, unknown_worse, lopsided, blurred;
-};
-
-static struct census take_census(const json_t *comparison)
+static void say_outcome(json_t *said, const json_t *comparison)
 {
-	double threshold = number_at(comparison, "threshold_percent");
-	struct census n = { 0 };
+	const json_t *unjudged = json_object_get(comparison, "not_judged"),
+		     *mended = json_object_get(comparison, "mended");
+	size_t regressions = json_array_size(json_object_get(comparison, "findings"));
+	size_t remaining = json_array_size(json_object_get(comparison, "still_found"));
+	char line[4096] = "";
+
+	if (json_is_object(json_object_get(comparison, "error"))) {
+		say(said, "Nothing could be compared");
+		json_array_append_new(said, json_string(""));
+		return;
+	}
+	if (regressions)
+		say(said, "%zu regression%s", regressions, regressions == 1 ? "" : "s");
+	else
+		say(said, json_array_size(unjudged) ? "Not judged" : "No regression");
+	if (json_array_size(mended))
+		text_append(line, sizeof line, "Mended: %.300s. ",
+			    text_at(json_array_get(mended, 0), "part"));
+	if (json_array_size(mended) > 1)
+		snprintf(line, sizeof line, "%zu faults are mended. ", json_array_size(mended));
+	if (remaining)
+		text_append(line, sizeof line, "Faults that both have: %zu. ", remaining);
+	if (json_array_size(unjudged))
+		text_append(line, sizeof line, "%s: %s", regressions ? "Not judged" : "Cause",
+			    not_judged_summary(unjudged).text);
+	say(said, "%s", text_strip(line, ""));
+}
+
+static void say_regression(json_t *said, const json_t *finding)
+{
+	say(said, "%s", text_at(finding, "message"));
+}
+
+static void say_unjudged(json_t *said, const json_t *entry)
+{
+	say(said, "Not judged: %s", text_at(entry, "message"));
+}
+
+static void say_mended(json_t *said, const json_t *entry)
+{
+	const json_t *finding = json_object_get(entry, "finding");
+
+	say(said, "%s: mended. It was: %s", text_at(entry, "part"),
+	    text_at(finding, *text_at(finding, "message") ? "message" : "kind"));
+}
+
+static void say_remaining(json_t *said, const json_t *finding)
+{
+	say(said, "As before: %s", text_at(finding, "message"));
+}
+
+static void say_list(json_t *said, const json_t *list, size_t first,
+		     void (*say_one)(json_t *said, const json_t *item))
+{
+	for (size_t i = first; i < MIN(json_array_size(list), MOST_NAMED); i++)
+		say_one(said, json_array_get(list, i));
+	if (json_array_size(list) > MOST_NAMED)
+		say(said, "And %zu more.", json_array_size(list) - MOST_NAMED);
+}
+
+static void say_rules(json_t *said, const json_t *comparison)
+{
+	bool single = false, lopsided = false, repeated = false;
 	json_t *change;
 	size_t i;
 
 	json_array_foreach(json_object_get(comparison, "changes"), i, change) {
-		if (!is_judged(change))
-			continue;
-		n.judged++;
-		n.unknown += has_verdict(change, "noise_unknown");
-		n.unknown_worse += has_verdict(change, "noise_unknown") && percent_worse(change) > threshold;
-		n.lopsided += (number_at(json_object_get(change, "old"), "repeats") > 1) !=
-			      (number_at(json_object_get(change, "new"), "repeats") > 1);
-		n.blurred += has_verdict(change, "within_noise") &&
-			     percent_worse(change) + number_at(change, "uncertainty_percent") > threshold;
+		bool noise_known = json_is_number(json_object_get(change, "uncertainty_percent"));
+
+		repeated |= noise_known;
+		single |= !noise_known;
+		lopsided |= (number_at(json_object_get(change, "old"), "repeats") > 1) !=
+			    (number_at(json_object_get(change, "new"), "repeats") > 1);
 	}
-	return n;
-}
-
-static void add_caveats(json_t *said, const json_t *comparison, const struct census *n)
-{
-	double threshold = number_at(comparison, "threshold_percent");
-
-	if (n->unknown)
-		say(said, "With single runs the noise is unknown, so no change is called a regression: "
-			  "measure with --repeat 5.");
-	if (n->unknown_worse)
-		say(said, "Figures of single runs that are more than %g%% worse: %zu of %zu.", threshold,
-		    n->unknown_worse, n->unknown);
-	if (n->lopsided)
+	if (repeated)
+		say(said,
+		    "A regression is worse by more than the noise, and by more than %g%%, or %g%% for a tail "
+		    "such as p99.",
+		    number_at(comparison, "threshold_percent"),
+		    number_at(comparison, "tail_threshold_percent"));
+	if (lopsided)
 		say(said, "One side is a single run. Its own noise is unknown, and is taken to be the other "
 			  "side's.");
-	if (n->blurred)
+	else if (single)
 		say(said,
-		    "Figures too noisy to rule out a loss of %g%%: %zu of %zu. Raise --repeat or --time.",
-		    threshold, n->blurred, n->judged);
-	if (n->unknown < n->judged)
-		say(said,
-		    "A regression is worse by more than %g%%, and by more than the noise at %.4g%% "
-		    "confidence.",
-		    threshold, number_at(comparison, "confidence_percent"));
-	for (int side = OLD; side <= NEW; side++) {
-		const char *name = side == OLD ? "old" : "new";
-		const json_t *error = json_object_get(json_object_get(comparison, name), "error");
-
-		if (json_is_object(error))
-			say(said, "The %s run ended early: %s", name, text_at(error, "message"));
-	}
+		    "With single runs the noise is unknown: a loss of up to %g%% passes, and one of over "
+		    "%g%% is a regression.",
+		    number_at(comparison, "threshold_percent"),
+		    fmax(LARGE_LOSS_PERCENT, number_at(comparison, "threshold_percent")));
 }
 
 json_t *comparison_verdict(const json_t *comparison)
 {
-	const json_t *findings = json_object_get(comparison, "findings");
-	struct census n = take_census(comparison);
-	size_t count = json_array_size(findings);
 	json_t *said = json_array();
 
-	if (count)
-		say(said, "%zu regression%s", count, count == 1 ? "" : "s");
-	else
-		say(said, json_is_object(json_object_get(comparison, "error")) ? "Nothing could be compared"
-			  : n.judged && n.unknown == n.judged		       ? "No verdict"
-			  : n.unknown || n.blurred ? NO_REGRESSION " beyond the noise"
-						   : NO_REGRESSION);
-	for (size_t i = 0; i < MIN(count, MOST_NAMED); i++)
-		say(said, "%s", text_at(json_array_get(findings, i), "message"));
-	if (count > MOST_NAMED)
-		say(said, "And %zu more.", count - MOST_NAMED);
-	add_caveats(said, comparison, &n);
+	say_outcome(said, comparison);
+	say_list(said, json_object_get(comparison, "findings"), 0, say_regression);
+	say_list(said, json_object_get(comparison, "not_judged"), 1, say_unjudged);
+	say_list(said, json_object_get(comparison, "mended"), 0, say_mended);
+	say_list(said, json_object_get(comparison, "still_found"), 0, say_remaining);
+	say_rules(said, comparison);
 	return said;
 }
 
@@ -215,13 +241,15 @@ static void print_line(FILE *out, const char *before, const char *text, const ch
 void comparison_print(FILE *out, const json_t *comparison, bool markdown)
 {
 	json_t *verdict = comparison_verdict(comparison), *tables = comparison_tables(comparison), *each;
+	const char *gist = json_string_value(json_array_get(verdict, 1)) ?: "";
 	size_t i;
 
 	print_line(out, markdown ? "## " : "", json_string_value(json_array_get(verdict, 0)), " from ",
 		   markdown);
 	print_line(out, "", text_at(json_object_get(comparison, "old"), "file"), " to ", markdown);
-	print_line(out, "", text_at(json_object_get(comparison, "new"), "file"), markdown ? "\n\n" : "\n",
-		   markdown);
+	print_line(out, "", text_at(json_object_get(comparison, "new"), "file"), *gist ? ". " : "", markdown);
+	print_line(out, "", gist, markdown ? "\n\n" : "\n", markdown);
+	json_array_remove(verdict, 0);
 	json_array_remove(verdict, 0);
 	json_array_foreach(verdict, i, each)
 		print_line(out, markdown ? "- " : "  ", json_string_value(each) ?: "", "\n", markdown);

@@ -70,6 +70,8 @@ static const struct column {
 	{ "resolution_ns", ROW, NULL },
 	{ "cost_ns", ROW, NULL },
 	{ "backward_steps", ROW, NULL },
+	{ "starved", ROW, NULL },
+	{ "cut_short", ROW, NULL },
 };
 
 /* A spreadsheet runs a cell that starts like a formula, quoted or not; an apostrophe keeps it text. */

@@ -2,7 +2,7 @@
 /* What differs between two results besides their figures: machines, devices and settings. */
 #include "model/result.h"
 #include "model/text.h"
-#include "report/compare.h"
+#include "report/comparer.h"
 #include "report/rows.h"
 
 #include <string.h>

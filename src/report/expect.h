@@ -10,15 +10,21 @@
 int expect_check(const struct texts *thresholds, const char *command, struct error *err);
 
 /*
- * Gives each of the array @results its "expectations", and a finding for each that it missed, in place of
- * any that it had. Fails with code "usage" if a threshold can be applied to no row of any of them.
+ * Gives each of the array @results its "expectations", a finding for each that it missed, and an entry in
+ * not_judged for each that cannot be judged, in place of any that it had. Fails with code "usage" if a
+ * threshold can be applied to no row of any of them.
  */
 int expect_judge(const struct texts *thresholds, json_t *results, struct error *err);
 
 /* A new array of the findings of @result that are not missed thresholds. */
 json_t *expect_other_findings(const json_t *result);
 
-bool expect_missed(const json_t *result);
+/* How many of the expectations of @result were missed. */
+size_t expect_missed(const json_t *result);
 
-/* A line for each of the expectations of @result, or only for those that it missed. */
-void expect_print(FILE *out, const json_t *result, bool only_missed);
+/* A line for each of the expectations of @result, or only for those not met; and for all that was not judged.
+ */
+void expect_print(FILE *out, const json_t *result, bool only_unmet);
+
+/* One line for the array @results: whether all thresholds were met, or one was missed, or not judged. */
+void expect_print_outcome(FILE *out, const json_t *results);

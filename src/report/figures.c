@@ -11,37 +11,39 @@
 
 #define TIMED " lat connect register trace "
 #define HIGHER .higher_is_better = true
+#define MAIN .is_main = true
+#define TAIL .is_tail = true
 #define LATENCY MEASURE_NS, .in_latency = true, .metric = "latency_seconds"
 
 /* clang-format off */
 const struct figure figures[] = {
-	{ "gbps", "gbps", "bandwidth", MEASURE_GBPS, HIGHER, .tests = " bw cluster ",
+	{ "gbps", "gbps", "bandwidth", MEASURE_GBPS, HIGHER, MAIN, .tests = " bw cluster ",
 	  .metric = "bandwidth_bytes_per_second" },
 	{ "peak_gbps", "peak_gbps", "peak", MEASURE_GBPS, HIGHER, .tests = " bw ",
 	  .metric = "peak_bandwidth_bytes_per_second" },
 	{ "mpps", "mpps", "messages", MEASURE_MPPS, HIGHER, .tests = " bw ",
 	  .metric = "messages_per_second" },
 	{ "min", "min", "min", LATENCY, .tests = TIMED },
-	{ "p50", "p50", "median", LATENCY, .tests = TIMED "cluster " },
+	{ "p50", "p50", "median", LATENCY, MAIN, .tests = TIMED "cluster " },
 	{ "p90", "p90", "p90", LATENCY, .tests = TIMED },
-	{ "p99", "p99", "p99", LATENCY, .tests = TIMED },
-	{ "p99.9", "p99_9", "p99.9", LATENCY, .tests = TIMED },
-	{ "p99.99", "p99_99", "p99.99", LATENCY, .tests = TIMED },
-	{ "max", "max", "max", LATENCY, .tests = TIMED },
+	{ "p99", "p99", "p99", LATENCY, TAIL, .tests = TIMED },
+	{ "p99.9", "p99_9", "p99.9", LATENCY, TAIL, .tests = TIMED },
+	{ "p99.99", "p99_99", "p99.99", LATENCY, TAIL, .tests = TIMED },
+	{ "max", "max", "max", LATENCY, TAIL, .tests = TIMED },
 	{ "mean", "mean", "mean", LATENCY, .tests = TIMED },
-	{ "stdev", "stdev", "stdev", LATENCY, .tests = TIMED },
+	{ "stdev", "stdev", "stdev", LATENCY, TAIL, .tests = TIMED },
 	{ "total", "total_ns", "total", MEASURE_NS, .tests = " trace ", .metric = "total_time_seconds" },
-	{ "longest_stall", "longest_stall_ns", "longest stall", MEASURE_NS, .tests = " lat bw ",
+	{ "longest_stall", "longest_stall_ns", "longest stall", MEASURE_NS, TAIL, .tests = " lat bw ",
 	  .metric = "longest_stall_seconds" },
 	{ "achieved_per_second", "achieved_per_second", "achieved", MEASURE_RATE, HIGHER, .tests = " lat bw ",
 	  .metric = "achieved_per_second" },
-	{ "connections_per_second", "connections_per_second", "connections", MEASURE_RATE, HIGHER, .tests = " connect ",
-	  .metric = "connections_per_second" },
+	{ "connections_per_second", "connections_per_second", "connections", MEASURE_RATE, HIGHER, MAIN,
+	  .tests = " connect ", .metric = "connections_per_second" },
 	{ "load_gbps", "load_gbps", "load", MEASURE_GBPS, HIGHER, .tests = " lat ",
 	  .metric = "load_bytes_per_second" },
 	{ "fairness", "fairness", "fairness", MEASURE_RATIO, HIGHER, .tests = " lat bw ",
 	  .metric = "fairness_ratio" },
-	{ "cost", "cost_ns", "cost", MEASURE_NS, .tests = " clock ", .metric = "clock_cost_seconds" },
+	{ "cost", "cost_ns", "cost", MEASURE_NS, MAIN, .tests = " clock ", .metric = "clock_cost_seconds" },
 	{ "resolution", "resolution_ns", "resolution", MEASURE_NS, .tests = " clock ",
 	  .metric = "clock_resolution_seconds" },
 	{ "backward_steps", "backward_steps", "backward steps", MEASURE_COUNT, .tests = " clock ",

@@ -14,6 +14,8 @@ struct figure {
 	enum measure measure;
 	bool in_latency;
 	bool higher_is_better;
+	bool is_main;	    /* the figure that one quotes for its row */
+	bool is_tail;	    /* a few samples decide it, so it varies widely between runs */
 	const char *tests;  /* whose rows have it, with a space on both sides of each; NULL for all */
 	const char *metric; /* for Prometheus */
 };

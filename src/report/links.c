@@ -29,6 +29,11 @@ const json_t *links_end(const json_t *result, const json_t *row, size_t place)
 			      json_integer_value(json_array_get(part_of(row, "ends"), place)));
 }
 
+const json_t *links_starved(const json_t *row)
+{
+	return part_of(row, "starved");
+}
+
 bool row_is_retest(const json_t *row)
 {
 	return json_object_get(json_object_get(row, "params"), "from");
@@ -84,13 +89,8 @@ double *links_medians(const json_t *row)
 		if (medians && !isnan(each.link.value))
 			values[--starts[2 * each.link.from]] = values[--starts[2 * each.link.to + 1]] =
 				each.link.value;
-	for (size_t run = 0; medians && run < runs; run++) {
-		double *sorted = values + starts[run];
-		size_t count = starts[run + 1] - starts[run];
-
-		sort_values(sorted, count);
-		medians[run] = count ? (sorted[count / 2] + sorted[(count - 1) / 2]) / 2 : NAN;
-	}
+	for (size_t run = 0; medians && run < runs; run++)
+		medians[run] = median_of_values(values + starts[run], starts[run + 1] - starts[run]);
 	free(values);
 	free(starts);
 	return medians;

@@ -27,6 +27,9 @@ const struct figure *links_figure(const json_t *row);
 size_t links_places(const json_t *row);
 const json_t *links_end(const json_t *result, const json_t *row, size_t place);
 
+/* The links whose figure is from a starved thread: an array of [from, to], or NULL. */
+const json_t *links_starved(const json_t *row);
+
 /* Whether @row is one link of a cluster, measured again. */
 bool row_is_retest(const json_t *row);
 

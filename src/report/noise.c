@@ -1,21 +1,55 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Whether a difference between two sets of repeats is more than their noise: Welch's test. */
+/* Whether a difference between two sets of repeats is more than their noise: Yuen's test, on logarithms. */
 #include "report/noise.h"
+
+#include "report/rows.h"
 
 #include <math.h>
 
 enum { MOST_FREEDOM = 200, HALVINGS = 40 };
 
-struct difference difference_between(const struct estimate *old, const struct estimate *new)
+/* A count may be 0, and any other figure that is has lost everything. */
+static double to_log(const struct figure *figure, double value)
 {
-	double a = (old->kept > 1 ? old : new)->spread / (double)old->kept;
-	double b = (new->kept > 1 ? new : old)->spread / (double)new->kept;
+	return figure->measure == MEASURE_COUNT ? log1p(value) : log(fmax(value, 1e-12));
+}
+
+/*
+ * A trimmed mean, with Yuen's estimate of its variance: each value that was left out counts as the nearest
+ * that was kept. A disturbance only ever lengthens a tail, so that is trimmed from above alone.
+ */
+struct sample sample_of(const struct figure *figure, double *values, size_t count)
+{
+	size_t first = figure->is_tail ? 0 : count / 5;
+	size_t last = count - 1 - (figure->is_tail ? 2 * count / 5 : count / 5);
+	double sum = 0, kept_sum = 0, squares = 0;
+
+	sort_values(values, count);
+	for (size_t i = 0; i < count; i++)
+		sum += to_log(figure, values[clamp(i, first, last)]);
+	for (size_t i = 0; i < count; i++)
+		squares += pow(to_log(figure, values[clamp(i, first, last)]) - sum / (double)count, 2);
+	for (size_t i = first; i <= last; i++)
+		kept_sum += to_log(figure, values[i]);
+	struct sample s = { count, last - first + 1, .least = values[0], .most = values[count - 1] };
+
+	s.log_value = kept_sum / (double)s.kept;
+	s.variance = s.kept > 1 ? squares / (double)(s.kept - 1) : NAN;
+	s.value = figure->measure == MEASURE_COUNT ? expm1(s.log_value) : exp(s.log_value);
+	s.value = fmin(fmax(s.value, values[first]), values[last]);
+	return s;
+}
+
+struct difference difference_between(const struct sample *old, const struct sample *new)
+{
+	double a = (old->kept > 1 ? old : new)->variance / (double)old->kept;
+	double b = (new->kept > 1 ? new : old)->variance / (double)new->kept;
 	double freedom = (double)(old->kept + new->kept - 2);
 
 	if (old->kept > 1 && new->kept > 1 && a + b > 0)
 		freedom = (a + b) * (a + b) /
 			  (a * a / (double)(old->kept - 1) + b * b / (double)(new->kept - 1));
-	return (struct difference){ new->value - old->value, sqrt(a + b),
+	return (struct difference){ new->log_value - old->log_value, sqrt(a + b),
 				    (unsigned)fmin(fmax(round(freedom), 1), MOST_FREEDOM) };
 }
 
@@ -54,4 +88,13 @@ double chance_for_each(double *chances, size_t count, double chance)
 	while (found > 1 && chances[found - 1] > chance * (double)found / (double)count)
 		found--;
 	return count ? chance * (double)found / (double)count : chance;
+}
+
+double robust_deviation(double *values, size_t count)
+{
+	double median = median_of_values(values, count);
+
+	for (size_t i = 0; i < count; i++)
+		values[i] = fabs(values[i] - median);
+	return 1.4826 * median_of_values(values, count);
 }

@@ -5,6 +5,8 @@
 #include "model/result.h"
 #include "model/text.h"
 #include "report/links.h"
+#include "report/outcome.h"
+#include "report/rerun.h"
 #include "report/rows.h"
 
 #include <math.h>
@@ -14,7 +16,7 @@
 
 /* Labels as they are written. A value is cut at 255 bytes, so that all fit. */
 struct labels {
-	char text[6144];
+	char text[8192];
 };
 
 static struct labels with(struct labels labels, const char *name, const char *value)
@@ -63,18 +65,45 @@ static void set_figure(json_t *metrics, const char *prefix, const struct figure 
 	set(metrics, name, help, &labels, value * scales[figure->measure]);
 }
 
+static bool is_cluster(const json_t *result)
+{
+	return json_object_get(json_array_get(json_object_get(result, "ends"), END_NEAR), "rail");
+}
+
 static struct labels with_end(struct labels labels, const json_t *end)
 {
 	return with(with(labels, "host", text_at(end, "host")), "device", text_at(end, "device"));
 }
 
-/* A cluster has no near end and no far one. */
-static struct labels with_ends(struct labels labels, const json_t *result)
+/* A cluster is known by the first and the last of its hosts' names, whatever the order of its ranks. */
+static struct labels with_cluster(struct labels labels, const json_t *ends)
+{
+	const char *first = text_at(json_array_get(ends, 0), "host"), *last = first;
+	char name[256];
+	json_t *end;
+	size_t i;
+
+	json_array_foreach(ends, i, end) {
+		const char *host = text_at(end, "host");
+
+		if (strverscmp(host, first) < 0)
+			first = host;
+		if (strverscmp(host, last) > 0)
+			last = host;
+	}
+	snprintf(name, sizeof name, "%.120s..%.120s", first, last);
+	return with(labels, "cluster", name);
+}
+
+/* Every series has these, so that those of two runs differ unless one repeats the other. */
+static struct labels run_labels(const json_t *result)
 {
 	const json_t *ends = json_object_get(result, "ends"), *far = json_array_get(ends, END_FAR);
+	struct labels labels = with((struct labels){ "" }, "command", text_at(result, "command"));
 
-	if (json_object_get(json_array_get(ends, END_NEAR), "rail"))
-		return labels;
+	labels = with(labels, "arguments", rerun_arguments(result).text);
+	if (is_cluster(result))
+		return with_cluster(labels, ends);
 	labels = with_end(labels, json_array_get(ends, END_NEAR));
 	return with(with(labels, "peer_host", text_at(far, "host")), "peer_device", text_at(far, "device"));
 }
@@ -82,7 +111,7 @@ static struct labels with_ends(struct labels labels, const json_t *result)
 /* A series for each link would be millions. */
 static void add_hosts(json_t *metrics, const json_t *result, const json_t *row, const struct labels *labels)
 {
-	double *medians = links_figure(row) ? links_medians(row) : NULL;
+	double *medians = links_figure(row) && is_cluster(result) ? links_medians(row) : NULL;
 
 	for (size_t i = 0; medians && i < 2 * links_places(row); i++)
 		set_figure(metrics, "host_", links_figure(row),
@@ -92,18 +121,61 @@ static void add_hosts(json_t *metrics, const json_t *result, const json_t *row, 
 	free(medians);
 }
 
-static void add_rows(json_t *metrics, const json_t *result, const json_t *rows)
+static void add_rows(json_t *metrics, const json_t *result, const json_t *rows, struct labels labels)
 {
 	static const char *const keys[] = { "test", "op", "step", "size_bytes", "params" };
 	const json_t *first = json_array_get(rows, 0);
-	struct labels labels = { "" };
 
 	for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
 		labels = with(labels, keys[i], value_label(json_object_get(first, keys[i])).text);
 	add_hosts(metrics, result, first, &labels);
-	labels = with_ends(labels, result);
+	set(metrics, "starved", "1 if a thread of the row lost enough CPU time to change its figures.",
+	    &labels, strstr(rows_marks(rows), "starved") != NULL);
+	set(metrics, "cut_short", "1 if the row ended early.", &labels,
+	    strstr(rows_marks(rows), "cut short") != NULL);
 	for_each_figure(each)
 		set_figure(metrics, "", each, labels, rows_figure(rows, each));
+}
+
+static void add_counters(json_t *metrics, struct labels labels, const json_t *end)
+{
+	json_t *counters = sorted_copy(json_object_get(end, "counters")), *rise;
+	const char *name;
+
+	json_object_foreach(counters, name, rise) {
+		struct labels all = with(labels, "counter", name);
+		const json_t *values =
+			json_object_get(json_object_get(metrics, "port_counter_increase"), "values");
+
+		set(metrics, "port_counter_increase", "How much a port's counter rose during the run.", &all,
+		    fmin(number_at(values, all.text) + json_number_value(rise), 1e19));
+	}
+	json_decref(counters);
+}
+
+/* A cluster's ends have their sums. Elsewhere each row has its own, which are summed apart from other files'.
+ */
+static void add_all_counters(json_t *metrics, const json_t *result, const struct labels *run)
+{
+	json_t *sums = json_object(), *each;
+	size_t i;
+
+	if (is_cluster(result)) {
+		json_array_foreach(json_object_get(result, "ends"), i, each)
+			add_counters(sums,
+				     with(with_end(*run, each), "rail",
+					  value_label(json_object_get(each, "rail")).text),
+				     each);
+	} else {
+		json_array_foreach(json_object_get(result, "results"), i, each) {
+			add_counters(sums, with(*run, "end", "near"),
+				     json_array_get(json_object_get(each, "ends"), END_NEAR));
+			add_counters(sums, with(*run, "end", "far"),
+				     json_array_get(json_object_get(each, "ends"), END_FAR));
+		}
+	}
+	json_object_update_recursive(metrics, sums);
+	json_decref(sums);
 }
 
 static void add_findings(json_t *metrics, const json_t *result, const struct labels *run)
@@ -113,11 +185,14 @@ static void add_findings(json_t *metrics, const json_t *result, const struct lab
 
 	set(metrics, "findings", "How many bad verdicts the run came to.", run,
 	    (double)json_array_size(findings));
+	set(metrics, "not_judged", "How many things the run could not judge.", run,
+	    (double)json_array_size(json_object_get(result, "not_judged")));
 	json_array_foreach(findings, i, each) {
 		struct labels labels = with(*run, "kind", text_at(each, "kind"));
 		struct label hosts = list_label(json_object_get(each, "hosts"), ",");
 
 		labels = with(labels, "hosts", hosts.text);
+		labels = with(labels, "rail", value_label(json_object_get(each, "rail")).text);
 		set(metrics, "finding_info", "A bad verdict, and the hosts that it names.", &labels, 1);
 	}
 	json_array_foreach(json_object_get(result, "expectations"), i, each) {
@@ -130,25 +205,25 @@ static void add_findings(json_t *metrics, const json_t *result, const struct lab
 
 static void add_result(json_t *metrics, const json_t *result)
 {
-	struct labels run =
-		with_ends(with((struct labels){ "" }, "command", text_at(result, "command")), result);
+	struct labels run = run_labels(result);
 	json_t *groups = rows_group(result), *rows;
 	const json_t *rdma =
 		json_object_get(json_array_get(json_object_get(result, "ends"), END_NEAR), "rdma");
 	struct tm started = { 0 };
 	const char *key;
 
-	set(metrics, "success", "1 if the run ended without an error.", &run,
-	    !json_is_object(json_object_get(result, "error")));
+	set(metrics, "success", "1 if the run finished without an error.", &run,
+	    !*result_unfinished(result).text);
 	set(metrics, "rdma", "1 on RDMA hardware, and 0 on shared memory or TCP.", &run,
 	    json_is_boolean(rdma) ? json_is_true(rdma) : NAN);
 	if (strptime(text_at(result, "started"), "%FT%TZ", &started))
 		set(metrics, "start_time_seconds", "When the run started, since 1970.", &run,
 		    (double)timegm(&started));
 	add_findings(metrics, result, &run);
+	add_all_counters(metrics, result, &run);
 	json_object_foreach(groups, key, rows)
 		if (!row_is_retest(json_array_get(rows, 0)))
-			add_rows(metrics, result, rows);
+			add_rows(metrics, result, rows, run);
 	json_decref(groups);
 }
 

@@ -5,6 +5,7 @@
 #include "model/text.h"
 #include "report/perftest.h"
 
+#include <fnmatch.h>
 #include <iconv.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -12,7 +13,7 @@
 #include <sys/stat.h>
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
-#define WHAT_WE_READ "give a file from --output or --json, or perftest's table or --out_json file"
+#define WHAT_WE_READ "give a file from --output, --json or --jsonl, or perftest's table or --out_json file"
 
 static json_t *refuse_json(const char *name, const json_error_t *fault, struct error *err)
 {
@@ -22,7 +23,7 @@ static json_t *refuse_json(const char *name, const json_error_t *fault, struct e
 		  "%.300s: line %d, column %d: %s: %s", name, fault->line, fault->column,
 		  code == json_error_premature_end_of_input  ? "the file is cut short"
 		  : code == json_error_stack_overflow	     ? "it is nested more than 2048 deep"
-		  : code == json_error_end_of_input_expected ? "more follows the document, as in --jsonl"
+		  : code == json_error_end_of_input_expected ? "more follows the document"
 							     : "this is not valid JSON",
 		  fault->text);
 	return NULL;
@@ -34,6 +35,10 @@ static json_t *parse_json(const char *name, const char *text, size_t length, str
 	json_t *json = json_loadb(text, length, JSON_REJECT_DUPLICATES | JSON_DECODE_INT_AS_REAL, &fault),
 	       *result = NULL;
 
+	if (json ? *text_at(json, "test") && !json_object_get(json, "schema") : jsonl_starts(text)) {
+		json_decref(json);
+		return jsonl_read(name, text, err);
+	}
 	/* 6.06 quotes no key, and 6.29, which does not indent, leaves a few bare. */
 	if (!json &&
 	    (strstr(text, "test_info:") || (strstr(text, "\n\"test_info\"") &&
@@ -119,7 +124,7 @@ static int load(FILE *in, char **text, size_t *length)
 	return (copy && fclose(copy)) || !good || ferror(in) ? -1 : 0;
 }
 
-static const char *name_of(const char *path)
+const char *result_name(const char *path)
 {
 	return strcmp(path, "-") == 0 ? "standard input" : path;
 }
@@ -127,7 +132,7 @@ static const char *name_of(const char *path)
 json_t *result_read(const char *path, struct error *err)
 {
 	FILE *in = strcmp(path, "-") == 0 ? stdin : fopen(path, "re");
-	const char *name = name_of(path);
+	const char *name = result_name(path);
 	json_t *result = NULL;
 	struct stat facts;
 	char *text = NULL;
@@ -141,19 +146,11 @@ json_t *result_read(const char *path, struct error *err)
 			  name, READ_MOST_BYTES / MIB);
 	else
 		result = result_parse(name, text, length, err);
+	/* Its name may be all that says so. */
+	if (result && fnmatch("*.partial", path, 0) == 0)
+		json_object_set_new(result, "partial", json_true());
 	free(text);
 	if (in && in != stdin)
 		fclose(in);
 	return result;
-}
-
-int sources_read(struct sources *sources, const struct texts *paths, struct error *err)
-{
-	sources->results = json_array();
-	for (unsigned i = 0; i < paths->count; i++) {
-		sources->names[i] = name_of(paths->item[i]);
-		if (json_array_append_new(sources->results, result_read(paths->item[i], err)))
-			return fail_memory(err); /* unless it holds the reason already */
-	}
-	return 0;
 }

@@ -121,6 +121,7 @@ void replay_text(FILE *out, const json_t *result, bool histograms)
 		any |= show_rows(out, result, &showings[i], histograms, !any);
 	if (!any)
 		fputs("This result has no rows.\n", out);
+	text_repeats(out, result);
 	expect_print(out, result, false);
 }
 

@@ -9,6 +9,36 @@
 #include <stdlib.h>
 #include <string.h>
 
+bool flag_at(const json_t *object, const char *key)
+{
+	return json_is_true(json_object_get(object, key));
+}
+
+bool row_is_cut_short(const json_t *row)
+{
+	return flag_at(row, "cut_short") || (row_has_status(row, "interrupted") && !flag_at(row, "last"));
+}
+
+bool row_is_whole(const json_t *row)
+{
+	return !row_is_cut_short(row) && !row_has_status(row, "failed") &&
+	       !row_has_status(row, "unsupported");
+}
+
+const char *rows_marks(const json_t *rows)
+{
+	static const char *const marks[] = { "", "cut short", "starved", "cut short, starved" };
+	bool cut_short = false, starved = false;
+	json_t *row;
+	size_t i;
+
+	json_array_foreach(rows, i, row) {
+		cut_short |= flag_at(row, "cut_short");
+		starved |= flag_at(row, "starved");
+	}
+	return marks[cut_short + 2 * starved];
+}
+
 static int compare_keys(const void *a, const void *b)
 {
 	return strcmp(*(const char *const *)a, *(const char *const *)b);
@@ -83,6 +113,21 @@ static void append_word(struct label *label, const char *word)
 	text_append(label->text, sizeof label->text, "%s%s", *label->text && *word ? " " : "", word);
 }
 
+struct label result_path(const json_t *result)
+{
+	struct label path = { "" };
+
+	for (size_t i = END_NEAR; i <= END_FAR; i++) {
+		const json_t *end = json_array_get(json_object_get(result, "ends"), i);
+
+		append_word(&path, end && i == END_FAR ? "to" : "");
+		append_word(&path, text_at(end, "host"));
+		append_word(&path, text_at(end, "device"));
+	}
+	TEXT_COPY(path.text, path.text);
+	return path;
+}
+
 struct label row_name(const json_t *row, unsigned without)
 {
 	json_t *params = sorted_copy(json_object_get(row, "params")), *value;
@@ -150,45 +195,42 @@ void sort_values(double *values, size_t count)
 	qsort(values, count, sizeof *values, compare_values);
 }
 
-/*
- * A trimmed mean, with Yuen's estimate of its variance: each value that was left out counts as the nearest
- * that was kept. So one disturbed repeat in five neither hides a change nor makes one.
- */
-static void summarise(struct estimate *e, const double *sorted)
+double median_of_values(double *values, size_t count)
 {
-	size_t cut = e->count / 5, last = e->count - 1 - cut;
-	double sum = 0, squares = 0;
+	sort_values(values, count);
+	return count ? (values[count / 2] + values[(count - 1) / 2]) / 2 : NAN;
+}
 
-	e->least = sorted[0];
-	e->most = sorted[e->count - 1];
-	e->kept = e->count - 2 * cut;
-	for (size_t i = cut; i <= last; i++)
-		sum += sorted[i];
-	e->value = sum / (double)e->kept;
-	double centre = (sum + (double)cut * (sorted[cut] + sorted[last])) / (double)e->count;
+static size_t collect(double *values, const json_t *rows, const struct figure *figure,
+		      bool (*counts)(const json_t *row))
+{
+	bool counts_failures = strcmp(figure->name, "failed") == 0;
+	size_t count = 0, i;
+	json_t *row;
 
-	for (size_t i = 0; i < e->count; i++)
-		squares += pow(sorted[clamp(i, cut, last)] - centre, 2);
-	if (e->kept > 1)
-		e->spread = squares / (double)(e->kept - 1);
+	json_array_foreach(rows, i, row)
+		if (!isnan(figure_in(figure, row)) && (counts_failures || counts(row)))
+			values[count++] = figure_in(figure, row);
+	return count;
 }
 
 struct estimate rows_estimate(const json_t *rows, const struct figure *figure)
 {
-	struct estimate e = { .value = NAN, .least = NAN, .most = NAN, .spread = NAN };
-	double *values = calloc(json_array_size(rows) + 1, sizeof *values);
-	bool counts_failures = strcmp(figure->name, "failed") == 0;
-	json_t *row;
-	size_t i;
+	struct estimate e = { .value = NAN, .least = NAN, .most = NAN };
+	double *values = calloc(json_array_size(rows) + 1, sizeof *values), sum = 0;
 
 	if (!values)
 		return e;
-	json_array_foreach(rows, i, row)
-		if (!isnan(figure_in(figure, row)) && (counts_failures || !row_has_status(row, "failed")))
-			values[e.count++] = figure_in(figure, row);
+	e.count = collect(values, rows, figure, row_is_whole)
+			  ?: collect(values, rows, figure, row_is_cut_short);
+	size_t cut = e.count / 5;
+
 	sort_values(values, e.count);
+	for (size_t i = cut; i < e.count - cut; i++)
+		sum += values[i];
 	if (e.count)
-		summarise(&e, values);
+		e = (struct estimate){ e.count, sum / (double)(e.count - 2 * cut), values[0],
+				       values[e.count - 1] };
 	free(values);
 	return e;
 }

@@ -5,6 +5,7 @@
 #include "model/settings.h"
 #include "model/text.h"
 #include "report/connect.h"
+#include "report/rows.h"
 
 #include <string.h>
 
@@ -26,7 +27,8 @@ static struct line find_line(const json_t *result, const char *op)
 			line.latency = row;
 		else if (strcmp(text_at(row, "test"), "bw") == 0)
 			*(line.small ? &line.large : &line.small) = row;
-		if (!line.spoilt && (!row_has_status(row, "ok") || number_at(row, "lost")))
+		if (!line.spoilt &&
+		    (!row_has_status(row, "ok") || number_at(row, "lost") || flag_at(row, "starved")))
 			line.spoilt = row;
 	}
 	return line;

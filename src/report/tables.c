@@ -193,7 +193,10 @@ static void bandwidth_row(FILE *out, const json_t *result, const json_t *row)
 		fprintf(out, " %7.1f%%", 100 * number_at(row, "line_share"));
 	else if (json_is_number(json_object_get(row, "gbps")))
 		fprintf(out, " %8s", "-");
-	if (directions)
+	if (json_array_size(directions) == 1)
+		fprintf(out, "  %s one way",
+			show_bit_rate(number_at(json_array_get(directions, 0), "gbps")).text);
+	else if (directions)
 		fprintf(out, "  %s out, %s back",
 			show_bit_rate(number_at(json_array_get(directions, 0), "gbps")).text,
 			show_bit_rate(number_at(json_array_get(directions, 1), "gbps")).text);

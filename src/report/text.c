@@ -34,6 +34,7 @@ void text_closing(FILE *out, const json_t *result, const struct view *view)
 	if (view->closing)
 		view->closing(out, plain);
 	json_decref(plain);
+	text_repeats(out, result);
 	expect_print(out, result, false);
 }
 
@@ -76,10 +77,20 @@ void text_row_name(FILE *out, const json_t *row)
 
 void text_row_end(FILE *out, const json_t *row)
 {
+	const json_t *settings = json_object_get(row, "settings");
+
 	if (!row_has_status(row, "ok"))
 		fprintf(out, "  %s", label_at(row, "status").text);
 	if (row_has_status(row, "unsupported"))
 		fprintf(out, ": %s", label_at(row, "reason").text);
+	if (flag_at(settings, "emulated"))
+		fputs("  emulated", out);
+	else if (strcmp(text_at(settings, "fabric"), "efa-direct") == 0)
+		fputs("  efa-direct", out);
+	if (flag_at(row, "cut_short"))
+		fputs("  cut short", out);
+	if (flag_at(row, "starved"))
+		fputs("  starved", out);
 	if (number_at(row, "lost"))
 		fprintf(out, "  %s lost", show_count(number_at(row, "lost")).text);
 	fputc('\n', out);

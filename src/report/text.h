@@ -16,8 +16,11 @@ struct view {
 
 extern const struct view latency_view, bandwidth_view, survey_view, clock_view;
 
-/* The view's closing, and then how the thresholds fared, of which the view knows nothing. */
+/* The view's closing, and then the repeats and how the thresholds fared, of which the view knows nothing. */
 void text_closing(FILE *out, const json_t *result, const struct view *view);
+
+/* The centre and the spread of each row that was repeated. */
+void text_repeats(FILE *out, const json_t *result);
 
 /* The first line: who was measured over what, and whether that is RDMA at all. */
 void text_ends(FILE *out, const json_t *result);

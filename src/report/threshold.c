@@ -126,6 +126,9 @@ static bool row_answers_to(const json_t *row, char *word)
 
 	if (text_find(names, word) >= 0)
 		return true;
+	/* Params leave out what is at its default. */
+	if (strcasecmp(word, "rail=0") == 0 && json_object_get(row, "matrix"))
+		return !number_at(json_object_get(row, "params"), "rail");
 	if (!quantity_parse(word, UNIT_BYTES, &bytes))
 		return (double)bytes == (number_at(row, "size_bytes") ?: NAN);
 	const json_t *param =
@@ -134,9 +137,9 @@ static bool row_answers_to(const json_t *row, char *word)
 	return param && (!value || strcasecmp(value_label(param).text, text_strip(value, "")) == 0);
 }
 
-bool threshold_selects(const struct threshold *t, const json_t *row)
+bool selector_matches(const char *selector, const json_t *row)
 {
-	char copy[sizeof t->selector], *rest = TEXT_COPY(copy, t->selector), *word;
+	char copy[256], *rest = TEXT_COPY(copy, selector), *word;
 
 	while ((word = strsep(&rest, ",")))
 		if (*(word = text_strip(word, "")) && !row_answers_to(row, word))

@@ -19,8 +19,9 @@ struct threshold {
 /* Fails with code "usage". */
 int threshold_parse(struct threshold *threshold, const char *text, struct error *err);
 
-/* Whether each word of the selector is @row's test, op, step, kind, load, size or one of its params. */
-bool threshold_selects(const struct threshold *threshold, const json_t *row);
+/* Whether each of the words, which have commas between, is @row's test, op, step, kind, load, size or a
+ * param. */
+bool selector_matches(const char *selector, const json_t *row);
 
 /* NAN meets nothing. */
 bool threshold_is_met(const struct threshold *threshold, double value);

@@ -7,9 +7,12 @@
 
 static void require_no_regression(json_t *result)
 {
-	struct sources sources = { { "old", "new" }, json_pack("[Oo]", result, json_deep_copy(result)) };
+	struct sources sources = { json_pack("[ss]", "old", "new"),
+				   json_pack("[Oo]", result, json_deep_copy(result)) };
 	json_t *usual_figures = json_object();
-	json_t *comparison = compare(&sources, &(struct criteria){ 5, usual_figures }, &(struct error){ 0 });
+	json_t *comparison =
+		compare(&sources, &(struct criteria){ 5, 75, usual_figures, &(struct texts){ 0 } },
+			&(struct error){ 0 });
 	size_t length;
 	char *text;
 	FILE *out = open_memstream(&text, &length);
@@ -22,7 +25,7 @@ static void require_no_regression(json_t *result)
 	free(text);
 	json_decref(comparison);
 	json_decref(usual_figures);
-	json_decref(sources.results);
+	sources_free(&sources);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

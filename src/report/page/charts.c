@@ -265,7 +265,7 @@ static void draw_other_distributions(const struct page *page)
 		distribution_plot(page, "Distribution of the dearest calls", "Out to the slowest call");
 	struct plot setups = distribution_plot(page, "Distribution of the time to connect",
 					       "Out to the slowest connection");
-	size_t taken[LIST_MAX] = { 0 };
+	size_t taken[SOURCES_MAX] = { 0 };
 
 	for_each_item(item, page) {
 		if (item_is(item, "test", "trace") && item_is(item, "kind", "call") &&

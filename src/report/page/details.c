@@ -28,19 +28,22 @@ static const char *const columns[] = { "operations",
 
 static void add_status(json_t *table, const json_t *rows)
 {
+	struct label said = { "" };
 	json_t *row;
 	size_t i;
 
+	if (json_array_size(rows) > 1)
+		text_append(said.text, sizeof said.text, "%zu runs", json_array_size(rows));
+	if (*rows_marks(rows))
+		text_append(said.text, sizeof said.text, "%s%s", *said.text ? "; " : "", rows_marks(rows));
 	json_array_foreach(rows, i, row) {
 		if (!row_has_status(row, "ok")) {
-			table_cell(table, "%s: %s", text_at(row, "status"), text_at(row, "reason"));
-			return;
+			text_append(said.text, sizeof said.text, "%s%s: %s", *said.text ? "; " : "",
+				    text_at(row, "status"), text_at(row, "reason"));
+			break;
 		}
 	}
-	if (json_array_size(rows) > 1)
-		table_cell(table, "%zu runs", json_array_size(rows));
-	else
-		table_cell(table, "%s", "");
+	table_cell(table, "%s", said.text);
 }
 
 /* A column is there if some row has more than zero in it. */

@@ -29,6 +29,7 @@ enum { SHADE_WORST = ARRAY_SIZE(shade_limits), SHADE_FAILED, SHADE_COUNT };
 
 struct square {
 	bool tried;
+	bool inferred; /* it was not tried, as the pair was known to be cut */
 	struct link worst;
 };
 
@@ -70,9 +71,12 @@ static const char *host_at(const struct map *map, size_t place)
 	return text_at(links_end(map->item->result, map->item->row, place), "host");
 }
 
-static struct shown show_link(const struct map *map, const struct link *link)
+static struct shown show_square(const struct map *map, const struct square *square)
 {
-	return isnan(link->value) ? (struct shown){ "failed" } : figure_show(map->figure, link->value);
+	if (square->inferred)
+		return (struct shown){ "not tried: the pair is cut" };
+	return isnan(square->worst.value) ? (struct shown){ "failed" }
+					  : figure_show(map->figure, square->worst.value);
 }
 
 static void write_squares(const struct map *map)
@@ -87,7 +91,7 @@ static void write_squares(const struct map *map)
 			"rx=\".08\">",
 			shade_at(map, i), i % map->across, i / map->across);
 		html_element(map->out, "title", "%.100s to %.100s\n%s", host_at(map, link->from),
-			     host_at(map, link->to), show_link(map, link).text);
+			     host_at(map, link->to), show_square(map, &map->squares[i]).text);
 		fputs("</rect>\n", map->out);
 	}
 }
@@ -126,7 +130,7 @@ static void write_hover_data(const struct map *map)
 
 		if (map->squares[i].tried)
 			fprintf(map->out, "%zu,%zu,%s", link->from % map->span, link->to % map->span,
-				show_link(map, link).text);
+				show_square(map, &map->squares[i]).text);
 		fputc(';', map->out);
 	}
 	fputc('"', map->out);
@@ -157,17 +161,24 @@ static void write_host_names(const struct map *map)
 	}
 }
 
-/* In percent, of the @nth end that a finding names; NAN if that is not on this map. */
-static double place_of(const struct map *map, const json_t *finding, size_t nth)
+/* The place of the @nth end that a finding names; the number of hosts if that is not on this map. */
+static size_t place_of(const struct map *map, const json_t *finding, size_t nth)
 {
 	const json_t *index = json_array_get(json_object_get(finding, "ends"), nth);
 	const json_t *ends = json_object_get(json_object_get(map->item->row, "matrix"), "ends");
+	size_t place = 0;
 
-	for (size_t place = 0; place < map->hosts; place++)
-		if (json_equal(json_array_get(ends, place), index))
-			return 100 * ((double)(place - place % map->span) / (double)map->span + 0.5) /
-			       (double)map->across;
-	return NAN;
+	while (place < map->hosts && !json_equal(json_array_get(ends, place), index))
+		place++;
+	return place;
+}
+
+/* The middle of its square, in percent; or NAN. */
+static double middle_of(const struct map *map, const json_t *finding, size_t nth)
+{
+	size_t place = place_of(map, finding, nth), square = place / map->span;
+
+	return place < map->hosts ? 100 * ((double)square + 0.5) / (double)map->across : NAN;
 }
 
 /* A bad host is a line across the map, but a bad pair is a dot, like any link that was slow by chance. */
@@ -177,8 +188,8 @@ static bool write_rings(const struct map *map)
 	bool any = false;
 
 	for (size_t i = 0; i < MIN(json_array_size(findings), MOST_RINGS); i++) {
-		double places[] = { place_of(map, json_array_get(findings, i), 0),
-				    place_of(map, json_array_get(findings, i), 1) };
+		double places[] = { middle_of(map, json_array_get(findings, i), 0),
+				    middle_of(map, json_array_get(findings, i), 1) };
 
 		for (int way = 0; way < 2 && !isnan(places[0] + places[1]); way++, any = true)
 			fprintf(map->out, "<ellipse cx=\"%.2f%%\" cy=\"%.2f%%\" rx=\"8\" ry=\"8\"/>",
@@ -271,6 +282,42 @@ static void draw_slowest(const struct page *page, const struct map *map, const c
 	plot_bars(&plot);
 }
 
+static struct square *square_at(const struct map *map, size_t from, size_t to)
+{
+	return &map->squares[from / map->span * map->across + to / map->span];
+}
+
+/* A link that was measured keeps its figure. Where a square has many, the cut pair is the worst of them. */
+static void mark_cut(const struct map *map, size_t from, size_t to)
+{
+	struct square *square = square_at(map, from, to);
+
+	if (square->tried && (map->span == 1 || isnan(square->worst.value)))
+		return;
+	*square = (struct square){ .tried = true, .inferred = true, .worst = { from, to, NAN } };
+}
+
+/* A link that fails is not tried the other way, nor in later matrices. */
+static void mark_cut_pairs(const struct map *map)
+{
+	json_t *finding;
+	size_t i;
+
+	for_each_link(each, map->span == 1 ? map->item->row : NULL)
+		if (isnan(each.link.value))
+			mark_cut(map, each.link.to, each.link.from);
+	json_array_foreach(json_object_get(map->item->result, "findings"), i, finding) {
+		if (strcmp(text_at(finding, "kind"), "unreachable") != 0)
+			continue;
+		size_t one = place_of(map, finding, 0), other = place_of(map, finding, 1);
+
+		if (one < map->hosts && other < map->hosts) {
+			mark_cut(map, one, other);
+			mark_cut(map, other, one);
+		}
+	}
+}
+
 static void draw_cluster(const struct page *page, const struct item *item, size_t most_across)
 {
 	struct map map = { item, links_figure(item->row), page->out, .hosts = links_places(item->row) };
@@ -284,12 +331,12 @@ static void draw_cluster(const struct page *page, const struct item *item, size_
 	if (!map.squares)
 		return;
 	for_each_link(each, item->row) {
-		struct square *square =
-			&map.squares[each.link.from / map.span * map.across + each.link.to / map.span];
+		struct square *square = square_at(&map, each.link.from, each.link.to);
 
 		if (!square->tried || badness(&map, each.link.value) > badness(&map, square->worst.value))
-			*square = (struct square){ true, each.link };
+			*square = (struct square){ .tried = true, .worst = each.link };
 	}
+	mark_cut_pairs(&map);
 	if (page->file_count > 1)
 		text_append(name.text, sizeof name.text, " \u00b7 %s", page->file_names[item->file]);
 	draw_map(&map, name.text);

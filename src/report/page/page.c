@@ -37,11 +37,14 @@ static void name_files(struct page *page, const struct sources *sources)
 {
 	bool clash = false;
 
-	for (size_t i = 0; i < page->file_count; i++)
+	for (size_t i = 0; i < page->file_count; i++) {
+		clash |= !*basename(source_name(sources, i));
 		for (size_t j = 0; j < i; j++)
-			clash |= strcmp(basename(sources->names[i]), basename(sources->names[j])) == 0;
+			clash |= strcmp(basename(source_name(sources, i)),
+					basename(source_name(sources, j))) == 0;
+	}
 	for (size_t i = 0; i < page->file_count; i++)
-		page->file_names[i] = clash ? sources->names[i] : basename(sources->names[i]);
+		page->file_names[i] = clash ? source_name(sources, i) : basename(source_name(sources, i));
 }
 
 /* The items borrow from @groups, which gets an object for each file. */
@@ -102,40 +105,44 @@ static void write_head(const struct page *page)
 	fputs("</header>\n<main>\n", page->out);
 }
 
-static void write_comparison(const struct page *page, const json_t *comparison)
+static void write_tables(const struct page *page, const json_t *tables)
 {
-	json_t *tables = comparison_tables(comparison), *table;
+	json_t *table;
 	size_t i;
 
+	if (!json_array_size(tables))
+		return;
 	fputs("<section>", page->out);
 	json_array_foreach(tables, i, table)
 		html_table(page->out, table);
 	fputs("</section>\n", page->out);
-	json_decref(tables);
 }
 
 int page_write(FILE *out, const void *content)
 {
 	const struct page_content *what = content;
 	struct page page = { out, what->sources->results, json_array_size(what->sources->results) };
-	json_t *groups = json_array();
+	json_t *groups = json_array(), *changes = comparison_tables(what->comparison);
+	struct ranking ranking = ranking_of(page.results);
 	int rc = list_items(&page, groups);
 
 	name_files(&page, what->sources);
 	write_head(&page);
-	page_verdict(&page, what->comparison);
+	page_verdict(&page, what->comparison, &ranking);
+	write_tables(&page, ranking.tables);
 	page_headlines(&page);
 	fputs("<div class=\"figures\">", out);
 	page_clusters(&page);
 	page_charts(&page);
 	fputs("</div>\n", out);
-	if (what->comparison)
-		write_comparison(&page, what->comparison);
+	write_tables(&page, changes);
 	page_details(&page);
 	fprintf(out,
 		"</main>\n<footer>Made by rdmameter " RDMAMETER_VERSION
 		"</footer>\n<script>\n%s</script></body></html>\n",
 		page_js);
+	ranking_free(&ranking);
+	json_decref(changes);
 	json_decref(groups);
 	free(page.items);
 	return rc;

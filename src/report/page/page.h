@@ -2,6 +2,7 @@
 /* Results as one web page that needs no other file, no network and no script. */
 #pragma once
 
+#include "report/ranking.h"
 #include "report/read.h"
 
 #include <stdio.h>
@@ -28,7 +29,7 @@ struct page {
 	FILE *out;
 	const json_t *results;
 	size_t file_count;
-	const char *file_names[LIST_MAX];
+	const char *file_names[SOURCES_MAX];
 	struct item *items;
 	size_t item_count;
 };
@@ -43,7 +44,7 @@ bool item_is(const struct item *item, const char *key, const char *value);
 void page_file_legend(const struct page *page);
 
 /* The parts, in their order. */
-void page_verdict(const struct page *page, const json_t *comparison);
+void page_verdict(const struct page *page, const json_t *comparison, const struct ranking *ranking);
 void page_headlines(const struct page *page);
 void page_clusters(const struct page *page);
 void page_charts(const struct page *page);

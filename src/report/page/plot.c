@@ -13,6 +13,10 @@
 enum {
 	FAR_BELOW = 5,
 	MOST_FIGURES = 12,
+	MOST_UNNUMBERED = 3,
+	DASHES = 4,
+	CURVES_PIXELS = 230,
+	NUMBER_PIXELS = 13,
 	MOST_DOTS_SHOWN = 40,
 	BARS_IN_FIGURE = 32,
 	LONGEST_LABEL_BESIDE = 18
@@ -29,6 +33,7 @@ struct sheet {
 
 void mark_note(struct mark *mark, const json_t *rows, const char *const *names)
 {
+	TEXT_COPY(mark->note, rows_marks(rows));
 	for (; *names; names++) {
 		const struct figure *figure = figure_named(*names);
 		double value = rows_figure(rows, figure);
@@ -191,14 +196,14 @@ static void write_reference(const struct sheet *s, bool upright)
 		axis_label(s->y.unit, s->plot->reference).text);
 }
 
-/* A file has the same colour throughout a page that has several, and its series then differ by dashes. */
-static void write_style(const struct sheet *s, const struct mark *mark)
+/* A file has the same colour throughout a page that has several. Dashes show a line that another covers. */
+static void write_style(const struct sheet *s, const struct mark *mark, size_t number)
 {
 	bool several = s->plot->page->file_count > 1;
 	size_t nth = mark->name - s->first->name;
 
-	fprintf(s->out, " class=\"c%zu d%zu\">", several ? mark->file % PAGE_COLOURS : nth,
-		several ? nth : 0);
+	fprintf(s->out, " class=\"s%zu c%zu d%zu\">", number, several ? mark->file % PAGE_COLOURS : nth,
+		nth % DASHES);
 }
 
 static const struct mark *series_end(const struct sheet *s, const struct mark *first)
@@ -210,12 +215,13 @@ static const struct mark *series_end(const struct sheet *s, const struct mark *f
 	return end;
 }
 
-static void write_curve(const struct sheet *s, const struct mark *first, const struct mark *end)
+static void write_curve(const struct sheet *s, const struct mark *first, const struct mark *end,
+			size_t number)
 {
 	size_t dots = 0;
 
 	fputs("<g", s->out);
-	write_style(s, first);
+	write_style(s, first, number);
 	fputs("<svg viewBox=\"0 0 100 100\" preserveAspectRatio=\"none\"><path d=\"", s->out);
 	for (const struct mark *m = first; m < end; m++) {
 		dots += !m->quiet;
@@ -242,8 +248,72 @@ static void write_curve(const struct sheet *s, const struct mark *first, const s
 	fputs("</g>", s->out);
 }
 
+/* A curve's number, which stands beside its last point. Places are in percent from the top left. */
+struct tag {
+	const struct mark *mark;
+	size_t number;
+	double y;
+};
+
+static int compare_tags(const void *left, const void *right)
+{
+	const struct tag *a = left, *b = right;
+
+	if (a->y != b->y)
+		return a->y < b->y ? -1 : 1;
+	return a->number < b->number ? -1 : 1;
+}
+
+/* Tags that would touch are moved apart: down, and then up if that took them off the plot. */
+static void write_tags(const struct sheet *s)
+{
+	const double pitch = 100.0 * NUMBER_PIXELS / CURVES_PIXELS;
+	struct tag tags[PAGE_COLOURS];
+	size_t count = 0, number = 0;
+
+	for (const struct mark *m = s->first; m < s->end; m = series_end(s, m)) {
+		const struct mark *last = series_end(s, m) - 1;
+
+		number++;
+		while (last > m && isnan(last->y))
+			last--;
+		if (!isnan(last->y))
+			tags[count++] = (struct tag){ last, number, 100 - axis_place(&s->y, last->y) };
+	}
+	qsort(tags, count, sizeof *tags, compare_tags);
+	for (size_t i = 1; i < count; i++)
+		tags[i].y = fmax(tags[i].y, tags[i - 1].y + pitch);
+	for (size_t i = 0; i < count; i++) {
+		fputs("<g", s->out);
+		write_style(s, tags[i].mark, tags[i].number);
+		fprintf(s->out,
+			"<text class=\"number\" x=\"%.2f%%\" y=\"%.2f%%\" dx=\"8\" dy=\"4\">%zu</text></g>\n",
+			axis_place(&s->x, tags[i].mark->x),
+			fmin(tags[i].y, 100 - pitch * (double)(count - 1 - i)), tags[i].number);
+	}
+}
+
+static void write_legend(const struct sheet *s, bool numbered)
+{
+	size_t number = 0;
+
+	fputs("<ul class=\"legend\">", s->out);
+	for (const struct mark *m = s->first; m < s->end; m = series_end(s, m)) {
+		fputs("<li tabindex=\"0\"", s->out);
+		write_style(s, m, ++number);
+		if (numbered)
+			fprintf(s->out, "<b class=\"number\">%zu</b>", number);
+		fputs("<svg width=\"28\" height=\"10\" aria-hidden=\"true\"><path d=\"M0 5H28\"/></svg>",
+		      s->out);
+		write_series_name(s, m);
+		fputs("</li>", s->out);
+	}
+	fputs("</ul>", s->out);
+}
+
 static void draw_curves(struct sheet *s)
 {
+	size_t count = 0;
 	double left = INFINITY, right = 0, bottom = INFINITY, top = 0;
 
 	for (const struct mark *m = s->first; m < s->end; m++) {
@@ -257,22 +327,16 @@ static void draw_curves(struct sheet *s)
 	s->y = axis_fit(s->plot->y_unit, bottom,
 			s->plot->reference < top * FAR_BELOW ? fmax(top, s->plot->reference) : top);
 	fputs("<div class=\"frame curves\">", s->out);
-	open_svg(s, 230);
+	open_svg(s, CURVES_PIXELS);
 	write_x_axis(s->out, &s->x, s->plot->x_title);
 	write_y_axis(s);
 	write_reference(s, false);
 	for (const struct mark *m = s->first; m < s->end; m = series_end(s, m))
-		write_curve(s, m, series_end(s, m));
-	fputs("</svg></div>\n<ul class=\"legend\">", s->out);
-	for (const struct mark *m = s->first; m < s->end; m = series_end(s, m)) {
-		fputs("<li", s->out);
-		write_style(s, m);
-		fputs("<svg width=\"22\" height=\"10\" aria-hidden=\"true\"><path d=\"M0 5H22\"/></svg>",
-		      s->out);
-		write_series_name(s, m);
-		fputs("</li>", s->out);
-	}
-	fputs("</ul>", s->out);
+		write_curve(s, m, series_end(s, m), ++count);
+	if (count > MOST_UNNUMBERED)
+		write_tags(s);
+	fputs("</svg></div>\n", s->out);
+	write_legend(s, count > MOST_UNNUMBERED);
 }
 
 static void write_bar(const struct sheet *s, const struct mark *m, int y)
@@ -330,24 +394,53 @@ static void draw_bars(struct sheet *s)
 	page_file_legend(s->plot->page);
 }
 
-/* The series of one name stay together, so that the files can be compared. */
-static void draw(struct plot *plot, void (*draw_sheet)(struct sheet *s), size_t names_in_each,
-		 size_t most_sheets)
+struct layout {
+	void (*draw_sheet)(struct sheet *s);
+	size_t most_names, most_series; /* in one figure */
+	size_t most_sheets;
+};
+
+/* The series of one name stay together as far as they fit, so that the files can be compared. */
+static const struct mark *sheet_end(const struct plot *plot, const struct layout *layout,
+				    const struct mark *first)
 {
-	struct sheet s = { plot, plot->page->out, plot->marks, plot->marks };
-	size_t names = json_array_size(plot->names), sheets = MIN(howmany(names, names_in_each), most_sheets);
+	const struct mark *end = first;
+
+	for (size_t series = 0; end < plot->marks + plot->count; end++) {
+		series += end == first || !same_series(end - 1, end);
+		if (series > layout->most_series || end->name >= first->name + layout->most_names)
+			break;
+	}
+	return end;
+}
+
+static size_t count_series(const struct plot *plot, const struct mark *first)
+{
+	size_t count = 0;
+
+	for (const struct mark *m = first; m < plot->marks + plot->count; m++)
+		count += m == first || !same_series(m - 1, m);
+	return count;
+}
+
+static void draw(struct plot *plot, const struct layout *layout)
+{
+	struct sheet s = { plot, plot->page->out, plot->marks };
+	const struct mark *end = plot->marks;
+	size_t sheets = 0;
 	char title[1100];
 
 	sort_marks(plot);
+	for (; plot->count && end < plot->marks + plot->count && sheets < layout->most_sheets; sheets++)
+		end = sheet_end(plot, layout, end);
 	for (size_t n = 1; n <= sheets; n++, s.first = s.end) {
-		while (s.end < plot->marks + plot->count && s.end->name < n * names_in_each)
-			s.end++;
+		s.end = sheet_end(plot, layout, s.first);
 		snprintf(title, sizeof title, sheets > 1 ? "%s (%zu of %zu)" : "%s", plot->title, n, sheets);
 		html_figure(s.out, title, plot->note);
-		draw_sheet(&s);
-		if (n == sheets && names > n * names_in_each)
+		layout->draw_sheet(&s);
+		if (n == sheets && count_series(plot, end))
 			html_element(s.out, "p class=\"more\"", "%zu more are not drawn.",
-				     names - n * names_in_each);
+				     count_series(plot, end));
 		if (plot->broken)
 			html_element(s.out, "p class=\"more\"",
 				     "Memory ran out, and some marks are missing.");
@@ -358,10 +451,12 @@ static void draw(struct plot *plot, void (*draw_sheet)(struct sheet *s), size_t 
 
 void plot_curves(struct plot *plot)
 {
-	draw(plot, draw_curves, MAX(PAGE_COLOURS / plot->page->file_count, 1), MOST_FIGURES);
+	draw(plot, &(struct layout){ draw_curves, MAX(PAGE_COLOURS / plot->page->file_count, 1), PAGE_COLOURS,
+				     MOST_FIGURES });
 }
 
 void plot_bars(struct plot *plot)
 {
-	draw(plot, draw_bars, plot->most_bars ?: BARS_IN_FIGURE, plot->most_bars ? 1 : MOST_FIGURES);
+	draw(plot, &(struct layout){ draw_bars, plot->most_bars ?: BARS_IN_FIGURE, SIZE_MAX,
+				     plot->most_bars ? 1 : MOST_FIGURES });
 }

@@ -19,7 +19,7 @@ struct mark {
 	size_t name, file;
 };
 
-/* Notes those of the figures in @names that are above zero in @rows. */
+/* Notes the marks of @rows, and those of the figures in @names that are above zero there. */
 void mark_note(struct mark *mark, const json_t *rows, const char *const *names);
 
 /* Set the first part, add marks, and draw it once. */

@@ -4,6 +4,7 @@
 #include "model/text.h"
 #include "report/compare.h"
 #include "report/expect.h"
+#include "report/outcome.h"
 #include "report/page/html.h"
 #include "report/page/page.h"
 #include "report/rows.h"
@@ -14,7 +15,7 @@
 enum { MOST_LISTED = 50 };
 
 struct tally {
-	size_t failed, interrupted, faults, thresholds, missed, examined;
+	size_t failed, unfinished, unjudged, faults, thresholds, missed, examined;
 };
 
 static size_t count_at(const json_t *object, const char *key)
@@ -38,20 +39,22 @@ static bool was_examined(const json_t *result)
 static struct tally take_tally(const struct page *page)
 {
 	struct tally n = { 0 };
-	json_t *result, *each;
-	size_t file, i;
+	json_t *result;
+	size_t file;
 
 	json_array_foreach(page->results, file, result) {
 		const json_t *error = json_object_get(result, "error");
 		json_t *faults = expect_other_findings(result);
 
-		*(strcmp(text_at(error, "code"), "interrupted") == 0 ? &n.interrupted : &n.failed) +=
-			json_is_object(error);
+		if (json_is_object(error) && strcmp(text_at(error, "code"), "interrupted") != 0)
+			n.failed++;
+		else if (*result_unfinished(result).text)
+			n.unfinished++;
+		n.unjudged += count_at(result, "not_judged");
 		n.faults += json_array_size(faults);
 		n.thresholds += count_at(result, "expectations");
 		n.examined += was_examined(result);
-		json_array_foreach(json_object_get(result, "expectations"), i, each)
-			n.missed += !json_is_true(json_object_get(each, "met"));
+		n.missed += expect_missed(result);
 		json_decref(faults);
 	}
 	return n;
@@ -61,7 +64,6 @@ static struct tally take_tally(const struct page *page)
 static const char *sum_up(const struct page *page, char *text, size_t room)
 {
 	struct tally n = take_tally(page);
-	bool all_examined = n.examined == page->file_count && !n.interrupted;
 
 	if (n.failed)
 		snprintf(text, room, page->file_count == 1 ? "The run failed" : "%zu of %zu runs failed",
@@ -72,15 +74,20 @@ static const char *sum_up(const struct page *page, char *text, size_t room)
 		snprintf(text, room,
 			 n.thresholds == 1 ? "The threshold was missed" : "%zu of %zu thresholds missed",
 			 n.missed, n.thresholds);
-	else if (n.thresholds)
+	if (n.failed || n.faults || n.missed)
+		return "bad";
+	if (n.unjudged || n.unfinished) {
+		snprintf(text, room, n.unjudged ? "Not judged" : "Not finished");
+		return "warn";
+	}
+	if (n.thresholds) {
 		snprintf(text, room, n.thresholds == 1 ? "The threshold was met" : "All %zu thresholds met",
 			 n.thresholds);
-	else
-		snprintf(text, room,
-			 all_examined	 ? "No fault found"
-			 : n.interrupted ? "Measured until interrupted"
-					 : "Measured; no threshold was set");
-	return n.failed || n.faults || n.missed ? "bad" : n.thresholds || all_examined ? "good" : "plain";
+		return "good";
+	}
+	snprintf(text, room,
+		 n.examined == page->file_count ? "No fault found" : "Measured; no threshold was set");
+	return n.examined == page->file_count ? "good" : "plain";
 }
 
 /* @said has a message or a kind, and may have differences and a remedy. */
@@ -124,10 +131,10 @@ static bool is_software(const json_t *result)
 	return false;
 }
 
-static void write_points(const struct page *page, size_t file)
+static void write_points(const struct page *page, size_t file, bool with_faults)
 {
 	const json_t *result = json_array_get(page->results, file);
-	json_t *faults = expect_other_findings(result), *each;
+	json_t *faults = expect_other_findings(with_faults ? result : NULL), *each;
 	double status = number_at(json_object_get(result, "trace"), "exit_status");
 	size_t i;
 
@@ -139,6 +146,8 @@ static void write_points(const struct page *page, size_t file)
 		write_note(page, file, json_sprintf("The traced command ended with status %.0f.", status));
 	if (json_is_object(json_object_get(result, "error")))
 		write_point(page, file, "bad", "Error", json_object_get(result, "error"));
+	else if (*result_unfinished(result).text)
+		write_note(page, file, json_sprintf("The run %s.", result_unfinished(result).text));
 	for (i = 0; i < MIN(json_array_size(faults), MOST_LISTED); i++)
 		write_point(page, file, "bad", "Fault", json_array_get(faults, i));
 	if (json_array_size(faults) > MOST_LISTED)
@@ -147,35 +156,74 @@ static void write_points(const struct page *page, size_t file)
 	json_array_foreach(json_object_get(result, "expectations"), i, each) {
 		bool met = json_is_true(json_object_get(each, "met"));
 
-		write_point(page, file, met ? "good" : "bad", met ? "Pass" : "Fail", each);
+		if (!flag_at(each, "not_judged"))
+			write_point(page, file, met ? "good" : "bad", met ? "Pass" : "Fail", each);
 	}
+	json_array_foreach(with_faults ? json_object_get(result, "not_judged") : NULL, i, each)
+		write_point(page, file, "warn", "Not judged", each);
 	json_array_foreach(json_object_get(result, "warnings"), i, each)
 		write_point(page, file, "warn", "Warning", each);
 
 	json_decref(faults);
 }
 
-void page_verdict(const struct page *page, const json_t *comparison)
+static void write_sentences(const struct page *page, const json_t *sentences, size_t first)
 {
-	json_t *said = comparison ? comparison_verdict(comparison) : NULL;
-	char headline[80];
-	const char *class = sum_up(page, headline, sizeof headline);
+	for (size_t i = first; i < json_array_size(sentences); i++)
+		html_element(page->out, "li", "%s", json_string_value(json_array_get(sentences, i)) ?: "");
+}
 
-	if (comparison) {
-		TEXT_COPY(headline, json_string_value(json_array_get(said, 0)) ?: "");
-		class = count_at(comparison, "findings")       ? "bad"
-			: strcmp(headline, NO_REGRESSION) == 0 ? "good"
-							       : "plain";
-	}
+static void open_verdict(const struct page *page, const char *class, const char *headline, const char *gist)
+{
 	fprintf(page->out, "<section class=\"verdict %s\">", class);
 	html_element(page->out, "h1", "%s", headline);
+	if (*gist)
+		html_element(page->out, "p", "%s", gist);
 	fputs("<ul>", page->out);
-	for (size_t i = 1; i < json_array_size(said); i++)
-		html_element(page->out, "li", "%s", json_string_value(json_array_get(said, i)) ?: "");
-	for (size_t file = 0; file < page->file_count; file++)
-		write_points(page, file);
-	fputs("</ul></section>\n", page->out);
+}
+
+/* The files' own faults are among what the comparison says. */
+static void write_comparison(const struct page *page, const json_t *comparison)
+{
+	json_t *said = comparison_verdict(comparison);
+	const char *outcome = text_at(comparison, "outcome");
+
+	open_verdict(page, strcmp(outcome, "not_judged") == 0 ? "warn" : outcome,
+		     json_string_value(json_array_get(said, 0)) ?: "",
+		     json_string_value(json_array_get(said, 1)) ?: "");
+	write_sentences(page, said, 2);
 	json_decref(said);
+}
+
+static void write_results(const struct page *page, const struct ranking *ranking)
+{
+	json_t *unjudged = json_array(), *result;
+	char headline[80];
+	const char *class = sum_up(page, headline, sizeof headline);
+	size_t i;
+
+	json_array_foreach(page->results, i, result)
+		json_array_extend(unjudged, json_object_get(result, "not_judged"));
+	if (json_array_size(ranking->tables) && strcmp(class, "plain") == 0) {
+		TEXT_COPY(headline,
+			  json_array_size(ranking->outliers) ? "Some hosts stand out" : "No host stands out");
+		class = json_array_size(ranking->outliers) ? "warn" : class;
+	}
+	open_verdict(page, class, headline,
+		     json_array_size(unjudged) > 1 ? not_judged_summary(unjudged).text : "");
+	write_sentences(page, ranking->outliers, 0);
+	json_decref(unjudged);
+}
+
+void page_verdict(const struct page *page, const json_t *comparison, const struct ranking *ranking)
+{
+	if (comparison)
+		write_comparison(page, comparison);
+	else
+		write_results(page, ranking);
+	for (size_t file = 0; file < page->file_count; file++)
+		write_points(page, file, !comparison);
+	fputs("</ul></section>\n", page->out);
 }
 
 static const struct headline {
@@ -207,8 +255,8 @@ static double headline_value(const struct headline *h, const struct item *item)
 
 static void write_headline(const struct page *page, const struct headline *h)
 {
-	const struct item *best[LIST_MAX] = { 0 };
-	double values[LIST_MAX];
+	const struct item *best[SOURCES_MAX] = { 0 };
+	double values[SOURCES_MAX];
 	bool any = false;
 
 	for_each_item(item, page) {
@@ -235,6 +283,8 @@ static void write_headline(const struct page *page, const struct headline *h)
 				      WITHOUT_TEST | (strcmp(h->key, "step") == 0 ? WITHOUT_STEP : 0))
 				     .text,
 			     page->file_names[file]);
+		if (*rows_marks(best[file]->rows))
+			html_element(page->out, "small", "%s", rows_marks(best[file]->rows));
 		fputs("</dd>", page->out);
 	}
 	fputs("</div>\n", page->out);

@@ -1,0 +1,162 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Makes a document of what --jsonl printed. */
+#include "model/result.h"
+#include "model/text.h"
+#include "report/read.h"
+#include "report/rows.h"
+
+#include <math.h>
+#include <string.h>
+
+#define FLAGS (JSON_REJECT_DUPLICATES | JSON_DECODE_INT_AS_REAL)
+
+bool jsonl_starts(const char *text)
+{
+	json_t *first = json_loads(text, JSON_DISABLE_EOF_CHECK | JSON_DECODE_INT_AS_REAL, NULL);
+	bool is_row = *text_at(first, "test") && !json_object_get(first, "schema");
+
+	json_decref(first);
+	return is_row;
+}
+
+/* What the intervals add up to. Percentiles do not add up. */
+static void sum_intervals(json_t *row, const json_t *intervals)
+{
+	double operations = 0, seconds = 0, gigabits = 0, min = NAN, max = NAN, total_ns = 0;
+	json_t *interval;
+	size_t i;
+
+	json_array_foreach(intervals, i, interval) {
+		operations += number_at(interval, "operations");
+		seconds += number_at(interval, "seconds");
+		gigabits += number_at(interval, "gbps") * number_at(interval, "seconds");
+		min = fmin(min, figure_in(figure_named("min"), interval));
+		max = fmax(max, figure_in(figure_named("max"), interval));
+		total_ns += number_at(json_object_get(interval, "latency_ns"), "mean") *
+			    number_at(interval, "operations");
+	}
+	json_object_update_new(
+		row, json_pack("{so so}", "operations", figure(operations), "seconds", figure(seconds)));
+	if (gigabits)
+		json_object_update_new(row, json_pack("{so so}", "gbps", figure(gigabits / seconds), "mpps",
+						      figure(operations / seconds / 1e6)));
+	if (!isnan(max))
+		json_object_set_new(row, "latency_ns",
+				    json_pack("{so so so}", "min", figure(min), "max", figure(max), "mean",
+					      figure(total_ns / operations)));
+}
+
+/* Intervals with no row after them are what is left of a soak that was killed. Empties @intervals. */
+static void keep_intervals(json_t *rows, json_t *intervals)
+{
+	const json_t *first = json_array_get(intervals, 0);
+
+	if (!first)
+		return;
+	json_t *row = row_identity(first);
+
+	json_object_del(row, "step");
+	json_object_update_new(row, json_pack("{sO* ss ss sb sI so}", "repeat",
+					      json_object_get(first, "repeat"), "status", "interrupted",
+					      "reason", "the file ends before this row does", "cut_short",
+					      true, "interval_count", (json_int_t)json_array_size(intervals),
+					      "intervals", json_copy(intervals)));
+	sum_intervals(row, intervals);
+	json_array_append_new(rows, row);
+	json_array_clear(intervals);
+}
+
+/* A row has its own intervals. Takes over @line. */
+static void take_line(json_t *rows, json_t *intervals, json_t *line)
+{
+	if (strcmp(text_at(line, "step"), "interval") != 0) {
+		json_array_clear(intervals);
+		json_array_append_new(rows, line);
+		return;
+	}
+	if (!number_at(line, "interval"))
+		keep_intervals(rows, intervals);
+	json_array_append_new(intervals, line);
+}
+
+/* Returns whether the last line is cut. Any other that is not a row sets @err. */
+static bool read_lines(const char *name, const char *text, json_t *rows, json_t *intervals, struct error *err)
+{
+	size_t number = 1;
+
+	for (const char *at = text; *at; number += *at == '\n', at += *at == '\n') {
+		size_t length = strcspn(at, "\n");
+		const char *start = at;
+		json_error_t fault;
+
+		at += length;
+		if (strspn(start, " \t\r") == length)
+			continue;
+		json_t *line = json_loadb(start, length, FLAGS, &fault);
+
+		if (!line && !at[strspn(at, " \t\r\n")] && start[strspn(start, " \t")] == '{' &&
+		    json_error_code(&fault) != json_error_end_of_input_expected)
+			return true;
+		if (!*text_at(line, "test")) {
+			error_set(err, "usage", NULL, "%.300s: line %zu: this is not a row of --jsonl: %s",
+				  name, number, line ? "it has no \"test\"" : fault.text);
+			json_decref(line);
+			return false;
+		}
+		take_line(rows, intervals, line);
+	}
+	return false;
+}
+
+static const char *command_of(const json_t *rows)
+{
+	const char *first = text_at(json_array_get(rows, 0), "test");
+	json_t *row;
+	size_t i;
+
+	json_array_foreach(rows, i, row)
+		if (strcmp(first, "lat") == 0 && strcmp(text_at(row, "test"), "lat") != 0)
+			return "survey";
+	return first;
+}
+
+/* A matrix names its hosts by their place in the ends, which only a whole document has. */
+static void drop_matrices(json_t *result)
+{
+	json_t *row;
+	size_t i;
+
+	json_array_foreach(json_object_get(result, "results"), i, row) {
+		if (json_object_del(row, "matrix") != 0 || json_object_get(result, "not_judged"))
+			continue;
+		struct error unnamed = { 0 };
+
+		error_set(&unnamed, "unmeasured", "save the result with --output FILE",
+			  "--jsonl has only the medians of a cluster, without its hosts and findings");
+		result_not_judged(result, &unnamed);
+	}
+}
+
+json_t *jsonl_read(const char *name, const char *text, struct error *err)
+{
+	json_t *rows = json_array(), *intervals = json_array();
+	bool cut = read_lines(name, text, rows, intervals, err) || json_array_size(intervals);
+
+	keep_intervals(rows, intervals);
+	json_t *result = result_new(command_of(rows), (char *[]){ NULL });
+	const json_t *last = json_array_get(rows, json_array_size(rows) - 1);
+
+	json_decref(intervals);
+	json_object_del(result, "command_line");
+	json_object_del(result, "started");
+	json_object_set_new(result, "results", rows);
+	if (cut || row_is_cut_short(last))
+		json_object_set_new(result, "partial", json_true());
+	else if (!flag_at(last, "last"))
+		json_object_set_new(result, "rows_only", json_true());
+	drop_matrices(result);
+	if (!error_held(err) && !result_check(name, result, err))
+		return result;
+	json_decref(result);
+	return NULL;
+}
