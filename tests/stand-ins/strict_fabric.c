@@ -1,11 +1,13 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * Preloaded in front of libfabric, it offers any provider that is asked for, made of shm and the demands
- * of the providers for adapters. A breach ends the process.
+ * of the providers that softnic cannot run. A breach ends the process.
  *
- * Like efa, it lists a variant for small messages first, wants a descriptor with every receive, and would
- * bypass the adapter unless only remote peers are asked for. Like cxi, it turns receives away now and
- * then, ties memory to an endpoint, and cannot close an endpoint that still has some.
+ * Like cxi, it turns receives away now and then, ties memory to an endpoint, and cannot close an endpoint
+ * that still has some. On request:
+ *   STRICT_UNORDERED  it promises no order, and says if an endpoint waits for delivery instead
+ *   STRICT_DEPTH=N    no more than N sends with a payload may be in flight
+ *   STRICT_PRINT=TEXT like psm3, it prints on standard output
  */
 #include <dlfcn.h>
 #include <rdma/fabric.h>
@@ -21,7 +23,7 @@
 #define SHOWN __attribute__((visibility("default")))
 #define NEXT(function) ((__typeof__(&(function)))dlsym(RTLD_NEXT, #function))
 
-enum { SMALL_BYTES = 8192, RECEIVES_PER_REFUSAL = 5, LIBRARY_VERSION = FI_VERSION(2, 0) };
+enum { RECEIVES_PER_REFUSAL = 5, LIBRARY_VERSION = FI_VERSION(2, 0) };
 
 /* Each table of operations, as the provider has it and as it is replaced. There is one queue at a time. */
 static struct fi_ops_fabric fabric_ops[2];
@@ -29,7 +31,9 @@ static struct fi_ops_domain domain_ops[2];
 static struct fi_ops_mr registry_ops[2];
 static struct fi_ops_msg message_ops[2];
 static struct fi_ops region_ops[2], endpoint_ops[2];
-static size_t most_bytes, bound_regions, receives;
+static struct fi_ops_cq cq_ops[2];
+static size_t bound_regions, receives;
+static long sends_in_flight;
 
 #define REPLACE(table, pair) ((pair)[0] = (pair)[1] = *(table), (table) = &(pair)[1])
 
@@ -44,11 +48,67 @@ static void require(bool kept, const char *breach)
 static ssize_t receive(struct fid_ep *endpoint, void *to, size_t bytes, void *descriptor, fi_addr_t from,
 		       void *context)
 {
-	require(descriptor, "a receive has no descriptor");
-	require(bytes <= most_bytes, "a message is too long for this variant");
+	(void)descriptor;
 	if (++receives % RECEIVES_PER_REFUSAL == 0)
 		return -FI_EAGAIN;
 	return message_ops->recv(endpoint, to, bytes, NULL, from, context);
+}
+
+static ssize_t count_send(ssize_t status)
+{
+	const char *depth = getenv("STRICT_DEPTH");
+
+	sends_in_flight += !status;
+	require(!depth || sends_in_flight <= strtol(depth, NULL, 10), "too many sends in flight");
+	return status;
+}
+
+static ssize_t send_message(struct fid_ep *endpoint, const void *from, size_t bytes, void *descriptor,
+			    fi_addr_t to, void *context)
+{
+	return count_send(message_ops->send(endpoint, from, bytes, descriptor, to, context));
+}
+
+static ssize_t inject(struct fid_ep *endpoint, const void *from, size_t bytes, fi_addr_t to)
+{
+	return count_send(message_ops->inject(endpoint, from, bytes, to));
+}
+
+/* Notes go by fi_senddata(), and are told from payload by their context. */
+static void *note_context;
+
+static ssize_t send_note(struct fid_ep *endpoint, const void *from, size_t bytes, void *descriptor,
+			 uint64_t data, fi_addr_t to, void *context)
+{
+	ssize_t status = message_ops->senddata(endpoint, from, bytes, descriptor, data, to, context);
+
+	if (!status)
+		note_context = context;
+	return status;
+}
+
+static ssize_t read_completions(struct fid_cq *cq, void *buffer, size_t room)
+{
+	const struct fi_cq_data_entry *entries = buffer;
+	ssize_t count = cq_ops->read(cq, buffer, room);
+
+	for (ssize_t i = 0; i < count; i++) {
+		if (entries[i].op_context == note_context)
+			note_context = NULL;
+		else if (entries[i].flags & FI_SEND)
+			sends_in_flight--;
+	}
+	return count;
+}
+
+static int open_cq(struct fid_domain *domain, struct fi_cq_attr *attr, struct fid_cq **cq, void *context)
+{
+	int status = domain_ops->cq_open(domain, attr, cq, context);
+
+	if (status)
+		return status;
+	REPLACE((*cq)->ops, cq_ops)->read = read_completions;
+	return 0;
 }
 
 static int close_endpoint(struct fid *endpoint)
@@ -61,12 +121,17 @@ static int close_endpoint(struct fid *endpoint)
 static int open_endpoint(struct fid_domain *domain, struct fi_info *info, struct fid_ep **endpoint,
 			 void *context)
 {
+	if (info->tx_attr->op_flags & FI_DELIVERY_COMPLETE)
+		fputs("strict: delivery complete\n", stderr);
+	info->tx_attr->op_flags &= ~FI_DELIVERY_COMPLETE; /* the shm beneath is in order anyway */
 	int status = domain_ops->endpoint(domain, info, endpoint, context);
 
 	if (status)
 		return status;
-	most_bytes = info->ep_attr->max_msg_size;
 	REPLACE((*endpoint)->msg, message_ops)->recv = receive;
+	message_ops[1].send = send_message;
+	message_ops[1].senddata = send_note;
+	message_ops[1].inject = inject;
 	REPLACE((*endpoint)->fid.ops, endpoint_ops)->close = close_endpoint;
 	return 0;
 }
@@ -117,6 +182,7 @@ static int open_domain(struct fid_fabric *fabric, struct fi_info *info, struct f
 	if (status)
 		return status;
 	REPLACE((*domain)->ops, domain_ops)->endpoint = open_endpoint;
+	domain_ops[1].cq_open = open_cq;
 	REPLACE((*domain)->mr, registry_ops)->reg = open_region;
 	return 0;
 }
@@ -141,24 +207,29 @@ SHOWN uint32_t fi_version(void)
 SHOWN int fi_getinfo(uint32_t version, const char *node, const char *service, uint64_t flags,
 		     const struct fi_info *hints, struct fi_info **info)
 {
-	struct fi_info *plain = fi_dupinfo(hints), *large;
+	if (getenv("STRICT_UNORDERED") && hints->tx_attr->msg_order)
+		return -FI_ENODATA;
+	if (getenv("STRICT_PRINT"))
+		puts(getenv("STRICT_PRINT"));
+	struct fi_info *plain = fi_dupinfo(hints);
 
-	require(version >= FI_VERSION(1, 18), "at this version, reads and writes would be made of sends");
+	/* softnic's EFA is of a generation where this does not matter. */
+	require(version >= FI_VERSION(1, 18),
+		"at this version, efa's reads and writes would be made of sends");
 	require((hints->caps & (FI_LOCAL_COMM | FI_REMOTE_COMM)) == FI_REMOTE_COMM,
 		"two ends on one host would bypass the adapter");
 	free(plain->fabric_attr->prov_name);
 	plain->fabric_attr->prov_name = strdup("shm");
 	plain->caps &= ~FI_REMOTE_COMM;
-	int status = NEXT(fi_getinfo)(FI_VERSION(1, 17), node, service, flags, plain, &large);
+	int status = NEXT(fi_getinfo)(FI_VERSION(1, 17), node, service, flags, plain, info);
 
 	fi_freeinfo(plain);
 	if (status)
 		return status;
-	free(large->fabric_attr->prov_name);
-	large->fabric_attr->prov_name = strdup(hints->fabric_attr->prov_name);
-	large->domain_attr->mr_mode |= FI_MR_LOCAL | FI_MR_ENDPOINT;
-	*info = fi_dupinfo(large);
-	(*info)->ep_attr->max_msg_size = SMALL_BYTES;
-	(*info)->next = large;
+	free((*info)->fabric_attr->prov_name);
+	(*info)->fabric_attr->prov_name = strdup(hints->fabric_attr->prov_name);
+	(*info)->domain_attr->mr_mode |= FI_MR_LOCAL | FI_MR_ENDPOINT;
+	if (getenv("STRICT_UNORDERED"))
+		(*info)->tx_attr->msg_order = 0;
 	return 0;
 }

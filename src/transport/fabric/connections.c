@@ -123,11 +123,7 @@ static int open_hub(struct hub *base)
 		status = open_bundle(hub, &hub->bundles[hub->bundle_count++]);
 	if (!status && !base->terms->dials)
 		status = start_listening(hub);
-	if (status)
-		return fail(&base->error, status == -FI_ENOSYS ? "unsupported" : "device", NULL,
-			    "%s cannot prepare for connections: %s", hub->info->fabric_attr->prov_name,
-			    fi_strerror(-status));
-	return 0;
+	return fabric_check(hub->info, status, "prepare for connections", &base->error);
 }
 
 static void set_waiting(struct fabric_connection *connection, unsigned waiting)

@@ -15,6 +15,8 @@ enum { RESULT_AT = 0, OPERAND_AT = 8, COMPARE_AT = 16 };
 
 static COLD int post_failed(struct lane *lane, ssize_t status)
 {
+	if (status == -FI_ENOMEM)
+		return fabric_check(fabric_lane(lane)->info, -FI_ENOMEM, "take a request", &lane->error);
 	return fail(&lane->error, "post", NULL, "libfabric refused a request: %s", fi_strerror((int)-status));
 }
 
@@ -25,6 +27,12 @@ static ALWAYS_INLINE struct ticket *next_ticket(struct fabric_lane *lane, struct
 	lane->free_tickets->queue = queue;
 	lane->free_tickets->is_note = is_note;
 	return lane->free_tickets;
+}
+
+static ALWAYS_INLINE void free_ticket(struct fabric_lane *lane, struct ticket *ticket)
+{
+	ticket->next_free = lane->free_tickets;
+	lane->free_tickets = ticket;
 }
 
 static ALWAYS_INLINE void take_ticket(struct fabric_lane *lane)
@@ -167,20 +175,46 @@ static COLD int post_owed_receives(struct fabric_lane *lane)
 	return 0;
 }
 
-/* Here a write with immediate data uses no receive. */
 static ALWAYS_INLINE int backend_replenish(struct lane *lane, struct queue *queue)
 {
-	return op_is_send(lane->shape.op) ? fabric_post_receive(fabric_lane(lane), fabric_queue(queue)) : 0;
+	if (!fabric_lane(lane)->takes_receives)
+		return 0;
+	return fabric_post_receive(fabric_lane(lane), fabric_queue(queue));
 }
 
 static COLD int poll_failed(struct fabric_lane *lane, ssize_t status)
 {
 	struct fi_cq_err_entry entry = { .err = (int)-status };
+	const char *detail = NULL;
+	char text[256] = "";
 
-	if (status == -FI_EAVAIL)
-		fi_cq_readerr(lane->cq, &entry, 0);
-	return fail(&lane->base.error, "completion", NULL, "a request ended with '%s' (provider code %d)",
-		    fi_strerror(entry.err), entry.prov_errno);
+	if (status == -FI_EAVAIL && fi_cq_readerr(lane->cq, &entry, 0) > 0)
+		detail = fi_cq_strerror(lane->cq, entry.prov_errno, entry.err_data, text, sizeof text - 1);
+	if (entry.err == FI_ENOMEM)
+		return fabric_check(lane->info, -FI_ENOMEM, "finish a request", &lane->base.error);
+	if (!detail || !entry.prov_errno)
+		return fail(&lane->base.error, "completion", NULL, "a request ended with '%s'",
+			    fi_strerror(entry.err));
+	return fail(&lane->base.error, "completion", NULL, "a request ended with '%s' (provider code %d: %s)",
+		    fi_strerror(entry.err), entry.prov_errno, detail);
+}
+
+static ALWAYS_INLINE int take_write(struct fabric_lane *lane, const struct fi_cq_data_entry *entry,
+				    bool streaming)
+{
+	struct lane *base = &lane->base;
+	struct ticket *ticket = entry->op_context;
+
+	if (!lane->takes_receives || !ticket)
+		return likely(entry->data < base->shape.queues)
+			       ? lane_on_arrival(base, lane_queue(base, entry->data))
+			       : 0;
+	struct fabric_queue *queue = ticket->queue;
+
+	free_ticket(lane, ticket);
+	if (lane_on_arrival(base, &queue->base))
+		return -1;
+	return streaming ? fabric_post_receive(lane, queue) : 0;
 }
 
 static ALWAYS_INLINE int take_completion(struct fabric_lane *lane, const struct fi_cq_data_entry *entry,
@@ -190,14 +224,11 @@ static ALWAYS_INLINE int take_completion(struct fabric_lane *lane, const struct 
 
 	/* shm in libfabric 2.1 says of a write's arrival only that it has data. */
 	if (entry->flags & FI_REMOTE_WRITE || entry->flags == FI_REMOTE_CQ_DATA)
-		return likely(entry->data < base->shape.queues)
-			       ? lane_on_arrival(base, lane_queue(base, entry->data))
-			       : 0;
+		return take_write(lane, entry, streaming);
 	struct ticket *ticket = entry->op_context;
 	struct fabric_queue *queue = ticket->queue;
 
-	ticket->next_free = lane->free_tickets;
-	lane->free_tickets = ticket;
+	free_ticket(lane, ticket);
 	if (!(entry->flags & FI_RECV)) {
 		if (likely(!ticket->is_note))
 			return lane_on_completion(base, &queue->base, streaming);
@@ -205,7 +236,8 @@ static ALWAYS_INLINE int take_completion(struct fabric_lane *lane, const struct 
 		return 0;
 	}
 	if (unlikely(!entry->len)) {
-		uint32_t word = entry->flags & FI_REMOTE_CQ_DATA ? (uint32_t)entry->data : 0;
+		/* sm2 delivers the data, but loses the flag FI_REMOTE_CQ_DATA. */
+		uint32_t word = base->shape.blank ? 0 : (uint32_t)entry->data;
 
 		return lane_on_note(base, &queue->base, word) ?: fabric_post_receive(lane, queue);
 	}
@@ -262,6 +294,8 @@ __attribute__((visibility("default"))) const struct transport fabric_transport =
 	.start_for_children = fabric_start_for_children,
 	.open_device = fabric_open_device,
 	.describe_device = fabric_describe_device,
+	.agree = fabric_agree,
+	.explain = fabric_explain,
 	.close_device = fabric_close_device,
 	.open = fabric_open,
 	.describe = fabric_describe,

@@ -11,6 +11,16 @@
 
 #define CLOSE(object) ((object) ? fi_close(&(object)->fid) : 0)
 
+/* A device's own part. */
+struct fabric_device {
+	struct fi_info *info;
+	/* What was agreed with a peer that has another libfabric; "" and NULL leave it to the library. */
+	char provider[64];
+	const char *fabric;
+	char peer_library[32];
+	bool mutual; /* the peer makes the same choices */
+};
+
 /* The context of one operation in flight. */
 struct ticket {
 	struct fi_context2 scratch; /* the provider's */
@@ -44,6 +54,8 @@ struct fabric_lane {
 	struct fid_cq *cq;
 	struct ticket *free_tickets, *tickets;
 	bool injects, owes_receives;
+	bool takes_receives; /* each message that arrives uses a receive */
+	bool emulated;	     /* the provider makes the operation out of sends */
 	uint32_t receive_bytes, receives;
 	uint64_t keys; /* asked for so far */
 
@@ -64,17 +76,23 @@ static inline struct fabric_queue *fabric_queue(const struct queue *queue)
 }
 
 /* provider.c */
+/* Whether @info is of @provider, alone or under a utility provider. */
+bool provider_is(const struct fi_info *info, const char *provider);
 struct fi_info *provider_find(const struct device *device, const struct shape *shape, struct error *err);
 /* Whether a note cannot overtake the messages of @shape's flow. */
 bool provider_keeps_order(const struct fi_info *info, const struct shape *shape);
 /* With connected endpoints; on a verbs device, libfabric's provider for verbs. Fails as "unsupported". */
 struct fi_info *provider_find_connected(const struct device *device, struct error *err);
 int fabric_open_device(struct device *device, struct error *err);
+int fabric_agree(struct device *device, const json_t *peer, bool mutual, struct error *err);
+void fabric_explain(struct device *device, char *text, size_t room);
 void fabric_start_for_children(const char *device);
 void fabric_describe_device(const struct device *device, json_t *end);
 void fabric_close_device(struct device *device);
 
 /* endpoints.c */
+/* Turns a libfabric @status into our error, which says that the provider cannot do @what. */
+int fabric_check(const struct fi_info *info, int status, const char *what, struct error *err);
 int fabric_open(struct lane *base, struct device *device);
 int fabric_describe(struct lane *base, struct address *ours);
 int fabric_connect(struct lane *base, const struct address *theirs);

@@ -1,21 +1,42 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Asks libfabric for a provider that can do what a flow needs. */
 #include "model/path.h"
+#include "model/result.h"
 #include "model/text.h"
 #include "transport/fabric/fabric.h"
 
-#include <ctype.h>
 #include <rdma/fi_errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+/* The length of "tcp" in "tcp;ofi_rxm" or "tcp/lo". */
+static size_t core_length(const char *provider)
+{
+	return strcspn(provider, ";/");
+}
+
+static bool same_core(const char *a, const char *b)
+{
+	return core_length(a) == core_length(b) && strncasecmp(a, b, core_length(a)) == 0;
+}
+
+bool provider_is(const struct fi_info *info, const char *provider)
+{
+	return same_core(info->fabric_attr->prov_name, provider);
+}
+
+static bool has_ip(const struct fi_info *info)
+{
+	return info->addr_format == FI_SOCKADDR_IN || info->addr_format == FI_SOCKADDR_IN6;
+}
 
 static bool is_software(const char *provider)
 {
 	static const char *const software[] = { "shm", "sm2", "tcp", "net", "udp", "sockets", NULL };
 	char core[32];
 
-	snprintf(core, sizeof core, "%.*s", (int)strcspn(provider, ";/"), provider);
+	snprintf(core, sizeof core, "%.*s", (int)core_length(provider), provider);
 	return text_find(software, core) >= 0;
 }
 
@@ -47,6 +68,21 @@ static struct fi_info *new_hints(const struct port *port)
 	return hints;
 }
 
+static int ask_at_address(struct fi_info *hints, const struct device *device, struct fi_info **found)
+{
+	struct sockaddr_storage source;
+
+	hints->addr_format = ip_is_v4(&device->port.address) ? FI_SOCKADDR_IN : FI_SOCKADDR_IN6;
+	hints->src_addrlen = ip_to_socket(&device->port.address, 0, device->port.interface, &source);
+	hints->src_addr = &source;
+	int rc = get_info(hints, found);
+
+	hints->addr_format = FI_FORMAT_UNSPEC;
+	hints->src_addrlen = 0;
+	hints->src_addr = NULL;
+	return rc;
+}
+
 /*
  * An IP provider is given our address, so that it listens nowhere else. Any other refuses the
  * address format and is asked again without; shm would take the address as its region's name.
@@ -54,31 +90,41 @@ static struct fi_info *new_hints(const struct port *port)
 static struct fi_info *ask(struct fi_info *hints, const struct device *device)
 {
 	struct fi_info *found = NULL;
-	struct sockaddr_storage source;
 
-	hints->addr_format = ip_is_v4(&device->port.address) ? FI_SOCKADDR_IN : FI_SOCKADDR_IN6;
-	hints->src_addrlen = ip_to_socket(&device->port.address, 0, device->port.interface, &source);
-	hints->src_addr = &source;
-	int rc = get_info(hints, &found);
-
-	hints->addr_format = FI_FORMAT_UNSPEC;
-	hints->src_addrlen = 0;
-	hints->src_addr = NULL;
-	if (rc && !device->settings->interface)
-		rc = get_info(hints, &found);
-	return rc ? NULL : found;
+	if (ip_is_set(&device->port.address) && ask_at_address(hints, device, &found) == 0)
+		return found;
+	if (get_info(hints, &found))
+		return NULL;
+	if (!device->settings->interface || !has_ip(found))
+		return found;
+	fi_freeinfo(found); /* it is on another interface */
+	return NULL;
 }
 
-/* A provider may list a fast variant for small messages first, as efa does. */
+/* Older versions of opx do not name the adapter. */
+static bool is_on_adapter(const struct fi_info *info, const char *adapter)
+{
+	const struct fi_device_attr *nic = info->nic ? info->nic->device_attr : NULL;
+
+	return !*adapter || !nic || !nic->name || strcmp(nic->name, adapter) == 0;
+}
+
+/* The first variant from @info on that takes @bytes. efa lists a fast one for small messages first. */
+static const struct fi_info *first_fit(const struct fi_info *info, const struct port *port, uint64_t bytes)
+{
+	while (info && (info->ep_attr->max_msg_size < bytes || !is_on_adapter(info, port->adapter)))
+		info = info->next;
+	return info;
+}
+
 static struct fi_info *ask_for_size(struct fi_info *hints, const struct device *device, uint64_t bytes)
 {
-	struct fi_info *all = ask(hints, device), *fit = all;
+	struct fi_info *all = ask(hints, device);
+	const struct fi_info *fit = first_fit(all, &device->port, bytes);
+	struct fi_info *copy = fit ? fi_dupinfo(fit) : NULL;
 
-	while (fit && fit->ep_attr->max_msg_size < bytes)
-		fit = fit->next;
-	fit = fit ? fi_dupinfo(fit) : NULL;
 	fi_freeinfo(all);
-	return fit;
+	return copy;
 }
 
 static uint64_t order_needed(const struct shape *shape)
@@ -93,7 +139,8 @@ bool provider_keeps_order(const struct fi_info *info, const struct shape *shape)
 
 /*
  * A note must not overtake the messages before it. A provider that cannot promise that is asked
- * instead to complete each message only once it is delivered.
+ * instead to complete each message only once it is delivered. A ping-pong takes the same variant, but
+ * is spared the acknowledgements: its notes follow an answer.
  */
 static struct fi_info *ask_for_flow(struct fi_info *hints, const struct device *device,
 				    const struct shape *shape)
@@ -109,22 +156,32 @@ static struct fi_info *ask_for_flow(struct fi_info *hints, const struct device *
 		return found;
 	hints->tx_attr->msg_order = hints->rx_attr->msg_order = 0;
 	hints->tx_attr->op_flags = FI_DELIVERY_COMPLETE;
-	return ask_for_size(hints, device, shape->largest_bytes);
+	found = ask_for_size(hints, device, shape->largest_bytes);
+	if (found && shape_pings(shape))
+		found->tx_attr->op_flags &= ~FI_DELIVERY_COMPLETE;
+	return found;
 }
 
 struct fi_info *provider_find(const struct device *device, const struct shape *shape, struct error *err)
 {
+	const struct fabric_device *own = device->own;
 	struct fi_info *hints = new_hints(&device->port), *found = NULL;
 
+	if (hints && *own->provider) {
+		free(hints->fabric_attr->prov_name);
+		hints->fabric_attr->prov_name = strdup(own->provider);
+	}
+	if (hints && own->fabric)
+		hints->fabric_attr->name = strdup(own->fabric);
+	/* Otherwise nothing holds back writes with immediate data on efa-direct, and the target's CQ
+	 * overflows. */
+	if (hints && shape->op == OP_WRITE_IMM && own->mutual && provider_is(own->info, "efa"))
+		hints->mode |= FI_RX_CQ_DATA;
 	if (hints)
-		found = shape ? ask_for_flow(hints, device, shape) : ask(hints, device);
+		found = ask_for_flow(hints, device, shape);
 	fi_freeinfo(hints);
-	if (!found && shape)
+	if (!found)
 		error_set(err, "unsupported", NULL, "%s does not offer this operation", device->port.device);
-	else if (!found)
-		error_set(err, "no_provider",
-			  "'fi_info -t FI_EP_RDM' lists the providers and domains that would do",
-			  "libfabric has no %s with reliable endpoints here", device->port.device);
 	return found;
 }
 
@@ -143,7 +200,7 @@ struct fi_info *provider_find_connected(const struct device *device, struct erro
 		found = ask(hints, device);
 	}
 	fi_freeinfo(hints);
-	if (found && (found->addr_format == FI_SOCKADDR_IN || found->addr_format == FI_SOCKADDR_IN6)) {
+	if (found && has_ip(found)) {
 		struct in6_addr source = found->src_addr ? ip_from_socket(found->src_addr) : in6addr_any;
 
 		if (ip_is_set(&source) && ip_equal(&source, &port.address))
@@ -154,12 +211,58 @@ struct fi_info *provider_find_connected(const struct device *device, struct erro
 	return NULL;
 }
 
+struct library_name {
+	char text[32];
+};
+
+static struct library_name library_name(void)
+{
+	struct library_name name;
+
+	snprintf(name.text, sizeof name.text, "libfabric %u.%u", FI_MAJOR(fi_version()),
+		 FI_MINOR(fi_version()));
+	return name;
+}
+
+static int no_provider(const struct device *device, struct error *err)
+{
+	const struct port *port = &device->port;
+	const char *filter = getenv("FI_PROVIDER");
+	char what[200] = "";
+
+	text_append(what, sizeof what, "%s has no %s with reliable endpoints", library_name().text,
+		    port->device);
+	if (*port->adapter || device->settings->interface)
+		text_append(what, sizeof what, " on %s", *port->adapter ? port->adapter : port->interface);
+	else
+		text_append(what, sizeof what, " here");
+	if (filter && *filter)
+		return fail(err, "no_provider", "unset FI_PROVIDER, or make it allow this provider",
+			    "%s, where FI_PROVIDER=%.100s limits the providers", what, filter);
+	if (same_core(device_provider(port->device), "efa") && fi_version() < FI_VERSION(2, 2) &&
+	    *port->adapter)
+		return fail(err, "no_provider", "check access to /dev/infiniband, or upgrade libfabric",
+			    "%s; before 2.2 it may find no EFA on a host that also has another RDMA adapter",
+			    what);
+	return fail(err, "no_provider",
+		    "'fi_info -t FI_EP_RDM' lists the providers and domains that would do", "%s", what);
+}
+
 int fabric_open_device(struct device *device, struct error *err)
 {
-	const struct fi_info *info = device->own = provider_find(device, NULL, err);
+	struct fabric_device *own = device->own = calloc(1, sizeof *own);
+	struct fi_info *hints = own ? new_hints(&device->port) : NULL;
+
+	if (!hints)
+		return fail_memory(err);
+	own->info = ask(hints, device);
+	fi_freeinfo(hints);
+	const struct fi_info *info = first_fit(own->info, &device->port, 0);
 
 	if (!info)
-		return -1;
+		return no_provider(device, err);
+	if (*device->port.adapter && !device->port.gbps && info->nic && info->nic->link_attr)
+		device->port.gbps = (double)info->nic->link_attr->speed / 1e9;
 	/* Queues that are too short push back, so their lengths are no limit; atomics are asked for per flow.
 	 */
 	device->can = (struct abilities){
@@ -178,6 +281,57 @@ int fabric_open_device(struct device *device, struct error *err)
 	return 0;
 }
 
+/* Whether @layered is @core under a utility provider, as "tcp;ofi_rxm" is "tcp". */
+static bool is_layered_on(const char *layered, const char *core)
+{
+	return same_core(layered, core) && strchr(layered, ';') && !strchr(core, ';');
+}
+
+/* From 1.18 on, tcp has reliable endpoints of its own, which cannot talk to those of tcp;ofi_rxm. */
+int fabric_agree(struct device *device, const json_t *peer, bool mutual, struct error *err)
+{
+	struct fabric_device *own = device->own;
+	const char *ours = own->info->fabric_attr->prov_name, *theirs = text_at(peer, "provider");
+	struct library_name library = library_name();
+
+	own->mutual = mutual;
+	/* The facts are those of the peer's first rail. */
+	if (!same_core(theirs, device_provider(device->peer.device) ?: ""))
+		return 0;
+	if (strcmp(text_at(peer, "library"), library.text) != 0)
+		TEXT_COPY(own->peer_library, text_at(peer, "library"));
+	/* Versions differ in what they offer as efa-direct, which cannot talk to efa. */
+	if (*own->peer_library && same_core(ours, "efa") && mutual)
+		own->fabric = "efa";
+	if (is_layered_on(theirs, ours)) {
+		TEXT_COPY(own->provider, theirs);
+		return 0;
+	}
+	if (is_layered_on(ours, theirs) && !mutual)
+		return fail(
+			err, "no_provider",
+			"upgrade rdmameter at the far end, or name this end's provider with --device",
+			"%s gives %s here, and %s gives %.40s at the far end; they cannot talk to each other",
+			library.text, ours, *own->peer_library ? own->peer_library : library.text, theirs);
+	if (!same_core(ours, theirs))
+		return fail(err, "no_provider", "name the same provider at both ends",
+			    "%s at this end cannot talk to %.40s at the other", ours, theirs);
+	if (*own->peer_library && same_core(ours, "shm") &&
+	    strncmp(own->peer_library, library.text, strcspn(library.text, ".") + 1) != 0)
+		return fail(err, "no_provider", "use one libfabric for both ends, or --device fi:tcp",
+			    "shm of %s cannot talk to that of %s", library.text, own->peer_library);
+	return 0;
+}
+
+void fabric_explain(struct device *device, char *text, size_t room)
+{
+	const struct fabric_device *own = device->own;
+
+	if (*own->peer_library)
+		text_append(text, room, ", which has %s where this end has %s", own->peer_library,
+			    library_name().text);
+}
+
 /* Any first call starts every provider, and an adapter that was opened before a fork is no use after it. */
 void fabric_start_for_children(const char *device)
 {
@@ -189,29 +343,42 @@ void fabric_start_for_children(const char *device)
 
 void fabric_describe_device(const struct device *device, json_t *end)
 {
-	const struct fi_info *info = device->own;
-	const char *provider = info->fabric_attr->prov_name;
-	char version[32];
+	const struct fabric_device *own = device->own;
+	const struct port *port = &device->port;
+	const struct fi_info *info = first_fit(own->info, port, 0);
+	const char *provider = *own->provider ? own->provider : info->fabric_attr->prov_name;
 
-	snprintf(version, sizeof version, "libfabric %u.%u", FI_MAJOR(fi_version()), FI_MINOR(fi_version()));
-	json_object_update_new(end,
-			       json_pack("{ss sb so so ss}", "transport", "libfabric", "rdma",
-					 !is_software(provider), "provider", text_to_json(provider), "domain",
-					 text_to_json(info->domain_attr->name), "library", version));
-	if (info->addr_format == FI_SOCKADDR_IN || info->addr_format == FI_SOCKADDR_IN6) {
+	json_object_update_new(end, json_pack("{ss sb so so ss}", "transport", "libfabric", "rdma",
+					      !is_software(provider), "provider", text_to_json(provider),
+					      "domain", text_to_json(info->domain_attr->name), "library",
+					      library_name().text));
+	if (*port->adapter) {
+		json_object_update_new(
+			end, json_pack("{so so sn}", "adapter", text_to_json(port->adapter), "line_gbps",
+				       port->gbps ? figure(port->gbps) : json_null(), "address"));
+		if (!*port->interface)
+			json_object_set_new(end, "interface", json_null());
+		return;
+	}
+	if (has_ip(info)) {
 		struct in6_addr used = ip_from_socket(info->src_addr);
 
 		json_object_set_new(end, "address", text_to_json(ip_show(&used).text));
-		if (ip_equal(&used, &device->port.address))
+		if (ip_equal(&used, &port->address))
 			return;
 	} else {
 		json_object_set_new(end, "address", json_null());
 	}
-	json_object_set_new(end, "interface", json_null());
+	/* The traffic does not use the port's interface, so nothing that is known of that applies. */
+	json_object_update_new(end, json_pack("{sn sn}", "interface", "numa_node"));
 }
 
 void fabric_close_device(struct device *device)
 {
-	fi_freeinfo(device->own);
+	struct fabric_device *own = device->own;
+
+	if (own)
+		fi_freeinfo(own->info);
+	free(own);
 	device->own = NULL;
 }

@@ -2,7 +2,6 @@
 /* Registers memory with a libfabric domain, for local and remote reading and writing. */
 #include "transport/fabric/fabric.h"
 
-#include <rdma/fi_errno.h>
 #include <stdlib.h>
 
 struct registry {
@@ -26,10 +25,7 @@ static int open_registry(struct device *device, bool on_demand, void **own, stru
 	int status = fi_fabric(registry->info->fabric_attr, &registry->fabric, NULL);
 
 	status = status ?: fi_domain(registry->fabric, registry->info, &registry->domain, NULL);
-	if (status)
-		return fail(err, "device", NULL, "cannot open %s: %s", device->port.device,
-			    fi_strerror(-status));
-	return 0;
+	return fabric_check(registry->info, status, "open its domain", err);
 }
 
 static int enrol(void *own, void *memory, size_t bytes)
