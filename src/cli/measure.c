@@ -5,19 +5,27 @@
 #include "peer/client.h"
 #include "report/connect.h"
 
+#include <poll.h>
 #include <unistd.h>
 
 struct measurement {
 	struct plan plan;
 	struct destination destination;
 	struct output output;
-	bool on_terminal, drawn, said_waiting;
+	bool on_terminal, drawn;
 };
+
+/* Not after Ctrl-S, when a write would hold up the run. */
+static bool terminal_is_ready(void)
+{
+	return poll(&(struct pollfd){ STDERR_FILENO, POLLOUT, 0 }, 1, 0) > 0;
+}
 
 static void clear_progress(struct measurement *m)
 {
-	if (m->drawn)
-		fputs("\r\033[K", stderr);
+	if (!m->drawn || !terminal_is_ready())
+		return;
+	fputs("\r\033[K", stderr);
 	m->drawn = false;
 }
 
@@ -25,10 +33,7 @@ static void show_progress(void *context, const struct progress *progress)
 {
 	struct measurement *m = context;
 
-	if (progress->queued && !m->said_waiting)
-		fputs("rdmameter: the server is busy with another client; waiting for our turn\n", stderr);
-	m->said_waiting |= progress->queued;
-	if (!m->on_terminal || (!progress->flow && !progress->trial))
+	if (!m->on_terminal || (!progress->flow && !progress->trial) || !terminal_is_ready())
 		return;
 	clear_progress(m);
 	fprintf(stderr, "[%llu/%llu] ", (unsigned long long)progress->row + 1,
@@ -51,6 +56,13 @@ static int show_row(void *context, const json_t *row, struct error *err)
 
 	clear_progress(m);
 	return output_row(&m->output, row, err);
+}
+
+static void checkpoint(void *context, json_t *running)
+{
+	struct measurement *m = context;
+
+	output_checkpoint(&m->output, running);
 }
 
 static const struct option_row no_options[] = { { 0 } };
@@ -133,8 +145,11 @@ static int measure(const struct command *command, char **argv)
 	if ((command == &connect_command ? parse_connect : parse_flows)(command, argv, &m, &err))
 		return command_finish(&err);
 	m.on_terminal = isatty(STDERR_FILENO) && !m.output.verbose;
-	client_run(&m.plan, &m.destination, &(struct observer){ show_row, show_progress, m.on_terminal, &m },
-		   m.output.result, &must_exit, &err);
+	struct observer observer = { show_row, show_progress, m.on_terminal, &m };
+
+	if (output_has_checkpoints(&m.output))
+		observer.checkpoint = checkpoint;
+	client_run(&m.plan, &m.destination, &observer, m.output.result, &must_exit, &err);
 	clear_progress(&m);
 	int status = output_close(&m.output, &err);
 

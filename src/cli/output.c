@@ -23,7 +23,8 @@ const struct option_row output_options[] = {
 	{ "output", OPTION_TEXT, AT(pattern), .value = "FILE",
 	  .help = "Also save the JSON document; %h, %p and %r are host, process and rank; - prints it" },
 	{ "expect", OPTION_TEXTS, AT(expect), .value = "THRESHOLD",
-	  .help = "Exit 3 unless every row meets it: 'gbps>=90%', 'read,4k:p99<5us'; may be repeated" },
+	  .help = "Exit 3 if a row misses it, 4 if one is not judged: 'gbps>=90%', 'read,4k:p99<5us'; may be "
+		  "repeated" },
 	{ "verbose", OPTION_FLAG, AT(verbose), .help = "Log each step, with its time, to standard error" },
 	{ 0 },
 };

@@ -148,7 +148,8 @@ static int watch(struct supervisor *s, struct job *job, struct error *err)
 		fds[FD_SIGNAL].fd = alone ? -1 : s->signal_fd;
 		fds[FD_DONE].fd = s->done_fd;
 		memcpy(fds + FD_DRIVER, wake.fds, sizeof wake.fds);
-		doze(fds, FD_COUNT, wake.at_ns);
+		doze(fds, FD_COUNT, s->recheck ? 0 : wake.at_ns);
+		s->recheck = false;
 		if (job && fds[FD_DONE].revents)
 			return 0;
 	}

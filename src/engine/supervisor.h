@@ -43,6 +43,7 @@ struct supervisor {
 	const char *step;
 	bool lenient;  /* set by the driver while a signal should let the run end in good order */
 	bool stopping; /* a signal came, or the driver says so: the work is asked to end */
+	bool recheck;  /* set from a task's tend(): attend() is called again before the next sleep */
 	int signal;    /* the first that came, or 0 */
 	/* A thread would not stop. Nothing that it uses may be freed, and the process must leave by _exit().
 	 */

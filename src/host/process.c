@@ -8,12 +8,52 @@
 #include <rdmameter.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #define EXIT_NS (3 * SECOND)
+#define JSON_MARGIN_BYTES (128 * MIB)
+
+enum { ALLOCATIONS_PER_CHECK = 4096 };
 
 static const char *_Atomic unfinished;
+static uint64_t memory_limit = UNSET;
+
+static uint64_t status_bytes(const char *status, const char *key)
+{
+	const char *line = strstr(status, key);
+
+	return line ? strtoull(line + strlen(key), NULL, 10) * KIB : 0;
+}
+
+uint64_t process_resident_bytes(void)
+{
+	int fd = open("/proc/self/status", O_RDONLY | O_CLOEXEC);
+	char status[16384];
+
+	if (fd < 0)
+		return 0;
+	ssize_t length = read(fd, status, sizeof status - 1);
+
+	close(fd);
+	status[MAX(length, 0)] = '\0';
+	return status_bytes(status, "\nVmRSS:") + status_bytes(status, "\nHugetlbPages:");
+}
+
+void process_limit_memory(uint64_t bytes)
+{
+	memory_limit = bytes;
+}
+
+uint64_t process_memory_left(void)
+{
+	if (memory_limit == UNSET)
+		return UNSET;
+	uint64_t used = process_resident_bytes();
+
+	return memory_limit - MIN(used, memory_limit);
+}
 
 int stream_flush(FILE *out, struct error *err)
 {
@@ -60,6 +100,12 @@ void *memory_or_leave(void *memory)
 /* Jansson would leave out what it has no room for, and a result with a figure missing would look whole. */
 static void *allocate_or_leave(size_t bytes)
 {
+	static _Atomic unsigned count;
+
+	/* A peer's message can grow eighty times as it is parsed. The margin leaves room to report in. */
+	if (memory_limit != UNSET && ++count % ALLOCATIONS_PER_CHECK == 0 &&
+	    process_resident_bytes() > memory_limit + JSON_MARGIN_BYTES)
+		leave("a test went past --max-memory");
 	return memory_or_leave(malloc(bytes));
 }
 

@@ -19,6 +19,15 @@ void *memory_or_leave(void *memory);
 /* Names a file, or none, that is to be removed if the process leaves in that way. */
 void process_note_unfinished(const char *path);
 
+/* What this process has in memory now, with shared and huge pages. 0 if that cannot be read. */
+uint64_t process_resident_bytes(void);
+
+/* Sets the most that it may have. Building or parsing JSON past that makes the process leave. */
+void process_limit_memory(uint64_t bytes);
+
+/* How far it is from that limit: 0 if past it, UNSET if there is none. */
+uint64_t process_memory_left(void);
+
 /* Flushes @out, and fails with code "output" if anything that was printed to it is lost. */
 int stream_flush(FILE *out, struct error *err);
 

@@ -90,6 +90,15 @@ bool ip_is_loopback(const struct in6_addr *ip)
 	return ip_is_v4(ip) ? ip->s6_addr[12] == IN_LOOPBACKNET : ip_equal(ip, &in6addr_loopback);
 }
 
+bool ip_is_private(const struct in6_addr *ip)
+{
+	const uint8_t *v4 = ip->s6_addr + 12;
+
+	if (!ip_is_v4(ip))
+		return (ip->s6_addr[0] & 0xfe) == 0xfc;
+	return v4[0] == 10 || (v4[0] == 172 && (v4[1] & 0xf0) == 16) || (v4[0] == 192 && v4[1] == 168);
+}
+
 bool ip_is_link_local(const struct in6_addr *ip)
 {
 	return ip_is_v4(ip) ? ip->s6_addr[12] == 169 && ip->s6_addr[13] == 254 : IN6_IS_ADDR_LINKLOCAL(ip);

@@ -29,6 +29,7 @@ bool ip_shares_prefix(const struct in6_addr *a, const struct in6_addr *b, unsign
 bool ip_is_set(const struct in6_addr *ip);
 bool ip_is_v4(const struct in6_addr *ip);
 bool ip_is_loopback(const struct in6_addr *ip);
+bool ip_is_private(const struct in6_addr *ip); /* RFC 1918, and IPv6 unique local */
 bool ip_is_link_local(const struct in6_addr *ip);
 
 static inline bool ip_equal(const struct in6_addr *a, const struct in6_addr *b)

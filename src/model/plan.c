@@ -145,6 +145,28 @@ int plan_connect(struct plan *plan, const struct connecting_lists *lists, struct
 	return settings_check(&plan->settings, err);
 }
 
+static double flow_time_ns(const struct settings *s, const struct flow *flow)
+{
+	if (s->forever || (s->count != UNSET && !flow->rate))
+		return 0;
+	if (s->count != UNSET)
+		return (double)s->count * (double)given_or(s->queues, s->threads) * SECOND /
+		       rate_per_second(flow->rate, settings_mean_bytes(s, flow->size_bytes));
+	if (s->time_ns != UNSET)
+		return (double)s->time_ns;
+	return s->interval_ns == UNSET ? DEFAULT_TIME_NS : INTERVALS_BY_DEFAULT * (double)s->interval_ns;
+}
+
+uint64_t plan_time_ns(const struct plan *plan)
+{
+	const struct settings *s = &plan->settings;
+	double ns = 0;
+
+	for (unsigned i = 0; i < plan->flow_count; i++)
+		ns += flow_time_ns(s, &plan->flows[i]) + (double)given_or(s->warmup.ns, 0);
+	return (uint64_t)MIN(ns * (double)s->repeat, 0x1p62);
+}
+
 /* Trials travel among the flows, so that a server that knows none refuses them by name. */
 json_t *plan_for_peer(const struct plan *plan)
 {

@@ -33,6 +33,7 @@ struct plan {
 
 /* How long a row is measured when neither --count nor --time is given. */
 #define DEFAULT_TIME_NS SECOND
+enum { INTERVALS_BY_DEFAULT = 10 };
 
 /* Checks plan->settings, then makes a flow of @test for each operation and size that they name. */
 int plan_sweep(struct plan *plan, enum test test, struct error *err);
@@ -42,6 +43,9 @@ int plan_survey(struct plan *plan, struct error *err);
 
 /* The same for connect: a trial for each combination in @lists. */
 int plan_connect(struct plan *plan, const struct connecting_lists *lists, struct error *err);
+
+/* The time that the flows will take, as far as the settings give it: a count without a rate adds none. */
+uint64_t plan_time_ns(const struct plan *plan);
 
 json_t *plan_for_peer(const struct plan *plan);
 int plan_from_peer(struct plan *plan, json_t *json, struct error *err);

@@ -3,6 +3,7 @@
 #include "peer/client.h"
 
 #include "host/machine.h"
+#include "host/spool.h"
 #include "model/advice.h"
 #include "model/path.h"
 #include "model/result.h"
@@ -13,9 +14,13 @@
 #include "peer/row.h"
 #include "peer/trial.h"
 
+#include <stdio.h>
+#include <time.h>
+
 /* Each waking of the supervisor can delay a thread that shares its processor, so short rows get none. */
 #define FIRST_TICK_NS (2 * SECOND)
 #define TICK_NS (500 * MILLISECOND)
+#define DRAIN_NS (20 * MILLISECOND) /* while output is waiting for its reader */
 
 struct client {
 	struct session *session;
@@ -26,6 +31,7 @@ struct client {
 	uint64_t row_began_ns, tick_ns;
 	struct error verdict; /* the first of the trials' */
 	uint64_t repeat;
+	double turn_told; /* the server's turn of which we have told the user, or -1 */
 	struct soak soak;
 	struct error unshown; /* an interval could not be shown */
 };
@@ -52,21 +58,15 @@ static double row_fraction(const struct client *c)
 		       : -1;
 }
 
-static uint64_t tick(void *context)
+static void show_progress(struct client *c, uint64_t now_ns)
 {
-	struct client *c = context;
-	uint64_t now_ns = rdmm_monotonic_ns();
-
-	if (now_ns >= c->tick_ns || c->session->queued != c->progress.queued) {
-		c->progress.queued = c->session->queued;
-		c->progress.elapsed_ns = now_ns - c->row_began_ns;
-		c->progress.fraction = row_fraction(c);
+	c->progress.elapsed_ns = now_ns - c->row_began_ns;
+	c->progress.fraction = row_fraction(c);
+	if (c->observer->progress)
 		c->observer->progress(c->observer->context, &c->progress);
-		c->tick_ns = c->observer->wants_frequent_progress
-				     ? now_ns + (c->progress.elapsed_ns < TICK_NS ? FIRST_TICK_NS : TICK_NS)
-				     : UNSET;
-	}
-	return c->tick_ns;
+	c->tick_ns = UNSET;
+	if (c->observer->wants_frequent_progress)
+		c->tick_ns = now_ns + (c->progress.elapsed_ns < TICK_NS ? FIRST_TICK_NS : TICK_NS);
 }
 
 static int take_welcome(struct client *c, json_t *welcome, struct error *err)
@@ -77,7 +77,11 @@ static int take_welcome(struct client *c, json_t *welcome, struct error *err)
 	if (protocol < PROTOCOL_OLDEST || protocol > PROTOCOL_NEWEST)
 		return fail(err, "protocol", NULL, "%s chose a protocol version that we did not offer",
 			    s->peer);
-	s->queued = false;
+	uint64_t max_time_ns = (uint64_t)json_integer_value(json_object_get(welcome, "max_time_ns"));
+
+	if (max_time_ns && s->plan.settings.forever)
+		fprintf(stderr, "rdmameter: %s will end this run after %s, which is its --max-time\n",
+			s->peer, show_typed(max_time_ns, UNIT_NS).text);
 	s->stance.guarded = json_is_true(json_object_get(welcome, "guarded"));
 	session_pace(s, (uint64_t)json_integer_value(json_object_get(welcome, "timeout_ns")));
 	if (inventory_from_json(&s->theirs, json_object_get(welcome, "inventory"), err))
@@ -141,11 +145,111 @@ static void show_interval(void *context, const struct tally *interval)
 	json_decref(row);
 }
 
+/* Only the leader's count is known: what it sent, and with --bidir only its own direction. */
+static void fill_cut_row(json_t *row, const struct shape *shape, const struct tally *leader)
+{
+	struct tally unfinished = *leader;
+
+	unfinished.whole = false;
+	tally_fill_row(row, shape, &unfinished, &(struct tally){ 0 });
+	if (json_object_get(row, "operations") || shape->test != TEST_BW || leader->seconds <= 0)
+		return;
+	json_t *sent = json_object();
+
+	tally_fill_interval(sent, shape, leader);
+	if (shape->settings->bidir)
+		json_object_set_new(row, "directions", json_pack("[o]", sent));
+	else
+		json_object_update_new(row, sent);
+}
+
+static void checkpoint(const struct client *c, json_t *running)
+{
+	if (c->observer->checkpoint)
+		c->observer->checkpoint(c->observer->context, running);
+}
+
+static void checkpoint_running_row(const struct client *c)
+{
+	const struct session *s = c->session;
+
+	if (!c->observer->checkpoint || !c->progress.flow || !s->end)
+		return;
+	json_t *row = name_row(c, s->end->shape.size_bytes);
+
+	fill_cut_row(row, &s->end->shape, &s->so_far);
+	soak_fill_row(&c->soak, row);
+	checkpoint(c, row);
+	json_decref(row);
+}
+
+static struct shown time_of_day(double in_ns)
+{
+	time_t then = time(NULL) + (time_t)clamp(in_ns / SECOND, 0, INT32_MAX);
+	struct shown shown = { "" };
+	struct tm parts;
+
+	if (localtime_r(&then, &parts))
+		strftime(shown.text, sizeof shown.text, in_ns < 43200.0 * SECOND ? "%T" : "%F %R", &parts);
+	return shown;
+}
+
+/* An older server says no more than that it is busy. */
+static void tell_of_waiting(struct client *c, const json_t *waiting)
+{
+	char text[320] = "";
+
+	c->turn_told = number_at(waiting, "turn");
+	if (*text_at(waiting, "client"))
+		text_append(text, sizeof text, " at %.60s,", text_at(waiting, "client"));
+	if (number_at(waiting, "planned_ns"))
+		text_append(text, sizeof text, " until about %s and",
+			    time_of_day(number_at(waiting, "planned_ns")).text);
+	if (*text)
+		text_append(text, sizeof text, " until %s at the latest",
+			    time_of_day(number_at(waiting, "allowed_ns")).text);
+	if (number_at(waiting, "ahead"))
+		text_append(text, sizeof text, ", with %.0f more ahead of us", number_at(waiting, "ahead"));
+	fprintf(stderr, "rdmameter: the server is busy with another client%s; waiting for our turn\n",
+		TEXT_COPY(text, text));
+}
+
+static uint64_t tick(void *context)
+{
+	struct client *c = context;
+	struct session *s = c->session;
+	uint64_t now_ns = rdmm_monotonic_ns();
+
+	if (s->waiting && number_at(s->waiting, "turn") != c->turn_told)
+		tell_of_waiting(c, s->waiting);
+	if (s->so_far_news)
+		checkpoint_running_row(c);
+	s->so_far_news = false;
+	if (now_ns >= c->tick_ns)
+		show_progress(c, now_ns);
+	return spool_drain() ? MIN(c->tick_ns, now_ns + DRAIN_NS) : c->tick_ns;
+}
+
+/* So that a reader of --jsonl can tell a run that finished from one that was killed. */
+static void mark_if_last(const struct client *c, json_t *row)
+{
+	if (c->progress.row == c->progress.rows)
+		json_object_set_new(row, "last", json_true());
+}
+
 static json_t *make_row(struct client *c, const struct outcome *outcome, const struct error *err)
 {
 	json_t *row = name_row(c, outcome->shape.size_bytes);
-	if (outcome->ours.settings && (!error_held(err) || error_is(err, "interrupted")))
+	bool ended_as_asked =
+		outcome->ran && outcome->shape.settings->forever && error_is(err, "interrupted");
+
+	if (outcome->ran)
 		tally_fill_row(row, &outcome->shape, outcome_leader(outcome), outcome_follower(outcome));
+	else if (outcome_leader(outcome)->sent && !error_is(err, "corrupt"))
+		fill_cut_row(row, &outcome->shape, outcome_leader(outcome));
+	if (error_held(err) && !ended_as_asked &&
+	    (json_object_get(row, "operations") || json_object_get(row, "directions")))
+		json_object_set_new(row, "cut_short", json_true());
 	if (error_held(err) || error_held(&outcome->unsupported))
 		row_spoil(row, error_held(err) ? err : &outcome->unsupported);
 	if (error_is(err, "corrupt"))
@@ -185,9 +289,12 @@ static int measure_row(struct client *c, unsigned index, uint64_t repeat, struct
 	json_array_append_new(json_object_get(c->result, "results"), row);
 	c->progress.flow = NULL;
 	c->progress.row++;
+	mark_if_last(c, row);
+	checkpoint(c, NULL);
+	rc |= c->observer->row(c->observer->context, row, err);
 	if (!rc)
 		session_close_end(s);
-	return c->observer->row(c->observer->context, row, err) ?: rc;
+	return rc;
 }
 
 static int run_trial(struct client *c, unsigned index, uint64_t repeat, struct error *err)
@@ -210,8 +317,11 @@ static int run_trial(struct client *c, unsigned index, uint64_t repeat, struct e
 	json_array_foreach(harvest.rows, i, row) {
 		json_object_set_new(row, "repeat", json_integer((json_int_t)repeat));
 		json_array_append(json_object_get(c->result, "results"), row);
-		rc |= c->observer->row(c->observer->context, row, err);
+		mark_if_last(c, row);
 	}
+	checkpoint(c, NULL);
+	json_array_foreach(harvest.rows, i, row)
+		rc |= c->observer->row(c->observer->context, row, err);
 	json_decref(harvest.rows);
 	return rc;
 }
@@ -241,13 +351,15 @@ int client_run(const struct plan *plan, const struct destination *destination,
 	       const struct observer *observer, json_t *result, bool *must_exit, struct error *err)
 {
 	struct session *s = session_new(plan->settings.timeout_ns, err);
-	struct client c = { s, destination, observer, result, .tick_ns = UNSET };
+	struct client c = { s, destination, observer, result, .tick_ns = UNSET, .turn_told = -1 };
 	pid_t child;
 
 	json_array_append_new(json_object_get(result, "ends"), machine_to_json());
 	if (!s)
 		return -1;
 	s->plan = *plan;
+	if (observer->checkpoint)
+		s->so_far_every_ns = SO_FAR_OFTEN_NS;
 	s->tick = tick;
 	s->interval = show_interval;
 	s->tick_context = &c;

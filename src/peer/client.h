@@ -18,9 +18,12 @@ struct progress {
 struct observer {
 	/* The row is already in the result, unless it is an interval's. A failure ends the run. */
 	int (*row)(void *context, const json_t *row, struct error *err);
-	void (*progress)(void *context, const struct progress *progress);
+	void (*progress)(void *context, const struct progress *progress); /* optional */
 	bool wants_frequent_progress;
 	void *context;
+	/* Optional: the result has grown. @running is the row in progress, with its figures so far, or NULL.
+	 */
+	void (*checkpoint)(void *context, json_t *running);
 };
 
 /*

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The trial connect: what the two ends tell each other between the phases of a storm. */
 #include "engine/storm.h"
-#include "host/sysfs.h"
+#include "host/process.h"
 #include "model/path.h"
 #include "model/result.h"
 #include "model/text.h"
@@ -26,15 +26,6 @@ struct meeting {
 	double resident_bytes; /* that the connections took */
 	json_t *theirs;	       /* the far end's last message */
 };
-
-static double resident_bytes(void)
-{
-	char line[128] = "", *second;
-
-	file_line("/proc/self/statm", line, sizeof line);
-	strtoull(line, &second, 10);
-	return strtod(second, NULL) * getpagesize();
-}
 
 static double fraction_done(void *subject)
 {
@@ -179,13 +170,13 @@ static int play_dialler(struct meeting *m, struct error *err)
 {
 	m->session->supervisor.lenient = true;
 	malloc_trim(0); /* or an earlier batch's memory would be used again unseen */
-	double before = resident_bytes();
+	double before = (double)process_resident_bytes();
 
 	if ((m->storm->terms.method == METHOD_MANUAL && join_by_hand(m, err)) ||
 	    (is_storm(m) && take_phase(m, STORM_ADVANCE, STEP_TOTAL, err)) ||
 	    take_phase(m, STORM_ADVANCE, STEP_FIRST_MESSAGE, err))
 		return -1;
-	m->resident_bytes = resident_bytes() - before;
+	m->resident_bytes = (double)process_resident_bytes() - before;
 	return take_phase(m, STORM_ADVANCE, STEP_DESTROY_ID, err) ?: swap(m, "ran", NULL, "tear_down", err);
 }
 

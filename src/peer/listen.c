@@ -3,6 +3,7 @@
 #include "peer/listen.h"
 
 #include <errno.h>
+#include <ifaddrs.h>
 #include <netdb.h>
 #include <netinet/tcp.h>
 #include <stdio.h>
@@ -50,12 +51,35 @@ int allowed_parse(struct allowed *allowed, const struct texts *texts, struct err
 	return 0;
 }
 
+/* Asked for each client, since interfaces come and go. */
+static bool is_on_own_subnet(const struct in6_addr *address)
+{
+	struct ifaddrs *all;
+	bool found = false;
+
+	if (getifaddrs(&all))
+		return false;
+	for (const struct ifaddrs *at = all; at && !found; at = at->ifa_next) {
+		struct in6_addr own = ip_from_socket(at->ifa_addr), mask = ip_from_socket(at->ifa_netmask);
+		unsigned bits = ip_is_v4(&own) ? 96 : 0;
+
+		for (unsigned word = bits / 32; word < 4; word++)
+			bits += __builtin_popcount(mask.s6_addr32[word]);
+		found = ip_is_set(&own) && ip_shares_prefix(&own, address, bits);
+	}
+	freeifaddrs(all);
+	return found;
+}
+
 bool allowed_has(const struct allowed *allowed, const struct in6_addr *address)
 {
+	if (!allowed->count)
+		return ip_is_loopback(address) || ip_is_private(address) || ip_is_link_local(address) ||
+		       is_on_own_subnet(address);
 	for (unsigned i = 0; i < allowed->count; i++)
 		if (ip_shares_prefix(&allowed->subnets[i].address, address, allowed->subnets[i].bits))
 			return true;
-	return !allowed->count;
+	return false;
 }
 
 static int listen_on(const char *host, uint16_t port, struct error *err)

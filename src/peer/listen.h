@@ -10,7 +10,7 @@ struct subnet {
 	unsigned bits; /* of 128 */
 };
 
-/* With no subnets, it allows everyone. */
+/* With no subnets, it allows loopback, private and link-local addresses, and this host's own subnets. */
 struct allowed {
 	unsigned count;
 	struct subnet subnets[LIST_MAX];

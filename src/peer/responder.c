@@ -15,6 +15,7 @@
 #include <unistd.h>
 
 #define HELLO_NS (60 * SECOND)
+#define ROW_SETUP_NS (200 * MILLISECOND) /* with the usual warm-up */
 
 static int over_limit(const char *what, const char *option, uint64_t wanted, uint64_t limit, enum unit unit,
 		      struct error *err)
@@ -31,10 +32,7 @@ static int over_limit(const char *what, const char *option, uint64_t wanted, uin
 static int check_limits(const struct plan *plan, const struct limits *limits, struct error *err)
 {
 	const struct settings *s = &plan->settings;
-	double row_ns = (double)(s->count == UNSET ? given_or(s->time_ns, DEFAULT_TIME_NS) : 0) +
-			(double)given_or(s->warmup.ns, 0);
-	uint64_t time_ns = (uint64_t)MIN(row_ns * plan->flow_count * (double)s->repeat, 0x1p62),
-		 memory_bytes = 0, queues = given_or(s->queues, s->threads);
+	uint64_t memory_bytes = 0, queues = given_or(s->queues, s->threads);
 
 	for (unsigned i = 0; i < plan->flow_count; i++)
 		memory_bytes = MAX(memory_bytes, shape_memory_bytes(s, &plan->flows[i]));
@@ -50,7 +48,18 @@ static int check_limits(const struct plan *plan, const struct limits *limits, st
 				    "the server may not run on processor %d", (int)s->cpus.item[i]);
 	return over_limit("queues", "--max-queues", queues, limits->queues, UNIT_COUNT, err)
 		       ?: over_limit("of memory", "--max-memory", roundup(memory_bytes, 64 * KIB), limits->memory_bytes, UNIT_BYTES, err)
-		       ?: over_limit("in all", "--max-time", time_ns, limits->time_ns, UNIT_NS, err);
+		       ?: over_limit("in all", "--max-time", plan_time_ns(plan), limits->time_ns, UNIT_NS, err);
+}
+
+/* A plan that fits --max-time must not lose its last seconds to the time that setting up takes. */
+struct turn_time turn_time(const struct plan *plan, const struct limits *limits)
+{
+	uint64_t planned_ns = plan_time_ns(plan), rows = plan->flow_count * plan->settings.repeat;
+	uint64_t setup_ns = MIN(limits->timeout_ns, HELLO_NS) + MIN(rows * ROW_SETUP_NS, planned_ns);
+
+	if (!planned_ns || plan->settings.forever)
+		return (struct turn_time){ 0, limits->time_ns };
+	return (struct turn_time){ planned_ns, MAX(limits->time_ns, planned_ns + setup_ns) };
 }
 
 int hello_read(struct plan *plan, json_t *hello, const struct limits *limits, struct error *err)
@@ -84,15 +93,19 @@ static int welcome(struct session *s, json_t *hello, const struct limits *limits
 {
 	if (hello_read(&s->plan, hello, limits, err))
 		return -1;
+	if (limits)
+		s->deadline_ns = rdmm_monotonic_ns() + turn_time(&s->plan, limits).allowed_ns;
 	s->supervisor.timeout_ns = MIN(s->plan.settings.timeout_ns, limits ? limits->timeout_ns : UNSET);
 	session_pace(s, s->plan.settings.timeout_ns);
+	s->so_far_every_ns = SO_FAR_OFTEN_NS;
 	s->with_verbs = json_is_true(json_object_get(hello, "verbs"));
 	s->ours.control = control_address(s);
 	if (session_take_inventory(s, err))
 		return -1;
 	channel_send(&s->channel, "welcome",
-		     json_pack("{si sb sI so}", "protocol", PROTOCOL_NEWEST, "guarded", s->stance.guarded,
-			       "timeout_ns", (json_int_t)s->supervisor.timeout_ns, "inventory",
+		     json_pack("{si sb sI so* so}", "protocol", PROTOCOL_NEWEST, "guarded", s->stance.guarded,
+			       "timeout_ns", (json_int_t)s->supervisor.timeout_ns, "max_time_ns",
+			       limits ? json_integer((json_int_t)limits->time_ns) : NULL, "inventory",
 			       inventory_to_json(&s->ours)));
 	return 0;
 }
@@ -143,8 +156,6 @@ int respond(struct channel *channel, json_t *hello, const char *client, const st
 	s->channel.limit = MESSAGE_BYTES;
 	s->channel.heard_ns = rdmm_monotonic_ns();
 	s->stance.guarded = limits != NULL;
-	if (limits)
-		s->deadline_ns = rdmm_monotonic_ns() + limits->time_ns;
 	TEXT_COPY(s->peer, client);
 	hello = json_incref(hello) ?: session_expect(s, "hello", "hello", err);
 	s->supervisor.step = "hello";

@@ -9,6 +9,13 @@ struct limits {
 	uint64_t memory_bytes, queues, time_ns, timeout_ns;
 };
 
+/* How long a client expects to keep a server (0 if that is not known), and how long it may. */
+struct turn_time {
+	uint64_t planned_ns, allowed_ns;
+};
+
+struct turn_time turn_time(const struct plan *plan, const struct limits *limits);
+
 /* Reads the plan in a client's first message, and checks it against @limits unless that is NULL. */
 int hello_read(struct plan *plan, json_t *hello, const struct limits *limits, struct error *err);
 

@@ -85,18 +85,38 @@ static int join_ends(struct session *s, struct error *err)
 	return rc ?: take_step(s, END_ARM, err);
 }
 
-/* Intervals end on a fixed grid, so one that is noticed late makes the next one short. */
-static uint64_t take_interval(void *context, const struct tally *interval)
+static void pass_on_interval(struct session *s, const struct tally *interval)
 {
-	struct session *s = context;
-	uint64_t every_ns = s->plan.settings.interval_ns;
-
 	json_object_del(interval->latency, "buckets");
 	if (s->interval)
 		s->interval(s->tick_context, interval);
 	else
 		channel_send(&s->channel, "interval", json_pack("{so}", "tally", tally_to_json(interval)));
-	return ((rdmm_monotonic_ns() - s->end->run.opened_ns + every_ns / 8) / every_ns + 1) * every_ns;
+}
+
+/* Readings are on a fixed grid, so one that is noticed late makes the next one short. */
+static uint64_t take_reading(void *context, const struct tally *reading)
+{
+	struct session *s = context;
+	uint64_t every_ns = s->end->sampler.first_ns;
+	uint64_t passed_ns = rdmm_monotonic_ns() - s->end->run.opened_ns + every_ns / 8;
+
+	if (s->plan.settings.interval_ns != UNSET)
+		pass_on_interval(s, reading);
+	if (reading->sent && passed_ns >= s->so_far_due_ns) {
+		s->so_far_due_ns = (passed_ns / s->so_far_every_ns + 1) * s->so_far_every_ns;
+		s->so_far_stale = s->supervisor.recheck = true;
+	}
+	return (passed_ns / every_ns + 1) * every_ns;
+}
+
+static void start_readings(struct session *s)
+{
+	uint64_t interval_ns = s->plan.settings.interval_ns;
+
+	s->so_far_due_ns = 0;
+	s->end->sampler = (struct sampler){ given_or(interval_ns, s->so_far_every_ns), take_reading, s,
+					    .takes_rest = interval_ns != UNSET };
 }
 
 /* The leader's "ran" ends the follower's run. Neither end closes its queues before it has the other's. */
@@ -106,16 +126,15 @@ static int run_ends(struct session *s, struct outcome *outcome, struct error *er
 
 	if (leads && discard(session_expect(s, "armed", "arm", err)))
 		return -1;
-	if (leads && s->plan.settings.interval_ns != UNSET)
-		s->end->sampler = (struct sampler){ s->plan.settings.interval_ns, take_interval, s,
-						    .takes_rest = true };
+	if (leads)
+		start_readings(s);
 	s->owes_armed = !leads;
 	int rc = take_step(s, END_RUN, err);
 
 	s->owes_armed = false;
-	if (s->supervisor.abandoned)
-		return -1;
-	end_collect(s->end, &outcome->ours);
+	if (!s->supervisor.abandoned)
+		end_collect(s->end, &outcome->ours);
+	s->so_far_stale = false;
 	if (rc)
 		return -1;
 	json_t *facts = json_object();
@@ -127,7 +146,30 @@ static int run_ends(struct session *s, struct outcome *outcome, struct error *er
 
 	tally_from_json(&outcome->theirs, json_object_get(theirs, "tally"));
 	outcome->their_facts = facts_from_peer(json_object_get(theirs, "end"));
+	outcome->ran = theirs != NULL;
 	return discard(theirs);
+}
+
+/* A failed stream is counted up to its last mark. A later reading is better, if traffic went on after it. */
+static bool reading_is_better(const struct session *s, const struct tally *ours)
+{
+	return s->so_far.sent > ours->sent && end_progress(s->end) > s->so_far_progress;
+}
+
+/* The far end's last count goes out ahead of its error, and may arrive while the path is probed. */
+static void salvage(struct session *s, struct outcome *outcome, struct error *err)
+{
+	struct tally *leader = outcome->shape.leads ? &outcome->ours : &outcome->theirs;
+
+	if (!outcome->ran && outcome->shape.leads && leader->sent && !reading_is_better(s, leader))
+		session_note_so_far(s, leader);
+	session_explain(s, err);
+	probe_after_failure(s, err);
+	if (outcome->ran || !s->so_far.sent)
+		return;
+	tally_clear(leader);
+	*leader = s->so_far;
+	s->so_far = (struct tally){ 0 };
 }
 
 int row_measure(struct session *s, const struct flow *flow, struct outcome *outcome, struct error *err)
@@ -143,10 +185,10 @@ int row_measure(struct session *s, const struct flow *flow, struct outcome *outc
 	}
 	if (!rc && outcome->ours.settings)
 		rc = tally_check(&outcome->shape, outcome_leader(outcome), outcome_follower(outcome), err);
-	if (rc) {
-		session_explain(s, err);
-		probe_after_failure(s, err);
-	}
+	if (rc)
+		salvage(s, outcome, err);
+	tally_clear(&s->so_far);
+	s->so_far_news = false;
 	return rc;
 }
 

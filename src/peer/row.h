@@ -6,9 +6,10 @@
 
 struct outcome {
 	struct shape shape;
-	struct tally ours, theirs;
-	struct error unsupported; /* held if either end cannot run the flow; the session goes on */
-	json_t *their_facts;	  /* may be NULL */
+	struct tally ours, theirs; /* if the run was cut short, the leader's holds what is known of it */
+	bool ran;		   /* both ends reached the end of the run */
+	struct error unsupported;  /* held if either end cannot run the flow; the session goes on */
+	json_t *their_facts;	   /* may be NULL */
 };
 
 /* Fills in @outcome as far as it got, also on failure. Leaves session->end to be closed. */

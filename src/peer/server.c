@@ -3,6 +3,7 @@
 #include "peer/server.h"
 
 #include "host/process.h"
+#include "host/shm.h"
 #include "model/text.h"
 
 #include <errno.h>
@@ -17,13 +18,16 @@
 
 enum { MAX_GUESTS = 256 };
 #define OVERTIME_NS (5 * SECOND) /* past --max-time, for the test's process to end by itself */
+/* A test is stopped at --max-memory and this. The manual's 256 MiB adds an endpoint that is being opened. */
+#define PROGRAM_BYTES (64 * MIB)
 
 /* A connection that is waiting for its turn, or has not yet sent its plan. */
 struct guest {
 	struct channel channel;
 	char name[64];
 	uint64_t arrived_ns, reminder_ns;
-	json_t *hello;
+	char *hello; /* as text, which is far smaller than parsed JSON can be */
+	struct turn_time turn;
 };
 
 struct server {
@@ -31,8 +35,10 @@ struct server {
 	struct supervisor supervisor;
 	int listener;
 	pid_t child;
-	int child_fd; /* a pipe that ends when the child does */
-	uint64_t child_deadline_ns;
+	int child_fd;	 /* a pipe that ends when the child does */
+	char client[64]; /* who has the turn */
+	struct turn_time turn;
+	uint64_t turn_began_ns, turns;
 	unsigned guest_count;
 	struct guest guests[MAX_GUESTS]; /* in order of arrival */
 	struct plan plan;		 /* scratch */
@@ -52,7 +58,7 @@ static PRINTF(1, 2) void say(const char *format, ...)
 static void remove_guest(struct server *server, struct guest *guest)
 {
 	channel_close(&guest->channel, 0);
-	json_decref(guest->hello);
+	free(guest->hello);
 	memmove(guest, guest + 1, (size_t)(server->guests + --server->guest_count - guest) * sizeof *guest);
 }
 
@@ -60,7 +66,7 @@ static void turn_away(struct server *server, struct guest *guest, struct error *
 {
 	TEXT_COPY(why->step, "hello");
 	channel_send_error(&guest->channel, why);
-	say("dropped %s: %s", guest->name, why->message);
+	say("dropped %s: %s%s%s", guest->name, why->message, *why->remedy ? "; " : "", why->remedy);
 	remove_guest(server, guest);
 }
 
@@ -70,6 +76,18 @@ static struct guest *first_guest(struct server *server, bool with_plan)
 		if ((guest->hello != NULL) == with_plan)
 			return guest;
 	return NULL;
+}
+
+static void explain_refusal(const struct server *server, const char *address, struct error *why)
+{
+	char remedy[160];
+
+	snprintf(remedy, sizeof remedy, "to serve it, start the server with --allow %s", address);
+	if (server->settings->allowed.count)
+		error_set(why, "refused", remedy, "the address %s is not in the server's --allow", address);
+	else
+		error_set(why, "refused", remedy,
+			  "the address %s is public, and on none of the server's subnets", address);
 }
 
 /* When the room is full the oldest silent connection goes, so that silence cannot keep clients out. */
@@ -87,13 +105,25 @@ static void admit(struct server *server)
 	channel_open(&guest->channel, fd, fd, FIRST_MESSAGE_BYTES);
 	TEXT_COPY(guest->name, ip_show(&address).text);
 	if (!allowed_has(&server->settings->allowed, &address)) {
-		error_set(&why, "refused", "add it to the server's --allow", "the address %s is not allowed",
-			  guest->name);
+		explain_refusal(server, guest->name, &why);
 		turn_away(server, guest, &why);
 	} else if (server->guest_count == MAX_GUESTS) {
 		error_set(&why, "refused", "try again later", "the server has too many connections");
 		turn_away(server, first_guest(server, false), &why);
 	}
+}
+
+static int take_hello(struct server *server, struct guest *guest, json_t *hello, struct error *why)
+{
+	const struct limits *limits = &server->settings->limits;
+
+	if (hello_read(&server->plan, hello, limits, why))
+		return -1;
+	guest->hello = memory_or_leave(json_dumps(hello, JSON_COMPACT));
+	guest->turn = turn_time(&server->plan, limits);
+	guest->reminder_ns = clamp(server->plan.settings.timeout_ns / 4, 10 * MILLISECOND, SECOND);
+	guest->channel.spoke_ns = 0;
+	return 0;
 }
 
 static int hear_guest(struct server *server, struct guest *guest, struct error *why)
@@ -105,20 +135,15 @@ static int hear_guest(struct server *server, struct guest *guest, struct error *
 
 	for (int i = 0; i < MESSAGES_PER_TURN && (got = channel_receive(&guest->channel, &message, why)) > 0;
 	     i++) {
-		bool alive = message_is(message, "alive");
+		int rc = 0;
 
-		if (!guest->hello) {
-			guest->hello = message;
-			if (hello_read(&server->plan, message, limits, why))
-				return -1;
-			guest->reminder_ns =
-				clamp(server->plan.settings.timeout_ns / 4, 10 * MILLISECOND, SECOND);
-			guest->channel.spoke_ns = 0;
-			continue;
-		}
+		if (!guest->hello)
+			rc = take_hello(server, guest, message, why);
+		else if (!message_is(message, "alive"))
+			rc = fail(why, "peer_stopped", NULL, "it gave up waiting");
 		json_decref(message);
-		if (!alive)
-			return fail(why, "peer_stopped", NULL, "it gave up waiting");
+		if (rc)
+			return -1;
 	}
 	if (got >= 0 && !guest->hello && rdmm_monotonic_ns() - guest->arrived_ns >= limits->timeout_ns)
 		return fail(why, "peer_silent", NULL, "it sent no plan");
@@ -139,7 +164,12 @@ static __attribute__((noreturn)) void run_test(struct server *server, struct gue
 			close(other->channel.in_fd);
 	snprintf(client, sizeof client, "the client at %s", guest->name);
 	say("serving %s", guest->name);
-	if (respond(&guest->channel, guest->hello, client, &server->settings->limits, &err) == 0)
+	process_limit_memory(server->settings->limits.memory_bytes + PROGRAM_BYTES);
+	json_t *hello = json_loads(guest->hello, 0, NULL);
+	int rc = respond(&guest->channel, hello, client, &server->settings->limits, &err);
+
+	json_decref(hello);
+	if (!rc)
 		_exit(0);
 	say("the test for %s failed in step '%s': %s", guest->name, err.step, err.message);
 	_exit(1);
@@ -160,8 +190,10 @@ static void give_turn(struct server *server, struct guest *guest)
 		server->child = 0;
 		turn_away(server, guest, &why);
 	} else {
-		server->child_deadline_ns =
-			rdmm_monotonic_ns() + server->settings->limits.time_ns + OVERTIME_NS;
+		TEXT_COPY(server->client, guest->name);
+		server->turn = guest->turn;
+		server->turn_began_ns = rdmm_monotonic_ns();
+		server->turns++;
 		remove_guest(server, guest);
 	}
 	close(fds[1]);
@@ -177,11 +209,26 @@ static bool end_turn(struct server *server)
 		say("a test's process was killed by SIG%s", sigabbrev_np(WTERMSIG(status)) ?: "?");
 	close(server->child_fd);
 	server->child = 0;
+	shm_sweep();
 	return status == 0;
+}
+
+static void send_waiting(const struct server *server, struct guest *guest, unsigned ahead)
+{
+	uint64_t passed_ns = rdmm_monotonic_ns() - server->turn_began_ns;
+	uint64_t planned_ns = server->turn.planned_ns, allowed_ns = server->turn.allowed_ns;
+
+	channel_send(&guest->channel, "waiting",
+		     json_pack("{sI ss sI sI si}", "turn", (json_int_t)server->turns, "client",
+			       server->client, "planned_ns",
+			       (json_int_t)(planned_ns - MIN(planned_ns, passed_ns)), "allowed_ns",
+			       (json_int_t)(allowed_ns - MIN(allowed_ns, passed_ns)), "ahead", ahead));
 }
 
 static void look_after_guests(struct server *server)
 {
+	unsigned ahead = 0;
+
 	for (unsigned i = server->guest_count; i--;) {
 		struct error why = { 0 };
 
@@ -190,10 +237,12 @@ static void look_after_guests(struct server *server)
 	}
 	if (!server->child && first_guest(server, true))
 		give_turn(server, first_guest(server, true));
-	for (struct guest *guest = server->guests; guest < server->guests + server->guest_count; guest++)
+	for (struct guest *guest = server->guests; guest < server->guests + server->guest_count; guest++) {
 		if (guest->hello && !guest->channel.out.used &&
 		    rdmm_monotonic_ns() - guest->channel.spoke_ns >= guest->reminder_ns)
-			channel_send(&guest->channel, "waiting", NULL);
+			send_waiting(server, guest, ahead);
+		ahead += guest->hello != NULL;
+	}
 }
 
 enum { FD_SIGNAL, FD_LISTENER, FD_CHILD, FD_GUESTS };
@@ -221,7 +270,8 @@ static int serve(struct server *server, struct error *err)
 		doze(server, fds);
 		if (fds[FD_LISTENER].revents)
 			admit(server);
-		if (server->child && rdmm_monotonic_ns() >= server->child_deadline_ns)
+		if (server->child &&
+		    rdmm_monotonic_ns() - server->turn_began_ns >= server->turn.allowed_ns + OVERTIME_NS)
 			kill(server->child, SIGKILL);
 		if (!fds[FD_CHILD].revents)
 			continue;
@@ -243,8 +293,10 @@ int server_run(const struct server_settings *settings, struct error *err)
 	server->settings = settings;
 	if (supervisor_open(&server->supervisor, settings->limits.timeout_ns, err) == 0 &&
 	    (server->listener = listen_tcp(settings->bind, settings->port, err)) >= 0) {
-		say("listening on %s, port %u%s", settings->bind ?: "every address", (unsigned)settings->port,
-		    settings->bind || settings->allowed.count ? "" : "; --bind and --allow narrow that");
+		say("listening on %s, port %u, for %s", settings->bind ?: "every address",
+		    (unsigned)settings->port,
+		    settings->allowed.count ? "the clients in --allow"
+					    : "clients on this host's subnets or with private addresses");
 		rc = serve(server, err);
 		close(server->listener);
 	}

@@ -3,13 +3,15 @@
 #include "peer/session.h"
 
 #include "host/machine.h"
+#include "host/process.h"
+#include "host/shm.h"
 #include "model/text.h"
 #include "transport/plugin.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-enum { HEARTBEATS_PER_TIMEOUT = 4 };
+enum { HEARTBEATS_PER_TIMEOUT = 4, FAULTED_BYTES_PER_NS = 10 };
 
 static int take_peer_error(struct session *s, const json_t *message, struct error *err)
 {
@@ -42,6 +44,37 @@ static void take_interval(struct session *s, const json_t *message)
 	tally_clear(&interval);
 }
 
+/* It travels in a heartbeat, where a client that does not know it ignores it. */
+void session_note_so_far(struct session *s, struct tally *tally)
+{
+	if (!tally->sent) {
+		tally_clear(tally);
+		return;
+	}
+	tally_clear(&s->so_far);
+	s->so_far = *tally;
+	s->so_far_news = true;
+	*tally = (struct tally){ 0 };
+	if (!s->stance.dials)
+		channel_send(&s->channel, "alive", json_pack("{so}", "so_far", tally_to_json(&s->so_far)));
+}
+
+static void take_heartbeat(struct session *s, const json_t *message)
+{
+	struct tally so_far;
+
+	if (!s->stance.dials || !s->plan.settings.reverse || !json_object_get(message, "so_far"))
+		return;
+	tally_from_json(&so_far, json_object_get(message, "so_far"));
+	session_note_so_far(s, &so_far);
+}
+
+static void take_waiting(struct session *s, json_t *message)
+{
+	json_decref(s->waiting);
+	s->waiting = json_incref(message);
+}
+
 /* Deals with the messages that can come at any time; keeps the first other one. */
 static int take_message(struct session *s, json_t *message, struct error *err)
 {
@@ -54,8 +87,10 @@ static int take_message(struct session *s, json_t *message, struct error *err)
 	else if (message_is(message, "interval"))
 		take_interval(s, message);
 	else if (message_is(message, "waiting"))
-		s->queued = true;
-	else if (!message_is(message, "alive"))
+		take_waiting(s, message);
+	else if (message_is(message, "alive"))
+		take_heartbeat(s, message);
+	else
 		s->pending = json_incref(message);
 	json_decref(message);
 	return rc;
@@ -100,14 +135,47 @@ static void speak_to_peer(struct session *s)
 		channel_send(&s->channel, "alive", NULL);
 }
 
+/*
+ * Only the process knows what a provider takes, and some take more as they run. The next check comes
+ * before page faults could use up what is left.
+ */
+static int check_limits(struct session *s, struct wake *wake, struct error *err)
+{
+	uint64_t now_ns = rdmm_monotonic_ns();
+
+	if (now_ns >= s->deadline_ns)
+		return fail(err, "refused", "raise --max-time on the server",
+			    "the test outlasted the server's --max-time");
+	if (s->stance.guarded && !s->stance.dials && now_ns >= s->memory_check_ns) {
+		uint64_t left = process_memory_left(), threads = MAX(s->plan.settings.threads, 1);
+
+		if (!left)
+			return fail(err, "refused", "lower --queues, or raise --max-memory on the server",
+				    "the test takes more memory than the server's --max-memory");
+		s->memory_check_ns = now_ns + MAX(left / threads / FAULTED_BYTES_PER_NS, MILLISECOND);
+	}
+	wake->at_ns = MIN(wake->at_ns, MIN(s->deadline_ns, s->memory_check_ns ?: UNSET));
+	return 0;
+}
+
+static void renew_so_far(struct session *s)
+{
+	struct tally so_far;
+
+	if (!s->so_far_stale)
+		return;
+	s->so_far_stale = false;
+	s->so_far_progress = end_progress(s->end);
+	end_collect_so_far(s->end, &so_far);
+	session_note_so_far(s, &so_far);
+}
+
 static int attend(void *driver, struct wake *wake, struct error *err)
 {
 	struct session *s = driver;
 
-	if (rdmm_monotonic_ns() >= s->deadline_ns)
-		return fail(err, "refused", "raise --max-time on the server",
-			    "the test outlasted the server's --max-time");
-	if (listen_to_peer(s, err))
+	renew_so_far(s);
+	if (check_limits(s, wake, err) || listen_to_peer(s, err))
 		return -1;
 	speak_to_peer(s);
 	channel_wants(&s->channel, wake->fds);
@@ -116,7 +184,7 @@ static int attend(void *driver, struct wake *wake, struct error *err)
 		wake->fds[0].fd = -1;
 	else
 		wake->at_ns = MIN(wake->at_ns, s->channel.heard_ns + s->supervisor.timeout_ns);
-	wake->at_ns = MIN(wake->at_ns, MIN(s->channel.spoke_ns + s->heartbeat_ns, s->deadline_ns));
+	wake->at_ns = MIN(wake->at_ns, s->channel.spoke_ns + s->heartbeat_ns);
 	if (s->tick) {
 		uint64_t tick_ns = s->tick(s->tick_context);
 
@@ -139,6 +207,7 @@ struct session *session_new(uint64_t timeout_ns, struct error *err)
 	s->supervisor.attend = attend;
 	s->supervisor.driver = s;
 	s->deadline_ns = UNSET;
+	s->so_far_every_ns = SO_FAR_SELDOM_NS;
 	session_pace(s, timeout_ns);
 	return s;
 }
@@ -228,7 +297,10 @@ void session_end(struct session *s, const struct error *err)
 	task = station_close_task(&s->station);
 	supervise(&s->supervisor, &task, &(struct error){ 0 });
 	json_decref(s->pending);
-	s->pending = NULL;
+	json_decref(s->waiting);
+	s->pending = s->waiting = NULL;
+	tally_clear(&s->so_far);
+	shm_sweep();
 }
 
 /* The figures are complete before this, so nothing that goes wrong here can spoil them. */

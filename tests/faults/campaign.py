@@ -33,9 +33,9 @@ def alone(command, **more):
     return Scene(f"{command}, alone", f"rdmameter {command} --json", **more)
 
 
-def served(command, address="127.0.0.1", **more):
+def served(command, address="127.0.0.1", form="--json", **more):
     both = "--port {port} --timeout {timeout}"
-    return Scene(command, f"rdmameter {command} {address} {both} --json --output {{saved}}",
+    return Scene(command, f"rdmameter {command} {address} {both} {form} --output {{saved}}",
                  f"rdmameter serve --once --bind {address} {both}", **more)
 
 
@@ -60,6 +60,8 @@ def reference_scenes():
         served("lat --count 5 --op read --rate 100k --load --load-size 4k --reverse"),
         served("bw --count 5 --op write --mix 64,4k --verify --pkey 0xffff --registrations 2"),
         served("bw --count 5 --op send --size 64 --credits --bidir"),
+        served("bw --count 40 --rate 400 --size 64 --warmup 0 --interval 20ms", form="--jsonl"),
+        served("lat --count 40 --rate 400 --op read --warmup 0 --interval 20ms --reverse", form="--jsonl"),
         alone("lat --count 5 --op write,fetch-add"),
         alone("register --size 4k --count 2", needless="mmap64|ibv_query_device"),
     ]

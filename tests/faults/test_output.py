@@ -2,10 +2,12 @@
 import os
 import re
 import resource
+import signal
+from pathlib import Path
 
 import pytest
 
-from harness import BUILD, RDMAMETER, words
+from harness import BUILD, RDMAMETER, document, wait_until, words
 from perftest_kit import OURS, serve
 
 ENDLESS = "bw --size 64 --forever --interval 10ms"
@@ -54,7 +56,7 @@ def test_standard_output_of_a_compatible_test(refdev, options, cause):
     server = serve(refdev, "ib_write_bw", "-s 64", options)
     client = refdev.spawn(OURS / "ib_write_bw", "-s 64", options, server.at, preexec_fn=SPOILERS[cause])
     assert f"cannot write the result: {cause}" in client.wait().expect(1).err
-    server.wait().expect()
+    assert "reports: cannot write the result" in server.wait().expect(1).err
 
 
 def test_a_closed_standard_error_spoils_nothing(refdev):
@@ -81,7 +83,26 @@ def test_a_full_disk_leaves_the_old_file_alone(refdev, tmp_path, command, status
     check_full_disk(on_full_disk(refdev, tmp_path, RDMAMETER, command), status)
 
 
+def test_a_full_disk_is_found_before_the_run(refdev, tmp_path):
+    check_full_disk(on_full_disk(refdev, tmp_path, RDMAMETER, "bw --time 1h --output saved"), 1)
+
+
 def test_a_full_disk_under_a_compatible_test(refdev, tmp_path):
     server = serve(refdev, "ib_send_lat", "-n 5")
     check_full_disk(on_full_disk(refdev, tmp_path, OURS / "ib_send_lat", "-n 5 --out_json --out_json_file saved",
                                  server.at), 1)
+
+
+def test_a_disk_that_fills_during_a_run_is_named_at_once_and_the_last_save_stays(refdev, tmp_path):
+    script = 'mount -t tmpfs -o size=1M none "$0" && cd "$0" && exec "$@"'
+    run = refdev.spawn("unshare --map-root-user --mount sh -c", [script, tmp_path, RDMAMETER],
+                       "bw --size 64 --forever --interval 10ms --output saved")
+    disk = Path(f"/proc/{run.pid}/cwd")
+    wait_until((disk / "saved.partial").exists)
+    folder = os.open(disk, os.O_RDONLY)
+    with pytest.raises(OSError, match="No space"):
+        (disk / "filler").write_bytes(bytes(2**20))
+    run.wait_for("saved.partial: No space left on device").signal(signal.SIGINT)
+    assert ".partial" in run.wait().expect(130).err.splitlines()[-1]
+    assert document(Path(f"/proc/self/fd/{folder}/saved.partial").read_text())["results"][0]["operations"]
+    os.close(folder)

@@ -15,6 +15,7 @@ from perftest_kit import rows
 LIMIT_SECONDS = 60
 USUAL_TIMEOUT = "100s"
 SAVED = "saved.json"
+PARTIAL = "saved.json.partial"
 
 # What a message must hold, by the name of the call that failed. The first match counts.
 CAUSES = [
@@ -44,10 +45,13 @@ class End:
     def __init__(self, host, folder, role, command, fault):
         self.role, self.folder, self.log = role, folder / role, folder / f"{role}.log"
         self.folder.mkdir()
+        self.steps = folder / f"{role}.steps"
         self.log.touch()
+        self.steps.touch()
         faulty = bool(fault) and fault.role == role
         self.process = host.spawn(command, cwd=self.folder, env={
-            "FAULT": " ".join(map(str, fault[1:])) if faulty else "", "FAULT_LOG": self.log, "TMPDIR": self.folder})
+            "FAULT": " ".join(map(str, fault[1:])) if faulty else "", "FAULT_LOG": self.log, "TMPDIR": self.folder,
+            "RDMAMETER_LOG": "step,peer", "RDMAMETER_LOG_FILE": self.steps})
         self.ended, self.dismissed = None, False
 
     def noted(self, word):
@@ -58,6 +62,14 @@ class End:
 
     def is_over(self):
         return self.process.popen.poll() is not None
+
+    def ran_out_of_memory(self):
+        """With no memory even to report in, a process leaves at once."""
+        return "rdmameter: error: out of memory\n" in self.ended.err
+
+    def lines(self):
+        """The whole lines of --jsonl."""
+        return [json.loads(line) for line in self.ended.out.split("\n")[:-1] if line.startswith('{"test"')]
 
     def wait(self):
         wait_until(self.is_over, f"the {self.role} to end", LIMIT_SECONDS)
@@ -73,8 +85,8 @@ def figures(end):
     """Which figures an end gave, without their values."""
     if not end.ended.out.startswith("{"):
         return [len(row) for row in rows(end.ended)], re.findall(r"(?m)^([a-z ]+): +\d+\.\d\d", end.ended.out)
-    unsteady = {"memory_each_bytes", "cm_resent"}
-    return [(row["status"], set(row) - unsteady) for row in end.ended.rows]
+    unsteady = {"memory_each_bytes", "cm_resent", "starved"}
+    return [(row["status"], set(row) - unsteady) for row in end.lines()[-1:] or end.ended.rows]
 
 
 class Trial:
@@ -143,6 +155,8 @@ class Trial:
             if not self.is_victim(end):
                 self.judge_status(end, healthy)
                 self.judge_remains(end)
+        if "client" in self.ends and "{saved}" in self.scene.client:
+            self.judge_kept(self.ends["client"])
         if self.stops or not self.struck:
             return
         if self.absorbed:
@@ -167,17 +181,38 @@ class Trial:
         # On a busy machine, a step of its own can outlast the short time-out first.
         why = self.scene.names_peer + "|no progress for" * self.freezes
         assert not self.stops or re.search(why, ended.err), f"the {end.role} does not name its peer"
-        if ended.out.startswith("{"):
+        if ended.out.startswith("{") and not end.lines():
             assert ended.error or ended.result["findings"], "the result has no error"
 
     def judge_remains(self, end):
-        # With no memory even to report in, a process leaves at once.
-        leaks = [] if "rdmameter: error: out of memory\n" in end.ended.err else end.noted("leak")
+        leaks = [] if end.ran_out_of_memory() else end.noted("leak")
         assert not leaks, f"the {end.role} leaks {[(name, self.place(end.role, site)) for name, site in leaks[:5]]}"
         wait_until(lambda: not any(is_running(pid) for pid, in end.noted("process")), "a stray process", LIMIT_SECONDS)
         for file in end.folder.iterdir():
-            assert file.name == SAVED, f"the {end.role} left {file.name}"
+            assert file.name == SAVED or (file.name == PARTIAL and end.ran_out_of_memory()), f"the {end.role} left {file.name}"
             (document if "--output" in getattr(self.scene, end.role) else json.loads)(file.read_text())
+
+    def judge_kept(self, client):
+        """What the client's log or output shows as measured before the blow is in its file, even if it was killed."""
+        files = [file for file in (client.folder / SAVED, client.folder / PARTIAL) if file.exists()]
+        if "--output" not in self.scene.client:
+            kept = json.loads(files[0].read_text())["results"] if files else {}
+            assert kept or not rows(client.ended), "a row was printed and not saved"
+            return
+        kept = [row for row in (document(files[0].read_text())["results"] if files else [])
+                if row.get("operations") or row.get("directions")]
+        steps, gone = client.steps.read_text(), self.is_victim(client) or client.ran_out_of_memory()
+        # A row is whole once the far end's count has come. A client that lives also keeps what only it has counted.
+        measured = steps.count("got 'ran'") - client.ran_out_of_memory()
+        if not gone and "--reverse" not in self.scene.client:
+            measured = max(measured, len(re.findall(r"got 'armed'(?:(?!run failed).)*?run done", steps, re.S)))
+        assert len(kept) >= measured, f"{measured} rows were measured, and {len(kept)} saved"
+        assert all(row.get("cut_short") for row in kept if row["status"] != "ok" and row["test"] != "connect"), \
+            "a row that was cut short is not marked"
+        # The last interval may have been printed as the blow came. Of a killed client, the first at least is on disk.
+        counts = [line["operations"] for line in client.lines() if line.get("step") == "interval"][:-1]
+        least = next(filter(None, counts), 0) if gone or "--reverse" in self.scene.client else sum(counts)
+        assert sum(row.get("operations", 0) for row in kept) >= least, "intervals were printed and not saved"
 
     def place(self, role, site):
         program = self.scene.folder / getattr(self.scene, role).split()[0]
