@@ -55,6 +55,20 @@ static bool has_room(const struct saved_file *file)
 	return good;
 }
 
+/* realpath() can follow a link only while its target exists. */
+static void follow_dangling_link(struct saved_file *file, const char *path)
+{
+	char target[PATH_MAX];
+	struct stat link;
+	int fd = lstat(path, &link) ? -1 : open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+
+	if (fd < 0)
+		return;
+	close(fd);
+	if (realpath(path, target) && unlink(target) == 0)
+		snprintf(file->path, sizeof file->path, "%s", target);
+}
+
 static bool can_write(struct saved_file *file, const char *path)
 {
 	struct stat old, out;
@@ -71,6 +85,8 @@ static bool can_write(struct saved_file *file, const char *path)
 	/* A symbolic link is followed, not replaced. */
 	if (!exists || file->in_place || !realpath(path, file->path))
 		snprintf(file->path, sizeof file->path, "%s", path);
+	if (!exists)
+		follow_dangling_link(file, path);
 	if (file->is_stdout)
 		return true;
 	if (exists && access(path, W_OK))
