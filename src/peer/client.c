@@ -317,6 +317,8 @@ static int run_trial(struct client *c, unsigned index, uint64_t repeat, struct e
 	json_array_foreach(harvest.rows, i, row) {
 		json_object_set_new(row, "repeat", json_integer((json_int_t)repeat));
 		json_array_append(json_object_get(c->result, "results"), row);
+		if (rc && number_at(row, "operations"))
+			json_object_set_new(row, "cut_short", json_true());
 		mark_if_last(c, row);
 	}
 	checkpoint(c, NULL);

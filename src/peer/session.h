@@ -31,7 +31,7 @@ struct session {
 	/* What the leader of that row has measured so far, whichever end it is. It is renewed this often. */
 	struct tally so_far;
 	uint64_t so_far_every_ns, so_far_due_ns;
-	uint64_t so_far_progress; /* our end's, at that time */
+	uint64_t so_far_progress;	/* our end's, at that time */
 	bool so_far_stale, so_far_news; /* a reading is to be added; the client has not looked since */
 	/* Optional: how much of the trial in progress is done, or a negative number. */
 	double (*fraction)(void *subject);
