@@ -125,7 +125,7 @@ const struct flag flags[] = {
 	{ { "rate_units", WORD(rate_unit, rate_unit_names), .preset = "g", .help = "In Gb/s, MiB/s or messages a second" }, 0, BW, ALL },
 	{ { "rate_limit_type", WORD(limiter, limiter_names), .help = "By pacing, or by the path's static rate (that, on InfiniBand)" },
 	  0, BW },
-	{ { "burst_size", NUMBER(burst, 0, 1000000), .help = "Messages per paced burst (the tx depth)" }, 0, BW },
+	{ { "burst_size", NUMBER(burst, 0, 1000000), .help = "Messages per paced burst (the tx depth; at most 1 ms of them)" }, 0, BW },
 
 	{ { "mr_per_qp", FLAG(mr_per_qp), .help = "Register each queue pair's memory apart" }, 0, ALL, .group = "Memory and placement" },
 	{ { "use_hugepages", FLAG(huge_pages), .help = "Buffers in huge pages" }, 0, ALL },
