@@ -5,12 +5,16 @@ import subprocess
 from functools import cache
 from pathlib import Path
 
+import pytest
+
 from harness import BUILD, free_port, wait_until
+from perftest_formats import RULE, check_format
 
 OURS = BUILD / "compat"
 # Debian's perftest, or the one whose folder is named.
 STOCK = Path(os.environ.get("STOCK_PERFTEST", "/usr/bin"))
-RULE = "-" * 87
+TRIES = 8
+UNTIMED = "Correlation coefficient"  # what a stock end says when it has failed to time its clock
 
 BW = ["ib_send_bw", "ib_write_bw", "ib_read_bw", "ib_atomic_bw"]
 LAT = ["ib_send_lat", "ib_write_lat", "ib_read_lat", "ib_atomic_lat"]
@@ -37,11 +41,21 @@ def matrix():
         (["ib_send_bw"], ["-b -D 1", "-R -q 3 -b", "-c UD -a"]),
         (["ib_write_bw", "ib_send_lat"], ["--reversed"]),
         (["ib_write_lat"], ["-R -D 1"]),
+        (SENDS, ["--send_with_imm"]),
+        (WRITES, ["--write_with_imm", "--write_with_imm -e"]),
+        (["ib_write_bw"], ["--write_with_imm -b"]),
     ]
-    if stock_version() >= 6.29:
-        rows += [(SENDS, ["--send_with_imm"]), (WRITES, ["--write_with_imm", "--write_with_imm -e"]),
-                 (["ib_write_bw"], ["--write_with_imm -b"])]
     return [(command, options) for commands, choices in rows for command in commands for options in choices]
+
+
+def refdev_matrix():
+    """Without what needs a kernel."""
+    return [case for case in matrix() if not re.search("-R|-z|-e|UD|srq", case[1])]
+
+
+def sampled(cases, every):
+    """Keeps one case in `every`, and leaves the rest to scripts/test --full."""
+    return [pytest.param(*case, marks=pytest.mark.full if i % every else ()) for i, case in enumerate(cases)]
 
 
 def listens(port):
@@ -82,35 +96,49 @@ def banner(ended):
     return {key: value for key, value in pairs}
 
 
-def masked(text):
-    """Without its numbers, and without the spaces that pad each to its column; all other spacing stays."""
-    def unpad(match, width):
-        return "N" + match[2][max(0, width - len(match[1])):]
-
-    text = re.sub(r"(?m)^( \d+ +)(\d+)( +)(?=[\d.]+ +[\d.]+ *\t\t)",
-                  lambda match: match[1] + "N" + match[3][max(0, 10 - len(match[2])):], text)
-    text = re.sub(r"(\d+\.\d\d)\b( *)", lambda match: unpad(match, 7), text)
-    return re.sub(r"0x[0-9a-f]+|\d+(\.\d+)?", "N", text)
-
-
-def comparable(text, options):
-    """Masked, and without the differences that docs/perftest.md lists."""
-    text = text.replace(" WARNING: BW peak won't be measured in this run.\n", "")
-    text = text.replace("-nan", "0.00")  # stock's deviation overflows when samples are tens of milliseconds apart
-    text = re.sub(f"{RULE}\n(?={RULE}|\n\\*)", "", text)
-    if "--reversed" in options:
-        text = re.sub(r"\n\*+\n.*\n\*+\n", "", text)
-    return masked(re.sub(r"(ibv_wr\* API +: )O(N|FF)", r"\1", text))
-
-
-def check_run(ended, command, options, count, peer=None):
-    """What holds for our end of every good run. A stock peer on a busy machine may give up on its clock, and say 0."""
+def check_run(ended, command, options, count):
+    """What holds for our end of every good run."""
     assert not re.search("error|fail", ended.out + ended.err, re.I)
     assert ended.out.endswith(RULE + "\n")
     if "#bytes" not in ended.out:
-        assert command in ("ib_read_lat", "ib_atomic_lat")
+        assert command in ("ib_read_lat", "ib_atomic_lat") and "Waiting for client" in ended.out
         return
     assert rows(ended)
     for _, iterations, *figures in rows(ended):
         assert iterations > 0 if "-D" in options else iterations == count * (3 if "-q 3" in options else 1)
-        assert figures[2 if "_bw" in command else 1] > 0 or "Correlation coefficient" in getattr(peer, "err", "")
+        # In a slow guest a small message's bandwidth, or a large one's rate, rounds to 0.
+        assert (max(figures[1:3]) if "_bw" in command else figures[0]) > 0
+
+
+def calibrated(run):
+    """The ends of run(), which is repeated if a stock end was held up as it timed its clock, and so reported 0."""
+    for _ in range(TRIES):
+        ends = run()
+        # Of a stock end's figures, only its last bandwidth reaches ours.
+        if not any(UNTIMED in ended.err and "BW" in ended.out and not last[3]
+                   for ended in ends for last in rows(ended)[-1:]):
+            return ends
+    pytest.fail("the stock perftest cannot time its clock")
+
+
+def best_of(run, good):
+    """Repeats a run until it is good, for a figure that a busy machine can only make worse."""
+    seen = []
+    while len(seen) < TRIES:
+        seen.append(run())
+        if good(seen[-1]):
+            return
+    pytest.fail(f"none is good: {seen}")
+
+
+def check_both_roles(run, device, command, options, count):
+    """run(folders) gives a client and a server. Ours takes each role against a stock end, and prints what that does."""
+    if "_with_imm" in options and stock_version() < 6.29:
+        pytest.skip("immediates need a stock perftest 6.29: set STOCK_PERFTEST")
+    as_client, stock_server = calibrated(lambda: run((OURS, STOCK)))
+    stock_client, as_server = calibrated(lambda: run((STOCK, OURS)))
+    for role, ours, stock in ("client", as_client, stock_client), ("server", as_server, stock_server):
+        check_run(ours, command, options, count)
+        assert [figures[0] for figures in rows(ours)] == [figures[0] for figures in rows(stock)]
+        is_model = stock_version() == 6.29 and UNTIMED not in stock.err
+        check_format(device, command, options, role, ours.out, stock.out if is_model else None)

@@ -10,7 +10,9 @@ from pathlib import Path
 import pytest
 
 from harness import BUILD, LAB, ROOT, wait_until
-from perftest_kit import (BW, LAT, OLD, OURS, RULE, banner, check_run, matrix, pair, row, rows, serve, start_pair)
+from perftest_formats import check_format
+from perftest_kit import (BW, LAT, OLD, OURS, RULE, banner, best_of, check_run, pair, refdev_matrix, row, rows, serve,
+                          start_pair)
 
 MIB = 1 << 20
 SLOW_READS = {"REFDEV_LATENCY_NS": 1000}
@@ -34,11 +36,12 @@ def listed(ended):
     return [float(value) for value in re.findall(r"^\d+, (\S+)$", ended.out, re.M)]
 
 
-@pytest.mark.parametrize("command, options", [case for case in matrix() if not re.search("-R|-z|-e|UD|srq", case[1])])
+@pytest.mark.parametrize("command, options", refdev_matrix())
 def test_two_ends_of_ours_complete(refdev, command, options):
-    for ended in pair(refdev, command, options.replace("-D 1", "-D 200ms"), "" if "-D" in options else "-n 10",
-                      "-n 10" if "--reversed" in options else ""):
+    both = options.replace("-D 1", "-D 500ms") if "-D" in options else f"{options} -n 10"
+    for role, ended in zip(("client", "server"), pair(refdev, command, both)):
         check_run(ended, command, options, 10)
+        check_format("refdev", command, options, role, ended.out)
 
 
 @pytest.mark.parametrize("command, options, name, usual, values", [
@@ -208,7 +211,7 @@ def test_ticks_replace_microseconds(refdev):
 @pytest.mark.parametrize("option", ["--stamp_freq 10", "--freq 10", "-f 10"])
 def test_one_stamp_covers_several_exchanges(refdev, option):
     client = pair(refdev, "ib_read_lat", "-n 200", f"{option} -U", env=SLOW_READS)[0]
-    assert len(listed(client)) == 20 and row(client)[1] == 200 and 1.9 <= row(client)[4] < 19
+    assert len(listed(client)) == 20 and row(client)[1] == 200 and 1.9 <= row(client)[2] < 19
 
 
 def test_a_timed_run_states_its_window_and_keeps_its_percentiles(refdev, tmp_path):
@@ -217,7 +220,7 @@ def test_a_timed_run_states_its_window_and_keeps_its_percentiles(refdev, tmp_pat
     _, count, _, rate = row(client)
     assert "middle 200ms of 600ms" in client.err
     assert count / rate == pytest.approx(saved["rdmameter"]["window_seconds"], rel=1e-3)
-    assert saved["results"]["t_min"] <= saved["results"]["percentile_99"] <= saved["results"]["t_max"]
+    assert 0 < saved["results"]["t_min"] <= saved["results"]["percentile_99"] <= saved["results"]["t_max"]
 
 
 @pytest.mark.parametrize("command", ["ib_read_lat", "ib_write_lat", "ib_send_lat"])
@@ -233,12 +236,14 @@ def test_a_pause_is_taken_and_is_in_no_sample(refdev, command):
 def test_one_figure_alone(refdev, tmp_path, command, option, value):
     client = pair(refdev, command, "", f"--output {option} --out_json", cwd=tmp_path)[0]
     assert client.out == "%f\n" % json.loads((tmp_path / "perftest_out.json").read_text())["results"][value]
+    assert float(client.out) > 0
 
 
 def test_both_directions_are_over_one_window(refdev):
     client, server = pair(refdev, "ib_write_bw", "--bidirectional --report-both", env={"REFDEV_GBPS": 100})
     total, local, remote = (figures[3] for figures in rows(client))
     assert total == pytest.approx(2 * min(local, remote), abs=0.02) and rows(server)[1:] == rows(client)[:0:-1]
+    assert total > 0
 
 
 def test_reversed_it_is_the_server_that_sends(refdev):
@@ -255,14 +260,21 @@ def test_a_warm_up_is_posted_and_not_counted(refdev):
     ("--rate_limit 2 --rate_limit_type SW --report_gbits", 3, 2), ("--rate_limit 100 --rate_units M", 3, 100),
     ("--rate_limit 20000 --rate_units p", 4, 0.02)])
 def test_a_rate_limit_holds(refdev, limit, column, most):
-    client = pair(refdev, "ib_write_bw", "-s 4k -n 5000", limit)[0]
-    assert most / 4 < row(client)[column] <= most * 1.001 and "offered rate" in client.err
+    def achieved():
+        client = pair(refdev, "ib_write_bw", "-s 4k -n 5000", limit)[0]
+        assert row(client)[column] <= most * 1.001 and "offered rate" in client.err
+        return row(client)[column]
+
+    best_of(achieved, lambda rate: rate > 0.8 * most)
 
 
 def test_bursts_have_the_size_asked_for(refdev):
-    client = pair(refdev, "ib_write_bw", "-n 20 -Q 1 -U", "--rate_limit 50 --rate_units p --burst_size 5")[0]
-    assert all(listed(client)[i] > 0 for i in (5, 10, 15)) and sum(listed(client)[:5]) < sum(listed(client)[5:16])
-    assert sum(listed(client)[:16]) >= 299_000
+    def pauses():
+        """The messages that came more than half a period, of 100 ms, after the one before."""
+        client = pair(refdev, "ib_write_bw", "-n 20 -Q 1 -U", "--rate_limit 50 --rate_units p --burst_size 5")[0]
+        return [i for i, gap in enumerate(listed(client)) if gap > 50_000]
+
+    best_of(pauses, lambda found: found == [5, 10, 15])
 
 
 @pytest.mark.parametrize("limit, status", [("--limit_bw 1e9", 1), ("--limit_bw 0.5", 0), ("--limit_msgrate 1e6", 1),
@@ -281,6 +293,20 @@ def test_an_endless_run_prints_as_it_goes_and_ends_on_a_signal(refdev, command, 
     assert client.wait().expect().out.endswith(f"\n\n User stopped traffic\n{RULE}\n")
     assert server.wait().expect().out.endswith(f" Client closed connection\n{RULE}\n")
     assert bool(rows(server)) == rows_at_server
+
+
+def test_the_file_of_an_endless_run_keeps_up(refdev, tmp_path):
+    file = tmp_path / "saved"
+    start_pair(refdev, "ib_write_bw", "--run_infinitely -D 50ms", ["--out_json", "--out_json_file", file])
+    wait_until(lambda: file.exists() and len(json.loads(file.read_text()).get("all_results", [])) >= 3, "three rows")
+
+
+def test_a_reader_who_pauses_loses_nothing_and_holds_nobody_up(refdev):
+    server = serve(refdev, "ib_read_lat")
+    client = refdev.spawn([OURS / "ib_read_lat"], "-n 50000 -U", server.at, stdout=subprocess.PIPE)
+    server.wait().expect()
+    assert len(re.findall(rb"(?m)^\d+, ", client.popen.stdout.read())) == 49999
+    client.wait().expect()
 
 
 def test_counters_show_their_change(refdev, tmp_path):

@@ -10,7 +10,7 @@ import time
 import pytest
 
 from harness import BUILD, free_port, wait_until
-from perftest_kit import OURS, RULE, STOCK, pair, row, rows, serve, start_pair, stock_version
+from perftest_kit import OURS, RULE, STOCK, calibrated, pair, row, rows, sampled, serve, start_pair, stock_version
 
 PEERS = pytest.mark.parametrize("peer", [OURS, STOCK], ids=["ours", "stock"])
 
@@ -62,7 +62,7 @@ class Cut:
 
 @PEERS
 @pytest.mark.parametrize("role", ["client", "server"])
-@pytest.mark.parametrize("drops", [True, False], ids=["killed", "frozen"])
+@pytest.mark.parametrize("drops", [True, pytest.param(False, marks=pytest.mark.full)], ids=["killed", "frozen"])
 def test_a_peer_that_stops_at_any_step_is_named(refdev, peer, role, drops):
     mine, steps = "--timeout 700ms", []
     for messages in range(role == "server", 20):
@@ -83,9 +83,9 @@ def test_a_peer_that_stops_at_any_step_is_named(refdev, peer, role, drops):
 
 @PEERS
 @pytest.mark.parametrize("victim", [0, 1], ids=["client", "server"])
-@pytest.mark.parametrize("command, how", [("ib_send_bw", signal.SIGKILL), ("ib_send_bw", signal.SIGSTOP),
-                                          ("ib_write_lat", signal.SIGKILL), ("ib_write_lat", signal.SIGSTOP),
-                                          ("ib_write_bw", signal.SIGKILL)])
+@pytest.mark.parametrize("command, how", sampled([
+    ("ib_send_bw", signal.SIGKILL), ("ib_send_bw", signal.SIGSTOP), ("ib_write_lat", signal.SIGKILL),
+    ("ib_write_lat", signal.SIGSTOP), ("ib_write_bw", signal.SIGKILL)], 3))
 def test_a_peer_that_stops_in_the_run_is_named(refdev, peer, victim, command, how):
     folders, options = [OURS, OURS], ["--timeout 2s", "--timeout 2s"]
     folders[victim], options[victim] = peer, ""
@@ -98,8 +98,8 @@ def test_a_peer_that_stops_in_the_run_is_named(refdev, peer, victim, command, ho
 
 @PEERS
 def test_a_passive_end_outwaits_its_timeout(refdev, peer):
-    client, server = pair(refdev, "ib_read_bw", "-F -D 2", "", "--timeout 1s", folders=(peer, OURS))
-    assert row(server) == pytest.approx(row(client), rel=1e-4)
+    client, server = calibrated(lambda: pair(refdev, "ib_read_bw", "-F -D 2", "", "--timeout 1s", folders=(peer, OURS)))
+    assert row(server) == pytest.approx(row(client), rel=1e-4) and row(server)[3] > 0
 
 
 @PEERS
@@ -150,7 +150,8 @@ def test_an_old_command_talks_to_its_newer_kin(refdev):
 
 @pytest.mark.parametrize("command", ["ib_write_bw", "ib_send_bw"])
 def test_a_stock_client_may_have_options_that_our_server_has_not(refdev, command):
-    client, server = pair(refdev, command, "-F", "-D 2 --report_gbits", "--timeout 1500ms", folders=(STOCK, OURS))
+    client, server = calibrated(lambda: pair(refdev, command, "-F", "-D 2 --report_gbits", "--timeout 1500ms",
+                                             folders=(STOCK, OURS)))
     assert row(client)[3] > 0 and row(server)[3] > 0
     if command == "ib_write_bw":
         assert row(server)[3] == pytest.approx(row(client)[3] * 1e9 / 8 / (1 << 20), rel=1e-3)

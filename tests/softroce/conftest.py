@@ -77,6 +77,16 @@ class Guest:
             self.shell(self.undo.pop())
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A case in a guest takes seconds, so all of a test's cases but the first are left to scripts/test --full."""
+    seen = set()
+    for item in items:
+        if Path(__file__).parent in item.path.parents and (item.path, item.originalname) in seen:
+            item.add_marker(pytest.mark.full)
+        seen.add((item.path, item.originalname))
+
+
 @pytest.fixture(scope="package")
 def booted(tmp_path_factory):
     share = tmp_path_factory.mktemp("guests")

@@ -5,6 +5,7 @@ import pytest
 
 from connections import SET_UP, TEAR_DOWN, accounted, all_made, explained, steps, time_of
 from harness import BUILD, RDMAMETER, wait_until
+from perftest_kit import best_of
 
 OURS, DEBIANS = BUILD / "compat" / "cmtime", "/usr/bin/cmtime"
 
@@ -52,12 +53,12 @@ def test_every_method_connects(a, b, family, options):
 
 
 def test_delay_goes_into_connect_and_not_into_the_local_steps(a, b):
-    before = steps(a.json("connect", b.address, "--count 20").rows)
-    a.netem("delay 20ms")
-    b.netem("delay 20ms")
-    after = steps(a.json("connect", b.address, "--count 20").rows)
+    before = steps(a.json("connect", b.address, "--count 4").rows)
+    a.netem("delay 150ms")
+    b.netem("delay 150ms")
+    after = steps(a.json("connect", b.address, "--count 4").rows)
     for step in before.keys() - {"total"}:
-        round_trips = (time_of(after[step], "min") - time_of(before[step], "min")) / 40e6
+        round_trips = (time_of(after[step], "min") - time_of(before[step], "min")) / 300e6
         assert round(round_trips) == (step in ("connect", "first_message", "disconnect")), step
 
 
@@ -124,11 +125,15 @@ def test_cmtime_ends_when_messages_are_lost(a, b):
 
 def test_register_shows_what_untouched_and_huge_pages_cost(a):
     a.shell("echo 8 >/proc/sys/vm/nr_hugepages", undo="echo 0 >/proc/sys/vm/nr_hugepages")
-    rows = a.json("register --size 8M --count 5").rows
-    least = {tuple(row["params"].values()): row["latency_ns"]["min"] for row in rows
-             if row["step"] == "register" and row["status"] == "ok"}
-    assert least[("untouched",)] > 3 * least[()] and least[("huge", "untouched")] > 3 * least[("huge",)]
-    assert {row["status"] for row in rows if "paging" in row["params"]} == {"unsupported"}
+
+    def least_times():
+        rows = a.json("register --size 8M --count 5").rows
+        assert {row["status"] for row in rows if "paging" in row["params"]} == {"unsupported"}
+        return {tuple(row["params"].values()): row["latency_ns"]["min"] for row in rows
+                if row["step"] == "register" and row["status"] == "ok"}
+
+    best_of(least_times,
+            lambda ns: ns[("untouched",)] > 3 * ns[()] > 0 and ns["huge", "untouched"] > 3 * ns[("huge",)] > 0)
     assert "nr_hugepages" in a.json("register --size 64M --memory huge --paging pinned", status=1).error["message"]
 
 

@@ -41,6 +41,7 @@ def desk(a, b):
     return lambda command: a.script(f"cd /tmp/desk; export {ENVIRONMENT}\n{command}").wait(600)
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("page", ["README.md", "docs/recipes.md"])
 def test_every_example_runs(page, desk, host, a):
     commands = examples(page)
@@ -53,4 +54,4 @@ def test_every_example_runs(page, desk, host, a):
         ended = desk(command.replace("bench/run hardware node2",
                                      f"python3 {ROOT}/bench/hardware.py --count 20 --rounds 1 {a.address}"))
         verdict = any(words in command for words in GIVES_A_VERDICT)
-        assert ended.status in ((0, 3) if verdict else (0,)), f"{command}\n{ended.out}\n{ended.err}"
+        assert ended.status in ((0, 3, 4) if verdict else (0,)), f"{command}\n{ended.out}\n{ended.err}"

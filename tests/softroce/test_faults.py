@@ -4,6 +4,7 @@ import pytest
 from harness import BUILD, ROOT
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("scenes, calls", [("cmtime", "rdma_accept"), ("ib_write_bw", "ibv_req_notify_cq")])
 def test_a_server_names_its_own_failed_call(a, scenes, calls):
     a.script(f"cd {ROOT}/tests; RDMAMETER_BUILD={BUILD} exec /usr/bin/python3 -m faults.campaign softroce --jobs 1 "

@@ -4,10 +4,13 @@ import itertools
 import pytest
 
 from harness import BUILD, wait_until
-from perftest_kit import BW, OURS, SIZED, STOCK, banner, check_run, comparable, matrix, row, rows, stock_version
+from perftest_kit import OURS, SIZED, STOCK, banner, calibrated, check_both_roles, check_run, matrix, row
 
 PORTS = itertools.count(19000)
 LATE_LISTENER = [f"LD_PRELOAD={BUILD}/tests/late-listener.so"]
+# An emulated guest takes longer over a burst than the usual 67 ms, and Linux 6.1's Soft-RoCE breaks a connection
+# on which it times out twice: see docs/testing.md. This gives it 4 s.
+ACK_TIMEOUT = "-u 20"
 
 
 def start_pair(a, b, command, both, client="", server="", folders=(OURS, OURS), address=None):
@@ -30,61 +33,73 @@ def pair(*arguments, status=0, **settings):
 @pytest.mark.parametrize("command, options", matrix())
 def test_both_roles_complete_against_stock(a, b, command, options):
     count = 5 if "-a" in options else 20
-    both = f"-F {options}" + ("" if "-D" in options else f" -n {count}")
-    # In a large burst the guests' packets come out of sequence. UC does not send them again, and where RC also times
-    # out in the middle of a message, Soft-RoCE may break the connection, between two stock ends too.
-    if command in SIZED and {"-D", "UC", "-b", "-q"} & set(options.split()):
+    both = f"-F {ACK_TIMEOUT} {options}" + ("" if "-D" in options else f" -n {count}")
+    # A window of one second must hold many messages.
+    if command in SIZED and "-D" in options:
         both += " -s 2048"
-    elif command in BW or "-a" in options:
-        both += " -u 18"
     if "-a" in options:
-        # Between guests Soft-RoCE sends most of an 8 MiB message many times over, so both ends share one.
-        both, b = both + " -t 1", a
-    patient = "--timeout 60"
-    as_client, stock_server = pair(a, b, command, both, patient, folders=(OURS, STOCK))
-    stock_client, as_server = pair(a, b, command, both, server=patient, folders=(STOCK, OURS))
-    for ours, stock, peer in (as_client, stock_client, stock_server), (as_server, stock_server, stock_client):
-        check_run(ours, command, options, count, peer)
-        assert [figures[0] for figures in rows(ours)] == [figures[0] for figures in rows(stock)]
-        if stock_version() >= 6.29:
-            assert comparable(ours.out, options) == comparable(stock.out, options)
+        both += " -t 1"
+    # Between guests Soft-RoCE takes seconds over a read of 8 MiB, so both ends share one.
+    if "-a" in options and "read" in command:
+        b = a
+
+    def run(folders):
+        patient = ["--timeout 60" * (folder == OURS) for folder in folders]
+        return pair(a, b, command, both, *patient, folders=folders)
+
+    check_both_roles(run, "rxe", command, options, count)
+
+
+@pytest.mark.parametrize("folders", [(STOCK, OURS), (OURS, STOCK)], ids=["server", "client"])
+def test_long_messages_cross_both_ways_on_several_qps_in_order(a, b, folders):
+    counters = "cd /sys/class/infiniband/rxe0/ports/1/hw_counters; cat out_of_seq_request send_rnr_err"
+    before = [guest.shell(counters).out for guest in (a, b)]
+    ends = calibrated(lambda: pair(a, b, "ib_send_bw", f"-F -q 3 -b -n 20 {ACK_TIMEOUT}", folders=folders))
+    ours = ends[folders.index(OURS)]
+    check_run(ours, "ib_send_bw", "-q 3 -b", 20)
+    assert row(ours)[0] == 65536 and [guest.shell(counters).out for guest in (a, b)] == before
 
 
 @pytest.mark.parametrize("command, options", [
     ("ib_send_lat", ""), ("ib_send_lat", "-e"), ("ib_send_lat", "-c UD"), ("ib_write_lat", ""), ("ib_read_bw", "-q 3"),
     ("ib_send_bw", "-b -q 3"), ("ib_send_bw", "-b -q 3 --use-srq"), ("ib_send_bw", "-b -q 3 -c UD")])
 def test_a_stock_server_that_is_late_to_listen_is_dialled_again(a, b, command, options):
-    both = f"-F -R {options} -n 20 -s 64 -p {next(PORTS)}"
-    server = b.spawn("env", LATE_LISTENER, [STOCK / command], both)
-    client = a.spawn([OURS / command], both, "--timeout 60", b.address).wait().expect()
-    check_run(client, command, f"-R {options} -s 64", 20, server.wait().expect())
+    def run():
+        both = f"-F -R {options} -n 20 -s 64 -p {next(PORTS)}"
+        server = b.spawn("env", LATE_LISTENER, [STOCK / command], both)
+        return a.spawn([OURS / command], both, "--timeout 60", b.address).wait().expect(), server.wait().expect()
+
+    check_run(calibrated(run)[0], command, f"-R {options} -s 64", 20)
 
 
 @pytest.mark.parametrize("command, options", [("ib_send_bw", ""), ("ib_send_lat", "-c UD"), ("ib_write_bw", "-q 3")])
 def test_a_stock_client_is_never_refused_however_slow_we_are_to_listen(a, b, command, options):
     """Version 6.06 crashes when it is."""
-    port = next(PORTS)
-    both = f"-F -R {options} -n 20 -s 64 -p {port}"
-    server = b.spawn("env", LATE_LISTENER, [OURS / command], both, "--timeout 60")
-    b.await_listener(port, cm=True)
-    client = a.spawn([STOCK / command], both, b.address).wait().expect()
-    assert "RDMA CM event error" not in client.err
-    check_run(server.wait().expect(), command, f"-R {options} -s 64", 20, client)
+    def run():
+        port = next(PORTS)
+        both = f"-F -R {options} -n 20 -s 64 -p {port}"
+        server = b.spawn("env", LATE_LISTENER, [OURS / command], both, "--timeout 60")
+        b.await_listener(port, cm=True)
+        client = a.spawn([STOCK / command], both, b.address).wait().expect()
+        assert "RDMA CM event error" not in client.err
+        return client, server.wait().expect()
+
+    check_run(calibrated(run)[1], command, f"-R {options} -s 64", 20)
 
 
 @pytest.mark.parametrize("command, options, facts", [
-    ("ib_write_bw", "--rdma_cm -q 3 -s 2048", {"rdma_cm QPs": "ON", "Data ex. method": "rdma_cm"}),
+    ("ib_write_bw", "--rdma_cm -q 3", {"rdma_cm QPs": "ON", "Data ex. method": "rdma_cm"}),
     ("ib_read_lat", "--comm_rdma_cm", {"rdma_cm QPs": "OFF", "Data ex. method": "rdma_cm"}),
-    ("ib_rdma_bw", "--cma -s 2048", {"rdma_cm QPs": "ON", "TX depth": "20"}),
+    ("ib_rdma_bw", "--cma", {"rdma_cm QPs": "ON", "TX depth": "20"}),
     ("ib_rdma_lat", "-c", {"rdma_cm QPs": "ON"}),
-    ("ib_send_bw", "--use-srq --events -b -q 3 -s 2048", {"Using SRQ": "ON"}),
+    ("ib_send_bw", "--use-srq --events -b -q 3", {"Using SRQ": "ON"}),
     ("ib_send_lat", "-R -c UD", {"Connection type": "UD", "Max inline data": "188[B]"}),
     ("ib_send_bw", "-c UD", {"Connection type": "UD", "GID index": "1"}),
     ("ib_write_lat", "--write_with_imm -e --ipv6", {"GID index": "2"}),
     ("ib_write_bw_postlist", "-c UC -s 256", {"Post List": "20", "Max inline data": "400[B]"}),
 ])
 def test_two_ends_of_ours_complete(a, b, command, options, facts):
-    ends = pair(a, b, command, f"{options} -n 20")
+    ends = pair(a, b, command, f"{options} {ACK_TIMEOUT} -n 20")
     for ended in ends:
         check_run(ended, command, options, 20)
     assert facts.items() <= banner(ends[0]).items()

@@ -1,10 +1,9 @@
 """Checked data, loss, load, outages and GPU memory, on a real kernel stack."""
 import json
-import time
 
 import pytest
 
-from harness import BUILD, OPS, RDMAMETER
+from harness import BUILD, OPS, RDMAMETER, wait_until
 
 
 @pytest.mark.parametrize("options, ops", [
@@ -44,18 +43,22 @@ def test_load_behind_a_slow_port_shows_as_queueing(a, b):
 
 
 def test_an_outage_shows_in_its_interval(a, b):
-    soak = a.spawn("sh -c", [f"exec {RDMAMETER} bw {b.address} --size 4k --depth 4 --events --forever "
+    soak = a.spawn("sh -c", [f"exec {RDMAMETER} bw {b.address} --size 4k --depth 4 --events --forever --timeout 60s "
                              "--interval 100ms --jsonl >/run/soak"])
     a.shell("until [ -s /run/soak ]; do sleep 0.1; done", undo="rm /run/soak")
-    first = int(a.shell("wc -l </run/soak").out)
+
+    def rates():
+        return [json.loads(line)["gbps"] for line in a.shell("cat /run/soak").out.split("\n")[:-1]]
+
+    wait_until(lambda: any(rates()), "traffic")
     b.drop()
-    time.sleep(0.5)
+    wait_until(lambda: rates()[-5:] == [0] * 5, "five empty intervals")
     b.restore()
-    last = int(a.shell("sleep 1; wc -l </run/soak").out)
+    wait_until(lambda: rates()[-1] > 0, "traffic again")
     soak.signal("INT")
     soak.wait().expect(130)
     *intervals, summary = map(json.loads, a.shell("cat /run/soak").out.splitlines())
-    assert any(row["gbps"] == 0 for row in intervals[first:last]) and summary["worst_interval"]["gbps"] == 0
+    assert summary["worst_interval"]["gbps"] == 0
     assert summary["longest_stall_ns"] > 300e6 and summary["interval_count"] == len(intervals)
 
 

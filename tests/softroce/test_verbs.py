@@ -12,7 +12,8 @@ def measured(ended, operations):
     """The operations of the rows that ran, each of which must have done all that it was asked."""
     rows = [row for row in ended.rows if row["status"] != "unsupported"]
     for row in rows:
-        assert row["status"] == "ok" and row["operations"] + (row["lost"] or 0) == operations, row
+        assert row["status"] == "ok" and 0 < row["operations"], row
+        assert row["operations"] + (row["lost"] or 0) == operations, row
     return [row["op"] for row in rows]
 
 
@@ -122,10 +123,10 @@ def test_libfabric_over_verbs(a, b):
 def test_added_delay_shows_once_in_a_send_and_twice_in_a_read(a, b):
     """Noise can only add time, so the least times are bounded from below exactly and from above loosely."""
     for guest in (a, b):
-        guest.netem("delay 50ms")
-    send, read = a.json("lat", b.address, "--op send,read --count 10 --warmup 1 --qp-timeout 18 --events").rows
-    assert 50e6 <= send["latency_ns"]["mean"] and send["latency_ns"]["min"] < 75e6
-    assert 100e6 <= read["latency_ns"]["mean"] and read["latency_ns"]["min"] < 150e6
+        guest.netem("delay 200ms")
+    send, read = a.json("lat", b.address, "--op send,read --count 4 --warmup 1 --qp-timeout 20 --events").rows
+    assert 200e6 <= send["latency_ns"]["mean"] and send["latency_ns"]["min"] < 390e6
+    assert 400e6 <= read["latency_ns"]["mean"] and read["latency_ns"]["min"] < 590e6
 
 
 def test_bandwidth_is_timed_to_delivery_and_not_to_the_senders_completion(a, b):
