@@ -46,3 +46,7 @@ shared_module(
   c_args: ['-U_FILE_OFFSET_BITS', '-U_TIME_BITS', '-U_FORTIFY_SOURCE'],
   dependencies: [threads, dependency('libibverbs'), cc.find_library('dl')],
 )
+libefa = dependency('libefa', required: false) # 32-bit Arm has none
+if libefa.found()
+  executable('softnic-subject', 'lab/softnic_subject.c', dependencies: [verbs, libefa])
+endif
