@@ -45,7 +45,7 @@ def softnic():
     softnic("rails", mlx5_0={"state": "down"}, mlx5_1=None) takes the arguments of Fabric.add_host().
     The host's `sysfs` is its made-up sysfs tree, which a test may change.
     """
-    with tempfile.TemporaryDirectory(prefix="softnic.") as folder, ExitStack() as hosts:
+    with tempfile.TemporaryDirectory(dir="/dev/shm", prefix="softnic.") as folder, ExitStack() as hosts:
         fabric = Fabric(Path(folder), BUILD)
 
         def add_host(layout, **changes):

@@ -19,7 +19,6 @@ executable('simulated-cluster', 'stand-ins/cluster.c', dependencies: cluster)
 
 shared_module('verbs-spy', 'stand-ins/verbs_spy.c', name_prefix: '')
 shared_module('iwarp', 'stand-ins/iwarp.c', name_prefix: '')
-shared_module('strict-verbs', 'stand-ins/strict_verbs.c', name_prefix: '')
 if libfabric.found()
   shared_module('strict-fabric', 'stand-ins/strict_fabric.c', name_prefix: '', dependencies: libfabric)
 endif

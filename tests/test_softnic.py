@@ -16,6 +16,9 @@ PROTECTION, LENGTH, OPERATION = "local protection error", "local length error", 
 ACCESS, INVALID = "remote access error", "remote invalid request error"
 RETRIES, RNR = "transport retry counter exceeded", "RNR retry counter exceeded"
 FLUSHED = "Work Request Flushed Error"
+# What libefa calls these depends on its release.
+EFA_ERRORS = {"local: vendor error 7": f"local: {ACCESS}", "local: vendor error 13": f"local: {RETRIES}",
+              "local: response timeout error": f"local: {RETRIES}"}
 
 
 def start(softnic, settings, both=None, **remote):
@@ -30,7 +33,7 @@ def start(softnic, settings, both=None, **remote):
 def outcome(*arguments, **options):
     lines = start(*arguments, **options).wait().expect().out.splitlines()
     # libmlx5 dumps the CQE of an error among them.
-    return [line for line in lines if ": " in line and not line.startswith("mlx5")]
+    return [EFA_ERRORS.get(line, line) for line in lines if ": " in line and not line.startswith("mlx5")]
 
 
 def failed(status):
@@ -67,10 +70,8 @@ def test_a_bad_key_or_bound_fails_the_request(softnic, right, wrong):
     (f"{WRITE} remote.qp_access={REMOTE_READ | REMOTE_ATOMIC}", ACCESS),
     (f"{READ} remote.qp_access={REMOTE_WRITE | REMOTE_ATOMIC}", ACCESS),
     (f"{ADD} remote.qp_access={REMOTE_WRITE | REMOTE_READ}", ACCESS),
-    (f"{WRITE} local.state=1", OPERATION),
-    (f"{WRITE} local.state=2", OPERATION),
+    (f"{WRITE} return_to_init=1", OPERATION),
     (f"{WRITE} local.state=6", FLUSHED),
-    (f"{SRD} local.state=2", OPERATION),
     (f"{WRITE} remote.state=1", RETRIES),
     (f"{WRITE} remote.state=6", RETRIES),
     (f"{READ} local.rd_atomic=0", OPERATION),
@@ -145,9 +146,7 @@ def test_a_limited_member_of_a_partition_reaches_a_full_one(softnic):
 @pytest.mark.parametrize("settings, remote", [("", {"state": "down"}), ("", {"subnet": "other"}),
                                               ("remote.gid_flip=8", {}), ("remote.qkey=1", {})])
 def test_an_efa_that_is_not_reached_fails_the_request(softnic, settings, remote):
-    status, moved = outcome(softnic, f"{SRD} {settings}", **remote)
-    # Which error it is depends on the release of libefa.
-    assert status.startswith("local: ") and status != "local: success" and moved == "moved: 0"
+    assert outcome(softnic, f"{SRD} {settings}", **remote) == failed(RETRIES)
 
 
 def test_an_error_flushes_both_ends_and_tells_the_responder(softnic):

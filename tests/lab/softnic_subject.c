@@ -164,6 +164,27 @@ static void connect_end(const struct end *end, const struct end *peer)
 		need(!(errno = ibv_modify_qp(end->qp, &attr, IBV_QP_STATE)), "modify_qp");
 }
 
+/* The provider refuses to post on a QP that it knows is not ready, so this goes behind its back. */
+static void return_to_init(const struct end *end)
+{
+	struct {
+		struct ib_uverbs_cmd_hdr header;
+		uint64_t body[sizeof(struct ib_uverbs_modify_qp) / sizeof(uint64_t)];
+	} command = { { IB_USER_VERBS_CMD_MODIFY_QP, sizeof command / sizeof(uint32_t) } };
+	const struct ib_uverbs_modify_qp steps[] = {
+		{ .qp_handle = end->qp->handle, .attr_mask = IBV_QP_STATE, .qp_state = IBV_QPS_RESET },
+		{ .qp_handle = end->qp->handle,
+		  .attr_mask = IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS,
+		  .qp_state = IBV_QPS_INIT,
+		  .port_num = 1 },
+	};
+
+	for (size_t i = 0; i < sizeof steps / sizeof *steps; i++) {
+		memcpy(command.body, &steps[i], sizeof command.body);
+		need(write(end->context->cmd_fd, &command, sizeof command) > 0, "write");
+	}
+}
+
 static void post_receives(const struct end *end)
 {
 	struct ibv_sge sge = { end->iova + setting(end, "offset", 0), setting(end, "room", REGION_BYTES / 2),
@@ -222,7 +243,9 @@ static void print_completions(const struct end *end, long awaited)
 	int found;
 
 	while ((found = ibv_poll_cq(end->cq, 1, &wc)) > 0 || (found == 0 && awaited > 0)) {
-		if (found)
+		if (found && wc.status == IBV_WC_GENERAL_ERR)
+			printf("%s: vendor error %u\n", end->name, wc.vendor_err);
+		else if (found)
 			printf("%s: %s\n", end->name, ibv_wc_status_str(wc.status));
 		else
 			usleep(100);
@@ -254,6 +277,8 @@ int main(int argc, char **argv)
 	open_end(&remote, argv[2]);
 	connect_end(&local, &remote);
 	connect_end(&remote, &local);
+	if (setting(NULL, "return_to_init", 0))
+		return_to_init(&local);
 	bool reads = setting(NULL, "opcode", IBV_WR_SEND) == IBV_WR_RDMA_READ;
 	long requests = setting(NULL, "requests", 1);
 
