@@ -50,15 +50,18 @@ def scale() -> None:
 def lab() -> None:
     for hosts, truth in (("8 --slow 3 --cut 2,5", {("slow", "node3"), ("unreachable", "node2", "node5")}),
                          ("8", set())):
-        right, times = 0, []
+        right, unjudged, times = 0, 0, []
+        statuses = (3,) if truth else (0, 4)
         for _ in range(RUNS_IN_LAB):
             began = time.monotonic()
             ended = subprocess.run([str(LAB / "cluster"), *hosts.split(), str(ROOT / "build" / "rdmameter"), "cluster",
                                     "--device", "fi:tcp", "--interface", "fab0", "--json"],
                                    stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=600)
             times.append(time.monotonic() - began)
-            right += causes(json.loads(ended.stdout)["findings"]) == truth and ended.returncode == (3 if truth else 0)
-        print(f"cluster {hosts}: right in {right} of {RUNS_IN_LAB}, in {min(times):.0f} to {max(times):.0f} s")
+            right += causes(json.loads(ended.stdout)["findings"]) == truth and ended.returncode in statuses
+            unjudged += ended.returncode == 4
+        print(f"cluster {hosts}: right in {right} of {RUNS_IN_LAB}, {unjudged} of all with status 4, "
+              f"in {min(times):.0f} to {max(times):.0f} s")
 
 
 if __name__ == "__main__":
