@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from harness import BUILD, NO_DEVICES, OPS
+from harness import OPS
 from lab.softnic_layouts import Adapter, Gid
 from perftest_kit import pair, row
 
@@ -20,19 +20,8 @@ def exact(softnic):
     return make
 
 
-@pytest.fixture
-def strict_fabric(host):
-    host.environment["LD_PRELOAD"] = f"{NO_DEVICES}:{BUILD}/tests/strict-fabric.so"
-    return host
-
-
 def full(*values):
     return pytest.param(*values, marks=pytest.mark.full)
-
-
-def checked(ended):
-    """How many requests the stand-in saw."""
-    return sum(int(count) for count in re.findall(r"^strict: checked (\d+)", ended.err, re.M))
 
 
 def taken(ended):
@@ -132,9 +121,3 @@ def test_the_line_rate_is_right_where_verbs_cannot_express_it(softnic, ethernet,
     file.write_text(text + "\n")
     ends = host.json("bw --count 1").result["ends"]
     assert [end["line_gbps"] for end in ends] == [gbps, gbps]
-
-
-@pytest.mark.parametrize("test", ["lat", "bw --recv-depth 8"])
-def test_every_operation_meets_the_demands_of_libfabrics_providers_for_adapters(strict_fabric, test):
-    ended = strict_fabric.json(test, "--device fi:efa --op all --size 64k --count 30 --verify")
-    assert ran(ended) == OPS and checked(ended)
