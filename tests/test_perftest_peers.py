@@ -64,7 +64,7 @@ class Cut:
 @pytest.mark.parametrize("role", ["client", "server"])
 @pytest.mark.parametrize("drops", [True, pytest.param(False, marks=pytest.mark.full)], ids=["killed", "frozen"])
 def test_a_peer_that_stops_at_any_step_is_named(refdev, peer, role, drops):
-    mine, steps = "--timeout 700ms", []
+    mine, steps = "--timeout 60s" if drops else "--timeout 1500ms", []
     for messages in range(role == "server", 20):
         server = serve(refdev, "ib_send_lat", "-F -n 5", mine if role == "server" else "",
                        folder=OURS if role == "server" else peer)
