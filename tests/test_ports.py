@@ -1,8 +1,12 @@
 """Which port is measured when none is named, on hosts laid out as the clouds' are."""
+import json
+import socket
+
 import pytest
 
-from harness import BUILD, MPIRUN, free_port
-from lab.softnic_layouts import Adapter, Gid
+from harness import BUILD, MPIRUN, PATIENCE, free_port
+from lab.softnic_layouts import Adapter, Gid, put
+from libfabric2 import LIBFABRIC2, needs_libfabric2
 
 BRIEF = "--count 10 --size 64"
 CUT_OFF = {"subnet": "elsewhere"}
@@ -81,6 +85,7 @@ def test_a_fabric_that_is_cut_off_gives_way_to_the_slower_kind(softnic):
     assert devices(ended) == ["ibp1s0", "ibp1s0"] and "8 pairs of ports failed" in warned(ended)
 
 
+@pytest.mark.full
 def test_if_no_port_reaches_the_peer_the_test_fails_on_the_best(softnic):
     server = softnic([Adapter("mlx5_1", subnet="elsewhere")])
     ended = between(softnic([Adapter("mlx5_0", 100), Adapter("mlx5_1")]), server, "--timeout 3s", status=1)
@@ -121,6 +126,16 @@ def test_an_efa_that_is_hidden_is_named(softnic):
     assert "rdmap79s0 (400 Gb/s): it has no device node" in warned(ended)
 
 
+@needs_libfabric2
+@pytest.mark.parametrize("changes", [{}, pytest.param({"ibp115s0f0": {"state": "down"}}, marks=pytest.mark.full),
+                                     pytest.param({"ibp115s0f0": {"gbps": 400}}, marks=pytest.mark.full)])
+def test_efas_win_over_a_management_port(softnic, changes):
+    """libfabric 1.17 finds no EFA beside another RDMA adapter."""
+    server = softnic("efa-ib", **changes).serve(env=LIBFABRIC2)
+    ended = softnic("efa-ib", **changes).json(f"bw {BRIEF}", server.at, env=LIBFABRIC2)
+    assert [end["domain"] for end in ended.result["ends"]] == ["rdmap79s0-rdm"] * 2 and not warned(ended)
+
+
 def test_an_efa_has_its_own_numa_node_and_line_rate(softnic):
     host = softnic("efa", rdmap16s0={"numa_node": 3}, rdmap17s0={"numa_node": 5})
     for option, node in ("", 3), ("--device fi:efa", 3), ("--device fi:efa/rdmap17s0-rdm", 5):
@@ -135,6 +150,13 @@ def test_an_interface_does_not_choose_an_efa(softnic):
 def test_an_option_that_needs_verbs_says_why_the_efa_is_not_used(softnic):
     ended = softnic("efa-ib").json(f"bw {BRIEF} --mtu 1024")
     assert devices(ended) == ["ibp115s0f0", "ibp115s0f0"] and "rdmap79s0 (400 Gb/s): --mtu needs" in warned(ended)
+
+
+def test_a_slingshot_adapter_has_the_state_and_rate_of_its_interface(softnic):
+    host = softnic([Adapter("mlx5_0", 100)])
+    (host.sysfs / "class/cxi/cxi0/device/net/hsn0").mkdir(parents=True)
+    put(host.sysfs / "class/net/hsn0", speed=200000, operstate="down")
+    assert "cxi0 (200 Gb/s): it is down" in warned(host.json(f"bw {BRIEF}"))
 
 
 def test_an_efa_that_libfabric_does_not_offer_gives_way(softnic):
@@ -175,3 +197,48 @@ def test_the_perftest_commands_keep_the_first_device_and_name_a_faster_one(softn
     ended = host.spawn(BUILD / "compat/ib_write_bw", options, "127.0.0.1").wait().expect()
     server.wait().expect()
     assert first in ended.out and f"but {other} has 400 Gb/s" in ended.err
+
+
+class HandClient:
+    """Speaks to a server by hand, and has no port of its own."""
+
+    def __init__(self, connection):
+        self.connection, self.replies = connection, map(json.loads, connection.makefile())
+        plan = {"settings": {"count": 5}, "flows": [{"test": "bw", "op": "write", "size_bytes": 8}]}
+        self.send({"type": "hello", "protocol": [1, 1], "verbs": True, "plan": plan})
+        self.ports = self.reply()["inventory"]["ports"]
+
+    def send(self, message):
+        self.connection.sendall(json.dumps(message).encode() + b"\n")
+
+    def reply(self):
+        return next(reply for reply in self.replies if reply["type"] not in ("alive", "waiting"))
+
+    def try_last_port(self, **more):
+        self.send({"type": "try", "port": len(self.ports) - 1, "peer": {**self.ports[-1], "lid": 999}, **more})
+
+
+@pytest.fixture
+def hand_client(softnic):
+    with socket.create_connection(("127.0.0.1", softnic("ib").serve().port), PATIENCE) as connection:
+        yield HandClient(connection)
+
+
+def test_a_server_does_not_greet_a_port_from_which_no_probe_came(hand_client):
+    """The client names a port that is not its own, sends nothing from it, and claims that every step went well."""
+    hand_client.try_last_port(packets=True)
+    while (step := hand_client.reply())["done"]:
+        assert "heard" not in step
+        hand_client.send(step)
+    hand_client.send({**step, "done": True})
+    hand_client.send({"type": "row"})
+    assert "where 'path' was due" in hand_client.reply()["error"]["message"]
+
+
+def test_a_server_limits_the_probes(hand_client):
+    for _ in range(16):
+        hand_client.try_last_port(packets=False)
+        for _ in "opened", "agreed":
+            hand_client.send(hand_client.reply())
+    hand_client.try_last_port(packets=False)
+    assert "sent 'try' where 'path' was due" in hand_client.reply()["error"]["message"]
