@@ -227,10 +227,10 @@ def hand_client(softnic):
 def test_a_server_does_not_greet_a_port_from_which_no_probe_came(hand_client):
     """The client names a port that is not its own, sends nothing from it, and claims that every step went well."""
     hand_client.try_last_port(packets=True)
-    while (step := hand_client.reply())["done"]:
-        assert "heard" not in step
-        hand_client.send(step)
-    hand_client.send({**step, "done": True})
+    for _ in "port opened", "agreed", "queue opened", "connected", "armed":
+        hand_client.send(hand_client.reply())
+    hand_client.send({"type": "probe", "done": True})
+    assert hand_client.reply() == {"type": "probe", "done": False}
     hand_client.send({"type": "row"})
     assert "where 'path' was due" in hand_client.reply()["error"]["message"]
 

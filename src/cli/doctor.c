@@ -15,7 +15,6 @@ struct visit {
 	struct plan plan;
 	struct destination destination;
 	struct output output;
-	bool said_waiting;
 };
 
 /* These choose between two hosts' ports, or shape the packets that cross. */
@@ -58,15 +57,6 @@ static int parse(const struct command *command, char **argv, struct visit *v, st
 	return output_open(&v->output, &doctor_view, argv, err);
 }
 
-static void show_progress(void *context, const struct progress *progress)
-{
-	struct visit *v = context;
-
-	if (progress->queued && !v->said_waiting)
-		fputs("rdmameter: the server is busy with another client; waiting for our turn\n", stderr);
-	v->said_waiting |= progress->queued;
-}
-
 /* The rows are shown together at the end, since the hosts' own come before the client reports any. */
 static int hold_row(void *context, const json_t *row, struct error *err)
 {
@@ -101,9 +91,8 @@ static int run(const struct command *command, char **argv)
 	json_t *result = v.output.result;
 
 	if (v.destination.host) {
-		client_run(&v.plan, &v.destination,
-			   &(struct observer){ .row = hold_row, .progress = show_progress, .context = &v },
-			   result, &must_exit, &err);
+		client_run(&v.plan, &v.destination, &(struct observer){ .row = hold_row }, result, &must_exit,
+			   &err);
 	} else {
 		json_array_append_new(json_object_get(result, "ends"), machine_to_json());
 		doctor_alone(&v.plan.settings, json_object_get(result, "results"), &must_exit, &err);
