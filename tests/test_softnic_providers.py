@@ -52,7 +52,7 @@ def test_ib_write_bw_runs_against_stocks(softnic, ours):
     folders = (OURS, STOCK) if ours == "client" else (STOCK, OURS)
     ends = pair(softnic("ib"), "ib_write_bw", "-F -n 200", folders=folders)
     own, stock = ends if ours == "client" else reversed(ends)
-    check_run(own, "ib_write_bw", "", 200, stock)
+    check_run(own, "ib_write_bw", "", 200)
     assert row(own)[:2] == row(stock)[:2] == [65536, 200]
 
 
