@@ -46,9 +46,10 @@ def await_traffic_after_checkpoint(client, saved):
 
 @pytest.mark.parametrize("options", [
     "bw --interval 20ms", "lat --interval 20ms", "bw --reverse --interval 20ms", "lat --reverse --interval 20ms",
-    "bw --qp-type uc --interval 20ms", "bw --device fi:shm --interval 20ms", "bw --reverse", "bw --bidir",
+    "bw --qp-type uc --interval 20ms", "bw --device fi:shm --interval 20ms",
     *(pytest.param(options, marks=pytest.mark.full) for options in
-      ["bw", "lat", "lat --reverse", "bw --device fi:tcp", "lat --device fi:shm", "bw --mix 64,4k", "bw --rate 100"]),
+      ["bw", "lat", "bw --reverse", "lat --reverse", "bw --bidir", "bw --device fi:tcp", "lat --device fi:shm",
+       "bw --mix 64,4k", "bw --rate 100"]),
 ])
 def test_the_running_row_is_kept_when_the_server_dies(refdev, saved, options):
     server = refdev.unplug_for(options).serve()
@@ -79,6 +80,7 @@ def test_it_is_kept_at_the_servers_max_time(refdev):
     assert "--max-time" in ended.row["reason"] and ended.row["cut_short"] and ended.row["gbps"] > 0
 
 
+@pytest.mark.full
 def test_it_is_kept_when_the_link_goes_out(host, saved):
     far, near = two_hosts(host, "192.0.2.1/24", "192.0.2.2/24")
     far.start("serve").wait_for("listening")
@@ -90,7 +92,7 @@ def test_it_is_kept_when_the_link_goes_out(host, saved):
     assert row["cut_short"] and row["operations"] >= before["operations"] > 0
 
 
-@pytest.mark.parametrize("options", ["", "--reverse"])
+@pytest.mark.parametrize("options", ["", pytest.param("--reverse", marks=pytest.mark.full)])
 def test_the_wait_for_a_dead_link_is_not_counted_as_slow_traffic(refdev, options):
     outage = {**LINK, "REFDEV_SPIKE_EVERY": 20000, "REFDEV_SPIKE_NS": 10**12}
     began = time.monotonic()

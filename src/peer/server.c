@@ -18,7 +18,7 @@
 
 enum { MAX_GUESTS = 256 };
 #define OVERTIME_NS (5 * SECOND) /* past --max-time, for the test's process to end by itself */
-/* A test is stopped at --max-memory and this. The manual's 256 MiB adds an endpoint that is being opened. */
+/* A test is stopped at --max-memory and this. The manual's 256 MiB adds what it can take between checks. */
 #define PROGRAM_BYTES (64 * MIB)
 
 /* A connection that is waiting for its turn, or has not yet sent its plan. */

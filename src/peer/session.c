@@ -8,8 +8,10 @@
 #include "model/text.h"
 #include "transport/plugin.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { HEARTBEATS_PER_TIMEOUT = 4, FAULTED_BYTES_PER_NS = 10 };
 
@@ -135,6 +137,19 @@ static void speak_to_peer(struct session *s)
 		channel_send(&s->channel, "alive", NULL);
 }
 
+/* A thread that is inside a provider would go on taking memory for as long as an orderly end took. */
+static _Noreturn void leave_for_memory(struct session *s)
+{
+	struct error err = { 0 };
+
+	error_set(&err, "refused", "lower --queues, or raise --max-memory on the server",
+		  "the test takes more memory than the server's --max-memory");
+	TEXT_COPY(err.step, s->supervisor.step);
+	channel_send_error(&s->channel, &err);
+	fprintf(stderr, "rdmameter: stopped %s: %s\n", s->peer, err.message);
+	_exit(EXIT_FAILURE);
+}
+
 /*
  * Only the process knows what a provider takes, and some take more as they run. The next check comes
  * before page faults could use up what is left.
@@ -150,8 +165,7 @@ static int check_limits(struct session *s, struct wake *wake, struct error *err)
 		uint64_t left = process_memory_left(), threads = MAX(s->plan.settings.threads, 1);
 
 		if (!left)
-			return fail(err, "refused", "lower --queues, or raise --max-memory on the server",
-				    "the test takes more memory than the server's --max-memory");
+			leave_for_memory(s);
 		s->memory_check_ns = now_ns + MAX(left / threads / FAULTED_BYTES_PER_NS, MILLISECOND);
 	}
 	wake->at_ns = MIN(wake->at_ns, MIN(s->deadline_ns, s->memory_check_ns ?: UNSET));
