@@ -96,9 +96,7 @@ def test_no_request_takes_the_server_past_its_memory(refdev, options):
     ended = refdev.start(options, "--json", "--count 2" * ("--count" not in options), server.at).wait()
     assert ended.status == 0 or (ended.error["code"] == "refused" and "--max-memory" in ended.err), ended.err
     assert "serving" in server.err
-    peak = peak_bytes(server)
-    print(f"status {ended.status}, {peak // MIB} MiB")
-    assert peak < 64 * MIB + PROGRAM_BYTES
+    assert peak_bytes(server) < 64 * MIB + PROGRAM_BYTES
 
 
 def test_a_message_that_swells_as_it_is_parsed_cannot_either(refdev):

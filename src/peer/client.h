@@ -6,7 +6,6 @@
 
 /* Where a run has got to. */
 struct progress {
-	bool queued;		   /* the server is busy with another client */
 	const struct flow *flow;   /* NULL between rows */
 	const struct trial *trial; /* in place of a flow */
 	uint64_t row, rows;	   /* from 0 */
