@@ -135,7 +135,9 @@ static int swap_addresses(struct probe *p, int done, json_t *(*write)(const stru
 		json_object_set_new(body, "address", write(end->strands[0].ours));
 	int rc = agree(p, done, body, theirs, err);
 
-	return rc > 0 && read(end->strands[0].theirs, json_object_get(*theirs, "address"), err) ? -1 : rc;
+	if (done <= 0 || rc <= 0)
+		return MIN(rc, 0);
+	return read(end->strands[0].theirs, json_object_get(*theirs, "address"), err) ? -1 : 1;
 }
 
 /* A port that has gone down drops packets too, but no firewall is to blame. explain() reads its state again.
