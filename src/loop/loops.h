@@ -32,28 +32,32 @@ static ALWAYS_INLINE int backend_replenish(struct lane *lane, struct queue *queu
 /* Whether a write can land while nobody polls. */
 static ALWAYS_INLINE bool backend_lands_unpolled(void);
 
-static ALWAYS_INLINE int count_posted(struct lane *lane, struct queue *queue, int posted)
+static ALWAYS_INLINE void count_posted(struct lane *lane, struct queue *queue, uint32_t posted)
 {
-
-	if (unlikely(posted < 0))
-		return -1;
 	queue->left -= posted;
 	queue->flying += posted;
-	queue->cursor += posted;
 	lane->posted += posted;
-	if (queue->cursor == lane->shape.ring || !queue->left)
-		queue->cursor = 0;
 	if (backend_posts_at_once(lane))
 		lane_count_completed(lane, queue, posted);
-	return posted;
+}
+
+static ALWAYS_INLINE void move_cursor(const struct lane *lane, struct queue *queue, uint32_t posted)
+{
+	queue->cursor += posted;
+	if (queue->cursor == lane->shape.ring || !queue->left)
+		queue->cursor = 0;
 }
 
 static ALWAYS_INLINE int queue_post(struct lane *lane, struct queue *queue, uint32_t count)
 {
 	bool last = count >= queue->left;
+	int posted = backend_post(lane, queue, last ? (uint32_t)queue->left : count, last);
 
-	return count_posted(lane, queue,
-			    backend_post(lane, queue, last ? (uint32_t)queue->left : count, last));
+	if (unlikely(posted < 0))
+		return -1;
+	count_posted(lane, queue, posted);
+	move_cursor(lane, queue, posted);
+	return posted;
 }
 
 static ALWAYS_INLINE int heed(struct lane *lane, enum lane_state state)
@@ -184,6 +188,8 @@ static ALWAYS_INLINE int post_one(struct lane *lane, struct queue *queue, const 
 	if (unlikely(posted != 1))
 		return posted ? -1 : post_when_possible(lane, queue);
 	count_posted(lane, queue, 1);
+	if (signal != BY_COMPLETION)
+		move_cursor(lane, queue, 1);
 	return 0;
 }
 
@@ -235,12 +241,12 @@ static ALWAYS_INLINE int await_answer(struct lane *lane, struct queue *queue, co
 
 static ALWAYS_INLINE uint64_t without_clock(const struct lane *lane, uint64_t ticks)
 {
-	return ticks - MIN(ticks, lane->clock_cost_ticks);
+	return likely(ticks >= lane->clock_cost_ticks) ? ticks - lane->clock_cost_ticks : 0;
 }
 
 static ALWAYS_INLINE void record_sample(struct lane *lane, uint64_t ticks)
 {
-	hist_record(lane->hist, ticks);
+	hist_record_at(lane->hist, HIST_PRECISION, ticks);
 	lane_log(lane, ticks);
 }
 
@@ -250,28 +256,25 @@ static ALWAYS_INLINE void record_sample(struct lane *lane, uint64_t ticks)
  */
 static ALWAYS_INLINE int ping(struct lane *lane, const enum signal signal)
 {
-	uint64_t stamp = rdmm_clock_read(&lane->clock), ticks = 0, unstamped = 0;
+	uint64_t stamp = rdmm_clock_read(&lane->clock), unstamped = 0;
 	struct queue *used = NULL;
 	int rc = 0;
 
 	for (struct queue *queue = lane->turn; likely(queue->left); queue = lane->turn = queue->neighbour) {
-		bool stamps = likely(unstamped == lane->stamp_every);
-
-		if (stamps) {
-			ticks = rdmm_clock_read(&lane->clock) - stamp;
-			stamp += ticks;
-		}
 		queue->serial += signal == BY_LAST_BYTE;
-		rc = post_one(lane, queue, signal);
-		if (stamps) {
-			record_sample(lane, without_clock(lane, ticks));
+		if (likely(unstamped == lane->stamp_every)) {
+			uint64_t now = rdmm_clock_read(&lane->clock);
+
+			rc = post_one(lane, queue, signal);
+			record_sample(lane, without_clock(lane, now - stamp));
+			stamp = now;
 			lane->exchanges += unstamped;
 			unstamped = 0;
+		} else {
+			rc = post_one(lane, queue, signal);
 		}
-		if (likely(!rc)) {
-			lane_advance(lane, 1);
-			rc = tidy_up(lane, used, queue, signal) ?: heed(lane, LANE_BUSY) ?: await_answer(lane, queue, signal);
-		}
+		lane_advance(lane, 1);
+		rc = rc ?: tidy_up(lane, used, queue, signal) ?: heed(lane, LANE_BUSY) ?: await_answer(lane, queue, signal);
 		if (unlikely(rc)) {
 			lane->exchanges += unstamped;
 			return rc;
@@ -282,7 +285,8 @@ static ALWAYS_INLINE int ping(struct lane *lane, const enum signal signal)
 	}
 	if (!unstamped)
 		return 0;
-	ticks = without_clock(lane, rdmm_clock_read(&lane->clock) - stamp);
+	uint64_t ticks = without_clock(lane, rdmm_clock_read(&lane->clock) - stamp);
+
 	record_sample(lane, (uint64_t)((long double)ticks * lane->stamp_every / unstamped));
 	lane->exchanges += unstamped;
 	return signal == BY_RECEIVE ? backend_replenish(lane, used) : 0;

@@ -6,8 +6,9 @@
 
 static inline void wide_add(uint64_t into[2], uint64_t low, uint64_t high)
 {
-	into[0] += low;
-	into[1] += high + (into[0] < low);
+	if (__builtin_expect(__builtin_add_overflow(into[0], low, &into[0]), 0))
+		into[1]++;
+	into[1] += high;
 }
 
 static inline void wide_add_square(uint64_t into[2], uint64_t value)
@@ -27,14 +28,22 @@ static inline size_t hist_index(uint64_t precision, uint64_t value)
 	return (size_t)((shift << precision) + (value >> shift));
 }
 
-static inline void hist_record(struct rdmm_hist *hist, uint64_t value)
+/* For a caller that knows @precision, the histogram's own, as a constant. */
+static inline void hist_record_at(struct rdmm_hist *hist, uint64_t precision, uint64_t value)
 {
 	uint64_t *buckets = (uint64_t *)(hist + 1);
 
-	buckets[hist_index(hist->precision, value)]++;
+	buckets[hist_index(precision, value)]++;
 	hist->count++;
-	hist->min = value < hist->min ? value : hist->min;
-	hist->max = value > hist->max ? value : hist->max;
+	if (__builtin_expect(value < hist->min, 0))
+		hist->min = value;
+	if (__builtin_expect(value > hist->max, 0))
+		hist->max = value;
 	wide_add(hist->sum, value, 0);
 	wide_add_square(hist->squares, value);
+}
+
+static inline void hist_record(struct rdmm_hist *hist, uint64_t value)
+{
+	hist_record_at(hist, hist->precision, value);
 }
