@@ -1,6 +1,8 @@
 """Saved results: the fixtures of format 1, and ones made up to have known figures."""
 import json
 
+import pytest
+
 from harness import ROOT
 
 FORMAT_1 = ROOT / "tests" / "fixtures" / "format-1"
@@ -10,6 +12,11 @@ HOSTILE = '=1+<img src=x onerror="alert(1)">\'\x1b[2J\n</script>|`\\'
 
 def fixture(kind):
     return json.loads((FORMAT_1 / f"{kind}.json").read_text())
+
+
+def sampled_kinds(*quick):
+    """Every kind, with all but these left to --full."""
+    return [kind if kind in quick else pytest.param(kind, marks=pytest.mark.full) for kind in KINDS]
 
 
 def save(path, result):

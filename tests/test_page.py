@@ -1,12 +1,14 @@
 """The web page of each kind of result, in a real browser."""
 import json
+import math
 import re
 from contextlib import closing
+from itertools import combinations
 
 import pytest
 
 from browser import Browser
-from saved import FORMAT_1, HOSTILE, KINDS, bw, cluster, fixture, hostile, lat, made_up, rewrite, save
+from saved import FORMAT_1, HOSTILE, KINDS, bw, cluster, fixture, hostile, lat, made_up, rewrite, sampled_kinds, save
 
 LATENCY = ["Latency", "Tail latency", "Latency distribution"]
 STEPS = ["Steps of a connection: dialling", "First message and teardown", "Steps of a connection: accepting"]
@@ -57,7 +59,7 @@ def spills(browser):
         && e.textContent)(e.getBoundingClientRect(), e.closest("figure").getBoundingClientRect())""") if text]
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", sampled_kinds("bw", "cluster", "connect", "soak-lat"))
 def test_each_kind_has_its_plots_and_hover_and_fetches_nothing(browser, page, kind):
     verdict, titles, tip = PAGES[kind]
     path = page(fixture(kind))
@@ -177,14 +179,14 @@ def test_a_cut_pair_is_cut_both_ways_in_every_map(browser, page):
     assert browser.each(".map path.h5", "e.getAttribute('d')") == ["M83 2h1v1h-1zM2 83h1v1h-1z"]
 
 
-@pytest.mark.parametrize("files, ops", [(1, 8), (2, 4), (11, 1)])
+@pytest.mark.parametrize("files, ops", [(1, 8), pytest.param(2, 4, marks=pytest.mark.full), (11, 1)])
 def test_many_lines_can_be_told_apart_even_where_they_coincide(browser, page, files, ops):
     result = made_up(*(row for op in range(ops) for size in (8, 4096) for row in bw(size / 20, size=size, op=f"o{op}")))
     browser.open(page(*[result] * files))
     looks = browser.each("figure:first-child .plot path", "(s => s.stroke + s.strokeDasharray)(getComputedStyle(e))")
     assert len(set(looks)) == len(looks) == 8 and len(browser.each(".curves path")) == files * ops
-    tops = sorted(browser.each("figure:first-child text.number", "e.getBoundingClientRect().y"))
-    assert len(tops) == 8 and min(b - a for a, b in zip(tops, tops[1:])) > 12 and not spills(browser)
+    places = browser.each("figure:first-child text.number", "(b => [b.x, b.y])(e.getBoundingClientRect())")
+    assert len(places) == 8 and min(math.dist(a, b) for a, b in combinations(places, 2)) > 12 and not spills(browser)
     browser.hover("document.querySelector('li.s3')")
     assert browser.each("figure:first-child .plot > g:has(path)", "getComputedStyle(e).opacity == 1") == \
         [number == 2 for number in range(8)]

@@ -8,7 +8,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from harness import SCHEMA
-from saved import FORMAT_1, KINDS, bw, cluster, fixture, hostile, lat, made_up, on_host, rewrite, save
+from saved import FORMAT_1, KINDS, bw, cluster, fixture, hostile, lat, made_up, on_host, rewrite, sampled_kinds, save
 
 SAYS = {
     "bw": "write 64 B 207936 26.2 ms 4.069 Gb/s", "clock": "cost 20.0 ns", "cluster": "node3 is slow: 47.81 Mb/s",
@@ -70,7 +70,7 @@ REWRITES = [
 ]
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", sampled_kinds("bw", "cluster", "trace"))
 def test_a_file_that_was_saved_another_way_gives_the_same_report(refdev, tmp_path, kind):
     def reports(content):
         (tmp_path / "r.json").write_bytes(content)
@@ -123,7 +123,7 @@ def test_standard_input_is_a_file_too(sanitized):
         assert sanitized.run("report -", stdin=file).out == sanitized.run("report", FORMAT_1 / "bw.json").out
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", sampled_kinds("bw", "cluster", "doctor", "trace"))
 def test_names_stay_text(sanitized, tmp_path, kind):
     path = save(tmp_path / "=\x1b.json", hostile(fixture(kind)))
     ended = sanitized.run("report --histogram", path, path)

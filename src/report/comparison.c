@@ -157,9 +157,20 @@ static void say_regression(json_t *said, const json_t *finding)
 	say(said, "%s", text_at(finding, "message"));
 }
 
-static void say_unjudged(json_t *said, const json_t *entry)
+/* The first is in the outcome's line. A remedy is given where it is not that of the one before. */
+static void say_unjudged(json_t *said, const json_t *list)
 {
-	say(said, "Not judged: %s", text_at(entry, "message"));
+	for (size_t i = 1; i < MIN(json_array_size(list), MOST_NAMED); i++) {
+		const char *message = text_at(json_array_get(list, i), "message");
+		const char *remedy = text_at(json_array_get(list, i), "remedy");
+
+		if (*remedy && strcmp(remedy, text_at(json_array_get(list, i - 1), "remedy")) != 0)
+			say(said, "Not judged: %s. To settle it, %s", message, remedy);
+		else
+			say(said, "Not judged: %s", message);
+	}
+	if (json_array_size(list) > MOST_NAMED)
+		say(said, "And %zu more.", json_array_size(list) - MOST_NAMED);
 }
 
 static void say_mended(json_t *said, const json_t *entry)
@@ -175,10 +186,9 @@ static void say_remaining(json_t *said, const json_t *finding)
 	say(said, "As before: %s", text_at(finding, "message"));
 }
 
-static void say_list(json_t *said, const json_t *list, size_t first,
-		     void (*say_one)(json_t *said, const json_t *item))
+static void say_list(json_t *said, const json_t *list, void (*say_one)(json_t *said, const json_t *item))
 {
-	for (size_t i = first; i < MIN(json_array_size(list), MOST_NAMED); i++)
+	for (size_t i = 0; i < MIN(json_array_size(list), MOST_NAMED); i++)
 		say_one(said, json_array_get(list, i));
 	if (json_array_size(list) > MOST_NAMED)
 		say(said, "And %zu more.", json_array_size(list) - MOST_NAMED);
@@ -220,10 +230,10 @@ json_t *comparison_verdict(const json_t *comparison)
 	json_t *said = json_array();
 
 	say_outcome(said, comparison);
-	say_list(said, json_object_get(comparison, "findings"), 0, say_regression);
-	say_list(said, json_object_get(comparison, "not_judged"), 1, say_unjudged);
-	say_list(said, json_object_get(comparison, "mended"), 0, say_mended);
-	say_list(said, json_object_get(comparison, "still_found"), 0, say_remaining);
+	say_list(said, json_object_get(comparison, "findings"), say_regression);
+	say_unjudged(said, json_object_get(comparison, "not_judged"));
+	say_list(said, json_object_get(comparison, "mended"), say_mended);
+	say_list(said, json_object_get(comparison, "still_found"), say_remaining);
 	say_rules(said, comparison);
 	return said;
 }

@@ -189,6 +189,9 @@ static void compare_each(struct comparer *c, json_t *olds, const json_t *news, c
 				       change.host, source_name(c->sources, NEW));
 			continue;
 		}
+		/* NEW's own verdict has set each host against its median, which is compared too. */
+		if (links_figure(whole->row))
+			change.starved[OLD] = false;
 		change.difference = difference_between(&change.sides[OLD], &change.sides[NEW]);
 		apply_scatter(&change, scatter,
 			      2.0 * (double)scatter->links / (double)json_object_size(olds));

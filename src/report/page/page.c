@@ -129,13 +129,14 @@ int page_write(FILE *out, const void *content)
 	name_files(&page, what->sources);
 	write_head(&page);
 	page_verdict(&page, what->comparison, &ranking);
-	write_tables(&page, ranking.tables);
-	page_headlines(&page);
+	if (page.file_count <= PAGE_COLOURS)
+		page_headlines(&page);
 	fputs("<div class=\"figures\">", out);
 	page_clusters(&page);
 	page_charts(&page);
 	fputs("</div>\n", out);
 	write_tables(&page, changes);
+	write_tables(&page, ranking.tables);
 	page_details(&page);
 	fprintf(out,
 		"</main>\n<footer>Made by rdmameter " RDMAMETER_VERSION

@@ -16,7 +16,8 @@ enum {
 	MOST_UNNUMBERED = 3,
 	DASHES = 4,
 	CURVES_PIXELS = 230,
-	NUMBER_PIXELS = 13,
+	NUMBER_PIXELS = 14,
+	PLACES_TRIED = 24,
 	MOST_DOTS_SHOWN = 40,
 	BARS_IN_FIGURE = 32,
 	LONGEST_LABEL_BESIDE = 18
@@ -248,11 +249,11 @@ static void write_curve(const struct sheet *s, const struct mark *first, const s
 	fputs("</g>", s->out);
 }
 
-/* A curve's number, which stands beside its last point. Places are in percent from the top left. */
+/* A curve's number, which stands beside one of its points. */
 struct tag {
 	const struct mark *mark;
 	size_t number;
-	double y;
+	double y; /* in percent from the top */
 };
 
 static int compare_tags(const void *left, const void *right)
@@ -264,32 +265,66 @@ static int compare_tags(const void *left, const void *right)
 	return a->number < b->number ? -1 : 1;
 }
 
-/* Tags that would touch are moved apart: down, and then up if that took them off the plot. */
-static void write_tags(const struct sheet *s)
+/* Tags each curve at its point nearest to @x, from the top down. Returns how many. */
+static size_t place_tags(const struct sheet *s, double x, struct tag tags[static PAGE_COLOURS])
 {
-	const double pitch = 100.0 * NUMBER_PIXELS / CURVES_PIXELS;
-	struct tag tags[PAGE_COLOURS];
 	size_t count = 0, number = 0;
 
-	for (const struct mark *m = s->first; m < s->end; m = series_end(s, m)) {
-		const struct mark *last = series_end(s, m) - 1;
+	for (const struct mark *first = s->first, *end; first < s->end; first = end) {
+		const struct mark *nearest = NULL;
 
+		end = series_end(s, first);
 		number++;
-		while (last > m && isnan(last->y))
-			last--;
-		if (!isnan(last->y))
-			tags[count++] = (struct tag){ last, number, 100 - axis_place(&s->y, last->y) };
+		for (const struct mark *m = first; m < end; m++)
+			if (!isnan(m->y) && (!nearest || fabs(m->x - x) < fabs(nearest->x - x)))
+				nearest = m;
+		if (nearest)
+			tags[count++] = (struct tag){ nearest, number, 100 - axis_place(&s->y, nearest->y) };
 	}
 	qsort(tags, count, sizeof *tags, compare_tags);
-	for (size_t i = 1; i < count; i++)
-		tags[i].y = fmax(tags[i].y, tags[i - 1].y + pitch);
+	return count;
+}
+
+/* The x at which the curves are most apart. */
+static double widest_place(const struct sheet *s)
+{
+	size_t points = series_end(s, s->first) - s->first;
+	double best_x = 0, best = -1;
+	struct tag tags[PAGE_COLOURS];
+
+	for (size_t i = 0; i < points; i += howmany(points, PLACES_TRIED)) {
+		size_t count = place_tags(s, s->first[i].x, tags);
+		double apart = 0;
+
+		for (size_t n = 1; n < count; n++)
+			apart += sqrt(tags[n].y - tags[n - 1].y);
+		if (apart >= best) {
+			best = apart;
+			best_x = s->first[i].x;
+		}
+	}
+	return best_x;
+}
+
+/* The tags of curves that nearly meet stand side by side. */
+static void write_tags(const struct sheet *s)
+{
+	struct tag tags[PAGE_COLOURS];
+	size_t count = place_tags(s, widest_place(s), tags), leader = 0;
+
 	for (size_t i = 0; i < count; i++) {
+		double x = axis_place(&s->x, tags[i].mark->x);
+
+		if (tags[i].y - tags[leader].y > 100.0 * NUMBER_PIXELS / CURVES_PIXELS)
+			leader = i;
+		int dx = NUMBER_PIXELS * (int)(i - leader + 1);
+
 		fputs("<g", s->out);
 		write_style(s, tags[i].mark, tags[i].number);
 		fprintf(s->out,
-			"<text class=\"number\" x=\"%.2f%%\" y=\"%.2f%%\" dx=\"8\" dy=\"4\">%zu</text></g>\n",
-			axis_place(&s->x, tags[i].mark->x),
-			fmin(tags[i].y, 100 - pitch * (double)(count - 1 - i)), tags[i].number);
+			"<text class=\"number x\" x=\"%.2f%%\" y=\"%.2f%%\" dx=\"%d\" "
+			"dy=\"4\">%zu</text></g>\n",
+			x, tags[leader].y, x > 50 ? -dx : dx, tags[i].number);
 	}
 }
 
