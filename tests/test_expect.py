@@ -66,7 +66,7 @@ INTERRUPTED = {"error": {"code": "interrupted", "message": "interrupted", "remed
 
 @pytest.mark.parametrize("rest, more, status, words", [
     (bw(0, op="read", status="unsupported"), {}, 4, "read 64 KiB is unsupported. To settle it, name the rows that "
-                                                    "the device has, as in --expect 'write:gbps>=380'"),
+                                                    "have it, as in --expect 'write:gbps>=380'"),
     (bw(390, status="interrupted", cut_short=True), INTERRUPTED, 4, "was cut short"),
     (bw(9, status="interrupted"), INTERRUPTED, 4, "was cut short"),
     (bw(390, status="failed", cut_short=True), {}, 3, "which failed"),
@@ -74,6 +74,7 @@ INTERRUPTED = {"error": {"code": "interrupted", "message": "interrupted", "remed
     ([], INTERRUPTED, 4, "the run was interrupted. To settle it, run: rdmameter bw b --op all --output again.json"),
     ([], {"partial": True}, 4, "had not finished"),
     (bw(9), {"partial": True}, 3, "Missed: gbps>=380"),
+    (bw(9, op="read", gbps=None), {}, 4, "read 64 KiB does not have that figure"),
     (bw(9, starved=True), {}, 4, "starved of CPU time"),
     (bw(381, starved=True), {}, 0, "Every threshold was met"),
     (bw(9, starved=True) + bw(10), {}, 3, "with 10.00 Gb/s"),

@@ -221,6 +221,8 @@ def test_jsonl_is_read_and_passes_only_if_it_is_whole(sanitized, tmp_path):
         assert len(sanitized.json("report", path, "--expect operations==50", status=4).rows) == rows
         assert "4 KiB is not in" in sanitized.run("compare", whole, path, "--only 4k --only 8 --figure operations",
                                                   status=4).out
+    path.write_text(text[:-2] + ",}\n")
+    assert "r.jsonl: line 3: this is not a row" in sanitized.run("report", path, status=2).err
     path.write_text(text.replace("\n", "\n{\n", 1))
     assert "r.jsonl: line 2: this is not a row" in sanitized.run("report", path, status=2).err
 

@@ -129,7 +129,7 @@ static enum verdict judge_repeats(const struct change *change, double threshold,
 
 	if (beyond_noise && exceeds(fabs(worse), threshold))
 		return worse > 0 ? WORSE : BETTER;
-	if (!beyond_noise && could_hide_loss(change, threshold))
+	if (could_hide_loss(change, threshold))
 		return TOO_NOISY;
 	return beyond_noise ? UNDER_THRESHOLD : WITHIN_NOISE;
 }

@@ -33,6 +33,7 @@ struct hearing {
 	size_t doubts;	      /* rows and links that cannot be judged */
 	struct reading doubt; /* the first of them */
 	const char *why;
+	const json_t *lacking; /* a row that should have the figure, and does not */
 };
 
 static bool command_gives(const char *command, const struct figure *figure)
@@ -149,6 +150,13 @@ static bool was_asked_for(const json_t *result, const json_t *row)
 	return true;
 }
 
+static bool is_always_measured(const struct figure *figure, const json_t *row)
+{
+	bool is_flow = strcmp(text_at(row, "test"), "lat") == 0 || strcmp(text_at(row, "test"), "bw") == 0;
+
+	return is_flow && (figure->is_main || figure->in_latency || strcmp(figure->name, "lost") == 0);
+}
+
 static void hear_row(struct hearing *h, const json_t *row)
 {
 	const struct threshold *t = h->threshold;
@@ -172,6 +180,8 @@ static void hear_row(struct hearing *h, const json_t *row)
 		doubt(h, reading, "was cut short");
 	else if (!isnan(value) || (failed && applies))
 		hear(h, reading);
+	else if (applies && is_always_measured(t->figure, row))
+		h->lacking = row;
 }
 
 static const char *host_at(const struct hearing *h, const struct reading *reading, size_t place)
@@ -221,15 +231,14 @@ static struct label what_would_settle(const struct hearing *h)
 	const struct threshold *t = h->threshold;
 	struct label advice = { "" }, op = label_at(h->worst.row, "op");
 
-	if (!row_has_status(h->doubt.row, "unsupported"))
+	if (!row_has_status(h->doubt.row, "unsupported") && (!h->lacking || h->doubt.row != h->lacking))
 		return rerun_advice(h->result, h->doubt.row, 0);
 	if (!*op.text || strcmp(op.text, text_at(h->doubt.row, "op")) == 0)
 		return (struct label){
 			"leave that row out of the run's options, or of the threshold's words"
 		};
-	text_append(advice.text, sizeof advice.text,
-		    "name the rows that the device has, as in --expect '%s%s%s'", op.text,
-		    *t->selector ? "," : ":", t->text);
+	text_append(advice.text, sizeof advice.text, "name the rows that have it, as in --expect '%s%s%s'",
+		    op.text, *t->selector ? "," : ":", t->text);
 	return advice;
 }
 
@@ -284,6 +293,8 @@ static bool judge(const struct threshold *t, json_t *result, struct error *err)
 
 	json_array_foreach(json_object_get(result, "results"), i, row)
 		hear_row(&h, row);
+	if (h.count && h.lacking)
+		doubt(&h, (struct reading){ h.lacking }, "does not have that figure");
 	const char *things = h.worst.of_link ? "links" : "rows", *verb = h.missed ? "missed" : "met";
 
 	if (broke_off(result) && !h.missed) {

@@ -8,6 +8,7 @@
 #include <math.h>
 #include <string.h>
 
+#define BLANK " \t\r\n"
 #define FLAGS (JSON_REJECT_DUPLICATES | JSON_DECODE_INT_AS_REAL)
 
 bool jsonl_starts(const char *text)
@@ -79,6 +80,17 @@ static void take_line(json_t *rows, json_t *intervals, json_t *line)
 	json_array_append_new(intervals, line);
 }
 
+/* Whether the last line, which is not valid, is the start of a row and no damaged whole one. */
+static bool is_cut(const char *line, const json_error_t *fault)
+{
+	const char *brace = strrchr(line, '}');
+
+	if (line[strspn(line, BLANK)] != '{')
+		return false;
+	return json_error_code(fault) == json_error_premature_end_of_input || !brace ||
+	       brace[1 + strspn(brace + 1, BLANK)];
+}
+
 /* Returns whether the last line is cut. Any other that is not a row sets @err. */
 static bool read_lines(const char *name, const char *text, json_t *rows, json_t *intervals, struct error *err)
 {
@@ -94,8 +106,7 @@ static bool read_lines(const char *name, const char *text, json_t *rows, json_t 
 			continue;
 		json_t *line = json_loadb(start, length, FLAGS, &fault);
 
-		if (!line && !at[strspn(at, " \t\r\n")] && start[strspn(start, " \t")] == '{' &&
-		    json_error_code(&fault) != json_error_end_of_input_expected)
+		if (!line && !at[strspn(at, BLANK)] && is_cut(start, &fault))
 			return true;
 		if (!*text_at(line, "test")) {
 			error_set(err, "usage", NULL, "%.300s: line %zu: this is not a row of --jsonl: %s",
