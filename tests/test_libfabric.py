@@ -171,13 +171,14 @@ def test_an_endpoint_takes_no_more_memory_than_its_queues_need(softnic, tmp_path
     assert MIB < (three - one) / 2 < most_mib * MIB
 
 
-@pytest.mark.parametrize("device, env", [("tcp", {}), ("efa", {}),
-                                         pytest.param("efa", LIBFABRIC2, marks=needs_libfabric2)])
-def test_a_provider_that_runs_out_of_memory_says_so(softnic, device, env):
+@pytest.mark.parametrize("device, queues, env", [("tcp", 16, {}), ("tcp", 5, {}), ("efa", 16, {}),
+                                                 pytest.param("efa", 16, LIBFABRIC2, marks=needs_libfabric2)])
+def test_a_provider_that_runs_out_of_memory_says_so(softnic, device, queues, env):
+    """Five endpoints of tcp;ofi_rxm can be opened, but not all can send."""
     def limit():
         resource.setrlimit(resource.RLIMIT_DATA, (150 * MIB, 150 * MIB))
 
-    error = softnic("efa").json(f"bw --device fi:{device} --op send --count 20 --queues 16", env=env, status=1,
+    error = softnic("efa").json(f"bw --device fi:{device} --op send --count 20 --queues {queues}", env=env, status=1,
                                 preexec_fn=limit).error
     assert error["code"] == "memory" and "--queues" in error["remedy"]
 

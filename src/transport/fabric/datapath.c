@@ -4,6 +4,7 @@
 #include "loop/walk.h"
 #include "transport/fabric/fabric.h"
 
+#include <errno.h>
 #include <rdma/fi_atomic.h>
 #include <rdma/fi_errno.h>
 #include <rdma/fi_rma.h>
@@ -260,18 +261,35 @@ static ALWAYS_INLINE int backend_poll(struct lane *base, bool streaming)
 	return (int)found;
 }
 
+/*
+ * A provider makes its send buffers for the first note, and if it cannot, only asks us to try again. One
+ * ENOMEM proves nothing, since it may have tried huge pages first.
+ */
+static int note_turned_away(struct fabric_lane *lane)
+{
+	enum { TRIES = 16 };
+
+	lane->short_of_memory = errno == ENOMEM ? lane->short_of_memory + 1 : 0;
+	if (lane->short_of_memory < TRIES)
+		return 0;
+	return fabric_check(lane->info, -FI_ENOMEM, "make its send buffers", &lane->base.error);
+}
+
 static int send_note(struct lane *base, struct queue *each, uint32_t word)
 {
 	struct fabric_lane *lane = fabric_lane(base);
 	struct fabric_queue *queue = fabric_queue(each);
 	struct ticket *ticket = next_ticket(lane, queue, true);
 	void *from = &queue->nothing_at, *desc = queue->nothing.descriptor;
+
+	errno = 0;
 	ssize_t status = base->shape.blank
 				 ? fi_send(queue->endpoint, from, 0, desc, queue->peer, ticket)
 				 : fi_senddata(queue->endpoint, from, 0, desc, word, queue->peer, ticket);
 
 	if (status)
-		return status == -FI_EAGAIN ? 0 : post_failed(base, status);
+		return status == -FI_EAGAIN ? note_turned_away(lane) : post_failed(base, status);
+	lane->short_of_memory = 0;
 	take_ticket(lane);
 	return 1;
 }

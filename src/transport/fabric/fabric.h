@@ -57,7 +57,8 @@ struct fabric_lane {
 	bool takes_receives; /* each message that arrives uses a receive */
 	bool emulated;	     /* the provider makes the operation out of sends */
 	uint32_t receive_bytes, receives;
-	uint64_t keys; /* asked for so far */
+	uint32_t short_of_memory; /* notes in a row that were turned away for that */
+	uint64_t keys;		  /* asked for so far */
 
 	struct fi_info *info;
 	struct fid_fabric *fabric;
