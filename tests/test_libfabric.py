@@ -40,12 +40,13 @@ def far_libfabric(tmp_path):
     return options
 
 
+debian_if_full = pytest.mark.parametrize("library", [pytest.param({}, id="debian", marks=pytest.mark.full),
+                                                     pytest.param(LIBFABRIC2, id="2", marks=needs_libfabric2)])
 each_way = pytest.mark.parametrize("near, far", [pytest.param({}, FOLDER, id="far-is-2"),
                                                  pytest.param(LIBFABRIC2, "", id="near-is-2")])
 
 
-@pytest.mark.parametrize("library", [pytest.param({}, id="debian", marks=pytest.mark.full),
-                                     pytest.param(LIBFABRIC2, id="2", marks=needs_libfabric2)])
+@debian_if_full
 def test_a_survey_runs_every_operation_on_efa(softnic, library):
     ended = softnic("efa").json("survey --count 20", env={**library, **NEW_EFA})
     flows = [row for row in ended.rows if row["test"] != "connect"]
@@ -106,7 +107,7 @@ def test_the_table_marks_an_emulated_operation(softnic):
     assert [line.split()[0] for line in lines if "  emulated" in line] == ["write"]
 
 
-@each_libfabric
+@debian_if_full
 def test_a_failed_request_has_the_providers_own_words(softnic, library):
     machine = softnic([Adapter("rdmap16s0", 100, "efa", subnet="efa", limits={"fail_at": 50, "fail_status": 9})])
     error = machine.json("bw --op send --size 1k --count 200", env=library, status=1).error
