@@ -31,6 +31,7 @@ def cmtime_counts(err):
     return fates
 
 
+@pytest.mark.full
 def test_a_thousand_connections_give_every_step_and_the_steps_make_the_total(a, b):
     rows = a.json("connect", b.address, "--count 1000 --timeout 60s").rows
     near, far = steps(rows), steps(rows, 1)
@@ -62,6 +63,7 @@ def test_delay_goes_into_connect_and_not_into_the_local_steps(a, b):
         assert round(round_trips) == (step in ("connect", "first_message", "disconnect")), step
 
 
+@pytest.mark.full
 def test_lost_packets_are_counted_as_time_outs_and_kept_out_of_the_times(a, b):
     b.drop("numgen inc mod 20 0")
     ended = a.json("connect", b.address, "--count 60 --depth 30 --timeout 2s", status=1)
@@ -71,12 +73,14 @@ def test_lost_packets_are_counted_as_time_outs_and_kept_out_of_the_times(a, b):
     accounted(steps(ended.rows, 1))
 
 
+@pytest.mark.full
 def test_a_path_that_passes_no_rdma_is_given_up_on(a, b):
     b.drop()
     near = steps(a.json("connect", b.address, "--count 1000 --timeout 2s", status=1).rows)
     assert accounted(near)["unfinished"] >= 998 and list(near["connect"]["failures"]) == ["timeout"]
 
 
+@pytest.mark.full
 def test_an_address_that_does_not_resolve_is_tried_three_times(a, b):
     b.shell("nft 'add table inet t; add chain inet t in { type filter hook input priority 0; }; "
             "add rule inet t in meta l4proto 58 drop'", undo="nft delete table inet t")
@@ -116,6 +120,7 @@ def test_cmtime_counts_what_fails_and_exits_1(a, b):
     assert cmtime_counts(ended.err) == [0, 3, 0] and ended.err.startswith("resolve addr: ")
 
 
+@pytest.mark.full
 def test_cmtime_ends_when_messages_are_lost(a, b):
     cmtime_server(b, DEBIANS, 7491)
     b.drop("numgen inc mod 20 0")

@@ -135,6 +135,7 @@ def add_cable(a):
             undo="rdma link del rxe1; rdma link del rxe2; ip link del v1; sysctl net.ipv4.conf.all.accept_local=0")
 
 
+@pytest.mark.full
 def test_a_port_that_goes_down_in_a_run_is_not_taken_for_a_filter(a):
     add_cable(a)
     job = a.script(f"exec {RDMAMETER} lat --device rxe1 --peer-device rxe2 --time 100s --timeout 5s --events --json "
@@ -144,6 +145,7 @@ def test_a_port_that_goes_down_in_a_run_is_not_taken_for_a_filter(a):
     assert "could not be tried: at host1, rxe1:1 is down" in error["message"] and "cable" in error["remedy"]
 
 
+@pytest.mark.full
 def test_of_several_adapters_the_one_that_drops_packets_is_named(a):
     add_cable(a)
     a.drop("ip daddr 198.51.100.2 " + LARGE)

@@ -119,6 +119,7 @@ def test_datagrams_reach_a_multicast_group(a, b, folders):
     assert row(ends[1])[1] == 20
 
 
+@pytest.mark.full
 def test_the_type_of_service_is_on_the_packets(a, b):
     b.drop("ip dscp cs3")
     pair(a, b, "ib_write_bw", "-R -n 5 --timeout 3")

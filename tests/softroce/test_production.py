@@ -33,6 +33,7 @@ def test_loss_is_named_as_retransmission_with_its_counter(a, b):
     assert "the link was retransmitting" in ended.err and "out_of_seq_request +" in ended.err
 
 
+@pytest.mark.full
 def test_load_behind_a_slow_port_shows_as_queueing(a, b):
     """The load keeps at least 64 KiB queued, which the port takes 100 ms to send."""
     a.shell("tc qdisc add dev eth0 root tbf rate 5mbit burst 10k limit 10m", undo="tc qdisc del dev eth0 root")

@@ -120,6 +120,7 @@ def test_libfabric_over_verbs(a, b):
     assert measured(ended, 10) == ["send", "write-imm", "read"] and ended.result["ends"][0]["rdma"]
 
 
+@pytest.mark.full
 def test_added_delay_shows_once_in_a_send_and_twice_in_a_read(a, b):
     """Noise can only add time, so the least times are bounded from below exactly and from above loosely."""
     for guest in (a, b):
@@ -184,6 +185,7 @@ def test_a_port_that_is_down_is_passed_over_or_named(a, b, second_device):
     assert error["code"] == "port_down" and "rxe1:1" in error["message"]
 
 
+@pytest.mark.full
 def test_rdma_cm_never_measures_another_device_than_the_named_one(a, b, second_device):
     a.shell("ip addr add 198.51.100.1/24 dev d0 && ip link set d0 up")
     ended = a.json("lat", b.address, "--device rxe1 --cm --count 5 --timeout 5s", status=1)
