@@ -4,8 +4,8 @@
  *
  * A "GPU" allocation is a range of addresses that faults when touched. Its bytes live in a second
  * mapping, which copies use and which is what gets registered, under the first one's addresses.
- * STAND_IN_CUDA lists what works: "export" (the GPU's driver gives a dma-buf), "import" (the
- * adapter's takes it) and "peermem". With "slow" the driver takes two seconds to start.
+ * STAND_IN_CUDA lists what works: "export" (the GPU's driver gives a dma-buf), "import" (it is taken
+ * even if the adapter's driver cannot) and "peermem". With "slow" the driver takes two seconds to start.
  */
 #include <dlfcn.h>
 #include <errno.h>
@@ -137,7 +137,13 @@ EXPORT int cuMemGetHandleForAddressRange(void *handle, uintptr_t pointer, size_t
 {
 	if (!works("export") || type != 1 || flags || !real(pointer, bytes))
 		return NOT_SUPPORTED;
-	*(int *)handle = memfd_create("dma-buf", MFD_CLOEXEC);
+	/* The bytes move into a file, which stands for the dma-buf. */
+	int fd = *(int *)handle = memfd_create("dma-buf", MFD_CLOEXEC);
+
+	if (write(fd, real(pointer, bytes), bytes) != (ssize_t)bytes ||
+	    mmap(real(pointer, bytes), bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, fd, 0) ==
+		    MAP_FAILED)
+		return INVALID_VALUE;
 	return 0;
 }
 
@@ -161,8 +167,12 @@ EXPORT struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t len
 EXPORT struct ibv_mr *ibv_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t length, uint64_t iova,
 					int fd, int access)
 {
+	typeof(ibv_reg_dmabuf_mr) *next = dlsym(RTLD_NEXT, "ibv_reg_dmabuf_mr");
+
 	errno = EOPNOTSUPP;
-	return works("import") && fd >= 0 && real(iova - offset, offset + length)
+	if (!works("import"))
+		return next ? next(pd, offset, length, iova, fd, access) : NULL;
+	return fd >= 0 && real(iova - offset, offset + length)
 		       ? register_real(pd, (void *)(uintptr_t)iova, length, iova, access)
 		       : NULL;
 }
