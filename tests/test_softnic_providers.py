@@ -1,8 +1,8 @@
 """Our commands on the real libmlx5 and libefa."""
 import pytest
 
-from harness import OPS
-from perftest_kit import OURS, STOCK, check_run, pair, row
+from harness import BUILD, OPS
+from perftest_kit import OURS, STOCK, calibrated, check_run, pair, row
 
 DEVICES = {"rails": "mlx5_0", "efa": "fi:efa"}
 
@@ -50,7 +50,8 @@ def test_each_way_to_post_delivers_the_right_bytes(softnic, options, ops):
 @pytest.mark.parametrize("ours", ["client", "server"])
 def test_ib_write_bw_runs_against_stocks(softnic, ours):
     folders = (OURS, STOCK) if ours == "client" else (STOCK, OURS)
-    ends = pair(softnic("ib"), "ib_write_bw", "-F -n 200", folders=folders)
+    host = softnic("ib")
+    ends = calibrated(lambda: pair(host, "ib_write_bw", "-F -n 200", folders=folders))
     own, stock = ends if ours == "client" else reversed(ends)
     check_run(own, "ib_write_bw", "", 200)
     assert row(own)[:2] == row(stock)[:2] == [65536, 200]
@@ -60,6 +61,14 @@ def test_ib_write_bw_runs_against_stocks(softnic, ours):
 def test_what_the_reference_device_lacks_works(softnic, command, options):
     client, _ = pair(softnic("ib"), command, f"{options} -s 64 -n 600")
     check_run(client, command, "", 1200 if "-q" in options else 600)
+
+
+def test_gpu_memory_is_registered_as_a_dma_buf(softnic):
+    host = softnic("ib")
+    host.environment["LD_PRELOAD"] = f"{BUILD}/tests/libcuda.so.1:{host.environment['LD_PRELOAD']}"
+    ended = host.json("bw --memory cuda:0 --op all --verify --size 8,64k --count 12", env={"STAND_IN_CUDA": "export"})
+    assert verified_ops(ended) == OPS
+    assert {row["settings"]["gpu_registration"] for row in ended.rows} == {"dma-buf"}
 
 
 @pytest.mark.parametrize("status, said", [(4, "protection"), (10, "access"), (12, "retry")])
