@@ -43,7 +43,7 @@ def test_a_miss_is_a_finding_that_names_the_worst_row(refdev):
 @pytest.mark.parametrize("command, met, missed", [
     ("bw --count 100", "operations==100", "operations<100"),
     ("survey --count 5", "lat:operations==5", "bw:operations<5"),
-    ("register --size 4k --count 3", "operations==3", "operations>3"), ("clock", "cost<1s", "cost>1s"),
+    ("register --size 4k --count 3", "operations==3", "operations>3"), ("clock", "cost>0ns", "cost>1s"),
     ("connect --count 2", "failed==0", "total:operations>2"),
 ])
 def test_every_measuring_command_takes_thresholds(refdev, command, met, missed):

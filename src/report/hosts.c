@@ -103,25 +103,43 @@ static void append_to(json_t *groups, const char *key, json_t *row)
 	json_array_append_new(json_object_get(groups, key), row);
 }
 
+/* A new array that says, in the order of links_medians(), whether half of those links or more were starved.
+ */
+static bool *find_starved(const json_t *row)
+{
+	size_t count = 2 * links_places(row), i;
+	long *balance = calloc(count + 1, sizeof *balance);
+	bool *starved = balance ? calloc(count + 1, sizeof *starved) : NULL;
+	json_t *hop;
+
+	if (!starved) {
+		free(balance);
+		return NULL;
+	}
+	json_array_foreach(links_starved(row), i, hop) {
+		balance[2 * json_integer_value(json_array_get(hop, 0))] += 2;
+		balance[2 * json_integer_value(json_array_get(hop, 1)) + 1] += 2;
+	}
+	for_each_link(each, row) {
+		balance[2 * each.link.from]--;
+		balance[2 * each.link.to + 1]--;
+	}
+	for (i = 0; i < count; i++)
+		starved[i] = balance[i] >= 0;
+	free(balance);
+	return starved;
+}
+
 /* Adds a row to @hosts for each host and direction of a matrix, with its median link as the figure. */
 static void split_matrix(struct comparer *c, json_t *hosts, int side, const json_t *row)
 {
 	const struct figure *measured = links_figure(row);
-	size_t count = 2 * links_places(row), *starved = calloc(count + 1, sizeof *starved), i;
-	size_t *links = calloc(count + 1, sizeof *links);
-	double *medians = starved && links ? links_medians(row) : NULL;
-	json_t *hop;
+	bool *starved = find_starved(row);
+	double *medians = starved ? links_medians(row) : NULL;
+	size_t count = 2 * links_places(row);
 
 	c->out_of_memory |= !medians;
-	json_array_foreach(medians ? links_starved(row) : NULL, i, hop) {
-		starved[2 * json_integer_value(json_array_get(hop, 0))]++;
-		starved[2 * json_integer_value(json_array_get(hop, 1)) + 1]++;
-	}
-	for_each_link(each, medians ? row : NULL) {
-		links[2 * each.link.from]++;
-		links[2 * each.link.to + 1]++;
-	}
-	for (i = 0; medians && i < count; i++) {
+	for (size_t i = 0; medians && i < count; i++) {
 		char name[160];
 
 		if (isnan(medians[i]))
@@ -130,13 +148,12 @@ static void split_matrix(struct comparer *c, json_t *hosts, int side, const json
 
 		if (measured->in_latency)
 			part = json_pack("{so}", "latency_ns", part);
-		json_object_set_new(part, "starved", json_boolean(2 * starved[i] >= links[i]));
+		json_object_set_new(part, "starved", json_boolean(starved[i]));
 		snprintf(name, sizeof name, "%.140s %s", host_at(c->results[side], row, i / 2),
 			 i % 2 ? "receiving" : "sending");
 		append_to(hosts, name, part);
 	}
 	free(medians);
-	free(links);
 	free(starved);
 }
 
