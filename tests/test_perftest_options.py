@@ -88,7 +88,8 @@ def test_receive_options_reach_verbs(spied):
 def test_options_for_an_extended_device_reach_verbs(spied):
     spied.environment["REFDEV_WR"] = "1"
     usual = pair(spied, "ib_write_bw")[0]
-    assert banner(usual)["ibv_wr* API"] == "ON" and not seen(usual, "send_chain") + seen(usual, "thread_domain")
+    assert banner(usual)["ibv_wr* API"] == "ON" and not seen(usual, "send_chain")
+    assert seen(usual, "thread_domain") == [1]
     asked = pair(spied, "ib_write_bw", "--use_old_post_send --no_lock", "--use-null-mr")[0]
     assert banner(asked)["ibv_wr* API"] == "OFF"
     assert (seen(asked, "thread_domain"), seen(asked, "lkey")) == ([1], [0x7777])
