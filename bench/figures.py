@@ -30,7 +30,7 @@ def busy_loop(cpu: int, after_seconds: float = 0) -> Iterator[None]:
 
 def free_row(options: str, device: str = LINE) -> Any:
     """A row of a run that chooses its own CPU."""
-    return json.loads(shell(f"{device} {lab('refdev')} {RDMAMETER} {options} --json"))["results"][-1]
+    return json.loads(shell(f"{device} {lab('refdev')} {RDMAMETER} {options} --timeout 60s --json"))["results"][-1]
 
 
 def percent_off(figure: float, truth: float) -> float:
@@ -65,7 +65,8 @@ def pace() -> None:
     rows = {case: free_row(f"bw {case} --interval 10ms" if "--time" in case else f"bw {case}") for case in cases}
     off, worst = max((percent_off(got["achieved_per_second"], got["offered_per_second"]), case)
                      for case, got in rows.items())
-    show(f"{len(rows)} paced runs: the worst, % off the offered rate", off, None, f"<= 1 ({worst})")
+    show(f"{len(rows)} paced runs: the worst, % off the offered rate", off, None,
+         f"<= 1 ({worst}; {sum('starved' in got for got in rows.values())} starved)")
     show("  the highest interval or peak, Gb/s", max(map(highest_gbps, rows.values())), None, "<= 404")
     for options, truth in (("-D 2 --rate_limit=5 --rate_units=M", 5), ("-s 8M -D 5 --rate_limit=1 --report_gbits", 1)):
         command = f"{IB_WRITE_BW} {options} --rate_limit_type=SW"

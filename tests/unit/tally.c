@@ -57,12 +57,39 @@ TEST(a_burst_of_late_completions_is_no_peak)
 	assert_near(marks_peak(&marks), 0.1, 1e-12);
 }
 
+static bool starved(struct shape shape, uint64_t sent, double near_seconds, double far_seconds)
+{
+	const struct tally near = {
+		.sent = sent, .seconds = 1, .off_cpu_seconds = near_seconds, .longest_off_cpu_seconds = 0.004
+	};
+
+	return tally_starved(&shape, &near, &(struct tally){ .off_cpu_seconds = far_seconds });
+}
+
+TEST(only_lost_time_that_can_change_the_figure_starves_a_row)
+{
+	const struct shape stream = { .test = TEST_BW, .sends = true, .queues = 1, .depth = 128 };
+	struct shape paced = stream;
+
+	paced.per_second = 1000;
+	assert_false(starved(stream, 1000000, 0.02, 0));
+	assert_true(starved(stream, 1000000, 0.02, 0.02));
+	assert_true(starved(stream, 1000000, 0, 0.5));
+	assert_false(starved(stream, 1000, 0.5, 0)); /* its queue holds 128 ms of work */
+	assert_false(starved(stream, 0, 0.5, 0));
+	assert_true(starved(stream, 0, 0.95, 0));
+	assert_false(starved(paced, 995, 0.5, 0));
+	assert_true(starved(paced, 980, 0.5, 0));
+	assert_true(starved((struct shape){ .test = TEST_LAT }, 1000, 0.5, 0));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_year_at_800_gbps_holds),
 		cmocka_unit_test(both_directions_share_one_window_and_count_only_what_arrived),
 		cmocka_unit_test(a_burst_of_late_completions_is_no_peak),
+		cmocka_unit_test(only_lost_time_that_can_change_the_figure_starves_a_row),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
