@@ -170,13 +170,12 @@ static json_t *new_row(uint64_t size_bytes, uint64_t count)
 	return json_pack("{sI sI}", "MsgSize", (json_int_t)size_bytes, "n_iterations", (json_int_t)count);
 }
 
-static void end_line(const struct sheet *sheet, const struct round *round, json_t *row)
+static void print_cpu(const struct sheet *sheet, const struct round *round, json_t *row)
 {
 	if (shows_cpu(sheet))
 		put(row, "CPU_util", 2, round->cpu_percent);
 	if (shows_cpu(sheet) && sheet_is_full(sheet))
 		printf("\t    %-3.2f", round->cpu_percent);
-	putchar('\n');
 }
 
 static json_t *print_bandwidth(const struct sheet *sheet, const struct round *round, const struct rate *rate)
@@ -201,7 +200,7 @@ static json_t *print_bandwidth(const struct sheet *sheet, const struct round *ro
 			      "       %-7.2f            %-7.2f\t\t     %-7.6f",
 		       rate->size_bytes, rate->count, peak, average, mpps);
 	}
-	end_line(sheet, round, row);
+	print_cpu(sheet, round, row);
 	return row;
 }
 
@@ -212,6 +211,7 @@ static void print_direction(const struct sheet *sheet, const struct round *round
 		printf(RULE "\n %s results:%s\n", whose, op_is_atomic(sheet->terms->op) ? "" : " ");
 	print_header(sheet);
 	json_decref(print_bandwidth(sheet, round, rate));
+	putchar('\n');
 }
 
 static void check_limits(struct sheet *sheet, const struct rate *rate)
@@ -264,7 +264,7 @@ static json_t *print_latency(const struct sheet *sheet, const struct end *end, c
 		       "%-7.2f     \t%-7.2f\t\t%-7.2f \t\t%-7.2f",
 		       round->size_bytes, count, t[0], t[1], t[2], t[3], t[4], t[5], t[6]);
 	}
-	end_line(sheet, round, row);
+	print_cpu(sheet, round, row);
 	return row;
 }
 
@@ -324,10 +324,7 @@ static void keep_row(struct sheet *sheet, const struct round *round, json_t *row
 	json_object_set_new(sheet->details, "unit", json_string(unit));
 	if (round->tally.seconds > 0 && !sheet->terms->sweep)
 		json_object_set_new(sheet->details, "window_seconds", figure(round->tally.seconds));
-	bool sweeps_on =
-		sheet->terms->sweep && !round->last && !sheet->file.in_place && !sheet->file.is_stdout;
-
-	if (sheet->terms->endless || sweeps_on)
+	if (sheet->terms->endless || (!sheet->file.in_place && !sheet->file.is_stdout))
 		sheet_save(sheet, &(struct error){ 0 });
 }
 
@@ -344,6 +341,7 @@ void sheet_row(struct sheet *sheet, const struct end *end, const struct round *r
 	keep_row(sheet, round,
 		 t->test == TEST_BW ? print_bandwidth(sheet, round, &total)
 				    : print_latency(sheet, end, round));
+	putchar('\n'); /* only now does the row leave, so one that was seen has been saved */
 	read_counters(sheet, &end->station->device.port, true);
 	if (t->test == TEST_BW)
 		check_limits(sheet, &total);
