@@ -39,9 +39,11 @@ def test_a_real_table_and_its_file_give_the_printed_figures(refdev, tmp_path, fo
     assert (from_table["op"], from_table["size_bytes"], from_table["params"]) == (op, printed[0], params)
     assert (from_file["op"], from_file["size_bytes"]) == (op, printed[0])
     if command.endswith("bw"):
+        assert from_table["gbps"] > 0 and from_file["gbps"] > 0
         assert from_table["gbps"] == pytest.approx(printed[3] * (1 if "gbits" in options else 2**23 / 1e9), rel=0.01)
         assert from_file["gbps"] == pytest.approx(from_file["mpps"] * printed[0] * 8e-3, rel=0.01)
     else:
+        assert from_table["latency_ns"]["p50"] > 0 and from_file["latency_ns"]["p50"] > 0
         assert from_table["latency_ns"]["p50"] == pytest.approx(printed[4] * 1000)
         assert from_table["latency_ns"].keys() == from_file["latency_ns"].keys()
 
