@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from harness import PATIENCE, RDMAMETER, free_port, wait_until
+from perftest_kit import sampled
 
 HELLO = {"type": "hello", "protocol": [1, 1], "verbs": True,
          "plan": {"settings": {"count": 5}, "flows": [{"test": "bw", "op": "write", "size_bytes": 8}]}}
@@ -96,9 +97,11 @@ def test_a_remote_shell_that_finds_no_program_is_named(refdev, shell):
     assert "--remote-path" in refdev.run("lat 127.0.0.1", shell, "--remote-path /missing", status=1).err
 
 
-@pytest.mark.parametrize("how, code", [(signal.SIGKILL, "peer_lost"), (signal.SIGSTOP, "peer_silent")])
-@pytest.mark.parametrize("options", ["lat", "bw", "bw --op send --depth 1000", "bw --reverse", "lat --device fi:shm",
-                                     "bw --device fi:tcp"])
+RUNS = ["lat", "bw", "bw --op send --depth 1000", "bw --reverse", "lat --device fi:shm", "bw --device fi:tcp"]
+
+
+@pytest.mark.parametrize("how, code, options", [(signal.SIGKILL, "peer_lost", options) for options in RUNS] +
+                         sampled([(signal.SIGSTOP, "peer_silent", options) for options in RUNS], 6))
 def test_a_server_that_dies_or_freezes_mid_run_is_named(refdev, how, code, options):
     server = refdev.unplug_for(options).serve()
     client = refdev.start(options, server.at, "--time 1h --timeout 3s --json --verbose").wait_for("): run\n")
@@ -107,13 +110,13 @@ def test_a_server_that_dies_or_freezes_mid_run_is_named(refdev, how, code, optio
     assert ended.error["step"] == "run" and ended.row["status"] == "failed"
     assert f"127.0.0.1 port {server.port}" in ended.error["message"]
     assert ended.error["code"] in (code, "stalled", "completion", "post")
-    assert not list(Path("/dev/shm").glob(f"{client.pid}:*"))
+    assert not list(Path("/dev/shm").glob(f"rdmameter-*-{client.pid}-*"))
 
 
-@pytest.mark.parametrize("message, step", [
+@pytest.mark.parametrize("message, step", sampled([
     ("welcome", "hello"), ("ready", "open_device"), ("opened", "open"), ("connected", "connect"), ("memory", "greet"),
     ("armed", "arm"), ("ran", "run"),
-])
+], 6))
 def test_a_server_that_falls_silent_in_the_handshake_is_named_with_the_step(sanitized, message, step):
     silent = []
 
@@ -126,16 +129,16 @@ def test_a_server_that_falls_silent_in_the_handshake_is_named_with_the_step(sani
     assert (error["code"], error["step"], error["end"]) == ("peer_silent", step, 1)
 
 
-@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGSTOP])
+@pytest.mark.parametrize("how", [signal.SIGKILL, pytest.param(signal.SIGSTOP, marks=pytest.mark.full)])
 def test_a_local_peer_that_fails_is_named_and_removed(host, how):
     client = host.start("lat --time 1h --timeout 3s --verbose").wait_for("): run\n", 2)
     (peer,) = client.children()
     os.kill(peer, how)
     assert f"process {peer}" in client.wait(30).expect(1).err
-    assert not Path(f"/proc/{peer}").exists() and not list(Path("/dev/shm").glob(f"{peer}:*"))
+    assert not Path(f"/proc/{peer}").exists() and not list(Path("/dev/shm").glob(f"rdmameter-*-{peer}-*"))
 
 
-@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGSTOP])
+@pytest.mark.parametrize("how", [signal.SIGKILL, pytest.param(signal.SIGSTOP, marks=pytest.mark.full)])
 def test_a_second_client_waits_and_gets_a_dead_clients_turn(refdev, how):
     server = refdev.serve("--timeout 3s")
     first = refdev.start("bw --time 30min --verbose", server.at).wait_for("): run\n")
@@ -168,6 +171,7 @@ def test_the_server_drops_a_connection_that_sends_no_plan(host):
         assert b"sent no plan" in silent.makefile("rb").read()
 
 
+@pytest.mark.full
 def test_the_server_holds_no_more_after_1000_tests_than_after_10(refdev):
     server = refdev.serve()
 

@@ -297,31 +297,40 @@ static int measure_row(struct client *c, unsigned index, uint64_t repeat, struct
 	return rc;
 }
 
-static int run_trial(struct client *c, unsigned index, uint64_t repeat, struct error *err)
+static void keep_trial_rows(void *context, json_t *rows, bool cut_short)
 {
-	struct session *s = c->session;
-	struct harvest harvest = { .rows = json_array() };
+	struct client *c = context;
 	json_t *row;
 	size_t i;
 
+	c->progress.trial = NULL;
+	c->progress.row++;
+	json_array_foreach(rows, i, row) {
+		json_object_set_new(row, "repeat", json_integer((json_int_t)c->repeat));
+		if (cut_short && number_at(row, "operations"))
+			json_object_set_new(row, "cut_short", json_true());
+		mark_if_last(c, row);
+		json_array_append(json_object_get(c->result, "results"), row);
+	}
+	checkpoint(c, NULL);
+}
+
+static int run_trial(struct client *c, unsigned index, uint64_t repeat, struct error *err)
+{
+	struct session *s = c->session;
+	struct harvest harvest = { .rows = json_array(), .keep = keep_trial_rows, .context = c };
+	json_t *row;
+	size_t i;
+
+	c->repeat = repeat;
 	c->progress.trial = &s->plan.trials[index];
 	c->row_began_ns = c->tick_ns = rdmm_monotonic_ns();
 	channel_send(&s->channel, "row", json_pack("{si}", "flow", s->plan.flow_count + index));
 	int rc = trial_run(s, c->progress.trial, &harvest, err);
 
-	c->progress.trial = NULL;
-	c->progress.row++;
 	if (error_held(&harvest.warning))
 		result_warn(c->result, &harvest.warning);
 	error_adopt(&c->verdict, &harvest.verdict);
-	json_array_foreach(harvest.rows, i, row) {
-		json_object_set_new(row, "repeat", json_integer((json_int_t)repeat));
-		json_array_append(json_object_get(c->result, "results"), row);
-		if (rc && number_at(row, "operations"))
-			json_object_set_new(row, "cut_short", json_true());
-		mark_if_last(c, row);
-	}
-	checkpoint(c, NULL);
 	json_array_foreach(harvest.rows, i, row)
 		rc |= c->observer->row(c->observer->context, row, err);
 	json_decref(harvest.rows);

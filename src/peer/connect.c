@@ -272,6 +272,7 @@ int connect_converse(struct session *s, const struct trial *trial, struct harves
 	if (s->stance.dials) {
 		rc = rc ?: supervisor_interrupted(&s->supervisor, err);
 		add_rows(m, harvest, err);
+		harvest_keep(harvest, rc);
 	}
 	close_storm(m);
 	json_decref(m->theirs);

@@ -11,6 +11,7 @@ int trial_run(struct session *session, const struct trial *trial, struct harvest
 	};
 	int rc = conversations[trial->kind](session, trial, harvest, err);
 
+	harvest_keep(harvest, rc);
 	session->supervisor.lenient = false;
 	session->fraction = NULL;
 	return rc;

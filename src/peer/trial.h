@@ -9,7 +9,17 @@ struct harvest {
 	json_t *rows; /* an array to add to; the caller sets each row's repeat */
 	struct error warning;
 	struct error verdict; /* it fails the run, but only after the remaining trials */
+	void (*keep)(void *context, json_t *rows, bool cut_short); /* optional */
+	void *context;
 };
+
+/* Has the rows kept, once. A conversation calls it before it cleans up, in which a driver may crash. */
+static inline void harvest_keep(struct harvest *harvest, bool cut_short)
+{
+	if (harvest->keep)
+		harvest->keep(harvest->context, harvest->rows, cut_short);
+	harvest->keep = NULL;
+}
 
 /* Both stations are open. Adds the rows that it has, also on failure, and leaves nothing open. */
 int trial_run(struct session *session, const struct trial *trial, struct harvest *harvest, struct error *err);

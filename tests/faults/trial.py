@@ -189,7 +189,8 @@ class Trial:
         assert not leaks, f"the {end.role} leaks {[(name, self.place(end.role, site)) for name, site in leaks[:5]]}"
         wait_until(lambda: not any(is_running(pid) for pid, in end.noted("process")), "a stray process", LIMIT_SECONDS)
         for file in end.folder.iterdir():
-            assert file.name == SAVED or (file.name == PARTIAL and end.ran_out_of_memory()), f"the {end.role} left {file.name}"
+            allowed = [SAVED, PARTIAL] if end.ran_out_of_memory() else [SAVED]
+            assert file.name in allowed, f"the {end.role} left {file.name}"
             (document if "--output" in getattr(self.scene, end.role) else json.loads)(file.read_text())
 
     def judge_kept(self, client):
@@ -207,7 +208,7 @@ class Trial:
         if not gone and "--reverse" not in self.scene.client:
             measured = max(measured, len(re.findall(r"got 'armed'(?:(?!run failed).)*?run done", steps, re.S)))
         assert len(kept) >= measured, f"{measured} rows were measured, and {len(kept)} saved"
-        assert all(row.get("cut_short") for row in kept if row["status"] != "ok"), "a row that was cut short is not marked"
+        assert all(row.get("cut_short") for row in kept if row["status"] != "ok"), "a cut row is not marked"
         # The last interval may have been printed as the blow came. Of a killed client, the first at least is on disk.
         counts = [line["operations"] for line in client.lines() if line.get("step") == "interval"][:-1]
         least = next(filter(None, counts), 0) if gone or "--reverse" in self.scene.client else sum(counts)

@@ -21,6 +21,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define SHOWN __attribute__((visibility("default")))
@@ -167,11 +168,19 @@ static bool find_real(struct call *call)
 	return call->real;
 }
 
+/* A write is a step only if it goes to the peer, and not to the log or to standard output. */
+static bool writes_to_file(const struct call *call, word fd)
+{
+	struct stat file;
+
+	return strcmp(call->name, "write") == 0 && fstat((int)fd, &file) == 0 && S_ISREG(file.st_mode);
+}
+
 /* A release that is made to fail is still carried out, or it would count as a leak. */
 static word pass(struct call *call, word caller, const word *a)
 {
 	unsigned long nth = 0;
-	bool own = caller - program_start < program_bytes;
+	bool own = caller - program_start < program_bytes && !writes_to_file(call, a[0]);
 	const struct site *site = own && call->cause ? count_call(call, caller - program_start, &nth) : NULL;
 	bool fails = site && must_fail(site, nth);
 
