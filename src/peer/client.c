@@ -203,7 +203,7 @@ static void tell_of_waiting(struct client *c, const json_t *waiting)
 	if (*text_at(waiting, "client"))
 		text_append(text, sizeof text, " at %.60s,", text_at(waiting, "client"));
 	if (number_at(waiting, "planned_ns"))
-		text_append(text, sizeof text, " until about %s and",
+		text_append(text, sizeof text, " until about %s, or",
 			    time_of_day(number_at(waiting, "planned_ns")).text);
 	if (*text)
 		text_append(text, sizeof text, " until %s at the latest",
