@@ -32,7 +32,7 @@ def test_a_slow_clock_is_judged_by_the_warm_ups_best_and_not_by_its_mean(refdev)
     """One stall makes the warm-up's mean exchange 22 us, beside which 3 us would seem little."""
     slow = {**READ, "REFDEV_CLOCK_NS": 3000, "REFDEV_SPIKE_NS": 20e6, "REFDEV_SPIKE_EVERY": 900}
     row = refdev.json("lat --op read --clock monotonic --warmup 1000 --count 700", env=slow).row
-    assert row["settings"]["stamp_every"] > 50 and row["latency_ns"]["min"] >= 1960
+    assert row["settings"]["stamp_every"] > 10 and row["latency_ns"]["min"] >= 1960
 
 
 def keeps_its_pace(row, most):

@@ -287,6 +287,10 @@ static ALWAYS_INLINE int ping(struct lane *lane, const enum signal signal)
 		return 0;
 	uint64_t ticks = without_clock(lane, rdmm_clock_read(&lane->clock) - stamp);
 
+	/* Scaling a short last batch up would magnify any error in the clock's cost, so it errs on the long
+	 * side. */
+	if (unstamped < lane->stamp_every)
+		ticks += lane->clock_cost_ticks / 8;
 	record_sample(lane, (uint64_t)((long double)ticks * lane->stamp_every / unstamped));
 	lane->exchanges += unstamped;
 	return signal == BY_RECEIVE ? backend_replenish(lane, used) : 0;

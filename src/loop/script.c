@@ -123,7 +123,7 @@ static int play_phase(struct lane *lane, struct run *run, enum phase phase, stru
 }
 
 /*
- * A clock that takes about as long as an exchange is read so seldom that it is under 1% of a sample. The
+ * A clock that takes about as long as an exchange is read so seldom that it is under a tenth of a sample. The
  * warm-up's fastest sample tells how long an exchange is, since a pause can only spoil the others.
  */
 static uint64_t choose_stamp_every(const struct lane *lane)
@@ -136,7 +136,7 @@ static uint64_t choose_stamp_every(const struct lane *lane)
 		return 1;
 	double exchange_ticks = MAX((double)lane->hist->min / WARMUP_STAMP_EVERY, 1);
 
-	return cost_ticks < 0.75 * exchange_ticks ? 1 : (uint64_t)(100 * cost_ticks / exchange_ticks) + 1;
+	return cost_ticks < 0.75 * exchange_ticks ? 1 : (uint64_t)(10 * cost_ticks / exchange_ticks) + 1;
 }
 
 static int play_phases(struct lane *lane, struct run *run, struct window *window)
