@@ -211,3 +211,10 @@ def test_a_run_that_is_killed_while_it_sets_up_leaves_nothing_in_dev_shm(host, v
     if victims == "both":
         host.run("lat --count 5")
     wait_until(lambda: not shm_files(*pids.values()), "the files to go", 30)
+
+
+def test_a_run_on_efa_has_no_file_in_dev_shm_that_a_kill_would_leave(softnic):
+    client = softnic("efa").start("bw --forever --verbose").wait_for("): run\n")
+    mapped = {Path(line.split()[5]) for line in Path(f"/proc/{client.pid}/maps").read_text().splitlines()
+              if " /dev/shm/" in line}
+    assert mapped and not [file for file in mapped if file.parent == Path("/dev/shm") and file.exists()]

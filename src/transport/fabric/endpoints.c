@@ -14,6 +14,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #define SHM_SCHEME "fi_shm://"
 
@@ -148,6 +149,24 @@ static int name_region(struct fid_ep *endpoint)
 	return fi_setname(&endpoint->fid, name, strlen(name) + 1);
 }
 
+/* efa makes a region for peers on its own host, named after its address. We ask it not to use that. */
+static void unlink_efa_region(struct fid_ep *endpoint)
+{
+	struct {
+		struct in6_addr gid;
+		uint16_t qpn, pad;
+		uint32_t qkey;
+		uint64_t reserved;
+	} address;
+	char name[NAME_MAX];
+
+	if (fi_getname(&endpoint->fid, &address, &(size_t){ sizeof address }))
+		return;
+	snprintf(name, sizeof name, "%s_%04x_%08x_%04x", ip_show(&address.gid).text, address.qpn,
+		 address.qkey, getuid());
+	shm_unlink(name);
+}
+
 static int check_atomic(struct fabric_lane *lane, struct fid_ep *endpoint)
 {
 	enum op op = lane->base.shape.op;
@@ -172,6 +191,8 @@ static int open_queue(struct fabric_lane *lane, struct fabric_queue *queue)
 	status = status ?: fi_ep_bind(queue->endpoint, &queue->av->fid, 0);
 	status = status ?: fi_ep_bind(queue->endpoint, &lane->cq->fid, FI_TRANSMIT | FI_RECV);
 	status = status ?: fi_enable(queue->endpoint);
+	if (!status && provider_is(lane->info, "efa"))
+		unlink_efa_region(queue->endpoint);
 	if (check(lane, status, "open an endpoint") || check_atomic(lane, queue->endpoint) ||
 	    register_areas(lane, queue))
 		return -1;
