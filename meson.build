@@ -40,7 +40,11 @@ add_project_arguments('-DRDMAMETER_PLUGIN_DIR="@0@"'.format(plugin_dir), languag
 # Each folder adds its files to one of these lists.
 core_sources = []
 cli_sources = []
-foreach folder : ['probe', 'model', 'host', 'memory', 'loop', 'transport', 'engine', 'peer', 'report', 'cli']
+fabric_sources = []
+foreach folder : [
+  'lib', 'util', 'config', 'result', 'host', 'memory', 'loop', 'transport', 'engine', 'control', 'measure',
+  'report', 'cli',
+]
   subdir('src' / folder)
 endforeach
 
@@ -52,7 +56,7 @@ core_library = static_library(
 )
 core = declare_dependency(
   include_directories: includes,
-  link_with: [core_library, probe_library],
+  link_with: [core_library, lib_static],
   dependencies: [system, verbs],
 )
 
@@ -93,7 +97,7 @@ subdir('src' / 'trace')
 shared_module(
   'rdmameter-trace',
   trace_sources,
-  probe_base,
+  lib_base,
   name_prefix: '',
   dependencies: trace_needs,
   link_depends: 'src/trace/trace.map',
@@ -102,7 +106,7 @@ shared_module(
 )
 
 subdir('examples')
-subdir('src/perftest')
+subdir('src/compat/perftest')
 subdir('compat')
 subdir('man')
 subdir('tests')

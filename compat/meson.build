@@ -24,10 +24,10 @@ foreach name : perftest_names
   install_symlink(name, pointing_to: 'rdmameter-perftest', install_dir: compat_dir)
 endforeach
 
-cmtime_arguments = files('../src/cmtime/arguments.c')
+cmtime_arguments = files('../src/compat/cmtime/arguments.c')
 executable(
   'cmtime',
-  '../src/cmtime/main.c',
+  '../src/compat/cmtime/main.c',
   cmtime_arguments,
   dependencies: core,
   install: true,

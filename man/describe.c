@@ -5,7 +5,7 @@
  * returns.
  */
 #include "cli/main.h"
-#include "cmtime/arguments.h"
+#include "compat/cmtime/arguments.h"
 
 #include <setjmp.h>
 

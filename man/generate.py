@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-Row = dict[str, Any]  # a command or an option, as describe.c and src/perftest/manual.c print it
+Row = dict[str, Any]  # a command or an option, as describe.c and src/compat/perftest/manual.c print it
 Fields = dict[str, str]
 
 # What a value is, by the option's name or else by what --help calls the value.

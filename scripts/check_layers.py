@@ -7,10 +7,10 @@ LAYERS = "probe model host memory loop transport engine peer report cli cluster 
 
 # Only a transport may include its library's headers, but for the tracer and two files of perftest's.
 LIBRARIES = {
-    "infiniband/": ("transport/verbs/", "trace/", "perftest/rules.c"),
-    "rdma/rdma_": ("transport/verbs/", "trace/", "perftest/relay.c"),
+    "infiniband/": ("transport/verbs/", "trace/", "compat/perftest/rules.c"),
+    "rdma/rdma_": ("transport/verbs/", "trace/", "compat/perftest/relay.c"),
     "rdma/f": ("transport/fabric/",),
-    "mpi.h": ("cluster/post.c",),
+    "mpi.h": ("cluster/mpi.c",),
 }
 
 

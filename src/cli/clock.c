@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The command clock. */
 #include "cli/output.h"
+#include "config/settings.h"
 #include "host/clockcheck.h"
 #include "host/machine.h"
-#include "model/result.h"
-#include "model/settings.h"
+#include "result/result.h"
 
 static int check_clock(enum rdmm_clock_source source, struct output *output, struct error *err)
 {

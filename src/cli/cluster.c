@@ -3,8 +3,8 @@
 #include "cli/cluster.h"
 
 #include "cli/pick.h"
-#include "model/path.h"
-#include "probe/pattern.h"
+#include "host/path.h"
+#include "lib/file_pattern.h"
 
 #include <stdlib.h>
 #include <string.h>

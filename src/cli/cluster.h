@@ -3,7 +3,7 @@
 #pragma once
 
 #include "cli/output.h"
-#include "model/plan.h"
+#include "config/plan.h"
 
 enum pattern { PATTERN_PAIRS, PATTERN_QUICK, PATTERN_INCAST, PATTERN_ALL_TO_ALL };
 

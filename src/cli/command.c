@@ -2,8 +2,8 @@
 /* Reads a command's arguments, and prints its help and its errors. */
 #include "cli/command.h"
 
-#include "model/text.h"
 #include "report/text.h"
+#include "util/text.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -2,7 +2,7 @@
 /* What a command is, and how its arguments are read. */
 #pragma once
 
-#include "model/option.h"
+#include "config/option.h"
 
 enum exit_status {
 	EXIT_DONE,

@@ -1,13 +1,13 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The command doctor. */
-#include "peer/doctor.h"
+#include "measure/doctor.h"
 #include "cli/output.h"
 #include "cli/pick.h"
+#include "control/client.h"
 #include "host/machine.h"
-#include "model/path.h"
-#include "model/text.h"
-#include "peer/client.h"
+#include "host/path.h"
 #include "report/doctor.h"
+#include "util/text.h"
 
 #include <unistd.h>
 

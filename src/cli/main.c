@@ -3,7 +3,7 @@
 #include "cli/main.h"
 
 #include "host/process.h"
-#include "model/text.h"
+#include "util/text.h"
 
 #include <libgen.h>
 #include <stdio.h>

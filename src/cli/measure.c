@@ -2,7 +2,7 @@
 /* The commands survey, lat, bw and connect. */
 #include "cli/output.h"
 #include "cli/pick.h"
-#include "peer/client.h"
+#include "control/client.h"
 #include "report/connect.h"
 
 #include <poll.h>

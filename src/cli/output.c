@@ -4,10 +4,10 @@
 
 #include "host/process.h"
 #include "host/spool.h"
-#include "model/result.h"
-#include "model/text.h"
 #include "report/csv.h"
 #include "report/expect.h"
+#include "result/result.h"
+#include "util/text.h"
 
 #include <ctype.h>
 #include <string.h>

@@ -2,7 +2,7 @@
 /* Lets a command offer only those options of a shared table that it honours. */
 #pragma once
 
-#include "model/option.h"
+#include "config/option.h"
 
 struct picked {
 	struct option_row table[12];

@@ -1,13 +1,13 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The command register. It needs no far end. */
+#include "measure/register.h"
 #include "cli/output.h"
 #include "cli/pick.h"
-#include "engine/registration.h"
 #include "host/machine.h"
-#include "model/path.h"
-#include "model/result.h"
-#include "model/text.h"
+#include "host/path.h"
 #include "report/connect.h"
+#include "result/result.h"
+#include "util/text.h"
 
 #include <stdlib.h>
 #include <unistd.h>

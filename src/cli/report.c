@@ -3,7 +3,6 @@
 #include "cli/output.h"
 #include "cli/pick.h"
 #include "host/process.h"
-#include "model/text.h"
 #include "report/compare.h"
 #include "report/csv.h"
 #include "report/expect.h"
@@ -12,6 +11,7 @@
 #include "report/prometheus.h"
 #include "report/ranking.h"
 #include "report/replay.h"
+#include "util/text.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The command serve. */
 #include "cli/command.h"
-#include "peer/server.h"
+#include "control/server.h"
 
 #include <unistd.h>
 

@@ -3,11 +3,11 @@
 #include "cli/trace.h"
 
 #include "cli/output.h"
+#include "config/settings.h"
 #include "host/clockcheck.h"
 #include "host/machine.h"
-#include "model/result.h"
-#include "model/settings.h"
 #include "report/trace.h"
+#include "result/result.h"
 
 #include <stdlib.h>
 #include <string.h>

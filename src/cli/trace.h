@@ -2,8 +2,8 @@
 /* The parts of the command trace. */
 #pragma once
 
-#include "model/error.h"
-#include "probe/traced.h"
+#include "lib/trace_counts.h"
+#include "util/error.h"
 
 #include <stdio.h>
 

@@ -2,9 +2,9 @@
 /* What a trace's figures show to be wrong, and what is missing from them. */
 #include "cli/trace.h"
 
-#include "model/quantity.h"
-#include "model/result.h"
-#include "model/text.h"
+#include "result/result.h"
+#include "util/quantity.h"
+#include "util/text.h"
 
 #include <string.h>
 

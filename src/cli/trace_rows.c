@@ -2,8 +2,8 @@
 /* Turns what a traced command recorded into the rows of a result. */
 #include "cli/trace.h"
 
-#include "model/result.h"
-#include "model/text.h"
+#include "result/result.h"
+#include "util/text.h"
 
 #include <stdlib.h>
 #include <string.h>

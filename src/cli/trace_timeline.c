@@ -2,7 +2,7 @@
 /* A trace's latest events, in the Trace Event format that Perfetto reads. */
 #include "cli/trace.h"
 
-#include "model/text.h"
+#include "util/text.h"
 
 #include <inttypes.h>
 

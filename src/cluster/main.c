@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* rdmameter-cluster, which `rdmameter cluster` executes: rank 0 runs the test, and the others follow. */
-#include "cluster/director.h"
-#include "cluster/post.h"
+#include "cluster/coordinator.h"
+#include "cluster/mpi.h"
 #include "host/process.h"
 #include "host/spool.h"
-#include "model/result.h"
-#include "model/text.h"
 #include "report/cluster.h"
+#include "result/result.h"
+#include "util/text.h"
 
 #include <unistd.h>
 

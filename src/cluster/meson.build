@@ -1,11 +1,11 @@
 # What decides and judges needs no MPI, so tests can run it on a simulated cluster.
 cluster_library = static_library(
   'cluster',
-  files('dossier.c', 'inquiry.c', 'oddities.c', 'roster.c', 'schedule.c', 'standing.c', 'verdict.c'),
+  files('result.c', 'sweep.c', 'host_diff.c', 'roster.c', 'schedule.c', 'link_stats.c', 'diagnose.c'),
   files('../cli/cluster.c', '../cli/command.c', '../cli/output.c', '../cli/pick.c'),
   dependencies: core,
 )
 cluster = declare_dependency(link_with: cluster_library, dependencies: core)
 
 mpi = dependency(get_option('mpi_package'), required: get_option('mpi'), include_type: 'system')
-cluster_sources = files('director.c', 'foreman.c', 'main.c', 'post.c', 'rank.c', 'worker.c')
+cluster_sources = files('coordinator.c', 'spawner.c', 'main.c', 'mpi.c', 'rank.c', 'link_process.c')

@@ -2,13 +2,13 @@
 /* A rank's part in each turn. */
 #include "cluster/rank.h"
 
-#include "cluster/post.h"
-#include "engine/station.h"
+#include "cluster/mpi.h"
+#include "engine/node.h"
 #include "host/machine.h"
+#include "host/path.h"
 #include "host/shm.h"
-#include "model/matrix.h"
-#include "model/path.h"
-#include "model/text.h"
+#include "result/matrix.h"
+#include "util/text.h"
 
 #include <string.h>
 

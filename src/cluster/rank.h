@@ -13,8 +13,8 @@
  */
 #pragma once
 
-#include "cluster/foreman.h"
-#include "peer/channel.h"
+#include "cluster/spawner.h"
+#include "control/channel.h"
 
 /* A rank that is silent for so many time-outs is given up. A shorter pause only costs a turn. */
 enum { RANK_SILENT_TIMEOUTS = 6 };

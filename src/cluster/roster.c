@@ -2,10 +2,10 @@
 /* Chooses the ranks that take part, and the rails, from what each rank says of its host. */
 #include "cluster/roster.h"
 
+#include "host/path.h"
 #include "host/process.h"
-#include "model/path.h"
-#include "model/result.h"
-#include "model/text.h"
+#include "result/result.h"
+#include "util/text.h"
 
 #include <stdio.h>
 #include <stdlib.h>

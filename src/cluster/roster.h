@@ -2,8 +2,8 @@
 /* Who takes part, and over which adapters. */
 #pragma once
 
-#include "model/port.h"
-#include "model/settings.h"
+#include "config/settings.h"
+#include "host/port.h"
 
 enum { MAX_FOUND_RAILS = 64 }; /* a host can have 32 EFAs */
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "cli/cluster.h"
-#include "model/matrix.h"
+#include "result/matrix.h"
 
 struct schedule {
 	enum pattern pattern;

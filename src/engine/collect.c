@@ -2,7 +2,7 @@
 /* Adds up what an end's threads measured, during a run or after it, and turns ticks into time. */
 #include "engine/collect.h"
 
-#include "model/result.h"
+#include "result/result.h"
 
 #define ANSWER_NS (200 * MICROSECOND)
 

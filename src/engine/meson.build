@@ -1,10 +1,7 @@
 core_sources += files(
   'collect.c',
-  'crew.c',
-  'end.c',
-  'registration.c',
-  'station.c',
-  'storm.c',
-  'strand.c',
+  'node.c',
   'supervisor.c',
+  'test.c',
+  'worker_thread.c',
 )

@@ -2,8 +2,8 @@
 /* Deadlines, signals and the control channel, on a thread that sleeps. */
 #include "engine/supervisor.h"
 
-#include "model/quantity.h"
-#include "model/text.h"
+#include "util/quantity.h"
+#include "util/text.h"
 
 #include <errno.h>
 #include <pthread.h>

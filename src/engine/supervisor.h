@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "model/error.h"
+#include "util/error.h"
 
 #include <poll.h>
 

@@ -3,7 +3,7 @@
 #include "host/adapters.h"
 
 #include "host/sysfs.h"
-#include "model/text.h"
+#include "util/text.h"
 
 #include <ifaddrs.h>
 #include <net/ethernet.h>

@@ -2,7 +2,7 @@
 /* What the kernel knows of this host's adapters and network interfaces. */
 #pragma once
 
-#include "model/port.h"
+#include "host/port.h"
 
 /* Adds a LINK_IP port for each address of each interface. */
 void interfaces_list(struct inventory *inventory);

@@ -5,7 +5,7 @@
 #include "host/clockcheck.h"
 #include "host/sysfs.h"
 #include "host/topology.h"
-#include "model/text.h"
+#include "util/text.h"
 
 #include <errno.h>
 #include <fcntl.h>

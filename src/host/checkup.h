@@ -6,8 +6,8 @@
  */
 #pragma once
 
-#include "model/port.h"
-#include "model/settings.h"
+#include "config/settings.h"
+#include "host/port.h"
 
 /* Adds to the array @checks. It takes as long as clock_check_run(). */
 int checkup_run(json_t *checks, const struct inventory *inventory, const struct settings *settings,

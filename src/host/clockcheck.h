@@ -2,7 +2,7 @@
 /* Tests whether a clock can be trusted on this machine. */
 #pragma once
 
-#include "model/error.h"
+#include "util/error.h"
 
 #include <rdmameter.h>
 

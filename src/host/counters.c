@@ -4,8 +4,8 @@
 
 #include "host/process.h"
 #include "host/sysfs.h"
-#include "model/result.h"
-#include "model/text.h"
+#include "result/result.h"
+#include "util/text.h"
 
 #include <linux/ethtool.h>
 #include <linux/sockios.h>

@@ -2,7 +2,7 @@
 /* What a port and this process have counted: read before a run and after it, to see what it changed. */
 #pragma once
 
-#include "model/port.h"
+#include "host/port.h"
 
 /*
  * A new object: "counters" has, by name, the port's standard and hardware counters and its

@@ -2,7 +2,7 @@
 /* Chooses the processors that the measuring threads run on. */
 #pragma once
 
-#include "model/settings.h"
+#include "config/settings.h"
 
 #include <sched.h>
 

@@ -3,7 +3,7 @@
 #include "host/machine.h"
 
 #include "host/sysfs.h"
-#include "model/text.h"
+#include "util/text.h"
 
 #include <errno.h>
 #include <stdio.h>

@@ -2,7 +2,7 @@
 /* Who this machine is, and the limits that it sets. */
 #pragma once
 
-#include "model/port.h"
+#include "host/port.h"
 
 /* Sets the host's name and its machine word. */
 void machine_identify(struct inventory *inventory);

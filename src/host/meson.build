@@ -5,6 +5,8 @@ core_sources += files(
   'counters.c',
   'cpus.c',
   'machine.c',
+  'path.c',
+  'port.c',
   'process.c',
   'shm.c',
   'spool.c',

@@ -2,7 +2,7 @@
 /* This process, and its children. */
 #pragma once
 
-#include "model/error.h"
+#include "util/error.h"
 
 #include <stdio.h>
 #include <sys/types.h>

@@ -2,7 +2,7 @@
 /* Standard output that never blocks, so that a reader who pauses cannot stop a run. */
 #pragma once
 
-#include "model/error.h"
+#include "util/error.h"
 
 #include <stdio.h>
 

@@ -2,7 +2,7 @@
 /* Reads sysfs. */
 #include "host/sysfs.h"
 
-#include "model/text.h"
+#include "util/text.h"
 
 #include <glob.h>
 #include <limits.h>

@@ -2,7 +2,7 @@
 /* Reads sysfs, from $SYSFS_PATH if that is set, as libibverbs does. Paths are relative to it. */
 #pragma once
 
-#include "model/base.h"
+#include "util/base.h"
 
 /* The file's first line. Returns false, leaving "", if it cannot be read. */
 PRINTF(3, 4) bool sysfs_text(char *text, size_t room, const char *path_format, ...);

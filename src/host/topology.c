@@ -5,7 +5,7 @@
 #include "host/adapters.h"
 #include "host/cpus.h"
 #include "host/sysfs.h"
-#include "model/text.h"
+#include "util/text.h"
 
 #include <sched.h>
 #include <stdio.h>

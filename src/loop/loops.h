@@ -5,8 +5,8 @@
  */
 #pragma once
 
-#include "loop/lane.h"
-#include "probe/histogram.h"
+#include "lib/histogram.h"
+#include "loop/worker.h"
 
 /*
  * Posts up to @count requests of the ring, from queue->cursor. With @last the final one must be

@@ -1,12 +1,12 @@
 core_sources += files(
   'foreign.c',
-  'lane.c',
-  'notes.c',
-  'openloop.c',
+  'open_loop.c',
   'pace.c',
+  'phases.c',
   'records.c',
   'run.c',
-  'script.c',
+  'sync.c',
   'verify.c',
   'walk.c',
+  'worker.c',
 )

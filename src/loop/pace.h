@@ -2,7 +2,7 @@
 /* The loops, slowed to a schedule where one was asked for. Each returns what its loop does. */
 #pragma once
 
-#include "loop/lane.h"
+#include "loop/worker.h"
 
 /* Polls until the clock reaches @due_ticks, or the phase is wound down. */
 int pace_wait(struct lane *lane, uint64_t due_ticks);

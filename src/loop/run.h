@@ -2,7 +2,7 @@
 /* What the lanes of one end share during a run, and the steps that every kind of run is made of. */
 #pragma once
 
-#include "loop/lane.h"
+#include "loop/worker.h"
 
 enum phase { PHASE_WARMUP, PHASE_MEASURE, PHASE_COUNT };
 

@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "loop/lane.h"
+#include "loop/worker.h"
 
 #include <math.h>
 

@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "loop/lane.h"
+#include "loop/worker.h"
 
 /* Sets the lane's hooks, and gives its target what reads will fetch. */
 int verify_start(struct lane *lane);

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "loop/lane.h"
+#include "loop/worker.h"
 
 enum { MIX_CYCLE = 1024 };
 

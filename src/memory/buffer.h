@@ -2,7 +2,7 @@
 /* The memory that messages come from and go to. */
 #pragma once
 
-#include "model/settings.h"
+#include "config/settings.h"
 
 #include <stdatomic.h>
 

@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Judges the change of each figure: good, a regression, or neither. */
-#include "model/result.h"
-#include "model/text.h"
 #include "report/comparer.h"
 #include "report/outcome.h"
 #include "report/rerun.h"
 #include "report/rows.h"
+#include "result/result.h"
+#include "util/text.h"
 
 #include <math.h>
 #include <stdarg.h>

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Checks a document from a file, so that a damaged value is refused and not taken for zero. */
-#include "model/result.h"
-#include "model/text.h"
 #include "report/figures.h"
 #include "report/read.h"
+#include "result/result.h"
+#include "util/text.h"
 
 #include <math.h>
 #include <string.h>

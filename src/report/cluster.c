@@ -2,10 +2,10 @@
 /* The result of cluster as text. */
 #include "report/cluster.h"
 
-#include "model/matrix.h"
-#include "model/quantity.h"
-#include "model/result.h"
-#include "model/text.h"
+#include "result/matrix.h"
+#include "result/result.h"
+#include "util/quantity.h"
+#include "util/text.h"
 
 #include <string.h>
 

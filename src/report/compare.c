@@ -1,13 +1,13 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Matches the rows of two results, and accounts for every one that the old result measured. */
-#include "model/result.h"
-#include "model/text.h"
 #include "report/comparer.h"
 #include "report/links.h"
 #include "report/outcome.h"
 #include "report/rerun.h"
 #include "report/rows.h"
 #include "report/threshold.h"
+#include "result/result.h"
+#include "util/text.h"
 
 #include <math.h>
 #include <stdlib.h>

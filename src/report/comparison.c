@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* A comparison in words and tables. */
-#include "model/result.h"
-#include "model/text.h"
 #include "report/comparer.h"
 #include "report/outcome.h"
 #include "report/rows.h"
 #include "report/table.h"
+#include "result/result.h"
+#include "util/text.h"
 
 #include <math.h>
 #include <stdarg.h>

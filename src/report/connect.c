@@ -2,10 +2,10 @@
 /* Where a connection's time goes: a table and a picture for each batch, and the batches side by side. */
 #include "report/connect.h"
 
-#include "model/connecting.h"
-#include "model/result.h"
-#include "model/text.h"
+#include "config/connect.h"
 #include "report/rows.h"
+#include "result/result.h"
+#include "util/text.h"
 
 #include <math.h>
 #include <string.h>

@@ -2,10 +2,10 @@
 /* Rows as CSV. */
 #include "report/csv.h"
 
-#include "model/error.h"
-#include "model/text.h"
 #include "report/links.h"
 #include "report/rows.h"
+#include "util/error.h"
+#include "util/text.h"
 
 #include <math.h>
 #include <string.h>

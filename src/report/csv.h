@@ -2,7 +2,7 @@
 /* Rows as CSV. Every command has the same columns; a figure that a row lacks is an empty cell. */
 #pragma once
 
-#include "model/error.h"
+#include "util/error.h"
 
 #include <stdio.h>
 

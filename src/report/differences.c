@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* What differs between two results besides their figures: machines, devices and settings. */
-#include "model/result.h"
-#include "model/text.h"
 #include "report/comparer.h"
 #include "report/rows.h"
+#include "result/result.h"
+#include "util/text.h"
 
 #include <string.h>
 

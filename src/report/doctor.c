@@ -2,8 +2,8 @@
 /* The doctor's checks as text: a line for each, under its host, and a remedy under each fault. */
 #include "report/doctor.h"
 
-#include "model/text.h"
 #include "report/rows.h"
+#include "util/text.h"
 
 static void print_check(FILE *out, const json_t *row)
 {

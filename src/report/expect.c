@@ -2,13 +2,13 @@
 /* Judges results by the thresholds of --expect. */
 #include "report/expect.h"
 
-#include "model/result.h"
-#include "model/text.h"
 #include "report/links.h"
 #include "report/outcome.h"
 #include "report/rerun.h"
 #include "report/rows.h"
 #include "report/threshold.h"
+#include "result/result.h"
+#include "util/text.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -2,7 +2,7 @@
 /* Judges results by the thresholds of --expect. */
 #pragma once
 
-#include "model/option.h"
+#include "config/option.h"
 
 #include <stdio.h>
 

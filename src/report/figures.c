@@ -2,8 +2,8 @@
 /* The figures that a row may have. */
 #include "report/figures.h"
 
-#include "model/result.h"
-#include "model/text.h"
+#include "result/result.h"
+#include "util/text.h"
 
 #include <math.h>
 #include <stdio.h>

@@ -2,8 +2,8 @@
 /* The figures that a row may have. Thresholds, comparisons, pages and metrics all work from this table. */
 #pragma once
 
-#include "model/error.h"
-#include "model/quantity.h"
+#include "util/error.h"
+#include "util/quantity.h"
 
 enum measure { MEASURE_GBPS, MEASURE_MPPS, MEASURE_NS, MEASURE_RATE, MEASURE_COUNT, MEASURE_RATIO };
 

@@ -4,9 +4,9 @@
 
 #include "host/process.h"
 #include "host/spool.h"
-#include "model/result.h"
-#include "model/text.h"
-#include "probe/pattern.h"
+#include "lib/file_pattern.h"
+#include "result/result.h"
+#include "util/text.h"
 
 #include <errno.h>
 #include <fcntl.h>

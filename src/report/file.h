@@ -2,7 +2,7 @@
 /* Saves a file whole or not at all. */
 #pragma once
 
-#include "model/error.h"
+#include "util/error.h"
 
 #include <limits.h>
 #include <stdio.h>

@@ -1,13 +1,13 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Compares the findings of two results: which are new, which are mended, and which are still there. */
-#include "model/result.h"
-#include "model/text.h"
 #include "report/comparer.h"
 #include "report/expect.h"
 #include "report/links.h"
 #include "report/outcome.h"
 #include "report/rerun.h"
 #include "report/rows.h"
+#include "result/result.h"
+#include "util/text.h"
 
 #include <math.h>
 #include <stdlib.h>

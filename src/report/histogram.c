@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* A latency distribution as bars in a terminal. */
-#include "model/quantity.h"
-#include "model/result.h"
 #include "report/text.h"
+#include "result/result.h"
+#include "util/quantity.h"
 
 #include <math.h>
 

@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Compares host by host, since one slow host leaves a median as it was. */
-#include "model/result.h"
-#include "model/text.h"
 #include "report/comparer.h"
 #include "report/links.h"
 #include "report/outcome.h"
 #include "report/rerun.h"
 #include "report/rows.h"
+#include "result/result.h"
+#include "util/text.h"
 
 #include <math.h>
 #include <stdlib.h>

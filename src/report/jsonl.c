@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Makes a document of what --jsonl printed. */
-#include "model/result.h"
-#include "model/text.h"
 #include "report/read.h"
 #include "report/rows.h"
+#include "result/result.h"
+#include "util/text.h"
 
 #include <math.h>
 #include <string.h>

@@ -2,8 +2,8 @@
 /* The links in a cluster's row. */
 #include "report/links.h"
 
-#include "model/text.h"
 #include "report/rows.h"
+#include "util/text.h"
 
 #include <math.h>
 #include <stdlib.h>

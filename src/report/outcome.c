@@ -2,9 +2,9 @@
 /* What could not be judged. */
 #include "report/outcome.h"
 
-#include "model/result.h"
-#include "model/text.h"
 #include "report/rows.h"
+#include "result/result.h"
+#include "util/text.h"
 
 #include <stdarg.h>
 #include <string.h>

@@ -2,9 +2,9 @@
 /* Turns perftest's facts and figures into rows like ours, and reads its --out_json files. */
 #include "report/perftest.h"
 
-#include "model/result.h"
-#include "model/text.h"
 #include "report/rows.h"
+#include "result/result.h"
+#include "util/text.h"
 
 #include <ctype.h>
 #include <math.h>

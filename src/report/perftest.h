@@ -2,7 +2,7 @@
 /* Reads what perftest 6.06 to 6.29 and our compatible commands print and save. */
 #pragma once
 
-#include "model/error.h"
+#include "util/error.h"
 
 /* Each returns a document as result_parse() does. @name is only for messages. */
 json_t *perftest_read_tables(const char *name, const char *text, struct error *err);

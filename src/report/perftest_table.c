@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Reads the tables that perftest prints, from a log that may hold many runs and other text. */
-#include "model/result.h"
-#include "model/text.h"
 #include "report/perftest.h"
+#include "result/result.h"
+#include "util/text.h"
 
 #include <ctype.h>
 #include <stdlib.h>

@@ -2,12 +2,12 @@
 /* Results as gauges in base units. The collector refuses time stamps, and any series that comes twice. */
 #include "report/prometheus.h"
 
-#include "model/result.h"
-#include "model/text.h"
 #include "report/links.h"
 #include "report/outcome.h"
 #include "report/rerun.h"
 #include "report/rows.h"
+#include "result/result.h"
+#include "util/text.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -2,7 +2,7 @@
 /* Results in Prometheus's text format, for node_exporter's textfile collector. */
 #pragma once
 
-#include "model/error.h"
+#include "util/error.h"
 
 #include <stdio.h>
 

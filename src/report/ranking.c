@@ -2,12 +2,12 @@
 /* Ranks hosts, and names those that stand out. */
 #include "report/ranking.h"
 
-#include "model/result.h"
-#include "model/text.h"
 #include "report/links.h"
 #include "report/noise.h"
 #include "report/rows.h"
 #include "report/table.h"
+#include "result/result.h"
+#include "util/text.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -2,7 +2,7 @@
 /* Ranks the hosts of results that measured the same rows, each on another host. */
 #pragma once
 
-#include "model/error.h"
+#include "util/error.h"
 
 #include <stdio.h>
 

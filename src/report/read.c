@@ -2,8 +2,8 @@
 /* Reads a file, and finds out whose result it is. */
 #include "report/read.h"
 
-#include "model/text.h"
 #include "report/perftest.h"
+#include "util/text.h"
 
 #include <fnmatch.h>
 #include <iconv.h>

@@ -2,7 +2,7 @@
 /* Reads a result: ours, or perftest's, which becomes a document like ours. */
 #pragma once
 
-#include "model/option.h"
+#include "config/option.h"
 
 #define READ_MOST_BYTES (512 * MIB)
 

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The table of register: a line for each pair of rows. */
-#include "model/quantity.h"
-#include "model/result.h"
-#include "model/text.h"
 #include "report/connect.h"
+#include "result/result.h"
+#include "util/quantity.h"
+#include "util/text.h"
 
 #include <string.h>
 

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The centre and the spread of a result's repeats, as text. */
-#include "model/result.h"
-#include "model/text.h"
 #include "report/links.h"
 #include "report/rows.h"
 #include "report/table.h"
+#include "result/result.h"
+#include "util/text.h"
 
 #include <string.h>
 

@@ -2,8 +2,6 @@
 /* A saved result as text or CSV, as its command printed it. */
 #include "report/replay.h"
 
-#include "model/result.h"
-#include "model/text.h"
 #include "report/cluster.h"
 #include "report/connect.h"
 #include "report/csv.h"
@@ -11,6 +9,8 @@
 #include "report/expect.h"
 #include "report/rows.h"
 #include "report/trace.h"
+#include "result/result.h"
+#include "util/text.h"
 
 #include <math.h>
 #include <string.h>

@@ -2,9 +2,9 @@
 /* The command that measures a result again. */
 #include "report/rerun.h"
 
-#include "model/result.h"
-#include "model/text.h"
 #include "report/rows.h"
+#include "result/result.h"
+#include "util/text.h"
 
 #include <string.h>
 

@@ -2,8 +2,8 @@
 /* Naming rows, gathering their repeats, and what the repeats say. */
 #include "report/rows.h"
 
-#include "model/result.h"
-#include "model/text.h"
+#include "result/result.h"
+#include "util/text.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Reads the files and folders that a command names. */
-#include "model/result.h"
-#include "model/text.h"
 #include "report/outcome.h"
 #include "report/read.h"
 #include "report/rows.h"
+#include "result/result.h"
+#include "util/text.h"
 
 #include <dirent.h>
 #include <fnmatch.h>

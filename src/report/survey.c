@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* A survey on one screen: a line for each operation, and one for connecting. */
-#include "model/quantity.h"
-#include "model/result.h"
-#include "model/settings.h"
-#include "model/text.h"
+#include "config/settings.h"
 #include "report/connect.h"
 #include "report/rows.h"
+#include "result/result.h"
+#include "util/quantity.h"
+#include "util/text.h"
 
 #include <string.h>
 

@@ -2,7 +2,7 @@
 /* A table of text, in a terminal and as Markdown. */
 #include "report/table.h"
 
-#include "model/text.h"
+#include "util/text.h"
 
 #include <ctype.h>
 #include <stdarg.h>

@@ -2,7 +2,7 @@
 /* A table of text, to be shown in a terminal, as Markdown or in a page. It is a JSON object. */
 #pragma once
 
-#include "model/error.h"
+#include "util/error.h"
 
 #include <stdio.h>
 

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The tables of lat, bw and clock. */
-#include "model/quantity.h"
-#include "model/result.h"
-#include "model/text.h"
 #include "report/text.h"
+#include "result/result.h"
+#include "util/quantity.h"
+#include "util/text.h"
 
 #include <math.h>
 #include <string.h>

@@ -2,11 +2,11 @@
 /* The parts of a text report that every command shares. */
 #include "report/text.h"
 
-#include "model/quantity.h"
-#include "model/result.h"
-#include "model/text.h"
 #include "report/expect.h"
 #include "report/rows.h"
+#include "result/result.h"
+#include "util/quantity.h"
+#include "util/text.h"
 
 #include <string.h>
 

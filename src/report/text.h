@@ -2,8 +2,8 @@
 /* A result as text for a person. Everything here reads only the document. */
 #pragma once
 
-#include "model/error.h"
-#include "model/quantity.h"
+#include "util/error.h"
+#include "util/quantity.h"
 
 #include <stdio.h>
 

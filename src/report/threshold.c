@@ -2,9 +2,9 @@
 /* Reads a threshold, and applies it to a row or a value. */
 #include "report/threshold.h"
 
-#include "model/result.h"
-#include "model/text.h"
 #include "report/rows.h"
+#include "result/result.h"
+#include "util/text.h"
 
 #include <ctype.h>
 #include <math.h>

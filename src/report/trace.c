@@ -2,10 +2,10 @@
 /* A trace as text: a table for each kind of row. */
 #include "report/trace.h"
 
-#include "model/quantity.h"
-#include "model/result.h"
-#include "model/text.h"
 #include "report/rows.h"
+#include "result/result.h"
+#include "util/quantity.h"
+#include "util/text.h"
 
 #include <string.h>
 

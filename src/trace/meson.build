@@ -1,7 +1,7 @@
 trace_sources = files(
   'builders.c',
   'cm.c',
-  'flight.c',
+  'inflight.c',
   'inline.c',
   'lookup.c',
   'objects.c',

@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "trace/flight.h"
+#include "trace/inflight.h"
 #include "trace/registry.h"
 #include "trace/tracer.h"
 

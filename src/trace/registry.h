@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "model/base.h"
+#include "util/base.h"
 
 enum { REGISTRY_BITS = 12, REGISTRY_CHAINS = 1 << REGISTRY_BITS };
 

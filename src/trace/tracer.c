@@ -2,7 +2,7 @@
 /* Joins the ledger, gives each thread its counts, and records calls, log lines and the timeline. */
 #include "trace/tracer.h"
 
-#include "probe/log.h"
+#include "lib/log.h"
 
 #include <errno.h>
 #include <pthread.h>

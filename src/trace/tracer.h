@@ -5,8 +5,8 @@
  */
 #pragma once
 
-#include "model/base.h"
-#include "probe/traced.h"
+#include "lib/trace_counts.h"
+#include "util/base.h"
 
 #define HIDDEN __attribute__((visibility("hidden")))
 

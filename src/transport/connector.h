@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* One way of making connections. It makes the calls; engine/storm.c decides when, and times them. */
+/* One way of making connections. It makes the calls; measure/connect/bench.c decides when, and times them. */
 #pragma once
 
-#include "model/connecting.h"
+#include "config/connect.h"
 #include "transport/transport.h"
 
 #include <sys/socket.h>

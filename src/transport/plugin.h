@@ -2,7 +2,7 @@
 /* What libfabric must be told before it is loaded. */
 #pragma once
 
-#include "model/plan.h"
+#include "config/plan.h"
 
 /* Sets the providers' variables that @plan needs, unless the user has. Call it before fabric_load(). */
 void fabric_prepare(const struct plan *plan);

@@ -2,9 +2,9 @@
 /* What a transport provides. Only it includes its library's headers, and none of this is on a hot path. */
 #pragma once
 
-#include "loop/lane.h"
-#include "model/address.h"
-#include "model/port.h"
+#include "host/port.h"
+#include "loop/worker.h"
+#include "transport/address.h"
 
 /* An open port, and the one that it faces. It lasts for a whole plan. */
 struct device {

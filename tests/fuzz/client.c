@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The input's first line is a client's hello, which gives the plan. The rest is all that the server says. */
-#include "peer/client.h"
-#include "model/result.h"
+#include "control/client.h"
+#include "result/result.h"
 #include "stage.h"
 
 #include <string.h>

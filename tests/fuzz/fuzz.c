@@ -2,9 +2,9 @@
 /* The checks and inputs that the fuzz targets share. */
 #include "fuzz.h"
 
-#include "model/result.h"
 #include "report/prometheus.h"
 #include "report/replay.h"
+#include "result/result.h"
 
 #include <ctype.h>
 #include <locale.h>

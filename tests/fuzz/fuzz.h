@@ -2,7 +2,7 @@
 /* What the fuzz targets share. A target aborts when its input shows a fault. */
 #pragma once
 
-#include "model/error.h"
+#include "util/error.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The input is a command line of rdmameter's. A plan that it makes must reach a far end unchanged. */
 #include "cli/command.h"
+#include "config/test_config.h"
+#include "control/dial.h"
+#include "control/listen.h"
 #include "fuzz.h"
-#include "model/shape.h"
-#include "model/text.h"
-#include "peer/dial.h"
-#include "peer/listen.h"
+#include "util/text.h"
 
 #include <string.h>
 

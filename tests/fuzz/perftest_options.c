@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The input's first line is a compatible command, with its options. The rest is its payload file. */
+#include "compat/perftest/output.h"
 #include "fuzz.h"
-#include "perftest/sheet.h"
 
 #include <getopt.h>
 

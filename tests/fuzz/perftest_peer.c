@@ -3,7 +3,7 @@
  * The input's first line is a compatible command, with its options. The rest is all that the other
  * end says, from its version on: in perftest's dialect or in ours.
  */
-#include "perftest/course.h"
+#include "compat/perftest/run.h"
 #include "stage.h"
 
 #include <getopt.h>

@@ -2,11 +2,11 @@
 /* A host, a device and a supervisor that do no work. */
 #include "stage.h"
 
-#include "engine/storm.h"
 #include "host/checkup.h"
 #include "host/clockcheck.h"
 #include "host/machine.h"
-#include "model/text.h"
+#include "measure/connect/bench.h"
+#include "util/text.h"
 
 #include <unistd.h>
 

@@ -10,10 +10,10 @@
  * host with the number SIMULATED_BUSY is starved. The reading with the number SIMULATED_FLAP fails.
  */
 #include "report/cluster.h"
-#include "cluster/inquiry.h"
-#include "cluster/verdict.h"
-#include "model/result.h"
-#include "model/text.h"
+#include "cluster/diagnose.h"
+#include "cluster/sweep.h"
+#include "result/result.h"
+#include "util/text.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -9,7 +9,7 @@ from harness import ROOT
 def thread_sanitized(tmp_path_factory):
     """A folder with the test programs and the tracer, built with the thread sanitizer."""
     folder = tmp_path_factory.mktemp("tsan")
-    probe, here = sorted(ROOT.glob("src/probe/*.c")), ROOT / "tests" / "trace"
+    probe, here = sorted(ROOT.glob("src/lib/*.c")), ROOT / "tests" / "trace"
     tracer = [path for path in sorted(ROOT.glob("src/trace/*.c")) if path.name != "lookup.c"]
 
     def cc(*arguments):

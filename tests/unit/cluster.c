@@ -2,10 +2,10 @@
 /* A cluster's schedules, its medians, who takes part, and what sets a culprit apart. */
 #include "unit.h"
 
-#include "cluster/oddities.h"
+#include "cluster/host_diff.h"
+#include "cluster/link_stats.h"
 #include "cluster/roster.h"
 #include "cluster/schedule.h"
-#include "cluster/standing.h"
 
 enum { MOST_HOSTS = 41 };
 

@@ -2,8 +2,8 @@
 /* Quantities, options and plans, as users type them and as peers send them. */
 #include "unit.h"
 
-#include "model/plan.h"
-#include "model/text.h"
+#include "config/plan.h"
+#include "util/text.h"
 
 #include <ctype.h>
 

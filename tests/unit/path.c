@@ -2,8 +2,8 @@
 /* Choosing a path from made-up tables of the kinds that real hosts have. */
 #include "unit.h"
 
-#include "model/path.h"
-#include "model/text.h"
+#include "host/path.h"
+#include "util/text.h"
 
 static struct inventory near, far;
 static struct settings settings;

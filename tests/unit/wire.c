@@ -2,7 +2,7 @@
 /* The bytes of perftest's control messages, and the figures that come of them. */
 #include "unit.h"
 
-#include "perftest/wire.h"
+#include "compat/perftest/wire.h"
 
 TEST(versions_compare_as_decimals_and_only_ours_is_marked)
 {

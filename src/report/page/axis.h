@@ -2,7 +2,7 @@
 /* An axis: its range, its ticks and their labels. */
 #pragma once
 
-#include "model/quantity.h"
+#include "util/quantity.h"
 
 enum { MOST_TICKS = 12 };
 

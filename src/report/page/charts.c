@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The plots of figures against size, load and time, and of latency's distribution. */
-#include "model/result.h"
-#include "model/text.h"
 #include "report/page/plot.h"
 #include "report/rows.h"
+#include "result/result.h"
+#include "util/text.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The foot of the page: each file's rows and ends, as tables. */
-#include "model/result.h"
-#include "model/text.h"
 #include "report/page/html.h"
 #include "report/page/page.h"
 #include "report/rows.h"
 #include "report/table.h"
+#include "result/result.h"
+#include "util/text.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* A cluster's heat map, and its slowest hosts. */
-#include "model/result.h"
-#include "model/text.h"
 #include "report/links.h"
 #include "report/page/html.h"
 #include "report/page/plot.h"
 #include "report/rows.h"
+#include "result/result.h"
+#include "util/text.h"
 
 #include <ctype.h>
 #include <math.h>

@@ -2,8 +2,8 @@
 /* Writing HTML. */
 #include "report/page/html.h"
 
-#include "model/text.h"
 #include "report/table.h"
+#include "util/text.h"
 
 #include <stdarg.h>
 #include <string.h>

@@ -2,7 +2,7 @@
 /* Writing HTML. Whatever comes from a file goes through these, and so stays text. */
 #pragma once
 
-#include "model/error.h"
+#include "util/error.h"
 
 #include <stdio.h>
 

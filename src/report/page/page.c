@@ -2,11 +2,11 @@
 /* The frame of the page, and the order of its parts. */
 #include "report/page/page.h"
 
-#include "model/text.h"
 #include "report/compare.h"
 #include "report/links.h"
 #include "report/page/html.h"
 #include "report/rows.h"
+#include "util/text.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -2,9 +2,9 @@
 /* Curves and bars as inline SVG. */
 #include "report/page/plot.h"
 
-#include "model/text.h"
 #include "report/page/html.h"
 #include "report/rows.h"
+#include "util/text.h"
 
 #include <math.h>
 #include <stdlib.h>

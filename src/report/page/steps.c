@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Where the time goes: the steps of a connection, and the calls of a traced program. */
-#include "model/connecting.h"
-#include "model/result.h"
-#include "model/text.h"
+#include "config/connect.h"
 #include "report/page/plot.h"
 #include "report/rows.h"
 #include "report/trace.h"
+#include "result/result.h"
+#include "util/text.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,13 +1,13 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The top of the page: the verdict, and the figures that one would quote. */
-#include "model/result.h"
-#include "model/text.h"
 #include "report/compare.h"
 #include "report/expect.h"
 #include "report/outcome.h"
 #include "report/page/html.h"
 #include "report/page/page.h"
 #include "report/rows.h"
+#include "result/result.h"
+#include "util/text.h"
 
 #include <math.h>
 #include <string.h>

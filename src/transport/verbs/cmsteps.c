@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The connector for rdma_cm, with queue pairs or without. */
 #include "host/sysfs.h"
-#include "transport/verbs/proof.h"
+#include "transport/verbs/first_msg.h"
 
 #include <errno.h>
 #include <fcntl.h>

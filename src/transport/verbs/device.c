@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Opens a verbs device, asks what it can do, and takes its asynchronous events. */
-#include "model/result.h"
-#include "model/text.h"
+#include "result/result.h"
 #include "transport/verbs/verbs.h"
+#include "util/text.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The connector for queue pairs by hand. Its driver carries their numbers across after qp_init. */
-#include "transport/verbs/proof.h"
+#include "transport/verbs/first_msg.h"
 
 static int manual_open(struct hub *hub)
 {

@@ -2,8 +2,8 @@
 /* Lists every verbs port with each of its addresses. */
 #include "host/adapters.h"
 #include "host/sysfs.h"
-#include "model/text.h"
 #include "transport/verbs/verbs.h"
+#include "util/text.h"
 
 #include <errno.h>
 #include <net/if.h>

@@ -1,0 +1,138 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Starts and ends a rank's workers. */
+#include "cluster/spawner.h"
+
+#include "host/path.h"
+#include "host/process.h"
+#include "transport/transport.h"
+
+#include <signal.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+/* An assignment with a worker's sockets. One that comes without them means: dismiss. */
+struct order {
+	struct assignment assignment;
+	struct iovec data;
+	struct msghdr header;
+	_Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int[WORKER_FDS]))];
+};
+
+static struct msghdr *order_header(struct order *order)
+{
+	order->data = (struct iovec){ &order->assignment, sizeof order->assignment };
+	order->header = (struct msghdr){ .msg_iov = &order->data,
+					 .msg_iovlen = 1,
+					 .msg_control = order->control,
+					 .msg_controllen = sizeof order->control };
+	return &order->header;
+}
+
+static pid_t fork_mortal(void)
+{
+	pid_t parent = getpid(), child = fork();
+
+	if (child == 0 && (prctl(PR_SET_PDEATHSIG, SIGKILL) || getppid() != parent))
+		_exit(1);
+	return child;
+}
+
+static pid_t start_worker(const struct cluster_request *request, struct order *order, int orders_fd)
+{
+	const char *device = order->assignment.rail.device;
+	int fds[WORKER_FDS];
+
+	memcpy(fds, CMSG_DATA((struct cmsghdr *)order->control), sizeof fds);
+	/* Loading it takes longer than a test, so it is done here, once. A worker reports any failure. */
+	const struct transport *fabric =
+		!*device || device_provider(device) ? fabric_load(&(struct error){ 0 }) : NULL;
+
+	if (fabric && *device)
+		fabric->start_for_children(device);
+	pid_t worker = fork_mortal();
+
+	if (worker == 0) {
+		close(orders_fd);
+		worker_run(request, &order->assignment, fds[WORKER_LINE], fds[WORKER_REPORT]);
+	}
+	close(fds[WORKER_LINE]);
+	close(fds[WORKER_REPORT]);
+	return worker;
+}
+
+static _Noreturn void oversee(const struct cluster_request *request, int fd)
+{
+	pid_t workers[2 * CLUSTER_MAX_FAN];
+	struct order order;
+	size_t count = 0;
+
+	for (bool open = true; open;) {
+		open = recvmsg(fd, order_header(&order), 0) > 0;
+		if (open && CMSG_FIRSTHDR(&order.header) && count < ARRAY_SIZE(workers))
+			workers[count++] = start_worker(request, &order, fd);
+		else
+			while (count)
+				child_reap(workers[--count], !open);
+	}
+	_exit(0);
+}
+
+int foreman_open(struct foreman *foreman, const struct cluster_request *request, struct error *err)
+{
+	int fds[2];
+
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, fds))
+		return fail(err, "system", NULL, "cannot make a socket pair: %m");
+	*foreman = (struct foreman){ fork_mortal(), fds[0] };
+	if (foreman->pid == 0) {
+		close(fds[0]);
+		oversee(request, fds[1]);
+	}
+	int rc = foreman->pid < 0 ? fail(err, "system", NULL, "cannot start a process: %m") : 0;
+
+	close(fds[1]);
+	setsockopt(fds[0], SOL_SOCKET, SO_SNDTIMEO,
+		   &(struct timeval){ (time_t)howmany(request->settings.timeout_ns, SECOND), 0 },
+		   sizeof(struct timeval));
+	return rc;
+}
+
+int foreman_hire(struct foreman *foreman, const struct assignment *assignment, int fds[WORKER_FDS],
+		 struct error *err)
+{
+	struct order order = { *assignment };
+	struct cmsghdr *rights = CMSG_FIRSTHDR(order_header(&order));
+	int theirs[WORKER_FDS], made = 0, pair[2];
+
+	for (; made < WORKER_FDS && socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) == 0; made++) {
+		fds[made] = pair[0];
+		theirs[made] = pair[1];
+	}
+	*rights = (struct cmsghdr){ .cmsg_len = CMSG_LEN(sizeof theirs),
+				    .cmsg_level = SOL_SOCKET,
+				    .cmsg_type = SCM_RIGHTS };
+	memcpy(CMSG_DATA(rights), theirs, made * sizeof *theirs);
+	int rc = made < WORKER_FDS || sendmsg(foreman->fd, &order.header, 0) < 0
+			 ? fail(err, "system", NULL, "cannot start a worker: %m")
+			 : 0;
+
+	while (made--) {
+		close(theirs[made]);
+		if (rc)
+			close(fds[made]);
+	}
+	return rc;
+}
+
+void foreman_dismiss(struct foreman *foreman)
+{
+	send(foreman->fd, "", 1, 0);
+}
+
+void foreman_close(struct foreman *foreman)
+{
+	close(foreman->fd);
+	child_reap(foreman->pid, true);
+}

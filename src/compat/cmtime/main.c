@@ -1,0 +1,248 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* cmtime, with the flags, table and wire behaviour that it has in rdma-core up to version 51. */
+#include "compat/cmtime/arguments.h"
+#include "host/clockcheck.h"
+#include "host/process.h"
+#include "measure/connect/bench.h"
+#include "result/result.h"
+#include "util/text.h"
+
+#include <getopt.h>
+#include <netdb.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { PATIENCE_PER_TIMEOUT = 10, MOST_CM_RETRIES = 7 };
+
+static const char letters[] = "sbcprt";
+
+/* Every connection finishes a stage before any begins the next. */
+static const struct stage {
+	const char *progress, *label;
+	enum step timed, last;
+} stages[] = {
+	{ "creating id", "create id", STEP_CREATE_ID, STEP_CREATE_ID },
+	{ "binding source address", "bind addr", STEP_BIND_ADDR, STEP_BIND_ADDR },
+	{ "resolving address", "resolve addr", STEP_RESOLVE_ADDR, STEP_RESOLVE_ADDR },
+	{ "resolving route", "resolve route", STEP_RESOLVE_ROUTE, STEP_RESOLVE_ROUTE },
+	{ "creating qp", "create qp", STEP_CREATE_QP, STEP_CREATE_QP },
+	{ "connecting", "connect", STEP_CONNECT, STEP_CONNECT },
+	{ "disconnecting", "disconnect", STEP_DISCONNECT, STEP_DESTROY_QP },
+	{ "destroying id", "destroy", STEP_DESTROY_ID, STEP_DESTROY_ID },
+};
+
+struct cmtime {
+	struct arguments arguments;
+	struct terms terms;
+	struct supervisor supervisor;
+	struct rdmm_clock clock;
+	struct storm *storm;
+	uint64_t stage_ns[ARRAY_SIZE(stages)]; /* 0 if it was not reached */
+};
+
+static void print_usage(void)
+{
+	puts("usage: cmtime");
+	for_each_option(option, cmtime_options)
+		printf("\t[-%s %s]\n", option->name, option->value);
+}
+
+/* Returns 1 if it has answered --help or --version. */
+static int parse(int argc, char **argv, struct arguments *arguments, struct error *err)
+{
+	static const struct option long_options[] = { { "help", 0, NULL, 'h' },
+						      { "version", 0, NULL, 'V' },
+						      { 0 } };
+
+	options_preset(cmtime_options, arguments);
+	for (int letter; (letter = getopt_long(argc, argv, "s:b:c:p:r:t:hV", long_options, NULL)) >= 0;) {
+		const char *known = strchr(letters, letter);
+
+		if (letter == 'V') {
+			puts("cmtime (rdmameter) " RDMAMETER_VERSION);
+			return 1;
+		}
+		if (!known) {
+			print_usage();
+			return letter == 'h' ? 1 : -1;
+		}
+		if (option_set(&cmtime_options[known - letters], arguments, optarg, err)) {
+			memmove(err->message, err->message + 1,
+				strlen(err->message)); /* "--c" is "-c" here */
+			return -1;
+		}
+	}
+	if (optind < argc)
+		return fail(err, "usage", "name the server with -s", "'%.80s' is not an option",
+			    argv[optind]);
+	return 0;
+}
+
+static int look_up(const char *host, const char *port, int family, struct sockaddr_storage *address,
+		   struct error *err)
+{
+	struct addrinfo hints = { .ai_flags = AI_PASSIVE, .ai_family = family, .ai_socktype = SOCK_STREAM },
+			*found;
+	uint64_t number;
+
+	/* getaddrinfo() would cut a larger number to 16 bits. */
+	if (port && !quantity_parse(port, UNIT_COUNT, &number) && number > UINT16_MAX)
+		return fail(err, "usage", NULL, "-p: '%.80s' is not between 0 and 65535", port);
+	int status = getaddrinfo(host, port, &hints, &found);
+
+	if (status)
+		return fail(err, "no_host", NULL, "cannot find %.200s port %.40s: %s", host ?: "this host's",
+			    port ?: "0", gai_strerror(status));
+	memcpy(address, found->ai_addr, found->ai_addrlen);
+	freeaddrinfo(found);
+	return 0;
+}
+
+static int find_addresses(void *subject, struct error *err)
+{
+	const struct arguments *a = &((struct cmtime *)subject)->arguments;
+	struct terms *terms = &((struct cmtime *)subject)->terms;
+
+	if (!a->server)
+		return look_up(a->bind, a->port, a->bind ? AF_UNSPEC : AF_INET, &terms->from, err);
+	if (a->bind && look_up(a->bind, NULL, AF_UNSPEC, &terms->from, err))
+		return -1;
+	return look_up(a->server, a->port, terms->from.ss_family, &terms->to, err);
+}
+
+static int take_phase(struct cmtime *c, enum storm_phase phase, enum step last, struct error *err)
+{
+	struct task task = storm_task(c->storm, phase, last);
+
+	task.cleans_up = phase == STORM_CLOSE;
+	return supervise(&c->supervisor, &task, err);
+}
+
+static void tell_failure(enum step step, const char *reason)
+{
+	if (step_sets_up(step))
+		fprintf(stderr, "a client was turned away in step '%s': %s\n", step_names[step], reason);
+}
+
+static int open_storm(struct cmtime *c, struct error *err)
+{
+	const struct arguments *a = &c->arguments;
+	uint64_t patience_ns = MAX(PATIENCE_PER_TIMEOUT * a->timeout_ms * MILLISECOND, 2 * SECOND);
+
+	c->terms = (struct terms){
+		.method = METHOD_CM,
+		.dials = a->server != NULL,
+		.count = a->server ? a->count : MOST_CONNECTIONS,
+		.depth = MOST_CONNECTIONS,
+		.threads = 1,
+		.resolve_ms = a->timeout_ms,
+		.resolve_retries = a->retries,
+		.retries = MIN(a->retries, MOST_CM_RETRIES),
+		.timeout_ns = patience_ns,
+		.call_failed = a->server ? NULL : tell_failure,
+	};
+	if (supervisor_open(&c->supervisor, patience_ns, err) ||
+	    clock_open(&c->clock, RDMM_CLOCK_AUTO, err) ||
+	    supervise(&c->supervisor, &(struct task){ "look_up", c, .work = find_addresses }, err))
+		return -1;
+	c->storm = storm_new(&c->terms, &c->clock, NULL, err);
+	return c->storm ? take_phase(c, STORM_OPEN, 0, err) : -1;
+}
+
+static const json_t *find_step(const json_t *rows, enum step step)
+{
+	json_t *row;
+	size_t i;
+
+	json_array_foreach(rows, i, row)
+		if (strcmp(text_at(row, "step"), step_names[step]) == 0)
+			return row;
+	return NULL;
+}
+
+static void print_table(const struct cmtime *c, const json_t *rows)
+{
+	puts("step              total ms     max ms     min us  us / conn");
+	for (size_t i = 0; i < ARRAY_SIZE(stages); i++) {
+		const json_t *latency = json_object_get(find_step(rows, stages[i].timed), "latency_ns");
+		double ns = (double)c->stage_ns[i];
+
+		if (latency)
+			printf("%-13s: %11.2f%11.2f%11.2f%11.2f\n", stages[i].label, ns / MILLISECOND,
+			       number_at(latency, "max") / MILLISECOND,
+			       number_at(latency, "min") / MICROSECOND, ns / MICROSECOND / c->terms.count);
+	}
+	fflush(stdout);
+}
+
+static void print_failures(const struct cmtime *c, const json_t *rows)
+{
+	const json_t *total = find_step(rows, STEP_TOTAL);
+
+	for (size_t i = 0; i < ARRAY_SIZE(stages); i++)
+		if (number_at(find_step(rows, stages[i].timed), "failed"))
+			fprintf(stderr, "%s: %s\n", stages[i].label,
+				text_at(find_step(rows, stages[i].timed), "reason"));
+	fprintf(stderr, "of %u connections, %.0f were made, %.0f failed and %.0f were not finished\n",
+		c->terms.count, number_at(total, "operations"), number_at(total, "failed"),
+		number_at(total, "unfinished"));
+}
+
+static int report(const struct cmtime *c, struct error *err)
+{
+	json_t *rows = json_array(), *steps = storm_collect(c->storm);
+	json_t *pattern = row_new("connect", json_pack("{si}", "count", c->terms.count), 0);
+	struct error verdict = { 0 };
+
+	connecting_add_rows(rows, pattern, steps, END_NEAR, &verdict);
+	print_table(c, rows);
+	if (error_held(&verdict))
+		error_set(err, verdict.code, NULL, "connections failed");
+	if (error_held(err))
+		print_failures(c, rows);
+	json_decref(pattern);
+	json_decref(steps);
+	json_decref(rows);
+	return error_held(err) ? -1 : 0;
+}
+
+static int run_client(struct cmtime *c, struct error *err)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(stages) && !error_held(err); i++) {
+		if (stages[i].timed == STEP_BIND_ADDR && !c->arguments.bind)
+			continue;
+		puts(stages[i].progress);
+		fflush(stdout);
+		take_phase(c, STORM_ADVANCE, stages[i].last, err);
+		c->stage_ns[i] = c->storm->phase_ns;
+	}
+	return c->supervisor.abandoned ? -1 : report(c, err);
+}
+
+int main(int argc, char **argv)
+{
+	static struct cmtime c;
+	struct error err = { 0 };
+	process_begin();
+	int rc = parse(argc, argv, &c.arguments, &err);
+
+	if (rc > 0)
+		return 0;
+	rc = rc ?: open_storm(&c, &err);
+	if (!rc)
+		rc = c.terms.dials ? run_client(&c, &err)
+				   : take_phase(&c, STORM_ANSWER, STEP_ESTABLISH, &err);
+	if (error_held(&err) && !error_is(&err, "connections_failed"))
+		fprintf(stderr, "%s%s%s\n", err.message, *err.remedy ? "; " : "", err.remedy);
+	if (c.storm)
+		take_phase(&c, STORM_CLOSE, 0, &(struct error){ 0 });
+	int status = error_is(&err, "interrupted") ? 128 + c.supervisor.signal : rc != 0;
+
+	if (c.supervisor.abandoned)
+		_exit(status);
+	storm_free(c.storm);
+	if (c.supervisor.step)
+		supervisor_close(&c.supervisor);
+	return status;
+}

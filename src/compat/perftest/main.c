@@ -1,0 +1,108 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The compatible commands: one executable, which is the command that it is called as. */
+#include "compat/perftest/run.h"
+#include "host/cpus.h"
+#include "host/process.h"
+#include "host/spool.h"
+#include "report/text.h"
+
+#include <libgen.h>
+#include <numa.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* perftest has no status but this for anything that goes wrong, and its callers expect no other. */
+enum { EXIT_TROUBLE = 1, EXIT_BY_SIGNAL = 128 };
+
+static int complain(const struct error *err)
+{
+	json_t *problem = error_to_json(err);
+
+	if (error_is(err, "usage"))
+		json_object_del(problem, "step");
+	text_problem(stderr, error_is(err, "interrupted") ? "stopped" : "error", problem);
+	json_decref(problem);
+	return EXIT_TROUBLE;
+}
+
+/* rdmameter is one folder up in a build, and else where it was installed. */
+static void run_clock_test(int argc, char **argv, struct error *err)
+{
+	char self[PATH_MAX] = "", path[PATH_MAX], **words = calloc(argc + 2, sizeof *words);
+
+	if (words && readlink("/proc/self/exe", self, sizeof self - 1) > 0) {
+		memcpy(words + 1, argv, argc * sizeof *words);
+		words[0] = "rdmameter";
+		words[1] = "clock";
+		snprintf(path, sizeof path, "%s/../rdmameter", dirname(self));
+		execv(path, words);
+		execv(RDMAMETER_BINDIR "/rdmameter", words);
+	}
+	error_set(err, "system", NULL, "cannot run rdmameter: %m");
+	free(words);
+}
+
+/* The engine chooses inside the affinity, so narrowing that is all it takes. */
+static int narrow_affinity(const struct options *o, struct error *err)
+{
+	cpu_set_t chosen = { 0 };
+
+	if (!o->cores.count && o->numa_node == UNSET)
+		return 0;
+	for (unsigned i = 0; i < o->cores.count; i++)
+		CPU_SET(o->cores.item[i], &chosen);
+	for (int cpu = 0; !o->cores.count && numa_available() >= 0 && cpu < CPU_SETSIZE; cpu++)
+		if (cpu_allowed(cpu) && numa_node_of_cpu(cpu) == (int)o->numa_node)
+			CPU_SET(cpu, &chosen);
+	if (sched_setaffinity(0, sizeof chosen, &chosen))
+		return fail(err, "usage", "check it against 'lscpu'",
+			    "%s names no processor that this process may use",
+			    o->cores.count ? "--pin_cores" : "--numa_node");
+	return 0;
+}
+
+static int run_test(struct course *c, struct error *err)
+{
+	terms_from_options(&c->terms, &c->options);
+	if (rules_check(&c->options, &c->terms, &c->extras, err) || narrow_affinity(&c->options, err))
+		return complain(err);
+	stdout = spool_start();
+	setlinebuf(stdout);
+	if (sheet_open(&c->sheet, &c->options, &c->terms, &c->extras, err) == 0)
+		course_run(c, err);
+	sheet_close(&c->sheet, err);
+	spool_finish(err);
+	int status = error_held(err) ? complain(err) : EXIT_SUCCESS;
+
+	if (error_is(err, "interrupted"))
+		status = EXIT_BY_SIGNAL + c->session->supervisor.signal;
+	if (c->session && !session_free(c->session))
+		_exit(status);
+	free(c->extras.payload);
+	return status;
+}
+
+int main(int argc, char **argv)
+{
+	static struct course course;
+	const char *name = basename(argv[0]);
+	const struct tool *tool = tool_find(name);
+	struct error err = { 0 };
+
+	process_begin();
+	setvbuf(stdout, NULL, _IOLBF, 0);
+	if (strcmp(name, "ib_clock_test") == 0)
+		run_clock_test(argc, argv, &err);
+	if (!tool)
+		error_set(&err, "usage", "call it through a link such as ib_write_bw",
+			  "there is no command '%.80s'", name);
+	if (!tool || options_parse(&course.options, tool, argc, argv, &err))
+		return complain(&err);
+	if (course.options.help)
+		options_print_help(tool);
+	else if (course.options.version)
+		puts("Version: " PERFTEST_VERSION);
+	return course.options.help || course.options.version ? EXIT_SUCCESS : run_test(&course, &err);
+}

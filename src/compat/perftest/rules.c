@@ -1,0 +1,316 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The rules between perftest's options, and the engine's settings that follow from them. */
+#include "compat/perftest/rules.h"
+
+#include "host/path.h"
+
+#include <infiniband/verbs.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+	USUAL_CQ_MOD = 100,
+	CQ_MOD_UP_TO_BYTES = 8192,
+	USUAL_RECEIVES = 512,
+	MOST_LOSSY_RECEIVES = 16000,
+	FIXED_POLL_BATCH = 16,
+	FIXED_POLLING_BELOW = 3000,
+	DATAGRAM_INLINE_BYTES = 188,
+	LEAST_COUNT = 5,
+	MOST_RETRIES = 7,
+	RNR_TIMER_640_US = 12,
+	HOP_LIMIT = 255,
+	TIMED_SAMPLES = 1000000,
+	MOST_PAYLOAD_WORDS = 1 << 20,
+};
+
+#define LONGEST_BURST_SECONDS 0.001
+
+static int check_conflicts(const struct options *o, const struct terms *t, struct error *err)
+{
+	bool limited = o->rate_limit, latency = t->test == TEST_LAT, gpu = o->gpu != UNSET || o->gpu_bus_id;
+	const struct {
+		bool broken;
+		const char *why;
+	} rules[] = {
+		{ t->count < LEAST_COUNT && !(o->tool->bit & OLD_TOOLS), "--iters must be at least 5" },
+		{ !qp_type_carries(t->qp_type, t->op), "that --connection cannot carry this operation" },
+		{ o->sweep && !terms_counted(t), "--all cannot go with --duration or --run_infinitely" },
+		{ t->duration_ns && t->duration_ns <= 2 * t->margin_ns,
+		  "--duration must be more than twice --margin" },
+		{ o->endless && o->bidir && op_takes_receive(t->op),
+		  "--run_infinitely cannot go with --bidirectional where messages take receives" },
+		{ o->cm_queues && t->qp_type == QP_UC, "--rdma_cm cannot connect UC queue pairs" },
+		{ o->cm_queues && o->multicast, "--mcg cannot go with --rdma_cm" },
+		{ o->tos != UNSET && !o->cm_queues, "--tos needs --rdma_cm; without it, give --tclass" },
+		{ o->multicast && (o->bidir || o->queues > 1), "--mcg has one queue pair and one direction" },
+		{ o->events && latency && t->op == OP_WRITE,
+		  "--events needs --write_with_imm, as a plain write raises none at its target" },
+		{ o->vector != UNSET && !o->events, "--vector needs --events" },
+		{ o->mtu != UNSET && !powerof2(o->mtu), "--mtu must be 256, 512, 1024, 2048 or 4096" },
+		{ o->post_list != UNSET && o->post_list > 1 && o->cq_mod != UNSET && o->post_list % o->cq_mod,
+		  "--post_list must be a multiple of --cq-mod" },
+		{ o->recv_post_list != UNSET && o->recv_post_list > given_or(o->rx_depth, USUAL_RECEIVES),
+		  "--recv_post_list is more than --rx-depth" },
+		{ o->srq && o->rx_depth < o->queues, "with --use-srq, --rx-depth must be at least --qp" },
+		{ o->output && latency != (o->output == OUTPUT_LATENCY),
+		  "this command does not measure that --output" },
+		{ !limited && (o->limiter || o->burst != UNSET),
+		  "--rate_limit_type and --burst_size need --rate_limit" },
+		{ o->cores.count && o->numa_node != UNSET, "give --pin_cores or --numa_node, not both" },
+		{ o->no_numa && o->numa_node != UNSET, "give --disable_numa or --numa_node, not both" },
+		{ !!o->mmap_path + o->huge_pages + (o->gpu != UNSET) + !!o->gpu_bus_id > 1,
+		  "give only one of --mmap, --use_hugepages, --use_cuda and --use_cuda_bus_id" },
+		{ o->dmabuf && !gpu, "--use_cuda_dmabuf needs --use_cuda or --use_cuda_bus_id" },
+		{ gpu && latency && t->op == OP_WRITE,
+		  "the processor cannot watch GPU memory for a plain write; give --write_with_imm" },
+		{ o->device && device_provider(o->device),
+		  "--ib-dev takes a verbs device; libfabric's are for rdmameter" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(rules); i++)
+		if (rules[i].broken)
+			return fail(err, "usage", NULL, "%s", rules[i].why);
+	return 0;
+}
+
+static int parse_real(const char *name, const char *text, double least, double *value, struct error *err)
+{
+	char *rest;
+
+	if (!text)
+		return 0;
+	*value = strtod(text, &rest);
+	if (*rest || !isfinite(*value) || *value < least)
+		return fail(err, "usage", NULL, "--%s: '%.80s' is not a positive number such as 2.5", name,
+			    text);
+	return 0;
+}
+
+/* In a ping-pong each end has a group of its own, unless the user names one. */
+static int parse_group(const struct options *o, struct in6_addr *group, struct error *err)
+{
+	const char *at = o->mgid;
+
+	*group = (struct in6_addr){ .s6_addr = { 0xff, 1, 0, 0, 0, 2, 0xc9, 0x85, [15] = plays_client(o) } };
+	for (size_t i = 0; o->mgid && i < sizeof group->s6_addr; i++) {
+		char *rest;
+		unsigned long byte = strtoul(at, &rest, 0);
+
+		if (rest == at || byte > UINT8_MAX || *rest != (i + 1 < sizeof group->s6_addr ? ':' : '\0'))
+			return fail(err, "usage", "write each byte in decimal, or as 0xff",
+				    "--MGID: '%.80s' is not 16 bytes joined by colons", o->mgid);
+		group->s6_addr[i] = byte;
+		at = rest + 1;
+	}
+	return IN6_IS_ADDR_MULTICAST(group) ? 0 : fail(err, "usage", NULL, "--MGID must begin with 255");
+}
+
+static int read_payload(const char *path, struct extras *extras, struct error *err)
+{
+	FILE *file = fopen(path, "re");
+	char digits[9];
+
+	if (!file)
+		return fail(err, "usage", NULL, "--payload_file_path: cannot read %.500s: %m", path);
+	uint32_t *words = calloc(MOST_PAYLOAD_WORDS, sizeof *words);
+	size_t count = 0;
+	int got = 0;
+
+	while (words && count < MOST_PAYLOAD_WORDS &&
+	       (got = fscanf(file, " 0%*1[xX]%8[0-9a-fA-F] ,", digits)) == 1 && strlen(digits) == 8)
+		words[count++] = htole32(strtoul(digits, NULL, 16));
+	fclose(file);
+	extras->payload = (uint8_t *)words;
+	extras->payload_bytes = count * sizeof *words;
+	if (got != EOF || !count)
+		return fail(err, "usage", NULL,
+			    "--payload_file_path: word %zu of %.500s is not like 0xaabbccdd", count + 1,
+			    path);
+	return 0;
+}
+
+int rules_check(const struct options *o, const struct terms *terms, struct extras *extras, struct error *err)
+{
+	if (check_conflicts(o, terms, err) ||
+	    parse_real("limit_bw", o->least_bandwidth, 0, &extras->least_bandwidth, err) ||
+	    parse_real("limit_msgrate", o->least_rate, 0, &extras->least_rate, err) ||
+	    parse_real("rate_limit", o->rate_limit, 1e-9, &extras->rate_limit, err) ||
+	    (o->multicast && parse_group(o, &extras->group, err)))
+		return -1;
+	return o->payload_path ? read_payload(o->payload_path, extras, err) : 0;
+}
+
+bool rules_polling_is_fixed(const struct terms *t)
+{
+	return t->test == TEST_LAT || (terms_counted(t) && t->count < FIXED_POLLING_BELOW) ||
+	       (t->bidir && (t->op == OP_SEND || t->op == OP_WRITE_IMM));
+}
+
+static uint64_t receive_depth(const struct options *o, const struct terms *t)
+{
+	uint64_t depth = given_or(o->rx_depth, USUAL_RECEIVES);
+
+	if (terms_counted(t))
+		depth = MIN(depth, t->count);
+	if (terms_counted(t) && t->qp_type != QP_RC && depth == USUAL_RECEIVES)
+		depth = MIN(t->count, MOST_LOSSY_RECEIVES);
+	depth = MAX(depth, given_or(o->recv_post_list, 1) * (o->srq ? t->queues : 1));
+	return roundup(depth, 2);
+}
+
+static void fill_queues(struct settings *s, const struct options *o, const struct terms *t)
+{
+	uint64_t depth = MIN(given_or(o->tx_depth, o->tool->depth), terms_counted(t) ? t->count : UNSET);
+	bool small_datagrams = t->test == TEST_LAT && t->qp_type == QP_UD;
+
+	s->qp_type = t->qp_type;
+	s->queues = t->queues;
+	s->batch = given_or(o->post_list, o->tool->bit == POSTLIST_BW ? depth : 1);
+	/* A ping-pong has one message in flight at any depth, which only lets completions be taken late. */
+	s->depth = t->test == TEST_BW ? MAX(depth / s->batch, 1) * s->batch : o->tx_depth;
+	s->recv_depth = op_takes_receive(t->op) ? receive_depth(o, t) : UNSET;
+	s->inline_bytes =
+		given_or(o->inline_bytes, small_datagrams ? DATAGRAM_INLINE_BYTES : o->tool->inline_bytes);
+	s->reads = o->reads ?: UNSET;
+	s->srq = o->srq;
+	s->events = o->events;
+	s->post_api = o->old_post_send ? POST_CLASSIC : POST_AUTO;
+	s->tuning.recv_batch = given_or(o->recv_post_list, 0);
+	s->tuning.poll_batch =
+		given_or(o->cqe_poll, o->fixed_polling || rules_polling_is_fixed(t) ? FIXED_POLL_BATCH : 0);
+	s->tuning.completion_vector = given_or(o->vector, 0);
+}
+
+static void fill_path(struct settings *s, const struct options *o)
+{
+	s->cm = o->cm_queues;
+	s->qp_timeout = o->qp_timeout;
+	s->retries = MIN(o->retry_count, MOST_RETRIES);
+	s->tclass = given_or(o->tos, o->tclass);
+	s->tuning.rnr_timer = RNR_TIMER_640_US;
+	s->tuning.hop_limit = HOP_LIMIT;
+	if (s->cm) {
+		s->tuning.cm_port = o->port;
+		return;
+	}
+	s->sl = o->sl;
+	s->flow_labels = o->flow_labels;
+	s->tuning.pkey_index = o->pkey_index;
+	s->tuning.global_route = o->gid_index != UNSET;
+}
+
+static void fill_memory(struct settings *s, const struct options *o, const struct extras *extras)
+{
+	s->memory = o->gpu != UNSET ? MEMORY_CUDA + o->gpu : o->huge_pages ? MEMORY_HUGE : MEMORY_HOST;
+	s->tuning.needs_dmabuf = o->dmabuf;
+	s->tuning.mapped_path = o->mmap_path;
+	s->tuning.mapped_offset = o->mmap_offset;
+	s->tuning.region_per_queue = o->mr_per_qp;
+	s->tuning.on_demand_paging = o->odp;
+	s->tuning.null_region = o->null_mr;
+	s->tuning.strict_ordering = o->strict_ordering || o->tool->bit & WRITE_LAT;
+	s->tuning.payload = extras->payload;
+	s->tuning.payload_bytes = extras->payload_bytes;
+}
+
+void rules_fill_settings(struct settings *s, const struct options *o, const struct terms *t,
+			 const struct extras *extras)
+{
+	/* In a ping-pong of writes it is the server that posts first. */
+	bool server_leads = terms_ping_pong(t) && !op_is_send(t->op);
+
+	settings_preset(s);
+	s->timeout_ns = o->timeout_ns;
+	s->bidir = t->bidir;
+	s->reverse = t->reversed != server_leads;
+	s->count = terms_counted(t) ? t->count : UNSET;
+	s->stamp_every = given_or(o->stamp_every, 1);
+	s->tuning.gap_ns = t->gap_ns;
+	if (o->sorted || o->unsorted)
+		s->tuning.log_samples = terms_counted(t) ? t->count * t->queues : TIMED_SAMPLES;
+	if (t->multicast && (t->test == TEST_LAT || !plays_client(o)))
+		s->tuning.multicast = extras->group;
+	fill_queues(s, o, t);
+	fill_path(s, o);
+	fill_memory(s, o, extras);
+}
+
+uint64_t rules_cq_mod(const struct settings *s, const struct options *o, uint64_t size_bytes)
+{
+	uint64_t usual = s->batch > 1 ? s->batch : size_bytes > CQ_MOD_UP_TO_BYTES ? 1 : USUAL_CQ_MOD;
+
+	return MIN(given_or(o->cq_mod, usual), s->depth);
+}
+
+void rules_fit_size(struct settings *s, const struct options *o, const struct extras *extras,
+		    uint64_t size_bytes)
+{
+	static const double unit_bytes[] = { [RATE_GBPS] = 1e9 / 8, [RATE_MIBPS] = MIB };
+
+	if (o->tool->test == TEST_BW)
+		s->signal_every = rules_cq_mod(s, o, size_bytes);
+	if (!extras->rate_limit || s->tuning.static_rate)
+		return;
+	s->tuning.per_second = extras->rate_limit *
+			       (o->rate_unit == RATE_PPS ? 1 : unit_bytes[o->rate_unit] / (double)size_bytes);
+	/* By default a burst fills the queue, as perftest's does, unless that would make the period long. */
+	double batches =
+		MIN(s->tuning.per_second * LONGEST_BURST_SECONDS, (double)s->depth) / (double)s->batch;
+
+	s->tuning.burst = given_or(o->burst, 0) ?: (uint64_t)batches * s->batch;
+}
+
+/* The rates go by round names: 56 stands for 56.25 Gb/s, and 25 for 25.78. */
+static enum ibv_rate static_rate(double gbps)
+{
+	static const struct {
+		double gbps;
+		enum ibv_rate rate;
+	} rates[] = {
+#define RATE(gbps) { gbps, IBV_RATE_##gbps##_GBPS }
+		{ 2.5, IBV_RATE_2_5_GBPS },
+		RATE(5),
+		RATE(10),
+		RATE(14),
+		RATE(20),
+		RATE(25),
+		RATE(28),
+		RATE(30),
+		RATE(40),
+		RATE(50),
+		RATE(56),
+		RATE(60),
+		RATE(80),
+		RATE(100),
+		RATE(112),
+		RATE(120),
+		RATE(168),
+		RATE(200),
+		RATE(300),
+		RATE(400),
+		RATE(600),
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(rates); i++)
+		if (rates[i].gbps == gbps)
+			return rates[i].rate;
+	return IBV_RATE_MAX;
+}
+
+int rules_choose_limiter(struct settings *s, const struct options *o, const struct extras *extras,
+			 enum link link, struct error *err)
+{
+	if (!extras->rate_limit || o->limiter == LIMITER_SW)
+		return 0;
+	if (link == LINK_IB && !s->cm && o->rate_unit == RATE_GBPS && o->burst == UNSET)
+		s->tuning.static_rate = static_rate(extras->rate_limit);
+	if (s->tuning.static_rate || o->limiter == LIMITER_AUTO)
+		return 0;
+	return fail(err, "usage", "give --rate_limit_type SW",
+		    "--rate_limit_type HW needs InfiniBand, no --rdma_cm or --burst_size, and a link rate in "
+		    "Gb/s "
+		    "such as 2.5, 10, 56 or 100");
+}

@@ -1,0 +1,282 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The bytes of perftest's control messages. */
+#include "compat/perftest/wire.h"
+
+#include "util/text.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* After it come the revision of what two ends of ours say next, and bytes kept for later use. */
+static const char marker[] = "rdmm";
+enum { MARKER_AT = sizeof PERFTEST_VERSION, REVISION_AT = MARKER_AT + sizeof marker - 1 };
+
+static void put(uint8_t *at, size_t width, uint64_t value)
+{
+	for (; width--; value >>= 8)
+		at[width] = value;
+}
+
+static uint64_t get(const uint8_t *at, size_t width)
+{
+	uint64_t value = 0;
+
+	while (width--)
+		value = value << 8 | *at++;
+	return value;
+}
+
+void version_encode(uint8_t bytes[VERSION_BYTES])
+{
+	memset(bytes, 0, VERSION_BYTES);
+	memcpy(bytes, PERFTEST_VERSION, MARKER_AT);
+	memcpy(bytes + MARKER_AT, marker, REVISION_AT - MARKER_AT);
+	bytes[REVISION_AT] = NEWEST_REVISION;
+}
+
+unsigned version_decode(const uint8_t bytes[VERSION_BYTES])
+{
+	if (!memchr(bytes, 0, VERSION_BYTES) || !isdigit(bytes[0]) || !memchr(bytes, '.', 3))
+		return 0;
+	return (unsigned)lround(100 * fmin(strtod((const char *)bytes, NULL), 1000));
+}
+
+/* A later revision must speak this one to an end that announces it. */
+unsigned version_revision(const uint8_t bytes[VERSION_BYTES])
+{
+	return memcmp(bytes + MARKER_AT, marker, REVISION_AT - MARKER_AT) == 0 ? bytes[REVISION_AT] : 0;
+}
+
+enum field {
+	RUN_KIND,
+	TRANSPORT,
+	VERB,
+	TEST,
+	ATOMIC_KIND,
+	TIMED,
+	UNIT,
+	SIZE,
+	COUNT,
+	QUEUES,
+	SECONDS,
+	CM,
+	FIELD_COUNT
+};
+enum { KIND_ONE, KIND_SWEEP, KIND_ENDLESS, VERB_ATOMIC = OP_FETCH_ADD, READS_AT = 224 };
+
+static const char *const kinds[] = { "one size", "--all", "--run_infinitely", NULL };
+static const char *const transports[] = { "RC", "UC", "UD", "raw Ethernet", "XRC", "DC", "SRD", NULL };
+static const char *const verbs[] = { "send", "send-imm", "write", "write-imm", "read", "atomic", NULL };
+static const char *const atomics[] = { "CMP_AND_SWAP", "FETCH_AND_ADD", NULL };
+static const char *const units[] = { "on", "off", NULL };
+static const char *const switches[] = { "off", "on", NULL };
+
+static const struct place {
+	unsigned at, width;
+	const char *name;
+	const char *const *words;
+} places[] = {
+	[RUN_KIND] = { 0, 4, "the kind of run", kinds },
+	[TRANSPORT] = { 4, 4, "--connection", transports },
+	[VERB] = { 8, 4, "the operation", verbs },
+	[TEST] = { 12, 4, "the test", test_names },
+	[ATOMIC_KIND] = { 16, 4, "--atomic_type", atomics },
+	[TIMED] = { 20, 4, "--duration", switches },
+	[UNIT] = { 24, 4, "--report_gbits", units },
+	[SIZE] = { 32, 8, "--size" },
+	[COUNT] = { 40, 8, "--iters" },
+	[QUEUES] = { 52, 4, "--qp" },
+	[SECONDS] = { 56, 4, "--duration" },
+	[CM] = { 60, 4, "-R or -z", switches },
+	{ 48, 4, "--aes_xts", switches },
+	{ 72, 4, "--sig_offload", switches },
+	{ 76, 4, "--data_validation", switches },
+	{ 68, 4, "--no_enhanced_reorder", switches },
+};
+
+void block_encode(const struct block *block, uint8_t bytes[BLOCK_BYTES])
+{
+	const struct terms *t = &block->terms;
+	const uint64_t values[FIELD_COUNT] = {
+		[RUN_KIND] = t->endless ? KIND_ENDLESS
+			     : t->sweep ? KIND_SWEEP
+					: KIND_ONE,
+		[TRANSPORT] = t->qp_type,
+		[VERB] = MIN((unsigned)t->op, VERB_ATOMIC),
+		[TEST] = t->test,
+		[ATOMIC_KIND] = t->op == OP_FETCH_ADD,
+		[TIMED] = !terms_counted(t),
+		[UNIT] = !block->gbits,
+		[SIZE] = t->size_bytes,
+		[COUNT] = t->duration_ns ? 0 : t->count,
+		[QUEUES] = t->queues,
+		[SECONDS] = howmany(t->duration_ns ?: DEFAULT_PERIOD_NS, SECOND),
+		[CM] = block->cm_control,
+	};
+
+	memset(bytes, 0, BLOCK_BYTES);
+	for (size_t i = 0; i < FIELD_COUNT; i++)
+		put(bytes + places[i].at, places[i].width, values[i]);
+	/* It lies in a struct ibv_device_attr, which is sent as it is in memory. */
+	memcpy(bytes + READS_AT, &block->reads, sizeof block->reads);
+}
+
+static uint64_t field_of(const uint8_t *bytes, size_t field)
+{
+	return get(bytes + places[field].at, places[field].width);
+}
+
+int block_decode(struct block *block, const uint8_t *bytes, struct error *err)
+{
+	uint64_t size = field_of(bytes, SIZE), count = field_of(bytes, COUNT),
+		 kind = field_of(bytes, RUN_KIND);
+	struct terms *t = &block->terms;
+
+	if (size < 1 || size >= MAX_MESSAGE_BYTES || count == 1 || count > UINT32_MAX + 1ULL ||
+	    (!count && !field_of(bytes, SECONDS)))
+		return fail(err, "protocol", NULL, "the peer's parameters make no sense");
+	if (op_is_atomic(t->op))
+		t->op = field_of(bytes, ATOMIC_KIND) ? OP_FETCH_ADD : OP_CMP_SWAP;
+	t->sweep = kind == KIND_SWEEP;
+	t->endless = kind == KIND_ENDLESS;
+	t->size_bytes = op_is_atomic(t->op) ? ATOMIC_BYTES : size;
+	t->size_given = !t->sweep;
+	t->count = count ?: t->count;
+	t->count_given = count && !t->endless;
+	t->duration_ns = count ? 0 : field_of(bytes, SECONDS) * SECOND;
+	block->gbits = !field_of(bytes, UNIT);
+	memcpy(&block->reads, bytes + READS_AT, sizeof block->reads);
+	return 0;
+}
+
+static struct shown show_field(const uint8_t *bytes, size_t field)
+{
+	const char *const *words = places[field].words;
+	uint64_t value = field_of(bytes, field);
+	struct shown shown = show_typed(value, UNIT_COUNT);
+
+	for (uint64_t i = 0; words && words[i]; i++)
+		if (i == value)
+			TEXT_COPY(shown.text, words[i]);
+	return shown;
+}
+
+int block_compare(const uint8_t *ours, const uint8_t *theirs, struct error *err)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(places); i++)
+		if (field_of(ours, i) != field_of(theirs, i))
+			return fail(err, "mismatch", "give both ends the same command and options",
+				    "the two ends differ: %s is %s here and %s at the other end",
+				    places[i].name, show_field(ours, i).text, show_field(theirs, i).text);
+	return 0;
+}
+
+enum { VADDR_AT = 24, GID_AT = 32, WIDE_GID_AT = 40, TEXT_GID_AT = 50 };
+
+static void encode_text(const struct record *r, enum record_form form, char *text)
+{
+	snprintf(text, form, "%04x:%04x:%06x:%06x:%08x:%016" PRIx64 ":", r->lid, r->reads, r->qpn, r->psn,
+		 r->rkey, r->vaddr);
+	for (size_t i = 0; form == RECORD_TEXT_WITH_GID && i < sizeof r->gid; i++)
+		text_append(text, form, "%02x:", r->gid.s6_addr[i]);
+	text_append(text, form, "00000000%s", form == RECORD_TEXT_WITH_GID ? ":" : "");
+}
+
+static bool is_text(enum record_form form)
+{
+	return form == RECORD_TEXT || form == RECORD_TEXT_WITH_GID;
+}
+
+void record_encode(const struct record *r, enum record_form form, uint8_t *bytes)
+{
+	const uint32_t words[] = { r->lid, r->reads, r->qpn, r->psn, r->rkey };
+
+	memset(bytes, 0, form);
+	if (is_text(form)) {
+		encode_text(r, form, (char *)bytes);
+		return;
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(words); i++)
+		put(bytes + 4 * i, 4, words[i]);
+	put(bytes + VADDR_AT, 8, r->vaddr);
+	memcpy(bytes + (form == RECORD_BINARY ? GID_AT : WIDE_GID_AT), &r->gid, sizeof r->gid);
+}
+
+/* Takes exactly @digits hexadecimal digits and a colon. */
+static bool take_hex(const char **at, size_t digits, uint64_t *value)
+{
+	if (strspn(*at, "0123456789abcdef") != digits || (*at)[digits] != ':')
+		return false;
+	*value = strtoull(*at, NULL, 16);
+	*at += digits + 1;
+	return true;
+}
+
+static bool decode_text(struct record *r, enum record_form form, const char *at)
+{
+	static const size_t widths[] = { 4, 4, 6, 6, 8, 16 };
+	uint64_t v[ARRAY_SIZE(widths)] = { 0 }, byte = 0;
+	bool good = !at[form - 1];
+
+	for (size_t i = 0; i < ARRAY_SIZE(widths); i++)
+		good = good && take_hex(&at, widths[i], &v[i]);
+	*r = (struct record){ v[0], v[1], v[2], v[3], v[4], v[5] };
+	for (size_t i = 0; form == RECORD_TEXT_WITH_GID && i < sizeof r->gid; i++) {
+		good = good && take_hex(&at, 2, &byte);
+		r->gid.s6_addr[i] = byte;
+	}
+	return good;
+}
+
+bool record_decode(struct record *r, enum record_form form, const uint8_t *bytes)
+{
+	if (is_text(form))
+		return decode_text(r, form, (const char *)bytes);
+	*r = (struct record){ get(bytes, 4),	  get(bytes + 4, 4),  get(bytes + 8, 4),
+			      get(bytes + 12, 4), get(bytes + 16, 4), get(bytes + VADDR_AT, 8) };
+	memcpy(&r->gid, bytes + (form == RECORD_BINARY ? GID_AT : WIDE_GID_AT), sizeof r->gid);
+	return true;
+}
+
+enum record_form record_text_form(const uint8_t *bytes)
+{
+	return bytes[TEXT_GID_AT + 2] == ':' ? RECORD_TEXT_WITH_GID : RECORD_TEXT;
+}
+
+union word {
+	uint64_t bits;
+	double real;
+};
+
+void report_encode(const struct rate *rate, bool gbits, uint64_t words[REPORT_WORDS])
+{
+	const union word values[REPORT_WORDS] = {
+		{ rate->size_bytes },
+		{ rate->count },
+		{ .real = bandwidth_in(gbits, rate->peak_bytes_per_second) },
+		{ .real = bandwidth_in(gbits, rate->bytes_per_second) },
+		{ .real = rate->per_second / 1e6 },
+	};
+
+	for (size_t i = 0; i < REPORT_WORDS; i++)
+		words[i] = htobe64(values[i].bits);
+}
+
+static double real_of(uint64_t word)
+{
+	double real = (union word){ be64toh(word) }.real;
+
+	return isfinite(real) && real > 0 && real < 1e18 ? real : 0;
+}
+
+struct rate report_decode(const uint64_t words[REPORT_WORDS])
+{
+	double peak = real_of(words[2]), average = real_of(words[3]), per_second = real_of(words[4]) * 1e6;
+
+	return rate_of(be64toh(words[0]), be64toh(words[1]), per_second,
+		       average ? per_second * peak / average : 0);
+}

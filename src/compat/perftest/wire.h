@@ -1,0 +1,70 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The bytes of perftest's control messages. Nothing here reads or writes a connection. */
+#pragma once
+
+#include "compat/perftest/figures.h"
+#include "compat/perftest/params.h"
+#include "util/ip.h"
+
+enum {
+	VERSION_BYTES = 16,
+	BLOCK_BYTES = 320,
+	SHORT_BLOCK_BYTES = 312, /* from a build without mlx5's library */
+	REPORT_WORDS = 5,
+	MESSAGE_ROOM = BLOCK_BYTES,
+};
+
+/* perftest's versions in hundredths, by what came with them. */
+enum { OLDEST_VERSION = 570, BLOCK_VERSION = 628, WIDE_RECORD_VERSION = 629, NEWEST_VERSION = 629 };
+
+/* The revisions of what two ends of ours say, likewise. */
+enum { VERDICT_REVISION = 2, NEWEST_REVISION = 2 };
+
+/* Our version, with a marker in the bytes that perftest neither sets nor reads. */
+void version_encode(uint8_t bytes[VERSION_BYTES]);
+
+/* In hundredths; 0 if this is no version field. */
+unsigned version_decode(const uint8_t bytes[VERSION_BYTES]);
+
+/* 0 if the field has no marker, and so is a stock perftest's. */
+unsigned version_revision(const uint8_t bytes[VERSION_BYTES]);
+
+/* The parameter block, which both ends of 6.28 and later compare. */
+struct block {
+	struct terms terms;
+	bool gbits, cm_control;
+	uint32_t reads;
+};
+
+void block_encode(const struct block *block, uint8_t bytes[BLOCK_BYTES]);
+
+/* Overwrites in @block only what the bytes tell. Fails if they ask for something that we lack. */
+int block_decode(struct block *block, const uint8_t *bytes, struct error *err);
+
+/* Fails, naming the first field in which perftest would find the two to differ. */
+int block_compare(const uint8_t *ours, const uint8_t *theirs, struct error *err);
+
+/* What an end says of one queue pair. */
+struct record {
+	uint32_t lid, reads, qpn, psn, rkey;
+	uint64_t vaddr;
+	struct in6_addr gid;
+};
+
+/* A record's forms, each by its length. */
+enum record_form {
+	RECORD_BINARY = 56,
+	RECORD_TEXT = 59,
+	RECORD_WIDE_BINARY = 64,
+	RECORD_TEXT_WITH_GID = 108
+};
+
+void record_encode(const struct record *record, enum record_form form, uint8_t *bytes);
+bool record_decode(struct record *record, enum record_form form, const uint8_t *bytes);
+
+/* Which text form begins with these RECORD_TEXT bytes. */
+enum record_form record_text_form(const uint8_t *bytes);
+
+/* A bandwidth result is five big-endian words. The unit in which it was sent need not be known to read it. */
+void report_encode(const struct rate *rate, bool gbits, uint64_t words[REPORT_WORDS]);
+struct rate report_decode(const uint64_t words[REPORT_WORDS]);

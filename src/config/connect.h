@@ -1,0 +1,63 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The ways to make a connection, the steps in its life, and the rows that report them. */
+#pragma once
+
+#include "config/settings.h"
+
+enum method { METHOD_CM, METHOD_CM_NO_QP, METHOD_MANUAL, METHOD_FABRIC, METHOD_AUTO };
+
+/* Each method takes some of these, in an order of its own. */
+enum step {
+	STEP_CREATE_ID,
+	STEP_BIND_ADDR,
+	STEP_RESOLVE_ADDR,
+	STEP_RESOLVE_ROUTE,
+	STEP_CREATE_QP,
+	STEP_QP_INIT,
+	STEP_QP_RTR,
+	STEP_QP_RTS,
+	STEP_CONNECT,
+	STEP_ESTABLISH,
+	STEP_TOTAL, /* not taken: it spans those above */
+	STEP_FIRST_MESSAGE,
+	STEP_DISCONNECT,
+	STEP_DESTROY_QP,
+	STEP_DESTROY_ID,
+	STEP_COUNT
+};
+
+extern const char *const method_names[], *const step_names[];
+
+static inline bool step_sets_up(enum step step)
+{
+	return step < STEP_TOTAL;
+}
+
+static inline bool step_tears_down(enum step step)
+{
+	return step >= STEP_DISCONNECT;
+}
+
+/* One batch of connections. */
+struct connecting {
+	enum method method;
+	uint64_t count;
+	uint64_t depth; /* being made at once, by each thread */
+};
+
+/* What the user asked for: a batch for each combination. */
+struct connecting_lists {
+	struct list methods, counts, depths;
+};
+
+extern const struct option_row connecting_list_options[];
+
+/* A new object, as a row's params. */
+json_t *connecting_params(const struct connecting *batch, const struct settings *settings);
+
+/*
+ * Adds to @rows a copy of @pattern for each of @steps, which storm_collect() made at one end and
+ * which need not be trusted. If a connection failed, sets @verdict to say where and why.
+ */
+void connecting_add_rows(json_t *rows, const json_t *pattern, const json_t *steps, int end,
+			 struct error *verdict);

@@ -1,0 +1,10 @@
+core_sources += files(
+  'connect.c',
+  'dev_caps.c',
+  'option.c',
+  'plan.c',
+  'rules.c',
+  'settings.c',
+  'test_config.c',
+  'trial.c',
+)

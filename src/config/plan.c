@@ -1,0 +1,237 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Turns settings into flows and trials, and carries them to the far end. */
+#include "config/plan.h"
+
+#include "host/path.h"
+#include "util/text.h"
+
+const char *const test_names[] = { "lat", "bw", NULL };
+
+enum { SMALL_BYTES = 8, BULK_BYTES = 65536, SURVEY_CONNECTIONS = 20 };
+#define SURVEY_TIME_NS (400 * MILLISECOND)
+
+static int add_flow(struct plan *plan, struct flow flow, struct error *err)
+{
+	if (plan->flow_count == MAX_FLOWS)
+		return fail(err, "usage", NULL, "the lists make more than %d rows", MAX_FLOWS);
+	if (op_is_atomic(flow.op))
+		flow.size_bytes = ATOMIC_BYTES;
+	plan->flows[plan->flow_count++] = flow;
+	return settings_check_flow(&plan->settings, flow.test == TEST_LAT, flow.rate, flow.loaded, err);
+}
+
+/* A flow for each rate, and each of those idle and then loaded. */
+static int add_variants(struct plan *plan, struct flow flow, struct error *err)
+{
+	const struct settings *settings = &plan->settings;
+
+	for (unsigned i = 0; i < MAX(settings->rates.count, 1); i++) {
+		flow.rate = settings->rates.count ? settings->rates.item[i] : 0;
+		for (int loaded = 0; loaded <= settings->load; loaded++) {
+			flow.loaded = loaded;
+			if (add_flow(plan, flow, err))
+				return -1;
+		}
+	}
+	return 0;
+}
+
+/* Each adapter needs a thread, so that is the least there can be. */
+static int settle_threads(struct settings *settings, struct error *err)
+{
+	unsigned rails = rails_named(settings);
+
+	if (settings->threads == 1)
+		settings->threads = MIN(rails, MAX_RAILS);
+	if (rails > MAX_RAILS)
+		return fail(err, "usage", NULL, "--device names more than %d adapters", MAX_RAILS);
+	if (settings->threads % rails)
+		return fail(err, "usage", NULL, "--threads must be a multiple of the number of adapters");
+	return settings_check(settings, err);
+}
+
+static int add_trial(struct plan *plan, struct trial trial, struct error *err)
+{
+	if (plan->trial_count == MAX_TRIALS)
+		return fail(err, "usage", NULL, "the lists make more than %d combinations", MAX_TRIALS);
+	plan->trials[plan->trial_count++] = trial;
+	return trial_check(&trial, &plan->settings, err);
+}
+
+static int add_batch(struct plan *plan, enum method method, uint64_t count, uint64_t depth, struct error *err)
+{
+	return add_trial(plan, (struct trial){ TRIAL_CONNECT, .connect = { method, count, depth } }, err);
+}
+
+/* Refuses a sweep in which no row could be what was asked for. */
+static int check_sweep(const struct settings *settings, const struct list *ops, struct error *err)
+{
+	bool carried = false, sized = !settings->sizes.count;
+
+	for (unsigned i = 0; i < ops->count; i++) {
+		carried |= qp_type_carries(settings->qp_type, ops->item[i]);
+		sized |= !op_is_atomic(ops->item[i]);
+	}
+	for (unsigned i = 0; i < settings->sizes.count; i++)
+		sized |= settings->sizes.item[i] == ATOMIC_BYTES;
+	if (!carried)
+		return fail(err, "usage", NULL, "--qp-type %s cannot carry --op %s",
+			    qp_type_names[settings->qp_type], op_names[ops->item[0]]);
+	if (!sized)
+		return fail(err, "usage", NULL, "--size: atomic operations are always %d bytes",
+			    ATOMIC_BYTES);
+	return 0;
+}
+
+int plan_sweep(struct plan *plan, enum test test, struct error *err)
+{
+	const struct settings *settings = &plan->settings;
+	struct list ops = settings->ops, sizes = settings->sizes;
+
+	if (!ops.count)
+		ops.item[ops.count++] = test == TEST_BW && settings->qp_type != QP_UD ? OP_WRITE : OP_SEND;
+	for (unsigned i = 0; i < settings->mix.count; i++, sizes.count = 1)
+		sizes.item[0] = MAX(sizes.item[0], WEIGHED_VALUE(settings->mix.item[i]));
+	if (!sizes.count)
+		sizes.item[sizes.count++] = test == TEST_BW ? BULK_BYTES : SMALL_BYTES;
+	if (settle_threads(&plan->settings, err) || check_sweep(settings, &ops, err))
+		return -1;
+	for (unsigned i = 0; i < ops.count; i++) {
+		struct flow flow = { .test = test, .op = ops.item[i], .shrinks = !settings->sizes.count };
+
+		for (unsigned j = 0; j < (op_is_atomic(flow.op) ? 1 : sizes.count); j++) {
+			flow.size_bytes = sizes.item[j];
+			if (add_variants(plan, flow, err))
+				return -1;
+		}
+	}
+	if (settings->forever && plan->flow_count * settings->repeat > 1)
+		return fail(err, "usage", "ask for one row, or give each a --time",
+			    "--forever would never get past the first of these %llu rows",
+			    (unsigned long long)(plan->flow_count * settings->repeat));
+	return 0;
+}
+
+int plan_survey(struct plan *plan, struct error *err)
+{
+	if (settle_threads(&plan->settings, err))
+		return -1;
+	if (plan->settings.count == UNSET)
+		plan->settings.time_ns = given_or(plan->settings.time_ns, SURVEY_TIME_NS);
+	for (enum op op = 0; op < OP_COUNT; op++) {
+		if (add_flow(plan, (struct flow){ TEST_LAT, op, SMALL_BYTES, false }, err) ||
+		    add_flow(plan, (struct flow){ TEST_BW, op, SMALL_BYTES, false }, err) ||
+		    (!op_is_atomic(op) &&
+		     add_flow(plan, (struct flow){ TEST_BW, op, BULK_BYTES, true }, err)))
+			return -1;
+	}
+	return add_batch(plan, METHOD_AUTO, MAX(SURVEY_CONNECTIONS, plan->settings.threads), 1, err);
+}
+
+int plan_connect(struct plan *plan, const struct connecting_lists *lists, struct error *err)
+{
+	struct list methods = lists->methods;
+
+	if (rails_named(&plan->settings) > 1)
+		return fail(err, "usage", NULL, "--device: connect takes one adapter");
+	if (!methods.count)
+		methods.item[methods.count++] = METHOD_AUTO;
+	for (unsigned m = 0; m < methods.count; m++)
+		for (unsigned d = 0; d < lists->depths.count; d++)
+			for (unsigned c = 0; c < lists->counts.count; c++)
+				if (add_batch(plan, methods.item[m], lists->counts.item[c],
+					      lists->depths.item[d], err))
+					return -1;
+	return settings_check(&plan->settings, err);
+}
+
+static double flow_time_ns(const struct settings *s, const struct flow *flow)
+{
+	if (s->forever || (s->count != UNSET && !flow->rate))
+		return 0;
+	if (s->count != UNSET)
+		return (double)s->count * (double)given_or(s->queues, s->threads) * SECOND /
+		       rate_per_second(flow->rate, settings_mean_bytes(s, flow->size_bytes));
+	if (s->time_ns != UNSET)
+		return (double)s->time_ns;
+	return s->interval_ns == UNSET ? DEFAULT_TIME_NS : INTERVALS_BY_DEFAULT * (double)s->interval_ns;
+}
+
+uint64_t plan_time_ns(const struct plan *plan)
+{
+	const struct settings *s = &plan->settings;
+	double ns = 0;
+
+	for (unsigned i = 0; i < plan->flow_count; i++)
+		ns += flow_time_ns(s, &plan->flows[i]) + (double)given_or(s->warmup.ns, 0);
+	return (uint64_t)MIN(ns * (double)s->repeat, 0x1p62);
+}
+
+/* Trials travel among the flows, so that a server that knows none refuses them by name. */
+json_t *plan_for_peer(const struct plan *plan)
+{
+	json_t *flows = json_array();
+
+	for (const struct flow *flow = plan->flows; flow < plan->flows + plan->flow_count; flow++)
+		json_array_append_new(
+			flows,
+			json_pack("{ss ss sI sb sb so*}", "test", test_names[flow->test], "op",
+				  op_names[flow->op], "size_bytes", (json_int_t)flow->size_bytes, "shrinks",
+				  flow->shrinks, "loaded", flow->loaded, "rate",
+				  flow->rate ? json_string(show_typed(flow->rate, UNIT_RATE).text) : NULL));
+	for (unsigned i = 0; i < plan->trial_count; i++)
+		json_array_append_new(flows, trial_for_peer(&plan->trials[i]));
+	return json_pack("{so so}", "settings", settings_for_peer(&plan->settings), "flows", flows);
+}
+
+static int flow_from_peer(struct plan *plan, const json_t *json, struct error *err)
+{
+	int test = text_find(test_names, text_at(json, "test")),
+	    op = text_find(op_names, text_at(json, "op"));
+	uint64_t size_bytes = (uint64_t)json_integer_value(json_object_get(json, "size_bytes"));
+
+	if (test < 0 || op < 0)
+		return fail(err, "refused", "upgrade rdmameter at the far end",
+			    "this server does not know the test '%.40s %.40s'", text_at(json, "test"),
+			    text_at(json, "op"));
+	if (size_bytes < 1 || size_bytes > MAX_MESSAGE_BYTES)
+		return fail(err, "usage", NULL, "--size is not between 1 and %s",
+			    show_typed(MAX_MESSAGE_BYTES, UNIT_BYTES).text);
+	struct flow flow = { test, op, size_bytes, json_is_true(json_object_get(json, "shrinks")),
+			     json_is_true(json_object_get(json, "loaded")) };
+
+	if (json_object_get(json, "rate") && quantity_parse(text_at(json, "rate"), UNIT_RATE, &flow.rate))
+		return fail(err, "usage", NULL, "--rate: '%.40s' is not a rate", text_at(json, "rate"));
+	for (unsigned i = 0; i < plan->settings.mix.count; i++)
+		if (!op_is_atomic(flow.op) && WEIGHED_VALUE(plan->settings.mix.item[i]) > size_bytes)
+			return fail(err, "usage", NULL, "--mix has a size above the flow's");
+	return add_flow(plan, flow, err);
+}
+
+static int test_from_peer(struct plan *plan, const json_t *json, struct error *err)
+{
+	int kind = text_find(trial_names, text_at(json, "test"));
+	struct trial trial;
+
+	if (kind < 0)
+		return plan->trial_count && text_find(test_names, text_at(json, "test")) >= 0
+			       ? fail(err, "protocol", NULL, "the plan has a flow after a trial")
+			       : flow_from_peer(plan, json, err);
+	return trial_from_peer(&trial, kind, json_object_get(json, "settings"), err)
+		       ?: add_trial(plan, trial, err);
+}
+
+int plan_from_peer(struct plan *plan, json_t *json, struct error *err)
+{
+	json_t *flow;
+	size_t i;
+
+	plan->flow_count = plan->trial_count = 0;
+	if (settings_from_peer(&plan->settings, json_object_get(json, "settings"), err))
+		return -1;
+	json_array_foreach(json_object_get(json, "flows"), i, flow)
+		if (test_from_peer(plan, flow, err))
+			return -1;
+	return plan->flow_count || plan->trial_count ? 0
+						     : fail(err, "protocol", NULL, "the plan has no flows");
+}

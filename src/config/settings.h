@@ -1,0 +1,131 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* What the user asked of a measurement. Read-only once checked. */
+#pragma once
+
+#include "config/option.h"
+#include "config/tuning.h"
+
+#include <rdmameter.h>
+
+enum op { OP_SEND, OP_SEND_IMM, OP_WRITE, OP_WRITE_IMM, OP_READ, OP_FETCH_ADD, OP_CMP_SWAP, OP_COUNT };
+enum qp_type { QP_RC, QP_UC, QP_UD };
+enum post_api { POST_AUTO, POST_CLASSIC, POST_WR };
+enum pace { PACE_EVEN, PACE_POISSON };
+
+enum { MAX_GPUS = 16, MAX_RAILS = 16 };
+
+enum memory_kind {
+	MEMORY_HOST,
+	MEMORY_HUGE,
+	MEMORY_CUDA,			     /* plus the GPU's index */
+	MEMORY_SAME = MEMORY_CUDA + MAX_GPUS /* the far end's, when it follows ours */
+};
+
+extern const char *const op_names[], *const qp_type_names[], *const post_api_names[], *const memory_names[];
+extern const char *const clock_names[];
+
+enum { MAX_QUEUES = 65536, ATOMIC_BYTES = 8 };
+#define MAX_MESSAGE_BYTES (2 * GIB)
+
+/* Each field is the option of the same name; a number that was not given is UNSET. */
+struct settings {
+	struct list ops, sizes;
+	uint64_t count, time_ns, repeat;
+	struct amount warmup;
+	bool bidir, reverse, forever, verify;
+
+	struct list rates, mix;
+	enum pace pace;
+	uint64_t interval_ns, sge, working_set, registrations;
+	bool load;
+	uint64_t load_size, load_tclass, load_sl;
+
+	const char *device, *peer_device, *interface;
+	uint64_t gid, peer_gid, mtu, sl, tclass, pkey;
+	struct list flow_labels;
+	bool cm;
+
+	enum qp_type qp_type;
+	enum post_api post_api;
+	uint64_t queues, depth, batch, signal_every, inline_bytes, recv_depth, reads, qp_timeout, retries;
+	bool srq, events, credits;
+
+	uint64_t threads;
+	struct list cpus, peer_cpus;
+	enum memory_kind memory, peer_memory;
+
+	enum rdmm_clock_source clock;
+	uint64_t stamp_every, timeout_ns;
+
+	bool judged; /* by --expect, so that software must not stand in for a missing adapter */
+	struct tuning tuning;
+};
+
+/* The table of settings, in the parts that commands choose from. */
+extern const struct option_row work_options[], length_options[], latency_options[], bandwidth_options[],
+	workload_options[], path_options[], queue_options[], placement_options[], clock_options[],
+	timeout_options[];
+
+void settings_preset(struct settings *settings);
+
+/* The rules that span options, in rules.c. Refuses a conflict and changes nothing. */
+int settings_check(const struct settings *settings, struct error *err);
+
+/* The rules that depend on what a flow is. */
+int settings_check_flow(const struct settings *settings, bool latency, bool scheduled, bool loaded,
+			struct error *err);
+
+/* The settings of the bulk traffic beside a latency test: the same path, and nothing else. */
+struct settings settings_for_load(const struct settings *settings);
+
+/* With --mix, of its sizes; otherwise @size_bytes. */
+double settings_mean_bytes(const struct settings *settings, uint64_t size_bytes);
+uint64_t settings_least_bytes(const struct settings *settings, uint64_t size_bytes);
+
+/* Fails, naming the option, if one was given that only verbs can honour, or that forbids a fallback. */
+int settings_check_fabric(const struct settings *settings, const char *device, struct error *err);
+
+/* What a result's params hold: the options that define the workload and are not at their default. */
+json_t *settings_params(const struct settings *settings);
+
+/* The settings as the far end must see them, by name, leaving out those at their default. */
+json_t *settings_for_peer(const struct settings *settings);
+
+/* Takes a peer's settings through the checks of the command line; refuses an unknown one by name. */
+int settings_from_peer(struct settings *settings, json_t *json, struct error *err);
+
+static inline bool memory_is_gpu(enum memory_kind kind)
+{
+	return kind >= MEMORY_CUDA && kind < MEMORY_SAME;
+}
+
+static inline bool op_is_atomic(enum op op)
+{
+	return op == OP_FETCH_ADD || op == OP_CMP_SWAP;
+}
+
+/* Whether the answer comes from the far adapter, so that the completion itself is the round trip. */
+static inline bool op_fetches(enum op op)
+{
+	return op == OP_READ || op_is_atomic(op);
+}
+
+static inline bool op_is_send(enum op op)
+{
+	return op == OP_SEND || op == OP_SEND_IMM;
+}
+
+static inline bool op_has_immediate(enum op op)
+{
+	return op == OP_SEND_IMM || op == OP_WRITE_IMM;
+}
+
+static inline bool op_takes_receive(enum op op)
+{
+	return op == OP_SEND || op_has_immediate(op);
+}
+
+static inline bool qp_type_carries(enum qp_type type, enum op op)
+{
+	return type == QP_RC || (type == QP_UC ? !op_fetches(op) : op_is_send(op));
+}

@@ -1,0 +1,145 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* One end's part in a flow, with every choice made: all that a transport needs to build its queues. */
+#pragma once
+
+#include "config/plan.h"
+
+/* What a device can do. Callers ask about these, never about its name. */
+struct abilities {
+	uint64_t max_message_bytes;
+	uint32_t datagram_bytes;
+	uint32_t max_queues, max_depth, max_completions;
+	uint32_t max_shared_receives;		/* 0 without shared receive queues */
+	uint32_t max_entries, max_read_entries; /* scatter entries; 0 counts as 1 */
+	bool atomics, immediates, unreliable_types, reaches_gpus;
+	bool acknowledges;   /* a reliable send or write completes only once it has been delivered */
+	bool signals_all;    /* it cannot ask for one completion per several requests */
+	bool needs_progress; /* even the target of a one-sided operation must poll */
+	bool needs_credits;  /* a message that finds no receive breaks the connection */
+	bool needs_greeting; /* a queue is not ready until a first message has crossed it */
+};
+
+enum {
+	CACHE_LINE = 64,
+	REGION_ALIGNMENT = 4096,
+	ROTATION_BYTES =
+		4096,	   /* small messages walk over a page, since adapters serialise on one cache line */
+	GRH_BYTES = 40,	   /* precedes each datagram received */
+	SPARE_REQUESTS = 2 /* send queue entries beyond the depth: one note, one credit */
+};
+
+struct shape {
+	const struct settings *settings;
+	enum test test;
+	enum op op;
+	uint32_t size_bytes;
+	uint32_t largest_bytes; /* of a sweep on the same queues */
+
+	bool dials;	 /* this is the end that connects */
+	bool leads;	 /* it speaks first and holds the clock */
+	bool sends;	 /* it posts the operation */
+	bool peer_sends; /* the other end does */
+	bool foreign;
+	bool open_loop; /* latency on a schedule */
+	bool loaded;	/* with bulk traffic beside it */
+	bool verifies;
+	bool varies; /* each message's place and length are set as it is posted; see loop/walk.h */
+	bool lossy;
+	bool acknowledged; /* a completion here means delivery */
+	bool fenced;	   /* each phase ends with a note and its answer */
+	bool credited;
+	bool polls; /* it needs a thread while the flow runs */
+	bool peer_polls;
+	bool greets; /* notes cross before the first run */
+	bool blank;  /* notes carry no word, so they are counted instead */
+	bool greets_every_queue;
+
+	uint32_t queues, first_queue;
+	uint32_t all_queues, thread; /* of a share: the whole's queues, and which share it is */
+	uint32_t depth, batch, signal_every;
+	uint32_t ring; /* requests built beforehand for each queue */
+	uint32_t inline_bytes;
+	double per_second; /* for each queue, or 0 for as fast as it goes */
+	uint32_t burst;
+	uint32_t recv_depth; /* per queue, or in all with a shared queue; 0 if nothing arrives */
+	uint32_t recv_batch;
+	/* Each queue has an area of each buffer, made of regions, each of slots. */
+	uint64_t area_bytes, region_bytes;
+	uint32_t regions; /* registered apart; 0 if one registration covers all queues */
+	uint32_t region_slots;
+};
+
+/* Where an end stands, beyond what the plan says. */
+struct stance {
+	bool dials;
+	bool guarded; /* the listening end serves strangers, so the dialling end must prove its address */
+	bool foreign; /* the peer may not be ours, so nothing but the operations crosses; see loop/foreign.h
+		       */
+};
+
+/* Fails with code "unsupported" and the reason if the device cannot run the flow. */
+int shape_resolve(struct shape *shape, const struct settings *settings, const struct flow *flow,
+		  const struct abilities *can, struct stance stance, struct error *err);
+
+/* The part of that which needs no choice made. */
+int shape_check(const struct shape *shape, const struct abilities *can, struct error *err);
+
+#define unsupported(err, ...) fail(err, "unsupported", NULL, __VA_ARGS__)
+
+/* Chooses the posting again for a smaller message, on queues that are already made. */
+void shape_resize(struct shape *shape, uint32_t size_bytes, const struct abilities *can);
+
+/* The part of @whole that thread @index takes. */
+struct shape shape_share(const struct shape *whole, unsigned index);
+
+/* An upper bound on the memory that either end needs for @flow. */
+uint64_t shape_memory_bytes(const struct settings *settings, const struct flow *flow);
+
+/* Whether this end measures latency. */
+static inline bool shape_samples(const struct shape *shape)
+{
+	return shape->test == TEST_LAT && (shape->leads || (shape->foreign && shape->sends));
+}
+
+static inline bool shape_receives(const struct shape *shape)
+{
+	return shape->peer_sends && op_takes_receive(shape->op);
+}
+
+static inline uint32_t shape_header_bytes(const struct shape *shape)
+{
+	return shape->settings->qp_type == QP_UD ? GRH_BYTES : 0;
+}
+
+/* From one slot to the next. */
+static inline uint64_t shape_stride_bytes(const struct shape *shape)
+{
+	return roundup((uint64_t)shape->size_bytes + shape_header_bytes(shape), CACHE_LINE);
+}
+
+/* Whether it makes one exchange at a time. */
+static inline bool shape_pings(const struct shape *shape)
+{
+	return shape->test == TEST_LAT && !shape->open_loop;
+}
+
+/* Whether a latency is half of the time between two stamps. */
+static inline bool shape_halves(const struct shape *shape)
+{
+	return shape_pings(shape) && !op_fetches(shape->op);
+}
+
+/* The listening end sends a word to be echoed. Where notes carry none, the dialling end must speak first. */
+static inline bool shape_challenges(const struct shape *shape)
+{
+	return shape->dials == shape->blank;
+}
+
+/* Whether arrival is seen by watching the message's last byte. */
+static inline bool shape_watches(const struct shape *shape)
+{
+	return shape_pings(shape) && shape->op == OP_WRITE;
+}
+
+/* What --depth comes to for a stream or an open loop. Its default is at most @most, batches allowing. */
+uint64_t depth_for(const struct settings *s, uint64_t size_bytes, uint64_t most);

@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The client's side of our protocol: it runs a plan and builds the result. */
+#pragma once
+
+#include "control/dial.h"
+
+/* Where a run has got to. */
+struct progress {
+	const struct flow *flow;   /* NULL between rows */
+	const struct trial *trial; /* in place of a flow */
+	uint64_t row, rows;	   /* from 0 */
+	uint64_t elapsed_ns;	   /* in this row */
+	double fraction;	   /* of this row, or negative if that is not known */
+};
+
+/* How the caller follows a run. Each is called on the calling thread. */
+struct observer {
+	/* The row is already in the result, unless it is an interval's. A failure ends the run. */
+	int (*row)(void *context, const json_t *row, struct error *err);
+	void (*progress)(void *context, const struct progress *progress); /* optional */
+	bool wants_frequent_progress;
+	void *context;
+	/* Optional: the result has grown. @running is the row in progress, with its figures so far, or NULL.
+	 */
+	void (*checkpoint)(void *context, json_t *running);
+};
+
+/*
+ * Adds the ends, rows and warnings to @result. Sets *@must_exit if a thread is stuck in a device,
+ * in which case the process must leave by _exit().
+ */
+int client_run(const struct plan *plan, const struct destination *destination,
+	       const struct observer *observer, json_t *result, bool *must_exit, struct error *err);

@@ -1,0 +1,250 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* How the two ends agree on their ports and CPUs, and open them. */
+#include "control/rails.h"
+
+#include "host/path.h"
+#include "measure/doctor.h"
+#include "measure/path_check.h"
+#include "result/result.h"
+#include "util/text.h"
+
+#include <stdio.h>
+
+static json_t *rail_for_peer(const struct path *path)
+{
+	return json_pack("{si ss? so}", "port", path->far_index, "provider",
+			 device_provider(path->far.device), "peer", port_to_json(&path->near));
+}
+
+static struct path_search search_for_plan(const struct session *s)
+{
+	struct path_search search = { &s->ours, &s->theirs, &s->plan.settings };
+
+	search.connects = s->plan.trial_count && s->plan.trials[0].kind == TRIAL_CONNECT;
+	search.needs_address = search.connects;
+	for (unsigned i = 0; search.connects && i < s->plan.trial_count; i++) {
+		enum method method = s->plan.trials[i].connect.method;
+
+		if (method == METHOD_AUTO || method == METHOD_MANUAL)
+			search.needs_address = false;
+	}
+	return search;
+}
+
+/* A port reaches itself, so it only has to open. */
+static bool needs_packets(const struct path *path)
+{
+	return !path->same_machine || !port_is_same(&path->near, &path->far) ||
+	       path->near.lid != path->far.lid || !ip_equal(&path->near.gid, &path->far.gid);
+}
+
+static int try_path(struct session *s, const struct path *path, struct error *verdict, struct error *err)
+{
+	json_t *message = rail_for_peer(path);
+
+	json_object_set_new(message, "packets", json_boolean(needs_packets(path)));
+	channel_send(&s->channel, "try", message);
+	station_place(&s->station, &s->plan.settings, &path->near, &path->far, &(struct neighbour){ 0 });
+	return probe_reach(s, needs_packets(path), verdict, err);
+}
+
+/*
+ * Takes the best pair of ports that passes a probe. If none does, the best is taken all the same, and the
+ * test's own failure says more than the probe could.
+ */
+static int find_path(struct session *s, struct path_search *search, struct path *path, struct error *err)
+{
+	if (path_search_next(search, path, err))
+		return -1;
+	if (!s->theirs.probes || !path_search_has_other(search, path))
+		return 0;
+	do {
+		struct error verdict = { 0 };
+
+		if (try_path(s, path, &verdict, err))
+			return -1;
+		if (!error_held(&verdict))
+			return 0;
+		path_search_fail(search, path, verdict.end, verdict.message);
+	} while (search->failure_count < MAX_PROBES &&
+		 path_search_next(search, path, &(struct error){ 0 }) == 0);
+	search->failure_count = 0;
+	return path_search_next(search, path, err);
+}
+
+static int choose_path(struct session *s, struct path *path, json_t *result, struct error *err)
+{
+	struct path_search search = search_for_plan(s);
+
+	if (rails_named(&s->plan.settings) > 1)
+		return path_choose_rail(path, 0, &s->ours, &s->theirs, &s->plan.settings, err);
+	if (find_path(s, &search, path, err))
+		return -1;
+	path_search_warn(&search, path, result);
+	doctor_add_failures(s, &search, path, json_object_get(result, "results"));
+	s->fallback = path->fallback;
+	/* With no flow to serve, it is best that software has connections. */
+	if (path->fallback && !s->plan.flow_count) {
+		TEXT_COPY(path->near.device, "fi:tcp");
+		TEXT_COPY(path->far.device, "fi:tcp");
+	}
+	return 0;
+}
+
+/* Chooses the ports and the processors, and tells the far end. */
+static int place_station(struct session *s, struct path *first, struct neighbour *neighbour, json_t *result,
+			 struct error *err)
+{
+	json_t *more = json_array(), *message;
+	struct path path;
+
+	s->supervisor.step = "choose_path";
+	int rc = choose_path(s, first, result, err);
+
+	if (!rc && first->same_machine)
+		neighbour->could_use = s->theirs.cpus;
+	if (!rc)
+		station_place(&s->station, &s->plan.settings, &first->near, &first->far, neighbour);
+	for (unsigned rail = 1; !rc && rail < rails_named(&s->plan.settings); rail++) {
+		rc = path_choose_rail(&path, rail, &s->ours, &s->theirs, &s->plan.settings, err);
+		if (!rc) {
+			station_add_rail(&s->station, &path.near, &path.far, neighbour);
+			json_array_append_new(more, rail_for_peer(&path));
+		}
+	}
+	if (!rc) {
+		message = rail_for_peer(first);
+		json_object_update_new(
+			message,
+			json_pack("{sb sb sO so}", "agrees", true, "fallback", first->fallback, "more", more,
+				  "cpus",
+				  cpus_to_json(first->same_machine ? &s->station.cpus : &neighbour->uses)));
+		channel_send(&s->channel, "path", message);
+	}
+	json_decref(more);
+	return rc;
+}
+
+int rails_choose(struct session *s, json_t *result, struct error *err)
+{
+	json_t *ends = json_object_get(result, "ends");
+	struct neighbour neighbour = { 0 };
+	struct path path;
+
+	if (place_station(s, &path, &neighbour, result, err))
+		return -1;
+	json_t *facts = session_open_station(s, err),
+	       *ready = facts ? session_expect(s, "ready", "open_device", err) : NULL;
+
+	json_object_update_new(json_array_get(ends, END_NEAR), facts);
+	if (!ready)
+		return -1;
+	json_object_update_new(json_array_get(ends, END_FAR), facts_from_peer(json_object_get(ready, "end")));
+	if (path.same_machine)
+		cpus_from_json(&neighbour.uses, json_object_get(ready, "cpus"));
+	s->station.peer_cpus = neighbour.uses;
+	s->station.crowded = cpus_crowded(&s->station.cpus, &neighbour.uses);
+	if ((s->station.crowded || json_is_true(json_object_get(ready, "crowded"))) &&
+	    !s->plan.settings.events && s->plan.flow_count)
+		result_warn_of(
+			result, "shared_cpu", "give each thread of each end a processor of its own",
+			"two spinning threads share a processor and take turns, so the figures include the "
+			"scheduler");
+	bool mutual = json_is_true(json_object_get(ready, "agrees"));
+
+	if (mutual)
+		channel_send(&s->channel, "ready", json_pack("{sO}", "end", json_array_get(ends, END_NEAR)));
+	int rc = station_agree(&s->station, json_object_get(ready, "end"), mutual, err);
+
+	json_decref(ready);
+	return rc;
+}
+
+/* The client picks one of the ports that we offered, so it cannot name anything of its own. */
+static int place_rail(struct session *s, json_t *path, const struct neighbour *neighbour, struct error *err)
+{
+	size_t index = (size_t)json_integer_value(json_object_get(path, "port"));
+	const char *provider = text_at(path, "provider");
+	struct port port, peer;
+
+	if (port_from_json(&peer, json_object_get(path, "peer"), err))
+		return -1;
+	if (index >= s->ours.port_count || (s->ours.ports[index].link == LINK_IP) != (*provider != '\0') ||
+	    peer.link != s->ours.ports[index].link)
+		return fail(err, "protocol", NULL, "the client chose a port that was not offered");
+	port = s->ours.ports[index];
+	if (*provider) {
+		snprintf(port.device, sizeof port.device, "fi:%s", provider);
+		if (settings_check_fabric(&s->plan.settings, TEXT_COPY(port.device, port.device), err))
+			return -1;
+	}
+	if (!s->station.device_count)
+		station_place(&s->station, &s->plan.settings, &port, &peer, neighbour);
+	else if (s->station.device_count < MAX_RAILS &&
+		 (port.link == LINK_IP) == (s->station.device.port.link == LINK_IP))
+		station_add_rail(&s->station, &port, &peer, neighbour);
+	else
+		return fail(err, "protocol", NULL,
+			    "the client chose too many ports, or ports of both transports");
+	return 0;
+}
+
+static int place_rails(struct session *s, json_t *path, struct error *err)
+{
+	const json_t *more = json_object_get(path, "more");
+	struct neighbour neighbour = { 0 };
+
+	cpus_from_json(&neighbour.uses, json_object_get(path, "cpus"));
+	for (size_t i = 0; i <= json_array_size(more); i++)
+		if (place_rail(s, i ? json_array_get(more, i - 1) : path, &neighbour, err))
+			return -1;
+	s->fallback = *text_at(path, "provider") && json_is_true(json_object_get(path, "fallback"));
+	s->station.peer_cpus = neighbour.uses;
+	s->station.crowded = cpus_crowded(&s->station.cpus, &neighbour.uses);
+	return 0;
+}
+
+/* Serves the client's probes, and returns its choice, or NULL. */
+static json_t *expect_path(struct session *s, struct error *err)
+{
+	for (unsigned probes = 0;; probes++) {
+		json_t *message = session_expect(s, probes < MAX_PROBES ? NULL : "path", "choose_path", err);
+		int rc;
+
+		if (!message || message_is(message, "path"))
+			return message;
+		if (!message_is(message, "try"))
+			rc = fail(err, "protocol", NULL, "%s sent '%.20s' where 'path' was due", s->peer,
+				  text_at(message, "type"));
+		else
+			rc = place_rail(s, message, &(struct neighbour){ 0 }, err);
+		if (!rc)
+			rc = probe_reach(s, json_is_true(json_object_get(message, "packets")),
+					 &(struct error){ 0 }, err);
+		json_decref(message);
+		if (rc)
+			return NULL;
+	}
+}
+
+int rails_accept(struct session *s, struct error *err)
+{
+	json_t *path = expect_path(s, err);
+	json_t *facts = path && !place_rails(s, path, err) ? session_open_station(s, err) : NULL;
+	bool mutual =
+		facts && json_is_true(json_object_get(path, "agrees")) && s->station.device.transport->agree;
+
+	json_decref(path);
+	if (!facts)
+		return -1;
+	channel_send(&s->channel, "ready",
+		     json_pack("{so so sb sb}", "end", facts, "cpus", cpus_to_json(&s->station.cpus),
+			       "crowded", s->station.crowded, "agrees", mutual));
+	if (!mutual)
+		return 0;
+	json_t *theirs = session_expect(s, "ready", "open_device", err);
+	int rc = theirs ? station_agree(&s->station, json_object_get(theirs, "end"), true, err) : -1;
+
+	json_decref(theirs);
+	return rc;
+}

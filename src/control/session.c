@@ -1,0 +1,340 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Messages, heartbeats and failures between two ends. */
+#include "control/session.h"
+
+#include "host/machine.h"
+#include "host/process.h"
+#include "host/shm.h"
+#include "transport/plugin.h"
+#include "util/text.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { HEARTBEATS_PER_TIMEOUT = 4, FAULTED_BYTES_PER_NS = 10 };
+
+static int take_peer_error(struct session *s, const json_t *message, struct error *err)
+{
+	struct error theirs;
+
+	error_from_json(&theirs, json_object_get(message, "error"));
+	theirs.end = s->stance.dials ? END_FAR : END_NEAR;
+	/* Its interruption is not ours, and a client's own checks have passed, so neither is a usage error.
+	 */
+	if (error_is(&theirs, "interrupted"))
+		TEXT_COPY(theirs.code, "peer_stopped");
+	else if (error_is(&theirs, "usage") || error_is(&theirs, "unsupported"))
+		TEXT_COPY(theirs.code, "refused");
+	s->peer_failed = true;
+	if (error_held(err))
+		return -1;
+	error_set(err, theirs.code, theirs.remedy, "%s reports: %s", s->peer, theirs.message);
+	err->end = theirs.end;
+	TEXT_COPY(err->step, theirs.step);
+	return -1;
+}
+
+static void take_interval(struct session *s, const json_t *message)
+{
+	struct tally interval;
+
+	tally_from_json(&interval, json_object_get(message, "tally"));
+	if (s->interval && s->end && interval.seconds > 0)
+		s->interval(s->tick_context, &interval);
+	tally_clear(&interval);
+}
+
+/* It travels in a heartbeat, where a client that does not know it ignores it. */
+void session_note_so_far(struct session *s, struct tally *tally)
+{
+	if (!tally->sent) {
+		tally_clear(tally);
+		return;
+	}
+	tally_clear(&s->so_far);
+	s->so_far = *tally;
+	s->so_far_news = true;
+	*tally = (struct tally){ 0 };
+	if (!s->stance.dials)
+		channel_send(&s->channel, "alive", json_pack("{so}", "so_far", tally_to_json(&s->so_far)));
+}
+
+static void take_heartbeat(struct session *s, const json_t *message)
+{
+	struct tally so_far;
+
+	if (!s->stance.dials || !s->plan.settings.reverse || !json_object_get(message, "so_far"))
+		return;
+	tally_from_json(&so_far, json_object_get(message, "so_far"));
+	session_note_so_far(s, &so_far);
+}
+
+static void take_waiting(struct session *s, json_t *message)
+{
+	json_decref(s->waiting);
+	s->waiting = json_incref(message);
+}
+
+/* Deals with the messages that can come at any time; keeps the first other one. */
+static int take_message(struct session *s, json_t *message, struct error *err)
+{
+	int rc = 0;
+
+	if (message_is(message, "error"))
+		rc = take_peer_error(s, message, err);
+	else if (message_is(message, "stop"))
+		s->supervisor.stopping = s->told_stop = true;
+	else if (message_is(message, "interval"))
+		take_interval(s, message);
+	else if (message_is(message, "waiting"))
+		take_waiting(s, message);
+	else if (message_is(message, "alive"))
+		take_heartbeat(s, message);
+	else
+		s->pending = json_incref(message);
+	json_decref(message);
+	return rc;
+}
+
+static int blame_peer(struct session *s, const struct error *why, struct error *err)
+{
+	if (!error_held(err)) {
+		error_set(err, why->code, why->remedy, "%s %s", s->peer, why->message);
+		err->end = s->stance.dials ? END_FAR : END_NEAR;
+	}
+	return -1;
+}
+
+static int listen_to_peer(struct session *s, struct error *err)
+{
+	uint64_t timeout_ns = s->supervisor.timeout_ns;
+	struct error why = { 0 };
+	json_t *message;
+	int got = 0;
+
+	while (!s->pending && (got = channel_receive(&s->channel, &message, &why)) > 0)
+		if (take_message(s, message, err))
+			return -1;
+	if (!s->pending && !got && rdmm_monotonic_ns() - s->channel.heard_ns >= timeout_ns)
+		got = fail(&why, "peer_silent", "check that it is still running, or raise --timeout",
+			   "has not answered for %s", show_typed(timeout_ns, UNIT_NS).text);
+	return got < 0 ? blame_peer(s, &why, err) : 0;
+}
+
+static void speak_to_peer(struct session *s)
+{
+	if (s->supervisor.stopping && !s->told_stop) {
+		s->told_stop = true;
+		channel_send(&s->channel, "stop", NULL);
+	}
+	if (s->owes_armed && end_is_running(s->end)) {
+		s->owes_armed = false;
+		channel_send(&s->channel, "armed", NULL);
+	}
+	if (rdmm_monotonic_ns() - s->channel.spoke_ns >= s->heartbeat_ns)
+		channel_send(&s->channel, "alive", NULL);
+}
+
+/* A thread that is inside a provider would go on taking memory for as long as an orderly end took. */
+static _Noreturn void leave_for_memory(struct session *s)
+{
+	struct error err = { 0 };
+
+	error_set(&err, "refused", "lower --queues, or raise --max-memory on the server",
+		  "the test takes more memory than the server's --max-memory");
+	TEXT_COPY(err.step, s->supervisor.step);
+	channel_send_error(&s->channel, &err);
+	fprintf(stderr, "rdmameter: stopped %s: %s\n", s->peer, err.message);
+	_exit(EXIT_FAILURE);
+}
+
+/*
+ * Only the process knows what a provider takes, and some take more as they run. The next check comes
+ * before page faults could use up what is left.
+ */
+static int check_limits(struct session *s, struct wake *wake, struct error *err)
+{
+	uint64_t now_ns = rdmm_monotonic_ns();
+
+	if (now_ns >= s->deadline_ns)
+		return fail(err, "refused", "raise --max-time on the server",
+			    "the test outlasted the server's --max-time");
+	if (s->stance.guarded && !s->stance.dials && now_ns >= s->memory_check_ns) {
+		uint64_t left = process_memory_left(), threads = MAX(s->plan.settings.threads, 1);
+
+		if (!left)
+			leave_for_memory(s);
+		s->memory_check_ns = now_ns + MAX(left / threads / FAULTED_BYTES_PER_NS, MILLISECOND);
+	}
+	wake->at_ns = MIN(wake->at_ns, MIN(s->deadline_ns, s->memory_check_ns ?: UNSET));
+	return 0;
+}
+
+static void renew_so_far(struct session *s)
+{
+	struct tally so_far;
+
+	if (!s->so_far_stale)
+		return;
+	s->so_far_stale = false;
+	s->so_far_progress = end_progress(s->end);
+	end_collect_so_far(s->end, &so_far);
+	session_note_so_far(s, &so_far);
+}
+
+static int attend(void *driver, struct wake *wake, struct error *err)
+{
+	struct session *s = driver;
+
+	renew_so_far(s);
+	if (check_limits(s, wake, err) || listen_to_peer(s, err))
+		return -1;
+	speak_to_peer(s);
+	channel_wants(&s->channel, wake->fds);
+	/* While a message is held nothing more is read, and the peer, having spoken, is waiting for us. */
+	if (s->pending)
+		wake->fds[0].fd = -1;
+	else
+		wake->at_ns = MIN(wake->at_ns, s->channel.heard_ns + s->supervisor.timeout_ns);
+	wake->at_ns = MIN(wake->at_ns, s->channel.spoke_ns + s->heartbeat_ns);
+	if (s->tick) {
+		uint64_t tick_ns = s->tick(s->tick_context);
+
+		wake->at_ns = MIN(wake->at_ns, tick_ns);
+	}
+	return s->pending != NULL;
+}
+
+struct session *session_new(uint64_t timeout_ns, struct error *err)
+{
+	struct session *s = calloc(1, sizeof *s);
+
+	if (!s || supervisor_open(&s->supervisor, timeout_ns, err)) {
+		(void)fail_memory(err);
+		if (s)
+			supervisor_close(&s->supervisor);
+		free(s);
+		return NULL;
+	}
+	s->supervisor.attend = attend;
+	s->supervisor.driver = s;
+	s->deadline_ns = UNSET;
+	s->so_far_every_ns = SO_FAR_SELDOM_NS;
+	session_pace(s, timeout_ns);
+	return s;
+}
+
+void session_pace(struct session *s, uint64_t peer_timeout_ns)
+{
+	s->heartbeat_ns =
+		clamp(peer_timeout_ns, MILLISECOND, s->supervisor.timeout_ns) / HEARTBEATS_PER_TIMEOUT;
+}
+
+json_t *session_expect(struct session *s, const char *type, const char *step, struct error *err)
+{
+	if (supervisor_wait(&s->supervisor, step, err))
+		return NULL;
+	json_t *message = s->pending;
+
+	s->pending = NULL;
+	RDMM_LOG("peer", "got '%.20s'", type ?: "a request");
+	if (!type || message_is(message, type))
+		return message;
+	error_set(err, "protocol", NULL, "%s sent '%.20s' where '%s' was due", s->peer,
+		  text_at(message, "type"), type);
+	TEXT_COPY(err->step, step);
+	json_decref(message);
+	return NULL;
+}
+
+json_t *session_swap(struct session *s, const char *type, json_t *body, const char *step, struct error *err)
+{
+	channel_send(&s->channel, type, body);
+	return session_expect(s, type, step, err);
+}
+
+static int take_inventory(void *subject, struct error *err)
+{
+	struct session *s = subject;
+
+	(void)err;
+	inventory_take(&s->ours, &s->plan.settings, s->with_verbs);
+	return 0;
+}
+
+int session_take_inventory(struct session *s, struct error *err)
+{
+	fabric_prepare(&s->plan);
+	return supervise(&s->supervisor, &(struct task){ "find_devices", s, .work = take_inventory }, err);
+}
+
+json_t *session_open_station(struct session *s, struct error *err)
+{
+	struct task task = station_open_task(&s->station);
+
+	if (supervise(&s->supervisor, &task, err))
+		return NULL;
+	json_t *facts = machine_to_json();
+
+	station_describe(&s->station, facts);
+	return facts;
+}
+
+/* Ping can work where RDMA does not, and then the two ports' settings are what a person needs. */
+void session_explain(struct session *s, struct error *err)
+{
+	static const char *const on_the_path[] = { "stalled", "completion",	   "connect", "post",
+						   "lost",    "nothing_delivered", NULL };
+	struct device *device = &s->station.device;
+
+	if (!*err->step)
+		TEXT_COPY(err->step, s->supervisor.step);
+	if (!s->end || s->peer_failed || text_find(on_the_path, err->code) < 0)
+		return;
+	text_append(err->message, sizeof err->message, ", with %s", s->peer);
+	if (device->transport->explain && !s->supervisor.abandoned)
+		device->transport->explain(device, err->message, sizeof err->message);
+}
+
+void session_end(struct session *s, const struct error *err)
+{
+	bool hears = !error_is(err, "peer_silent");
+	struct task task;
+
+	if (error_held(err) && !s->peer_failed && s->channel.limit)
+		channel_send_error(&s->channel, err);
+	/* The peer learns the cause first, and only then sees our queues go. */
+	channel_close(&s->channel, hears && error_held(err) ? HANG_UP_NS : 0);
+	session_close_end(s);
+	task = station_close_task(&s->station);
+	supervise(&s->supervisor, &task, &(struct error){ 0 });
+	json_decref(s->pending);
+	json_decref(s->waiting);
+	s->pending = s->waiting = NULL;
+	tally_clear(&s->so_far);
+	shm_sweep();
+}
+
+/* The figures are complete before this, so nothing that goes wrong here can spoil them. */
+void session_close_end(struct session *s)
+{
+	if (!s->end || s->supervisor.abandoned)
+		return;
+	struct task task = end_task(s->end, END_CLOSE);
+
+	supervise(&s->supervisor, &task, &(struct error){ 0 });
+	if (!s->supervisor.abandoned)
+		end_free(s->end);
+	s->end = NULL;
+}
+
+bool session_free(struct session *s)
+{
+	if (s->supervisor.abandoned)
+		return false;
+	supervisor_close(&s->supervisor);
+	free(s);
+	return true;
+}

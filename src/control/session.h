@@ -1,0 +1,83 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* One conversation between a client and a far end, as either of them sees it. docs/protocol.md has the order.
+ */
+#pragma once
+
+#include "control/channel.h"
+#include "engine/test.h"
+
+enum { PROTOCOL_OLDEST = 1, PROTOCOL_NEWEST = 1, DEFAULT_PORT = 18510 };
+
+/* Taking a reading can delay a thread that shares the supervisor's CPU, so it is rare unless it is used. */
+#define SO_FAR_OFTEN_NS (2 * SECOND)
+#define SO_FAR_SELDOM_NS (60 * SECOND)
+
+/* Large, and used by threads that may be abandoned, so it lives on the heap. */
+struct session {
+	struct supervisor supervisor;
+	struct channel channel;
+	char peer[160]; /* how messages name the other end */
+	struct stance stance;
+	uint64_t heartbeat_ns;
+	uint64_t deadline_ns;	  /* a server's --max-time, or UNSET */
+	uint64_t memory_check_ns; /* when its --max-memory is next checked */
+
+	struct plan plan;
+	struct inventory ours, theirs;
+	bool with_verbs;
+	bool fallback; /* the device is software that nobody asked for */
+	struct station station;
+	struct end *end; /* of the row in progress */
+	/* What the leader of that row has measured so far, whichever end it is. It is renewed this often. */
+	struct tally so_far;
+	uint64_t so_far_every_ns, so_far_due_ns;
+	uint64_t so_far_progress;	/* our end's, at that time */
+	bool so_far_stale, so_far_news; /* a reading is to be added; the client has not looked since */
+	/* Optional: how much of the trial in progress is done, or a negative number. */
+	double (*fraction)(void *subject);
+	void *fraction_subject;
+
+	json_t *pending;  /* the peer's next message, not yet asked for */
+	bool owes_armed;  /* the leader waits to hear that our threads are running */
+	bool told_stop;	  /* the peer knows that we were interrupted */
+	bool peer_failed; /* the error came from it, so it need not be told */
+	json_t *waiting;  /* the server's latest word that it is busy */
+	/* Optional: called on every waking, to show progress. Returns when it wants the next call. */
+	uint64_t (*tick)(void *context);
+	/* The client's: called for each interval of a row, whichever end measured it. */
+	void (*interval)(void *context, const struct tally *interval);
+	void *tick_context;
+};
+
+/* The channel is still to be opened. NULL on failure. */
+struct session *session_new(uint64_t timeout_ns, struct error *err);
+
+/* Sets how often to speak, so that neither end's time-out is reached while both are well. */
+void session_pace(struct session *session, uint64_t peer_timeout_ns);
+
+/* Waits for the peer's next message, which the caller then owns. With a @type, any other is an error. */
+json_t *session_expect(struct session *session, const char *type, const char *step, struct error *err);
+
+/* Sends a message of @type, and waits for the peer's of the same type. */
+json_t *session_swap(struct session *session, const char *type, json_t *body, const char *step,
+		     struct error *err);
+
+int session_take_inventory(struct session *session, struct error *err);
+
+/* Opens the station, which has been placed. Returns a new object with this end's facts, or NULL. */
+json_t *session_open_station(struct session *session, struct error *err);
+
+/* Gives the failure in @err its step and, if it happened on the path, the peer and both ports. */
+void session_explain(struct session *session, struct error *err);
+
+/* Takes over @tally as session->so_far, and from the far end sends it to the client. */
+void session_note_so_far(struct session *session, struct tally *tally);
+
+/* Closes and frees session->end, if there is one. */
+void session_close_end(struct session *session);
+
+/* Tells the peer of @err, if there is one and it is ours, and releases all but the session itself. */
+void session_end(struct session *session, const struct error *err);
+
+/* Returns false, and frees nothing, if a thread was abandoned: the process must then leave by _exit(). */
+bool session_free(struct session *session);

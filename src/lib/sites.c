@@ -1,0 +1,225 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Timed sites: recording them, reading them, and the table at exit. */
+#include "lib/file_pattern.h"
+#include "lib/stats_shm.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#define NO_SLOT UINT32_MAX
+
+static pthread_once_t once = PTHREAD_ONCE_INIT;
+static struct ledger *opened;
+static pid_t first_process;
+
+/* A thread starts on a sheet with no cells, which spares every span a test. */
+static struct sheet blank;
+static THREAD_LOCAL struct sheet *sheet = &blank;
+
+static void forget_sheet(void)
+{
+	sheet = &blank;
+}
+
+static void start(void)
+{
+	__atomic_store_n(&opened, ledger_open(true, forget_sheet), __ATOMIC_RELEASE);
+}
+
+/* NULL until a site has been reached. */
+static struct ledger *current_ledger(void)
+{
+	return __atomic_load_n(&opened, __ATOMIC_ACQUIRE);
+}
+
+uint64_t rdmm_site_open(struct rdmm_site *site)
+{
+	if (!__atomic_load_n(&site->slot, __ATOMIC_ACQUIRE)) {
+		int saved = errno;
+
+		pthread_once(&once, start);
+		uint32_t slot = opened ? ledger_slot(SLOT_SITE, site->name) : 0;
+
+		__atomic_store_n(&site->slot, slot ?: NO_SLOT, __ATOMIC_RELEASE);
+		if (slot && opened->clock.source == RDMM_CLOCK_CYCLES)
+			__atomic_store_n(&site->cycle_slot, slot, __ATOMIC_RELEASE);
+		errno = saved;
+	}
+	return opened ? rdmm_clock_read(&opened->clock) : 0;
+}
+
+/* A thread's first span at a site, its first since a reset, and every span on the monotonic clock. */
+static __attribute__((noinline)) void end_slowly(struct rdmm_site *site, uint64_t began)
+{
+	uint64_t ticks = rdmm_site_open(site) - began;
+	uint32_t slot = __atomic_load_n(&site->slot, __ATOMIC_RELAXED);
+	int saved = errno;
+	struct cell *cell = slot == NO_SLOT ? NULL : ledger_cell(slot);
+
+	if (cell) {
+		sheet = ledger_sheet();
+		spread_record(&cell->ticks, ticks, true);
+	}
+	errno = saved;
+}
+
+void rdmm_span_end(struct rdmm_site *site, uint64_t began)
+{
+	const struct rdmm_clock cycles = { .source = RDMM_CLOCK_CYCLES };
+	size_t slot = __atomic_load_n(&site->cycle_slot, __ATOMIC_RELAXED);
+	place_t place = __atomic_load_n(sheet->live + slot, __ATOMIC_RELAXED);
+	struct cell *cell = at_place(sheet, place);
+
+	if (__builtin_expect(place != 0, 1))
+		spread_record(&cell->ticks, rdmm_clock_read(&cycles) - began, true);
+	else
+		end_slowly(site, began);
+}
+
+static bool is_site(const struct ledger *ledger, uint32_t slot)
+{
+	return __atomic_load_n(&ledger->slots[slot].kind, __ATOMIC_ACQUIRE) == SLOT_SITE;
+}
+
+static struct rdmm_stats summarise(const char *name, const struct rdmm_hist *hist, double tick_ns)
+{
+	return (struct rdmm_stats){ name,
+				    hist->count,
+				    rdmm_hist_mean(hist) * (double)hist->count * tick_ns,
+				    (double)hist->min * tick_ns,
+				    (double)rdmm_hist_quantile(hist, 0.5) * tick_ns,
+				    (double)rdmm_hist_quantile(hist, 0.9) * tick_ns,
+				    (double)rdmm_hist_quantile(hist, 0.99) * tick_ns,
+				    (double)rdmm_hist_quantile(hist, 0.999) * tick_ns,
+				    (double)hist->max * tick_ns };
+}
+
+static int dearer_first(const void *one, const void *other)
+{
+	const struct rdmm_stats *a = one, *b = other;
+
+	return (a->total_ns < b->total_ns) - (a->total_ns > b->total_ns);
+}
+
+/* Returns how many rows there are, or -ENOMEM. The caller frees *@rows. */
+static int gather(struct rdmm_stats **rows)
+{
+	const struct ledger *ledger = current_ledger();
+	int count = 0;
+
+	*rows = NULL;
+	if (!ledger)
+		return 0;
+	*rows = malloc(LEDGER_SLOTS * sizeof **rows + rdmm_hist_bytes(SPREAD_PRECISION));
+	if (!*rows)
+		return -ENOMEM;
+	double tick_ns = rdmm_clock_tick_ns(&ledger->clock);
+
+	for (uint32_t slot = 1; slot < LEDGER_SLOTS; slot++) {
+		if (!is_site(ledger, slot))
+			continue;
+		struct rdmm_hist *hist = rdmm_hist_init(*rows + LEDGER_SLOTS, SPREAD_PRECISION);
+
+		ledger_sum(ledger, slot, true, hist);
+		if (hist->count)
+			(*rows)[count++] = summarise(ledger->slots[slot].name, hist, tick_ns);
+	}
+	qsort(*rows, count, sizeof **rows, dearer_first);
+	return count;
+}
+
+int rdmm_stats_read(struct rdmm_stats *rows, size_t room)
+{
+	struct rdmm_stats *all;
+	int saved = errno, count = gather(&all);
+
+	for (int i = 0; i < count && (size_t)i < room; i++)
+		rows[i] = all[i];
+	free(all);
+	errno = saved;
+	return count;
+}
+
+/* Whole nanoseconds, so that the program's locale cannot change the table; and a name is one word. */
+static void print_row(FILE *out, const struct rdmm_stats *row)
+{
+	char name[LEDGER_NAME_BYTES];
+
+	snprintf(name, sizeof name, "%s", *row->name ? row->name : "_");
+	for (char *at = name; *at; at++)
+		if ((unsigned char)*at <= ' ' || *at == '\177')
+			*at = '_';
+	fprintf(out, "%-28s %12" PRIu64 " %15.0f %11.0f %11.0f %11.0f %11.0f\n", name, row->count,
+		row->total_ns, row->p50_ns, row->p99_ns, row->p99_9_ns, row->max_ns);
+}
+
+int rdmm_stats_print(FILE *out)
+{
+	struct rdmm_stats *rows;
+	int saved = errno, count = gather(&rows);
+
+	fprintf(out, "%-28s %12s %15s %11s %11s %11s %11s\n", "site", "count", "total_ns", "p50_ns", "p99_ns",
+		"p99_9_ns", "max_ns");
+	for (int i = 0; i < count; i++)
+		print_row(out, &rows[i]);
+	if (current_ledger() && __atomic_load_n(&opened->overflowed, __ATOMIC_RELAXED))
+		fputs("# Some spans are missing: there was no room for their site or thread.\n", out);
+	int rc = fflush(out) || ferror(out) ? -(errno ?: EIO) : MIN(count, 0);
+
+	free(rows);
+	errno = saved;
+	return rc;
+}
+
+void rdmm_stats_reset(void)
+{
+	const struct ledger *ledger = current_ledger();
+	int saved = errno;
+
+	for (uint32_t slot = 1; ledger && slot < LEDGER_SLOTS; slot++)
+		if (is_site(ledger, slot))
+			ledger_reset(slot);
+	errno = saved;
+}
+
+__attribute__((constructor)) static void note_first_process(void)
+{
+	first_process = getpid();
+}
+
+/* The child of a fork must not write over its parent's file. */
+static void save_table(const char *pattern)
+{
+	char path[PATH_MAX];
+
+	pattern_expand(path, sizeof path, pattern);
+	size_t used = strlen(path);
+
+	if (getpid() != first_process && !strstr(pattern, "%p") && strncmp(path, "/dev/std", 8) != 0)
+		snprintf(path + used, sizeof path - used, ".%d", getpid());
+	FILE *out = fopen(path, strncmp(path, "/dev/std", 8) == 0 ? "ae" : "we");
+	int rc = out ? rdmm_stats_print(out) : -errno;
+
+	if (out)
+		fclose(out);
+	if (rc)
+		fprintf(stderr, "librdmameter: cannot write the file that RDMAMETER_STATS names: %s\n",
+			strerror(-rc));
+}
+
+__attribute__((destructor)) static void save_at_exit(void)
+{
+	const char *pattern = secure_getenv("RDMAMETER_STATS");
+	int saved = errno;
+
+	if (pattern && *pattern && current_ledger() &&
+	    (getpid() == first_process || rdmm_stats_read(NULL, 0)))
+		save_table(pattern);
+	errno = saved;
+}

@@ -1,0 +1,271 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * A lane is what one thread drives: some queues, one completion queue, and their buffers. A
+ * transport extends both structs by putting them first in its own.
+ */
+#pragma once
+
+#include "config/test_config.h"
+#include "memory/buffer.h"
+
+enum { HIST_PRECISION = 10, MAX_MARKS = 128 };
+
+struct queue {
+	uint64_t left;	 /* requests still to post in this phase */
+	uint32_t flying; /* posted, and not known to be complete */
+	uint32_t cursor; /* the next request in the ring */
+	struct queue *next_ready;
+	bool ready;	      /* it is on the lane's list of queues that can post */
+	bool noting;	      /* a note of ours has not completed */
+	bool repeated;	      /* the peer sent a note again, so it has missed our answer */
+	uint8_t serial;	      /* the last byte of the latest write, in a ping-pong of plain writes */
+	uint32_t heard, told; /* the highest note each way */
+	uint64_t completed, received, notes;
+	uint64_t completed_before; /* the window */
+	uint64_t checked;	   /* --verify: messages that have been compared */
+	uint32_t owed_note;	   /* to send when there is room */
+	bool awaits_check;
+	uint64_t held;			 /* requests kept back until a check has freed their slots */
+	uint64_t asked, answered, *dues; /* an open loop's */
+	struct queue *neighbour;	 /* the next in a circle of all */
+	uint8_t *source, *target;	 /* its areas of the two buffers */
+};
+
+/* Bits of lane->flags. While all are clear, the loops never leave their fast path. */
+enum lane_flag {
+	LANE_STOP_WARMUP = 1 << 0,
+	LANE_STOP = 1 << 1, /* finish what is in flight, and end the run in good order */
+	LANE_QUIT = 1 << 2, /* return at once */
+	LANE_SLEEPS = 1 << 3,
+	LANE_YIELDS = 1 << 4,
+	LANE_NAPS = 1 << 5,
+	LANE_IMPATIENT = 1 << 6, /* a wait ends after patience_ns */
+	LANE_READ = 1 << 7,	 /* take a reading, and clear this */
+	LANE_DOZES = 1 << 8,	 /* sleep only briefly, since readings may be asked for */
+	LANE_TIMES_STALLS = 1 << 9,
+	LANE_OWES = 1 << 10, /* some queue has an owed_note */
+};
+
+/* A note with the top bit is outside the numbering: it asks for a check up to a message, or confirms one. */
+#define NOTE_CHECK (1U << 31)
+#define NOTE_CHECKED (1U << 30)
+#define NOTE_NUMBER (NOTE_CHECKED - 1)
+
+/* What a loop returns, besides 0 for done and -1 for failed. */
+enum { LANE_ENDED = 1, LANE_GAVE_UP = 2 };
+
+enum lane_state { LANE_BUSY, LANE_BLOCKED /* it has more to post, but no room */, LANE_IDLE };
+
+/* The state of a stream at one instant. Any two marks bound a stretch, from which the peak is taken. */
+struct mark {
+	uint64_t ticks, posted, completed;
+};
+
+struct marks {
+	unsigned count;
+	struct mark at[MAX_MARKS];
+};
+
+/* What a lane did in some stretch of time. */
+struct window {
+	uint64_t opened_ticks, closed_ticks;
+	uint64_t warmup, sent, received, lost;
+	uint64_t in_flight;			/* as a reading was taken */
+	double bytes;				/* with a mix of sizes */
+	int64_t off_cpu_ns, longest_off_cpu_ns; /* see struct off_cpu */
+	bool whole;
+};
+
+/* The time that a lane's thread was kept off its CPU, since its window opened or else since its run began. */
+struct off_cpu {
+	bool may_sleep;		      /* see cpu_lost_ns() */
+	int64_t began_ns, checked_ns; /* readings of that clock */
+	uint64_t checked_ticks;
+	int64_t total_ns;
+	int64_t longest_ns; /* the most between two moments at which a stream had nothing to do */
+};
+
+struct lane;
+
+/* A transport's instances of the loops in loop/loops.h, and the two slow operations that they need. */
+struct loops {
+	int (*stream)(struct lane *lane);
+	int (*sink)(struct lane *lane);
+	int (*ping)(struct lane *lane);
+	int (*pong)(struct lane *lane);
+	int (*await)(struct lane *lane); /* the two halves of an exchange, for the start and end of a run */
+	int (*answer)(struct lane *lane);
+	int (*post)(struct lane *lane,
+		    struct queue *queue); /* one request: 1, 0 if there is no room, or -1 */
+	int (*poll)(struct lane *lane);
+	/* Sends a message of no bytes that carries @word. Returns 1, 0 to try again after a poll, or -1. */
+	int (*note)(struct lane *lane, struct queue *queue, uint32_t word);
+	/* Returns when a completion may have come, when wake_fd is readable, or after @timeout_ms. */
+	int (*sleep)(struct lane *lane, int timeout_ms);
+};
+
+struct lane {
+	/* Other threads touch these two and nothing else. */
+	_Atomic unsigned flags;
+	_Atomic uint64_t progress;
+
+	struct queue *first_ready, *last_ready;
+	struct queue *turn;    /* whose exchange is next, in a ping-pong */
+	struct queue *arrival; /* where a message came that has not been dealt with */
+	struct queue *noted;   /* the same for a note */
+	uint64_t posted, completed, received, exchanges, lost;
+	uint64_t next_mark;    /* in completions */
+	uint64_t goal;	       /* the sink returns when it has received this many */
+	uint8_t serial_lead;   /* how far the peer's last byte is ahead of ours: 1 if it writes first */
+	uint64_t turns, waits; /* of a stream's loop, and those in which it had nothing to do */
+
+	/* Optional, for the runs that do more than count. */
+	int (*after_completion)(struct lane *lane, struct queue *queue);
+	int (*after_arrival)(struct lane *lane, struct queue *queue);
+	int (*after_check_note)(struct lane *lane, struct queue *queue, uint32_t word);
+	int (*before_post)(struct lane *lane, struct queue *queue, uint64_t number);
+	struct shape shape;
+
+	struct rdmm_clock clock;
+	double tick_ns;		   /* good enough for a schedule; figures are converted afterwards */
+	uint64_t clock_cost_ticks; /* the least that a reading has taken */
+	uint64_t stamp_every;
+	uint64_t stalled_since_ticks, longest_stall_ticks;
+	uint64_t *mix, *scratch, due_mask;
+	struct rdmm_hist *hist;
+	uint64_t *log;
+	size_t log_count, log_room;
+
+	struct off_cpu off_cpu;
+
+	bool warming, winding_down;
+	uint64_t phase_ns;	    /* how long the phase may last, or UNSET */
+	uint64_t period_ends_ticks; /* of the last message that a schedule sent in it, or 0 */
+	uint32_t notes;		    /* the number of the latest note to all queues */
+	uint64_t patience_ns, waiting_since_ns, idle_polls;
+	uint32_t stride_bytes, slot_mask; /* request i uses the slot (i & slot_mask) of its area */
+
+	const struct loops *loops;
+	int wake_fd;
+	size_t queue_bytes;
+	struct queue *queues;
+	struct buffer source; /* sent from, or fetched into */
+	struct buffer target; /* what the peer's operations reach */
+
+	uint64_t mark_every;
+	struct marks marks, read_marks; /* since the last reading, and before it */
+	struct mark opened, logged;
+	struct mark delivered;		/* the latest that a completion made */
+	struct window read_at, reading; /* the totals at the last reading, and what that added */
+	struct rdmm_hist *read_hist;	/* the samples of the last reading; empty again before the next */
+	struct error error;
+};
+
+#define for_each_queue(name, lane)                                                                           \
+	for (struct queue * (name) = (lane)->queues; (name);                                                 \
+	     (name) = (name)->neighbour == (lane)->queues ? NULL : (name)->neighbour)
+
+static inline struct queue *lane_queue(const struct lane *lane, size_t index)
+{
+	return (struct queue *)((char *)lane->queues + index * lane->queue_bytes);
+}
+
+static inline uint32_t queue_index(const struct lane *lane, const struct queue *queue)
+{
+	return ((const char *)queue - (const char *)lane->queues) / lane->queue_bytes;
+}
+
+static inline uint32_t lane_slot_offset(const struct lane *lane, uint32_t request)
+{
+	return (request & lane->slot_mask) * lane->stride_bytes;
+}
+
+static inline unsigned lane_flags(struct lane *lane)
+{
+	return atomic_load_explicit(&lane->flags, memory_order_relaxed);
+}
+
+/* Tells the supervisor that the lane is alive. Only the lane's thread calls it, so it needs no lock. */
+static inline void lane_advance(struct lane *lane, uint64_t steps)
+{
+	atomic_store_explicit(&lane->progress,
+			      atomic_load_explicit(&lane->progress, memory_order_relaxed) + steps,
+			      memory_order_relaxed);
+}
+
+static inline void lane_enlist(struct lane *lane, struct queue *queue)
+{
+	if (queue->ready || !queue->left || queue->flying + lane->shape.batch > lane->shape.depth)
+		return;
+	queue->ready = true;
+	queue->next_ready = NULL;
+	if (lane->first_ready)
+		lane->last_ready->next_ready = queue;
+	else
+		lane->first_ready = queue;
+	lane->last_ready = queue;
+}
+
+static inline void lane_count_completed(struct lane *lane, struct queue *queue, uint32_t requests)
+{
+	queue->flying -= requests;
+	queue->completed += requests;
+	lane->completed += requests;
+}
+
+/* A transport calls these three for what it polls. Only a phase's last completion covers fewer requests. */
+static inline int lane_on_completion(struct lane *lane, struct queue *queue, bool streaming)
+{
+	lane_count_completed(lane, queue, MIN(lane->shape.signal_every, queue->flying));
+	if (streaming)
+		lane_enlist(lane, queue);
+	return unlikely(lane->after_completion) ? lane->after_completion(lane, queue) : 0;
+}
+
+static inline int lane_on_arrival(struct lane *lane, struct queue *queue)
+{
+	queue->received++;
+	lane->received++;
+	lane->arrival = queue;
+	return unlikely(lane->after_arrival) ? lane->after_arrival(lane, queue) : 0;
+}
+
+COLD int lane_on_note(struct lane *lane, struct queue *queue, uint32_t word);
+
+/* Returns 1 if the note has left, 0 if it must be tried again after a poll, or -1. */
+int lane_try_note(struct lane *lane, struct queue *queue, uint32_t word);
+
+/* Sets what each queue has left to post. */
+void lane_give_each(struct lane *lane, uint64_t count);
+
+/* The loops' slow path, for when a flag is set. Returns 0 to go on, or what the loop should return. */
+int lane_heed(struct lane *lane, enum lane_state state);
+
+/* One turn of a wait for something other than a completion. */
+int lane_tick_over(struct lane *lane);
+
+/* Waits give up after @ns from now on; UNSET ends that. */
+void lane_set_patience(struct lane *lane, uint64_t ns);
+
+/* Starts the marks, the log and the readings afresh, at @ticks. */
+void lane_start_records(struct lane *lane, uint64_t ticks);
+COLD void lane_mark(struct lane *lane);
+void lane_take_reading(struct lane *lane, uint64_t ticks);
+void lane_forget_samples(struct lane *lane);
+
+/* These keep lane->off_cpu, on the lane's thread. A stream calls the last when it has nothing to do. */
+void lane_start_off_cpu(struct lane *lane);
+void lane_update_off_cpu(struct lane *lane);
+COLD void lane_on_wait(struct lane *lane);
+
+static inline void lane_log(struct lane *lane, uint64_t ticks)
+{
+	if (unlikely(lane->log_count < lane->log_room))
+		lane->log[lane->log_count++] = ticks;
+}
+
+/* The best rate between any two marks, in operations per tick. */
+double marks_peak(const struct marks *marks);
+
+/* For a transport's sleep: returns 1 if @fd became readable, 0 if not, -1 on failure. */
+int lane_wait_for(struct lane *lane, int fd, int timeout_ms);

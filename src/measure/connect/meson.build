@@ -1,0 +1,5 @@
+core_sources += files(
+  'bench.c',
+  'run.c',
+  'worker.c',
+)

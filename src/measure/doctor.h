@@ -1,0 +1,20 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The doctor's examination: of this host, of the far one, and of the path between. */
+#pragma once
+
+#include "host/path.h"
+#include "measure/trial.h"
+
+/* Adds this host's rows to @rows, without a far end. Sets *@must_exit as client_run() does. */
+int doctor_alone(const struct settings *settings, json_t *rows, bool *must_exit, struct error *err);
+
+/*
+ * Both ends call it between the welcome and the choice of a path; it does nothing unless the plan is
+ * a doctor's. Adds both hosts' rows to the client's @rows. Returns 0, -1, or 1 if there is no path
+ * to probe, which ends the session in good order.
+ */
+int doctor_examine(struct session *session, json_t *rows, struct error *err);
+
+/* In a doctor's plan, adds a fault for each port of the client that failed its probe, and is not on @path. */
+void doctor_add_failures(const struct session *session, const struct path_search *search,
+			 const struct path *path, json_t *rows);

@@ -1,0 +1,200 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The steps of one row, and what the two ends tell each other between them. */
+#include "measure/lat_bw.h"
+
+#include "measure/path_check.h"
+#include "result/result.h"
+#include "util/text.h"
+
+#include <string.h>
+
+static int take_step(struct session *s, enum end_step step, struct error *err)
+{
+	struct task task = end_task(s->end, step);
+
+	return supervise(&s->supervisor, &task, err);
+}
+
+static json_t *write_addresses(const struct end *end, json_t *(*write)(const struct address *))
+{
+	json_t *threads = json_array();
+
+	for (unsigned i = 0; i < end->strand_count; i++)
+		json_array_append_new(threads, write(end->strands[i].ours));
+	return json_pack("{so}", "threads", threads);
+}
+
+static int read_addresses(struct end *end, const json_t *message,
+			  int (*read)(struct address *, json_t *, struct error *), struct error *err)
+{
+	for (unsigned i = 0; i < end->strand_count; i++)
+		if (read(end->strands[i].theirs, json_array_get(json_object_get(message, "threads"), i), err))
+			return -1;
+	return 0;
+}
+
+/* Each end says either where its queues are, or why it cannot have any. */
+static int open_ends(struct session *s, const struct flow *flow, struct outcome *outcome, struct error *err)
+{
+	struct error *unsupported = &outcome->unsupported;
+
+	s->end = end_new(&s->station, flow, s->stance, unsupported);
+	if (s->end) {
+		outcome->shape = s->end->shape;
+		take_step(s, END_OPEN, unsupported);
+	}
+	if (error_held(unsupported) && !error_is(unsupported, "unsupported")) {
+		error_adopt(err, unsupported);
+		*unsupported = (struct error){ 0 };
+		return -1;
+	}
+	bool opened = s->end && !error_held(unsupported);
+	json_t *ours = !opened ? json_pack("{ss}", "unsupported", unsupported->message)
+			       : write_addresses(s->end, address_queues_to_json);
+	json_t *theirs = session_swap(s, "opened", ours, "open", err);
+	int rc = theirs ? 0 : -1;
+
+	if (*text_at(theirs, "unsupported"))
+		error_set(unsupported, "unsupported", NULL, "at the far end, %s",
+			  text_at(theirs, "unsupported"));
+	else if (theirs && opened)
+		rc = read_addresses(s->end, theirs, address_queues_from_json, err);
+	json_decref(theirs);
+	return rc;
+}
+
+static int discard(json_t *message)
+{
+	json_decref(message);
+	return message ? 0 : -1;
+}
+
+/* The challenger's "memory" message is what ends the other's greeting, and gives out its keys. */
+static int join_ends(struct session *s, struct error *err)
+{
+	if (take_step(s, END_CONNECT, err))
+		return -1;
+	if (s->end->shape.greets &&
+	    (discard(session_swap(s, "connected", NULL, "connect", err)) || take_step(s, END_GREET, err)))
+		return -1;
+	json_t *theirs =
+		session_swap(s, "memory", write_addresses(s->end, address_memory_to_json), "arm", err);
+	int rc = theirs ? read_addresses(s->end, theirs, address_memory_from_json, err) : -1;
+
+	json_decref(theirs);
+	return rc ?: take_step(s, END_ARM, err);
+}
+
+static void pass_on_interval(struct session *s, const struct tally *interval)
+{
+	json_object_del(interval->latency, "buckets");
+	if (s->interval)
+		s->interval(s->tick_context, interval);
+	else
+		channel_send(&s->channel, "interval", json_pack("{so}", "tally", tally_to_json(interval)));
+}
+
+/* Readings are on a fixed grid, so one that is noticed late makes the next one short. */
+static uint64_t take_reading(void *context, const struct tally *reading)
+{
+	struct session *s = context;
+	uint64_t every_ns = s->end->sampler.first_ns;
+	uint64_t passed_ns = rdmm_monotonic_ns() - s->end->run.opened_ns + every_ns / 8;
+
+	if (s->plan.settings.interval_ns != UNSET)
+		pass_on_interval(s, reading);
+	if (reading->sent && passed_ns >= s->so_far_due_ns) {
+		s->so_far_due_ns = (passed_ns / s->so_far_every_ns + 1) * s->so_far_every_ns;
+		s->so_far_stale = s->supervisor.recheck = true;
+	}
+	return (passed_ns / every_ns + 1) * every_ns;
+}
+
+static void start_readings(struct session *s)
+{
+	uint64_t interval_ns = s->plan.settings.interval_ns;
+
+	s->so_far_due_ns = 0;
+	s->end->sampler = (struct sampler){ given_or(interval_ns, s->so_far_every_ns), take_reading, s,
+					    .takes_rest = interval_ns != UNSET };
+}
+
+/* The leader's "ran" ends the follower's run. Neither end closes its queues before it has the other's. */
+static int run_ends(struct session *s, struct outcome *outcome, struct error *err)
+{
+	bool leads = s->end->shape.leads;
+
+	if (leads && discard(session_expect(s, "armed", "arm", err)))
+		return -1;
+	if (leads)
+		start_readings(s);
+	s->owes_armed = !leads;
+	int rc = take_step(s, END_RUN, err);
+
+	s->owes_armed = false;
+	if (!s->supervisor.abandoned)
+		end_collect(s->end, &outcome->ours);
+	s->so_far_stale = false;
+	if (rc)
+		return -1;
+	json_t *facts = json_object();
+
+	station_describe_devices(&s->station, facts);
+	json_t *theirs = session_swap(
+		s, "ran", json_pack("{so so}", "tally", tally_to_json(&outcome->ours), "end", facts), "run",
+		err);
+
+	tally_from_json(&outcome->theirs, json_object_get(theirs, "tally"));
+	outcome->their_facts = facts_from_peer(json_object_get(theirs, "end"));
+	outcome->ran = theirs != NULL;
+	return discard(theirs);
+}
+
+/* A failed stream is counted up to its last mark. A later reading is better, if traffic went on after it. */
+static bool reading_is_better(const struct session *s, const struct tally *ours)
+{
+	return s->so_far.sent > ours->sent && end_progress(s->end) > s->so_far_progress;
+}
+
+/* The far end's last count goes out ahead of its error, and may arrive while the path is probed. */
+static void salvage(struct session *s, struct outcome *outcome, struct error *err)
+{
+	struct tally *leader = outcome->shape.leads ? &outcome->ours : &outcome->theirs;
+
+	if (!outcome->ran && outcome->shape.leads && leader->sent && !reading_is_better(s, leader))
+		session_note_so_far(s, leader);
+	session_explain(s, err);
+	probe_after_failure(s, err);
+	if (outcome->ran || !s->so_far.sent)
+		return;
+	tally_clear(leader);
+	*leader = s->so_far;
+	s->so_far = (struct tally){ 0 };
+}
+
+int row_measure(struct session *s, const struct flow *flow, struct outcome *outcome, struct error *err)
+{
+	*outcome = (struct outcome){ .shape = { .size_bytes = flow->size_bytes } };
+	int rc = open_ends(s, flow, outcome, err);
+
+	if (!rc && !error_held(&outcome->unsupported)) {
+		rc = join_ends(s, err);
+		s->supervisor.lenient = s->stance.dials;
+		rc = rc ?: run_ends(s, outcome, err);
+		s->supervisor.lenient = false;
+	}
+	if (!rc && outcome->ours.settings)
+		rc = tally_check(&outcome->shape, outcome_leader(outcome), outcome_follower(outcome), err);
+	if (rc)
+		salvage(s, outcome, err);
+	tally_clear(&s->so_far);
+	s->so_far_news = false;
+	return rc;
+}
+
+void outcome_clear(struct outcome *outcome)
+{
+	tally_clear(&outcome->ours);
+	tally_clear(&outcome->theirs);
+	json_decref(outcome->their_facts);
+}

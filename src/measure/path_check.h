@@ -1,0 +1,44 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Finds out which packets cross the path between two open stations: a small and a full-size one,
+ * each way. Both ends make the same calls, and both learn the whole answer.
+ */
+#pragma once
+
+#include "control/session.h"
+
+enum fate { FATE_UNTRIED, FATE_ARRIVED, FATE_DROPPED };
+enum packet { PACKET_SMALL, PACKET_FULL, PACKET_KINDS };
+
+struct leg {
+	enum fate fate;
+	uint32_t size_bytes;
+};
+
+struct sounding {
+	struct leg legs[PACKET_KINDS][2]; /* by the end that sent: END_NEAR is the client */
+	bool reliable;			  /* there were no datagrams, so every leg needed its answer */
+	struct error trouble;		  /* held if an end could not make or use its queue */
+};
+
+/* Dropped packets are an answer, not a failure. It fails only if the conversation does. */
+int probe_path(struct session *session, struct sounding *sounding, struct error *err);
+
+/*
+ * Opens the station, which has been placed, and closes it again. In between, @with_packets, it sends
+ * small ones each way. Unless all that works, it holds the reason in @verdict, whose end is the one
+ * that could not open its port, or else -1. It fails only if the conversation does.
+ */
+int probe_reach(struct session *session, bool with_packets, struct error *verdict, struct error *err);
+
+/* Fails with what @sounding shows: "packets_dropped", "large_packets_dropped" or "probe_failed". */
+int probe_judge(const struct session *session, const struct sounding *sounding, struct error *verdict);
+
+/*
+ * After a row has failed with @err. If that was on the data path, tells the peer, probes the path
+ * with it for a few seconds at most, and adds the cause to @err. May close session->end.
+ */
+void probe_after_failure(struct session *session, struct error *err);
+
+/* What messages call END_NEAR or END_FAR. */
+const char *probe_end_name(const struct session *session, int end);

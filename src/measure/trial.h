@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Runs one trial. Both ends make the same call, each with its own part to play. */
+#pragma once
+
+#include "control/session.h"
+
+/* What the client gets from a trial. The far end leaves it empty. */
+struct harvest {
+	json_t *rows; /* an array to add to; the caller sets each row's repeat */
+	struct error warning;
+	struct error verdict; /* it fails the run, but only after the remaining trials */
+	void (*keep)(void *context, json_t *rows, bool cut_short); /* optional */
+	void *context;
+};
+
+/* Has the rows kept, once. A conversation calls it before it cleans up, in which a driver may crash. */
+static inline void harvest_keep(struct harvest *harvest, bool cut_short)
+{
+	if (harvest->keep)
+		harvest->keep(harvest->context, harvest->rows, cut_short);
+	harvest->keep = NULL;
+}
+
+/* Both stations are open. Adds the rows that it has, also on failure, and leaves nothing open. */
+int trial_run(struct session *session, const struct trial *trial, struct harvest *harvest, struct error *err);
+
+/* The conversations. */
+int connect_converse(struct session *session, const struct trial *trial, struct harvest *harvest,
+		     struct error *err);
+int doctor_converse(struct session *session, const struct trial *trial, struct harvest *harvest,
+		    struct error *err);

@@ -1,0 +1,7 @@
+core_sources += files(
+  'intervals.c',
+  'matrix.c',
+  'result.c',
+  'stats.c',
+  'warnings.c',
+)

@@ -1,0 +1,7 @@
+fabric_sources += files(
+  'connections.c',
+  'datapath.c',
+  'endpoints.c',
+  'mr.c',
+  'provider.c',
+)

@@ -1,0 +1,15 @@
+core_sources += files(
+  'cm.c',
+  'cmsteps.c',
+  'datapath.c',
+  'device.c',
+  'first_msg.c',
+  'introduce.c',
+  'manual.c',
+  'mr.c',
+  'ports.c',
+  'qp.c',
+  'registrar.c',
+  'requests.c',
+  'worker.c',
+)

@@ -1,0 +1,6 @@
+core_sources += files(
+  'error.c',
+  'ip.c',
+  'quantity.c',
+  'text.c',
+)

@@ -1,0 +1,96 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* From counts to figures. */
+#include "unit.h"
+
+#include "loop/worker.h"
+#include "result/result.h"
+#include "result/stats.h"
+
+static struct settings settings;
+
+static json_t *row_of(struct shape shape, struct tally leader, struct tally follower)
+{
+	json_t *row = json_object(), *sent = tally_to_json(&leader);
+
+	shape.settings = &settings;
+	tally_from_json(&leader, sent);
+	tally_fill_row(row, &shape, &leader, &follower);
+	tally_clear(&leader);
+	json_decref(sent);
+	return row;
+}
+
+TEST(a_year_at_800_gbps_holds)
+{
+	const uint64_t seconds = 365ULL * 86400, messages = seconds * 100000000000 / 64;
+	json_t *row = row_of(
+		(struct shape){ .test = TEST_BW, .op = OP_WRITE, .size_bytes = 64, .acknowledged = true },
+		(struct tally){ .sent = messages, .seconds = (double)seconds, .whole = true },
+		(struct tally){ 0 });
+
+	assert_near(number_at(row, "gbps"), 800, 1e-9);
+	assert_true((uint64_t)json_integer_value(json_object_get(row, "operations")) == messages);
+	json_decref(row);
+}
+
+TEST(both_directions_share_one_window_and_count_only_what_arrived)
+{
+	settings.bidir = true;
+	json_t *row =
+		row_of((struct shape){ .test = TEST_BW, .size_bytes = 1000, .lossy = true, .fenced = true },
+		       (struct tally){ .sent = 1000, .received = 400, .seconds = 2, .whole = true },
+		       (struct tally){ .sent = 500, .received = 850 });
+
+	assert_near(number_at(row, "gbps"), 0.005, 1e-9);
+	assert_near(number_at(row, "lost"), 250, 0);
+	assert_near(number_at(json_array_get(json_object_get(row, "directions"), 1), "operations"), 400, 0);
+	json_decref(row);
+}
+
+TEST(a_burst_of_late_completions_is_no_peak)
+{
+	/* The link carries one message in ten ticks, but a poll that came late reaps 100 in one tick. */
+	static const struct marks marks = {
+		4, { { 0, 0, 0 }, { 999, 100, 0 }, { 1000, 100, 100 }, { 3000, 200, 200 } }
+	};
+
+	assert_near(marks_peak(&marks), 0.1, 1e-12);
+}
+
+static bool starved(struct shape shape, uint64_t sent, double near_seconds, double far_seconds)
+{
+	const struct tally near = {
+		.sent = sent, .seconds = 1, .off_cpu_seconds = near_seconds, .longest_off_cpu_seconds = 0.004
+	};
+
+	return tally_starved(&shape, &near, &(struct tally){ .off_cpu_seconds = far_seconds });
+}
+
+TEST(only_lost_time_that_can_change_the_figure_starves_a_row)
+{
+	const struct shape stream = { .test = TEST_BW, .sends = true, .queues = 1, .depth = 128 };
+	struct shape paced = stream;
+
+	paced.per_second = 1000;
+	assert_false(starved(stream, 1000000, 0.02, 0));
+	assert_true(starved(stream, 1000000, 0.02, 0.02));
+	assert_true(starved(stream, 1000000, 0, 0.5));
+	assert_false(starved(stream, 1000, 0.5, 0)); /* its queue holds 128 ms of work */
+	assert_false(starved(stream, 0, 0.5, 0));
+	assert_true(starved(stream, 0, 0.95, 0));
+	assert_false(starved(paced, 995, 0.5, 0));
+	assert_true(starved(paced, 980, 0.5, 0));
+	assert_true(starved((struct shape){ .test = TEST_LAT }, 1000, 0.5, 0));
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(a_year_at_800_gbps_holds),
+		cmocka_unit_test(both_directions_share_one_window_and_count_only_what_arrived),
+		cmocka_unit_test(a_burst_of_late_completions_is_no_peak),
+		cmocka_unit_test(only_lost_time_that_can_change_the_figure_starves_a_row),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
