@@ -17,7 +17,7 @@ struct visit {
 	struct output output;
 };
 
-/* These choose between two hosts' ports, or shape the packets that cross. */
+/* These choose between two hosts' ports, or configuration the packets that cross. */
 static int check_alone(const struct settings *settings, const struct option_row *path, struct error *err)
 {
 	const char *given = settings->peer_device ? "peer-device" : settings->interface ? "interface" : NULL;

@@ -28,7 +28,7 @@ struct sweep {
 
 	struct supervisor supervisor;
 	struct inventory inventory;
-	struct station station;
+	struct node node;
 	struct registration registration;
 	struct error unsupported; /* the first row's reason */
 	bool measured;
@@ -88,14 +88,14 @@ static int find_devices(void *subject, struct error *err)
 static int open_device(struct sweep *s, struct error *err)
 {
 	struct path_search search = { &s->inventory, &s->inventory, &s->settings };
-	struct task open = station_open_task(&s->station), close = station_close_task(&s->station);
+	struct task open = node_open_task(&s->node), close = node_close_task(&s->node);
 	struct error first = { 0 };
 	struct path path;
 
 	while (search.failure_count < MAX_PROBES && path_search_next(&search, &path, &first) == 0) {
 		struct error why = { 0 };
 
-		station_place(&s->station, &s->settings, &path.near, &path.near, &(struct neighbour){ 0 });
+		node_place(&s->node, &s->settings, &path.near, &path.near, &(struct neighbour){ 0 });
 		if (supervise(&s->supervisor, &open, &why) == 0) {
 			path_search_warn(&search, &path, s->output.result);
 			return 0;
@@ -106,12 +106,12 @@ static int open_device(struct sweep *s, struct error *err)
 		path_search_fail(&search, &path, END_NEAR, why.message);
 		if (supervise(&s->supervisor, &close, err))
 			return -1;
-		s->station.device_count = 0;
+		s->node.device_count = 0;
 	}
 	return error_adopt(err, &first);
 }
 
-static int open_station(struct sweep *s, struct error *err)
+static int open_node(struct sweep *s, struct error *err)
 {
 	json_t *end = machine_to_json();
 
@@ -122,7 +122,7 @@ static int open_station(struct sweep *s, struct error *err)
 	    supervise(&s->supervisor, &(struct task){ "find_devices", s, .work = find_devices }, err) ||
 	    open_device(s, err))
 		return -1;
-	station_describe(&s->station, end);
+	node_describe(&s->node, end);
 	return 0;
 }
 
@@ -180,7 +180,7 @@ static int sweep_sizes(struct sweep *s, struct registration wanted, struct error
 
 static int sweep_kinds(struct sweep *s, struct error *err)
 {
-	struct registration wanted = { &s->station, .work = s->work };
+	struct registration wanted = { &s->node, .work = s->work };
 
 	for (unsigned paging = 0; paging < s->pagings.count; paging++) {
 		for (unsigned kind = 0; kind < s->kinds.count; kind++) {
@@ -207,10 +207,10 @@ static int run(const struct command *command, char **argv)
 		free(s);
 		return command_finish(&err);
 	}
-	if (open_station(s, &err) == 0)
+	if (open_node(s, &err) == 0)
 		sweep_kinds(s, &err);
 	int status = output_close(&s->output, &err);
-	struct task task = station_close_task(&s->station);
+	struct task task = node_close_task(&s->node);
 
 	supervise(&s->supervisor, &task, &(struct error){ 0 });
 	if (s->supervisor.abandoned)

@@ -70,26 +70,26 @@ static int parse(const struct command *command, char **argv, const struct option
 }
 
 /* The file has no name to be left behind, and the command does not inherit it. */
-static int open_ledger(const struct trace_options *options, struct recording *recording, struct error *err)
+static int open_stats_shm(const struct trace_options *options, struct recording *recording, struct error *err)
 {
 	uint64_t ring_events = options->timeline ? options->timeline_events : 0;
 	struct rdmm_clock clock;
 
 	if (clock_open(&clock, options->settings.clock, err))
 		return -1;
-	int fd = memfd_create(LEDGER_FILE, MFD_CLOEXEC);
-	struct ledger *ledger = fd < 0 ? NULL : ledger_create(fd, &clock);
+	int fd = memfd_create(STATS_SHM_FILE, MFD_CLOEXEC);
+	struct stats_shm *shm = fd < 0 ? NULL : stats_shm_create(fd, &clock);
 
-	if (ledger)
-		ledger->extra = ledger_allocate(
-			ledger, ledger, sizeof(struct trace_head) + ring_events * sizeof(struct trace_event));
-	if (!ledger || !ledger->extra)
+	if (shm)
+		shm->extra = stats_shm_allocate(
+			shm, shm, sizeof(struct trace_head) + ring_events * sizeof(struct trace_event));
+	if (!shm || !shm->extra)
 		return fail(err, "memory", "check 'ulimit -v' and 'ulimit -f', or lower --timeline-events",
 			    "cannot make the memory that is shared with the command: %m");
-	struct trace_head *head = at_place(ledger, ledger->extra);
+	struct trace_head *head = at_place(shm, shm->extra);
 
 	*head = (struct trace_head){ options->stamp_every, options->log, .ring_events = ring_events };
-	recording->ledger = ledger;
+	recording->shm = shm;
 	recording->head = head;
 	return fd;
 }
@@ -117,8 +117,8 @@ static int report(struct recording *recording, const struct trace_options *optio
 	json_t *result = output->result, *end = machine_to_json(), *row;
 	size_t i;
 
-	recording->tick_ns = rdmm_clock_tick_ns(&recording->ledger->clock);
-	json_object_set_new(end, "clock", clock_to_json(&recording->ledger->clock));
+	recording->tick_ns = rdmm_clock_tick_ns(&recording->shm->clock);
+	json_object_set_new(end, "clock", clock_to_json(&recording->shm->clock));
 	json_array_append_new(json_object_get(result, "ends"), end);
 	json_object_set_new(result, "trace", describe_run(recording, options));
 	if (trace_collect(recording, result, err))
@@ -175,7 +175,7 @@ static int run(const struct command *command, char **argv)
 	}
 	output.stream = stderr;
 	options.log |= output.verbose;
-	int fd = open_ledger(&options, &recording, &err);
+	int fd = open_stats_shm(&options, &recording, &err);
 
 	if (fd >= 0 && trace_launch(words, fd, &recording, &err) == 0)
 		report(&recording, &options, &output, &err);

@@ -79,13 +79,13 @@ static void advise_on_mistakes(const struct recording *recording, const struct t
 static void name_unfinished_call(const struct recording *recording, const struct trace_counts *counts,
 				 json_t *result)
 {
-	char name[LEDGER_NAME_BYTES];
+	char name[STATS_SHM_NAME_BYTES];
 
-	if (counts && counts->busy_slot && counts->busy_slot < LEDGER_SLOTS &&
+	if (counts && counts->busy_slot && counts->busy_slot < STATS_SHM_SLOTS &&
 	    counts->busy_since_ticks < recording->ended_ticks)
 		result_warn_of(result, "unfinished_call", NULL,
 			       "when the command ended, a thread was in %s, called %s earlier",
-			       TEXT_COPY(name, recording->ledger->slots[counts->busy_slot].name),
+			       TEXT_COPY(name, recording->shm->slots[counts->busy_slot].name),
 			       show_ns((double)(recording->ended_ticks - counts->busy_since_ticks) *
 				       recording->tick_ns)
 				       .text);
@@ -93,22 +93,23 @@ static void name_unfinished_call(const struct recording *recording, const struct
 
 static void say_what_is_missing(const struct recording *recording, json_t *result)
 {
-	const struct ledger *ledger = recording->ledger;
+	const struct stats_shm *shm = recording->shm;
 	const json_t *first = json_array_get(json_object_get(result, "results"), 0);
 	bool called = strcmp(text_at(first, "kind"), "call") == 0;
 	pid_t running = 0;
 
-	for (const struct sheet *sheet = NULL; (sheet = ledger_next(ledger, sheet));) {
-		running = running ?: sheet_process(sheet);
-		called |= counts_in(sheet) != NULL;
+	for (const struct thread_stats *thread_stats = NULL;
+	     (thread_stats = stats_shm_next(shm, thread_stats));) {
+		running = running ?: thread_stats_process(thread_stats);
+		called |= counts_in(thread_stats) != NULL;
 		if (recording->signal)
-			name_unfinished_call(recording, counts_in(sheet), result);
+			name_unfinished_call(recording, counts_in(thread_stats), result);
 	}
 	if (running)
 		result_warn_of(result, "still_running", "have the command wait for what it starts",
 			       "process %d outlives the command, and what it does from now on is not counted",
 			       running);
-	if (ledger->overflowed)
+	if (shm->overflowed)
 		result_warn_of(
 			result, "incomplete", "check 'ulimit -v', or trace fewer processes at once",
 			"some figures are missing: there was no room for a process, a thread or a site");

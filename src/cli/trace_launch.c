@@ -68,16 +68,16 @@ static int put_first(const char *variable, const char *item)
 	return rc;
 }
 
-static int set_environment(int ledger_fd, struct error *err)
+static int set_environment(int stats_shm_fd, struct error *err)
 {
-	char library[PATH_MAX], ledger[PATH_MAX];
+	char library[PATH_MAX], shm[PATH_MAX];
 
 	if (find_library(library, err))
 		return -1;
-	descriptor_path(ledger, ledger_fd);
+	descriptor_path(shm, stats_shm_fd);
 	/* A program with the address sanitizer would refuse to start behind a preloaded library. */
 	if (put_first("LD_PRELOAD", library) || put_first("ASAN_OPTIONS", "verify_asan_link_order=0") ||
-	    setenv(LEDGER_VARIABLE, ledger, 1))
+	    setenv(STATS_SHM_VARIABLE, shm, 1))
 		return fail_memory(err);
 	return 0;
 }
@@ -185,7 +185,7 @@ static int wait_for(pid_t child, const sigset_t *signals, const struct witness *
 	return status;
 }
 
-int trace_launch(char **words, int ledger_fd, struct recording *recording, struct error *err)
+int trace_launch(char **words, int stats_shm_fd, struct recording *recording, struct error *err)
 {
 	struct witness witness;
 	sigset_t signals;
@@ -196,15 +196,15 @@ int trace_launch(char **words, int ledger_fd, struct recording *recording, struc
 		sigaddset(&signals, passed_on[i]);
 	signal(SIGCHLD, SIG_DFL);
 	sigprocmask(SIG_BLOCK, &signals, NULL);
-	if (set_environment(ledger_fd, err) || witness_start(&witness, err))
+	if (set_environment(stats_shm_fd, err) || witness_start(&witness, err))
 		return -1;
-	recording->began_ticks = rdmm_clock_read(&recording->ledger->clock);
+	recording->began_ticks = rdmm_clock_read(&recording->shm->clock);
 	pid_t child = start_command(words, &recording->status, err);
 
 	if (child > 0) {
 		int status = wait_for(child, &signals, &witness);
 
-		recording->ended_ticks = rdmm_clock_read(&recording->ledger->clock);
+		recording->ended_ticks = rdmm_clock_read(&recording->shm->clock);
 		recording->signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
 		recording->status =
 			recording->signal ? EXIT_SIGNALLED + recording->signal : WEXITSTATUS(status);

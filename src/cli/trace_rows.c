@@ -37,27 +37,30 @@ struct collector {
 
 static struct rdmm_hist *emptied(const struct collector *collector)
 {
-	return rdmm_hist_init(collector->hist, SPREAD_PRECISION);
+	return rdmm_hist_init(collector->hist, THREAD_HIST_PRECISION);
 }
 
-/* Sums, over all sheets, the spread that lies where @spread does in @sum. */
-static const struct rdmm_hist *sum_spread(const struct collector *collector, const struct trace_counts *sum,
-					  const struct spread *spread)
+/* Sums, over all threads' stats, the spread that lies where @hist_slot does in @sum. */
+static const struct rdmm_hist *sum_thread_hist(const struct collector *collector,
+					       const struct trace_counts *sum,
+					       const struct thread_hist *hist_slot)
 {
 	struct rdmm_hist *hist = emptied(collector);
 
-	for (const struct sheet *sheet = NULL; (sheet = ledger_next(collector->recording->ledger, sheet));)
-		if (counts_in(sheet))
-			spread_fold(hist, (const void *)((const char *)counts_in(sheet) +
-							 ((const char *)spread - (const char *)sum)));
+	for (const struct thread_stats *thread_stats = NULL;
+	     (thread_stats = stats_shm_next(collector->recording->shm, thread_stats));)
+		if (counts_in(thread_stats))
+			thread_hist_fold(hist, (const void *)((const char *)counts_in(thread_stats) +
+							      ((const char *)hist_slot - (const char *)sum)));
 	return hist;
 }
 
 /* All but the spreads are counters that simply add. */
-static void sum_counters(const struct ledger *ledger, struct trace_counts *sum)
+static void sum_counters(const struct stats_shm *shm, struct trace_counts *sum)
 {
-	for (const struct sheet *sheet = NULL; (sheet = ledger_next(ledger, sheet));) {
-		const uint64_t *words = (const uint64_t *)counts_in(sheet);
+	for (const struct thread_stats *thread_stats = NULL;
+	     (thread_stats = stats_shm_next(shm, thread_stats));) {
+		const uint64_t *words = (const uint64_t *)counts_in(thread_stats);
 
 		for (size_t i = 0; words && i < offsetof(struct trace_counts, call_ticks) / sizeof *words;
 		     i++)
@@ -115,36 +118,37 @@ static void add_data_calls(const struct collector *collector, const struct trace
 		json_t *row = add_row(collector, "call", data_call_names[call], made);
 
 		set_count(row, "failed", count->failed);
-		set_times(collector, row, sum_spread(collector, sum, &sum->call_ticks[call]),
+		set_times(collector, row, sum_thread_hist(collector, sum, &sum->call_ticks[call]),
 			  made - count->empty);
 		if (call >= DATA_POLL_CQ)
 			json_object_set_new(
 				row, "empty",
 				empty_part(collector,
-					   sum_spread(collector, sum, &sum->empty_ticks[call - DATA_POLL_CQ]),
+					   sum_thread_hist(collector, sum,
+							   &sum->empty_ticks[call - DATA_POLL_CQ]),
 					   count->empty));
 	}
 }
 
-static const char *slot_name(const struct slot *slot, char name[LEDGER_NAME_BYTES])
+static const char *slot_name(const struct slot *slot, char name[STATS_SHM_NAME_BYTES])
 {
-	return text_copy(name, LEDGER_NAME_BYTES, slot->name);
+	return text_copy(name, STATS_SHM_NAME_BYTES, slot->name);
 }
 
 static void add_slots(const struct collector *collector, enum slot_kind kind, const char *kind_name)
 {
-	const struct ledger *ledger = collector->recording->ledger;
-	char name[LEDGER_NAME_BYTES];
+	const struct stats_shm *shm = collector->recording->shm;
+	char name[STATS_SHM_NAME_BYTES];
 
-	for (uint32_t slot = 1; slot < LEDGER_SLOTS; slot++) {
-		if (ledger->slots[slot].kind != kind)
+	for (uint32_t slot = 1; slot < STATS_SHM_SLOTS; slot++) {
+		if (shm->slots[slot].kind != kind)
 			continue;
-		uint64_t failed = ledger_sum(ledger, slot, false, emptied(collector)),
+		uint64_t failed = stats_shm_sum(shm, slot, false, emptied(collector)),
 			 count = collector->hist->count;
 
 		if (!count)
 			continue;
-		json_t *row = add_row(collector, kind_name, slot_name(&ledger->slots[slot], name), count);
+		json_t *row = add_row(collector, kind_name, slot_name(&shm->slots[slot], name), count);
 
 		set_count(row, "failed", failed);
 		set_times(collector, row, collector->hist, count);
@@ -167,15 +171,15 @@ static json_t *call_row(const struct collector *collector, const char *name)
 /* Asking for an event that is not there is an empty poll too. */
 static void add_empty_calls(const struct collector *collector)
 {
-	const struct ledger *ledger = collector->recording->ledger;
-	char name[LEDGER_NAME_BYTES];
+	const struct stats_shm *shm = collector->recording->shm;
+	char name[STATS_SHM_NAME_BYTES];
 
-	for (uint32_t slot = 1; slot < LEDGER_SLOTS; slot++) {
-		if (ledger->slots[slot].kind != SLOT_EMPTY_CALL)
+	for (uint32_t slot = 1; slot < STATS_SHM_SLOTS; slot++) {
+		if (shm->slots[slot].kind != SLOT_EMPTY_CALL)
 			continue;
-		json_t *row = call_row(collector, slot_name(&ledger->slots[slot], name));
+		json_t *row = call_row(collector, slot_name(&shm->slots[slot], name));
 
-		ledger_sum(ledger, slot, false, emptied(collector));
+		stats_shm_sum(shm, slot, false, emptied(collector));
 		set_count(row, "operations",
 			  json_integer_value(json_object_get(row, "operations")) + collector->hist->count);
 		json_object_set_new(row, "empty",
@@ -191,7 +195,7 @@ static void add_completions(const struct collector *collector, const struct trac
 		json_t *row = add_row(collector, "completion", "completion", sum->completions[kind]);
 
 		json_object_set_new(row, "op", json_string(completion_names[kind]));
-		set_times(collector, row, sum_spread(collector, sum, &sum->completion_ticks[kind]),
+		set_times(collector, row, sum_thread_hist(collector, sum, &sum->completion_ticks[kind]),
 			  sum->completions[kind]);
 	}
 }
@@ -267,7 +271,7 @@ static void collect(const struct collector *collector, struct trace_counts *sum,
 {
 	json_t *rows = json_object_get(result, "results");
 
-	sum_counters(collector->recording->ledger, sum);
+	sum_counters(collector->recording->shm, sum);
 	add_slots(collector, SLOT_CALL, "call");
 	add_empty_calls(collector);
 	add_data_calls(collector, sum);
@@ -287,7 +291,8 @@ static void collect(const struct collector *collector, struct trace_counts *sum,
 
 int trace_collect(const struct recording *recording, json_t *result, struct error *err)
 {
-	struct collector collector = { recording, malloc(rdmm_hist_bytes(SPREAD_PRECISION)), json_array() };
+	struct collector collector = { recording, malloc(rdmm_hist_bytes(THREAD_HIST_PRECISION)),
+				       json_array() };
 	struct trace_counts *sum = calloc(1, sizeof *sum);
 	int rc = sum && collector.hist && collector.rows ? 0 : fail_memory(err);
 

@@ -41,12 +41,12 @@ static void write_head(FILE *out, const json_t *name, const char *category, char
 /* A call is a slice of its thread. Steps and operations overlap, so each is a pair of asynchronous events. */
 static void write_event(FILE *out, const struct recording *recording, const struct trace_event *event)
 {
-	const struct slot *slot = event->what < LEDGER_SLOTS ? &recording->ledger->slots[event->what] : NULL;
+	const struct slot *slot = event->what < STATS_SHM_SLOTS ? &recording->shm->slots[event->what] : NULL;
 	bool completion = event->what >= EVENT_COMPLETION, step = slot && slot->kind == SLOT_CM_STEP;
 	double tick_us = recording->tick_ns / 1000;
 	double at_us = (double)(int64_t)(event->began_ticks - recording->began_ticks) * tick_us;
 	double for_us = (double)MAX((int64_t)(event->ended_ticks - event->began_ticks), 0) * tick_us;
-	char text[LEDGER_NAME_BYTES];
+	char text[STATS_SHM_NAME_BYTES];
 	json_t *name =
 		json_string(TEXT_COPY(text, slot	 ? slot->name
 					    : completion ? completion_names[event->what - EVENT_COMPLETION]

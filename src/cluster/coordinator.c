@@ -13,13 +13,13 @@
 
 enum { TRIES_PER_TURN = 3 };
 
-static uint64_t patience_ns(const struct director *d)
+static uint64_t patience_ns(const struct coordinator *d)
 {
 	return RANK_SILENT_TIMEOUTS * d->request->settings.timeout_ns;
 }
 
-/* Returns the next message for the director, or NULL after a short while or on a signal at any rank. */
-static json_t *listen_to_ranks(struct director *d, int *from, struct error *err)
+/* Returns the next message for the coordinator, or NULL after a short while or on a signal at any rank. */
+static json_t *listen_to_ranks(struct coordinator *d, int *from, struct error *err)
 {
 	uint64_t now_ns = rank_awake_ns(d->rank);
 
@@ -27,7 +27,7 @@ static json_t *listen_to_ranks(struct director *d, int *from, struct error *err)
 		/* A lost rank that has come back must hear us too, or it would end the job. */
 		for (int rank = 1; rank < d->rank->count; rank++)
 			if (now_ns - d->contacts[rank].heard_ns < patience_ns(d))
-				post_send(rank, "alive", NULL);
+				mpi_send(rank, "alive", NULL);
 		d->beat_ns = now_ns + d->request->settings.timeout_ns;
 	}
 	json_t *message = rank_attend(d->rank, now_ns + WATCH_NS, from);
@@ -39,20 +39,20 @@ static json_t *listen_to_ranks(struct director *d, int *from, struct error *err)
 	return message;
 }
 
-static int gather_censuses(struct director *d, struct error *err)
+static int gather_host_infos(struct coordinator *d, struct error *err)
 {
 	uint64_t until_ns = rank_awake_ns(d->rank) + patience_ns(d);
 	int from, missing = 0;
 
 	for (int rank = 0; rank < d->rank->count; rank++)
-		json_array_append_new(d->censuses, json_null());
+		json_array_append_new(d->host_infos, json_null());
 	while (missing < d->rank->count && !error_held(err)) {
 		json_t *message = listen_to_ranks(d, &from, err);
 
 		if (message_is(message, "census"))
-			json_array_set(d->censuses, from, message);
+			json_array_set(d->host_infos, from, message);
 		json_decref(message);
-		while (json_is_object(json_array_get(d->censuses, missing)))
+		while (json_is_object(json_array_get(d->host_infos, missing)))
 			missing++;
 		if (missing < d->rank->count && rank_awake_ns(d->rank) >= until_ns) {
 			d->lost_any = true;
@@ -64,40 +64,40 @@ static int gather_censuses(struct director *d, struct error *err)
 	return error_held(err) ? -1 : 0;
 }
 
-int director_open(struct director *d, struct rank *rank, const struct cluster_request *request,
-		  struct error *err)
+int coordinator_open(struct coordinator *d, struct rank *rank, const struct cluster_request *request,
+		     struct error *err)
 {
-	*d = (struct director){ rank, request, json_array(),
-				.contacts = calloc(rank->count, sizeof *d->contacts),
-				.described = calloc(rank->count, sizeof *d->described) };
+	*d = (struct coordinator){ rank, request, json_array(),
+				   .contacts = calloc(rank->count, sizeof *d->contacts),
+				   .described = calloc(rank->count, sizeof *d->described) };
 	if (!d->contacts || !d->described)
 		return fail_memory(err);
 	for (int other = 0; other < rank->count; other++)
 		d->contacts[other].heard_ns = rank_awake_ns(rank);
-	if (gather_censuses(d, err))
+	if (gather_host_infos(d, err))
 		return -1;
-	return roster_open(&d->roster, d->censuses, &request->settings, err);
+	return roster_open(&d->roster, d->host_infos, &request->settings, err);
 }
 
-void director_close(struct director *d)
+void coordinator_close(struct coordinator *d)
 {
 	roster_close(&d->roster);
-	json_decref(d->censuses);
+	json_decref(d->host_infos);
 	free(d->contacts);
 	free(d->described);
 }
 
-static struct contact *contact_of(const struct director *d, uint32_t member)
+static struct contact *contact_of(const struct coordinator *d, uint32_t member)
 {
 	return &d->contacts[d->roster.members[member].rank];
 }
 
-static struct hop dialled(const struct director *d, size_t id)
+static struct hop dialled(const struct coordinator *d, size_t id)
 {
 	return hop_as_dialled(&d->request->flows[d->turn.flow], d->turn.hops[id]);
 }
 
-static void add_order(struct director *d, size_t id, uint32_t member, uint32_t other, bool dials)
+static void add_order(struct coordinator *d, size_t id, uint32_t member, uint32_t other, bool dials)
 {
 	const struct member *peer = &d->roster.members[other];
 	struct contact *contact = contact_of(d, member);
@@ -106,14 +106,14 @@ static void add_order(struct director *d, size_t id, uint32_t member, uint32_t o
 	json_array_append_new(contact->orders,
 			      json_pack("{sI sb si ss ss ss ss sb}", "id", (json_int_t)id, "dials", dials,
 					"peer", peer->rank, "peer_name", peer->name, "peer_address",
-					d->roster.one_host ? "" : text_at(peer->census, "address"), "device",
-					roster_device(&d->roster, member, d->turn.rail), "peer_device",
-					roster_device(&d->roster, other, d->turn.rail), "wants_ends",
-					!d->described[member] || !d->described[other]));
+					d->roster.one_host ? "" : text_at(peer->host_info, "address"),
+					"device", roster_device(&d->roster, member, d->turn.rail),
+					"peer_device", roster_device(&d->roster, other, d->turn.rail),
+					"wants_ends", !d->described[member] || !d->described[other]));
 }
 
-/* Whether two links may want the same processor. Retests follow suit, so that they can be compared. */
-static bool must_sleep(const struct director *d)
+/* Whether two links may want the same CPU. Retests follow suit, so that they can be compared. */
+static bool must_sleep(const struct coordinator *d)
 {
 	const struct flow *flow = &d->request->flows[d->turn.flow];
 	bool crowded = pattern_contends(d->request->pattern) ||
@@ -123,7 +123,7 @@ static bool must_sleep(const struct director *d)
 	return crowded && !(flow->test == TEST_LAT && flow->op == OP_WRITE);
 }
 
-static void give_orders(struct director *d)
+static void give_orders(struct coordinator *d)
 {
 	d->serial++;
 	d->busy = 0;
@@ -141,18 +141,18 @@ static void give_orders(struct director *d)
 
 		if (!orders)
 			continue;
-		post_send(rank, "turn",
-			  json_pack("{sI si sb sb sb ss so}", "serial", d->serial, "flow", d->turn.flow,
-				    "gated", d->turn.count > 1, "sleeps", must_sleep(d), "wants_rows",
-				    d->turn.whole, "interface", d->roster.rails[d->turn.rail].interface,
-				    "bouts", orders));
+		mpi_send(rank, "turn",
+			 json_pack("{sI si sb sb sb ss so}", "serial", d->serial, "flow", d->turn.flow,
+				   "gated", d->turn.count > 1, "sleeps", must_sleep(d), "wants_rows",
+				   d->turn.whole, "interface", d->roster.rails[d->turn.rail].interface,
+				   "bouts", orders));
 		d->contacts[rank] = (struct contact){ .heard_ns = d->contacts[rank].heard_ns, .busy = true };
 		d->busy++;
 	}
 	d->unready = d->busy;
 }
 
-static void note_ready(struct director *d, struct contact *contact)
+static void note_ready(struct coordinator *d, struct contact *contact)
 {
 	if (contact->ready)
 		return;
@@ -161,17 +161,18 @@ static void note_ready(struct director *d, struct contact *contact)
 		return;
 	for (int rank = 0; rank < d->rank->count; rank++)
 		if (d->contacts[rank].busy)
-			post_send(rank, "go", NULL);
+			mpi_send(rank, "go", NULL);
 }
 
-static void note_done(struct director *d, struct contact *contact)
+static void note_done(struct coordinator *d, struct contact *contact)
 {
 	contact->busy = false;
 	d->busy--;
 	note_ready(d, contact);
 }
 
-static void take_readings(struct director *d, const json_t *list, struct reading *readings, struct error *err)
+static void take_readings(struct coordinator *d, const json_t *list, struct link_reading *readings,
+			  struct error *err)
 {
 	json_t *item;
 	size_t i;
@@ -183,17 +184,17 @@ static void take_readings(struct director *d, const json_t *list, struct reading
 
 		if (id >= d->turn.count || readings[id].details)
 			continue;
-		readings[id] = (struct reading){ (float)number_at(item, "cell"), number_at(item, "seconds"),
-						 json_incref(details),
-						 json_is_true(json_object_get(item, "starved")) };
+		readings[id] = (struct link_reading){ (float)number_at(item, "cell"),
+						      number_at(item, "seconds"), json_incref(details),
+						      json_is_true(json_object_get(item, "starved")) };
 		/* A launcher's signal may reach the workers first, and says nothing of their link. */
 		if (text_find((const char *const[]){ "interrupted", "peer_stopped", NULL }, code) >= 0)
 			error_set(err, "interrupted", NULL, "interrupted by a signal");
 	}
 }
 
-static void take_message(struct director *d, const json_t *message, struct contact *contact,
-			 struct reading *readings, struct error *err)
+static void take_message(struct coordinator *d, const json_t *message, struct contact *contact,
+			 struct link_reading *readings, struct error *err)
 {
 	if (!contact->busy || json_integer_value(json_object_get(message, "serial")) != d->serial)
 		return;
@@ -208,7 +209,7 @@ static void take_message(struct director *d, const json_t *message, struct conta
 }
 
 /* If most fall silent together, the fault is likelier here, or in the network that MPI uses. */
-static int check_most_answer(struct director *d, uint64_t now_ns, struct error *err)
+static int check_most_answer(struct coordinator *d, uint64_t now_ns, struct error *err)
 {
 	int others = 0, silent = 0;
 
@@ -223,7 +224,7 @@ static int check_most_answer(struct director *d, uint64_t now_ns, struct error *
 		    silent, others);
 }
 
-static void look_for_lost(struct director *d, struct error *err)
+static void look_for_lost(struct coordinator *d, struct error *err)
 {
 	uint64_t now_ns = rank_awake_ns(d->rank);
 
@@ -238,7 +239,7 @@ static void look_for_lost(struct director *d, struct error *err)
 	}
 }
 
-static void run_turn(struct director *d, struct reading *readings, struct error *err)
+static void run_turn(struct coordinator *d, struct link_reading *readings, struct error *err)
 {
 	uint64_t watch_ns = 0;
 	int from;
@@ -257,7 +258,7 @@ static void run_turn(struct director *d, struct reading *readings, struct error 
 	}
 }
 
-static struct reading reading_of_lost(const struct director *d, struct hop hop)
+static struct link_reading reading_of_lost(const struct coordinator *d, struct hop hop)
 {
 	struct error why = { .end = contact_of(d, hop.from)->lost ? END_NEAR : END_FAR };
 	const struct member *lost = &d->roster.members[why.end == END_NEAR ? hop.from : hop.to];
@@ -265,11 +266,11 @@ static struct reading reading_of_lost(const struct director *d, struct hop hop)
 	error_set(&why, "peer_silent", "check that the host is up",
 		  "the rank on %s has not answered through MPI for %s", lost->name,
 		  show_typed(patience_ns(d), UNIT_NS).text);
-	return (struct reading){ CELL_FAILED, 0, json_pack("{so}", "error", error_to_json(&why)),
-				 .lost = lost };
+	return (struct link_reading){ CELL_FAILED, 0, json_pack("{so}", "error", error_to_json(&why)),
+				      .lost = lost };
 }
 
-static void settle_reading(struct director *d, struct hop hop, struct reading *reading)
+static void settle_reading(struct coordinator *d, struct hop hop, struct link_reading *reading)
 {
 	const struct contact *from = contact_of(d, hop.from), *to = contact_of(d, hop.to);
 
@@ -284,7 +285,8 @@ static void settle_reading(struct director *d, struct hop hop, struct reading *r
 		d->described[hop.from] = d->described[hop.to] = true;
 }
 
-int director_measure(struct director *d, const struct turn *turn, struct reading *readings, struct error *err)
+int coordinator_measure(struct coordinator *d, const struct turn *turn, struct link_reading *readings,
+			struct error *err)
 {
 	if (turn->rail != d->turn.rail || turn->flow != d->turn.flow)
 		memset(d->described, 0, d->roster.size * sizeof *d->described);

@@ -14,10 +14,10 @@ struct contact {
 	bool lost;   /* it fell silent, and is asked for nothing more */
 };
 
-struct director {
+struct coordinator {
 	struct rank *rank;
 	const struct cluster_request *request;
-	json_t *censuses;
+	json_t *host_infos;
 	struct roster roster;
 	struct contact *contacts;
 	bool *described; /* for each member, during one pass */
@@ -30,12 +30,12 @@ struct director {
 	uint64_t beat_ns;
 };
 
-/* Waits for every rank's census, and makes the roster. */
-int director_open(struct director *director, struct rank *rank, const struct cluster_request *request,
-		  struct error *err);
+/* Waits for every rank's host info, and makes the roster. */
+int coordinator_open(struct coordinator *coordinator, struct rank *rank,
+		     const struct cluster_request *request, struct error *err);
 
 /* Repeats a turn during which a rank paused. Fails on a signal, or if most ranks fall silent. */
-int director_measure(struct director *director, const struct turn *turn, struct reading *readings,
-		     struct error *err);
+int coordinator_measure(struct coordinator *coordinator, const struct turn *turn,
+			struct link_reading *readings, struct error *err);
 
-void director_close(struct director *director);
+void coordinator_close(struct coordinator *coordinator);

@@ -26,9 +26,9 @@ struct file {
 	float level[WAY_COUNT]; /* its merit, in a direction in which it was found slow; otherwise 1 */
 };
 
-struct court {
-	const struct hearing *hearing;
-	const struct standing *standing;
+struct diagnose_ctx {
+	const struct diagnosis *diagnosis;
+	const struct link_stats *link_stats;
 	struct file *files;
 	float standard; /* for a link alone; 0 until it is needed */
 	bool adjourned; /* there can be no more tests, and so no more blame */
@@ -68,16 +68,16 @@ bool blame_lost_host(struct blame *blame, uint32_t host)
 }
 
 /* Measures until a run is not starved, or reaches the merit @enough although it is. Otherwise it adjourns. */
-static float retest(struct court *c, struct hop hop, bool suspect, double enough)
+static float retest(struct diagnose_ctx *c, struct hop hop, bool suspect, double enough)
 {
-	float standard = c->standard ?: c->standing->median;
+	float standard = c->standard ?: c->link_stats->median;
 
 	for (int tries = 1; !c->adjourned; tries++) {
 		bool starved = false;
-		float figure = c->hearing->retest(c->hearing->context, hop, suspect, &starved);
+		float figure = c->diagnosis->retest(c->diagnosis->context, hop, suspect, &starved);
 
 		c->adjourned = figure == CELL_UNTRIED;
-		if (!starved || (figure > 0 && merit_against(c->standing, figure, standard) >= enough))
+		if (!starved || (figure > 0 && merit_against(c->link_stats, figure, standard) >= enough))
 			return figure;
 		if (tries == STARVED_TRIES)
 			c->adjourned = c->starved = true;
@@ -85,53 +85,53 @@ static float retest(struct court *c, struct hop hop, bool suspect, double enough
 	return CELL_UNTRIED;
 }
 
-static void resume_if_starved(struct court *c)
+static void resume_if_starved(struct diagnose_ctx *c)
 {
 	if (c->starved)
 		c->adjourned = c->starved = false;
 }
 
-static void convict(struct court *c, struct cause cause)
+static void add_fault(struct diagnose_ctx *c, struct cause cause)
 {
-	*marks_of(c->hearing->blame, cause.host, cause.other == NOBODY ? cause.host : cause.other) |=
+	*marks_of(c->diagnosis->blame, cause.host, cause.other == NOBODY ? cause.host : cause.other) |=
 		cause.unreachable ? MARK_DEAD : MARK_SLOW;
 	cause.standard = c->standard;
-	c->hearing->convict(c->hearing->context, &cause);
+	c->diagnosis->add_fault(c->diagnosis->context, &cause);
 }
 
 /* The share of @host's links in @way that were bad, leaving out the one with @except. */
-static double bad_share(const struct standing *s, uint32_t host, enum way way, uint32_t except)
+static double bad_share(const struct link_stats *s, uint32_t host, enum way way, uint32_t except)
 {
-	const struct record *record = &s->records[host][way];
-	float excepted = except == NOBODY ? CELL_UNTRIED : standing_figure(s, hop_of(host, way, except));
+	const struct host_stats *record = &s->records[host][way];
+	float excepted = except == NOBODY ? CELL_UNTRIED : link_stats_figure(s, hop_of(host, way, except));
 	uint32_t tried = record->measured + record->failed - (excepted != CELL_UNTRIED);
 	uint32_t bad =
-		record->slow + record->failed - (excepted == CELL_FAILED || standing_is_slow(s, excepted));
+		record->slow + record->failed - (excepted == CELL_FAILED || link_stats_is_slow(s, excepted));
 
 	return tried ? (double)bad / tried : 1;
 }
 
 /* How unfit @partner is to try @host with; from 1 on, it will not do. */
-static double unfitness(const struct court *c, uint32_t host, enum way way, uint32_t partner)
+static double unfitness(const struct diagnose_ctx *c, uint32_t host, enum way way, uint32_t partner)
 {
-	const struct standing *s = c->standing;
+	const struct link_stats *s = c->link_stats;
 	struct hop hop = hop_of(host, way, partner);
 	double share = bad_share(s, partner, !way, host);
-	float figure = standing_figure(s, hop);
+	float figure = link_stats_figure(s, hop);
 
-	if (*marks_of(c->hearing->blame, host, partner) || c->files[partner].blamed_before ||
-	    *marks_of(c->hearing->blame, partner, partner) & MARK_DEAD || c->files[partner].level[!way] < 1 ||
-	    share > 0.5)
+	if (*marks_of(c->diagnosis->blame, host, partner) || c->files[partner].blamed_before ||
+	    *marks_of(c->diagnosis->blame, partner, partner) & MARK_DEAD ||
+	    c->files[partner].level[!way] < 1 || share > 0.5)
 		return 1;
 	/* One with which it has done well is the likeliest to clear it. */
-	return share / 2 + (figure == CELL_FAILED ? 0.6 : standing_is_slow(s, figure) ? 0.3 : 0);
+	return share / 2 + (figure == CELL_FAILED ? 0.6 : link_stats_is_slow(s, figure) ? 0.3 : 0);
 }
 
 /* Up to SLOW_TRIES of the soundest hosts, but not @accuser. Returns how many. */
-static unsigned choose_partners(const struct court *c, uint32_t host, enum way way, uint32_t accuser,
+static unsigned choose_partners(const struct diagnose_ctx *c, uint32_t host, enum way way, uint32_t accuser,
 				uint32_t *partners)
 {
-	uint32_t size = c->standing->matrix->size;
+	uint32_t size = c->link_stats->matrix->size;
 	double scores[SLOW_TRIES + 1];
 	unsigned count = 0;
 
@@ -154,19 +154,20 @@ static unsigned choose_partners(const struct court *c, uint32_t host, enum way w
 }
 
 /*
- * A link alone may be slower than among others, as when idle processors sleep. So suspects are held
+ * A link alone may be slower than among others, as when idle CPUs sleep. So suspects are held
  * to the worst of a few sound links alone, if that is worse than the median.
  */
-static void set_standard(struct court *c)
+static void set_standard(struct diagnose_ctx *c)
 {
-	const struct standing *s = c->standing;
+	const struct link_stats *s = c->link_stats;
 	unsigned controls = 0;
 
-	c->standard = c->hearing->contended ? 0 : s->median;
+	c->standard = c->diagnosis->contended ? 0 : s->median;
 	for (uint32_t from = 0; from < s->matrix->size && controls < SLOW_TRIES; from++) {
 		uint32_t to = 0;
 
-		while (to < s->matrix->size && merit_of(s, standing_figure(s, (struct hop){ from, to })) < 1)
+		while (to < s->matrix->size &&
+		       merit_of(s, link_stats_figure(s, (struct hop){ from, to })) < 1)
 			to++;
 		if (to == s->matrix->size)
 			continue;
@@ -181,8 +182,8 @@ static void set_standard(struct court *c)
 }
 
 /* Tries @host with each of @others in turn. Returns the median if it is below @limit every time, or 0. */
-static float stays_slow(struct court *c, uint32_t host, enum way way, const uint32_t *others, unsigned count,
-			double limit)
+static float stays_slow(struct diagnose_ctx *c, uint32_t host, enum way way, const uint32_t *others,
+			unsigned count, double limit)
 {
 	float figures[SLOW_TRIES];
 	size_t measured = 0;
@@ -191,18 +192,18 @@ static float stays_slow(struct court *c, uint32_t host, enum way way, const uint
 		set_standard(c);
 	for (unsigned i = 0; i < SLOW_TRIES && count; i++) {
 		figures[measured] = retest(c, hop_of(host, way, others[i % count]), true, limit);
-		if (c->adjourned || merit_against(c->standing, figures[measured], c->standard) >= limit)
+		if (c->adjourned || merit_against(c->link_stats, figures[measured], c->standard) >= limit)
 			return 0;
 		measured += figures[measured] > 0;
 	}
-	return median_of(figures, measured, c->standing->lower_is_better);
+	return median_of(figures, measured, c->link_stats->lower_is_better);
 }
 
 /* A host near the limit makes many links fail by a little. It is then one cause, if it is half way there. */
-static float examine(struct court *c, uint32_t host, enum way way, uint32_t accuser)
+static float examine(struct diagnose_ctx *c, uint32_t host, enum way way, uint32_t accuser)
 {
-	const struct standing *s = c->standing;
-	const struct record *record = &s->records[host][way];
+	const struct link_stats *s = c->link_stats;
+	const struct host_stats *record = &s->records[host][way];
 	bool many = record->slow > 1 && record->slow >= record->measured / 8;
 	uint32_t partners[SLOW_TRIES + 1];
 
@@ -215,40 +216,40 @@ static float examine(struct court *c, uint32_t host, enum way way, uint32_t accu
 	/* Under contention its first figures are shares, and say nothing of what to expect of each link. */
 	if (figure)
 		c->files[host].level[way] =
-			c->hearing->contended ? 0 : (float)MIN(merit_of(s, record->median), sqrt(s->limit));
+			c->diagnosis->contended ? 0 : (float)MIN(merit_of(s, record->median), sqrt(s->limit));
 	return figure;
 }
 
-static void try_host(struct court *c, uint32_t host, enum way way, uint32_t accuser)
+static void try_host(struct diagnose_ctx *c, uint32_t host, enum way way, uint32_t accuser)
 {
 	struct cause cause = { .host = host, .other = NOBODY };
 
 	cause.figures[way] = examine(c, host, way, accuser);
 	if (!cause.figures[way])
 		return;
-	if (c->standing->records[host][!way].slow)
+	if (c->link_stats->records[host][!way].slow)
 		cause.figures[!way] = examine(c, host, !way, NOBODY);
-	convict(c, cause);
+	add_fault(c, cause);
 }
 
 /* The least merit that @hop should have, given what its hosts are to blame for. */
-static double least_merit(const struct court *c, struct hop hop)
+static double least_merit(const struct diagnose_ctx *c, struct hop hop)
 {
 	const struct file *sender = &c->files[hop.from], *receiver = &c->files[hop.to];
 
-	if (*marks_of(c->hearing->blame, hop.from, hop.to) || blame_rules_out(c->hearing->blame, hop) ||
+	if (*marks_of(c->diagnosis->blame, hop.from, hop.to) || blame_rules_out(c->diagnosis->blame, hop) ||
 	    sender->blamed_before || receiver->blamed_before)
 		return 0;
-	return c->standing->limit * sender->level[WAY_SENDING] * receiver->level[WAY_RECEIVING];
+	return c->link_stats->limit * sender->level[WAY_SENDING] * receiver->level[WAY_RECEIVING];
 }
 
-static bool unexplained(const struct court *c, struct hop hop, float figure)
+static bool unexplained(const struct diagnose_ctx *c, struct hop hop, float figure)
 {
-	return figure > 0 && merit_of(c->standing, figure) < least_merit(c, hop);
+	return figure > 0 && merit_of(c->link_stats, figure) < least_merit(c, hop);
 }
 
 /* Returns false if the link is as it should be when alone. */
-static bool try_slow_link(struct court *c, struct hop hop, float figure)
+static bool try_slow_link(struct diagnose_ctx *c, struct hop hop, float figure)
 {
 	struct hop back = { hop.to, hop.from };
 	struct cause cause = { .host = hop.from, .other = hop.to };
@@ -259,17 +260,17 @@ static bool try_slow_link(struct court *c, struct hop hop, float figure)
 	try_host(c, hop.from, WAY_SENDING, hop.to);
 	try_host(c, hop.to, WAY_RECEIVING, hop.from);
 	if (c->adjourned || !unexplained(c, hop, figure) ||
-	    merit_against(c->standing, alone, c->standard) >= least_merit(c, hop))
+	    merit_against(c->link_stats, alone, c->standard) >= least_merit(c, hop))
 		return true;
 	cause.figures[WAY_SENDING] = alone;
-	if (unexplained(c, back, standing_figure(c->standing, back)))
+	if (unexplained(c, back, link_stats_figure(c->link_stats, back)))
 		cause.figures[WAY_RECEIVING] =
 			stays_slow(c, hop.from, WAY_RECEIVING, &hop.to, 1, least_merit(c, back));
-	convict(c, cause);
+	add_fault(c, cause);
 	return true;
 }
 
-static bool is_dead(struct court *c, uint32_t host, uint32_t accuser)
+static bool is_dead(struct diagnose_ctx *c, uint32_t host, uint32_t accuser)
 {
 	uint32_t partners[SLOW_TRIES + 1];
 	unsigned count =
@@ -282,7 +283,7 @@ static bool is_dead(struct court *c, uint32_t host, uint32_t accuser)
 }
 
 /* Returns the link's new cell. */
-static float try_failed_link(struct court *c, struct hop hop)
+static float try_failed_link(struct diagnose_ctx *c, struct hop hop)
 {
 	float figure = retest(c, hop, true, 0);
 
@@ -290,22 +291,22 @@ static float try_failed_link(struct court *c, struct hop hop)
 		struct hop turned = hop_of(hop.from, way, hop.to);
 
 		if (is_dead(c, turned.from, turned.to))
-			convict(c, (struct cause){ true, turned.from, NOBODY });
+			add_fault(c, (struct cause){ true, turned.from, NOBODY });
 	}
-	if (figure == CELL_FAILED && !c->adjourned && !blame_rules_out(c->hearing->blame, hop))
-		convict(c, (struct cause){ true, hop.from, hop.to });
+	if (figure == CELL_FAILED && !c->adjourned && !blame_rules_out(c->diagnosis->blame, hop))
+		add_fault(c, (struct cause){ true, hop.from, hop.to });
 	return figure;
 }
 
-static void hear(struct court *c, struct suspect suspect, struct leftovers *leftovers)
+static void hear(struct diagnose_ctx *c, struct suspect suspect, struct leftovers *leftovers)
 {
 	bool undecided = false;
 
-	if (suspect.figure == CELL_FAILED && !blame_rules_out(c->hearing->blame, suspect.hop)) {
+	if (suspect.figure == CELL_FAILED && !blame_rules_out(c->diagnosis->blame, suspect.hop)) {
 		suspect.figure = try_failed_link(c, suspect.hop);
 		if (suspect.figure > 0 && !leftovers->recovered++)
 			leftovers->first_recovered = suspect.hop;
-		undecided = c->adjourned && !blame_rules_out(c->hearing->blame, suspect.hop);
+		undecided = c->adjourned && !blame_rules_out(c->diagnosis->blame, suspect.hop);
 	}
 	if (unexplained(c, suspect.hop, suspect.figure)) {
 		if (!try_slow_link(c, suspect.hop, suspect.figure) && !c->adjourned)
@@ -325,7 +326,7 @@ static int by_rank(const void *a, const void *b)
 }
 
 /* Failures first, then the links of mostly slow hosts, where one cause explains many; worst first. */
-static size_t list_suspects(const struct standing *s, struct suspect *suspects)
+static size_t list_suspects(const struct link_stats *s, struct suspect *suspects)
 {
 	size_t count = 0;
 
@@ -333,7 +334,7 @@ static size_t list_suspects(const struct standing *s, struct suspect *suspects)
 		for (uint32_t to = 0; to < s->matrix->size; to++) {
 			float figure = *matrix_cell(s->matrix, from, to);
 
-			if (figure != CELL_FAILED && !standing_is_slow(s, figure))
+			if (figure != CELL_FAILED && !link_stats_is_slow(s, figure))
 				continue;
 			bool lone = figure > 0 && MAX(bad_share(s, from, WAY_SENDING, NOBODY),
 						      bad_share(s, to, WAY_RECEIVING, NOBODY)) <= 0.5;
@@ -346,20 +347,20 @@ static size_t list_suspects(const struct standing *s, struct suspect *suspects)
 	return count;
 }
 
-int verdict_reach(const struct hearing *hearing, struct leftovers *leftovers, struct error *err)
+int diagnose(const struct diagnosis *diagnosis, struct leftovers *leftovers, struct error *err)
 {
-	const struct standing *s = hearing->standing;
-	struct court court = { hearing, s, calloc(s->matrix->size, sizeof *court.files) };
+	const struct link_stats *s = diagnosis->link_stats;
+	struct diagnose_ctx ctx = { diagnosis, s, calloc(s->matrix->size, sizeof *ctx.files) };
 	struct suspect *suspects = calloc(s->slow + s->failed + 1, sizeof *suspects);
-	int rc = court.files && suspects ? 0 : fail_memory(err);
+	int rc = ctx.files && suspects ? 0 : fail_memory(err);
 
 	*leftovers = (struct leftovers){ 0 };
 	for (uint32_t host = 0; !rc && host < s->matrix->size; host++)
-		court.files[host] = (struct file){ .blamed_before = *marks_of(hearing->blame, host, host),
-						   .level = { 1, 1 } };
+		ctx.files[host] = (struct file){ .blamed_before = *marks_of(diagnosis->blame, host, host),
+						 .level = { 1, 1 } };
 	for (size_t i = 0, count = rc ? 0 : list_suspects(s, suspects); i < count; i++)
-		hear(&court, suspects[i], leftovers);
+		hear(&ctx, suspects[i], leftovers);
 	free(suspects);
-	free(court.files);
+	free(ctx.files);
 	return rc;
 }

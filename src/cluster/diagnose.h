@@ -28,14 +28,14 @@ bool blame_rules_out(const struct blame *blame, struct hop hop);
 /* Marks @host as unreachable. Returns false if it already was. */
 bool blame_lost_host(struct blame *blame, uint32_t host);
 
-struct hearing {
-	const struct standing *standing;
+struct diagnosis {
+	const struct link_stats *link_stats;
 	struct blame *blame;
 	bool contended; /* the links shared ports, so the matrix does not say what one gives alone */
 
 	/* Measures one link alone. Returns its cell, or CELL_UNTRIED when there can be no more tests. */
 	float (*retest)(void *context, struct hop hop, bool suspect, bool *starved);
-	void (*convict)(void *context, const struct cause *cause);
+	void (*add_fault)(void *context, const struct cause *cause);
 	void *context;
 };
 
@@ -48,4 +48,4 @@ struct leftovers {
 	struct hop first_recovered;
 };
 
-int verdict_reach(const struct hearing *hearing, struct leftovers *leftovers, struct error *err);
+int diagnose(const struct diagnosis *diagnosis, struct leftovers *leftovers, struct error *err);

@@ -98,7 +98,7 @@ static void compare_counter(json_t *list, const struct others *others, const cha
 		json_array_append_new(list, text_to_json(text));
 }
 
-void oddities_list(json_t *list, const json_t *ends, size_t first, size_t count, size_t which)
+void host_diff_list(json_t *list, const json_t *ends, size_t first, size_t count, size_t which)
 {
 	struct others others = { ends, json_array_get(ends, first + which), first, count };
 	const char *name;

@@ -6,4 +6,4 @@
 
 /* Adds a sentence to @list for each such thing. The rail is @count of @ends from @first; @which counts within
  * it. */
-void oddities_list(json_t *list, const json_t *ends, size_t first, size_t count, size_t which);
+void host_diff_list(json_t *list, const json_t *ends, size_t first, size_t count, size_t which);

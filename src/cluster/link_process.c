@@ -88,8 +88,8 @@ static json_t *measure(const struct cluster_request *request, const struct assig
 			 details_of(result, row, job, &err));
 }
 
-void worker_run(const struct cluster_request *request, const struct assignment *job, int line_fd,
-		int report_fd)
+void link_process_run(const struct cluster_request *request, const struct assignment *job, int line_fd,
+		      int report_fd)
 {
 	struct channel channel;
 	json_t *report;

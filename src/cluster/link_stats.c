@@ -34,7 +34,7 @@ float median_of(float *figures, size_t count, bool lower_is_better)
 }
 
 /* Fills in the medians of @host's records, and returns that of both together. */
-static float host_median(struct standing *s, uint32_t host, float *scratch)
+static float host_median(struct link_stats *s, uint32_t host, float *scratch)
 {
 	size_t count = 0;
 
@@ -42,7 +42,7 @@ static float host_median(struct standing *s, uint32_t host, float *scratch)
 		size_t first = count;
 
 		for (uint32_t other = 0; other < s->matrix->size; other++) {
-			scratch[count] = standing_figure(s, hop_of(host, way, other));
+			scratch[count] = link_stats_figure(s, hop_of(host, way, other));
 			count += scratch[count] > 0;
 		}
 		s->records[host][way].median = median_of(scratch + first, count - first, s->lower_is_better);
@@ -50,11 +50,11 @@ static float host_median(struct standing *s, uint32_t host, float *scratch)
 	return median_of(scratch, count, s->lower_is_better);
 }
 
-static void count_link(struct standing *s, struct hop hop)
+static void count_link(struct link_stats *s, struct hop hop)
 {
-	struct record *sender = &s->records[hop.from][WAY_SENDING],
-		      *receiver = &s->records[hop.to][WAY_RECEIVING];
-	float figure = standing_figure(s, hop);
+	struct host_stats *sender = &s->records[hop.from][WAY_SENDING],
+			  *receiver = &s->records[hop.to][WAY_RECEIVING];
+	float figure = link_stats_figure(s, hop);
 
 	if (figure == CELL_FAILED)
 		s->failed++, sender->failed++, receiver->failed++;
@@ -71,15 +71,15 @@ static void count_link(struct standing *s, struct hop hop)
 	}
 }
 
-int standing_open(struct standing *s, const struct matrix *matrix, bool lower_is_better, double threshold,
-		  struct error *err)
+int link_stats_open(struct link_stats *s, const struct matrix *matrix, bool lower_is_better, double threshold,
+		    struct error *err)
 {
 	float *medians = calloc(matrix->size, (1 + WAY_COUNT) * sizeof *medians);
 	size_t count = 0;
 
-	*s = (struct standing){ matrix, lower_is_better,
-				lower_is_better ? 1 / (1 + threshold) : 1 - threshold,
-				.records = calloc(matrix->size, sizeof *s->records) };
+	*s = (struct link_stats){ matrix, lower_is_better,
+				  lower_is_better ? 1 / (1 + threshold) : 1 - threshold,
+				  .records = calloc(matrix->size, sizeof *s->records) };
 	if (!medians || !s->records) {
 		free(medians);
 		return fail_memory(err);
@@ -96,7 +96,7 @@ int standing_open(struct standing *s, const struct matrix *matrix, bool lower_is
 	return 0;
 }
 
-void standing_close(struct standing *s)
+void link_stats_close(struct link_stats *s)
 {
 	free(s->records);
 	s->records = NULL;

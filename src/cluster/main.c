@@ -14,14 +14,14 @@
 #define LAYOUT_NS_PER_RANK (10 * MILLISECOND) /* rank 0 is silent while it judges and saves a matrix */
 
 struct lead {
-	struct director director;
+	struct coordinator coordinator;
 	bool on_terminal, drawn;
 	uint64_t line_ns;
 };
 
-static int measure(void *context, const struct turn *turn, struct reading *readings, struct error *err)
+static int measure(void *context, const struct turn *turn, struct link_reading *readings, struct error *err)
 {
-	return director_measure(&((struct lead *)context)->director, turn, readings, err);
+	return coordinator_measure(&((struct lead *)context)->coordinator, turn, readings, err);
 }
 
 /* Launchers pass standard error through a pipe, so there it is a line now and then. */
@@ -40,7 +40,7 @@ static void show_progress(void *context, const json_t *row, uint32_t turn, uint3
 
 	text_append(text, sizeof text, "rdmameter: %s %s %s", text_at(row, "step"), text_at(row, "op"),
 		    show_bytes((uint64_t)number_at(row, "size_bytes")).text);
-	if (lead->director.roster.rail_count > 1)
+	if (lead->coordinator.roster.rail_count > 1)
 		text_append(text, sizeof text, " on rail %.0f",
 			    number_at(json_object_get(row, "params"), "rail"));
 	if (turn < turns)
@@ -53,19 +53,19 @@ static void show_progress(void *context, const json_t *row, uint32_t turn, uint3
 static void say_bye(const struct rank *rank)
 {
 	for (int other = 1; other < rank->count; other++)
-		post_send(other, "bye", NULL);
+		mpi_send(other, "bye", NULL);
 }
 
 static int run_test(struct lead *lead, struct rank *rank, struct cluster_request *request)
 {
 	struct error err = { 0 };
 
-	if (director_open(&lead->director, rank, request, &err) == 0)
-		inquiry_run(request, &lead->director.roster, &(struct arena){ measure, show_progress, lead },
-			    &err);
+	if (coordinator_open(&lead->coordinator, rank, request, &err) == 0)
+		sweep_run(request, &lead->coordinator.roster,
+			  &(struct link_runner){ measure, show_progress, lead }, &err);
 	int status = output_close(&request->output, &err);
 
-	director_close(&lead->director);
+	coordinator_close(&lead->coordinator);
 	return status;
 }
 
@@ -81,7 +81,7 @@ static _Noreturn void lead(struct rank *rank, struct cluster_request *request, c
 
 	say_bye(rank);
 	rank_close(rank);
-	post_exit(status, lead.director.lost_any);
+	mpi_exit(status, lead.coordinator.lost_any);
 }
 
 /* The job's status is rank 0's. The others stay even after a signal, since a launcher kills all once one
@@ -105,7 +105,7 @@ static _Noreturn void follow(struct rank *rank)
 	if (!bye)
 		fprintf(stderr, "rdmameter: error: rank %d has not heard from rank 0 for %s\n", rank->number,
 			show_ns((double)patience_ns).text);
-	post_exit(bye ? EXIT_DONE : EXIT_FAILED, !bye);
+	mpi_exit(bye ? EXIT_DONE : EXIT_FAILED, !bye);
 }
 
 int main(int argc, char **argv)

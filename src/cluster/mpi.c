@@ -42,7 +42,7 @@ static void bound(unsigned seconds, int status, const char *words)
 	alarm(seconds);
 }
 
-void post_open(int *rank, int *ranks, uint64_t timeout_ns)
+void mpi_open(int *rank, int *ranks, uint64_t timeout_ns)
 {
 	patience_seconds = 2 * (unsigned)howmany(timeout_ns, SECOND);
 	bound(START_SECONDS + patience_seconds, EXIT_FAILURE,
@@ -55,7 +55,7 @@ void post_open(int *rank, int *ranks, uint64_t timeout_ns)
 
 /* The analyzer expects each request to be waited for in the function that starts it. */
 // NOLINTBEGIN(clang-analyzer-optin.mpi.MPI-Checker)
-void post_send(int rank, const char *type, json_t *body)
+void mpi_send(int rank, const char *type, json_t *body)
 {
 	json_t *message = json_pack("{ss}", "type", type);
 	struct letter *letter = memory_or_leave(malloc(sizeof *letter));
@@ -120,7 +120,7 @@ static bool is_next_from_its_rank(const struct letter *letter)
 }
 
 /* A rank may stop in the middle of a message, and the others must still be heard. */
-json_t *post_receive(int *from)
+json_t *mpi_receive(int *from)
 {
 	start_receive();
 	for (struct letter **at = &arriving, *letter; (letter = *at); at = &letter->next) {
@@ -143,7 +143,7 @@ json_t *post_receive(int *from)
 
 static void discard_one(void)
 {
-	json_decref(post_receive(&(int){ 0 }));
+	json_decref(mpi_receive(&(int){ 0 }));
 	usleep(1000);
 }
 
@@ -161,7 +161,7 @@ static void drain(void)
 		discard_one();
 }
 
-void post_exit(int status, bool abort)
+void mpi_exit(int status, bool abort)
 {
 	fflush(NULL);
 	bound(LEAVE_SECONDS + patience_seconds, status,

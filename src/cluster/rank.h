@@ -3,7 +3,7 @@
  * What every rank does, rank 0 included: it takes a turn's links from rank 0, has a worker started
  * for each, and carries that worker's conversation to the rank at the other end.
  *
- *   from rank 0   "turn"   its "serial", "flow" and "bouts", one for each end of a link that is here
+ *   from rank 0   "turn"   its "serial", "flow" and "links", one for each end of a link that is here
  *                 "go"     lets the links start, if the turn is "gated"
  *   to rank 0     "ready"  the links that it dials have connected or failed
  *                 "done"   with a reading for each of those, and whether the rank "paused"
@@ -20,7 +20,7 @@
 enum { RANK_SILENT_TIMEOUTS = 6 };
 
 /* One end of a link in progress. */
-struct bout {
+struct link_end {
 	json_int_t id;
 	int peer;
 	bool dials, over;
@@ -32,12 +32,12 @@ struct bout {
 struct rank {
 	int number, count;
 	struct supervisor supervisor;
-	struct foreman foreman;
+	struct spawner spawner;
 
 	json_int_t serial;
 	bool gated, said_ready, said_stop;
-	size_t bout_count;
-	struct bout bouts[2 * CLUSTER_MAX_FAN];
+	size_t link_count;
+	struct link_end links[2 * CLUSTER_MAX_FAN];
 	json_t *readings; /* NULL between turns */
 	json_t *early;	  /* relayed messages that came before their turn */
 	uint64_t stirred_ns, spoke_ns;
@@ -46,7 +46,7 @@ struct rank {
 	bool paused; /* since it last said "done" */
 };
 
-/* Starts the foreman and MPI, and tells rank 0 of this host. It can fail only before MPI has started. */
+/* Starts the spawner and MPI, and tells rank 0 of this host. It can fail only before MPI has started. */
 int rank_open(struct rank *rank, const struct cluster_request *request, struct error *err);
 
 /* A clock that stops while this rank does not run, so that its own pause is not taken for another's silence.

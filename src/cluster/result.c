@@ -10,7 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-void dossier_list_ends(json_t *result, const struct roster *roster)
+void cluster_result_list_ends(json_t *result, const struct roster *roster)
 {
 	for (unsigned rail = 0; rail < roster->rail_count; rail++) {
 		for (uint32_t i = 0; i < roster->size; i++) {
@@ -32,15 +32,17 @@ void dossier_list_ends(json_t *result, const struct roster *roster)
 	roster_warn(roster, result);
 }
 
-void dossier_open(struct dossier *d, const struct cluster_request *request, const struct roster *roster,
-		  unsigned rail, const struct flow *flow)
+void cluster_result_open(struct cluster_result *d, const struct cluster_request *request,
+			 const struct roster *roster, unsigned rail, const struct flow *flow)
 {
 	struct settings settings = cluster_settings(request, flow->test);
 	json_t *params = settings_params(&settings);
 	uint64_t threshold = flow->test == TEST_LAT ? request->latency_threshold : request->threshold;
 
-	*d = (struct dossier){ request->output.result,	   roster, flow, rail, row_new("cluster", params, 0),
-			       (double)threshold / PERCENT };
+	*d = (struct cluster_result){
+		request->output.result,	    roster, flow, rail, row_new("cluster", params, 0),
+		(double)threshold / PERCENT
+	};
 	d->first_row = json_array_size(json_object_get(d->result, "results"));
 	if (request->pattern != PATTERN_PAIRS)
 		json_object_set_new(params, "pattern", json_string(pattern_names[request->pattern]));
@@ -54,22 +56,22 @@ void dossier_open(struct dossier *d, const struct cluster_request *request, cons
 					 op_names[flow->op], "size_bytes", (json_int_t)flow->size_bytes));
 }
 
-void dossier_close(struct dossier *d)
+void cluster_result_close(struct cluster_result *d)
 {
 	json_decref(d->row);
 }
 
-static int end_index(const struct dossier *d, uint32_t member)
+static int end_index(const struct cluster_result *d, uint32_t member)
 {
 	return (int)(d->rail * d->roster->size + member);
 }
 
-static json_t *end_of(const struct dossier *d, uint32_t member)
+static json_t *end_of(const struct cluster_result *d, uint32_t member)
 {
 	return json_array_get(json_object_get(d->result, "ends"), end_index(d, member));
 }
 
-static const char *name_of(const struct dossier *d, uint32_t member)
+static const char *name_of(const struct cluster_result *d, uint32_t member)
 {
 	return d->roster->members[member].name;
 }
@@ -93,7 +95,7 @@ static void learn_of_end(json_t *end, json_t *facts, json_t *counters)
 }
 
 /* A link's problem has END_NEAR or END_FAR where the result needs an index into all the ends. */
-static struct error problem_of(const struct dossier *d, struct hop dialled, const json_t *json)
+static struct error problem_of(const struct cluster_result *d, struct hop dialled, const json_t *json)
 {
 	struct error problem;
 
@@ -114,7 +116,7 @@ static void warn_once(json_t *result, const struct error *warning)
 	result_warn(result, warning);
 }
 
-static void keep_row(struct dossier *d, struct hop hop, json_t *row)
+static void keep_row(struct cluster_result *d, struct hop hop, json_t *row)
 {
 	json_t *rows = json_object_get(d->result, "results"),
 	       *params = json_copy(json_object_get(d->row, "params"));
@@ -130,7 +132,7 @@ static void keep_row(struct dossier *d, struct hop hop, json_t *row)
 	json_array_append(rows, row);
 }
 
-void dossier_take(struct dossier *d, struct hop hop, struct reading *reading)
+void cluster_result_take(struct cluster_result *d, struct hop hop, struct link_reading *reading)
 {
 	struct hop dialled = hop_as_dialled(d->flow, hop);
 	json_t *details = reading->details, *warning;
@@ -168,7 +170,7 @@ static json_t *cell_figure(float cell)
 	return json_real(strtod(digits, NULL));
 }
 
-static double median_line_gbps(const struct dossier *d)
+static double median_line_gbps(const struct cluster_result *d)
 {
 	float *rates = calloc(d->roster->size, sizeof *rates);
 
@@ -180,7 +182,7 @@ static double median_line_gbps(const struct dossier *d)
 	return median;
 }
 
-void dossier_fill_row(const struct dossier *d, json_t *row, const struct standing *s)
+void cluster_result_fill_row(const struct cluster_result *d, json_t *row, const struct link_stats *s)
 {
 	bool latency = d->flow->test == TEST_LAT;
 	double line_gbps = median_line_gbps(d);
@@ -203,7 +205,7 @@ void dossier_fill_row(const struct dossier *d, json_t *row, const struct standin
 			    matrix_to_json(s->matrix, latency ? "p50_ns" : "gbps", end_index(d, 0)));
 }
 
-void dossier_list_starved(const struct dossier *d, json_t *row, const bool *starved)
+void cluster_result_list_starved(const struct cluster_result *d, json_t *row, const bool *starved)
 {
 	json_t *links = json_array();
 
@@ -214,7 +216,8 @@ void dossier_list_starved(const struct dossier *d, json_t *row, const bool *star
 	json_object_set_new(json_object_get(row, "matrix"), "starved", links);
 }
 
-void dossier_not_judged(struct dossier *d, const char *code, const char *remedy, const char *format, ...)
+void cluster_result_not_judged(struct cluster_result *d, const char *code, const char *remedy,
+			       const char *format, ...)
 {
 	struct error what = { 0 };
 	char text[400];
@@ -228,13 +231,13 @@ void dossier_not_judged(struct dossier *d, const char *code, const char *remedy,
 	result_not_judged(d->result, &what);
 }
 
-static struct shown show_cell(const struct dossier *d, float cell)
+static struct shown show_cell(const struct cluster_result *d, float cell)
 {
 	return d->flow->test == TEST_LAT ? show_ns(cell) : show_bit_rate(cell);
 }
 
 /* With several rails, a host's name is not enough. */
-static void name_culprits(const struct dossier *d, const struct cause *cause, char *text, size_t room)
+static void name_culprits(const struct cluster_result *d, const struct cause *cause, char *text, size_t room)
 {
 	const json_t *end = end_of(d, cause->host);
 	const char *adapter =
@@ -247,7 +250,8 @@ static void name_culprits(const struct dossier *d, const struct cause *cause, ch
 		text_append(text, room, " (%s, rail %u)", adapter, d->rail);
 }
 
-static void describe_slowness(const struct dossier *d, const struct cause *cause, char *text, size_t room)
+static void describe_slowness(const struct cluster_result *d, const struct cause *cause, char *text,
+			      size_t room)
 {
 	static const char *const ways[] = { "sending", "receiving" };
 	const char *joint = "";
@@ -269,7 +273,7 @@ static void describe_slowness(const struct dossier *d, const struct cause *cause
 		    show_bytes(d->flow->size_bytes).text);
 }
 
-static json_t *slowness_to_json(const struct dossier *d, const struct cause *cause)
+static json_t *slowness_to_json(const struct cluster_result *d, const struct cause *cause)
 {
 	const float *figures = cause->figures;
 
@@ -283,7 +287,7 @@ static json_t *slowness_to_json(const struct dossier *d, const struct cause *cau
 			 cell_figure(cause->standard));
 }
 
-static const char *remedy_for(const struct dossier *d, const struct cause *cause)
+static const char *remedy_for(const struct cluster_result *d, const struct cause *cause)
 {
 	if (cause->unreachable)
 		return *d->last_failure.remedy && !error_is(&d->last_failure, "stalled")
@@ -294,7 +298,7 @@ static const char *remedy_for(const struct dossier *d, const struct cause *cause
 				      : "look at the switches and cables on the path between them";
 }
 
-void dossier_convict(struct dossier *d, const struct cause *cause)
+void cluster_result_add_fault(struct cluster_result *d, const struct cause *cause)
 {
 	json_t *hosts = json_array(), *ends = json_array(), *differences = json_array();
 	struct hop pair = { MIN(cause->host, cause->other), MAX(cause->host, cause->other) };
@@ -310,8 +314,8 @@ void dossier_convict(struct dossier *d, const struct cause *cause)
 	for (uint32_t member = pair.from; member != NOBODY; member = member == pair.to ? NOBODY : pair.to) {
 		json_array_append_new(hosts, json_string(name_of(d, member)));
 		json_array_append_new(ends, json_integer(end_index(d, member)));
-		oddities_list(differences, json_object_get(d->result, "ends"), end_index(d, 0),
-			      d->roster->size, member);
+		host_diff_list(differences, json_object_get(d->result, "ends"), end_index(d, 0),
+			       d->roster->size, member);
 	}
 	name_culprits(d, &ordered, message, sizeof message);
 	if (cause->unreachable)
@@ -334,7 +338,7 @@ void dossier_convict(struct dossier *d, const struct cause *cause)
 	json_array_append_new(json_object_get(d->result, "findings"), finding);
 }
 
-void dossier_account_for(struct dossier *d, const struct leftovers *left)
+void cluster_result_account_for(struct cluster_result *d, const struct leftovers *left)
 {
 	json_object_update_new(d->row,
 			       json_pack("{sI sI sI}", "starved_suspects", (json_int_t)left->starved,
@@ -346,8 +350,9 @@ void dossier_account_for(struct dossier *d, const struct leftovers *left)
 			       left->recovered, name_of(d, left->first_recovered.from),
 			       name_of(d, left->first_recovered.to));
 	if (left->starved)
-		dossier_not_judged(d, "starved", STARVED_REMEDY,
-				   "links that were bad only while starved of CPU time: %zu", left->starved);
+		cluster_result_not_judged(d, "starved", STARVED_REMEDY,
+					  "links that were bad only while starved of CPU time: %zu",
+					  left->starved);
 	if (!left->untested)
 		return;
 	result_warn_of(
@@ -355,11 +360,11 @@ void dossier_account_for(struct dossier *d, const struct leftovers *left)
 		"raise --retest-time; if those tested were cleared, the fabric is congested",
 		"bad links that there was no time to test again, so that nothing is blamed for them: %zu",
 		left->untested);
-	dossier_not_judged(d, "untested", "raise --retest-time", "bad links that were not tested again: %zu",
-			   left->untested);
+	cluster_result_not_judged(d, "untested", "raise --retest-time",
+				  "bad links that were not tested again: %zu", left->untested);
 }
 
-void dossier_give_up(struct dossier *d, struct error *hopeless)
+void cluster_result_give_up(struct cluster_result *d, struct error *hopeless)
 {
 	struct error *first = &d->first_failure, why = { .end = first->end };
 

@@ -7,7 +7,7 @@
 
 #define STARVED_REMEDY "run it while the hosts are idle, or name free CPUs with --cpu"
 
-struct dossier {
+struct cluster_result {
 	json_t *result;
 	const struct roster *roster;
 	const struct flow *flow;
@@ -19,28 +19,30 @@ struct dossier {
 };
 
 /* Gives @result an end for each member on each rail, rail by rail. */
-void dossier_list_ends(json_t *result, const struct roster *roster);
+void cluster_result_list_ends(json_t *result, const struct roster *roster);
 
-void dossier_open(struct dossier *dossier, const struct cluster_request *request, const struct roster *roster,
-		  unsigned rail, const struct flow *flow);
-void dossier_close(struct dossier *dossier);
+void cluster_result_open(struct cluster_result *cluster_result, const struct cluster_request *request,
+			 const struct roster *roster, unsigned rail, const struct flow *flow);
+void cluster_result_close(struct cluster_result *cluster_result);
 
 /* Takes over the reading's details. */
-void dossier_take(struct dossier *dossier, struct hop hop, struct reading *reading);
+void cluster_result_take(struct cluster_result *cluster_result, struct hop hop, struct link_reading *reading);
 
 /* Adds the matrix and its summary to @row. */
-void dossier_fill_row(const struct dossier *dossier, json_t *row, const struct standing *standing);
+void cluster_result_fill_row(const struct cluster_result *cluster_result, json_t *row,
+			     const struct link_stats *link_stats);
 
 /* @starved has a flag for each cell of the matrix that @row already has. */
-void dossier_list_starved(const struct dossier *dossier, json_t *row, const bool *starved);
+void cluster_result_list_starved(const struct cluster_result *cluster_result, json_t *row,
+				 const bool *starved);
 
 /* Says, naming the matrix, what keeps it from being a pass. */
 PRINTF(4, 5)
-void dossier_not_judged(struct dossier *dossier, const char *code, const char *remedy, const char *format,
-			...);
+void cluster_result_not_judged(struct cluster_result *cluster_result, const char *code, const char *remedy,
+			       const char *format, ...);
 
-void dossier_convict(struct dossier *dossier, const struct cause *cause);
-void dossier_account_for(struct dossier *dossier, const struct leftovers *leftovers);
+void cluster_result_add_fault(struct cluster_result *cluster_result, const struct cause *cause);
+void cluster_result_account_for(struct cluster_result *cluster_result, const struct leftovers *leftovers);
 
 /* When no link gave a figure: marks the row, and sets @hopeless unless the flow is only unsupported. */
-void dossier_give_up(struct dossier *dossier, struct error *hopeless);
+void cluster_result_give_up(struct cluster_result *cluster_result, struct error *hopeless);

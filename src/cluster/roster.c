@@ -32,7 +32,7 @@ static json_t *facts_of(const struct port *port)
 	return json_pack("{ss sf ss}", "link", link, "gbps", port->gbps, "fault", fault_of(port));
 }
 
-json_t *census_from_inventory(const struct inventory *inventory)
+json_t *host_info_from_inventory(const struct inventory *inventory)
 {
 	json_t *adapters = json_object(), *facts = json_object();
 	struct in6_addr address = in6addr_any;
@@ -61,27 +61,27 @@ static json_int_t count_up(json_t *counts, const char *key)
 }
 
 /* Two ranks on a host would share its adapter and never cross the fabric, so only the first takes part. */
-static void choose_members(struct roster *r, const json_t *censuses)
+static void choose_members(struct roster *r, const json_t *host_infos)
 {
-	json_t *hosts = json_object(), *machines = json_object(), *census;
+	json_t *hosts = json_object(), *machines = json_object(), *host_info;
 	size_t rank;
 
 	r->one_host = true;
-	json_array_foreach(censuses, rank, census)
-		r->one_host &=
-			strcmp(text_at(census, "host"), text_at(json_array_get(censuses, 0), "host")) == 0;
-	json_array_foreach(censuses, rank, census) {
+	json_array_foreach(host_infos, rank, host_info)
+		r->one_host &= strcmp(text_at(host_info, "host"),
+				      text_at(json_array_get(host_infos, 0), "host")) == 0;
+	json_array_foreach(host_infos, rank, host_info) {
 		struct member *member = &r->members[r->size];
 
-		if (count_up(hosts, text_at(census, "host")) > 1 && !r->one_host) {
+		if (count_up(hosts, text_at(host_info, "host")) > 1 && !r->one_host) {
 			r->idle_ranks++;
 			continue;
 		}
-		*member = (struct member){ (int)rank, .census = census };
-		TEXT_COPY(member->host, text_at(census, "host"));
+		*member = (struct member){ (int)rank, .host_info = host_info };
+		TEXT_COPY(member->host, text_at(host_info, "host"));
 		snprintf(member->name, sizeof member->name, r->one_host ? "%s#%zu" : "%s", member->host,
 			 rank);
-		r->shares_machine |= count_up(machines, text_at(census, "machine")) > 1;
+		r->shares_machine |= count_up(machines, text_at(host_info, "machine")) > 1;
 		r->size++;
 	}
 	json_decref(hosts);
@@ -90,17 +90,17 @@ static void choose_members(struct roster *r, const json_t *censuses)
 
 static json_t *adapters_of(const struct member *member)
 {
-	return json_object_get(member->census, "adapters");
+	return json_object_get(member->host_info, "adapters");
 }
 
 static int by_device(const void *a, const void *b)
 {
-	return strverscmp(((const struct rail *)a)->device, ((const struct rail *)b)->device);
+	return strverscmp(((const struct roster_rail *)a)->device, ((const struct roster_rail *)b)->device);
 }
 
 static const json_t *facts_at(const struct member *member, const char *name)
 {
-	return json_object_get(json_object_get(member->census, "facts"), name);
+	return json_object_get(json_object_get(member->host_info, "facts"), name);
 }
 
 static struct port_kind kind_of(const struct member *member, const char *name)
@@ -196,7 +196,7 @@ static void find_rails(struct roster *r)
 				count_up(fast, name);
 		}
 	}
-	struct rail *found = memory_or_leave(calloc(json_object_size(fast) + 1, sizeof *found));
+	struct roster_rail *found = memory_or_leave(calloc(json_object_size(fast) + 1, sizeof *found));
 	json_object_foreach(fast, name, value) {
 		if (json_integer_value(value) >= howmany(r->size, 2) &&
 		    json_integer_value(json_object_get(up, name)) >= quorum(r)) {
@@ -219,7 +219,7 @@ static int check_all_or_none(const struct roster *r, struct error *err)
 	const struct member *with = NULL, *without = NULL;
 
 	for (const struct member *member = r->members + r->size; member-- > r->members;) {
-		if (json_object_size(adapters_of(member)) || *text_at(member->census, "driverless"))
+		if (json_object_size(adapters_of(member)) || *text_at(member->host_info, "driverless"))
 			with = member;
 		else
 			without = member;
@@ -246,12 +246,13 @@ static int choose_rails(struct roster *r, const struct settings *settings, struc
 	return settings->device ? 0 : check_all_or_none(r, err);
 }
 
-int roster_open(struct roster *r, const json_t *censuses, const struct settings *settings, struct error *err)
+int roster_open(struct roster *r, const json_t *host_infos, const struct settings *settings,
+		struct error *err)
 {
-	*r = (struct roster){ .members = calloc(json_array_size(censuses), sizeof *r->members) };
+	*r = (struct roster){ .members = calloc(json_array_size(host_infos), sizeof *r->members) };
 	if (!r->members)
 		return fail_memory(err);
-	choose_members(r, censuses);
+	choose_members(r, host_infos);
 	if (r->size < 2)
 		return fail(err, "usage",
 			    "start one on each host; if the launcher did, it belongs to another MPI than "

@@ -10,12 +10,12 @@ enum { MAX_FOUND_RAILS = 64 }; /* a host can have 32 EFAs */
 struct member {
 	int rank;
 	char host[72];
-	char name[88];	      /* the host's, with the rank if there is only one host */
-	const json_t *census; /* borrowed */
+	char name[88];		 /* the host's, with the rank if there is only one host */
+	const json_t *host_info; /* borrowed */
 };
 
 /* Either may be empty, which leaves the choice to the two ends. */
-struct rail {
+struct roster_rail {
 	char device[112], interface[16];
 };
 
@@ -29,19 +29,19 @@ struct roster {
 	uint32_t size;
 	struct member *members;
 	unsigned rail_count;
-	struct rail rails[MAX_FOUND_RAILS];
+	struct roster_rail rails[MAX_FOUND_RAILS];
 	struct port_kind kind; /* the fastest that most hosts have; no link if there is none */
 	bool found_rails;      /* they were not named by the user */
 	bool one_host;	       /* so all share its adapters, and links must take turns */
-	bool shares_machine;   /* some hosts are guests or containers on the same processors */
+	bool shares_machine;   /* some hosts are guests or containers on the same CPUs */
 	uint32_t idle_ranks;
 };
 
 /* What a rank tells rank 0 about its host. */
-json_t *census_from_inventory(const struct inventory *inventory);
+json_t *host_info_from_inventory(const struct inventory *inventory);
 
-/* @censuses is an array with one for each rank, and must outlive @roster. */
-int roster_open(struct roster *roster, const json_t *censuses, const struct settings *settings,
+/* @host_infos is an array with one for each rank, and must outlive @roster. */
+int roster_open(struct roster *roster, const json_t *host_infos, const struct settings *settings,
 		struct error *err);
 void roster_close(struct roster *roster);
 

@@ -3,37 +3,37 @@
 #include "cluster/schedule.h"
 
 /* With an odd number of hosts, one sits each round out. */
-static uint32_t pair_rounds(const struct schedule *s)
+static uint32_t pair_rounds(const struct link_schedule *s)
 {
 	return s->hosts - 1 + s->hosts % 2;
 }
 
-static uint32_t rounds_taken(const struct schedule *s)
+static uint32_t rounds_taken(const struct link_schedule *s)
 {
 	return s->pattern == PATTERN_QUICK ? MIN(s->quick_rounds, pair_rounds(s)) : pair_rounds(s);
 }
 
 /* Host i is in group i modulo this, so that a group spans the switches. */
-static uint32_t incast_groups(const struct schedule *s)
+static uint32_t incast_groups(const struct link_schedule *s)
 {
 	return howmany(s->hosts, s->fan + 1);
 }
 
-uint32_t schedule_turns(const struct schedule *s)
+uint32_t schedule_turns(const struct link_schedule *s)
 {
 	if (s->pattern == PATTERN_INCAST)
 		return howmany(s->hosts, incast_groups(s));
 	return s->pattern == PATTERN_ALL_TO_ALL ? howmany(s->hosts - 1, s->fan) : 2 * rounds_taken(s);
 }
 
-size_t schedule_width(const struct schedule *s)
+size_t schedule_width(const struct link_schedule *s)
 {
 	return (size_t)s->hosts * (s->pattern == PATTERN_ALL_TO_ALL ? MIN(s->fan, s->hosts - 1) : 1);
 }
 
 /* As in a tournament: two hosts meet when their numbers add up to the round's, and the odd one out meets the
  * last. */
-static size_t pairs(const struct schedule *s, uint32_t turn, struct hop *hops)
+static size_t pairs(const struct link_schedule *s, uint32_t turn, struct hop *hops)
 {
 	uint32_t circle = pair_rounds(s), round = turn / 2 * circle / rounds_taken(s);
 	size_t count = 0;
@@ -49,7 +49,7 @@ static size_t pairs(const struct schedule *s, uint32_t turn, struct hop *hops)
 	return count;
 }
 
-static size_t incast(const struct schedule *s, uint32_t turn, struct hop *hops)
+static size_t incast(const struct link_schedule *s, uint32_t turn, struct hop *hops)
 {
 	uint32_t groups = incast_groups(s);
 	size_t count = 0;
@@ -63,7 +63,7 @@ static size_t incast(const struct schedule *s, uint32_t turn, struct hop *hops)
 	return count;
 }
 
-static size_t all_to_all(const struct schedule *s, uint32_t turn, struct hop *hops)
+static size_t all_to_all(const struct link_schedule *s, uint32_t turn, struct hop *hops)
 {
 	size_t count = 0;
 
@@ -73,7 +73,7 @@ static size_t all_to_all(const struct schedule *s, uint32_t turn, struct hop *ho
 	return count;
 }
 
-size_t schedule_turn(const struct schedule *s, uint32_t turn, struct hop *hops)
+size_t schedule_turn(const struct link_schedule *s, uint32_t turn, struct hop *hops)
 {
 	if (s->pattern == PATTERN_INCAST)
 		return incast(s, turn, hops);

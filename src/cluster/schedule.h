@@ -5,17 +5,17 @@
 #include "cli/cluster.h"
 #include "result/matrix.h"
 
-struct schedule {
+struct link_schedule {
 	enum pattern pattern;
 	uint32_t hosts;
 	uint32_t quick_rounds, fan;
 };
 
 /* A turn is the links that run at once. A round of pairs is two turns: out, and then back. */
-uint32_t schedule_turns(const struct schedule *schedule);
+uint32_t schedule_turns(const struct link_schedule *schedule);
 
 /* The most links in any turn. */
-size_t schedule_width(const struct schedule *schedule);
+size_t schedule_width(const struct link_schedule *schedule);
 
 /* Fills @hops with those of @turn, and returns how many they are. */
-size_t schedule_turn(const struct schedule *schedule, uint32_t turn, struct hop *hops);
+size_t schedule_turn(const struct link_schedule *schedule, uint32_t turn, struct hop *hops);

@@ -17,7 +17,7 @@ struct order {
 	struct assignment assignment;
 	struct iovec data;
 	struct msghdr header;
-	_Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int[WORKER_FDS]))];
+	_Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int[LINK_FDS]))];
 };
 
 static struct msghdr *order_header(struct order *order)
@@ -39,10 +39,10 @@ static pid_t fork_mortal(void)
 	return child;
 }
 
-static pid_t start_worker(const struct cluster_request *request, struct order *order, int orders_fd)
+static pid_t start_link_process(const struct cluster_request *request, struct order *order, int orders_fd)
 {
 	const char *device = order->assignment.rail.device;
-	int fds[WORKER_FDS];
+	int fds[LINK_FDS];
 
 	memcpy(fds, CMSG_DATA((struct cmsghdr *)order->control), sizeof fds);
 	/* Loading it takes longer than a test, so it is done here, once. A worker reports any failure. */
@@ -55,10 +55,10 @@ static pid_t start_worker(const struct cluster_request *request, struct order *o
 
 	if (worker == 0) {
 		close(orders_fd);
-		worker_run(request, &order->assignment, fds[WORKER_LINE], fds[WORKER_REPORT]);
+		link_process_run(request, &order->assignment, fds[LINK_CONTROL], fds[LINK_REPORT]);
 	}
-	close(fds[WORKER_LINE]);
-	close(fds[WORKER_REPORT]);
+	close(fds[LINK_CONTROL]);
+	close(fds[LINK_REPORT]);
 	return worker;
 }
 
@@ -71,7 +71,7 @@ static _Noreturn void oversee(const struct cluster_request *request, int fd)
 	for (bool open = true; open;) {
 		open = recvmsg(fd, order_header(&order), 0) > 0;
 		if (open && CMSG_FIRSTHDR(&order.header) && count < ARRAY_SIZE(workers))
-			workers[count++] = start_worker(request, &order, fd);
+			workers[count++] = start_link_process(request, &order, fd);
 		else
 			while (count)
 				child_reap(workers[--count], !open);
@@ -79,18 +79,18 @@ static _Noreturn void oversee(const struct cluster_request *request, int fd)
 	_exit(0);
 }
 
-int foreman_open(struct foreman *foreman, const struct cluster_request *request, struct error *err)
+int spawner_open(struct spawner *spawner, const struct cluster_request *request, struct error *err)
 {
 	int fds[2];
 
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, fds))
 		return fail(err, "system", NULL, "cannot make a socket pair: %m");
-	*foreman = (struct foreman){ fork_mortal(), fds[0] };
-	if (foreman->pid == 0) {
+	*spawner = (struct spawner){ fork_mortal(), fds[0] };
+	if (spawner->pid == 0) {
 		close(fds[0]);
 		oversee(request, fds[1]);
 	}
-	int rc = foreman->pid < 0 ? fail(err, "system", NULL, "cannot start a process: %m") : 0;
+	int rc = spawner->pid < 0 ? fail(err, "system", NULL, "cannot start a process: %m") : 0;
 
 	close(fds[1]);
 	setsockopt(fds[0], SOL_SOCKET, SO_SNDTIMEO,
@@ -99,14 +99,14 @@ int foreman_open(struct foreman *foreman, const struct cluster_request *request,
 	return rc;
 }
 
-int foreman_hire(struct foreman *foreman, const struct assignment *assignment, int fds[WORKER_FDS],
-		 struct error *err)
+int spawner_start(struct spawner *spawner, const struct assignment *assignment, int fds[LINK_FDS],
+		  struct error *err)
 {
 	struct order order = { *assignment };
 	struct cmsghdr *rights = CMSG_FIRSTHDR(order_header(&order));
-	int theirs[WORKER_FDS], made = 0, pair[2];
+	int theirs[LINK_FDS], made = 0, pair[2];
 
-	for (; made < WORKER_FDS && socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) == 0; made++) {
+	for (; made < LINK_FDS && socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) == 0; made++) {
 		fds[made] = pair[0];
 		theirs[made] = pair[1];
 	}
@@ -114,7 +114,7 @@ int foreman_hire(struct foreman *foreman, const struct assignment *assignment, i
 				    .cmsg_level = SOL_SOCKET,
 				    .cmsg_type = SCM_RIGHTS };
 	memcpy(CMSG_DATA(rights), theirs, made * sizeof *theirs);
-	int rc = made < WORKER_FDS || sendmsg(foreman->fd, &order.header, 0) < 0
+	int rc = made < LINK_FDS || sendmsg(spawner->fd, &order.header, 0) < 0
 			 ? fail(err, "system", NULL, "cannot start a worker: %m")
 			 : 0;
 
@@ -126,13 +126,13 @@ int foreman_hire(struct foreman *foreman, const struct assignment *assignment, i
 	return rc;
 }
 
-void foreman_dismiss(struct foreman *foreman)
+void spawner_kill_all(struct spawner *spawner)
 {
-	send(foreman->fd, "", 1, 0);
+	send(spawner->fd, "", 1, 0);
 }
 
-void foreman_close(struct foreman *foreman)
+void spawner_close(struct spawner *spawner)
 {
-	close(foreman->fd);
-	child_reap(foreman->pid, true);
+	close(spawner->fd);
+	child_reap(spawner->pid, true);
 }

@@ -27,9 +27,9 @@ struct form {
 /* One flow on one rail. */
 struct pass {
 	struct cluster_request *request;
-	const struct arena *arena;
-	struct dossier dossier;
-	struct schedule schedule;
+	const struct link_runner *runner;
+	struct cluster_result cluster_result;
+	struct link_schedule schedule;
 	struct blame *blame;
 	struct turn turn;
 	struct matrix matrix;
@@ -37,7 +37,7 @@ struct pass {
 	size_t starved_count;
 	struct form *forms;
 	struct hop *hops;
-	struct reading *readings;
+	struct link_reading *readings;
 	struct intake {
 		double gigabits, seconds;
 	} * intakes;
@@ -105,7 +105,7 @@ static bool *starved_at(const struct pass *p, struct hop hop)
 	return &p->starved[(size_t)hop.from * p->matrix.size + hop.to];
 }
 
-static void record(struct pass *p, struct hop hop, const struct reading *reading)
+static void record(struct pass *p, struct hop hop, const struct link_reading *reading)
 {
 	bool spoilt = reading->starved && reading->cell == CELL_FAILED;
 
@@ -119,24 +119,24 @@ static void record(struct pass *p, struct hop hop, const struct reading *reading
 }
 
 /* Its silence is known to be its own, so no retest is needed, and no partner can be blamed for it. */
-static void convict_lost(struct pass *p, const struct member *lost)
+static void add_fault_lost(struct pass *p, const struct member *lost)
 {
-	uint32_t host = (uint32_t)(lost - p->dossier.roster->members);
+	uint32_t host = (uint32_t)(lost - p->cluster_result.roster->members);
 
 	if (blame_lost_host(p->blame, host))
-		dossier_convict(&p->dossier, &(struct cause){ true, host, NOBODY });
+		cluster_result_add_fault(&p->cluster_result, &(struct cause){ true, host, NOBODY });
 }
 
-static int measure(struct pass *p, const struct hop *hops, size_t count, struct reading *readings)
+static int measure(struct pass *p, const struct hop *hops, size_t count, struct link_reading *readings)
 {
 	p->turn.hops = hops;
 	p->turn.count = count;
-	if (p->arena->measure(p->arena->context, &p->turn, readings, p->err))
+	if (p->runner->measure(p->runner->context, &p->turn, readings, p->err))
 		return -1;
 	for (size_t i = 0; i < count; i++) {
-		dossier_take(&p->dossier, hops[i], &readings[i]);
+		cluster_result_take(&p->cluster_result, hops[i], &readings[i]);
 		if (readings[i].lost)
-			convict_lost(p, readings[i].lost);
+			add_fault_lost(p, readings[i].lost);
 	}
 	return 0;
 }
@@ -165,7 +165,7 @@ static int take_turn(struct pass *p, uint32_t turn)
 	for (size_t i = 0; i < planned; i++)
 		if (is_worth_trying(p, p->hops[i]))
 			p->hops[count++] = p->hops[i];
-	size_t stride = p->dossier.roster->one_host && !contends ? 1 : count;
+	size_t stride = p->cluster_result.roster->one_host && !contends ? 1 : count;
 
 	for (size_t done = 0; done < count; done += stride) {
 		if (measure(p, p->hops + done, stride, p->readings + done))
@@ -173,24 +173,24 @@ static int take_turn(struct pass *p, uint32_t turn)
 		for (size_t i = done; i < done + stride; i++)
 			record(p, p->hops[i], &p->readings[i]);
 	}
-	if (contends && p->dossier.flow->test == TEST_BW)
+	if (contends && p->cluster_result.flow->test == TEST_BW)
 		add_up_intakes(p, count);
 	return 0;
 }
 
-static int open_standing(const struct pass *p, struct standing *standing)
+static int open_link_stats(const struct pass *p, struct link_stats *link_stats)
 {
-	bool latency = p->dossier.flow->test == TEST_LAT;
+	bool latency = p->cluster_result.flow->test == TEST_LAT;
 	uint64_t threshold = latency ? p->request->latency_threshold : p->request->threshold;
 
-	return standing_open(standing, &p->matrix, latency, (double)threshold / PERCENT / 100, p->err);
+	return link_stats_open(link_stats, &p->matrix, latency, (double)threshold / PERCENT / 100, p->err);
 }
 
-static void fill_row(struct pass *p, json_t *row, const struct standing *standing)
+static void fill_row(struct pass *p, json_t *row, const struct link_stats *link_stats)
 {
-	dossier_fill_row(&p->dossier, row, standing);
+	cluster_result_fill_row(&p->cluster_result, row, link_stats);
 	if (p->starved_count)
-		dossier_list_starved(&p->dossier, row, p->starved);
+		cluster_result_list_starved(&p->cluster_result, row, p->starved);
 	if (p->total_count)
 		json_object_set_new(row, "host_gbps", figure(median_of(p->totals, p->total_count, false)));
 }
@@ -199,15 +199,15 @@ static void fill_row(struct pass *p, json_t *row, const struct standing *standin
 static void checkpoint(struct pass *p)
 {
 	uint64_t began_ns = rdmm_monotonic_ns();
-	struct standing standing;
+	struct link_stats link_stats;
 
 	if (!output_has_checkpoints(&p->request->output) || began_ns < p->checkpoint_ns)
 		return;
-	json_t *row = json_copy(p->dossier.row);
+	json_t *row = json_copy(p->cluster_result.row);
 
-	if (open_standing(p, &standing) == 0)
-		fill_row(p, row, &standing);
-	standing_close(&standing);
+	if (open_link_stats(p, &link_stats) == 0)
+		fill_row(p, row, &link_stats);
+	link_stats_close(&link_stats);
 	output_checkpoint(&p->request->output, row);
 	json_decref(row);
 	p->checkpoint_ns =
@@ -219,7 +219,7 @@ static int survey(struct pass *p)
 	uint32_t turns = schedule_turns(&p->schedule);
 
 	for (uint32_t turn = 0; turn < turns; turn++) {
-		p->arena->progress(p->arena->context, p->dossier.row, turn, turns);
+		p->runner->progress(p->runner->context, p->cluster_result.row, turn, turns);
 		if (take_turn(p, turn))
 			return -1;
 		checkpoint(p);
@@ -228,28 +228,28 @@ static int survey(struct pass *p)
 }
 
 /* Fails if the time for retests is up, or the whole test must end. */
-static int measure_alone(struct pass *p, struct hop hop, struct reading *reading)
+static int measure_alone(struct pass *p, struct hop hop, struct link_reading *reading)
 {
 	uint32_t turns = schedule_turns(&p->schedule);
 
 	if (rdmm_monotonic_ns() >= p->adjourn_ns)
 		return -1;
 	checkpoint(p);
-	p->arena->progress(p->arena->context, p->dossier.row, turns + p->retests++, turns);
+	p->runner->progress(p->runner->context, p->cluster_result.row, turns + p->retests++, turns);
 	return measure(p, &hop, 1, reading);
 }
 
-static bool median_is_starved(const struct pass *p, const struct standing *standing)
+static bool median_is_starved(const struct pass *p, const struct link_stats *link_stats)
 {
-	return p->starved_count * STARVED_ONE_IN > standing->measured;
+	return p->starved_count * STARVED_ONE_IN > link_stats->measured;
 }
 
 /* Gives each starved link one more run, alone, if its figure is short or the median needs it. */
 static void measure_starved_again(struct pass *p)
 {
-	struct standing standing;
-	struct reading reading;
-	int rc = open_standing(p, &standing);
+	struct link_stats link_stats;
+	struct link_reading reading;
+	int rc = open_link_stats(p, &link_stats);
 
 	p->adjourn_ns = rdmm_monotonic_ns() + p->request->retest_ns;
 	for (size_t i = 0; !rc && i < (size_t)p->matrix.size * p->matrix.size; i++) {
@@ -258,20 +258,21 @@ static void measure_starved_again(struct pass *p)
 
 		if (!p->starved[i] || blame_rules_out(p->blame, hop))
 			continue;
-		if (first > 0 && !standing_is_slow(&standing, first) && !median_is_starved(p, &standing))
+		if (first > 0 && !link_stats_is_slow(&link_stats, first) &&
+		    !median_is_starved(p, &link_stats))
 			continue;
 		rc = measure_alone(p, hop, &reading);
 		if (!rc &&
-		    (!reading.starved || merit_of(&standing, reading.cell) > merit_of(&standing, first)))
+		    (!reading.starved || merit_of(&link_stats, reading.cell) > merit_of(&link_stats, first)))
 			record(p, hop, &reading);
 	}
-	standing_close(&standing);
+	link_stats_close(&link_stats);
 }
 
 static float retest(void *context, struct hop hop, bool suspect, bool *starved)
 {
 	struct pass *p = context;
-	struct reading reading;
+	struct link_reading reading;
 
 	p->turn.whole = suspect;
 	if (measure_alone(p, hop, &reading))
@@ -281,22 +282,22 @@ static float retest(void *context, struct hop hop, bool suspect, bool *starved)
 	return reading.cell;
 }
 
-static void convict(void *context, const struct cause *cause)
+static void add_fault(void *context, const struct cause *cause)
 {
-	dossier_convict(&((struct pass *)context)->dossier, cause);
+	cluster_result_add_fault(&((struct pass *)context)->cluster_result, cause);
 }
 
 /* If nothing works, no link is worse than another. But between two hosts, the path is the one link. */
-static bool can_be_judged(const struct pass *p, const struct standing *standing)
+static bool can_be_judged(const struct pass *p, const struct link_stats *link_stats)
 {
 	static const char *const on_the_path[] = { "connect", "greet", "arm", "run", NULL };
 
-	return standing->measured ||
-	       (p->matrix.size == 2 && text_find(on_the_path, p->dossier.first_failure.step) >= 0);
+	return link_stats->measured ||
+	       (p->matrix.size == 2 && text_find(on_the_path, p->cluster_result.first_failure.step) >= 0);
 }
 
 /* Counts the links that the pattern has and that were left out, unless a finding says why. */
-static void check_coverage(struct pass *p, const struct standing *standing)
+static void check_coverage(struct pass *p, const struct link_stats *link_stats)
 {
 	size_t links = 0;
 	struct hop first = { 0 };
@@ -305,69 +306,70 @@ static void check_coverage(struct pass *p, const struct standing *standing)
 		size_t count = schedule_turn(&p->schedule, turn, p->hops);
 
 		for (const struct hop *hop = p->hops; hop < p->hops + count; hop++)
-			if (standing_figure(standing, *hop) == CELL_UNTRIED &&
+			if (link_stats_figure(link_stats, *hop) == CELL_UNTRIED &&
 			    !blame_rules_out(p->blame, *hop) && !links++)
 				first = *hop;
 	}
 	if (links) {
-		dossier_not_judged(&p->dossier, "unmeasured", "run the test again",
-				   "links that were not measured: %zu, such as %s to %s", links,
-				   p->dossier.roster->members[first.from].name,
-				   p->dossier.roster->members[first.to].name);
+		cluster_result_not_judged(&p->cluster_result, "unmeasured", "run the test again",
+					  "links that were not measured: %zu, such as %s to %s", links,
+					  p->cluster_result.roster->members[first.from].name,
+					  p->cluster_result.roster->members[first.to].name);
 		return;
 	}
 	for (uint32_t host = 0; host < p->matrix.size; host++) {
-		const struct record *out = &standing->records[host][WAY_SENDING],
-				    *in = &standing->records[host][WAY_RECEIVING];
+		const struct host_stats *out = &link_stats->records[host][WAY_SENDING],
+					*in = &link_stats->records[host][WAY_RECEIVING];
 
 		if (!out->measured && !out->failed && !in->measured && !in->failed &&
 		    !blame_rules_out(p->blame, (struct hop){ host, host }))
-			dossier_not_judged(
-				&p->dossier, "unmeasured", "raise --rounds, or use --pattern pairs",
-				"%s had no link to measure", p->dossier.roster->members[host].name);
+			cluster_result_not_judged(
+				&p->cluster_result, "unmeasured", "raise --rounds, or use --pattern pairs",
+				"%s had no link to measure", p->cluster_result.roster->members[host].name);
 	}
 }
 
-static void judge(struct pass *p, const struct standing *standing)
+static void judge(struct pass *p, const struct link_stats *link_stats)
 {
-	struct hearing hearing = { standing, p->blame, pattern_contends(p->schedule.pattern),
-				   retest,   convict,  p };
+	struct diagnosis diagnosis = { link_stats, p->blame,  pattern_contends(p->schedule.pattern),
+				       retest,	   add_fault, p };
 	struct leftovers leftovers;
 
 	p->adjourn_ns = rdmm_monotonic_ns() + p->request->retest_ns;
-	if (verdict_reach(&hearing, &leftovers, p->err) || error_held(p->err))
+	if (diagnose(&diagnosis, &leftovers, p->err) || error_held(p->err))
 		return;
-	dossier_account_for(&p->dossier, &leftovers);
-	check_coverage(p, standing);
-	if (p->starved_count && median_is_starved(p, standing))
-		dossier_not_judged(&p->dossier, "starved", STARVED_REMEDY,
-				   "%zu links were starved of CPU time, too many to trust the median",
-				   p->starved_count);
+	cluster_result_account_for(&p->cluster_result, &leftovers);
+	check_coverage(p, link_stats);
+	if (p->starved_count && median_is_starved(p, link_stats))
+		cluster_result_not_judged(&p->cluster_result, "starved", STARVED_REMEDY,
+					  "%zu links were starved of CPU time, too many to trust the median",
+					  p->starved_count);
 }
 
 /* A pass in which nothing worked sets @hopeless, and the others still run. */
 static int run_pass(struct pass *p, struct error *hopeless)
 {
-	json_t *row = p->dossier.row;
-	struct standing standing = { 0 };
+	json_t *row = p->cluster_result.row;
+	struct link_stats link_stats = { 0 };
 
 	if (pass_open(p, p->err))
 		return -1;
 	/* Under contention a link's figure is its share, which it cannot give alone. */
 	if (survey(p) == 0 && p->starved_count && !pattern_contends(p->schedule.pattern))
 		measure_starved_again(p);
-	if (open_standing(p, &standing) == 0)
-		fill_row(p, row, &standing);
-	if (!error_held(p->err) && can_be_judged(p, &standing))
-		judge(p, &standing);
+	if (open_link_stats(p, &link_stats) == 0)
+		fill_row(p, row, &link_stats);
+	if (!error_held(p->err) && can_be_judged(p, &link_stats))
+		judge(p, &link_stats);
 	else if (!error_held(p->err))
-		dossier_give_up(&p->dossier, hopeless);
+		cluster_result_give_up(&p->cluster_result, hopeless);
 	if (error_held(p->err)) {
 		row_spoil(row, p->err);
 		json_object_set_new(row, "cut_short", json_true());
 	}
-	json_array_insert(json_object_get(p->dossier.result, "results"), p->dossier.first_row, row);
-	standing_close(&standing);
+	json_array_insert(json_object_get(p->cluster_result.result, "results"), p->cluster_result.first_row,
+			  row);
+	link_stats_close(&link_stats);
 	return error_held(p->err) ? -1 : 0;
 }
 
@@ -381,8 +383,9 @@ static int show_rows_from(struct output *output, size_t first, struct error *err
 	return 0;
 }
 
-static int run_rail(struct cluster_request *request, const struct roster *roster, const struct arena *arena,
-		    unsigned rail, struct error *hopeless, struct error *err)
+static int run_rail(struct cluster_request *request, const struct roster *roster,
+		    const struct link_runner *runner, unsigned rail, struct error *hopeless,
+		    struct error *err)
 {
 	struct blame blame;
 	int rc = blame_open(&blame, roster->size, err);
@@ -390,32 +393,32 @@ static int run_rail(struct cluster_request *request, const struct roster *roster
 	for (unsigned flow = 0; !rc && flow < request->flow_count; flow++) {
 		struct pass pass = {
 			request,
-			arena,
+			runner,
 			.schedule = { request->pattern, roster->size, request->rounds, request->fan },
 			&blame,
 			{ rail, flow },
 			.err = err
 		};
 
-		dossier_open(&pass.dossier, request, roster, rail, &request->flows[flow]);
+		cluster_result_open(&pass.cluster_result, request, roster, rail, &request->flows[flow]);
 		rc = run_pass(&pass, hopeless);
-		arena->progress(arena->context, NULL, 0, 0);
-		rc |= show_rows_from(&request->output, pass.dossier.first_row, err);
-		dossier_close(&pass.dossier);
+		runner->progress(runner->context, NULL, 0, 0);
+		rc |= show_rows_from(&request->output, pass.cluster_result.first_row, err);
+		cluster_result_close(&pass.cluster_result);
 		pass_close(&pass);
 	}
 	blame_close(&blame);
 	return rc;
 }
 
-int inquiry_run(struct cluster_request *request, const struct roster *roster, const struct arena *arena,
-		struct error *err)
+int sweep_run(struct cluster_request *request, const struct roster *roster, const struct link_runner *runner,
+	      struct error *err)
 {
 	struct error hopeless = { 0 };
 
-	dossier_list_ends(request->output.result, roster);
+	cluster_result_list_ends(request->output.result, roster);
 	for (unsigned rail = 0; rail < roster->rail_count; rail++)
-		if (run_rail(request, roster, arena, rail, &hopeless, err))
+		if (run_rail(request, roster, runner, rail, &hopeless, err))
 			return -1;
 	return error_held(&hopeless) ? error_adopt(err, &hopeless)
 				     : result_check_something_ran(request->output.result, err);

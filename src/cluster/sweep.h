@@ -17,7 +17,7 @@ struct turn {
 	bool whole; /* their rows are wanted */
 };
 
-struct reading {
+struct link_reading {
 	float cell;
 	double seconds;
 	/*
@@ -30,9 +30,10 @@ struct reading {
 };
 
 /* Where the links are measured. */
-struct arena {
+struct link_runner {
 	/* Fails only if the whole test must end. */
-	int (*measure)(void *context, const struct turn *turn, struct reading *readings, struct error *err);
+	int (*measure)(void *context, const struct turn *turn, struct link_reading *readings,
+		       struct error *err);
 	/* Called between turns, for the matrix in progress, and then with NULL. Retests count on from @turns.
 	 */
 	void (*progress)(void *context, const json_t *row, uint32_t turn, uint32_t turns);
@@ -46,5 +47,5 @@ static inline struct hop hop_as_dialled(const struct flow *flow, struct hop hop)
 }
 
 /* Fills in and shows request->output's result, as far as it gets. */
-int inquiry_run(struct cluster_request *request, const struct roster *roster, const struct arena *arena,
-		struct error *err);
+int sweep_run(struct cluster_request *request, const struct roster *roster, const struct link_runner *runner,
+	      struct error *err);

@@ -56,7 +56,7 @@ extern const struct option_row connecting_list_options[];
 json_t *connecting_params(const struct connecting *batch, const struct settings *settings);
 
 /*
- * Adds to @rows a copy of @pattern for each of @steps, which storm_collect() made at one end and
+ * Adds to @rows a copy of @pattern for each of @steps, which conn_bench_collect() made at one end and
  * which need not be trusted. If a connection failed, sets @verdict to say where and why.
  */
 void connecting_add_rows(json_t *rows, const json_t *pattern, const json_t *steps, int end,

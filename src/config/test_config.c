@@ -11,7 +11,7 @@ enum {
 	PING_DEPTH = 32,
 	RING_REQUESTS = 64,
 	PING_RECEIVES = 16,
-	NOTE_RECEIVES = 8,
+	SYNC_RECEIVES = 8,
 	STREAM_RECEIVES = 1024,
 	SHARED_RECEIVES = 4096,
 	RECEIVE_BATCH = 16,
@@ -22,30 +22,27 @@ enum {
 #define IN_FLIGHT_BYTES (8 * MIB)
 #define SIGNAL_BYTES (256 * KIB)
 
-static void choose_roles(struct shape *shape, const struct abilities *can, struct stance stance)
+static void choose_roles(struct test_config *cfg, const struct dev_caps *caps, struct role role)
 {
-	const struct settings *s = shape->settings;
-	bool stream = shape->test == TEST_BW;
-	bool both = stream	       ? s->bidir
-		    : shape->open_loop ? op_takes_receive(shape->op)
-				       : !op_fetches(shape->op);
+	const struct settings *s = cfg->settings;
+	bool stream = cfg->test == TEST_BW;
+	bool both = stream ? s->bidir : cfg->open_loop ? op_takes_receive(cfg->op) : !op_fetches(cfg->op);
 
-	shape->dials = stance.dials;
-	shape->leads = stance.dials != s->reverse;
-	shape->sends = shape->leads || both;
-	shape->peer_sends = !shape->leads || both;
-	shape->foreign = stance.foreign;
-	shape->lossy = s->qp_type != QP_RC;
-	shape->acknowledged = op_fetches(shape->op) || (can->acknowledges && !shape->lossy);
-	shape->fenced = stream && !stance.foreign &&
-			(both || !shape->acknowledged || (shape->verifies && !op_fetches(shape->op)));
-	shape->credited = stream && op_is_send(shape->op) && (s->credits || can->needs_credits);
-	shape->polls = shape->sends || shape_receives(shape) || shape->fenced || can->needs_progress;
-	shape->peer_polls =
-		shape->peer_sends || op_takes_receive(shape->op) || shape->fenced || can->needs_progress;
-	shape->greets = !stance.foreign && (stance.guarded || can->needs_greeting);
-	shape->greets_every_queue = can->needs_greeting;
-	shape->blank = !can->immediates;
+	cfg->dials = role.dials;
+	cfg->leads = role.dials != s->reverse;
+	cfg->sends = cfg->leads || both;
+	cfg->peer_sends = !cfg->leads || both;
+	cfg->foreign = role.foreign;
+	cfg->lossy = s->qp_type != QP_RC;
+	cfg->acknowledged = op_fetches(cfg->op) || (caps->acknowledges && !cfg->lossy);
+	cfg->fenced = stream && !role.foreign &&
+		      (both || !cfg->acknowledged || (cfg->verifies && !op_fetches(cfg->op)));
+	cfg->credited = stream && op_is_send(cfg->op) && (s->credits || caps->needs_credits);
+	cfg->polls = cfg->sends || config_receives(cfg) || cfg->fenced || caps->needs_progress;
+	cfg->peer_polls = cfg->peer_sends || op_takes_receive(cfg->op) || cfg->fenced || caps->needs_progress;
+	cfg->handshakes = !role.foreign && (role.guarded || caps->needs_handshake);
+	cfg->handshakes_on_every_queue = caps->needs_handshake;
+	cfg->blank = !caps->immediates;
 }
 
 uint64_t depth_for(const struct settings *s, uint64_t size_bytes, uint64_t most)
@@ -56,131 +53,128 @@ uint64_t depth_for(const struct settings *s, uint64_t size_bytes, uint64_t most)
 	return given_or(s->depth, roundup(MAX(usual, 2 * unit), unit));
 }
 
-static void choose_stream_posting(struct shape *shape, const struct abilities *can)
+static void choose_stream_posting(struct test_config *cfg, const struct dev_caps *caps)
 {
-	const struct settings *s = shape->settings;
+	const struct settings *s = cfg->settings;
 
-	shape->batch = s->batch;
-	shape->depth = depth_for(s, shape->size_bytes, can->max_depth - SPARE_REQUESTS);
+	cfg->batch = s->batch;
+	cfg->depth = depth_for(s, cfg->size_bytes, caps->max_depth - SPARE_REQUESTS);
 	/* Where completions may come in any order, a checked slot is safe to use again only if it was alone.
 	 */
-	if (shape->verifies && can->signals_all && (op_is_send(shape->op) || op_fetches(shape->op)))
-		shape->depth = 1;
-	uint64_t usual = clamp(SIGNAL_BYTES / shape->size_bytes, 1, shape->depth / 2);
+	if (cfg->verifies && caps->signals_all && (op_is_send(cfg->op) || op_fetches(cfg->op)))
+		cfg->depth = 1;
+	uint64_t usual = clamp(SIGNAL_BYTES / cfg->size_bytes, 1, cfg->depth / 2);
 
-	shape->signal_every = given_or(s->signal_every, MAX(usual / s->batch, 1) * s->batch);
-	if (can->signals_all || shape->open_loop)
-		shape->signal_every = 1;
+	cfg->signal_every = given_or(s->signal_every, MAX(usual / s->batch, 1) * s->batch);
+	if (caps->signals_all || cfg->open_loop)
+		cfg->signal_every = 1;
 	/* Only whole batches can be posted, which the loop gets for free from a ring of one batch. */
-	shape->ring = shape->batch > shape->signal_every
-			      ? shape->batch
-			      : roundup(MIN(shape->depth / 2 + 1, RING_REQUESTS), shape->signal_every);
+	cfg->ring = cfg->batch > cfg->signal_every
+			    ? cfg->batch
+			    : roundup(MIN(cfg->depth / 2 + 1, RING_REQUESTS), cfg->signal_every);
 }
 
-static void choose_posting(struct shape *shape, const struct abilities *can)
+static void choose_posting(struct test_config *cfg, const struct dev_caps *caps)
 {
-	const struct settings *s = shape->settings;
+	const struct settings *s = cfg->settings;
 	uint64_t inline_limit = given_or(s->inline_bytes, DEFAULT_INLINE_BYTES);
-	bool may_inline = !op_fetches(shape->op) && !memory_is_gpu(s->memory) && !s->mix.count && s->sge == 1;
+	bool may_inline = !op_fetches(cfg->op) && !memory_is_gpu(s->memory) && !s->mix.count && s->sge == 1;
 
-	if (!shape->sends)
+	if (!cfg->sends)
 		return;
 	/* A foreign peer sweeps its sizes on the same queues, so the small ones are provided for. */
-	if (may_inline && (shape->size_bytes <= inline_limit || shape->foreign))
-		shape->inline_bytes = MIN(shape->size_bytes, inline_limit);
-	if (!shape_pings(shape)) {
-		choose_stream_posting(shape, can);
+	if (may_inline && (cfg->size_bytes <= inline_limit || cfg->foreign))
+		cfg->inline_bytes = MIN(cfg->size_bytes, inline_limit);
+	if (!config_pings(cfg)) {
+		choose_stream_posting(cfg, caps);
 		return;
 	}
-	shape->batch = 1;
-	shape->depth = op_fetches(shape->op)
-			       ? 1
-			       : given_or(s->depth, MIN(PING_DEPTH, can->max_depth - SPARE_REQUESTS));
-	shape->signal_every =
-		can->signals_all ? 1 : MIN(given_or(s->signal_every, howmany(shape->depth, 2)), shape->depth);
-	shape->ring = shape->signal_every;
+	cfg->batch = 1;
+	cfg->depth = op_fetches(cfg->op)
+			     ? 1
+			     : given_or(s->depth, MIN(PING_DEPTH, caps->max_depth - SPARE_REQUESTS));
+	cfg->signal_every =
+		caps->signals_all ? 1 : MIN(given_or(s->signal_every, howmany(cfg->depth, 2)), cfg->depth);
+	cfg->ring = cfg->signal_every;
 }
 
-static uint64_t receives_wanted(const struct shape *shape)
+static uint64_t receives_wanted(const struct test_config *cfg)
 {
-	const struct settings *s = shape->settings;
-	uint64_t ahead = 2 * depth_for(s, shape->size_bytes, UNSET);
+	const struct settings *s = cfg->settings;
+	uint64_t ahead = 2 * depth_for(s, cfg->size_bytes, UNSET);
 
-	if (!shape_receives(shape))
-		return shape->fenced || (shape->lossy && !shape->foreign) || shape->greets ? NOTE_RECEIVES
-											   : 0;
-	if (shape_pings(shape))
+	if (!config_receives(cfg))
+		return cfg->fenced || (cfg->lossy && !cfg->foreign) || cfg->handshakes ? SYNC_RECEIVES : 0;
+	if (config_pings(cfg))
 		return PING_RECEIVES;
 	/* Each checked receive needs a slot of its own, so those are kept few. */
-	return shape->verifies ? ahead + NOTE_RECEIVES
-			       : MAX(s->srq ? SHARED_RECEIVES : STREAM_RECEIVES, ahead);
+	return cfg->verifies ? ahead + SYNC_RECEIVES : MAX(s->srq ? SHARED_RECEIVES : STREAM_RECEIVES, ahead);
 }
 
 /* Receives are as deep as the completion queue has room for, after the sends have had theirs. */
-static int choose_receiving(struct shape *shape, const struct abilities *can, struct error *err)
+static int choose_receiving(struct test_config *cfg, const struct dev_caps *caps, struct error *err)
 {
-	const struct settings *s = shape->settings;
-	uint64_t queues = howmany(shape->queues, s->threads), sharers = s->srq ? queues : 1;
-	uint64_t signalled = shape->sends ? howmany(shape->depth, shape->signal_every) : 0;
+	const struct settings *s = cfg->settings;
+	uint64_t queues = howmany(cfg->queues, s->threads), sharers = s->srq ? queues : 1;
+	uint64_t signalled = cfg->sends ? howmany(cfg->depth, cfg->signal_every) : 0;
 	uint64_t taken = queues * (signalled + SPARE_REQUESTS), rings = queues / sharers;
-	uint64_t limit = s->srq ? can->max_shared_receives : can->max_depth, wanted = receives_wanted(shape);
-	uint64_t room = taken < can->max_completions ? (can->max_completions - taken) / rings : 0;
+	uint64_t limit = s->srq ? caps->max_shared_receives : caps->max_depth, wanted = receives_wanted(cfg);
+	uint64_t room = taken < caps->max_completions ? (caps->max_completions - taken) / rings : 0;
 
 	if (wanted)
-		shape->recv_depth = MAX(2 * sharers, MIN(wanted, MIN(limit, room)));
-	if (shape_receives(shape))
-		shape->recv_depth = given_or(s->recv_depth, shape->recv_depth);
-	shape->recv_batch = !shape_pings(shape) && shape_receives(shape)
-				    ? clamp(shape->recv_depth / sharers / 8, 1, RECEIVE_BATCH)
-				    : 1;
+		cfg->recv_depth = MAX(2 * sharers, MIN(wanted, MIN(limit, room)));
+	if (config_receives(cfg))
+		cfg->recv_depth = given_or(s->recv_depth, cfg->recv_depth);
+	cfg->recv_batch = !config_pings(cfg) && config_receives(cfg)
+				  ? clamp(cfg->recv_depth / sharers / 8, 1, RECEIVE_BATCH)
+				  : 1;
 	if (s->tuning.recv_batch)
-		shape->recv_batch = clamp(s->tuning.recv_batch, 1, shape->recv_depth);
-	if (shape->recv_depth > limit)
+		cfg->recv_batch = clamp(s->tuning.recv_batch, 1, cfg->recv_depth);
+	if (cfg->recv_depth > limit)
 		return unsupported(err, "the device's receive queues hold %" PRIu64 " requests", limit);
-	if (taken + rings * shape->recv_depth > can->max_completions)
+	if (taken + rings * cfg->recv_depth > caps->max_completions)
 		return unsupported(err,
 				   "the device's completion queues hold %u entries, and this needs %" PRIu64
 				   "; lower --queues, --depth or --recv-depth",
-				   can->max_completions, taken + rings * shape->recv_depth);
+				   caps->max_completions, taken + rings * cfg->recv_depth);
 	return 0;
 }
 
 /* Both ends must come to the same layout, so it depends on nothing that a device says. */
-static void lay_out_memory(struct shape *shape)
+static void lay_out_memory(struct test_config *cfg)
 {
-	const struct settings *s = shape->settings;
-	uint64_t stride = shape_stride_bytes(shape), slots = 1;
+	const struct settings *s = cfg->settings;
+	uint64_t stride = config_stride_bytes(cfg), slots = 1;
 
-	shape->regions =
-		s->registrations != UNSET ? s->registrations / shape->queues : s->tuning.region_per_queue;
+	cfg->regions =
+		s->registrations != UNSET ? s->registrations / cfg->queues : s->tuning.region_per_queue;
 	if (s->working_set != UNSET)
-		slots = s->working_set / shape->queues / stride;
-	else if (shape->test == TEST_BW && !shape->verifies)
+		slots = s->working_set / cfg->queues / stride;
+	else if (cfg->test == TEST_BW && !cfg->verifies)
 		slots = ROTATION_BYTES / stride;
-	if (shape->verifies && !shape_watches(shape))
-		slots = MAX(slots,
-			    op_is_send(shape->op)
-				    ? MAX(given_or(s->recv_depth, 0),
-					  MAX(PING_RECEIVES,
-					      2 * depth_for(s, shape->size_bytes, UNSET) + NOTE_RECEIVES))
-			    : shape_pings(shape) ? 1
-						 : depth_for(s, shape->size_bytes, UNSET));
-	shape->region_slots = clamp(howmany(slots, MAX(shape->regions, 1)), 1, UINT32_MAX);
-	shape->region_bytes = MAX(shape->region_slots * stride, roundup(s->tuning.area_bytes, CACHE_LINE));
-	if (shape->test == TEST_BW)
-		shape->region_bytes = MAX(shape->region_bytes, ROTATION_BYTES);
-	if (shape->regions)
-		shape->region_bytes = roundup(shape->region_bytes, REGION_ALIGNMENT);
-	shape->area_bytes = shape->region_bytes * MAX(shape->regions, 1);
+	if (cfg->verifies && !config_watches(cfg))
+		slots = MAX(slots, op_is_send(cfg->op)
+					   ? MAX(given_or(s->recv_depth, 0),
+						 MAX(PING_RECEIVES, 2 * depth_for(s, cfg->size_bytes, UNSET) +
+									    SYNC_RECEIVES))
+				   : config_pings(cfg) ? 1
+						       : depth_for(s, cfg->size_bytes, UNSET));
+	cfg->region_slots = clamp(howmany(slots, MAX(cfg->regions, 1)), 1, UINT32_MAX);
+	cfg->region_bytes = MAX(cfg->region_slots * stride, roundup(s->tuning.area_bytes, CACHE_LINE));
+	if (cfg->test == TEST_BW)
+		cfg->region_bytes = MAX(cfg->region_bytes, ROTATION_BYTES);
+	if (cfg->regions)
+		cfg->region_bytes = roundup(cfg->region_bytes, REGION_ALIGNMENT);
+	cfg->area_bytes = cfg->region_bytes * MAX(cfg->regions, 1);
 }
 
-static struct shape shape_asked(const struct settings *s, const struct flow *flow, uint32_t size_bytes)
+static struct test_config config_asked(const struct settings *s, const struct flow *flow, uint32_t size_bytes)
 {
 	double per_second = flow->rate ? rate_per_second(flow->rate, settings_mean_bytes(s, size_bytes))
 				       : s->tuning.per_second;
 	uint32_t queues = given_or(s->queues, s->threads);
 
-	return (struct shape){
+	return (struct test_config){
 		.settings = s,
 		.test = flow->test,
 		.op = flow->op,
@@ -196,41 +190,41 @@ static struct shape shape_asked(const struct settings *s, const struct flow *flo
 	};
 }
 
-int shape_resolve(struct shape *shape, const struct settings *settings, const struct flow *flow,
-		  const struct abilities *can, struct stance stance, struct error *err)
+int config_resolve(struct test_config *cfg, const struct settings *settings, const struct flow *flow,
+		   const struct dev_caps *caps, struct role role, struct error *err)
 {
 	bool cut = flow->shrinks && settings->qp_type == QP_UD && op_is_send(flow->op);
 
-	*shape = shape_asked(settings, flow,
-			     cut ? MIN(flow->size_bytes, can->datagram_bytes) : flow->size_bytes);
-	choose_roles(shape, can, stance);
-	if (shape_check(shape, can, err))
+	*cfg = config_asked(settings, flow,
+			    cut ? MIN(flow->size_bytes, caps->datagram_bytes) : flow->size_bytes);
+	choose_roles(cfg, caps, role);
+	if (config_check(cfg, caps, err))
 		return -1;
-	choose_posting(shape, can);
-	if (shape->depth + SPARE_REQUESTS > can->max_depth)
-		return unsupported(err, "the device allows a depth of %u", can->max_depth - SPARE_REQUESTS);
-	lay_out_memory(shape);
-	return choose_receiving(shape, can, err);
+	choose_posting(cfg, caps);
+	if (cfg->depth + SPARE_REQUESTS > caps->max_depth)
+		return unsupported(err, "the device allows a depth of %u", caps->max_depth - SPARE_REQUESTS);
+	lay_out_memory(cfg);
+	return choose_receiving(cfg, caps, err);
 }
 
-void shape_resize(struct shape *shape, uint32_t size_bytes, const struct abilities *can)
+void config_resize(struct test_config *cfg, uint32_t size_bytes, const struct dev_caps *caps)
 {
-	const struct settings *settings = shape->settings;
+	const struct settings *settings = cfg->settings;
 	struct settings fixed = *settings;
 
-	fixed.depth = shape->depth;
-	shape->settings = &fixed;
-	shape->size_bytes = size_bytes;
-	shape->per_second = settings->tuning.per_second / shape->queues;
-	shape->burst = MAX(settings->tuning.burst, settings->batch);
-	choose_posting(shape, can);
-	shape->settings = settings;
+	fixed.depth = cfg->depth;
+	cfg->settings = &fixed;
+	cfg->size_bytes = size_bytes;
+	cfg->per_second = settings->tuning.per_second / cfg->queues;
+	cfg->burst = MAX(settings->tuning.burst, settings->batch);
+	choose_posting(cfg, caps);
+	cfg->settings = settings;
 }
 
-struct shape shape_share(const struct shape *whole, unsigned index)
+struct test_config config_share(const struct test_config *whole, unsigned index)
 {
 	uint64_t threads = whole->settings->threads;
-	struct shape share = *whole;
+	struct test_config share = *whole;
 
 	share.thread = index;
 	share.all_queues = whole->queues;
@@ -241,19 +235,19 @@ struct shape shape_share(const struct shape *whole, unsigned index)
 
 static uint64_t queue_memory_bytes(const struct settings *s, const struct flow *flow)
 {
-	struct shape shape = shape_asked(s, flow, flow->size_bytes);
+	struct test_config cfg = config_asked(s, flow, flow->size_bytes);
 	uint64_t depth = depth_for(s, flow->size_bytes, UNSET);
 	uint64_t receives =
 		op_takes_receive(flow->op) ? given_or(s->recv_depth, MAX(STREAM_RECEIVES, 2 * depth)) : 0;
 
-	lay_out_memory(&shape);
-	uint64_t each = 2 * (shape.area_bytes + s->verify * shape_stride_bytes(&shape)) +
+	lay_out_memory(&cfg);
+	uint64_t each = 2 * (cfg.area_bytes + s->verify * config_stride_bytes(&cfg)) +
 			depth * (ENTRY_BYTES + s->sge * ENTRY_BYTES / 16) + receives * ENTRY_BYTES / 4;
 
-	return (uint64_t)MIN((double)each * shape.queues, 0x1p61);
+	return (uint64_t)MIN((double)each * cfg.queues, 0x1p61);
 }
 
-uint64_t shape_memory_bytes(const struct settings *s, const struct flow *flow)
+uint64_t config_memory_bytes(const struct settings *s, const struct flow *flow)
 {
 	struct settings load = settings_for_load(s);
 	struct flow bulk = flow_for_load(s);

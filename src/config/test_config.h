@@ -5,18 +5,18 @@
 #include "config/plan.h"
 
 /* What a device can do. Callers ask about these, never about its name. */
-struct abilities {
+struct dev_caps {
 	uint64_t max_message_bytes;
 	uint32_t datagram_bytes;
 	uint32_t max_queues, max_depth, max_completions;
 	uint32_t max_shared_receives;		/* 0 without shared receive queues */
 	uint32_t max_entries, max_read_entries; /* scatter entries; 0 counts as 1 */
 	bool atomics, immediates, unreliable_types, reaches_gpus;
-	bool acknowledges;   /* a reliable send or write completes only once it has been delivered */
-	bool signals_all;    /* it cannot ask for one completion per several requests */
-	bool needs_progress; /* even the target of a one-sided operation must poll */
-	bool needs_credits;  /* a message that finds no receive breaks the connection */
-	bool needs_greeting; /* a queue is not ready until a first message has crossed it */
+	bool acknowledges;    /* a reliable send or write completes only once it has been delivered */
+	bool signals_all;     /* it cannot ask for one completion per several requests */
+	bool needs_progress;  /* even the target of a one-sided operation must poll */
+	bool needs_credits;   /* a message that finds no receive breaks the connection */
+	bool needs_handshake; /* a queue is not ready until a first message has crossed it */
 };
 
 enum {
@@ -25,10 +25,10 @@ enum {
 	ROTATION_BYTES =
 		4096,	   /* small messages walk over a page, since adapters serialise on one cache line */
 	GRH_BYTES = 40,	   /* precedes each datagram received */
-	SPARE_REQUESTS = 2 /* send queue entries beyond the depth: one note, one credit */
+	SPARE_REQUESTS = 2 /* send queue entries beyond the depth: one sync message, one credit */
 };
 
-struct shape {
+struct test_config {
 	const struct settings *settings;
 	enum test test;
 	enum op op;
@@ -46,13 +46,13 @@ struct shape {
 	bool varies; /* each message's place and length are set as it is posted; see loop/walk.h */
 	bool lossy;
 	bool acknowledged; /* a completion here means delivery */
-	bool fenced;	   /* each phase ends with a note and its answer */
+	bool fenced;	   /* each phase ends with a sync message and its answer */
 	bool credited;
 	bool polls; /* it needs a thread while the flow runs */
 	bool peer_polls;
-	bool greets; /* notes cross before the first run */
-	bool blank;  /* notes carry no word, so they are counted instead */
-	bool greets_every_queue;
+	bool handshakes; /* sync messages cross before the first run */
+	bool blank;	 /* sync messages carry no word, so they are counted instead */
+	bool handshakes_on_every_queue;
 
 	uint32_t queues, first_queue;
 	uint32_t all_queues, thread; /* of a share: the whole's queues, and which share it is */
@@ -70,7 +70,7 @@ struct shape {
 };
 
 /* Where an end stands, beyond what the plan says. */
-struct stance {
+struct role {
 	bool dials;
 	bool guarded; /* the listening end serves strangers, so the dialling end must prove its address */
 	bool foreign; /* the peer may not be ours, so nothing but the operations crosses; see loop/foreign.h
@@ -78,67 +78,68 @@ struct stance {
 };
 
 /* Fails with code "unsupported" and the reason if the device cannot run the flow. */
-int shape_resolve(struct shape *shape, const struct settings *settings, const struct flow *flow,
-		  const struct abilities *can, struct stance stance, struct error *err);
+int config_resolve(struct test_config *cfg, const struct settings *settings, const struct flow *flow,
+		   const struct dev_caps *caps, struct role role, struct error *err);
 
 /* The part of that which needs no choice made. */
-int shape_check(const struct shape *shape, const struct abilities *can, struct error *err);
+int config_check(const struct test_config *cfg, const struct dev_caps *caps, struct error *err);
 
 #define unsupported(err, ...) fail(err, "unsupported", NULL, __VA_ARGS__)
 
 /* Chooses the posting again for a smaller message, on queues that are already made. */
-void shape_resize(struct shape *shape, uint32_t size_bytes, const struct abilities *can);
+void config_resize(struct test_config *cfg, uint32_t size_bytes, const struct dev_caps *caps);
 
 /* The part of @whole that thread @index takes. */
-struct shape shape_share(const struct shape *whole, unsigned index);
+struct test_config config_share(const struct test_config *whole, unsigned index);
 
 /* An upper bound on the memory that either end needs for @flow. */
-uint64_t shape_memory_bytes(const struct settings *settings, const struct flow *flow);
+uint64_t config_memory_bytes(const struct settings *settings, const struct flow *flow);
 
 /* Whether this end measures latency. */
-static inline bool shape_samples(const struct shape *shape)
+static inline bool config_samples(const struct test_config *cfg)
 {
-	return shape->test == TEST_LAT && (shape->leads || (shape->foreign && shape->sends));
+	return cfg->test == TEST_LAT && (cfg->leads || (cfg->foreign && cfg->sends));
 }
 
-static inline bool shape_receives(const struct shape *shape)
+static inline bool config_receives(const struct test_config *cfg)
 {
-	return shape->peer_sends && op_takes_receive(shape->op);
+	return cfg->peer_sends && op_takes_receive(cfg->op);
 }
 
-static inline uint32_t shape_header_bytes(const struct shape *shape)
+static inline uint32_t config_header_bytes(const struct test_config *cfg)
 {
-	return shape->settings->qp_type == QP_UD ? GRH_BYTES : 0;
+	return cfg->settings->qp_type == QP_UD ? GRH_BYTES : 0;
 }
 
 /* From one slot to the next. */
-static inline uint64_t shape_stride_bytes(const struct shape *shape)
+static inline uint64_t config_stride_bytes(const struct test_config *cfg)
 {
-	return roundup((uint64_t)shape->size_bytes + shape_header_bytes(shape), CACHE_LINE);
+	return roundup((uint64_t)cfg->size_bytes + config_header_bytes(cfg), CACHE_LINE);
 }
 
 /* Whether it makes one exchange at a time. */
-static inline bool shape_pings(const struct shape *shape)
+static inline bool config_pings(const struct test_config *cfg)
 {
-	return shape->test == TEST_LAT && !shape->open_loop;
+	return cfg->test == TEST_LAT && !cfg->open_loop;
 }
 
 /* Whether a latency is half of the time between two stamps. */
-static inline bool shape_halves(const struct shape *shape)
+static inline bool config_halves(const struct test_config *cfg)
 {
-	return shape_pings(shape) && !op_fetches(shape->op);
+	return config_pings(cfg) && !op_fetches(cfg->op);
 }
 
-/* The listening end sends a word to be echoed. Where notes carry none, the dialling end must speak first. */
-static inline bool shape_challenges(const struct shape *shape)
+/* The listening end sends a word to be echoed. Where sync messages carry none, the dialling end must speak
+ * first. */
+static inline bool config_challenges(const struct test_config *cfg)
 {
-	return shape->dials == shape->blank;
+	return cfg->dials == cfg->blank;
 }
 
 /* Whether arrival is seen by watching the message's last byte. */
-static inline bool shape_watches(const struct shape *shape)
+static inline bool config_watches(const struct test_config *cfg)
 {
-	return shape_pings(shape) && shape->op == OP_WRITE;
+	return config_pings(cfg) && cfg->op == OP_WRITE;
 }
 
 /* What --depth comes to for a stream or an open loop. Its default is at most @most, batches allowing. */

@@ -31,5 +31,5 @@ struct tuning {
 	uint32_t burst;	   /* requests per queue */
 	uint64_t gap_ns;   /* a ping-pong's leader pauses this long before each exchange */
 
-	uint64_t log_samples; /* keep the first so many, for end_samples() */
+	uint64_t log_samples; /* keep the first so many, for side_samples() */
 };

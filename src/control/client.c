@@ -17,7 +17,7 @@
 #include <stdio.h>
 #include <time.h>
 
-/* Each waking of the supervisor can delay a thread that shares its processor, so short rows get none. */
+/* Each waking of the supervisor can delay a thread that shares its CPU, so short rows get none. */
 #define FIRST_TICK_NS (2 * SECOND)
 #define TICK_NS (500 * MILLISECOND)
 #define DRAIN_NS (20 * MILLISECOND) /* while output is waiting for its reader */
@@ -43,18 +43,18 @@ static json_t *end_at(const struct client *c, size_t index)
 
 static double row_fraction(const struct client *c)
 {
-	struct end *end = c->session->end;
+	struct test_side *side = c->session->side;
 
 	if (c->session->fraction)
 		return c->session->fraction(c->session->fraction_subject);
-	if (!end || end->step != END_RUN)
+	if (!side || side->step != SIDE_RUN)
 		return -1;
-	struct amount work = end->run.work[PHASE_MEASURE];
+	struct amount work = side->run.work[PHASE_MEASURE];
 
 	if (work.ns != UNSET)
 		return MIN((double)c->progress.elapsed_ns / (double)work.ns, 1);
-	return end->shape.leads && work.count != UNSET
-		       ? MIN((double)end_progress(end) / (double)work.count / end->shape.queues, 1)
+	return side->cfg.leads && work.count != UNSET
+		       ? MIN((double)side_progress(side) / (double)work.count / side->cfg.queues, 1)
 		       : -1;
 }
 
@@ -82,7 +82,7 @@ static int take_welcome(struct client *c, json_t *welcome, struct error *err)
 	if (max_time_ns && s->plan.settings.forever)
 		fprintf(stderr, "rdmameter: %s will end this run after %s, which is its --max-time\n",
 			s->peer, show_typed(max_time_ns, UNIT_NS).text);
-	s->stance.guarded = json_is_true(json_object_get(welcome, "guarded"));
+	s->role.guarded = json_is_true(json_object_get(welcome, "guarded"));
 	session_pace(s, (uint64_t)json_integer_value(json_object_get(welcome, "timeout_ns")));
 	if (inventory_from_json(&s->theirs, json_object_get(welcome, "inventory"), err))
 		return -1;
@@ -129,35 +129,35 @@ static json_t *name_row(const struct client *c, uint32_t size_bytes)
 }
 
 /* An interval's row is shown and then dropped, so that a soak's memory is bounded. */
-static void show_interval(void *context, const struct tally *interval)
+static void show_interval(void *context, const struct run_stats *interval)
 {
 	struct client *c = context;
-	const struct shape *shape = &c->session->end->shape;
+	const struct test_config *cfg = &c->session->side->cfg;
 
 	if (!c->progress.flow)
 		return;
-	json_t *row = name_row(c, shape->size_bytes);
+	json_t *row = name_row(c, cfg->size_bytes);
 
 	json_object_set_new(row, "step", json_string("interval"));
-	json_object_update_new(row, soak_add(&c->soak, shape, interval));
+	json_object_update_new(row, soak_add(&c->soak, cfg, interval));
 	if (c->observer->row(c->observer->context, row, &c->unshown))
 		c->session->supervisor.stopping = true;
 	json_decref(row);
 }
 
 /* Only the leader's count is known: what it sent, and with --bidir only its own direction. */
-static void fill_cut_row(json_t *row, const struct shape *shape, const struct tally *leader)
+static void fill_cut_row(json_t *row, const struct test_config *cfg, const struct run_stats *leader)
 {
-	struct tally unfinished = *leader;
+	struct run_stats unfinished = *leader;
 
 	unfinished.whole = false;
-	tally_fill_row(row, shape, &unfinished, &(struct tally){ 0 });
-	if (json_object_get(row, "operations") || shape->test != TEST_BW || leader->seconds <= 0)
+	stats_fill_row(row, cfg, &unfinished, &(struct run_stats){ 0 });
+	if (json_object_get(row, "operations") || cfg->test != TEST_BW || leader->seconds <= 0)
 		return;
 	json_t *sent = json_object();
 
-	tally_fill_interval(sent, shape, leader);
-	if (shape->settings->bidir)
+	stats_fill_interval(sent, cfg, leader);
+	if (cfg->settings->bidir)
 		json_object_set_new(row, "directions", json_pack("[o]", sent));
 	else
 		json_object_update_new(row, sent);
@@ -173,11 +173,11 @@ static void checkpoint_running_row(const struct client *c)
 {
 	const struct session *s = c->session;
 
-	if (!c->observer->checkpoint || !c->progress.flow || !s->end)
+	if (!c->observer->checkpoint || !c->progress.flow || !s->side)
 		return;
-	json_t *row = name_row(c, s->end->shape.size_bytes);
+	json_t *row = name_row(c, s->side->cfg.size_bytes);
 
-	fill_cut_row(row, &s->end->shape, &s->so_far);
+	fill_cut_row(row, &s->side->cfg, &s->so_far);
 	soak_fill_row(&c->soak, row);
 	checkpoint(c, row);
 	json_decref(row);
@@ -239,14 +239,13 @@ static void mark_if_last(const struct client *c, json_t *row)
 
 static json_t *make_row(struct client *c, const struct outcome *outcome, const struct error *err)
 {
-	json_t *row = name_row(c, outcome->shape.size_bytes);
-	bool ended_as_asked =
-		outcome->ran && outcome->shape.settings->forever && error_is(err, "interrupted");
+	json_t *row = name_row(c, outcome->cfg.size_bytes);
+	bool ended_as_asked = outcome->ran && outcome->cfg.settings->forever && error_is(err, "interrupted");
 
 	if (outcome->ran)
-		tally_fill_row(row, &outcome->shape, outcome_leader(outcome), outcome_follower(outcome));
+		stats_fill_row(row, &outcome->cfg, outcome_leader(outcome), outcome_follower(outcome));
 	else if (outcome_leader(outcome)->sent && !error_is(err, "corrupt"))
-		fill_cut_row(row, &outcome->shape, outcome_leader(outcome));
+		fill_cut_row(row, &outcome->cfg, outcome_leader(outcome));
 	if (error_held(err) && !ended_as_asked &&
 	    (json_object_get(row, "operations") || json_object_get(row, "directions")))
 		json_object_set_new(row, "cut_short", json_true());
@@ -283,7 +282,7 @@ static int measure_row(struct client *c, unsigned index, uint64_t repeat, struct
 	json_t *row = make_row(c, &outcome, err);
 
 	if (!s->supervisor.abandoned)
-		station_describe_devices(&s->station, end_at(c, END_NEAR));
+		node_describe_devices(&s->node, end_at(c, END_NEAR));
 	json_object_update(end_at(c, END_FAR), outcome.their_facts);
 	outcome_clear(&outcome);
 	json_array_append_new(json_object_get(c->result, "results"), row);
@@ -293,7 +292,7 @@ static int measure_row(struct client *c, unsigned index, uint64_t repeat, struct
 	checkpoint(c, NULL);
 	rc |= c->observer->row(c->observer->context, row, err);
 	if (!rc)
-		session_close_end(s);
+		session_close_side(s);
 	return rc;
 }
 
@@ -318,7 +317,7 @@ static void keep_trial_rows(void *context, json_t *rows, bool cut_short)
 static int run_trial(struct client *c, unsigned index, uint64_t repeat, struct error *err)
 {
 	struct session *s = c->session;
-	struct harvest harvest = { .rows = json_array(), .keep = keep_trial_rows, .context = c };
+	struct trial_results results = { .rows = json_array(), .keep = keep_trial_rows, .context = c };
 	json_t *row;
 	size_t i;
 
@@ -326,14 +325,14 @@ static int run_trial(struct client *c, unsigned index, uint64_t repeat, struct e
 	c->progress.trial = &s->plan.trials[index];
 	c->row_began_ns = c->tick_ns = rdmm_monotonic_ns();
 	channel_send(&s->channel, "row", json_pack("{si}", "flow", s->plan.flow_count + index));
-	int rc = trial_run(s, c->progress.trial, &harvest, err);
+	int rc = trial_run(s, c->progress.trial, &results, err);
 
-	if (error_held(&harvest.warning))
-		result_warn(c->result, &harvest.warning);
-	error_adopt(&c->verdict, &harvest.verdict);
-	json_array_foreach(harvest.rows, i, row)
+	if (error_held(&results.warning))
+		result_warn(c->result, &results.warning);
+	error_adopt(&c->verdict, &results.verdict);
+	json_array_foreach(results.rows, i, row)
 		rc |= c->observer->row(c->observer->context, row, err);
-	json_decref(harvest.rows);
+	json_decref(results.rows);
 	return rc;
 }
 

@@ -301,7 +301,7 @@ static int start_child(struct session *s, const struct destination *d, pid_t *ch
 int dial(struct session *s, const struct destination *d, pid_t *child, struct error *err)
 {
 	*child = 0;
-	s->stance.dials = true;
+	s->role.dials = true;
 	if (d->reached_name) {
 		channel_open(&s->channel, d->reached_fd, d->reached_fd, MESSAGE_BYTES);
 		TEXT_COPY(s->peer, d->reached_name);

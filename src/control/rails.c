@@ -44,7 +44,7 @@ static int try_path(struct session *s, const struct path *path, struct error *ve
 
 	json_object_set_new(message, "packets", json_boolean(needs_packets(path)));
 	channel_send(&s->channel, "try", message);
-	station_place(&s->station, &s->plan.settings, &path->near, &path->far, &(struct neighbour){ 0 });
+	node_place(&s->node, &s->plan.settings, &path->near, &path->far, &(struct neighbour){ 0 });
 	return probe_reach(s, needs_packets(path), verdict, err);
 }
 
@@ -91,9 +91,9 @@ static int choose_path(struct session *s, struct path *path, json_t *result, str
 	return 0;
 }
 
-/* Chooses the ports and the processors, and tells the far end. */
-static int place_station(struct session *s, struct path *first, struct neighbour *neighbour, json_t *result,
-			 struct error *err)
+/* Chooses the ports and the CPUs, and tells the far end. */
+static int place_node(struct session *s, struct path *first, struct neighbour *neighbour, json_t *result,
+		      struct error *err)
 {
 	json_t *more = json_array(), *message;
 	struct path path;
@@ -104,11 +104,11 @@ static int place_station(struct session *s, struct path *first, struct neighbour
 	if (!rc && first->same_machine)
 		neighbour->could_use = s->theirs.cpus;
 	if (!rc)
-		station_place(&s->station, &s->plan.settings, &first->near, &first->far, neighbour);
+		node_place(&s->node, &s->plan.settings, &first->near, &first->far, neighbour);
 	for (unsigned rail = 1; !rc && rail < rails_named(&s->plan.settings); rail++) {
 		rc = path_choose_rail(&path, rail, &s->ours, &s->theirs, &s->plan.settings, err);
 		if (!rc) {
-			station_add_rail(&s->station, &path.near, &path.far, neighbour);
+			node_add_rail(&s->node, &path.near, &path.far, neighbour);
 			json_array_append_new(more, rail_for_peer(&path));
 		}
 	}
@@ -118,7 +118,7 @@ static int place_station(struct session *s, struct path *first, struct neighbour
 			message,
 			json_pack("{sb sb sO so}", "agrees", true, "fallback", first->fallback, "more", more,
 				  "cpus",
-				  cpus_to_json(first->same_machine ? &s->station.cpus : &neighbour->uses)));
+				  cpus_to_json(first->same_machine ? &s->node.cpus : &neighbour->uses)));
 		channel_send(&s->channel, "path", message);
 	}
 	json_decref(more);
@@ -131,9 +131,9 @@ int rails_choose(struct session *s, json_t *result, struct error *err)
 	struct neighbour neighbour = { 0 };
 	struct path path;
 
-	if (place_station(s, &path, &neighbour, result, err))
+	if (place_node(s, &path, &neighbour, result, err))
 		return -1;
-	json_t *facts = session_open_station(s, err),
+	json_t *facts = session_open_node(s, err),
 	       *ready = facts ? session_expect(s, "ready", "open_device", err) : NULL;
 
 	json_object_update_new(json_array_get(ends, END_NEAR), facts);
@@ -142,9 +142,9 @@ int rails_choose(struct session *s, json_t *result, struct error *err)
 	json_object_update_new(json_array_get(ends, END_FAR), facts_from_peer(json_object_get(ready, "end")));
 	if (path.same_machine)
 		cpus_from_json(&neighbour.uses, json_object_get(ready, "cpus"));
-	s->station.peer_cpus = neighbour.uses;
-	s->station.crowded = cpus_crowded(&s->station.cpus, &neighbour.uses);
-	if ((s->station.crowded || json_is_true(json_object_get(ready, "crowded"))) &&
+	s->node.peer_cpus = neighbour.uses;
+	s->node.crowded = cpus_crowded(&s->node.cpus, &neighbour.uses);
+	if ((s->node.crowded || json_is_true(json_object_get(ready, "crowded"))) &&
 	    !s->plan.settings.events && s->plan.flow_count)
 		result_warn_of(
 			result, "shared_cpu", "give each thread of each end a processor of its own",
@@ -154,7 +154,7 @@ int rails_choose(struct session *s, json_t *result, struct error *err)
 
 	if (mutual)
 		channel_send(&s->channel, "ready", json_pack("{sO}", "end", json_array_get(ends, END_NEAR)));
-	int rc = station_agree(&s->station, json_object_get(ready, "end"), mutual, err);
+	int rc = node_agree(&s->node, json_object_get(ready, "end"), mutual, err);
 
 	json_decref(ready);
 	return rc;
@@ -178,11 +178,11 @@ static int place_rail(struct session *s, json_t *path, const struct neighbour *n
 		if (settings_check_fabric(&s->plan.settings, TEXT_COPY(port.device, port.device), err))
 			return -1;
 	}
-	if (!s->station.device_count)
-		station_place(&s->station, &s->plan.settings, &port, &peer, neighbour);
-	else if (s->station.device_count < MAX_RAILS &&
-		 (port.link == LINK_IP) == (s->station.device.port.link == LINK_IP))
-		station_add_rail(&s->station, &port, &peer, neighbour);
+	if (!s->node.device_count)
+		node_place(&s->node, &s->plan.settings, &port, &peer, neighbour);
+	else if (s->node.device_count < MAX_RAILS &&
+		 (port.link == LINK_IP) == (s->node.device.port.link == LINK_IP))
+		node_add_rail(&s->node, &port, &peer, neighbour);
 	else
 		return fail(err, "protocol", NULL,
 			    "the client chose too many ports, or ports of both transports");
@@ -199,8 +199,8 @@ static int place_rails(struct session *s, json_t *path, struct error *err)
 		if (place_rail(s, i ? json_array_get(more, i - 1) : path, &neighbour, err))
 			return -1;
 	s->fallback = *text_at(path, "provider") && json_is_true(json_object_get(path, "fallback"));
-	s->station.peer_cpus = neighbour.uses;
-	s->station.crowded = cpus_crowded(&s->station.cpus, &neighbour.uses);
+	s->node.peer_cpus = neighbour.uses;
+	s->node.crowded = cpus_crowded(&s->node.cpus, &neighbour.uses);
 	return 0;
 }
 
@@ -230,20 +230,20 @@ static json_t *expect_path(struct session *s, struct error *err)
 int rails_accept(struct session *s, struct error *err)
 {
 	json_t *path = expect_path(s, err);
-	json_t *facts = path && !place_rails(s, path, err) ? session_open_station(s, err) : NULL;
+	json_t *facts = path && !place_rails(s, path, err) ? session_open_node(s, err) : NULL;
 	bool mutual =
-		facts && json_is_true(json_object_get(path, "agrees")) && s->station.device.transport->agree;
+		facts && json_is_true(json_object_get(path, "agrees")) && s->node.device.transport->agree;
 
 	json_decref(path);
 	if (!facts)
 		return -1;
 	channel_send(&s->channel, "ready",
-		     json_pack("{so so sb sb}", "end", facts, "cpus", cpus_to_json(&s->station.cpus),
-			       "crowded", s->station.crowded, "agrees", mutual));
+		     json_pack("{so so sb sb}", "end", facts, "cpus", cpus_to_json(&s->node.cpus), "crowded",
+			       s->node.crowded, "agrees", mutual));
 	if (!mutual)
 		return 0;
 	json_t *theirs = session_expect(s, "ready", "open_device", err);
-	int rc = theirs ? station_agree(&s->station, json_object_get(theirs, "end"), true, err) : -1;
+	int rc = theirs ? node_agree(&s->node, json_object_get(theirs, "end"), true, err) : -1;
 
 	json_decref(theirs);
 	return rc;

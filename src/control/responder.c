@@ -35,7 +35,7 @@ static int check_limits(const struct plan *plan, const struct limits *limits, st
 	uint64_t memory_bytes = 0, queues = given_or(s->queues, s->threads);
 
 	for (unsigned i = 0; i < plan->flow_count; i++)
-		memory_bytes = MAX(memory_bytes, shape_memory_bytes(s, &plan->flows[i]));
+		memory_bytes = MAX(memory_bytes, config_memory_bytes(s, &plan->flows[i]));
 	for (unsigned i = 0; i < plan->trial_count; i++) {
 		struct demand demand = trial_demand(&plan->trials[i]);
 
@@ -103,7 +103,7 @@ static int welcome(struct session *s, json_t *hello, const struct limits *limits
 	if (session_take_inventory(s, err))
 		return -1;
 	channel_send(&s->channel, "welcome",
-		     json_pack("{si sb sI so* so}", "protocol", PROTOCOL_NEWEST, "guarded", s->stance.guarded,
+		     json_pack("{si sb sI so* so}", "protocol", PROTOCOL_NEWEST, "guarded", s->role.guarded,
 			       "timeout_ns", (json_int_t)s->supervisor.timeout_ns, "max_time_ns",
 			       limits ? json_integer((json_int_t)limits->time_ns) : NULL, "inventory",
 			       inventory_to_json(&s->ours)));
@@ -115,12 +115,13 @@ static int serve_row(struct session *s, size_t index, struct error *err)
 	struct outcome outcome;
 
 	if (index >= s->plan.flow_count)
-		return trial_run(s, &s->plan.trials[index - s->plan.flow_count], &(struct harvest){ 0 }, err);
+		return trial_run(s, &s->plan.trials[index - s->plan.flow_count], &(struct trial_results){ 0 },
+				 err);
 	int rc = row_measure(s, &s->plan.flows[index], &outcome, err);
 
 	outcome_clear(&outcome);
 	if (!rc)
-		session_close_end(s);
+		session_close_side(s);
 	return rc;
 }
 
@@ -155,7 +156,7 @@ int respond(struct channel *channel, json_t *hello, const char *client, const st
 	s->channel = *channel;
 	s->channel.limit = MESSAGE_BYTES;
 	s->channel.heard_ns = rdmm_monotonic_ns();
-	s->stance.guarded = limits != NULL;
+	s->role.guarded = limits != NULL;
 	TEXT_COPY(s->peer, client);
 	hello = json_incref(hello) ?: session_expect(s, "hello", "hello", err);
 	s->supervisor.step = "hello";

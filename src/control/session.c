@@ -20,7 +20,7 @@ static int take_peer_error(struct session *s, const json_t *message, struct erro
 	struct error theirs;
 
 	error_from_json(&theirs, json_object_get(message, "error"));
-	theirs.end = s->stance.dials ? END_FAR : END_NEAR;
+	theirs.end = s->role.dials ? END_FAR : END_NEAR;
 	/* Its interruption is not ours, and a client's own checks have passed, so neither is a usage error.
 	 */
 	if (error_is(&theirs, "interrupted"))
@@ -38,36 +38,36 @@ static int take_peer_error(struct session *s, const json_t *message, struct erro
 
 static void take_interval(struct session *s, const json_t *message)
 {
-	struct tally interval;
+	struct run_stats interval;
 
-	tally_from_json(&interval, json_object_get(message, "tally"));
-	if (s->interval && s->end && interval.seconds > 0)
+	stats_from_json(&interval, json_object_get(message, "tally"));
+	if (s->interval && s->side && interval.seconds > 0)
 		s->interval(s->tick_context, &interval);
-	tally_clear(&interval);
+	stats_clear(&interval);
 }
 
 /* It travels in a heartbeat, where a client that does not know it ignores it. */
-void session_note_so_far(struct session *s, struct tally *tally)
+void session_note_so_far(struct session *s, struct run_stats *stats)
 {
-	if (!tally->sent) {
-		tally_clear(tally);
+	if (!stats->sent) {
+		stats_clear(stats);
 		return;
 	}
-	tally_clear(&s->so_far);
-	s->so_far = *tally;
+	stats_clear(&s->so_far);
+	s->so_far = *stats;
 	s->so_far_news = true;
-	*tally = (struct tally){ 0 };
-	if (!s->stance.dials)
-		channel_send(&s->channel, "alive", json_pack("{so}", "so_far", tally_to_json(&s->so_far)));
+	*stats = (struct run_stats){ 0 };
+	if (!s->role.dials)
+		channel_send(&s->channel, "alive", json_pack("{so}", "so_far", stats_to_json(&s->so_far)));
 }
 
 static void take_heartbeat(struct session *s, const json_t *message)
 {
-	struct tally so_far;
+	struct run_stats so_far;
 
-	if (!s->stance.dials || !s->plan.settings.reverse || !json_object_get(message, "so_far"))
+	if (!s->role.dials || !s->plan.settings.reverse || !json_object_get(message, "so_far"))
 		return;
-	tally_from_json(&so_far, json_object_get(message, "so_far"));
+	stats_from_json(&so_far, json_object_get(message, "so_far"));
 	session_note_so_far(s, &so_far);
 }
 
@@ -102,7 +102,7 @@ static int blame_peer(struct session *s, const struct error *why, struct error *
 {
 	if (!error_held(err)) {
 		error_set(err, why->code, why->remedy, "%s %s", s->peer, why->message);
-		err->end = s->stance.dials ? END_FAR : END_NEAR;
+		err->end = s->role.dials ? END_FAR : END_NEAR;
 	}
 	return -1;
 }
@@ -129,7 +129,7 @@ static void speak_to_peer(struct session *s)
 		s->told_stop = true;
 		channel_send(&s->channel, "stop", NULL);
 	}
-	if (s->owes_armed && end_is_running(s->end)) {
+	if (s->owes_armed && side_is_running(s->side)) {
 		s->owes_armed = false;
 		channel_send(&s->channel, "armed", NULL);
 	}
@@ -161,7 +161,7 @@ static int check_limits(struct session *s, struct wake *wake, struct error *err)
 	if (now_ns >= s->deadline_ns)
 		return fail(err, "refused", "raise --max-time on the server",
 			    "the test outlasted the server's --max-time");
-	if (s->stance.guarded && !s->stance.dials && now_ns >= s->memory_check_ns) {
+	if (s->role.guarded && !s->role.dials && now_ns >= s->memory_check_ns) {
 		uint64_t left = process_memory_left(), threads = MAX(s->plan.settings.threads, 1);
 
 		if (!left)
@@ -174,13 +174,13 @@ static int check_limits(struct session *s, struct wake *wake, struct error *err)
 
 static void renew_so_far(struct session *s)
 {
-	struct tally so_far;
+	struct run_stats so_far;
 
 	if (!s->so_far_stale)
 		return;
 	s->so_far_stale = false;
-	s->so_far_progress = end_progress(s->end);
-	end_collect_so_far(s->end, &so_far);
+	s->so_far_progress = side_progress(s->side);
+	end_collect_so_far(s->side, &so_far);
 	session_note_so_far(s, &so_far);
 }
 
@@ -270,15 +270,15 @@ int session_take_inventory(struct session *s, struct error *err)
 	return supervise(&s->supervisor, &(struct task){ "find_devices", s, .work = take_inventory }, err);
 }
 
-json_t *session_open_station(struct session *s, struct error *err)
+json_t *session_open_node(struct session *s, struct error *err)
 {
-	struct task task = station_open_task(&s->station);
+	struct task task = node_open_task(&s->node);
 
 	if (supervise(&s->supervisor, &task, err))
 		return NULL;
 	json_t *facts = machine_to_json();
 
-	station_describe(&s->station, facts);
+	node_describe(&s->node, facts);
 	return facts;
 }
 
@@ -287,11 +287,11 @@ void session_explain(struct session *s, struct error *err)
 {
 	static const char *const on_the_path[] = { "stalled", "completion",	   "connect", "post",
 						   "lost",    "nothing_delivered", NULL };
-	struct device *device = &s->station.device;
+	struct device *device = &s->node.device;
 
 	if (!*err->step)
 		TEXT_COPY(err->step, s->supervisor.step);
-	if (!s->end || s->peer_failed || text_find(on_the_path, err->code) < 0)
+	if (!s->side || s->peer_failed || text_find(on_the_path, err->code) < 0)
 		return;
 	text_append(err->message, sizeof err->message, ", with %s", s->peer);
 	if (device->transport->explain && !s->supervisor.abandoned)
@@ -307,27 +307,27 @@ void session_end(struct session *s, const struct error *err)
 		channel_send_error(&s->channel, err);
 	/* The peer learns the cause first, and only then sees our queues go. */
 	channel_close(&s->channel, hears && error_held(err) ? HANG_UP_NS : 0);
-	session_close_end(s);
-	task = station_close_task(&s->station);
+	session_close_side(s);
+	task = node_close_task(&s->node);
 	supervise(&s->supervisor, &task, &(struct error){ 0 });
 	json_decref(s->pending);
 	json_decref(s->waiting);
 	s->pending = s->waiting = NULL;
-	tally_clear(&s->so_far);
+	stats_clear(&s->so_far);
 	shm_sweep();
 }
 
 /* The figures are complete before this, so nothing that goes wrong here can spoil them. */
-void session_close_end(struct session *s)
+void session_close_side(struct session *s)
 {
-	if (!s->end || s->supervisor.abandoned)
+	if (!s->side || s->supervisor.abandoned)
 		return;
-	struct task task = end_task(s->end, END_CLOSE);
+	struct task task = side_task(s->side, SIDE_CLOSE);
 
 	supervise(&s->supervisor, &task, &(struct error){ 0 });
 	if (!s->supervisor.abandoned)
-		end_free(s->end);
-	s->end = NULL;
+		side_free(s->side);
+	s->side = NULL;
 }
 
 bool session_free(struct session *s)

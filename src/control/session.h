@@ -17,7 +17,7 @@ struct session {
 	struct supervisor supervisor;
 	struct channel channel;
 	char peer[160]; /* how messages name the other end */
-	struct stance stance;
+	struct role role;
 	uint64_t heartbeat_ns;
 	uint64_t deadline_ns;	  /* a server's --max-time, or UNSET */
 	uint64_t memory_check_ns; /* when its --max-memory is next checked */
@@ -26,10 +26,10 @@ struct session {
 	struct inventory ours, theirs;
 	bool with_verbs;
 	bool fallback; /* the device is software that nobody asked for */
-	struct station station;
-	struct end *end; /* of the row in progress */
+	struct node node;
+	struct test_side *side; /* of the row in progress */
 	/* What the leader of that row has measured so far, whichever end it is. It is renewed this often. */
-	struct tally so_far;
+	struct run_stats so_far;
 	uint64_t so_far_every_ns, so_far_due_ns;
 	uint64_t so_far_progress;	/* our end's, at that time */
 	bool so_far_stale, so_far_news; /* a reading is to be added; the client has not looked since */
@@ -45,7 +45,7 @@ struct session {
 	/* Optional: called on every waking, to show progress. Returns when it wants the next call. */
 	uint64_t (*tick)(void *context);
 	/* The client's: called for each interval of a row, whichever end measured it. */
-	void (*interval)(void *context, const struct tally *interval);
+	void (*interval)(void *context, const struct run_stats *interval);
 	void *tick_context;
 };
 
@@ -64,17 +64,17 @@ json_t *session_swap(struct session *session, const char *type, json_t *body, co
 
 int session_take_inventory(struct session *session, struct error *err);
 
-/* Opens the station, which has been placed. Returns a new object with this end's facts, or NULL. */
-json_t *session_open_station(struct session *session, struct error *err);
+/* Opens the node, which has been placed. Returns a new object with this end's facts, or NULL. */
+json_t *session_open_node(struct session *session, struct error *err);
 
 /* Gives the failure in @err its step and, if it happened on the path, the peer and both ports. */
 void session_explain(struct session *session, struct error *err);
 
-/* Takes over @tally as session->so_far, and from the far end sends it to the client. */
-void session_note_so_far(struct session *session, struct tally *tally);
+/* Takes over @stats as session->so_far, and from the far end sends it to the client. */
+void session_note_so_far(struct session *session, struct run_stats *stats);
 
-/* Closes and frees session->end, if there is one. */
-void session_close_end(struct session *session);
+/* Closes and frees session->side, if there is one. */
+void session_close_side(struct session *session);
 
 /* Tells the peer of @err, if there is one and it is ours, and releases all but the session itself. */
 void session_end(struct session *session, const struct error *err);

@@ -6,19 +6,18 @@
 
 #define ANSWER_NS (200 * MICROSECOND)
 
-json_t *end_settings(const struct end *end)
+json_t *side_settings(const struct test_side *side)
 {
-	const struct shape *shape = &end->shape;
-	json_t *settings =
-		json_pack("{si si si ss sb}", "queues", shape->queues, "threads", end_measuring_strands(end),
-			  "cpu", end->strands[0].last_cpu, "memory", memory_names[shape->settings->memory],
-			  "events", shape->settings->events);
+	const struct test_config *cfg = &side->cfg;
+	json_t *settings = json_pack("{si si si ss sb}", "queues", cfg->queues, "threads",
+				     side_measuring_threads(side), "cpu", side->threads[0].last_cpu, "memory",
+				     memory_names[cfg->settings->memory], "events", cfg->settings->events);
 
-	if (shape->sends && !shape_pings(shape))
-		json_object_set_new(settings, "depth", json_integer(shape->depth));
-	if (shape_receives(shape))
-		json_object_set_new(settings, "recv_depth", json_integer(shape->recv_depth));
-	end->station->device.transport->report(end->strands[0].lane, settings);
+	if (cfg->sends && !config_pings(cfg))
+		json_object_set_new(settings, "depth", json_integer(cfg->depth));
+	if (config_receives(cfg))
+		json_object_set_new(settings, "recv_depth", json_integer(cfg->recv_depth));
+	side->node->device.transport->report(side->threads[0].worker, settings);
 	return settings;
 }
 
@@ -37,35 +36,35 @@ static void add_window(struct window *sum, const struct window *window)
 	sum->whole &= window->whole;
 }
 
-static struct tally tally_of(const struct end *end, const struct window *sum, const struct rdmm_hist *hist,
-			     double peak_per_tick)
+static struct run_stats stats_of(const struct test_side *side, const struct window *sum,
+				 const struct rdmm_hist *hist, double peak_per_tick)
 {
-	struct tally tally = { sum->sent, sum->received, sum->lost, .whole = sum->whole,
-			       .bytes = sum->bytes };
-	double tick_ns = rdmm_clock_tick_ns(&end->station->clock);
-	double trips = (double)end->strands[0].lane->stamp_every * (shape_halves(&end->shape) ? 2 : 1);
+	struct run_stats stats = { sum->sent, sum->received, sum->lost, .whole = sum->whole,
+				   .bytes = sum->bytes };
+	double tick_ns = rdmm_clock_tick_ns(&side->node->clock);
+	double trips = (double)side->threads[0].worker->stamp_every * (config_halves(&side->cfg) ? 2 : 1);
 
-	tally.off_cpu_seconds = (double)sum->off_cpu_ns / SECOND;
-	tally.longest_off_cpu_seconds = (double)sum->longest_off_cpu_ns / SECOND;
+	stats.off_cpu_seconds = (double)sum->off_cpu_ns / SECOND;
+	stats.longest_off_cpu_seconds = (double)sum->longest_off_cpu_ns / SECOND;
 	if (sum->opened_ticks && sum->closed_ticks > sum->opened_ticks) {
-		tally.seconds = (double)(sum->closed_ticks - sum->opened_ticks) * tick_ns / SECOND;
-		tally.latency = hist ? latency_to_json(hist, tick_ns / trips) : NULL;
+		stats.seconds = (double)(sum->closed_ticks - sum->opened_ticks) * tick_ns / SECOND;
+		stats.latency = hist ? latency_to_json(hist, tick_ns / trips) : NULL;
 		/* Threads' best stretches need not overlap, so only a single thread has a peak. */
-		if (end->shape.test == TEST_BW && end->shape.sends && end_measuring_strands(end) == 1)
-			tally.peak_per_second =
-				MAX(peak_per_tick / tick_ns * SECOND, (double)tally.sent / tally.seconds);
+		if (side->cfg.test == TEST_BW && side->cfg.sends && side_measuring_threads(side) == 1)
+			stats.peak_per_second =
+				MAX(peak_per_tick / tick_ns * SECOND, (double)stats.sent / stats.seconds);
 	}
-	return tally;
+	return stats;
 }
 
 /* From one message to the next, of all queues together; 0 unless they are evenly paced. */
-static double pace_period_ticks(const struct end *end)
+static double pace_period_ticks(const struct test_side *side)
 {
-	const struct shape *shape = &end->shape;
+	const struct test_config *cfg = &side->cfg;
 
-	if (!shape->per_second || !shape->sends || shape->settings->pace == PACE_POISSON)
+	if (!cfg->per_second || !cfg->sends || cfg->settings->pace == PACE_POISSON)
 		return 0;
-	return SECOND / (shape->per_second * shape->queues) / end->strands[0].lane->tick_ns;
+	return SECOND / (cfg->per_second * cfg->queues) / side->threads[0].worker->tick_ns;
 }
 
 static void move_samples(struct rdmm_hist *into, struct rdmm_hist *from)
@@ -76,31 +75,31 @@ static void move_samples(struct rdmm_hist *into, struct rdmm_hist *from)
 	rdmm_hist_init(from, HIST_PRECISION);
 }
 
-/* A lane that has finished cannot answer, and nothing else touches it any more. */
-static bool readings_are_in(struct end *end)
+/* A worker that has finished cannot answer, and nothing else touches it any more. */
+static bool readings_are_in(struct test_side *side)
 {
 	bool all = true;
 
-	for (unsigned i = 0; i < end_measuring_strands(end); i++) {
-		struct lane *lane = end->strands[i].lane;
+	for (unsigned i = 0; i < side_measuring_threads(side); i++) {
+		struct worker *worker = side->threads[i].worker;
 
-		if (end->strands[i].finished && lane->flags & LANE_READ)
-			lane_take_reading(lane, end->strands[i].window.closed_ticks);
-		all &= !(lane->flags & LANE_READ);
+		if (side->threads[i].finished && worker->flags & WORKER_READ)
+			worker_take_reading(worker, side->threads[i].window.closed_ticks);
+		all &= !(worker->flags & WORKER_READ);
 	}
 	return all;
 }
 
-static double window_bytes(const struct end *end, const struct window *window)
+static double window_bytes(const struct test_side *side, const struct window *window)
 {
-	return window->bytes ?: (double)window->sent * end->shape.size_bytes;
+	return window->bytes ?: (double)window->sent * side->cfg.size_bytes;
 }
 
 /* As for the peak, a stretch counts only what was posted after it began and complete before it ended. */
-static void prove_rate(struct end *end, const struct window *reading, uint64_t first_ticks)
+static void prove_rate(struct test_side *side, const struct window *reading, uint64_t first_ticks)
 {
-	struct readings *all = &end->readings;
-	double completed_bytes = window_bytes(end, &all->sum) + window_bytes(end, reading);
+	struct readings *all = &side->readings;
+	double completed_bytes = window_bytes(side, &all->sum) + window_bytes(side, reading);
 
 	all->count++;
 	for (unsigned i = 0; i < READING_MARKS; i++) {
@@ -114,7 +113,7 @@ static void prove_rate(struct end *end, const struct window *reading, uint64_t f
 			continue;
 		all->marks[i].ticks = first_ticks;
 		all->marks[i].posted_bytes =
-			completed_bytes + (double)reading->in_flight * end->shape.size_bytes;
+			completed_bytes + (double)reading->in_flight * side->cfg.size_bytes;
 	}
 }
 
@@ -123,194 +122,194 @@ static void prove_rate(struct end *end, const struct window *reading, uint64_t f
  * the last. It is then made as long as they need at the best rate proved so far, and the next begins later.
  * While a stream keeps its pace, a reading ends with the period of its last message.
  */
-static void fit_reading(struct end *end, struct window *reading, uint64_t first_ticks)
+static void fit_reading(struct test_side *side, struct window *reading, uint64_t first_ticks)
 {
-	const struct window *before = &end->readings.sum;
+	const struct window *before = &side->readings.sum;
 	uint64_t began_ticks = MIN(before->opened_ticks, reading->opened_ticks);
-	double period = pace_period_ticks(end);
+	double period = pace_period_ticks(side);
 
-	prove_rate(end, reading, first_ticks);
+	prove_rate(side, reading, first_ticks);
 	reading->opened_ticks = MAX(began_ticks, before->closed_ticks);
 	uint64_t paced_ticks = began_ticks + (uint64_t)((double)(before->sent + reading->sent) * period);
 	uint64_t needed_ticks = 0;
 
-	if (period && reading->closed_ticks < paced_ticks + (uint64_t)(period * end->shape.burst))
+	if (period && reading->closed_ticks < paced_ticks + (uint64_t)(period * side->cfg.burst))
 		reading->closed_ticks = paced_ticks;
 	if (reading->sent)
-		needed_ticks = (uint64_t)(window_bytes(end, reading) / end->readings.best_bytes_per_tick);
+		needed_ticks = (uint64_t)(window_bytes(side, reading) / side->readings.best_bytes_per_tick);
 	reading->closed_ticks = MAX(reading->closed_ticks, reading->opened_ticks + needed_ticks);
 }
 
-static struct window sum_readings(struct end *end)
+static struct window sum_readings(struct test_side *side)
 {
 	struct window sum = { UINT64_MAX, .whole = true };
 	uint64_t first_ticks = UINT64_MAX;
 
-	for (unsigned i = 0; i < end_measuring_strands(end); i++) {
-		const struct window *reading = &end->strands[i].lane->reading;
+	for (unsigned i = 0; i < side_measuring_threads(side); i++) {
+		const struct window *reading = &side->threads[i].worker->reading;
 
 		add_window(&sum, reading);
 		first_ticks = MIN(first_ticks, reading->closed_ticks);
 	}
-	if (end->shape.test == TEST_BW && end->shape.sends)
-		fit_reading(end, &sum, first_ticks);
-	int64_t off_cpu_ns = end->readings.sum.off_cpu_ns + sum.off_cpu_ns;
+	if (side->cfg.test == TEST_BW && side->cfg.sends)
+		fit_reading(side, &sum, first_ticks);
+	int64_t off_cpu_ns = side->readings.sum.off_cpu_ns + sum.off_cpu_ns;
 
-	add_window(&end->readings.sum, &sum);
-	end->readings.sum.off_cpu_ns = off_cpu_ns;
+	add_window(&side->readings.sum, &sum);
+	side->readings.sum.off_cpu_ns = off_cpu_ns;
 	return sum;
 }
 
-/* Hands the lanes' readings to the sampler, unless they span under @least_ns, and returns its answer. */
-static uint64_t give_readings(struct end *end, double least_ns)
+/* Hands the workers' readings to the sampler, unless they span under @least_ns, and returns its answer. */
+static uint64_t give_readings(struct test_side *side, double least_ns)
 {
-	struct window sum = sum_readings(end);
-	struct rdmm_hist *hist = end->strands[0].lane->read_hist;
+	struct window sum = sum_readings(side);
+	struct rdmm_hist *hist = side->threads[0].worker->read_hist;
 
-	for (unsigned i = 1; i < end_measuring_strands(end); i++)
-		move_samples(hist, end->strands[i].lane->read_hist);
-	double peak_per_tick = marks_peak(&end->strands[0].lane->read_marks);
-	struct tally interval = tally_of(end, &sum, hist, peak_per_tick);
+	for (unsigned i = 1; i < side_measuring_threads(side); i++)
+		move_samples(hist, side->threads[i].worker->read_hist);
+	double peak_per_tick = marks_peak(&side->threads[0].worker->read_marks);
+	struct run_stats interval = stats_of(side, &sum, hist, peak_per_tick);
 	uint64_t next_ns;
 
-	if (interval.seconds * SECOND >= least_ns && (interval.seconds || end->sampler.takes_empty))
-		next_ns = end->sampler.take(end->sampler.context, &interval);
+	if (interval.seconds * SECOND >= least_ns && (interval.seconds || side->sampler.takes_empty))
+		next_ns = side->sampler.take(side->sampler.context, &interval);
 	else
-		next_ns =
-			roundup(rdmm_monotonic_ns() - end->run.opened_ns + 1, MAX(end->sampler.first_ns, 1));
-	end->peak_per_tick = MAX(end->peak_per_tick, peak_per_tick);
-	tally_clear(&interval);
-	move_samples(end->hist, hist);
+		next_ns = roundup(rdmm_monotonic_ns() - side->run.opened_ns + 1,
+				  MAX(side->sampler.first_ns, 1));
+	side->peak_per_tick = MAX(side->peak_per_tick, peak_per_tick);
+	stats_clear(&interval);
+	move_samples(side->hist, hist);
 	return next_ns;
 }
 
-/* A reading that a lane gave as the run ended goes first, so that none is written over. */
-static void give_rest(struct end *end)
+/* A reading that a worker gave as the run ended goes first, so that none is written over. */
+static void give_rest(struct test_side *side)
 {
-	if (end->reading_asked && readings_are_in(end))
-		give_readings(end, 0);
-	for (unsigned i = 0; i < end_measuring_strands(end); i++)
-		lane_take_reading(end->strands[i].lane, end->strands[i].window.closed_ticks);
-	give_readings(end, (double)end->sampler.first_ns / 10);
+	if (side->reading_asked && readings_are_in(side))
+		give_readings(side, 0);
+	for (unsigned i = 0; i < side_measuring_threads(side); i++)
+		worker_take_reading(side->threads[i].worker, side->threads[i].window.closed_ticks);
+	give_readings(side, (double)side->sampler.first_ns / 10);
 }
 
-bool collect_reading(struct end *end)
+bool collect_reading(struct test_side *side)
 {
 
-	/* The lanes answer within a turn of their loops. Asking again later spares them a system call. */
-	if (!end->reading_asked)
-		for (unsigned i = 0; i < end_measuring_strands(end); i++)
-			end->strands[i].lane->flags |= LANE_READ;
-	end->reading_asked = !readings_are_in(end);
-	if (end->reading_asked) {
-		run_set_timer(&end->run, TIMER_READING, ANSWER_NS);
+	/* The workers answer within a turn of their loops. Asking again later spares them a system call. */
+	if (!side->reading_asked)
+		for (unsigned i = 0; i < side_measuring_threads(side); i++)
+			side->threads[i].worker->flags |= WORKER_READ;
+	side->reading_asked = !readings_are_in(side);
+	if (side->reading_asked) {
+		run_set_timer(&side->run, TIMER_READING, ANSWER_NS);
 		return true;
 	}
-	uint64_t next_ns = give_readings(end, 0), passed_ns = rdmm_monotonic_ns() - end->run.opened_ns;
+	uint64_t next_ns = give_readings(side, 0), passed_ns = rdmm_monotonic_ns() - side->run.opened_ns;
 
 	if (next_ns && next_ns != UNSET)
-		run_set_timer(&end->run, TIMER_READING, next_ns > passed_ns ? next_ns - passed_ns : 1);
+		run_set_timer(&side->run, TIMER_READING, next_ns > passed_ns ? next_ns - passed_ns : 1);
 	return next_ns;
 }
 
-static json_t *queue_shares(const struct end *end)
+static json_t *queue_shares(const struct test_side *side)
 {
 	json_t *shares =
-		end->shape.queues > 1 && end->shape.test == TEST_BW && end->shape.sends ? json_array() : NULL;
+		side->cfg.queues > 1 && side->cfg.test == TEST_BW && side->cfg.sends ? json_array() : NULL;
 
-	for (unsigned i = 0; shares && i < end_measuring_strands(end); i++)
-		for_each_queue(queue, end->strands[i].lane)
+	for (unsigned i = 0; shares && i < side_measuring_threads(side); i++)
+		for_each_queue(queue, side->threads[i].worker)
 			json_array_append_new(shares, json_integer((json_int_t)(queue->completed -
 										queue->completed_before)));
 	return shares;
 }
 
-/* A stream that hardly ever found its queues full was held back by its processor, not by the path. */
-static bool never_waited(const struct end *end)
+/* A stream that hardly ever found its queues full was held back by its CPU, not by the path. */
+static bool never_waited(const struct test_side *side)
 {
 	enum { FEW_TURNS = 1000, TURNS_PER_WAIT = 50 };
-	const struct lane *lane = end->strands[0].lane;
+	const struct worker *worker = side->threads[0].worker;
 
-	return end->shape.test == TEST_BW && !end->shape.per_second && !end->shape.verifies &&
-	       lane->turns > FEW_TURNS && lane->waits < lane->turns / TURNS_PER_WAIT;
+	return side->cfg.test == TEST_BW && !side->cfg.per_second && !side->cfg.verifies &&
+	       worker->turns > FEW_TURNS && worker->waits < worker->turns / TURNS_PER_WAIT;
 }
 
-static json_t *costs(const struct end *end, const struct tally *tally)
+static json_t *costs(const struct test_side *side, const struct run_stats *stats)
 {
-	const struct lane *lane = end->strands[0].lane;
-	int node = buffer_node(lane->source.base ? &lane->source : &lane->target);
+	const struct worker *worker = side->threads[0].worker;
+	int numa_node = buffer_node(worker->source.base ? &worker->source : &worker->target);
 
-	if (end->costs)
-		json_object_update_new(end->costs,
+	if (side->costs)
+		json_object_update_new(side->costs,
 				       json_pack("{so sb so}", "memory_node",
-						 node < 0 ? json_null() : json_integer(node), "never_waited",
-						 never_waited(end), "off_cpu_seconds",
-						 figure(tally->off_cpu_seconds)));
-	return json_incref(end->costs);
+						 numa_node < 0 ? json_null() : json_integer(numa_node),
+						 "never_waited", never_waited(side), "off_cpu_seconds",
+						 figure(stats->off_cpu_seconds)));
+	return json_incref(side->costs);
 }
 
-static double longest_stall_ns(const struct end *end, const struct tally *tally)
+static double longest_stall_ns(const struct test_side *side, const struct run_stats *stats)
 {
 	uint64_t ticks = 0;
 
-	if (!end_has_intervals(end))
+	if (!end_has_intervals(side))
 		return 0;
-	if (tally->latency)
-		return number_at(tally->latency, "max") * (shape_halves(&end->shape) ? 2 : 1);
-	for (unsigned i = 0; i < end_measuring_strands(end); i++)
-		ticks = MAX(ticks, end->strands[i].lane->longest_stall_ticks);
-	return (double)ticks * rdmm_clock_tick_ns(&end->station->clock);
+	if (stats->latency)
+		return number_at(stats->latency, "max") * (config_halves(&side->cfg) ? 2 : 1);
+	for (unsigned i = 0; i < side_measuring_threads(side); i++)
+		ticks = MAX(ticks, side->threads[i].worker->longest_stall_ticks);
+	return (double)ticks * rdmm_clock_tick_ns(&side->node->clock);
 }
 
-static double load_gbps(const struct end *end)
+static double load_gbps(const struct test_side *side)
 {
 	const struct window *window =
-		end->shape.loaded ? &end->strands[end_measuring_strands(end)].window : NULL;
+		side->cfg.loaded ? &side->threads[side_measuring_threads(side)].window : NULL;
 
 	if (!window || !window->whole || window->closed_ticks <= window->opened_ticks)
 		return 0;
-	return (double)window->sent * end->load_shape.size_bytes * 8 /
+	return (double)window->sent * side->load_cfg.size_bytes * 8 /
 	       ((double)(window->closed_ticks - window->opened_ticks) *
-		rdmm_clock_tick_ns(&end->station->clock));
+		rdmm_clock_tick_ns(&side->node->clock));
 }
 
-void end_collect(struct end *end, struct tally *tally)
+void side_collect(struct test_side *side, struct run_stats *stats)
 {
 	struct window sum = { UINT64_MAX, .whole = true };
-	const struct lane *first = end->strands[0].lane;
+	const struct worker *first = side->threads[0].worker;
 
-	if (end->sampler.takes_rest && end->strands[0].window.whole)
-		give_rest(end);
+	if (side->sampler.takes_rest && side->threads[0].window.whole)
+		give_rest(side);
 	double last_peak_per_tick = marks_peak(&first->marks);
 
-	for (unsigned i = 0; i < end_measuring_strands(end); i++) {
-		add_window(&sum, &end->strands[i].window);
-		move_samples(end->hist, end->strands[i].lane->hist);
-		move_samples(end->hist, end->strands[i].lane->read_hist);
+	for (unsigned i = 0; i < side_measuring_threads(side); i++) {
+		add_window(&sum, &side->threads[i].window);
+		move_samples(side->hist, side->threads[i].worker->hist);
+		move_samples(side->hist, side->threads[i].worker->read_hist);
 	}
-	*tally = tally_of(end, &sum, end->hist, MAX(end->peak_per_tick, last_peak_per_tick));
-	end->peak_per_tick = 0;
-	tally->settings = end_settings(end);
-	tally->shares = queue_shares(end);
-	tally->costs = costs(end, tally);
-	tally->longest_stall_ns = longest_stall_ns(end, tally);
-	tally->load_gbps = load_gbps(end);
-	if (end->shape.leads)
-		json_object_set_new(tally->settings, "warmup", json_integer((json_int_t)sum.warmup));
-	if (end->hist) {
-		json_object_set_new(tally->settings, "stamp_every",
+	*stats = stats_of(side, &sum, side->hist, MAX(side->peak_per_tick, last_peak_per_tick));
+	side->peak_per_tick = 0;
+	stats->settings = side_settings(side);
+	stats->shares = queue_shares(side);
+	stats->costs = costs(side, stats);
+	stats->longest_stall_ns = longest_stall_ns(side, stats);
+	stats->load_gbps = load_gbps(side);
+	if (side->cfg.leads)
+		json_object_set_new(stats->settings, "warmup", json_integer((json_int_t)sum.warmup));
+	if (side->hist) {
+		json_object_set_new(stats->settings, "stamp_every",
 				    json_integer((json_int_t)first->stamp_every));
-		rdmm_hist_init(end->hist, HIST_PRECISION);
+		rdmm_hist_init(side->hist, HIST_PRECISION);
 	}
 }
 
-void end_collect_so_far(const struct end *end, struct tally *tally)
+void end_collect_so_far(const struct test_side *side, struct run_stats *stats)
 {
-	*tally = tally_of(end, &end->readings.sum, end->hist, end->peak_per_tick);
+	*stats = stats_of(side, &side->readings.sum, side->hist, side->peak_per_tick);
 }
 
-size_t end_samples(const struct end *end, const uint64_t **ticks)
+size_t side_samples(const struct test_side *side, const uint64_t **ticks)
 {
-	*ticks = end->strands[0].lane->log;
-	return end->strands[0].lane->log_count;
+	*ticks = side->threads[0].worker->log;
+	return side->threads[0].worker->log_count;
 }

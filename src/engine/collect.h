@@ -5,4 +5,4 @@
 #include "engine/test.h"
 
 /* Call it each time TIMER_READING expires. Returns false if the sampler wants the run ended. */
-bool collect_reading(struct end *end);
+bool collect_reading(struct test_side *side);

@@ -1,14 +1,14 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * One end of one flow. It is passive: a driver has the supervisor run its steps in order, and
- * between them carries each strand's address to the other end.
+ * between them carries each thread's address to the other end.
  *
- *   END_OPEN      makes the queues, and fills in each strand's @ours
- *   END_CONNECT   needs the queues in each strand's @theirs
- *   END_GREET     if shape.greets
- *   END_ARM       needs the memory in @theirs
- *   END_RUN       then end_collect(); ARM and RUN may be repeated
- *   END_CLOSE     at any point
+ *   SIDE_OPEN      makes the queues, and fills in each thread's @ours
+ *   SIDE_CONNECT   needs the queues in each thread's @theirs
+ *   SIDE_HANDSHAKE     if cfg.greets
+ *   SIDE_ARM       needs the memory in @theirs
+ *   SIDE_RUN       then side_collect(); ARM and RUN may be repeated
+ *   SIDE_CLOSE     at any point
  */
 #pragma once
 
@@ -18,17 +18,17 @@
 
 #include <pthread.h>
 
-enum end_step { END_OPEN, END_CONNECT, END_GREET, END_ARM, END_RUN, END_CLOSE };
+enum side_step { SIDE_OPEN, SIDE_CONNECT, SIDE_HANDSHAKE, SIDE_ARM, SIDE_RUN, SIDE_CLOSE };
 
 /* One thread's share. */
-struct strand {
-	struct end *end;
-	struct lane *lane;
+struct worker_thread {
+	struct test_side *side;
+	struct worker *worker;
 	struct address *ours, *theirs;
 	struct device *device;
 	struct run *run;
 	uint64_t cpu; /* the one that it was given */
-	int node;
+	int numa_node;
 	cpu_set_t cpus; /* those that it may move among */
 	int last_cpu;	/* where it ended its last step */
 	bool opened;
@@ -44,9 +44,9 @@ struct strand {
  */
 struct sampler {
 	uint64_t first_ns;
-	uint64_t (*take)(void *context, const struct tally *interval);
+	uint64_t (*take)(void *context, const struct run_stats *interval);
 	void *context;
-	/* end_collect() gives it what came after the last reading, unless that is a sliver. */
+	/* side_collect() gives it what came after the last reading, unless that is a sliver. */
 	bool takes_rest;
 	/* It is also given a reading that lies inside the last one's period, and so has no length. */
 	bool takes_empty;
@@ -66,76 +66,75 @@ struct readings {
 	} marks[READING_MARKS];
 };
 
-struct end {
-	struct station *station;
-	struct shape shape;
-	struct run run;		/* a driver may change run.work before END_ARM */
-	struct sampler sampler; /* optional; set it before END_RUN */
-	enum end_step step;
+struct test_side {
+	struct node *node;
+	struct test_config cfg;
+	struct run run;		/* a driver may change run.work before SIDE_ARM */
+	struct sampler sampler; /* optional; set it before SIDE_RUN */
+	enum side_step step;
 	int wake_fd, ready_fd;
-	_Atomic unsigned running_strands;
+	_Atomic unsigned running_threads;
 	bool announced, reading_asked;
 	struct readings readings;
 	double peak_per_tick;	/* the best in any reading so far */
-	struct rdmm_hist *hist; /* the run's samples, as they are taken from the lanes */
+	struct rdmm_hist *hist; /* the run's samples, as they are taken from the workers */
 	json_t *costs;		/* of the last run */
 
-	/* With shape.loaded, one more strand follows those that measure, and streams until they are done. */
+	/* With cfg.loaded, one more thread follows those that measure, and streams until they are done. */
 	struct settings load_settings;
-	struct shape load_shape;
+	struct test_config load_cfg;
 	struct run load_run;
-	_Atomic unsigned finished_strands;
+	_Atomic unsigned finished_threads;
 
-	unsigned strand_count;
-	struct strand strands[];
+	unsigned thread_count;
+	struct worker_thread threads[];
 };
 
-static inline unsigned end_measuring_strands(const struct end *end)
+static inline unsigned side_measuring_threads(const struct test_side *side)
 {
-	return end->shape.settings->threads;
+	return side->cfg.settings->threads;
 }
 
 /* Whether its readings are shown, and not only taken to keep the figures so far. */
-static inline bool end_has_intervals(const struct end *end)
+static inline bool end_has_intervals(const struct test_side *side)
 {
-	return end->sampler.take && end->shape.settings->interval_ns != UNSET;
+	return side->sampler.take && side->cfg.settings->interval_ns != UNSET;
 }
 
 /* Touches no device. Returns NULL on failure, which may have the code "unsupported". */
-struct end *end_new(struct station *station, const struct flow *flow, struct stance stance,
-		    struct error *err);
+struct test_side *side_new(struct node *node, const struct flow *flow, struct role role, struct error *err);
 
-struct task end_task(struct end *end, enum end_step step);
+struct task side_task(struct test_side *side, enum side_step step);
 
 /*
- * Before END_ARM, for a sweep on the same queues: any size up to the flow's. The settings are read
+ * Before SIDE_ARM, for a sweep on the same queues: any size up to the flow's. The settings are read
  * again for signal_every, which may have been raised since the end was opened, but not lowered.
  */
-void end_resize(struct end *end, uint32_t size_bytes);
+void side_resize(struct test_side *side, uint32_t size_bytes);
 
 /*
- * After END_RUN, with tuning.log_samples: in order, each latency sample (whole round trips, of
+ * After SIDE_RUN, with tuning.log_samples: in order, each latency sample (whole round trips, of
  * stamp_every exchanges) or the time from each completion to the next, in ticks. Returns how many.
  */
-size_t end_samples(const struct end *end, const uint64_t **ticks);
+size_t side_samples(const struct test_side *side, const uint64_t **ticks);
 
-/* After END_CONNECT: a new object with the settings in effect, as a row's "settings" has them. */
-json_t *end_settings(const struct end *end);
+/* After SIDE_CONNECT: a new object with the settings in effect, as a row's "settings" has them. */
+json_t *side_settings(const struct test_side *side);
 
-/* During END_RUN: whether every thread has started, so that a leader would find this end awake. */
-bool end_is_running(const struct end *end);
+/* During SIDE_RUN: whether every thread has started, so that a leader would find this end awake. */
+bool side_is_running(const struct test_side *side);
 
 /* A count that rises with the work; it may be read at any time. */
-uint64_t end_progress(struct end *end);
+uint64_t side_progress(struct test_side *side);
 
-/* After END_RUN, also one that failed. */
-void end_collect(struct end *end, struct tally *tally);
+/* After SIDE_RUN, also one that failed. */
+void side_collect(struct test_side *side, struct run_stats *stats);
 
 /*
  * The sum of the readings so far, all zero before the first. It touches no device, so the supervisor's thread
  * may call it while the run goes on (but not from the sampler), or after its threads were abandoned.
  */
-void end_collect_so_far(const struct end *end, struct tally *tally);
+void end_collect_so_far(const struct test_side *side, struct run_stats *stats);
 
-/* After END_CLOSE. Takes NULL. */
-void end_free(struct end *end);
+/* After SIDE_CLOSE. Takes NULL. */
+void side_free(struct test_side *side);

@@ -14,7 +14,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-/* Zeroed, and on cache lines of its own, twice the usual size since some processors fetch them in pairs. */
+/* Zeroed, and on cache lines of its own, twice the usual size since some CPUs fetch them in pairs. */
 static void *allocate_apart(size_t bytes)
 {
 	enum { ALIGNMENT = 2 * CACHE_LINE };
@@ -31,251 +31,254 @@ struct rdmm_hist *new_hist(void)
 }
 
 /* A thread may leave its CPU for an idle one, unless --cpu named it. A peer that only sleeps needs none. */
-static void choose_cpus(struct strand *strand)
+static void choose_cpus(struct worker_thread *thread)
 {
 	static const struct list none;
-	const struct station *station = strand->end->station;
-	const struct shape *shape = &strand->end->shape;
-	const struct list *peers = shape->peer_polls || shape->loaded ? &station->peer_cpus : &none;
+	const struct node *node = thread->side->node;
+	const struct test_config *cfg = &thread->side->cfg;
+	const struct list *peers = cfg->peer_polls || cfg->loaded ? &node->peer_cpus : &none;
 
-	if (shape->settings->cpus.count)
-		CPU_SET(strand->cpu, &strand->cpus);
+	if (cfg->settings->cpus.count)
+		CPU_SET(thread->cpu, &thread->cpus);
 	else
-		strand->cpus = cpus_around(strand->cpu, strand->node, &station->cpus, peers);
+		thread->cpus = cpus_around(thread->cpu, thread->numa_node, &node->cpus, peers);
 }
 
-int strand_init(struct end *end, unsigned index, struct error *err)
+int worker_thread_init(struct test_side *side, unsigned index, struct error *err)
 {
-	struct station *station = end->station;
-	bool load = index == end_measuring_strands(end);
-	unsigned rail = load ? 0 : index % station->device_count;
-	const struct transport *transport = station->device.transport;
-	struct shape shape = load ? end->load_shape : shape_share(&end->shape, index);
-	uint32_t keys = shape.regions > 1 ? shape.queues * shape.regions : 0;
-	struct strand *strand = &end->strands[index];
-	struct lane *lane = allocate_apart(transport->lane_bytes);
+	struct node *node = side->node;
+	bool load = index == side_measuring_threads(side);
+	unsigned rail = load ? 0 : index % node->device_count;
+	const struct transport *transport = node->device.transport;
+	struct test_config cfg = load ? side->load_cfg : config_share(&side->cfg, index);
+	uint32_t keys = cfg.regions > 1 ? cfg.queues * cfg.regions : 0;
+	struct worker_thread *thread = &side->threads[index];
+	struct worker *worker = allocate_apart(transport->worker_bytes);
 
-	*strand = (struct strand){ end,
-				   lane,
-				   address_new(shape.queues, keys),
-				   address_new(shape.queues, keys),
-				   &station->devices[rail],
-				   load ? &end->load_run : &end->run,
-				   station->cpus.item[index],
-				   station->nodes[rail] };
-	if (!lane || !strand->ours || !strand->theirs ||
-	    !(lane->queues = allocate_apart(shape.queues * transport->queue_bytes)))
+	*thread = (struct worker_thread){ side,
+					  worker,
+					  address_new(cfg.queues, keys),
+					  address_new(cfg.queues, keys),
+					  &node->devices[rail],
+					  load ? &side->load_run : &side->run,
+					  node->cpus.item[index],
+					  node->numa_nodes[rail] };
+	if (!worker || !thread->ours || !thread->theirs ||
+	    !(worker->queues = allocate_apart(cfg.queues * transport->queue_bytes)))
 		return fail_memory(err);
-	choose_cpus(strand);
-	lane->shape = shape;
-	lane->loops = &transport->loops;
-	lane->queue_bytes = transport->queue_bytes;
-	lane->clock = station->clock;
-	lane->clock_cost_ticks = station->clock_cost_ticks;
-	lane->off_cpu.may_sleep = shape.settings->events || strand->device->port.link == LINK_IP;
-	lane->wake_fd = end->wake_fd;
-	lane->patience_ns = lane->next_mark = lane->goal = UNSET;
-	lane->turn = lane->queues;
-	for (uint32_t i = 0; i < shape.queues; i++)
-		lane_queue(lane, i)->neighbour = lane_queue(lane, (i + 1) % shape.queues);
+	choose_cpus(thread);
+	worker->cfg = cfg;
+	worker->loops = &transport->loops;
+	worker->queue_bytes = transport->queue_bytes;
+	worker->clock = node->clock;
+	worker->clock_cost_ticks = node->clock_cost_ticks;
+	worker->off_cpu.may_sleep = cfg.settings->events || thread->device->port.link == LINK_IP;
+	worker->wake_fd = side->wake_fd;
+	worker->patience_ns = worker->next_mark = worker->goal = UNSET;
+	worker->turn = worker->queues;
+	for (uint32_t i = 0; i < cfg.queues; i++)
+		worker_queue(worker, i)->neighbour = worker_queue(worker, (i + 1) % cfg.queues);
 	return 0;
 }
 
-void strand_free(struct strand *strand)
+void worker_thread_free(struct worker_thread *thread)
 {
-	if (strand->lane) {
-		free(strand->lane->hist);
-		free(strand->lane->read_hist);
-		free(strand->lane->log);
-		free(strand->lane->mix);
-		free(strand->lane->scratch);
-		free(strand->lane->queues);
+	if (thread->worker) {
+		free(thread->worker->hist);
+		free(thread->worker->read_hist);
+		free(thread->worker->log);
+		free(thread->worker->mix);
+		free(thread->worker->scratch);
+		free(thread->worker->queues);
 	}
-	free(strand->lane);
-	free(strand->ours);
-	free(strand->theirs);
+	free(thread->worker);
+	free(thread->ours);
+	free(thread->theirs);
 }
 
-static int open_buffer(struct strand *strand, struct buffer *buffer)
+static int open_buffer(struct worker_thread *thread, struct buffer *buffer)
 {
-	struct lane *lane = strand->lane;
+	struct worker *worker = thread->worker;
 
-	const struct settings *settings = lane->shape.settings;
-	uint64_t bytes = lane->shape.queues * lane->shape.area_bytes;
+	const struct settings *settings = worker->cfg.settings;
+	uint64_t bytes = worker->cfg.queues * worker->cfg.area_bytes;
 
 	if (settings->tuning.mapped_path)
 		return buffer_map(buffer, bytes, settings->tuning.mapped_path,
 				  settings->tuning.mapped_offset +
-					  roundup(lane->source.bytes, (size_t)getpagesize()),
-				  &lane->error);
-	return buffer_open(buffer, bytes, settings->memory, strand->node, &lane->progress, &lane->error);
+					  roundup(worker->source.bytes, (size_t)getpagesize()),
+				  &worker->error);
+	return buffer_open(buffer, bytes, settings->memory, thread->numa_node, &worker->progress,
+			   &worker->error);
 }
 
 /* A mapped file is sent as it is, and an atomic operation's values start at zero. */
-static int fill_payload(struct lane *lane)
+static int fill_payload(struct worker *worker)
 {
-	const struct tuning *tuning = &lane->shape.settings->tuning;
-	struct buffer *sent = lane->shape.op == OP_READ ? &lane->target : &lane->source;
+	const struct tuning *tuning = &worker->cfg.settings->tuning;
+	struct buffer *sent = worker->cfg.op == OP_READ ? &worker->target : &worker->source;
 
-	if (!sent->base || (!tuning->payload_bytes && (tuning->mapped_path || op_is_atomic(lane->shape.op))))
+	if (!sent->base || (!tuning->payload_bytes && (tuning->mapped_path || op_is_atomic(worker->cfg.op))))
 		return 0;
-	return buffer_fill(sent, tuning->payload, tuning->payload_bytes, &lane->progress, &lane->error);
+	return buffer_fill(sent, tuning->payload, tuning->payload_bytes, &worker->progress, &worker->error);
 }
 
-static int open_records(struct lane *lane)
+static int open_records(struct worker *worker)
 {
-	uint64_t log_room = lane->shape.settings->tuning.log_samples;
+	uint64_t log_room = worker->cfg.settings->tuning.log_samples;
 
-	if (shape_samples(&lane->shape) && (!(lane->hist = new_hist()) || !(lane->read_hist = new_hist())))
-		return fail_memory(&lane->error);
+	if (config_samples(&worker->cfg) &&
+	    (!(worker->hist = new_hist()) || !(worker->read_hist = new_hist())))
+		return fail_memory(&worker->error);
 	if (log_room &&
-	    (log_room > SIZE_MAX / 16 || !(lane->log = allocate_apart(log_room * sizeof *lane->log))))
-		return fail_memory(&lane->error);
-	lane->log_room = log_room;
+	    (log_room > SIZE_MAX / 16 || !(worker->log = allocate_apart(log_room * sizeof *worker->log))))
+		return fail_memory(&worker->error);
+	worker->log_room = log_room;
 	return 0;
 }
 
 /* Small messages of a stream take turns over as many slots as fit a page. */
-static void lay_out_slots(struct lane *lane)
+static void lay_out_slots(struct worker *worker)
 {
-	const struct shape *shape = &lane->shape;
-	uint64_t stride = shape_stride_bytes(shape);
-	uint64_t slots = shape->test == TEST_BW ? MAX(ROTATION_BYTES / stride, 1) : 1;
+	const struct test_config *cfg = &worker->cfg;
+	uint64_t stride = config_stride_bytes(cfg);
+	uint64_t slots = cfg->test == TEST_BW ? MAX(ROTATION_BYTES / stride, 1) : 1;
 
-	lane->stride_bytes = stride;
-	lane->slot_mask = (1U << (63 - __builtin_clzll(slots))) - 1;
+	worker->stride_bytes = stride;
+	worker->slot_mask = (1U << (63 - __builtin_clzll(slots))) - 1;
 }
 
-static int open_memory(struct strand *strand)
+static int open_memory(struct worker_thread *thread)
 {
-	struct lane *lane = strand->lane;
-	const struct shape *shape = &lane->shape;
-	bool has_target = shape->peer_sends || (shape_header_bytes(shape) && shape->recv_depth);
+	struct worker *worker = thread->worker;
+	const struct test_config *cfg = &worker->cfg;
+	bool has_target = cfg->peer_sends || (config_header_bytes(cfg) && cfg->recv_depth);
 
-	if ((shape->sends && open_buffer(strand, &lane->source)) ||
-	    (has_target && open_buffer(strand, &lane->target)))
+	if ((cfg->sends && open_buffer(thread, &worker->source)) ||
+	    (has_target && open_buffer(thread, &worker->target)))
 		return -1;
-	if (fill_payload(lane))
+	if (fill_payload(worker))
 		return -1;
-	for (size_t i = 0; i < shape->queues; i++) {
-		lane_queue(lane, i)->source =
-			lane->source.base ? lane->source.base + i * shape->area_bytes : NULL;
-		lane_queue(lane, i)->target =
-			lane->target.base ? lane->target.base + i * shape->area_bytes : NULL;
+	for (size_t i = 0; i < cfg->queues; i++) {
+		worker_queue(worker, i)->source =
+			worker->source.base ? worker->source.base + i * cfg->area_bytes : NULL;
+		worker_queue(worker, i)->target =
+			worker->target.base ? worker->target.base + i * cfg->area_bytes : NULL;
 	}
-	if (lane->target.base && shape_watches(shape) && shape->settings->tuning.mapped_path)
-		memset(lane->target.base, 0,
-		       lane->target.bytes); /* or the file's bytes would pass for a message */
-	lay_out_slots(lane);
-	return open_records(lane) ?: walk_deal_mix(lane) ?: shape->verifies ? verify_start(lane) : shape->open_loop ? openloop_start(lane) : 0;
+	if (worker->target.base && config_watches(cfg) && cfg->settings->tuning.mapped_path)
+		memset(worker->target.base, 0,
+		       worker->target.bytes); /* or the file's bytes would pass for a message */
+	lay_out_slots(worker);
+	return open_records(worker) ?: walk_deal_mix(worker) ?: cfg->verifies ? verify_start(worker) : cfg->open_loop ? open_loop_start(worker) : 0;
 }
 
-static int open_strand(struct strand *strand, struct device *device)
+static int open_thread(struct worker_thread *thread, struct device *device)
 {
-	if (open_memory(strand))
+	if (open_memory(thread))
 		return -1;
-	strand->opened = true;
-	return device->transport->open(strand->lane, device)
-		       ?: device->transport->describe(strand->lane, strand->ours);
+	thread->opened = true;
+	return device->transport->open(thread->worker, device)
+		       ?: device->transport->describe(thread->worker, thread->ours);
 }
 
 /* A probe starts once the load has filled the path, which its first completions show. */
-static void wait_for_load(const struct end *end, struct lane *lane)
+static void wait_for_load(const struct test_side *side, struct worker *worker)
 {
-	struct lane *load = end->strands[end_measuring_strands(end)].lane;
+	struct worker *load = side->threads[side_measuring_threads(side)].worker;
 
-	while (load->progress < load->shape.signal_every && !(lane_flags(lane) & (LANE_QUIT | LANE_STOP)))
+	while (load->progress < load->cfg.signal_every &&
+	       !(worker_flags(worker) & (WORKER_QUIT | WORKER_STOP)))
 		usleep(100);
 }
 
 /* It is taken off every sample, so it is the least seen, on the CPU that will take them. */
-static void time_clock(struct lane *lane)
+static void time_clock(struct worker *worker)
 {
 	enum { READINGS = 64 };
-	uint64_t before = rdmm_clock_read(&lane->clock);
+	uint64_t before = rdmm_clock_read(&worker->clock);
 
 	for (int i = 0; i < READINGS; i++) {
-		uint64_t now = rdmm_clock_read(&lane->clock);
+		uint64_t now = rdmm_clock_read(&worker->clock);
 
-		lane->clock_cost_ticks = MIN(lane->clock_cost_ticks, now - before);
+		worker->clock_cost_ticks = MIN(worker->clock_cost_ticks, now - before);
 		before = now;
 	}
 }
 
-static int run(struct strand *strand)
+static int run(struct worker_thread *thread)
 {
-	struct end *end = strand->end;
-	struct lane *lane = strand->lane;
+	struct test_side *side = thread->side;
+	struct worker *worker = thread->worker;
 
-	if (lane->shape.settings->events)
-		lane->flags |= LANE_SLEEPS;
-	if (lane->shape.settings->events && end->sampler.take &&
-	    (end_has_intervals(end) || lane->shape.foreign))
-		lane->flags |= LANE_DOZES;
-	if (end_has_intervals(end) && lane->shape.test == TEST_BW)
-		lane->flags |= LANE_TIMES_STALLS;
-	if (lane->shape.loaded && lane->shape.leads)
-		wait_for_load(end, lane);
-	lane->tick_ns = rdmm_clock_tick_ns(&lane->clock);
-	if (shape_samples(&lane->shape))
-		time_clock(lane);
-	if (end->station->crowded)
-		lane->flags |= LANE_YIELDS;
-	if (++end->running_strands == end->strand_count && !lane->shape.leads)
-		eventfd_write(end->ready_fd, 1);
-	lane_start_off_cpu(lane);
-	int rc = lane->shape.foreign ? foreign_play(lane, strand->run, &strand->window)
-		 : lane->shape.polls ? script_play(lane, strand->run, &strand->window)
-				     : lane_wait_for(lane, -1, -1);
+	if (worker->cfg.settings->events)
+		worker->flags |= WORKER_SLEEPS;
+	if (worker->cfg.settings->events && side->sampler.take &&
+	    (end_has_intervals(side) || worker->cfg.foreign))
+		worker->flags |= WORKER_DOZES;
+	if (end_has_intervals(side) && worker->cfg.test == TEST_BW)
+		worker->flags |= WORKER_TIMES_STALLS;
+	if (worker->cfg.loaded && worker->cfg.leads)
+		wait_for_load(side, worker);
+	worker->tick_ns = rdmm_clock_tick_ns(&worker->clock);
+	if (config_samples(&worker->cfg))
+		time_clock(worker);
+	if (side->node->crowded)
+		worker->flags |= WORKER_YIELDS;
+	if (++side->running_threads == side->thread_count && !worker->cfg.leads)
+		eventfd_write(side->ready_fd, 1);
+	worker_start_off_cpu(worker);
+	int rc = worker->cfg.foreign ? foreign_play(worker, thread->run, &thread->window)
+		 : worker->cfg.polls ? phases_run(worker, thread->run, &thread->window)
+				     : worker_wait_for(worker, -1, -1);
 
-	if (lane->shape.polls)
-		lane_update_off_cpu(lane);
-	strand->window.off_cpu_ns = lane->off_cpu.total_ns;
-	strand->window.longest_off_cpu_ns = lane->off_cpu.longest_ns;
-	strand->finished = true;
-	if (lane->shape.loaded && ++end->finished_strands == end_measuring_strands(end))
-		end->strands[end_measuring_strands(end)].lane->flags |= LANE_STOP;
+	if (worker->cfg.polls)
+		worker_update_off_cpu(worker);
+	thread->window.off_cpu_ns = worker->off_cpu.total_ns;
+	thread->window.longest_off_cpu_ns = worker->off_cpu.longest_ns;
+	thread->finished = true;
+	if (worker->cfg.loaded && ++side->finished_threads == side_measuring_threads(side))
+		side->threads[side_measuring_threads(side)].worker->flags |= WORKER_STOP;
 	return rc;
 }
 
-static int take_step(struct strand *strand, enum end_step step)
+static int take_step(struct worker_thread *thread, enum side_step step)
 {
-	struct device *device = strand->device;
-	struct lane *lane = strand->lane;
+	struct device *device = thread->device;
+	struct worker *worker = thread->worker;
 
 	switch (step) {
-	case END_OPEN:
-		return open_strand(strand, device);
-	case END_CONNECT:
-		return device->transport->connect(lane, strand->theirs)
-			       ?: device->transport->describe(lane, strand->ours);
-	case END_GREET:
-		lane->flags |= LANE_NAPS;
-		return notes_greet(lane) < 0 ? -1 : 0;
-	case END_ARM:
-		lay_out_slots(lane);
-		return device->transport->arm(lane, strand->theirs);
-	case END_RUN:
-		return run(strand);
+	case SIDE_OPEN:
+		return open_thread(thread, device);
+	case SIDE_CONNECT:
+		return device->transport->connect(worker, thread->theirs)
+			       ?: device->transport->describe(worker, thread->ours);
+	case SIDE_HANDSHAKE:
+		worker->flags |= WORKER_NAPS;
+		return sync_handshake(worker) < 0 ? -1 : 0;
+	case SIDE_ARM:
+		lay_out_slots(worker);
+		return device->transport->arm(worker, thread->theirs);
+	case SIDE_RUN:
+		return run(thread);
 	default:
-		if (strand->opened)
-			device->transport->close(lane);
-		strand->opened = false;
-		buffer_close(&lane->source);
-		buffer_close(&lane->target);
+		if (thread->opened)
+			device->transport->close(worker);
+		thread->opened = false;
+		buffer_close(&worker->source);
+		buffer_close(&worker->target);
 		return 0;
 	}
 }
 
-int strand_step(struct strand *strand, enum end_step step)
+int worker_thread_step(struct worker_thread *thread, enum side_step step)
 {
-	if (step == END_CLOSE)
-		return take_step(strand, step);
+	if (step == SIDE_CLOSE)
+		return take_step(thread, step);
 	/* Also while setting up, so that the memory which the thread will use is first touched near it. */
-	if (cpu_confine(strand->cpu, &strand->cpus, &strand->lane->error))
+	if (cpu_confine(thread->cpu, &thread->cpus, &thread->worker->error))
 		return -1;
-	int rc = take_step(strand, step);
+	int rc = take_step(thread, step);
 
-	strand->last_cpu = sched_getcpu();
+	thread->last_cpu = sched_getcpu();
 	return rc;
 }

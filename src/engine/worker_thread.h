@@ -7,9 +7,9 @@
 /* Empty, with every page present; NULL when out of memory. Release it with free(). */
 struct rdmm_hist *new_hist(void);
 
-/* Sets up end->strands[@index]. strand_free() is safe after a failure. */
-int strand_init(struct end *end, unsigned index, struct error *err);
-void strand_free(struct strand *strand);
+/* Sets up end->threads[@index]. worker_thread_free() is safe after a failure. */
+int worker_thread_init(struct test_side *side, unsigned index, struct error *err);
+void worker_thread_free(struct worker_thread *thread);
 
-/* Takes @step on the calling thread, kept to the strand's CPUs. Fails into lane->error. */
-int strand_step(struct strand *strand, enum end_step step);
+/* Takes @step on the calling thread, kept to the thread's CPUs. Fails into worker->error. */
+int worker_thread_step(struct worker_thread *thread, enum side_step step);

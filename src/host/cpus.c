@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Chooses the processors that the measuring threads run on. */
+/* Chooses the CPUs that the measuring threads run on. */
 #include "host/cpus.h"
 
 #include "host/sysfs.h"

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Chooses the processors that the measuring threads run on. */
+/* Chooses the CPUs that the measuring threads run on. */
 #pragma once
 
 #include "config/settings.h"
@@ -9,13 +9,13 @@
 /* Where this end could run: --cpu, or else its affinity. Empty if that is too many to list. */
 void cpus_offer(const struct settings *settings, struct list *offer);
 
-/* What the other end has done with the processors, when both are on one machine. */
+/* What the other end has done with the CPUs, when both are on one machine. */
 struct neighbour {
 	struct list could_use, uses;
 };
 
 /*
- * One processor per thread, and one more for --load: those of --cpu, or else the best inside the
+ * One CPU per thread, and one more for --load: those of --cpu, or else the best inside the
  * affinity. The threads take the NUMA nodes in @nodes in turn; -1 is anywhere.
  */
 void cpus_choose(const struct settings *settings, const int *nodes, unsigned node_count,
@@ -25,7 +25,7 @@ void cpus_choose(const struct settings *settings, const int *nodes, unsigned nod
  * taken. */
 cpu_set_t cpus_around(uint64_t cpu, int node, const struct list *taken, const struct list *also_taken);
 
-/* Whether two threads, of this end or of both, have one processor. */
+/* Whether two threads, of this end or of both, have one CPU. */
 bool cpus_crowded(const struct list *ours, const struct list *theirs);
 
 bool cpu_allowed(uint64_t cpu);

@@ -7,7 +7,7 @@
 /* Sets the host's name and its machine word. */
 void machine_identify(struct inventory *inventory);
 
-/* A new object with the host's name, kernel, architecture and processor. */
+/* A new object with the host's name, kernel, architecture and CPU. */
 json_t *machine_to_json(void);
 
 /* Fails with the locked-memory limit, its value and @needed_bytes if that can explain errno; else 0. */

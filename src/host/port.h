@@ -31,12 +31,12 @@ enum { MAX_PORTS = 1024 };
 
 struct inventory {
 	char host[72];
-	char machine[40];	 /* equal when two ends share processors */
+	char machine[40];	 /* equal when two ends share CPUs */
 	char provider[16];	 /* that of the first adapter that needs libfabric */
 	char driverless[160];	 /* an adapter that has no entry in @ports, and why */
 	bool probes;		 /* this end can probe ports before they are chosen */
 	struct in6_addr control; /* this host's address on the control connection */
-	struct list cpus;	 /* where this end may run, if that is only a few processors */
+	struct list cpus;	 /* where this end may run, if that is only a few CPUs */
 	unsigned port_count;
 	struct port ports[MAX_PORTS];
 };

@@ -16,8 +16,8 @@
 enum { MAX_SWITCHES = 8, PCI_VENDOR_NVIDIA = 0x10de, PCI_BASE_CLASS_DISPLAY = 0x03 };
 
 struct pcie_link {
-	double gts; /* transfers per lane */
-	int lanes;
+	double gts; /* transfers per worker */
+	int workers;
 };
 
 /* @which is "current" or "max". All zeros where the kernel does not know. */
@@ -33,12 +33,15 @@ static struct pcie_link read_link(const char *folder, const char *which)
 /* After the line code, or from 64 GT/s a flit's check bytes; packet headers take a further share. */
 static double link_gbps(struct pcie_link link)
 {
-	return link.gts * link.lanes * (link.gts < 8 ? 8.0 / 10 : link.gts < 64 ? 128.0 / 130 : 242.0 / 256);
+	return link.gts * link.workers *
+	       (link.gts < 8	? 8.0 / 10
+		: link.gts < 64 ? 128.0 / 130
+				: 242.0 / 256);
 }
 
 static const char *pcie_remedy(struct pcie_link link, struct pcie_link most)
 {
-	if (link.lanes < most.lanes)
+	if (link.workers < most.workers)
 		return "the link is too narrow: reseat the card, or move it to a slot with all its lanes "
 		       "wired";
 	if (link.gts < most.gts)
@@ -70,12 +73,12 @@ void topology_check_pcie(struct check check, const struct port *port)
 			at_switch = level;
 		}
 	}
-	if (!worst.lanes)
+	if (!worst.workers)
 		return;
 	text_append(text, sizeof text, "the PCIe link of %s%s is x%d at %g GT/s",
-		    at_switch ? "a switch above " : "", port->device, worst.lanes, worst.gts);
+		    at_switch ? "a switch above " : "", port->device, worst.workers, worst.gts);
 	if (link_gbps(most) > link_gbps(worst))
-		text_append(text, sizeof text, " (it could be x%d at %g GT/s)", most.lanes, most.gts);
+		text_append(text, sizeof text, " (it could be x%d at %g GT/s)", most.workers, most.gts);
 	if (link_gbps(worst) >= port->gbps)
 		check_pass(check, "%s, which carries up to %.0f Gb/s", text, link_gbps(worst));
 	else

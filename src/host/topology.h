@@ -7,7 +7,7 @@
 /* Whether the slowest PCIe link above the active @port can carry its line rate. */
 void topology_check_pcie(struct check check, const struct port *port);
 
-/* Whether this process can have a processor and memory on the NUMA node of @port. */
+/* Whether this process can have a CPU and memory on the NUMA node of @port. */
 void topology_check_numa(struct check check, const struct port *port);
 
 /* Whether an adapter can reach the memory of NVIDIA GPUs. */

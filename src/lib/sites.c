@@ -15,25 +15,25 @@
 #define NO_SLOT UINT32_MAX
 
 static pthread_once_t once = PTHREAD_ONCE_INIT;
-static struct ledger *opened;
+static struct stats_shm *opened;
 static pid_t first_process;
 
-/* A thread starts on a sheet with no cells, which spares every span a test. */
-static struct sheet blank;
-static THREAD_LOCAL struct sheet *sheet = &blank;
+/* A thread starts on a thread's stats with no cells, which spares every span a test. */
+static struct thread_stats blank;
+static THREAD_LOCAL struct thread_stats *thread_stats = &blank;
 
-static void forget_sheet(void)
+static void forget_thread_stats(void)
 {
-	sheet = &blank;
+	thread_stats = &blank;
 }
 
 static void start(void)
 {
-	__atomic_store_n(&opened, ledger_open(true, forget_sheet), __ATOMIC_RELEASE);
+	__atomic_store_n(&opened, stats_shm_open(true, forget_thread_stats), __ATOMIC_RELEASE);
 }
 
 /* NULL until a site has been reached. */
-static struct ledger *current_ledger(void)
+static struct stats_shm *current_stats_shm(void)
 {
 	return __atomic_load_n(&opened, __ATOMIC_ACQUIRE);
 }
@@ -44,7 +44,7 @@ uint64_t rdmm_site_open(struct rdmm_site *site)
 		int saved = errno;
 
 		pthread_once(&once, start);
-		uint32_t slot = opened ? ledger_slot(SLOT_SITE, site->name) : 0;
+		uint32_t slot = opened ? stats_shm_slot(SLOT_SITE, site->name) : 0;
 
 		__atomic_store_n(&site->slot, slot ?: NO_SLOT, __ATOMIC_RELEASE);
 		if (slot && opened->clock.source == RDMM_CLOCK_CYCLES)
@@ -60,11 +60,11 @@ static __attribute__((noinline)) void end_slowly(struct rdmm_site *site, uint64_
 	uint64_t ticks = rdmm_site_open(site) - began;
 	uint32_t slot = __atomic_load_n(&site->slot, __ATOMIC_RELAXED);
 	int saved = errno;
-	struct cell *cell = slot == NO_SLOT ? NULL : ledger_cell(slot);
+	struct cell *cell = slot == NO_SLOT ? NULL : stats_shm_cell(slot);
 
 	if (cell) {
-		sheet = ledger_sheet();
-		spread_record(&cell->ticks, ticks, true);
+		thread_stats = stats_shm_thread_stats();
+		thread_hist_record(&cell->ticks, ticks, true);
 	}
 	errno = saved;
 }
@@ -73,18 +73,18 @@ void rdmm_span_end(struct rdmm_site *site, uint64_t began)
 {
 	const struct rdmm_clock cycles = { .source = RDMM_CLOCK_CYCLES };
 	size_t slot = __atomic_load_n(&site->cycle_slot, __ATOMIC_RELAXED);
-	place_t place = __atomic_load_n(sheet->live + slot, __ATOMIC_RELAXED);
-	struct cell *cell = at_place(sheet, place);
+	place_t place = __atomic_load_n(thread_stats->live + slot, __ATOMIC_RELAXED);
+	struct cell *cell = at_place(thread_stats, place);
 
 	if (__builtin_expect(place != 0, 1))
-		spread_record(&cell->ticks, rdmm_clock_read(&cycles) - began, true);
+		thread_hist_record(&cell->ticks, rdmm_clock_read(&cycles) - began, true);
 	else
 		end_slowly(site, began);
 }
 
-static bool is_site(const struct ledger *ledger, uint32_t slot)
+static bool is_site(const struct stats_shm *shm, uint32_t slot)
 {
-	return __atomic_load_n(&ledger->slots[slot].kind, __ATOMIC_ACQUIRE) == SLOT_SITE;
+	return __atomic_load_n(&shm->slots[slot].kind, __ATOMIC_ACQUIRE) == SLOT_SITE;
 }
 
 static struct rdmm_stats summarise(const char *name, const struct rdmm_hist *hist, double tick_ns)
@@ -110,25 +110,25 @@ static int dearer_first(const void *one, const void *other)
 /* Returns how many rows there are, or -ENOMEM. The caller frees *@rows. */
 static int gather(struct rdmm_stats **rows)
 {
-	const struct ledger *ledger = current_ledger();
+	const struct stats_shm *shm = current_stats_shm();
 	int count = 0;
 
 	*rows = NULL;
-	if (!ledger)
+	if (!shm)
 		return 0;
-	*rows = malloc(LEDGER_SLOTS * sizeof **rows + rdmm_hist_bytes(SPREAD_PRECISION));
+	*rows = malloc(STATS_SHM_SLOTS * sizeof **rows + rdmm_hist_bytes(THREAD_HIST_PRECISION));
 	if (!*rows)
 		return -ENOMEM;
-	double tick_ns = rdmm_clock_tick_ns(&ledger->clock);
+	double tick_ns = rdmm_clock_tick_ns(&shm->clock);
 
-	for (uint32_t slot = 1; slot < LEDGER_SLOTS; slot++) {
-		if (!is_site(ledger, slot))
+	for (uint32_t slot = 1; slot < STATS_SHM_SLOTS; slot++) {
+		if (!is_site(shm, slot))
 			continue;
-		struct rdmm_hist *hist = rdmm_hist_init(*rows + LEDGER_SLOTS, SPREAD_PRECISION);
+		struct rdmm_hist *hist = rdmm_hist_init(*rows + STATS_SHM_SLOTS, THREAD_HIST_PRECISION);
 
-		ledger_sum(ledger, slot, true, hist);
+		stats_shm_sum(shm, slot, true, hist);
 		if (hist->count)
-			(*rows)[count++] = summarise(ledger->slots[slot].name, hist, tick_ns);
+			(*rows)[count++] = summarise(shm->slots[slot].name, hist, tick_ns);
 	}
 	qsort(*rows, count, sizeof **rows, dearer_first);
 	return count;
@@ -149,7 +149,7 @@ int rdmm_stats_read(struct rdmm_stats *rows, size_t room)
 /* Whole nanoseconds, so that the program's locale cannot change the table; and a name is one word. */
 static void print_row(FILE *out, const struct rdmm_stats *row)
 {
-	char name[LEDGER_NAME_BYTES];
+	char name[STATS_SHM_NAME_BYTES];
 
 	snprintf(name, sizeof name, "%s", *row->name ? row->name : "_");
 	for (char *at = name; *at; at++)
@@ -168,7 +168,7 @@ int rdmm_stats_print(FILE *out)
 		"p99_9_ns", "max_ns");
 	for (int i = 0; i < count; i++)
 		print_row(out, &rows[i]);
-	if (current_ledger() && __atomic_load_n(&opened->overflowed, __ATOMIC_RELAXED))
+	if (current_stats_shm() && __atomic_load_n(&opened->overflowed, __ATOMIC_RELAXED))
 		fputs("# Some spans are missing: there was no room for their site or thread.\n", out);
 	int rc = fflush(out) || ferror(out) ? -(errno ?: EIO) : MIN(count, 0);
 
@@ -179,12 +179,12 @@ int rdmm_stats_print(FILE *out)
 
 void rdmm_stats_reset(void)
 {
-	const struct ledger *ledger = current_ledger();
+	const struct stats_shm *shm = current_stats_shm();
 	int saved = errno;
 
-	for (uint32_t slot = 1; ledger && slot < LEDGER_SLOTS; slot++)
-		if (is_site(ledger, slot))
-			ledger_reset(slot);
+	for (uint32_t slot = 1; shm && slot < STATS_SHM_SLOTS; slot++)
+		if (is_site(shm, slot))
+			stats_shm_reset(slot);
 	errno = saved;
 }
 
@@ -218,7 +218,7 @@ __attribute__((destructor)) static void save_at_exit(void)
 	const char *pattern = secure_getenv("RDMAMETER_STATS");
 	int saved = errno;
 
-	if (pattern && *pattern && current_ledger() &&
+	if (pattern && *pattern && current_stats_shm() &&
 	    (getpid() == first_process || rdmm_stats_read(NULL, 0)))
 		save_table(pattern);
 	errno = saved;

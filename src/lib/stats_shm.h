@@ -3,8 +3,8 @@
  * Where timed sites and traced calls keep their figures: one sparse mapping with no pointers and no
  * locks. A process has its own, unless `rdmameter trace` has given it one to share.
  *
- * Each name has a slot. Each thread holds a sheet, with a cell for every slot that it has used. A
- * sheet outlives its thread and passes to the next, figures and all, so memory follows the number
+ * Each name has a slot. Each thread holds a thread's stats, with a cell for every slot that it has used. A
+ * thread's stats outlives its thread and passes to the next, figures and all, so memory follows the number
  * of threads alive at once.
  */
 #pragma once
@@ -13,48 +13,49 @@
 
 #include <sys/types.h>
 
-#define LEDGER_VARIABLE "RDMAMETER_TRACE" /* holds a shared ledger's path */
-#define LEDGER_FILE "rdmameter-trace"
+#define STATS_SHM_VARIABLE "RDMAMETER_TRACE" /* holds a shared ledger's path */
+#define STATS_SHM_FILE "rdmameter-trace"
 
 /* Reached with no call, also from a shared library. */
 #define THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
 
-enum { LEDGER_SLOTS = 4096, LEDGER_NAME_BYTES = 116 };
+enum { STATS_SHM_SLOTS = 4096, STATS_SHM_NAME_BYTES = 116 };
 
 enum slot_kind { SLOT_UNUSED, SLOT_SITE, SLOT_CALL, SLOT_EMPTY_CALL, SLOT_CM_STEP };
 
 struct slot {
 	_Alignas(8) uint64_t hash;
 	uint32_t kind; /* set once the name is there */
-	char name[LEDGER_NAME_BYTES];
+	char name[STATS_SHM_NAME_BYTES];
 };
 
 struct cell {
-	struct spread ticks;
+	struct thread_hist ticks;
 	uint64_t failed;
 };
 
-/* A place is a distance in words of 8 bytes, from the sheet or ledger that holds it. 0 is none. */
+/* A place is a distance in words of 8 bytes, from the thread's stats or shared memory that holds it. 0 is
+ * none. */
 typedef uint32_t place_t;
 
-struct sheet {
+struct thread_stats {
 	_Alignas(8) uint64_t owner;
-	place_t next;		    /* from the ledger */
-	place_t extra;		    /* the tracer's counts */
-	place_t live[LEDGER_SLOTS]; /* a cell, unless it has been reset since it was last written */
-	place_t home[LEDGER_SLOTS]; /* the same cell, for good */
-	place_t past[LEDGER_SLOTS]; /* a histogram of what earlier processes left at a site */
+	place_t next;		       /* from the shared memory */
+	place_t extra;		       /* the tracer's counts */
+	place_t live[STATS_SHM_SLOTS]; /* a cell, unless it has been reset since it was last written */
+	place_t home[STATS_SHM_SLOTS]; /* the same cell, for good */
+	place_t past[STATS_SHM_SLOTS]; /* a histogram of what earlier processes left at a site */
 };
 
-struct ledger {
+struct stats_shm {
 	_Alignas(8) uint64_t layout;
 	uint64_t bytes, used_bytes;
 	uint32_t overflowed; /* something found no room, or a process could not map this */
 	uint32_t owners;
-	place_t sheets;
+	place_t threads_stats;
 	place_t extra; /* the tracer's settings */
 	struct rdmm_clock clock;
-	struct slot slots[LEDGER_SLOTS];
+	struct slot slots[STATS_SHM_SLOTS];
 };
 
 static inline void *at_place(const void *holder, place_t place)
@@ -62,35 +63,35 @@ static inline void *at_place(const void *holder, place_t place)
 	return (uint64_t *)holder + place;
 }
 
-/* Makes a ledger in the empty file @fd, or with -1 in private memory. Returns NULL and sets errno. */
-struct ledger *ledger_create(int fd, const struct rdmm_clock *clock);
+/* Makes a shared memory in the empty file @fd, or with -1 in private memory. Returns NULL and sets errno. */
+struct stats_shm *stats_shm_create(int fd, const struct rdmm_clock *clock);
 
-/* Zeroed memory for good, at a place from @holder, which is the ledger or a sheet; or 0. */
-place_t ledger_allocate(struct ledger *ledger, const void *holder, size_t bytes);
+/* Zeroed memory for good, at a place from @holder, which is the shared memory or a thread's stats; or 0. */
+place_t stats_shm_allocate(struct stats_shm *shm, const void *holder, size_t bytes);
 
-/* The first sheet, or the one after @sheet. */
-struct sheet *ledger_next(const struct ledger *ledger, const struct sheet *sheet);
+/* The first thread's stats, or the one after @thread_stats. */
+struct thread_stats *stats_shm_next(const struct stats_shm *shm, const struct thread_stats *thread_stats);
 
-/* The process that holds @sheet or last did, if it is still there; or 0. */
-pid_t sheet_process(const struct sheet *sheet);
+/* The process that holds @thread_stats or last did, if it is still there; or 0. */
+pid_t thread_stats_process(const struct thread_stats *thread_stats);
 
-/* Adds @slot of every sheet, or with @mine of this process's, to @into. Returns the failures. */
-uint64_t ledger_sum(const struct ledger *ledger, uint32_t slot, bool mine, struct rdmm_hist *into);
+/* Adds @slot of every thread's stats, or with @mine of this process's, to @into. Returns the failures. */
+uint64_t stats_shm_sum(const struct stats_shm *shm, uint32_t slot, bool mine, struct rdmm_hist *into);
 
 /* What follows is for the process that records. All of it may change errno. */
 
 /*
- * Joins the shared ledger if there is one, and otherwise makes one @if_alone. Call it once. @forget
- * runs in a thread that loses its sheet, by ending or by being the child of a fork.
+ * Joins the shared shared memory if there is one, and otherwise makes one @if_alone. Call it once. @forget
+ * runs in a thread that loses its thread's stats, by ending or by being the child of a fork.
  */
-struct ledger *ledger_open(bool if_alone, void (*forget)(void));
+struct stats_shm *stats_shm_open(bool if_alone, void (*forget)(void));
 
 /* The slot for a name, or 0 if they are all taken. */
-uint32_t ledger_slot(enum slot_kind kind, const char *name);
+uint32_t stats_shm_slot(enum slot_kind kind, const char *name);
 
-/* This thread's sheet, and its cell for @slot. NULL if there is no room. */
-struct sheet *ledger_sheet(void);
-struct cell *ledger_cell(uint32_t slot);
+/* This thread's thread's stats, and its cell for @slot. NULL if there is no room. */
+struct thread_stats *stats_shm_thread_stats(void);
+struct cell *stats_shm_cell(uint32_t slot);
 
 /* Empties @slot for this process. */
-void ledger_reset(uint32_t slot);
+void stats_shm_reset(uint32_t slot);

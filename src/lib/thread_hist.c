@@ -11,44 +11,44 @@ static uint64_t load(const uint64_t *word)
 
 static void store(uint64_t *word, uint64_t value)
 {
-	spread_store(word, value, true);
+	thread_hist_store(word, value, true);
 }
 
 /* The bits that a double cannot hold are dropped first, so that nothing is rounded. */
 static size_t bucket_of(uint64_t value)
 {
-	return value ? spread_index((int64_t)(value >> 53 ? value & ~2047ULL : value)) : 0;
+	return value ? thread_hist_index((int64_t)(value >> 53 ? value & ~2047ULL : value)) : 0;
 }
 
 static uint64_t least_in(size_t bucket)
 {
-	const uint64_t one = 1 << SPREAD_PRECISION;
+	const uint64_t one = 1 << THREAD_HIST_PRECISION;
 	uint64_t leading = one + (bucket - 1) % one, power = (bucket - 1) / one;
 
 	if (!bucket)
 		return 0;
-	return power < SPREAD_PRECISION ? leading >> (SPREAD_PRECISION - power)
-					: leading << (power - SPREAD_PRECISION);
+	return power < THREAD_HIST_PRECISION ? leading >> (THREAD_HIST_PRECISION - power)
+					     : leading << (power - THREAD_HIST_PRECISION);
 }
 
-void spread_widen(struct spread *spread, uint64_t ticks)
+void thread_hist_widen(struct thread_hist *hist_slot, uint64_t ticks)
 {
 	uint64_t value = (int64_t)ticks < 0 ? 0 : ticks;
-	uint64_t squares[2] = { spread->squares[0], spread->squares[1] };
-	uint64_t *bucket = &spread->buckets[bucket_of(value)];
+	uint64_t squares[2] = { hist_slot->squares[0], hist_slot->squares[1] };
+	uint64_t *bucket = &hist_slot->buckets[bucket_of(value)];
 
-	store(&spread->min, spread->limit ? MIN(spread->min, value) : value);
-	store(&spread->limit, MAX(spread->limit, value + 1));
-	spread->usual_min = MAX(spread->min, 1);
-	spread->usual_limit = MIN(spread->limit, 1ULL << 32);
+	store(&hist_slot->min, hist_slot->limit ? MIN(hist_slot->min, value) : value);
+	store(&hist_slot->limit, MAX(hist_slot->limit, value + 1));
+	hist_slot->usual_min = MAX(hist_slot->min, 1);
+	hist_slot->usual_limit = MIN(hist_slot->limit, 1ULL << 32);
 	store(bucket, *bucket + 1);
-	spread_add_wide(spread->sum, value, true);
+	thread_hist_add_wide(hist_slot->sum, value, true);
 	wide_add_square(squares, value);
-	store(&spread->squares[0], squares[0]);
-	store(&spread->squares[1], squares[1]);
+	store(&hist_slot->squares[0], squares[0]);
+	store(&hist_slot->squares[1], squares[1]);
 }
 
-void spread_fold(struct rdmm_hist *into, const struct spread *from)
+void thread_hist_fold(struct rdmm_hist *into, const struct thread_hist *from)
 {
 	uint64_t max = load(&from->limit) - 1, min = load(&from->min), count = 0;
 	uint64_t *buckets = (uint64_t *)(into + 1);
@@ -58,7 +58,7 @@ void spread_fold(struct rdmm_hist *into, const struct spread *from)
 	for (size_t i = bucket_of(min); i <= bucket_of(max); i++) {
 		uint64_t here = load(&from->buckets[i]);
 
-		buckets[hist_index(SPREAD_PRECISION, least_in(i))] += here;
+		buckets[hist_index(THREAD_HIST_PRECISION, least_in(i))] += here;
 		count += here;
 	}
 	if (!count)
@@ -70,18 +70,18 @@ void spread_fold(struct rdmm_hist *into, const struct spread *from)
 	wide_add(into->squares, load(&from->squares[0]), load(&from->squares[1]));
 }
 
-void spread_clear(struct spread *spread)
+void thread_hist_clear(struct thread_hist *hist_slot)
 {
-	if (!spread->limit)
+	if (!hist_slot->limit)
 		return;
-	size_t last = bucket_of(spread->limit - 1);
+	size_t last = bucket_of(hist_slot->limit - 1);
 
-	store(&spread->limit, 0);
-	spread->usual_limit = 0;
-	for (size_t i = bucket_of(spread->min); i <= last; i++)
-		store(&spread->buckets[i], 0);
+	store(&hist_slot->limit, 0);
+	hist_slot->usual_limit = 0;
+	for (size_t i = bucket_of(hist_slot->min); i <= last; i++)
+		store(&hist_slot->buckets[i], 0);
 	for (int i = 0; i < 2; i++) {
-		store(&spread->sum[i], 0);
-		store(&spread->squares[i], 0);
+		store(&hist_slot->sum[i], 0);
+		store(&hist_slot->squares[i], 0);
 	}
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What `rdmameter trace` and the library that it preloads add to the ledger that they share. */
+/* What `rdmameter trace` and the library that it preloads add to the shared memory that they share. */
 #pragma once
 
 #include "lib/stats_shm.h"
@@ -48,11 +48,11 @@ struct trace_counts {
 	uint64_t repeated_registrations, repeated_ticks;
 	uint64_t busy_slot, busy_since_ticks; /* the control call that the thread is in */
 	struct size_class sizes[MESSAGE_KINDS][SIZE_CLASSES];
-	struct spread call_ticks[DATA_CALLS], empty_ticks[POLL_CALLS], completion_ticks[DONE_KINDS];
+	struct thread_hist call_ticks[DATA_CALLS], empty_ticks[POLL_CALLS], completion_ticks[DONE_KINDS];
 };
 
 /* An event is of a slot, or of one of these plus an enum data_call or a kind of completion. */
-enum { EVENT_DATA_CALL = LEDGER_SLOTS, EVENT_COMPLETION = EVENT_DATA_CALL + DATA_CALLS };
+enum { EVENT_DATA_CALL = STATS_SHM_SLOTS, EVENT_COMPLETION = EVENT_DATA_CALL + DATA_CALLS };
 
 struct trace_event {
 	_Alignas(8) uint64_t number; /* from 1, and 0 while it is being written */

@@ -9,99 +9,101 @@
 #include <stdlib.h>
 
 /* Each queue has a ring of the times at which its unanswered messages were due. */
-static uint64_t *due_at(const struct lane *lane, const struct queue *queue, uint64_t number)
+static uint64_t *due_at(const struct worker *worker, const struct queue *queue, uint64_t number)
 {
-	return &queue->dues[number & lane->due_mask];
+	return &queue->dues[number & worker->due_mask];
 }
 
-static int take_answer(struct lane *lane, struct queue *queue)
+static int take_answer(struct worker *worker, struct queue *queue)
 {
 	if (queue->answered == queue->asked)
-		return fail(&lane->error, "protocol", NULL, "the peer answered a message that was not sent");
-	hist_record(lane->hist, rdmm_clock_read(&lane->clock) - *due_at(lane, queue, queue->answered++));
-	lane->exchanges++;
-	lane_advance(lane, 1);
+		return fail(&worker->error, "protocol", NULL,
+			    "the peer answered a message that was not sent");
+	hist_record(worker->hist,
+		    rdmm_clock_read(&worker->clock) - *due_at(worker, queue, queue->answered++));
+	worker->exchanges++;
+	worker_advance(worker, 1);
 	return 0;
 }
 
-static int owe_answer(struct lane *lane, struct queue *queue)
+static int owe_answer(struct worker *worker, struct queue *queue)
 {
 	queue->left++;
-	lane_enlist(lane, queue);
+	worker_enlist(worker, queue);
 	return 0;
 }
 
-int openloop_start(struct lane *lane)
+int open_loop_start(struct worker *worker)
 {
-	const struct shape *shape = &lane->shape;
+	const struct test_config *cfg = &worker->cfg;
 
-	if (!shape->leads) {
-		lane->after_arrival = owe_answer;
+	if (!cfg->leads) {
+		worker->after_arrival = owe_answer;
 		return 0;
 	}
-	size_t ring = 2ULL << (31 - __builtin_clz(shape->depth));
+	size_t ring = 2ULL << (31 - __builtin_clz(cfg->depth));
 
-	lane->scratch = calloc(ring * shape->queues, sizeof *lane->scratch);
-	if (!lane->scratch)
-		return fail_memory(&lane->error);
-	lane->due_mask = ring - 1;
-	for_each_queue(queue, lane)
-		queue->dues = lane->scratch + ring * queue_index(lane, queue);
-	*(shape->peer_sends ? &lane->after_arrival : &lane->after_completion) = take_answer;
+	worker->scratch = calloc(ring * cfg->queues, sizeof *worker->scratch);
+	if (!worker->scratch)
+		return fail_memory(&worker->error);
+	worker->due_mask = ring - 1;
+	for_each_queue(queue, worker)
+		queue->dues = worker->scratch + ring * queue_index(worker, queue);
+	*(cfg->peer_sends ? &worker->after_arrival : &worker->after_completion) = take_answer;
 	return 0;
 }
 
 /* Returns 1 if the message left, 0 if there is no room for it yet, or -1. */
-static int ask(struct lane *lane, struct queue *queue, uint64_t due_ticks)
+static int ask(struct worker *worker, struct queue *queue, uint64_t due_ticks)
 {
-	if (queue->asked - queue->answered >= lane->shape.depth || queue->flying >= lane->shape.depth)
+	if (queue->asked - queue->answered >= worker->cfg.depth || queue->inflight >= worker->cfg.depth)
 		return 0;
-	int posted = lane->loops->post(lane, queue);
+	int posted = worker->loops->post(worker, queue);
 
 	if (posted > 0)
-		*due_at(lane, queue, queue->asked++) = due_ticks;
+		*due_at(worker, queue, queue->asked++) = due_ticks;
 	return posted;
 }
 
-static bool has_more(const struct lane *lane, const struct schedule *schedule)
+static bool has_more(const struct worker *worker, const struct schedule *schedule)
 {
-	return !lane->winding_down && !schedule_is_over(schedule);
+	return !worker->winding_down && !schedule_is_over(schedule);
 }
 
-int openloop_lead(struct lane *lane)
+int open_loop_lead(struct worker *worker)
 {
-	struct schedule schedule = schedule_start(lane);
-	uint64_t asked = lane->exchanges;
+	struct schedule schedule = schedule_start(worker);
+	uint64_t asked = worker->exchanges;
 	int rc = 0;
 
-	while (!rc && (has_more(lane, &schedule) || asked != lane->exchanges)) {
+	while (!rc && (has_more(worker, &schedule) || asked != worker->exchanges)) {
 		uint64_t due = schedule_due(&schedule);
 		int posted = 0;
 
-		if (asked == lane->exchanges)
-			rc = pace_wait(lane, due);
-		if (!rc && has_more(lane, &schedule) && rdmm_clock_read(&lane->clock) >= due)
-			posted = ask(lane, lane->turn, due);
+		if (asked == worker->exchanges)
+			rc = pace_wait(worker, due);
+		if (!rc && has_more(worker, &schedule) && rdmm_clock_read(&worker->clock) >= due)
+			posted = ask(worker, worker->turn, due);
 		if (posted > 0) {
 			asked++;
-			lane->turn = lane->turn->neighbour;
+			worker->turn = worker->turn->neighbour;
 			schedule_step(&schedule);
 		}
-		rc = rc ?: posted < 0 ? -1 : lane_tick_over(lane);
+		rc = rc ?: posted < 0 ? -1 : worker_tick_over(worker);
 	}
-	lane->period_ends_ticks = schedule_end(&schedule);
+	worker->period_ends_ticks = schedule_end(&schedule);
 	return rc;
 }
 
-int openloop_follow(struct lane *lane)
+int open_loop_follow(struct worker *worker)
 {
 	int rc = 0;
 
-	lane->winding_down = true; /* it answers for as long as it is asked, whatever the flags say */
+	worker->winding_down = true; /* it answers for as long as it is asked, whatever the flags say */
 	while (!rc) {
-		lane->goal = lane->received + 1;
-		lane->noted = NULL;
-		rc = lane->loops->sink(lane) ?: lane->loops->stream(lane);
+		worker->goal = worker->received + 1;
+		worker->sync_arrival = NULL;
+		rc = worker->loops->sink(worker) ?: worker->loops->stream(worker);
 	}
 	return rc;
 }

@@ -7,10 +7,10 @@
 
 #include "loop/worker.h"
 
-/* Sets the lane's hooks. */
-int openloop_start(struct lane *lane);
+/* Sets the worker's hooks. */
+int open_loop_start(struct worker *worker);
 
-int openloop_lead(struct lane *lane);
+int open_loop_lead(struct worker *worker);
 
 /* Answers each message, until told to quit. */
-int openloop_follow(struct lane *lane);
+int open_loop_follow(struct worker *worker);

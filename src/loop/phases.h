@@ -4,5 +4,5 @@
 
 #include "loop/run.h"
 
-/* Plays the lane's part. A follower goes on until told to quit. Returns 0, or -1 with lane->error set. */
-int script_play(struct lane *lane, struct run *run, struct window *window);
+/* Plays the worker's part. A follower goes on until told to quit. Returns 0, or -1 with worker->error set. */
+int phases_run(struct worker *worker, struct run *run, struct window *window);

@@ -1,80 +1,81 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What a lane notes down as it runs: marks for the peak, readings for a sampler, and a log of samples. */
+/* What a worker sync messages down as it runs: marks for the peak, readings for a sampler, and a log of
+ * samples. */
 #include "host/cpus.h"
 #include "loop/walk.h"
 
 enum { FIRST_MARK_DEPTHS = 4 };
 #define OFF_CPU_CHECK_NS (10 * MILLISECOND)
 
-static void add_mark(struct lane *lane, uint64_t ticks)
+static void add_mark(struct worker *worker, uint64_t ticks)
 {
-	lane->marks.at[lane->marks.count++] = (struct mark){ ticks, lane->posted, lane->completed };
+	worker->marks.at[worker->marks.count++] = (struct mark){ ticks, worker->posted, worker->completed };
 }
 
-static struct window totals(const struct lane *lane, uint64_t ticks)
+static struct window totals(const struct worker *worker, uint64_t ticks)
 {
-	const struct shape *shape = &lane->shape;
+	const struct test_config *cfg = &worker->cfg;
 
 	return (struct window){
 		.closed_ticks = ticks,
-		.sent = shape->test == TEST_LAT ? lane->exchanges
-			: shape->sends		? lane->completed
-						: lane->received,
-		.received = lane->received,
-		.lost = lane->lost,
-		.bytes = walk_bytes_completed(lane),
-		.off_cpu_ns = lane->off_cpu.total_ns,
+		.sent = cfg->test == TEST_LAT ? worker->exchanges
+			: cfg->sends	      ? worker->completed
+					      : worker->received,
+		.received = worker->received,
+		.lost = worker->lost,
+		.bytes = walk_bytes_completed(worker),
+		.off_cpu_ns = worker->off_cpu.total_ns,
 	};
 }
 
 /* At first it looks more often than it keeps a mark, so that even a slow stream knows its last delivery. */
-static void plan_next_mark(struct lane *lane)
+static void plan_next_mark(struct worker *worker)
 {
-	uint64_t kept = lane->marks.at[lane->marks.count - 1].completed + lane->mark_every;
-	uint64_t soon = lane->completed + 1;
+	uint64_t kept = worker->marks.at[worker->marks.count - 1].completed + worker->mark_every;
+	uint64_t soon = worker->completed + 1;
 
-	if (lane->log_count == lane->log_room)
-		soon += (lane->completed - lane->opened.completed) / 4;
-	lane->next_mark = MIN(soon, kept);
+	if (worker->log_count == worker->log_room)
+		soon += (worker->completed - worker->opened.completed) / 4;
+	worker->next_mark = MIN(soon, kept);
 }
 
-void lane_start_records(struct lane *lane, uint64_t ticks)
+void worker_start_records(struct worker *worker, uint64_t ticks)
 {
-	lane->marks.count = lane->log_count = 0;
-	lane->turns = lane->waits = lane->longest_stall_ticks = lane->stalled_since_ticks = 0;
-	lane->mark_every = (uint64_t)FIRST_MARK_DEPTHS * lane->shape.depth * lane->shape.queues;
-	add_mark(lane, ticks);
-	lane->opened = lane->logged = lane->delivered = lane->marks.at[0];
-	plan_next_mark(lane);
-	lane->read_at = totals(lane, ticks);
+	worker->marks.count = worker->log_count = 0;
+	worker->turns = worker->waits = worker->longest_stall_ticks = worker->stalled_since_ticks = 0;
+	worker->mark_every = (uint64_t)FIRST_MARK_DEPTHS * worker->cfg.depth * worker->cfg.queues;
+	add_mark(worker, ticks);
+	worker->opened = worker->logged = worker->delivered = worker->marks.at[0];
+	plan_next_mark(worker);
+	worker->read_at = totals(worker, ticks);
 }
 
 /* Completions that one poll found came, as far as anyone can tell, together. */
-static void log_completions(struct lane *lane, uint64_t ticks)
+static void log_completions(struct worker *worker, uint64_t ticks)
 {
-	for (; lane->logged.completed < lane->completed; lane->logged.completed++) {
-		lane_log(lane, ticks - lane->logged.ticks);
-		lane->logged.ticks = ticks;
+	for (; worker->logged.completed < worker->completed; worker->logged.completed++) {
+		worker_log(worker, ticks - worker->logged.ticks);
+		worker->logged.ticks = ticks;
 	}
 }
 
 /* When the marks run out, every other one goes and they come half as often, so any run fits. */
-void lane_mark(struct lane *lane)
+void worker_mark(struct worker *worker)
 {
-	uint64_t ticks = rdmm_clock_read(&lane->clock);
+	uint64_t ticks = rdmm_clock_read(&worker->clock);
 
-	lane->delivered = (struct mark){ ticks, lane->posted, lane->completed };
-	if (lane->log_count < lane->log_room)
-		log_completions(lane, ticks);
-	if (lane->marks.count == MAX_MARKS) {
+	worker->delivered = (struct mark){ ticks, worker->posted, worker->completed };
+	if (worker->log_count < worker->log_room)
+		log_completions(worker, ticks);
+	if (worker->marks.count == MAX_MARKS) {
 		for (size_t i = 1; i < MAX_MARKS / 2; i++)
-			lane->marks.at[i] = lane->marks.at[2 * i];
-		lane->marks.count = MAX_MARKS / 2;
-		lane->mark_every *= 2;
+			worker->marks.at[i] = worker->marks.at[2 * i];
+		worker->marks.count = MAX_MARKS / 2;
+		worker->mark_every *= 2;
 	}
-	if (lane->completed >= lane->marks.at[lane->marks.count - 1].completed + lane->mark_every)
-		add_mark(lane, ticks);
-	plan_next_mark(lane);
+	if (worker->completed >= worker->marks.at[worker->marks.count - 1].completed + worker->mark_every)
+		add_mark(worker, ticks);
+	plan_next_mark(worker);
 }
 
 /* A stretch counts only what was posted after it began and complete before it ended. */
@@ -91,51 +92,51 @@ double marks_peak(const struct marks *marks)
 	return best;
 }
 
-void lane_take_reading(struct lane *lane, uint64_t ticks)
+void worker_take_reading(struct worker *worker, uint64_t ticks)
 {
-	struct window now = totals(lane, MAX(ticks, lane->read_at.closed_ticks));
-	struct rdmm_hist *full = lane->hist;
+	struct window now = totals(worker, MAX(ticks, worker->read_at.closed_ticks));
+	struct rdmm_hist *full = worker->hist;
 
-	lane->reading = (struct window){
-		.opened_ticks = lane->read_at.closed_ticks,
+	worker->reading = (struct window){
+		.opened_ticks = worker->read_at.closed_ticks,
 		.closed_ticks = now.closed_ticks,
-		.sent = now.sent - lane->read_at.sent,
-		.received = now.received - lane->read_at.received,
-		.lost = now.lost - lane->read_at.lost,
-		.in_flight = lane->posted - lane->completed,
-		.bytes = now.bytes - lane->read_at.bytes,
-		.off_cpu_ns = now.off_cpu_ns - lane->read_at.off_cpu_ns,
-		.longest_off_cpu_ns = lane->off_cpu.longest_ns,
+		.sent = now.sent - worker->read_at.sent,
+		.received = now.received - worker->read_at.received,
+		.lost = now.lost - worker->read_at.lost,
+		.in_flight = worker->posted - worker->completed,
+		.bytes = now.bytes - worker->read_at.bytes,
+		.off_cpu_ns = now.off_cpu_ns - worker->read_at.off_cpu_ns,
+		.longest_off_cpu_ns = worker->off_cpu.longest_ns,
 		.whole = true,
 	};
-	lane->read_at = now;
-	lane->read_marks = lane->marks;
-	lane->marks.count = 0;
-	add_mark(lane, now.closed_ticks);
-	lane->hist = lane->read_hist;
-	lane->read_hist = full;
-	lane->flags &= ~LANE_READ;
+	worker->read_at = now;
+	worker->read_marks = worker->marks;
+	worker->marks.count = 0;
+	add_mark(worker, now.closed_ticks);
+	worker->hist = worker->read_hist;
+	worker->read_hist = full;
+	worker->flags &= ~WORKER_READ;
 }
 
-void lane_forget_samples(struct lane *lane)
+void worker_forget_samples(struct worker *worker)
 {
-	lane->exchanges = lane->lost = 0;
-	if (lane->hist && lane->hist->count)
-		rdmm_hist_init(lane->hist, HIST_PRECISION);
+	worker->exchanges = worker->lost = 0;
+	if (worker->hist && worker->hist->count)
+		rdmm_hist_init(worker->hist, HIST_PRECISION);
 }
 
-void lane_start_off_cpu(struct lane *lane)
+void worker_start_off_cpu(struct worker *worker)
 {
-	struct off_cpu *off = &lane->off_cpu;
+	struct off_cpu *off = &worker->off_cpu;
 
 	off->began_ns = off->checked_ns = cpu_lost_ns(off->may_sleep);
-	off->checked_ticks = rdmm_clock_read(&lane->clock);
+	off->checked_ticks = rdmm_clock_read(&worker->clock);
 	off->total_ns = off->longest_ns = 0;
 }
 
-void lane_update_off_cpu(struct lane *lane)
+void worker_update_off_cpu(struct worker *worker)
 {
-	struct off_cpu *off = &lane->off_cpu;
+	struct off_cpu *off = &worker->off_cpu;
 	int64_t lost_ns = cpu_lost_ns(off->may_sleep);
 
 	off->total_ns = lost_ns - off->began_ns;
@@ -144,12 +145,12 @@ void lane_update_off_cpu(struct lane *lane)
 }
 
 /* Asking the kernel takes a system call, so it is done seldom. */
-void lane_on_wait(struct lane *lane)
+void worker_on_wait(struct worker *worker)
 {
-	uint64_t now = rdmm_clock_read(&lane->clock);
+	uint64_t now = rdmm_clock_read(&worker->clock);
 
-	if ((double)(now - lane->off_cpu.checked_ticks) * lane->tick_ns < OFF_CPU_CHECK_NS)
+	if ((double)(now - worker->off_cpu.checked_ticks) * worker->tick_ns < OFF_CPU_CHECK_NS)
 		return;
-	lane->off_cpu.checked_ticks = now;
-	lane_update_off_cpu(lane);
+	worker->off_cpu.checked_ticks = now;
+	worker_update_off_cpu(worker);
 }

@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What the lanes of one end share during a run, and the steps that every kind of run is made of. */
+/* What the workers of one end share during a run, and the steps that every kind of run is made of. */
 #pragma once
 
 #include "loop/worker.h"
 
 enum phase { PHASE_WARMUP, PHASE_MEASURE, PHASE_COUNT };
 
-/* The first lane arms these as a phase opens, and the supervisor sets a flag when one expires. */
+/* The first worker arms these as a phase opens, and the supervisor sets a flag when one expires. */
 enum { TIMER_READING = PHASE_COUNT, TIMER_COUNT };
 
 struct run {
@@ -15,18 +15,18 @@ struct run {
 	uint64_t first_reading_ns; /* or UNSET */
 	int timer_fd[TIMER_COUNT];
 	_Atomic uint64_t opened_ns; /* when the measured window did */
-	unsigned lanes;
-	_Atomic unsigned warm_lanes;
+	unsigned workers;
+	_Atomic unsigned warm_workers;
 };
 
 /* Expires once, after @ns; 0 turns it off. */
 void run_set_timer(const struct run *run, int timer, uint64_t ns);
 
 /* Gives each queue its count for @phase, if this end sends. */
-void run_give_work(struct lane *lane, const struct run *run, enum phase phase);
+void run_give_work(struct worker *worker, const struct run *run, enum phase phase);
 
 /* Starts the phase's timers, and then the clock. */
-void run_open_window(struct lane *lane, struct run *run, enum phase phase, struct window *window);
+void run_open_window(struct worker *worker, struct run *run, enum phase phase, struct window *window);
 
 /* Waits for the completions of all that was posted. */
-int run_settle(struct lane *lane);
+int run_settle(struct worker *worker);

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * When a lane's queues send. Deadlines are absolute, so that lateness never adds up. Evenly spaced, there
+ * When a worker's queues send. Deadlines are absolute, so that lateness never adds up. Evenly spaced, there
  * is one schedule for all queues of all threads: in each round every queue has one turn, and sends one burst.
- * As a Poisson process each lane has its own, since together they make one.
+ * As a Poisson process each worker has its own, since together they make one.
  */
 #pragma once
 
@@ -11,55 +11,55 @@
 #include <math.h>
 
 struct schedule {
-	const struct shape *shape;
+	const struct test_config *cfg;
 	uint64_t began_ticks;
 	double gap;	     /* from one message to the next, of all queues; this and all below in ticks */
 	double next, end;    /* from the beginning: the next turn, and the end of the last one's period */
 	double limit;	     /* no turn is taken from here on */
 	uint64_t done, left; /* each queue's messages before this round, and from it on */
-	uint32_t turn;	     /* of this lane's, in the round */
+	uint32_t turn;	     /* of this worker's, in the round */
 	uint64_t random;     /* 0 for even spacing */
 };
 
 static inline uint32_t schedule_burst(const struct schedule *schedule)
 {
-	return MIN(schedule->shape->burst, schedule->left);
+	return MIN(schedule->cfg->burst, schedule->left);
 }
 
 /* The threads alternate. Those that have one queue more than the rest take the round's last turns. */
 static inline uint64_t schedule_place(const struct schedule *schedule)
 {
-	const struct shape *shape = schedule->shape;
-	uint64_t threads = shape->settings->threads, each = shape->all_queues / threads;
+	const struct test_config *cfg = schedule->cfg;
+	uint64_t threads = cfg->settings->threads, each = cfg->all_queues / threads;
 
 	if (schedule->turn < each)
-		return schedule->turn * threads + shape->thread;
-	return each * threads + shape->first_queue - each * shape->thread;
+		return schedule->turn * threads + cfg->thread;
+	return each * threads + cfg->first_queue - each * cfg->thread;
 }
 
 static inline double schedule_even_time(const struct schedule *schedule)
 {
-	uint64_t before = schedule->done * schedule->shape->all_queues +
+	uint64_t before = schedule->done * schedule->cfg->all_queues +
 			  schedule_place(schedule) * schedule_burst(schedule);
 
 	return (double)before * schedule->gap;
 }
 
 /* For what each queue has left, and the time that the phase has. */
-static inline struct schedule schedule_start(const struct lane *lane)
+static inline struct schedule schedule_start(const struct worker *worker)
 {
-	const struct shape *shape = &lane->shape;
+	const struct test_config *cfg = &worker->cfg;
 	struct schedule schedule = {
-		.shape = shape,
-		.began_ticks = rdmm_clock_read(&lane->clock),
-		.gap = SECOND / (shape->per_second * shape->all_queues) / lane->tick_ns,
+		.cfg = cfg,
+		.began_ticks = rdmm_clock_read(&worker->clock),
+		.gap = SECOND / (cfg->per_second * cfg->all_queues) / worker->tick_ns,
 		/* Short of the end by more than rounding, so that a second at 2 a second is two messages. */
-		.limit = ((double)lane->phase_ns - 1) / lane->tick_ns,
-		.left = lane->queues->left,
+		.limit = ((double)worker->phase_ns - 1) / worker->tick_ns,
+		.left = worker->queues->left,
 	};
 
-	if (shape->settings->pace == PACE_POISSON)
-		schedule.random = (schedule.began_ticks + shape->first_queue) | 1;
+	if (cfg->settings->pace == PACE_POISSON)
+		schedule.random = (schedule.began_ticks + cfg->first_queue) | 1;
 	else
 		schedule.next = schedule_even_time(&schedule);
 	return schedule;
@@ -82,7 +82,7 @@ static inline uint64_t schedule_end(const struct schedule *schedule)
 
 static inline double schedule_random_gap(struct schedule *schedule)
 {
-	double mean = schedule->gap * schedule->shape->all_queues / schedule->shape->queues;
+	double mean = schedule->gap * schedule->cfg->all_queues / schedule->cfg->queues;
 
 	schedule->random *= 0xd1342543de82ef95; /* odd, so never 0; the top bits are uniform */
 	return -log((double)((schedule->random >> 11) + 1) * 0x1p-53) * mean;
@@ -92,7 +92,7 @@ static inline void schedule_step(struct schedule *schedule)
 {
 	uint32_t burst = schedule_burst(schedule);
 
-	if (++schedule->turn == schedule->shape->queues) {
+	if (++schedule->turn == schedule->cfg->queues) {
 		schedule->turn = 0;
 		schedule->done += burst;
 		schedule->left -= burst;

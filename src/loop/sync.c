@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Notes: how the two ends keep in step without leaving the data path. */
+/* Sync messages: how the two ends keep in step without leaving the data path. */
 #include "loop/sync.h"
 
 #include <sys/random.h>
@@ -7,50 +7,51 @@
 #define FIRST_REPEAT_NS (250 * MICROSECOND)
 #define LONGEST_REPEAT_NS (100 * MILLISECOND)
 
-static int tell(struct lane *lane, struct queue *queue, uint32_t number)
+static int tell(struct worker *worker, struct queue *queue, uint32_t number)
 {
 	for (;;) {
-		int sent = lane_try_note(lane, queue, number);
+		int sent = worker_try_sync(worker, queue, number);
 
 		if (sent) {
 			queue->told = number;
 			queue->repeated = false;
 			return sent < 0 ? -1 : 0;
 		}
-		int rc = lane_tick_over(lane);
+		int rc = worker_tick_over(worker);
 
 		if (rc)
 			return rc;
 	}
 }
 
-int notes_tell(struct lane *lane, struct queues queues, uint32_t number)
+int sync_send(struct worker *worker, struct queues queues, uint32_t number)
 {
 	int rc = 0;
 
 	for (struct queue *queue = queues.first; queues.count-- && !rc; queue = queue->neighbour)
-		rc = tell(lane, queue, number);
+		rc = tell(worker, queue, number);
 	return rc;
 }
 
-/* Waits for a note. A stream's receives are replaced on the way; a late answer to a ping is dropped. */
-static int next_note(struct lane *lane)
+/* Waits for a sync message. A stream's receives are replaced on the way; a late answer to a ping is dropped.
+ */
+static int next_sync(struct worker *worker)
 {
-	int rc = lane->loops->sink(lane);
+	int rc = worker->loops->sink(worker);
 
-	lane->noted = lane->arrival = NULL;
+	worker->sync_arrival = worker->arrival = NULL;
 	return rc;
 }
 
-static int answer_repeats(struct lane *lane)
+static int answer_repeats(struct worker *worker)
 {
 	int rc = 0;
 
-	if (!lane->shape.lossy)
+	if (!worker->cfg.lossy)
 		return 0;
-	for_each_queue(queue, lane)
+	for_each_queue(queue, worker)
 		if (!rc && queue->repeated && queue->told)
-			rc = tell(lane, queue, queue->told);
+			rc = tell(worker, queue, queue->told);
 	return rc;
 }
 
@@ -62,75 +63,76 @@ static bool still_waiting(struct queues *queues, uint32_t number)
 	return queues->count;
 }
 
-int notes_await(struct lane *lane, struct queues queues, uint32_t number)
+int sync_wait(struct worker *worker, struct queues queues, uint32_t number)
 {
 	int rc = 0;
 
 	while (!rc && still_waiting(&queues, number))
-		rc = next_note(lane) ?: answer_repeats(lane);
+		rc = next_sync(worker) ?: answer_repeats(worker);
 	return rc;
 }
 
-int notes_linger(struct lane *lane)
+int sync_idle(struct worker *worker)
 {
 	int rc = 0;
 
 	while (!rc)
-		rc = next_note(lane) ?: answer_repeats(lane);
+		rc = next_sync(worker) ?: answer_repeats(worker);
 	return rc;
 }
 
-static int tell_again(struct lane *lane, struct queues queues, uint32_t number)
+static int tell_again(struct worker *worker, struct queues queues, uint32_t number)
 {
 	int rc = 0;
 
 	for (struct queue *queue = queues.first; queues.count-- && !rc; queue = queue->neighbour)
 		if (queue->heard < number)
-			rc = tell(lane, queue, number);
+			rc = tell(worker, queue, number);
 	return rc;
 }
 
-int notes_ask(struct lane *lane, struct queues queues, uint32_t number)
+int sync_exchange(struct worker *worker, struct queues queues, uint32_t number)
 {
-	uint64_t usual_ns = lane->patience_ns, wait_ns = FIRST_REPEAT_NS;
-	int rc = notes_tell(lane, queues, number);
+	uint64_t usual_ns = worker->patience_ns, wait_ns = FIRST_REPEAT_NS;
+	int rc = sync_send(worker, queues, number);
 
 	while (!rc && still_waiting(&queues, number)) {
-		lane_set_patience(lane, lane->shape.lossy ? wait_ns : UNSET);
-		rc = next_note(lane);
-		if (rc == LANE_GAVE_UP) {
+		worker_set_patience(worker, worker->cfg.lossy ? wait_ns : UNSET);
+		rc = next_sync(worker);
+		if (rc == WORKER_GAVE_UP) {
 			wait_ns = MIN(2 * wait_ns, LONGEST_REPEAT_NS);
-			rc = tell_again(lane, queues, number);
+			rc = tell_again(worker, queues, number);
 		}
 	}
-	lane_set_patience(lane, usual_ns);
-	lane->noted = NULL;
+	worker_set_patience(worker, usual_ns);
+	worker->sync_arrival = NULL;
 	return rc;
 }
 
-static int challenge(struct lane *lane, struct queues greeted)
+static int challenge(struct worker *worker, struct queues handshake_done)
 {
 	uint32_t word = 0;
 
-	if (!lane->shape.blank && getrandom(&word, sizeof word, 0) != sizeof word)
-		return fail(&lane->error, "system", NULL, "cannot get a random word: %m");
-	/* Later notes count up from it, so it leaves them half the range. */
-	lane->notes = (word & NOTE_NUMBER) + 1;
-	int rc = notes_ask(lane, greeted, lane->notes);
+	if (!worker->cfg.blank && getrandom(&word, sizeof word, 0) != sizeof word)
+		return fail(&worker->error, "system", NULL, "cannot get a random word: %m");
+	/* Later sync messages count up from it, so it leaves them half the range. */
+	worker->sync_number = (word & SYNC_NUMBER) + 1;
+	int rc = sync_exchange(worker, handshake_done, worker->sync_number);
 
-	if (!rc && lane->queues->heard != lane->notes)
-		return fail(&lane->error, "protocol", NULL, "the peer echoed the wrong word");
+	if (!rc && worker->queues->heard != worker->sync_number)
+		return fail(&worker->error, "protocol", NULL, "the peer echoed the wrong word");
 	return rc;
 }
 
-int notes_greet(struct lane *lane)
+int sync_handshake(struct worker *worker)
 {
-	struct queues greeted = { lane->queues, lane->shape.greets_every_queue ? lane->shape.queues : 1 };
+	struct queues handshake_done = { worker->queues,
+					 worker->cfg.handshakes_on_every_queue ? worker->cfg.queues : 1 };
 
-	if (shape_challenges(&lane->shape))
-		return challenge(lane, greeted);
-	int rc = notes_await(lane, greeted, 1);
+	if (config_challenges(&worker->cfg))
+		return challenge(worker, handshake_done);
+	int rc = sync_wait(worker, handshake_done, 1);
 
-	lane->notes = lane->queues->heard;
-	return rc ?: notes_tell(lane, greeted, lane->notes) ?: notes_linger(lane);
+	worker->sync_number = worker->queues->heard;
+	return rc ?: sync_send(worker, handshake_done, worker->sync_number) ?: sync_idle(worker);
 }

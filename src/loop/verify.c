@@ -13,9 +13,9 @@
 enum { MOST_LOST_IN_A_ROW = 1 << 20 };
 #define STRAGGLER_NS (200 * MILLISECOND)
 
-static uint64_t seed_of(const struct lane *lane, const struct queue *queue, uint64_t number)
+static uint64_t seed_of(const struct worker *worker, const struct queue *queue, uint64_t number)
 {
-	return (uint64_t)(lane->shape.first_queue + queue_index(lane, queue) + 1) << 47 ^ number;
+	return (uint64_t)(worker->cfg.first_queue + queue_index(worker, queue) + 1) << 47 ^ number;
 }
 
 /* The same on either byte order, and different in nearly every byte from any other seed's or place's. */
@@ -33,73 +33,74 @@ static void make_pattern(uint64_t *words, uint64_t seed, uint32_t bytes)
 }
 
 /* A watched last byte carries the turn instead. */
-static uint32_t patterned_bytes(const struct lane *lane, struct cut cut)
+static uint32_t patterned_bytes(const struct worker *worker, struct cut cut)
 {
-	return cut.bytes - shape_watches(&lane->shape);
+	return cut.bytes - config_watches(&worker->cfg);
 }
 
-static int corrupt(struct lane *lane, const struct queue *queue, uint64_t number, size_t offset,
+static int corrupt(struct worker *worker, const struct queue *queue, uint64_t number, size_t offset,
 		   unsigned found, unsigned expected)
 {
-	return fail(&lane->error, "corrupt",
+	return fail(&worker->error, "corrupt",
 		    "suspect the adapters' firmware, the PCIe links and the hosts' memory",
 		    "message %" PRIu64 " of queue %u is corrupt at offset %zu: 0x%02x where 0x%02x was due",
-		    number + 1, lane->shape.first_queue + queue_index(lane, queue), offset, found, expected);
+		    number + 1, worker->cfg.first_queue + queue_index(worker, queue), offset, found,
+		    expected);
 }
 
-/* The second half of lane->scratch. The first holds what is expected. */
-static uint8_t *room_for_copy(const struct lane *lane)
+/* The second half of worker->scratch. The first holds what is expected. */
+static uint8_t *room_for_copy(const struct worker *worker)
 {
-	return (uint8_t *)lane->scratch + lane->stride_bytes;
+	return (uint8_t *)worker->scratch + worker->stride_bytes;
 }
 
-/* Compares @bytes at @place with what lane->scratch holds. */
-static int compare(struct lane *lane, const struct queue *queue, uint64_t number, const struct buffer *buffer,
-		   const uint8_t *place, uint32_t bytes)
+/* Compares @bytes at @place with what worker->scratch holds. */
+static int compare(struct worker *worker, const struct queue *queue, uint64_t number,
+		   const struct buffer *buffer, const uint8_t *place, uint32_t bytes)
 {
-	const uint8_t *expected = (const uint8_t *)lane->scratch;
-	const uint8_t *found = buffer_view(buffer, place, bytes, room_for_copy(lane), &lane->error);
+	const uint8_t *expected = (const uint8_t *)worker->scratch;
+	const uint8_t *found = buffer_view(buffer, place, bytes, room_for_copy(worker), &worker->error);
 	size_t offset = 0;
 
 	if (!found || memcmp(found, expected, bytes) == 0)
 		return found ? 0 : -1;
 	while (offset + 1 < bytes && found[offset] == expected[offset])
 		offset++;
-	return corrupt(lane, queue, number, offset, found[offset], expected[offset]);
+	return corrupt(worker, queue, number, offset, found[offset], expected[offset]);
 }
 
-/* What a fetch must bring back, in lane->scratch. */
-static void expect_fetch(struct lane *lane, const struct queue *queue, uint64_t number, struct cut cut)
+/* What a fetch must bring back, in worker->scratch. */
+static void expect_fetch(struct worker *worker, const struct queue *queue, uint64_t number, struct cut cut)
 {
-	if (op_is_atomic(lane->shape.op))
-		*lane->scratch = walk_lap(lane, number);
+	if (op_is_atomic(worker->cfg.op))
+		*worker->scratch = walk_lap(worker, number);
 	else
-		make_pattern(lane->scratch, seed_of(lane, queue, cut.offset), cut.bytes);
+		make_pattern(worker->scratch, seed_of(worker, queue, cut.offset), cut.bytes);
 }
 
 /* A fetch's slot is given the opposite of what must come, so that one that brings nothing shows. */
-static int before_post(struct lane *lane, struct queue *queue, uint64_t number)
+static int before_post(struct worker *worker, struct queue *queue, uint64_t number)
 {
-	struct cut cut = walk_cut(lane, number);
+	struct cut cut = walk_cut(worker, number);
 
-	if (op_fetches(lane->shape.op)) {
-		expect_fetch(lane, queue, number, cut);
-		for (size_t i = 0; i < howmany(cut.bytes, sizeof *lane->scratch); i++)
-			lane->scratch[i] = ~lane->scratch[i];
+	if (op_fetches(worker->cfg.op)) {
+		expect_fetch(worker, queue, number, cut);
+		for (size_t i = 0; i < howmany(cut.bytes, sizeof *worker->scratch); i++)
+			worker->scratch[i] = ~worker->scratch[i];
 	} else {
-		make_pattern(lane->scratch, seed_of(lane, queue, number), cut.bytes);
+		make_pattern(worker->scratch, seed_of(worker, queue, number), cut.bytes);
 	}
-	return buffer_put(&lane->source, queue->source + cut.offset, lane->scratch,
-			  patterned_bytes(lane, cut), &lane->error);
+	return buffer_put(&worker->source, queue->source + cut.offset, worker->scratch,
+			  patterned_bytes(worker, cut), &worker->error);
 }
 
-static int check_fetches(struct lane *lane, struct queue *queue)
+static int check_fetches(struct worker *worker, struct queue *queue)
 {
 	for (; queue->checked < queue->completed; queue->checked++) {
-		struct cut cut = walk_cut(lane, queue->checked);
+		struct cut cut = walk_cut(worker, queue->checked);
 
-		expect_fetch(lane, queue, queue->checked, cut);
-		if (compare(lane, queue, queue->checked, &lane->source, queue->source + cut.offset,
+		expect_fetch(worker, queue, queue->checked, cut);
+		if (compare(worker, queue, queue->checked, &worker->source, queue->source + cut.offset,
 			    cut.bytes))
 			return -1;
 	}
@@ -107,15 +108,16 @@ static int check_fetches(struct lane *lane, struct queue *queue)
 }
 
 /* Skips the numbers of messages that were lost, if the one at @place starts like a later one. */
-static void skip_losses(struct lane *lane, struct queue *queue, const uint8_t *place)
+static void skip_losses(struct worker *worker, struct queue *queue, const uint8_t *place)
 {
-	uint32_t bytes = MIN(patterned_bytes(lane, walk_cut(lane, 0)), sizeof(uint64_t));
+	uint32_t bytes = MIN(patterned_bytes(worker, walk_cut(worker, 0)), sizeof(uint64_t));
 	uint8_t copy[sizeof(uint64_t)];
-	const uint8_t *start = buffer_view(&lane->target, place, bytes, copy, &lane->error);
+	const uint8_t *start = buffer_view(&worker->target, place, bytes, copy, &worker->error);
 
 	for (uint64_t number = queue->checked; start && number < queue->checked + MOST_LOST_IN_A_ROW;
 	     number++) {
-		if (memcmp(start, &(uint64_t){ pattern_word(seed_of(lane, queue, number), 0) }, bytes) == 0) {
+		if (memcmp(start, &(uint64_t){ pattern_word(seed_of(worker, queue, number), 0) }, bytes) ==
+		    0) {
 			queue->checked = number;
 			return;
 		}
@@ -123,148 +125,150 @@ static void skip_losses(struct lane *lane, struct queue *queue, const uint8_t *p
 }
 
 /* With adaptive routing, and on EFA, a watched last byte can land before the rest of its message. */
-static int await_stragglers(struct lane *lane, const uint8_t *place, uint32_t bytes)
+static int await_stragglers(struct worker *worker, const uint8_t *place, uint32_t bytes)
 {
 	/* On bytes that are still landing, memcmp() can find a difference, look again and answer "equal". */
-	uint8_t *still = room_for_copy(lane);
+	uint8_t *still = room_for_copy(worker);
 
-	for (uint64_t until_ns = 0; memcmp(memcpy(still, place, bytes), lane->scratch, bytes) != 0;) {
+	for (uint64_t until_ns = 0; memcmp(memcpy(still, place, bytes), worker->scratch, bytes) != 0;) {
 		uint64_t now_ns = rdmm_monotonic_ns();
 
 		until_ns = until_ns ?: now_ns + STRAGGLER_NS;
 		if (now_ns > until_ns)
 			break;
-		if (lane->loops->poll(lane) < 0)
+		if (worker->loops->poll(worker) < 0)
 			return -1;
 	}
 	return 0;
 }
 
-static int check_next(struct lane *lane, struct queue *queue, uint64_t offset)
+static int check_next(struct worker *worker, struct queue *queue, uint64_t offset)
 {
-	const uint8_t *place = queue->target + offset + shape_header_bytes(&lane->shape);
+	const uint8_t *place = queue->target + offset + config_header_bytes(&worker->cfg);
 
-	if (lane->shape.lossy)
-		skip_losses(lane, queue, place);
+	if (worker->cfg.lossy)
+		skip_losses(worker, queue, place);
 	uint64_t number = queue->checked++;
-	struct cut cut = walk_cut(lane, number);
+	struct cut cut = walk_cut(worker, number);
 
-	make_pattern(lane->scratch, seed_of(lane, queue, number), cut.bytes);
-	if (shape_watches(&lane->shape) && await_stragglers(lane, place, patterned_bytes(lane, cut)))
+	make_pattern(worker->scratch, seed_of(worker, queue, number), cut.bytes);
+	if (config_watches(&worker->cfg) && await_stragglers(worker, place, patterned_bytes(worker, cut)))
 		return -1;
-	return compare(lane, queue, number, &lane->target, place, patterned_bytes(lane, cut));
+	return compare(worker, queue, number, &worker->target, place, patterned_bytes(worker, cut));
 }
 
-/* A send lands where the oldest receive pointed, and notes take their turn at those too. */
-static int check_arrival(struct lane *lane, struct queue *queue)
+/* A send lands where the oldest receive pointed, and sync messages take their turn at those too. */
+static int check_arrival(struct worker *worker, struct queue *queue)
 {
-	bool sent = op_is_send(lane->shape.op);
+	bool sent = op_is_send(worker->cfg.op);
 
-	return check_next(lane, queue,
-			  walk_cut(lane, sent ? queue->received + queue->notes - 1 : queue->checked).offset);
+	return check_next(
+		worker, queue,
+		walk_cut(worker, sent ? queue->received + queue->sync_number - 1 : queue->checked).offset);
 }
 
-static int check_writes(struct lane *lane, struct queue *queue, uint32_t word)
+static int check_writes(struct worker *worker, struct queue *queue, uint32_t word)
 {
-	if (word & NOTE_CHECKED) {
+	if (word & SYNC_CHECKED) {
 		queue->awaits_check = false;
 		return 0;
 	}
-	if (((word - queue->checked) & NOTE_NUMBER) > lane->shape.region_slots * MAX(lane->shape.regions, 1))
-		return fail(&lane->error, "protocol", NULL,
+	if (((word - queue->checked) & SYNC_NUMBER) > worker->cfg.region_slots * MAX(worker->cfg.regions, 1))
+		return fail(&worker->error, "protocol", NULL,
 			    "the peer asked for a check of more than there is room for");
-	while ((queue->checked ^ word) & NOTE_NUMBER)
-		if (check_next(lane, queue, walk_cut(lane, queue->checked).offset))
+	while ((queue->checked ^ word) & SYNC_NUMBER)
+		if (check_next(worker, queue, walk_cut(worker, queue->checked).offset))
 			return -1;
-	queue->owed_note = NOTE_CHECK | NOTE_CHECKED;
-	lane->flags |= LANE_OWES;
-	lane_advance(lane, 1);
+	queue->owed_sync = SYNC_CHECK | SYNC_CHECKED;
+	worker->flags |= WORKER_OWES;
+	worker_advance(worker, 1);
 	return 0;
 }
 
-static int fill_for_reads(struct lane *lane)
+static int fill_for_reads(struct worker *worker)
 {
-	const struct shape *shape = &lane->shape;
+	const struct test_config *cfg = &worker->cfg;
 
-	for_each_queue(queue, lane) {
-		for (uint64_t number = 0; number < (uint64_t)shape->region_slots * MAX(shape->regions, 1);
+	for_each_queue(queue, worker) {
+		for (uint64_t number = 0; number < (uint64_t)cfg->region_slots * MAX(cfg->regions, 1);
 		     number++) {
-			uint64_t offset = walk_cut(lane, number).offset;
+			uint64_t offset = walk_cut(worker, number).offset;
 
-			make_pattern(lane->scratch, seed_of(lane, queue, offset), shape->size_bytes);
-			if (buffer_put(&lane->target, queue->target + offset, lane->scratch,
-				       shape->size_bytes, &lane->error))
+			make_pattern(worker->scratch, seed_of(worker, queue, offset), cfg->size_bytes);
+			if (buffer_put(&worker->target, queue->target + offset, worker->scratch,
+				       cfg->size_bytes, &worker->error))
 				return -1;
-			lane_advance(lane, 1);
+			worker_advance(worker, 1);
 		}
 	}
 	return 0;
 }
 
-static bool writes_in_rounds(const struct shape *shape)
+static bool writes_in_rounds(const struct test_config *cfg)
 {
-	return shape->verifies && shape->test == TEST_BW && !op_is_send(shape->op) && !op_fetches(shape->op);
+	return cfg->verifies && cfg->test == TEST_BW && !op_is_send(cfg->op) && !op_fetches(cfg->op);
 }
 
-int verify_start(struct lane *lane)
+int verify_start(struct worker *worker)
 {
-	lane->scratch = malloc(2 * (size_t)lane->stride_bytes);
-	if (!lane->scratch)
-		return fail_memory(&lane->error);
-	lane->before_post = before_post;
-	if (op_fetches(lane->shape.op))
-		lane->after_completion = check_fetches;
-	else if (writes_in_rounds(&lane->shape))
-		lane->after_check_note = check_writes;
+	worker->scratch = malloc(2 * (size_t)worker->stride_bytes);
+	if (!worker->scratch)
+		return fail_memory(&worker->error);
+	worker->before_post = before_post;
+	if (op_fetches(worker->cfg.op))
+		worker->after_completion = check_fetches;
+	else if (writes_in_rounds(&worker->cfg))
+		worker->after_check_sync = check_writes;
 	else
-		lane->after_arrival = check_arrival;
-	return lane->shape.op == OP_READ && lane->shape.peer_sends ? fill_for_reads(lane) : 0;
+		worker->after_arrival = check_arrival;
+	return worker->cfg.op == OP_READ && worker->cfg.peer_sends ? fill_for_reads(worker) : 0;
 }
 
-static int have_checked(struct lane *lane)
+static int have_checked(struct worker *worker)
 {
 	int rc = 0;
 
-	for_each_queue(queue, lane) {
+	for_each_queue(queue, worker) {
 		int sent = 0;
 
 		while (!rc && queue->awaits_check &&
-		       !(sent = lane_try_note(lane, queue, NOTE_CHECK | (queue->completed & NOTE_NUMBER))))
-			rc = lane_tick_over(lane);
+		       !(sent = worker_try_sync(worker, queue,
+						SYNC_CHECK | (queue->completed & SYNC_NUMBER))))
+			rc = worker_tick_over(worker);
 		if (sent < 0)
 			return -1;
 	}
-	for_each_queue(queue, lane)
+	for_each_queue(queue, worker)
 		while (!rc && queue->awaits_check)
-			rc = lane_tick_over(lane);
+			rc = worker_tick_over(worker);
 	return rc;
 }
 
 /* Each queue gets as many requests as it has slots. Returns whether any got one. */
-static bool give_round(struct lane *lane)
+static bool give_round(struct worker *worker)
 {
-	uint64_t slots = (uint64_t)lane->shape.region_slots * MAX(lane->shape.regions, 1);
+	uint64_t slots = (uint64_t)worker->cfg.region_slots * MAX(worker->cfg.regions, 1);
 	bool any = false;
 
-	for_each_queue(queue, lane) {
+	for_each_queue(queue, worker) {
 		queue->left = MIN(queue->held, slots);
 		queue->held -= queue->left;
 		queue->awaits_check = queue->left;
 		any |= queue->awaits_check;
-		lane_enlist(lane, queue);
+		worker_enlist(worker, queue);
 	}
 	return any;
 }
 
-int verify_stream(struct lane *lane)
+int verify_stream(struct worker *worker)
 {
 	int rc = 0;
 
-	if (!writes_in_rounds(&lane->shape))
-		return lane->loops->stream(lane);
-	for_each_queue(queue, lane)
+	if (!writes_in_rounds(&worker->cfg))
+		return worker->loops->stream(worker);
+	for_each_queue(queue, worker)
 		queue->held = queue->left;
-	while (!rc && !lane->winding_down && give_round(lane))
-		rc = lane->loops->stream(lane) ?: have_checked(lane);
+	while (!rc && !worker->winding_down && give_round(worker))
+		rc = worker->loops->stream(worker) ?: have_checked(worker);
 	return rc;
 }

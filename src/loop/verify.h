@@ -8,8 +8,8 @@
 
 #include "loop/worker.h"
 
-/* Sets the lane's hooks, and gives its target what reads will fetch. */
-int verify_start(struct lane *lane);
+/* Sets the worker's hooks, and gives its target what reads will fetch. */
+int verify_start(struct worker *worker);
 
-/* lane->loops->stream(), in rounds that the target checks if the shape needs that. */
-int verify_stream(struct lane *lane);
+/* worker->loops->stream(), in rounds that the target checks if the configuration needs that. */
+int verify_stream(struct worker *worker);

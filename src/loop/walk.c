@@ -5,16 +5,16 @@
 #include <stdlib.h>
 
 /* Each message goes to the size that is furthest behind its share, which spreads every size evenly. */
-int walk_deal_mix(struct lane *lane)
+int walk_deal_mix(struct worker *worker)
 {
-	const struct list *mix = &lane->shape.settings->mix;
+	const struct list *mix = &worker->cfg.settings->mix;
 	int64_t owed[LIST_MAX] = { 0 }, total = 0;
 
 	if (!mix->count)
 		return 0;
-	lane->mix = calloc(MIX_CYCLE + 1, sizeof *lane->mix);
-	if (!lane->mix)
-		return fail_memory(&lane->error);
+	worker->mix = calloc(MIX_CYCLE + 1, sizeof *worker->mix);
+	if (!worker->mix)
+		return fail_memory(&worker->error);
 	for (unsigned i = 0; i < mix->count; i++)
 		total += WEIGHT_OF(mix->item[i]);
 	for (size_t message = 0; message < MIX_CYCLE; message++) {
@@ -25,22 +25,22 @@ int walk_deal_mix(struct lane *lane)
 			next = owed[i] > owed[next] ? i : next;
 		}
 		owed[next] -= total;
-		lane->mix[message + 1] = lane->mix[message] + WEIGHED_VALUE(mix->item[next]);
+		worker->mix[message + 1] = worker->mix[message] + WEIGHED_VALUE(mix->item[next]);
 	}
 	return 0;
 }
 
-double walk_bytes_completed(const struct lane *lane)
+double walk_bytes_completed(const struct worker *worker)
 {
 	double bytes = 0;
 
-	if (!lane->mix)
+	if (!worker->mix)
 		return 0;
-	for_each_queue(queue, lane) {
+	for_each_queue(queue, worker) {
 		uint64_t cycles = queue->completed / MIX_CYCLE;
 
-		bytes += (double)cycles * (double)lane->mix[MIX_CYCLE] +
-			 (double)lane->mix[queue->completed % MIX_CYCLE];
+		bytes += (double)cycles * (double)worker->mix[MIX_CYCLE] +
+			 (double)worker->mix[queue->completed % MIX_CYCLE];
 	}
 	return bytes;
 }

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * For a shape that varies: where each message lies and how long it is, as a function of its number
+ * For a configuration that varies: where each message lies and how long it is, as a function of its number
  * on its queue, so that a sender and a checker agree without talking.
  */
 #pragma once
@@ -16,34 +16,34 @@ struct cut {
 };
 
 /* Slots are scattered over, to defeat an adapter's prefetching, unless a checker needs them in turn. */
-static inline struct cut walk_cut(const struct lane *lane, uint64_t number)
+static inline struct cut walk_cut(const struct worker *worker, uint64_t number)
 {
 	const uint32_t golden_ratio = 0x9e3779b9;
-	const struct shape *shape = &lane->shape;
-	uint64_t scatter = (uint32_t)(number * golden_ratio) * (uint64_t)MAX(shape->regions, 1);
-	uint32_t region = scatter >> 32, slot = (uint32_t)scatter * (uint64_t)shape->region_slots >> 32;
+	const struct test_config *cfg = &worker->cfg;
+	uint64_t scatter = (uint32_t)(number * golden_ratio) * (uint64_t)MAX(cfg->regions, 1);
+	uint32_t region = scatter >> 32, slot = (uint32_t)scatter * (uint64_t)cfg->region_slots >> 32;
 
-	if (shape->verifies) {
-		region = number % MAX(shape->regions, 1);
-		slot = number / MAX(shape->regions, 1) % shape->region_slots;
+	if (cfg->verifies) {
+		region = number % MAX(cfg->regions, 1);
+		slot = number / MAX(cfg->regions, 1) % cfg->region_slots;
 	}
 	return (struct cut){
-		.offset = region * shape->region_bytes + (uint64_t)slot * lane->stride_bytes,
-		.bytes = lane->mix ? (uint32_t)(lane->mix[number % MIX_CYCLE + 1] -
-						lane->mix[number % MIX_CYCLE])
-				   : shape->size_bytes,
+		.offset = region * cfg->region_bytes + (uint64_t)slot * worker->stride_bytes,
+		.bytes = worker->mix ? (uint32_t)(worker->mix[number % MIX_CYCLE + 1] -
+						  worker->mix[number % MIX_CYCLE])
+				     : cfg->size_bytes,
 		.region = region,
 	};
 }
 
 /* What a compare-and-swap expects to find, and a fetch-and-add to get back, when they are checked. */
-static inline uint64_t walk_lap(const struct lane *lane, uint64_t number)
+static inline uint64_t walk_lap(const struct worker *worker, uint64_t number)
 {
-	return number / MAX(lane->shape.regions, 1) / lane->shape.region_slots;
+	return number / MAX(worker->cfg.regions, 1) / worker->cfg.region_slots;
 }
 
-/* Deals the sizes of --mix over a cycle of messages, as running totals in lane->mix. */
-int walk_deal_mix(struct lane *lane);
+/* Deals the sizes of --mix over a cycle of messages, as running totals in worker->mix. */
+int walk_deal_mix(struct worker *worker);
 
-/* The payload of all that the lane has completed, if it has a mix; otherwise 0. */
-double walk_bytes_completed(const struct lane *lane);
+/* The payload of all that the worker has completed, if it has a mix; otherwise 0. */
+double walk_bytes_completed(const struct worker *worker);

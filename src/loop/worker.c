@@ -10,148 +10,149 @@
 enum { POLLS_PER_CLOCK_READ = 256 };
 #define NAP_NS (50 * MICROSECOND)
 
-int lane_on_note(struct lane *lane, struct queue *queue, uint32_t word)
+int worker_on_sync(struct worker *worker, struct queue *queue, uint32_t word)
 {
-	queue->notes++;
-	if (lane->shape.blank)
+	queue->sync_number++;
+	if (worker->cfg.blank)
 		word = queue->heard + 1;
-	if (word & NOTE_CHECK)
-		return lane->after_check_note ? lane->after_check_note(lane, queue, word) : 0;
-	lane_advance(lane, word > queue->heard);
+	if (word & SYNC_CHECK)
+		return worker->after_check_sync ? worker->after_check_sync(worker, queue, word) : 0;
+	worker_advance(worker, word > queue->heard);
 	queue->repeated |= word <= queue->heard;
 	queue->heard = MAX(queue->heard, word);
-	lane->noted = queue;
+	worker->sync_arrival = queue;
 	return 0;
 }
 
-int lane_try_note(struct lane *lane, struct queue *queue, uint32_t word)
+int worker_try_sync(struct worker *worker, struct queue *queue, uint32_t word)
 {
-	int sent = queue->noting ? 0 : lane->loops->note(lane, queue, word);
+	int sent = queue->sync_inflight ? 0 : worker->loops->send_sync(worker, queue, word);
 
-	queue->noting |= sent > 0;
+	queue->sync_inflight |= sent > 0;
 	return sent;
 }
 
-static int send_owed_notes(struct lane *lane)
+static int send_owed_syncs(struct worker *worker)
 {
-	lane->flags &= ~LANE_OWES;
-	for_each_queue(queue, lane) {
-		int sent = queue->owed_note ? lane_try_note(lane, queue, queue->owed_note) : 1;
+	worker->flags &= ~WORKER_OWES;
+	for_each_queue(queue, worker) {
+		int sent = queue->owed_sync ? worker_try_sync(worker, queue, queue->owed_sync) : 1;
 
 		if (sent < 0)
 			return -1;
 		if (sent)
-			queue->owed_note = 0;
+			queue->owed_sync = 0;
 		else
-			lane->flags |= LANE_OWES;
+			worker->flags |= WORKER_OWES;
 	}
 	return 0;
 }
 
-void lane_give_each(struct lane *lane, uint64_t count)
+void worker_give_each(struct worker *worker, uint64_t count)
 {
-	for_each_queue(queue, lane) {
+	for_each_queue(queue, worker) {
 		queue->left = count;
-		if (lane->shape.test == TEST_BW)
-			lane_enlist(lane, queue);
+		if (worker->cfg.test == TEST_BW)
+			worker_enlist(worker, queue);
 	}
 }
 
 /* The clock is read only as a wait begins and ends, when there is nothing else to do. */
-static void time_stall(struct lane *lane, bool waiting)
+static void time_stall(struct worker *worker, bool waiting)
 {
-	if (waiting == (lane->stalled_since_ticks != 0))
+	if (waiting == (worker->stalled_since_ticks != 0))
 		return;
-	uint64_t now = rdmm_clock_read(&lane->clock);
+	uint64_t now = rdmm_clock_read(&worker->clock);
 
 	if (!waiting)
-		lane->longest_stall_ticks = MAX(lane->longest_stall_ticks, now - lane->stalled_since_ticks);
-	lane->stalled_since_ticks = waiting ? now : 0;
+		worker->longest_stall_ticks =
+			MAX(worker->longest_stall_ticks, now - worker->stalled_since_ticks);
+	worker->stalled_since_ticks = waiting ? now : 0;
 }
 
 /* Each queue posts at most one more request, whose completion accounts for any unsignalled ones. */
-static void wind_down(struct lane *lane)
+static void wind_down(struct worker *worker)
 {
-	if (lane->winding_down)
+	if (worker->winding_down)
 		return;
-	lane->winding_down = true;
-	for_each_queue(queue, lane) {
-		bool settled = lane->shape.test == TEST_BW && queue->left &&
-			       queue->cursor % lane->shape.signal_every == 0;
+	worker->winding_down = true;
+	for_each_queue(queue, worker) {
+		bool settled = worker->cfg.test == TEST_BW && queue->left &&
+			       queue->cursor % worker->cfg.signal_every == 0;
 
 		queue->left = settled ? 0 : MIN(queue->left, 1);
 	}
 }
 
-void lane_set_patience(struct lane *lane, uint64_t ns)
+void worker_set_patience(struct worker *worker, uint64_t ns)
 {
-	lane->patience_ns = ns;
-	lane->waiting_since_ns = 0;
+	worker->patience_ns = ns;
+	worker->waiting_since_ns = 0;
 	if (ns == UNSET)
-		lane->flags &= ~LANE_IMPATIENT;
+		worker->flags &= ~WORKER_IMPATIENT;
 	else
-		lane->flags |= LANE_IMPATIENT;
+		worker->flags |= WORKER_IMPATIENT;
 }
 
-static bool patience_is_over(struct lane *lane, unsigned flags)
+static bool patience_is_over(struct worker *worker, unsigned flags)
 {
-	bool spinning = !(flags & (LANE_SLEEPS | LANE_YIELDS | LANE_NAPS));
+	bool spinning = !(flags & (WORKER_SLEEPS | WORKER_YIELDS | WORKER_NAPS));
 
-	if (spinning && ++lane->idle_polls % POLLS_PER_CLOCK_READ)
+	if (spinning && ++worker->idle_polls % POLLS_PER_CLOCK_READ)
 		return false;
 	uint64_t now_ns = rdmm_monotonic_ns();
 
-	if (!lane->waiting_since_ns)
-		lane->waiting_since_ns = now_ns;
-	return now_ns - lane->waiting_since_ns > lane->patience_ns;
+	if (!worker->waiting_since_ns)
+		worker->waiting_since_ns = now_ns;
+	return now_ns - worker->waiting_since_ns > worker->patience_ns;
 }
 
-int lane_heed(struct lane *lane, enum lane_state state)
+int worker_check_flags(struct worker *worker, enum worker_state state)
 {
-	unsigned flags = lane_flags(lane);
+	unsigned flags = worker_flags(worker);
 
-	if (flags & LANE_QUIT)
-		return LANE_ENDED;
-	if (flags & LANE_STOP_WARMUP)
-		lane->flags &= ~LANE_STOP_WARMUP;
-	if (flags & LANE_STOP || (flags & LANE_STOP_WARMUP && lane->warming))
-		wind_down(lane);
-	if (flags & LANE_READ) {
-		lane_update_off_cpu(lane);
-		lane_take_reading(lane, rdmm_clock_read(&lane->clock));
+	if (flags & WORKER_QUIT)
+		return WORKER_ENDED;
+	if (flags & WORKER_STOP_WARMUP)
+		worker->flags &= ~WORKER_STOP_WARMUP;
+	if (flags & WORKER_STOP || (flags & WORKER_STOP_WARMUP && worker->warming))
+		wind_down(worker);
+	if (flags & WORKER_READ) {
+		worker_update_off_cpu(worker);
+		worker_take_reading(worker, rdmm_clock_read(&worker->clock));
 	}
-	if (flags & LANE_OWES)
-		return send_owed_notes(lane);
-	if (flags & LANE_TIMES_STALLS)
-		time_stall(lane,
-			   state != LANE_BUSY && (lane->first_ready || lane->completed != lane->posted));
-	if (state == LANE_BUSY) {
-		lane->waiting_since_ns = 0;
+	if (flags & WORKER_OWES)
+		return send_owed_syncs(worker);
+	if (flags & WORKER_TIMES_STALLS)
+		time_stall(worker, state != WORKER_BUSY &&
+					   (worker->first_ready || worker->completed != worker->posted));
+	if (state == WORKER_BUSY) {
+		worker->waiting_since_ns = 0;
 		return 0;
 	}
-	if (state == LANE_IDLE && flags & LANE_IMPATIENT && patience_is_over(lane, flags))
-		return LANE_GAVE_UP;
-	if (flags & (LANE_SLEEPS | LANE_YIELDS) && lane->shape.test == TEST_BW)
-		lane_on_wait(lane);
-	if (flags & LANE_NAPS)
+	if (state == WORKER_IDLE && flags & WORKER_IMPATIENT && patience_is_over(worker, flags))
+		return WORKER_GAVE_UP;
+	if (flags & (WORKER_SLEEPS | WORKER_YIELDS) && worker->cfg.test == TEST_BW)
+		worker_on_wait(worker);
+	if (flags & WORKER_NAPS)
 		nanosleep(&(struct timespec){ .tv_nsec = NAP_NS }, NULL);
-	else if (flags & LANE_SLEEPS && state == LANE_IDLE)
-		return lane->loops->sleep(lane, flags & (LANE_IMPATIENT | LANE_DOZES) ? 1 : -1);
-	else if (flags & (LANE_YIELDS | LANE_SLEEPS))
+	else if (flags & WORKER_SLEEPS && state == WORKER_IDLE)
+		return worker->loops->sleep(worker, flags & (WORKER_IMPATIENT | WORKER_DOZES) ? 1 : -1);
+	else if (flags & (WORKER_YIELDS | WORKER_SLEEPS))
 		sched_yield();
 	return 0;
 }
 
-int lane_tick_over(struct lane *lane)
+int worker_tick_over(struct worker *worker)
 {
-	return lane->loops->poll(lane) < 0 ? -1 : lane_heed(lane, LANE_BLOCKED);
+	return worker->loops->poll(worker) < 0 ? -1 : worker_check_flags(worker, WORKER_BLOCKED);
 }
 
-int lane_wait_for(struct lane *lane, int fd, int timeout_ms)
+int worker_wait_for(struct worker *worker, int fd, int timeout_ms)
 {
-	struct pollfd fds[] = { { fd, POLLIN, 0 }, { lane->wake_fd, POLLIN, 0 } };
+	struct pollfd fds[] = { { fd, POLLIN, 0 }, { worker->wake_fd, POLLIN, 0 } };
 
 	if (poll(fds, ARRAY_SIZE(fds), timeout_ms) < 0 && errno != EINTR)
-		return fail(&lane->error, "system", NULL, "cannot wait for an event: %m");
+		return fail(&worker->error, "system", NULL, "cannot wait for an event: %m");
 	return fds[0].revents != 0;
 }

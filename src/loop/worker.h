@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * A lane is what one thread drives: some queues, one completion queue, and their buffers. A
+ * A worker is what one thread drives: some queues, one completion queue, and their buffers. A
  * transport extends both structs by putting them first in its own.
  */
 #pragma once
@@ -11,19 +11,19 @@
 enum { HIST_PRECISION = 10, MAX_MARKS = 128 };
 
 struct queue {
-	uint64_t left;	 /* requests still to post in this phase */
-	uint32_t flying; /* posted, and not known to be complete */
-	uint32_t cursor; /* the next request in the ring */
+	uint64_t left;	   /* requests still to post in this phase */
+	uint32_t inflight; /* posted, and not known to be complete */
+	uint32_t cursor;   /* the next request in the ring */
 	struct queue *next_ready;
-	bool ready;	      /* it is on the lane's list of queues that can post */
-	bool noting;	      /* a note of ours has not completed */
-	bool repeated;	      /* the peer sent a note again, so it has missed our answer */
+	bool ready;	      /* it is on the worker's list of queues that can post */
+	bool sync_inflight;   /* a sync message of ours has not completed */
+	bool repeated;	      /* the peer sent a sync message again, so it has missed our answer */
 	uint8_t serial;	      /* the last byte of the latest write, in a ping-pong of plain writes */
-	uint32_t heard, told; /* the highest note each way */
-	uint64_t completed, received, notes;
+	uint32_t heard, told; /* the highest sync message each way */
+	uint64_t completed, received, sync_number;
 	uint64_t completed_before; /* the window */
 	uint64_t checked;	   /* --verify: messages that have been compared */
-	uint32_t owed_note;	   /* to send when there is room */
+	uint32_t owed_sync;	   /* to send when there is room */
 	bool awaits_check;
 	uint64_t held;			 /* requests kept back until a check has freed their slots */
 	uint64_t asked, answered, *dues; /* an open loop's */
@@ -31,30 +31,31 @@ struct queue {
 	uint8_t *source, *target;	 /* its areas of the two buffers */
 };
 
-/* Bits of lane->flags. While all are clear, the loops never leave their fast path. */
-enum lane_flag {
-	LANE_STOP_WARMUP = 1 << 0,
-	LANE_STOP = 1 << 1, /* finish what is in flight, and end the run in good order */
-	LANE_QUIT = 1 << 2, /* return at once */
-	LANE_SLEEPS = 1 << 3,
-	LANE_YIELDS = 1 << 4,
-	LANE_NAPS = 1 << 5,
-	LANE_IMPATIENT = 1 << 6, /* a wait ends after patience_ns */
-	LANE_READ = 1 << 7,	 /* take a reading, and clear this */
-	LANE_DOZES = 1 << 8,	 /* sleep only briefly, since readings may be asked for */
-	LANE_TIMES_STALLS = 1 << 9,
-	LANE_OWES = 1 << 10, /* some queue has an owed_note */
+/* Bits of worker->flags. While all are clear, the loops never leave their fast path. */
+enum worker_flag {
+	WORKER_STOP_WARMUP = 1 << 0,
+	WORKER_STOP = 1 << 1, /* finish what is in flight, and end the run in good order */
+	WORKER_QUIT = 1 << 2, /* return at once */
+	WORKER_SLEEPS = 1 << 3,
+	WORKER_YIELDS = 1 << 4,
+	WORKER_NAPS = 1 << 5,
+	WORKER_IMPATIENT = 1 << 6, /* a wait ends after patience_ns */
+	WORKER_READ = 1 << 7,	   /* take a reading, and clear this */
+	WORKER_DOZES = 1 << 8,	   /* sleep only briefly, since readings may be asked for */
+	WORKER_TIMES_STALLS = 1 << 9,
+	WORKER_OWES = 1 << 10, /* some queue has an owed_sync */
 };
 
-/* A note with the top bit is outside the numbering: it asks for a check up to a message, or confirms one. */
-#define NOTE_CHECK (1U << 31)
-#define NOTE_CHECKED (1U << 30)
-#define NOTE_NUMBER (NOTE_CHECKED - 1)
+/* A sync message with the top bit is outside the numbering: it asks for a check up to a message, or confirms
+ * one. */
+#define SYNC_CHECK (1U << 31)
+#define SYNC_CHECKED (1U << 30)
+#define SYNC_NUMBER (SYNC_CHECKED - 1)
 
 /* What a loop returns, besides 0 for done and -1 for failed. */
-enum { LANE_ENDED = 1, LANE_GAVE_UP = 2 };
+enum { WORKER_ENDED = 1, WORKER_GAVE_UP = 2 };
 
-enum lane_state { LANE_BUSY, LANE_BLOCKED /* it has more to post, but no room */, LANE_IDLE };
+enum worker_state { WORKER_BUSY, WORKER_BLOCKED /* it has more to post, but no room */, WORKER_IDLE };
 
 /* The state of a stream at one instant. Any two marks bound a stretch, from which the peak is taken. */
 struct mark {
@@ -66,7 +67,7 @@ struct marks {
 	struct mark at[MAX_MARKS];
 };
 
-/* What a lane did in some stretch of time. */
+/* What a worker did in some stretch of time. */
 struct window {
 	uint64_t opened_ticks, closed_ticks;
 	uint64_t warmup, sent, received, lost;
@@ -76,7 +77,8 @@ struct window {
 	bool whole;
 };
 
-/* The time that a lane's thread was kept off its CPU, since its window opened or else since its run began. */
+/* The time that a worker's thread was kept off its CPU, since its window opened or else since its run began.
+ */
 struct off_cpu {
 	bool may_sleep;		      /* see cpu_lost_ns() */
 	int64_t began_ns, checked_ns; /* readings of that clock */
@@ -85,34 +87,35 @@ struct off_cpu {
 	int64_t longest_ns; /* the most between two moments at which a stream had nothing to do */
 };
 
-struct lane;
+struct worker;
 
 /* A transport's instances of the loops in loop/loops.h, and the two slow operations that they need. */
 struct loops {
-	int (*stream)(struct lane *lane);
-	int (*sink)(struct lane *lane);
-	int (*ping)(struct lane *lane);
-	int (*pong)(struct lane *lane);
-	int (*await)(struct lane *lane); /* the two halves of an exchange, for the start and end of a run */
-	int (*answer)(struct lane *lane);
-	int (*post)(struct lane *lane,
+	int (*stream)(struct worker *worker);
+	int (*sink)(struct worker *worker);
+	int (*ping)(struct worker *worker);
+	int (*pong)(struct worker *worker);
+	int (*await)(
+		struct worker *worker); /* the two halves of an exchange, for the start and end of a run */
+	int (*answer)(struct worker *worker);
+	int (*post)(struct worker *worker,
 		    struct queue *queue); /* one request: 1, 0 if there is no room, or -1 */
-	int (*poll)(struct lane *lane);
+	int (*poll)(struct worker *worker);
 	/* Sends a message of no bytes that carries @word. Returns 1, 0 to try again after a poll, or -1. */
-	int (*note)(struct lane *lane, struct queue *queue, uint32_t word);
+	int (*send_sync)(struct worker *worker, struct queue *queue, uint32_t word);
 	/* Returns when a completion may have come, when wake_fd is readable, or after @timeout_ms. */
-	int (*sleep)(struct lane *lane, int timeout_ms);
+	int (*sleep)(struct worker *worker, int timeout_ms);
 };
 
-struct lane {
+struct worker {
 	/* Other threads touch these two and nothing else. */
 	_Atomic unsigned flags;
 	_Atomic uint64_t progress;
 
 	struct queue *first_ready, *last_ready;
-	struct queue *turn;    /* whose exchange is next, in a ping-pong */
-	struct queue *arrival; /* where a message came that has not been dealt with */
-	struct queue *noted;   /* the same for a note */
+	struct queue *turn;	    /* whose exchange is next, in a ping-pong */
+	struct queue *arrival;	    /* where a message came that has not been dealt with */
+	struct queue *sync_arrival; /* the same for a sync message */
 	uint64_t posted, completed, received, exchanges, lost;
 	uint64_t next_mark;    /* in completions */
 	uint64_t goal;	       /* the sink returns when it has received this many */
@@ -120,11 +123,11 @@ struct lane {
 	uint64_t turns, waits; /* of a stream's loop, and those in which it had nothing to do */
 
 	/* Optional, for the runs that do more than count. */
-	int (*after_completion)(struct lane *lane, struct queue *queue);
-	int (*after_arrival)(struct lane *lane, struct queue *queue);
-	int (*after_check_note)(struct lane *lane, struct queue *queue, uint32_t word);
-	int (*before_post)(struct lane *lane, struct queue *queue, uint64_t number);
-	struct shape shape;
+	int (*after_completion)(struct worker *worker, struct queue *queue);
+	int (*after_arrival)(struct worker *worker, struct queue *queue);
+	int (*after_check_sync)(struct worker *worker, struct queue *queue, uint32_t word);
+	int (*before_post)(struct worker *worker, struct queue *queue, uint64_t number);
+	struct test_config cfg;
 
 	struct rdmm_clock clock;
 	double tick_ns;		   /* good enough for a schedule; figures are converted afterwards */
@@ -141,7 +144,7 @@ struct lane {
 	bool warming, winding_down;
 	uint64_t phase_ns;	    /* how long the phase may last, or UNSET */
 	uint64_t period_ends_ticks; /* of the last message that a schedule sent in it, or 0 */
-	uint32_t notes;		    /* the number of the latest note to all queues */
+	uint32_t sync_number;	    /* the number of the latest sync message to all queues */
 	uint64_t patience_ns, waiting_since_ns, idle_polls;
 	uint32_t stride_bytes, slot_mask; /* request i uses the slot (i & slot_mask) of its area */
 
@@ -161,111 +164,111 @@ struct lane {
 	struct error error;
 };
 
-#define for_each_queue(name, lane)                                                                           \
-	for (struct queue * (name) = (lane)->queues; (name);                                                 \
-	     (name) = (name)->neighbour == (lane)->queues ? NULL : (name)->neighbour)
+#define for_each_queue(name, worker)                                                                         \
+	for (struct queue * (name) = (worker)->queues; (name);                                               \
+	     (name) = (name)->neighbour == (worker)->queues ? NULL : (name)->neighbour)
 
-static inline struct queue *lane_queue(const struct lane *lane, size_t index)
+static inline struct queue *worker_queue(const struct worker *worker, size_t index)
 {
-	return (struct queue *)((char *)lane->queues + index * lane->queue_bytes);
+	return (struct queue *)((char *)worker->queues + index * worker->queue_bytes);
 }
 
-static inline uint32_t queue_index(const struct lane *lane, const struct queue *queue)
+static inline uint32_t queue_index(const struct worker *worker, const struct queue *queue)
 {
-	return ((const char *)queue - (const char *)lane->queues) / lane->queue_bytes;
+	return ((const char *)queue - (const char *)worker->queues) / worker->queue_bytes;
 }
 
-static inline uint32_t lane_slot_offset(const struct lane *lane, uint32_t request)
+static inline uint32_t worker_slot_offset(const struct worker *worker, uint32_t request)
 {
-	return (request & lane->slot_mask) * lane->stride_bytes;
+	return (request & worker->slot_mask) * worker->stride_bytes;
 }
 
-static inline unsigned lane_flags(struct lane *lane)
+static inline unsigned worker_flags(struct worker *worker)
 {
-	return atomic_load_explicit(&lane->flags, memory_order_relaxed);
+	return atomic_load_explicit(&worker->flags, memory_order_relaxed);
 }
 
-/* Tells the supervisor that the lane is alive. Only the lane's thread calls it, so it needs no lock. */
-static inline void lane_advance(struct lane *lane, uint64_t steps)
+/* Tells the supervisor that the worker is alive. Only the worker's thread calls it, so it needs no lock. */
+static inline void worker_advance(struct worker *worker, uint64_t steps)
 {
-	atomic_store_explicit(&lane->progress,
-			      atomic_load_explicit(&lane->progress, memory_order_relaxed) + steps,
+	atomic_store_explicit(&worker->progress,
+			      atomic_load_explicit(&worker->progress, memory_order_relaxed) + steps,
 			      memory_order_relaxed);
 }
 
-static inline void lane_enlist(struct lane *lane, struct queue *queue)
+static inline void worker_enlist(struct worker *worker, struct queue *queue)
 {
-	if (queue->ready || !queue->left || queue->flying + lane->shape.batch > lane->shape.depth)
+	if (queue->ready || !queue->left || queue->inflight + worker->cfg.batch > worker->cfg.depth)
 		return;
 	queue->ready = true;
 	queue->next_ready = NULL;
-	if (lane->first_ready)
-		lane->last_ready->next_ready = queue;
+	if (worker->first_ready)
+		worker->last_ready->next_ready = queue;
 	else
-		lane->first_ready = queue;
-	lane->last_ready = queue;
+		worker->first_ready = queue;
+	worker->last_ready = queue;
 }
 
-static inline void lane_count_completed(struct lane *lane, struct queue *queue, uint32_t requests)
+static inline void worker_count_completed(struct worker *worker, struct queue *queue, uint32_t requests)
 {
-	queue->flying -= requests;
+	queue->inflight -= requests;
 	queue->completed += requests;
-	lane->completed += requests;
+	worker->completed += requests;
 }
 
 /* A transport calls these three for what it polls. Only a phase's last completion covers fewer requests. */
-static inline int lane_on_completion(struct lane *lane, struct queue *queue, bool streaming)
+static inline int worker_on_completion(struct worker *worker, struct queue *queue, bool streaming)
 {
-	lane_count_completed(lane, queue, MIN(lane->shape.signal_every, queue->flying));
+	worker_count_completed(worker, queue, MIN(worker->cfg.signal_every, queue->inflight));
 	if (streaming)
-		lane_enlist(lane, queue);
-	return unlikely(lane->after_completion) ? lane->after_completion(lane, queue) : 0;
+		worker_enlist(worker, queue);
+	return unlikely(worker->after_completion) ? worker->after_completion(worker, queue) : 0;
 }
 
-static inline int lane_on_arrival(struct lane *lane, struct queue *queue)
+static inline int worker_on_arrival(struct worker *worker, struct queue *queue)
 {
 	queue->received++;
-	lane->received++;
-	lane->arrival = queue;
-	return unlikely(lane->after_arrival) ? lane->after_arrival(lane, queue) : 0;
+	worker->received++;
+	worker->arrival = queue;
+	return unlikely(worker->after_arrival) ? worker->after_arrival(worker, queue) : 0;
 }
 
-COLD int lane_on_note(struct lane *lane, struct queue *queue, uint32_t word);
+COLD int worker_on_sync(struct worker *worker, struct queue *queue, uint32_t word);
 
-/* Returns 1 if the note has left, 0 if it must be tried again after a poll, or -1. */
-int lane_try_note(struct lane *lane, struct queue *queue, uint32_t word);
+/* Returns 1 if the sync message has left, 0 if it must be tried again after a poll, or -1. */
+int worker_try_sync(struct worker *worker, struct queue *queue, uint32_t word);
 
 /* Sets what each queue has left to post. */
-void lane_give_each(struct lane *lane, uint64_t count);
+void worker_give_each(struct worker *worker, uint64_t count);
 
 /* The loops' slow path, for when a flag is set. Returns 0 to go on, or what the loop should return. */
-int lane_heed(struct lane *lane, enum lane_state state);
+int worker_check_flags(struct worker *worker, enum worker_state state);
 
 /* One turn of a wait for something other than a completion. */
-int lane_tick_over(struct lane *lane);
+int worker_tick_over(struct worker *worker);
 
 /* Waits give up after @ns from now on; UNSET ends that. */
-void lane_set_patience(struct lane *lane, uint64_t ns);
+void worker_set_patience(struct worker *worker, uint64_t ns);
 
 /* Starts the marks, the log and the readings afresh, at @ticks. */
-void lane_start_records(struct lane *lane, uint64_t ticks);
-COLD void lane_mark(struct lane *lane);
-void lane_take_reading(struct lane *lane, uint64_t ticks);
-void lane_forget_samples(struct lane *lane);
+void worker_start_records(struct worker *worker, uint64_t ticks);
+COLD void worker_mark(struct worker *worker);
+void worker_take_reading(struct worker *worker, uint64_t ticks);
+void worker_forget_samples(struct worker *worker);
 
-/* These keep lane->off_cpu, on the lane's thread. A stream calls the last when it has nothing to do. */
-void lane_start_off_cpu(struct lane *lane);
-void lane_update_off_cpu(struct lane *lane);
-COLD void lane_on_wait(struct lane *lane);
+/* These keep worker->off_cpu, on the worker's thread. A stream calls the last when it has nothing to do. */
+void worker_start_off_cpu(struct worker *worker);
+void worker_update_off_cpu(struct worker *worker);
+COLD void worker_on_wait(struct worker *worker);
 
-static inline void lane_log(struct lane *lane, uint64_t ticks)
+static inline void worker_log(struct worker *worker, uint64_t ticks)
 {
-	if (unlikely(lane->log_count < lane->log_room))
-		lane->log[lane->log_count++] = ticks;
+	if (unlikely(worker->log_count < worker->log_room))
+		worker->log[worker->log_count++] = ticks;
 }
 
 /* The best rate between any two marks, in operations per tick. */
 double marks_peak(const struct marks *marks);
 
 /* For a transport's sleep: returns 1 if @fd became readable, 0 if not, -1 on failure. */
-int lane_wait_for(struct lane *lane, int fd, int timeout_ms);
+int worker_wait_for(struct worker *worker, int fd, int timeout_ms);

@@ -210,7 +210,7 @@ int doctor_examine(struct session *s, json_t *rows, struct error *err)
 	json_t *ours = check_this_host(s, err), *theirs = NULL;
 	int has_path = -1;
 
-	if (ours && !s->stance.dials) {
+	if (ours && !s->role.dials) {
 		theirs = session_swap(s, "checked", json_pack("{sO}", "checks", ours), "check_host", err);
 		has_path = theirs ? json_is_true(json_object_get(theirs, "path")) : -1;
 	} else if (ours) {
@@ -229,7 +229,7 @@ int doctor_examine(struct session *s, json_t *rows, struct error *err)
 
 static void compare_mtus(json_t *rows, const struct session *s)
 {
-	const struct port *near = &s->station.device.port, *far = &s->station.device.peer;
+	const struct port *near = &s->node.device.port, *far = &s->node.device.peer;
 	struct error fault = { 0 };
 
 	if (near->link == LINK_IP)
@@ -265,29 +265,30 @@ static void add_leg_row(json_t *rows, const struct session *s, const struct leg 
 					 "passed", leg->fate == FATE_ARRIVED));
 }
 
-int doctor_converse(struct session *s, const struct trial *trial, struct harvest *harvest, struct error *err)
+int doctor_converse(struct session *s, const struct trial *trial, struct trial_results *results,
+		    struct error *err)
 {
 	struct error verdict = { 0 };
-	struct sounding sounding;
+	struct probe_result result;
 	char message[512] = "packets pass both ways between ";
 
 	(void)trial;
-	int rc = probe_path(s, &sounding, err);
+	int rc = probe_path(s, &result, err);
 
-	if (!s->stance.dials)
+	if (!s->role.dials)
 		return rc;
-	compare_mtus(harvest->rows, s);
+	compare_mtus(results->rows, s);
 	for (enum packet packet = 0; packet < PACKET_KINDS; packet++)
 		for (int from = END_NEAR; from <= END_FAR; from++)
-			add_leg_row(harvest->rows, s, &sounding.legs[packet][from], packet, from);
+			add_leg_row(results->rows, s, &result.legs[packet][from], packet, from);
 	if (rc)
 		return -1;
-	port_describe(&s->station.device.port, message, sizeof message);
+	port_describe(&s->node.device.port, message, sizeof message);
 	text_append(message, sizeof message, " and ");
-	port_describe(&s->station.device.peer, message, sizeof message);
-	if (probe_judge(s, &sounding, &verdict))
-		add_pair_row(harvest->rows, s, "path", verdict.message, &verdict);
+	port_describe(&s->node.device.peer, message, sizeof message);
+	if (probe_judge(s, &result, &verdict))
+		add_pair_row(results->rows, s, "path", verdict.message, &verdict);
 	else
-		add_pair_row(harvest->rows, s, "path", message, NULL);
+		add_pair_row(results->rows, s, "path", message, NULL);
 	return 0;
 }

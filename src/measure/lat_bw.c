@@ -8,49 +8,50 @@
 
 #include <string.h>
 
-static int take_step(struct session *s, enum end_step step, struct error *err)
+static int take_step(struct session *s, enum side_step step, struct error *err)
 {
-	struct task task = end_task(s->end, step);
+	struct task task = side_task(s->side, step);
 
 	return supervise(&s->supervisor, &task, err);
 }
 
-static json_t *write_addresses(const struct end *end, json_t *(*write)(const struct address *))
+static json_t *write_addresses(const struct test_side *side, json_t *(*write)(const struct address *))
 {
 	json_t *threads = json_array();
 
-	for (unsigned i = 0; i < end->strand_count; i++)
-		json_array_append_new(threads, write(end->strands[i].ours));
+	for (unsigned i = 0; i < side->thread_count; i++)
+		json_array_append_new(threads, write(side->threads[i].ours));
 	return json_pack("{so}", "threads", threads);
 }
 
-static int read_addresses(struct end *end, const json_t *message,
+static int read_addresses(struct test_side *side, const json_t *message,
 			  int (*read)(struct address *, json_t *, struct error *), struct error *err)
 {
-	for (unsigned i = 0; i < end->strand_count; i++)
-		if (read(end->strands[i].theirs, json_array_get(json_object_get(message, "threads"), i), err))
+	for (unsigned i = 0; i < side->thread_count; i++)
+		if (read(side->threads[i].theirs, json_array_get(json_object_get(message, "threads"), i),
+			 err))
 			return -1;
 	return 0;
 }
 
 /* Each end says either where its queues are, or why it cannot have any. */
-static int open_ends(struct session *s, const struct flow *flow, struct outcome *outcome, struct error *err)
+static int open_sides(struct session *s, const struct flow *flow, struct outcome *outcome, struct error *err)
 {
 	struct error *unsupported = &outcome->unsupported;
 
-	s->end = end_new(&s->station, flow, s->stance, unsupported);
-	if (s->end) {
-		outcome->shape = s->end->shape;
-		take_step(s, END_OPEN, unsupported);
+	s->side = side_new(&s->node, flow, s->role, unsupported);
+	if (s->side) {
+		outcome->cfg = s->side->cfg;
+		take_step(s, SIDE_OPEN, unsupported);
 	}
 	if (error_held(unsupported) && !error_is(unsupported, "unsupported")) {
 		error_adopt(err, unsupported);
 		*unsupported = (struct error){ 0 };
 		return -1;
 	}
-	bool opened = s->end && !error_held(unsupported);
+	bool opened = s->side && !error_held(unsupported);
 	json_t *ours = !opened ? json_pack("{ss}", "unsupported", unsupported->message)
-			       : write_addresses(s->end, address_queues_to_json);
+			       : write_addresses(s->side, address_queues_to_json);
 	json_t *theirs = session_swap(s, "opened", ours, "open", err);
 	int rc = theirs ? 0 : -1;
 
@@ -58,7 +59,7 @@ static int open_ends(struct session *s, const struct flow *flow, struct outcome 
 		error_set(unsupported, "unsupported", NULL, "at the far end, %s",
 			  text_at(theirs, "unsupported"));
 	else if (theirs && opened)
-		rc = read_addresses(s->end, theirs, address_queues_from_json, err);
+		rc = read_addresses(s->side, theirs, address_queues_from_json, err);
 	json_decref(theirs);
 	return rc;
 }
@@ -69,37 +70,37 @@ static int discard(json_t *message)
 	return message ? 0 : -1;
 }
 
-/* The challenger's "memory" message is what ends the other's greeting, and gives out its keys. */
-static int join_ends(struct session *s, struct error *err)
+/* The challenger's "memory" message is what ends the other's handshake, and gives out its keys. */
+static int join_sides(struct session *s, struct error *err)
 {
-	if (take_step(s, END_CONNECT, err))
+	if (take_step(s, SIDE_CONNECT, err))
 		return -1;
-	if (s->end->shape.greets &&
-	    (discard(session_swap(s, "connected", NULL, "connect", err)) || take_step(s, END_GREET, err)))
+	if (s->side->cfg.handshakes && (discard(session_swap(s, "connected", NULL, "connect", err)) ||
+					take_step(s, SIDE_HANDSHAKE, err)))
 		return -1;
 	json_t *theirs =
-		session_swap(s, "memory", write_addresses(s->end, address_memory_to_json), "arm", err);
-	int rc = theirs ? read_addresses(s->end, theirs, address_memory_from_json, err) : -1;
+		session_swap(s, "memory", write_addresses(s->side, address_memory_to_json), "arm", err);
+	int rc = theirs ? read_addresses(s->side, theirs, address_memory_from_json, err) : -1;
 
 	json_decref(theirs);
-	return rc ?: take_step(s, END_ARM, err);
+	return rc ?: take_step(s, SIDE_ARM, err);
 }
 
-static void pass_on_interval(struct session *s, const struct tally *interval)
+static void pass_on_interval(struct session *s, const struct run_stats *interval)
 {
 	json_object_del(interval->latency, "buckets");
 	if (s->interval)
 		s->interval(s->tick_context, interval);
 	else
-		channel_send(&s->channel, "interval", json_pack("{so}", "tally", tally_to_json(interval)));
+		channel_send(&s->channel, "interval", json_pack("{so}", "tally", stats_to_json(interval)));
 }
 
 /* Readings are on a fixed grid, so one that is noticed late makes the next one short. */
-static uint64_t take_reading(void *context, const struct tally *reading)
+static uint64_t take_reading(void *context, const struct run_stats *reading)
 {
 	struct session *s = context;
-	uint64_t every_ns = s->end->sampler.first_ns;
-	uint64_t passed_ns = rdmm_monotonic_ns() - s->end->run.opened_ns + every_ns / 8;
+	uint64_t every_ns = s->side->sampler.first_ns;
+	uint64_t passed_ns = rdmm_monotonic_ns() - s->side->run.opened_ns + every_ns / 8;
 
 	if (s->plan.settings.interval_ns != UNSET)
 		pass_on_interval(s, reading);
@@ -115,86 +116,86 @@ static void start_readings(struct session *s)
 	uint64_t interval_ns = s->plan.settings.interval_ns;
 
 	s->so_far_due_ns = 0;
-	s->end->sampler = (struct sampler){ given_or(interval_ns, s->so_far_every_ns), take_reading, s,
-					    .takes_rest = interval_ns != UNSET };
+	s->side->sampler = (struct sampler){ given_or(interval_ns, s->so_far_every_ns), take_reading, s,
+					     .takes_rest = interval_ns != UNSET };
 }
 
 /* The leader's "ran" ends the follower's run. Neither end closes its queues before it has the other's. */
-static int run_ends(struct session *s, struct outcome *outcome, struct error *err)
+static int run_sides(struct session *s, struct outcome *outcome, struct error *err)
 {
-	bool leads = s->end->shape.leads;
+	bool leads = s->side->cfg.leads;
 
 	if (leads && discard(session_expect(s, "armed", "arm", err)))
 		return -1;
 	if (leads)
 		start_readings(s);
 	s->owes_armed = !leads;
-	int rc = take_step(s, END_RUN, err);
+	int rc = take_step(s, SIDE_RUN, err);
 
 	s->owes_armed = false;
 	if (!s->supervisor.abandoned)
-		end_collect(s->end, &outcome->ours);
+		side_collect(s->side, &outcome->ours);
 	s->so_far_stale = false;
 	if (rc)
 		return -1;
 	json_t *facts = json_object();
 
-	station_describe_devices(&s->station, facts);
+	node_describe_devices(&s->node, facts);
 	json_t *theirs = session_swap(
-		s, "ran", json_pack("{so so}", "tally", tally_to_json(&outcome->ours), "end", facts), "run",
+		s, "ran", json_pack("{so so}", "tally", stats_to_json(&outcome->ours), "end", facts), "run",
 		err);
 
-	tally_from_json(&outcome->theirs, json_object_get(theirs, "tally"));
+	stats_from_json(&outcome->theirs, json_object_get(theirs, "tally"));
 	outcome->their_facts = facts_from_peer(json_object_get(theirs, "end"));
 	outcome->ran = theirs != NULL;
 	return discard(theirs);
 }
 
 /* A failed stream is counted up to its last mark. A later reading is better, if traffic went on after it. */
-static bool reading_is_better(const struct session *s, const struct tally *ours)
+static bool reading_is_better(const struct session *s, const struct run_stats *ours)
 {
-	return s->so_far.sent > ours->sent && end_progress(s->end) > s->so_far_progress;
+	return s->so_far.sent > ours->sent && side_progress(s->side) > s->so_far_progress;
 }
 
 /* The far end's last count goes out ahead of its error, and may arrive while the path is probed. */
 static void salvage(struct session *s, struct outcome *outcome, struct error *err)
 {
-	struct tally *leader = outcome->shape.leads ? &outcome->ours : &outcome->theirs;
+	struct run_stats *leader = outcome->cfg.leads ? &outcome->ours : &outcome->theirs;
 
-	if (!outcome->ran && outcome->shape.leads && leader->sent && !reading_is_better(s, leader))
+	if (!outcome->ran && outcome->cfg.leads && leader->sent && !reading_is_better(s, leader))
 		session_note_so_far(s, leader);
 	session_explain(s, err);
 	probe_after_failure(s, err);
 	if (outcome->ran || !s->so_far.sent)
 		return;
-	tally_clear(leader);
+	stats_clear(leader);
 	*leader = s->so_far;
-	s->so_far = (struct tally){ 0 };
+	s->so_far = (struct run_stats){ 0 };
 }
 
 int row_measure(struct session *s, const struct flow *flow, struct outcome *outcome, struct error *err)
 {
-	*outcome = (struct outcome){ .shape = { .size_bytes = flow->size_bytes } };
-	int rc = open_ends(s, flow, outcome, err);
+	*outcome = (struct outcome){ .cfg = { .size_bytes = flow->size_bytes } };
+	int rc = open_sides(s, flow, outcome, err);
 
 	if (!rc && !error_held(&outcome->unsupported)) {
-		rc = join_ends(s, err);
-		s->supervisor.lenient = s->stance.dials;
-		rc = rc ?: run_ends(s, outcome, err);
+		rc = join_sides(s, err);
+		s->supervisor.lenient = s->role.dials;
+		rc = rc ?: run_sides(s, outcome, err);
 		s->supervisor.lenient = false;
 	}
 	if (!rc && outcome->ours.settings)
-		rc = tally_check(&outcome->shape, outcome_leader(outcome), outcome_follower(outcome), err);
+		rc = stats_check(&outcome->cfg, outcome_leader(outcome), outcome_follower(outcome), err);
 	if (rc)
 		salvage(s, outcome, err);
-	tally_clear(&s->so_far);
+	stats_clear(&s->so_far);
 	s->so_far_news = false;
 	return rc;
 }
 
 void outcome_clear(struct outcome *outcome)
 {
-	tally_clear(&outcome->ours);
-	tally_clear(&outcome->theirs);
+	stats_clear(&outcome->ours);
+	stats_clear(&outcome->theirs);
 	json_decref(outcome->their_facts);
 }

@@ -2,7 +2,7 @@
 /*
  * Probes a path in four legs, each a short stream of sends on a new queue. They are datagrams where
  * the device has them: those need no acknowledgement, so each direction is seen alone. The far end
- * sends only after its greeting has been echoed, and the greeting itself is its small packet if not.
+ * sends only after its handshake has been echoed, and the handshake itself is its small packet if not.
  *
  * After each step the ends swap a "probe" message, so that they stay in step whatever failed.
  */
@@ -22,7 +22,7 @@ enum {
 
 struct probe {
 	struct session *session;
-	struct sounding *sounding;
+	struct probe_result *result;
 	int (*attend)(void *driver, struct wake *wake, struct error *err); /* the session's own */
 	uint64_t patience_ns;
 	uint64_t step_until_ns, until_ns; /* UNSET for no deadline */
@@ -45,11 +45,11 @@ static int attend(void *driver, struct wake *wake, struct error *err)
 	return now_ns < p->step_until_ns ? spoke : fail(err, "stalled", NULL, "no packet came");
 }
 
-static void begin(struct probe *p, struct session *s, struct sounding *sounding)
+static void begin(struct probe *p, struct session *s, struct probe_result *result)
 {
-	*sounding = (struct sounding){ 0 };
+	*result = (struct probe_result){ 0 };
 	*p = (struct probe){ s,
-			     sounding,
+			     result,
 			     s->supervisor.attend,
 			     MIN(s->supervisor.timeout_ns / PATIENCES_PER_TIMEOUT, LONGEST_PATIENCE_NS),
 			     .step_until_ns = UNSET,
@@ -68,13 +68,13 @@ static void finish(const struct probe *p)
  * Returns 1 if the step was done, 0 if not, or -1 if the conversation is over. A step that
  * @crosses the path has a deadline, and to miss it is no trouble, since that is what is being asked.
  */
-static int take_step(struct probe *p, enum end_step step, bool crosses, struct error *err)
+static int take_step(struct probe *p, enum side_step step, bool crosses, struct error *err)
 {
 	struct session *s = p->session;
-	struct task task = end_task(s->end, step);
+	struct task task = side_task(s->side, step);
 	struct error why = { 0 };
 
-	p->after_peer = step == END_RUN && s->end->shape.foreign && !s->end->shape.sends;
+	p->after_peer = step == SIDE_RUN && s->side->cfg.foreign && !s->side->cfg.sends;
 	if (crosses && !task.follows && !p->after_peer)
 		p->step_until_ns = rdmm_monotonic_ns() + p->patience_ns;
 	int rc = supervise(&s->supervisor, &task, &why);
@@ -83,11 +83,10 @@ static int take_step(struct probe *p, enum end_step step, bool crosses, struct e
 	p->after_peer = false;
 	if (rc && (p->broken || s->supervisor.signal || s->supervisor.abandoned))
 		return error_adopt(err, &why);
-	bool unanswered =
-		error_is(&why, "stalled") || (p->sounding->reliable && error_is(&why, "completion"));
+	bool unanswered = error_is(&why, "stalled") || (p->result->reliable && error_is(&why, "completion"));
 
 	if (rc && !(crosses && unanswered))
-		error_adopt(&p->sounding->trouble, &why);
+		error_adopt(&p->result->trouble, &why);
 	return !rc;
 }
 
@@ -97,14 +96,14 @@ static int take_step(struct probe *p, enum end_step step, bool crosses, struct e
  */
 static int agree(struct probe *p, int done, json_t *body, json_t **theirs, struct error *err)
 {
-	struct error *trouble = &p->sounding->trouble;
+	struct error *trouble = &p->result->trouble;
 	json_t *ours = body ?: json_object();
 
 	if (done < 0) {
 		json_decref(ours);
 		return -1;
 	}
-	trouble->end = p->session->stance.dials ? END_NEAR : END_FAR;
+	trouble->end = p->session->role.dials ? END_NEAR : END_FAR;
 	json_object_set_new(ours, "done", json_boolean(done));
 	if (error_held(trouble))
 		json_object_set_new(ours, "trouble", error_to_json(trouble));
@@ -112,9 +111,9 @@ static int agree(struct probe *p, int done, json_t *body, json_t **theirs, struc
 	bool both = done && json_is_true(json_object_get(message, "done"));
 
 	/* The client's trouble outranks the far end's, so that both go on alike. */
-	if (json_object_get(message, "trouble") && (!error_held(trouble) || !p->session->stance.dials)) {
+	if (json_object_get(message, "trouble") && (!error_held(trouble) || !p->session->role.dials)) {
 		error_from_json(trouble, json_object_get(message, "trouble"));
-		trouble->end = p->session->stance.dials ? END_FAR : END_NEAR;
+		trouble->end = p->session->role.dials ? END_FAR : END_NEAR;
 	}
 	if (!message)
 		return -1;
@@ -129,15 +128,15 @@ static int swap_addresses(struct probe *p, int done, json_t *(*write)(const stru
 			  int (*read)(struct address *, json_t *, struct error *), json_t *body,
 			  json_t **theirs, struct error *err)
 {
-	struct end *end = p->session->end;
+	struct test_side *side = p->session->side;
 
 	if (done > 0)
-		json_object_set_new(body, "address", write(end->strands[0].ours));
+		json_object_set_new(body, "address", write(side->threads[0].ours));
 	int rc = agree(p, done, body, theirs, err);
 
 	if (done <= 0 || rc <= 0)
 		return MIN(rc, 0);
-	return read(end->strands[0].theirs, json_object_get(*theirs, "address"), err) ? -1 : 1;
+	return read(side->threads[0].theirs, json_object_get(*theirs, "address"), err) ? -1 : 1;
 }
 
 /* A port that has gone down drops packets too, but no firewall is to blame. explain() reads its state again.
@@ -158,35 +157,34 @@ static int check_port(struct device *device, struct error *trouble)
 static int open_leg(struct probe *p, int from, uint32_t size_bytes, struct error *err)
 {
 	struct session *s = p->session;
-	bool greets = from == END_FAR || p->sounding->reliable;
-	struct stance stance = { .dials = s->stance.dials, .guarded = greets, .foreign = !greets };
+	bool handshakes = from == END_FAR || p->result->reliable;
+	struct role role = { .dials = s->role.dials, .guarded = handshakes, .foreign = !handshakes };
 	json_t *theirs = NULL;
 
-	s->plan.settings.qp_type = p->sounding->reliable ? QP_RC : QP_UD;
+	s->plan.settings.qp_type = p->result->reliable ? QP_RC : QP_UD;
 	s->plan.settings.reverse = from == END_FAR;
-	if (check_port(&s->station.device, &p->sounding->trouble) == 0)
-		s->end = end_new(&s->station,
-				 &(struct flow){ .test = TEST_BW, .op = OP_SEND, .size_bytes = size_bytes },
-				 stance, &p->sounding->trouble);
-	int rc = swap_addresses(p, s->end ? take_step(p, END_OPEN, false, err) : 0, address_queues_to_json,
+	if (check_port(&s->node.device, &p->result->trouble) == 0)
+		s->side = side_new(&s->node,
+				   &(struct flow){ .test = TEST_BW, .op = OP_SEND, .size_bytes = size_bytes },
+				   role, &p->result->trouble);
+	int rc = swap_addresses(p, s->side ? take_step(p, SIDE_OPEN, false, err) : 0, address_queues_to_json,
 				address_queues_from_json, json_object(), &theirs, err);
 
 	json_decref(theirs);
-	return rc <= 0 ? rc
-		       : agree(p, take_step(p, END_CONNECT, p->sounding->reliable, err), NULL, NULL, err);
+	return rc <= 0 ? rc : agree(p, take_step(p, SIDE_CONNECT, p->result->reliable, err), NULL, NULL, err);
 }
 
 /* Sets *@heard if the word reached the client, though its echo may not have come back. */
-static int greet(struct probe *p, bool *heard, struct error *err)
+static int handshake(struct probe *p, bool *heard, struct error *err)
 {
-	struct end *end = p->session->end;
-	int done = take_step(p, END_GREET, true, err);
-	bool noted = done >= 0 && end->strands[0].lane->queues->heard;
+	struct test_side *side = p->session->side;
+	int done = take_step(p, SIDE_HANDSHAKE, true, err);
+	bool noted = done >= 0 && side->threads[0].worker->queues->heard;
 	json_t *theirs = NULL;
 	int rc = swap_addresses(p, done, address_memory_to_json, address_memory_from_json,
 				json_pack("{sb}", "heard", noted), &theirs, err);
 
-	*heard = end->shape.dials ? noted : json_is_true(json_object_get(theirs, "heard"));
+	*heard = side->cfg.dials ? noted : json_is_true(json_object_get(theirs, "heard"));
 	json_decref(theirs);
 	return rc;
 }
@@ -194,19 +192,19 @@ static int greet(struct probe *p, bool *heard, struct error *err)
 /* Returns 1 if packets arrived. Of datagrams the receiver is the judge, and otherwise the sender. */
 static int send_packets(struct probe *p, struct error *err)
 {
-	struct end *end = p->session->end;
-	int rc = agree(p, take_step(p, END_ARM, false, err), NULL, NULL, err);
-	struct tally tally;
+	struct test_side *side = p->session->side;
+	int rc = agree(p, take_step(p, SIDE_ARM, false, err), NULL, NULL, err);
+	struct run_stats stats;
 
 	if (rc <= 0)
 		return rc;
-	if (!end->shape.sends)
-		end->run.work[PHASE_MEASURE].count = 1;
-	rc = take_step(p, END_RUN, true, err);
-	if (rc >= 0 && end->shape.lossy) {
-		end_collect(end, &tally);
-		rc = end->shape.sends || tally.received;
-		tally_clear(&tally);
+	if (!side->cfg.sends)
+		side->run.work[PHASE_MEASURE].count = 1;
+	rc = take_step(p, SIDE_RUN, true, err);
+	if (rc >= 0 && side->cfg.lossy) {
+		side_collect(side, &stats);
+		rc = side->cfg.sends || stats.received;
+		stats_clear(&stats);
 	}
 	return agree(p, rc, NULL, NULL, err);
 }
@@ -214,41 +212,41 @@ static int send_packets(struct probe *p, struct error *err)
 static int try_leg(struct probe *p, enum packet packet, int from, struct error *err)
 {
 	struct session *s = p->session;
-	struct sounding *sounding = p->sounding;
-	struct leg *leg = &sounding->legs[packet][from];
+	struct probe_result *result = p->result;
+	struct leg *leg = &result->legs[packet][from];
 	bool heard = false;
 
 	leg->size_bytes = packet == PACKET_SMALL ? SMALL_BYTES
-			  : sounding->reliable	 ? RELIABLE_FULL_BYTES
-						 : s->station.device.can.datagram_bytes;
+			  : result->reliable	 ? RELIABLE_FULL_BYTES
+						 : s->node.device.caps.datagram_bytes;
 	int rc = open_leg(p, from, leg->size_bytes, err);
 
-	if (rc > 0 && s->end->shape.greets)
-		rc = greet(p, &heard, err);
+	if (rc > 0 && s->side->cfg.handshakes)
+		rc = handshake(p, &heard, err);
 	if (rc > 0) {
 		rc = send_packets(p, err);
 		leg->fate = rc > 0 ? FATE_ARRIVED : FATE_DROPPED;
 	} else if (packet == PACKET_SMALL) {
-		*leg = (struct leg){ heard && !sounding->reliable ? FATE_ARRIVED : FATE_DROPPED, 0 };
+		*leg = (struct leg){ heard && !result->reliable ? FATE_ARRIVED : FATE_DROPPED, 0 };
 	}
-	if (rc < 0 || error_held(&sounding->trouble))
+	if (rc < 0 || error_held(&result->trouble))
 		leg->fate = FATE_UNTRIED;
-	session_close_end(s);
+	session_close_side(s);
 	return rc < 0 ? -1 : 0;
 }
 
 static int try_legs(struct probe *p, struct error *err)
 {
-	struct sounding *sounding = p->sounding;
-	const struct leg *small = sounding->legs[PACKET_SMALL];
+	struct probe_result *result = p->result;
+	const struct leg *small = result->legs[PACKET_SMALL];
 
 	if (try_leg(p, PACKET_SMALL, END_NEAR, err))
 		return -1;
-	if (error_is(&sounding->trouble, "unsupported") && !sounding->reliable) {
-		*sounding = (struct sounding){ .reliable = true };
+	if (error_is(&result->trouble, "unsupported") && !result->reliable) {
+		*result = (struct probe_result){ .reliable = true };
 		return try_legs(p, err);
 	}
-	if (error_held(&sounding->trouble) || (sounding->reliable && small[END_NEAR].fate != FATE_ARRIVED))
+	if (error_held(&result->trouble) || (result->reliable && small[END_NEAR].fate != FATE_ARRIVED))
 		return 0;
 	if (p->small_only && small[END_NEAR].fate != FATE_ARRIVED)
 		return 0;
@@ -256,14 +254,14 @@ static int try_legs(struct probe *p, struct error *err)
 		return -1;
 	if (p->small_only)
 		return 0;
-	for (int from = END_NEAR; from <= END_FAR && !error_held(&sounding->trouble); from++)
+	for (int from = END_NEAR; from <= END_FAR && !error_held(&result->trouble); from++)
 		if (small[END_NEAR].fate == FATE_ARRIVED && small[from].fate == FATE_ARRIVED &&
 		    try_leg(p, PACKET_FULL, from, err))
 			return -1;
 	return 0;
 }
 
-/* The legs take the plan's path and none of its workload. A station reads its settings from the plan. */
+/* The legs take the plan's path and none of its workload. A node reads its settings from the plan. */
 static int sound(struct probe *p, struct error *err)
 {
 	struct settings *settings = &p->session->plan.settings, asked = *settings;
@@ -283,11 +281,11 @@ static int sound(struct probe *p, struct error *err)
 	return rc;
 }
 
-int probe_path(struct session *s, struct sounding *sounding, struct error *err)
+int probe_path(struct session *s, struct probe_result *result, struct error *err)
 {
 	struct probe p;
 
-	begin(&p, s, sounding);
+	begin(&p, s, result);
 	int rc = sound(&p, err);
 
 	finish(&p);
@@ -296,7 +294,7 @@ int probe_path(struct session *s, struct sounding *sounding, struct error *err)
 
 const char *probe_end_name(const struct session *s, int end)
 {
-	if (s->stance.dials)
+	if (s->role.dials)
 		return end == END_NEAR ? s->ours.host : s->theirs.host;
 	return end == END_NEAR ? "the client" : s->ours.host;
 }
@@ -319,9 +317,9 @@ static bool name_direction(const struct session *s, const struct leg legs[2], bo
 
 static int blame_filter(const struct session *s, const char *direction, struct error *verdict)
 {
-	const struct device *device = &s->station.device;
-	const struct in6_addr *address = s->stance.dials ? &device->peer.address : &device->port.address;
-	const struct in6_addr *control = s->stance.dials ? &s->theirs.control : &s->ours.control;
+	const struct device *device = &s->node.device;
+	const struct in6_addr *address = s->role.dials ? &device->peer.address : &device->port.address;
+	const struct in6_addr *control = s->role.dials ? &s->theirs.control : &s->ours.control;
 	const char *remedy =
 		device->port.link == LINK_ROCE_V2
 			? "let UDP port 4791 through every firewall and switch on the way, and check "
@@ -342,13 +340,13 @@ static int blame_filter(const struct session *s, const char *direction, struct e
 		    direction);
 }
 
-int probe_judge(const struct session *s, const struct sounding *sounding, struct error *verdict)
+int probe_judge(const struct session *s, const struct probe_result *result, struct error *verdict)
 {
-	const struct error *trouble = &sounding->trouble;
-	const struct leg *full = sounding->legs[PACKET_FULL];
+	const struct error *trouble = &result->trouble;
+	const struct leg *full = result->legs[PACKET_FULL];
 	char direction[200];
 
-	if (name_direction(s, sounding->legs[PACKET_SMALL], sounding->reliable, direction, sizeof direction))
+	if (name_direction(s, result->legs[PACKET_SMALL], result->reliable, direction, sizeof direction))
 		return blame_filter(s, direction, verdict);
 	if (name_direction(s, full, false, direction, sizeof direction))
 		return fail(verdict, "large_packets_dropped",
@@ -375,8 +373,8 @@ int probe_judge(const struct session *s, const struct sounding *sounding, struct
 static int open_ports(struct probe *p, struct error *err)
 {
 	struct supervisor *supervisor = &p->session->supervisor;
-	struct station *station = &p->session->station;
-	struct task task = station_open_task(station);
+	struct node *node = &p->session->node;
+	struct task task = node_open_task(node);
 	struct error why = { 0 };
 	int rc = supervise(supervisor, &task, &why);
 
@@ -385,13 +383,13 @@ static int open_ports(struct probe *p, struct error *err)
 	json_t *facts = json_object(), *theirs = NULL;
 
 	if (rc)
-		error_adopt(&p->sounding->trouble, &why);
+		error_adopt(&p->result->trouble, &why);
 	else
-		station_describe_devices(station, facts);
+		node_describe_devices(node, facts);
 	rc = agree(p, !rc, json_pack("{so}", "end", facts), &theirs, err);
 	if (rc > 0) {
-		bool agreed = station_agree(station, json_object_get(theirs, "end"), true,
-					    &p->sounding->trouble) == 0;
+		bool agreed =
+			node_agree(node, json_object_get(theirs, "end"), true, &p->result->trouble) == 0;
 
 		rc = agree(p, agreed, NULL, NULL, err);
 	}
@@ -399,45 +397,44 @@ static int open_ports(struct probe *p, struct error *err)
 	return rc;
 }
 
-static void judge_reach(const struct session *s, const struct sounding *sounding, bool opened,
+static void judge_reach(const struct session *s, const struct probe_result *result, bool opened,
 			struct error *verdict)
 {
-	const struct error *trouble = &sounding->trouble;
+	const struct error *trouble = &result->trouble;
 	char direction[200];
 
 	if (error_held(trouble))
 		error_set(verdict, "probe_failed", trouble->remedy, "at %s, %s",
 			  probe_end_name(s, trouble->end), trouble->message);
-	else if (name_direction(s, sounding->legs[PACKET_SMALL], sounding->reliable, direction,
-				sizeof direction))
+	else if (name_direction(s, result->legs[PACKET_SMALL], result->reliable, direction, sizeof direction))
 		error_set(verdict, "packets_dropped", NULL, "a probe's packets were dropped %s", direction);
 	verdict->end = opened ? -1 : trouble->end;
 }
 
 /*
  * The client sends first. With datagrams the far end is silent unless those arrive, and like any flow
- * it sends only its greeting until that is echoed, so a probe cannot aim its traffic at a third host.
+ * it sends only its handshake until that is echoed, so a probe cannot aim its traffic at a third host.
  */
 int probe_reach(struct session *s, bool with_packets, struct error *verdict, struct error *err)
 {
-	struct task close = station_close_task(&s->station);
-	struct sounding sounding;
+	struct task close = node_close_task(&s->node);
+	struct probe_result result;
 	struct probe p;
 
-	begin(&p, s, &sounding);
+	begin(&p, s, &result);
 	p.patience_ns = MIN(p.patience_ns, REACH_PATIENCE_NS);
 	p.small_only = true;
-	s->station.crowded = true; /* the ends have not told each other their CPUs */
+	s->node.crowded = true; /* the ends have not told each other their CPUs */
 	int opened = open_ports(&p, err);
 	int rc = opened > 0 && with_packets ? sound(&p, err) : opened;
 
 	finish(&p);
 	if (rc < 0)
 		return -1;
-	judge_reach(s, &sounding, opened, verdict);
+	judge_reach(s, &result, opened, verdict);
 	if (supervise(&s->supervisor, &close, err))
 		return -1;
-	s->station.device_count = 0;
+	s->node.device_count = 0;
 	return 0;
 }
 
@@ -464,40 +461,40 @@ static bool meet_again(struct probe *p, const struct error *failure)
 	return met;
 }
 
-static void swap_rails(struct station *station, unsigned rail)
+static void swap_rails(struct node *node, unsigned rail)
 {
-	struct device first = station->device;
+	struct device first = node->device;
 
-	station->device = station->devices[rail];
-	station->devices[rail] = first;
+	node->device = node->devices[rail];
+	node->devices[rail] = first;
 }
 
-/* A probe uses a station's first adapter alone. Each takes that place in turn, until one fails. */
+/* A probe uses a node's first adapter alone. Each takes that place in turn, until one fails. */
 static void name_cause(struct probe *p, struct error *err)
 {
 	struct session *s = p->session;
 	struct error cause = { 0 };
-	unsigned rails = s->station.device_count;
+	unsigned rails = s->node.device_count;
 	char where[128] = "";
 
 	for (unsigned rail = 0; rail < rails && !error_held(&cause); rail++) {
-		*p->sounding = (struct sounding){ 0 };
-		swap_rails(&s->station, rail);
-		s->station.device_count = 1;
+		*p->result = (struct probe_result){ 0 };
+		swap_rails(&s->node, rail);
+		s->node.device_count = 1;
 		int rc = sound(p, &(struct error){ 0 });
 
-		s->station.device_count = rails;
-		if (!rc && probe_judge(s, p->sounding, &cause) && rails > 1)
-			text_append(where, sizeof where, " of %s:%d", s->station.device.port.device,
-				    s->station.device.port.number);
+		s->node.device_count = rails;
+		if (!rc && probe_judge(s, p->result, &cause) && rails > 1)
+			text_append(where, sizeof where, " of %s:%d", s->node.device.port.device,
+				    s->node.device.port.number);
 		if (!s->supervisor.abandoned)
-			swap_rails(&s->station, rail);
+			swap_rails(&s->node, rail);
 		if (rc)
 			return;
 	}
 	text_append(err->message, sizeof err->message, "; a probe%s then found that %s", where,
 		    error_held(&cause) ? cause.message : "small and full-size packets pass both ways");
-	if (error_held(&cause) && (!error_is(&cause, "probe_failed") || *p->sounding->trouble.remedy))
+	if (error_held(&cause) && (!error_is(&cause, "probe_failed") || *p->result->trouble.remedy))
 		TEXT_COPY(err->remedy, cause.remedy);
 }
 
@@ -507,15 +504,15 @@ void probe_after_failure(struct session *s, struct error *err)
 			   error_is(err, "connect") || error_is(err, "nothing_delivered");
 	bool silent = !s->pending && rdmm_monotonic_ns() - s->channel.heard_ns > s->supervisor.timeout_ns / 2;
 	uint64_t until_ns = rdmm_monotonic_ns() + AFTER_FAILURE_NS;
-	struct sounding sounding;
+	struct probe_result result;
 	struct probe p;
 
 	if (!on_the_path || silent || s->channel.ended || s->supervisor.stopping || s->supervisor.abandoned)
 		return;
-	begin(&p, s, &sounding);
+	begin(&p, s, &result);
 	if (meet_again(&p, err)) {
 		p.until_ns = until_ns;
-		session_close_end(s);
+		session_close_side(s);
 		name_cause(&p, err);
 	}
 	finish(&p);

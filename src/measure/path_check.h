@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Finds out which packets cross the path between two open stations: a small and a full-size one,
+ * Finds out which packets cross the path between two open nodes: a small and a full-size one,
  * each way. Both ends make the same calls, and both learn the whole answer.
  */
 #pragma once
@@ -15,28 +15,28 @@ struct leg {
 	uint32_t size_bytes;
 };
 
-struct sounding {
+struct probe_result {
 	struct leg legs[PACKET_KINDS][2]; /* by the end that sent: END_NEAR is the client */
 	bool reliable;			  /* there were no datagrams, so every leg needed its answer */
 	struct error trouble;		  /* held if an end could not make or use its queue */
 };
 
 /* Dropped packets are an answer, not a failure. It fails only if the conversation does. */
-int probe_path(struct session *session, struct sounding *sounding, struct error *err);
+int probe_path(struct session *session, struct probe_result *result, struct error *err);
 
 /*
- * Opens the station, which has been placed, and closes it again. In between, @with_packets, it sends
+ * Opens the node, which has been placed, and closes it again. In between, @with_packets, it sends
  * small ones each way. Unless all that works, it holds the reason in @verdict, whose end is the one
  * that could not open its port, or else -1. It fails only if the conversation does.
  */
 int probe_reach(struct session *session, bool with_packets, struct error *verdict, struct error *err);
 
-/* Fails with what @sounding shows: "packets_dropped", "large_packets_dropped" or "probe_failed". */
-int probe_judge(const struct session *session, const struct sounding *sounding, struct error *verdict);
+/* Fails with what @result shows: "packets_dropped", "large_packets_dropped" or "probe_failed". */
+int probe_judge(const struct session *session, const struct probe_result *result, struct error *verdict);
 
 /*
  * After a row has failed with @err. If that was on the data path, tells the peer, probes the path
- * with it for a few seconds at most, and adds the cause to @err. May close session->end.
+ * with it for a few seconds at most, and adds the cause to @err. May close session->side.
  */
 void probe_after_failure(struct session *session, struct error *err);
 

@@ -34,7 +34,7 @@ static int get_memory(struct bench *b, struct error *err)
 	struct registration *job = b->job;
 	struct error why = { 0 };
 
-	if (buffer_open(&b->buffer, job->size_bytes, job->memory, job->station->nodes[0], &job->progress,
+	if (buffer_open(&b->buffer, job->size_bytes, job->memory, job->node->numa_nodes[0], &job->progress,
 			&why))
 		return job->memory == MEMORY_HUGE
 			       ? fail(err, "unsupported", NULL, "too few huge pages are free; %s", why.remedy)
@@ -54,7 +54,7 @@ static int refuse(const struct registration *job, const char *what, int cause, s
 	errno = cause;
 	if (cause == EOPNOTSUPP)
 		return fail(err, "unsupported", NULL, "%s cannot %s of this kind",
-			    job->station->device.port.device, what);
+			    job->node->device.port.device, what);
 	return machine_blame_memlock(what, job->size_bytes, err)
 		       ?: fail(err, "device", NULL, "cannot %s of %s: %m", what,
 			       show_bytes(job->size_bytes).text);
@@ -62,17 +62,17 @@ static int refuse(const struct registration *job, const char *what, int cause, s
 
 static int sample(struct bench *b, struct error *err)
 {
-	const struct rdmm_clock *clock = &b->job->station->clock;
+	const struct rdmm_clock *clock = &b->job->node->clock;
 
 	if (b->job->untouched && drop_pages(&b->buffer, err))
 		return -1;
 	uint64_t began = rdmm_clock_read(clock);
-	int cause = b->registrar->enrol(b->own, b->buffer.base, b->job->size_bytes);
+	int cause = b->registrar->reg_mr(b->own, b->buffer.base, b->job->size_bytes);
 	uint64_t registered = rdmm_clock_read(clock);
 
 	if (cause)
 		return refuse(b->job, "register memory", cause, err);
-	cause = b->registrar->withdraw(b->own);
+	cause = b->registrar->dereg_mr(b->own);
 	uint64_t deregistered = rdmm_clock_read(clock);
 
 	if (cause)
@@ -93,15 +93,15 @@ static int take_samples(struct bench *b, struct error *err)
 			break;
 		rc = sample(b, err);
 	}
-	job->registering = latency_to_json(b->registering, rdmm_clock_tick_ns(&job->station->clock));
-	job->deregistering = latency_to_json(b->deregistering, rdmm_clock_tick_ns(&job->station->clock));
+	job->registering = latency_to_json(b->registering, rdmm_clock_tick_ns(&job->node->clock));
+	job->deregistering = latency_to_json(b->deregistering, rdmm_clock_tick_ns(&job->node->clock));
 	return rc;
 }
 
 static int work(void *subject, struct error *err)
 {
 	struct registration *job = subject;
-	struct device *device = &job->station->device;
+	struct device *device = &job->node->device;
 	struct bench b = { job, device->transport->registrar ?: &verbs_registrar };
 	size_t hist_bytes = rdmm_hist_bytes(HIST_PRECISION);
 	char *memory = malloc(2 * hist_bytes);
@@ -110,7 +110,7 @@ static int work(void *subject, struct error *err)
 		return fail_memory(err);
 	b.registering = rdmm_hist_init(memory, HIST_PRECISION);
 	b.deregistering = rdmm_hist_init(memory + hist_bytes, HIST_PRECISION);
-	int rc = cpu_pin(job->station->cpus.item[0], err);
+	int rc = cpu_pin(job->node->cpus.item[0], err);
 
 	rc = rc ?: b.registrar->open(device, job->on_demand, &b.own, err);
 	rc = rc ?: get_memory(&b, err);

@@ -6,7 +6,7 @@
 
 /* The caller sets all above @stopping, and zeroes the rest. */
 struct registration {
-	struct station *station;
+	struct node *node;
 	uint64_t size_bytes;
 	enum memory_kind memory;
 	bool untouched, on_demand;

@@ -2,16 +2,17 @@
 /* Finds a trial's conversation. */
 #include "measure/trial.h"
 
-int trial_run(struct session *session, const struct trial *trial, struct harvest *harvest, struct error *err)
+int trial_run(struct session *session, const struct trial *trial, struct trial_results *results,
+	      struct error *err)
 {
-	static int (*const conversations[])(struct session *, const struct trial *, struct harvest *,
+	static int (*const conversations[])(struct session *, const struct trial *, struct trial_results *,
 					    struct error *) = {
 		[TRIAL_CONNECT] = connect_converse,
 		[TRIAL_DOCTOR] = doctor_converse,
 	};
-	int rc = conversations[trial->kind](session, trial, harvest, err);
+	int rc = conversations[trial->kind](session, trial, results, err);
 
-	harvest_keep(harvest, rc);
+	results_keep(results, rc);
 	session->supervisor.lenient = false;
 	session->fraction = NULL;
 	return rc;

@@ -5,7 +5,7 @@
 #include "control/session.h"
 
 /* What the client gets from a trial. The far end leaves it empty. */
-struct harvest {
+struct trial_results {
 	json_t *rows; /* an array to add to; the caller sets each row's repeat */
 	struct error warning;
 	struct error verdict; /* it fails the run, but only after the remaining trials */
@@ -14,18 +14,19 @@ struct harvest {
 };
 
 /* Has the rows kept, once. A conversation calls it before it cleans up, in which a driver may crash. */
-static inline void harvest_keep(struct harvest *harvest, bool cut_short)
+static inline void results_keep(struct trial_results *results, bool cut_short)
 {
-	if (harvest->keep)
-		harvest->keep(harvest->context, harvest->rows, cut_short);
-	harvest->keep = NULL;
+	if (results->keep)
+		results->keep(results->context, results->rows, cut_short);
+	results->keep = NULL;
 }
 
-/* Both stations are open. Adds the rows that it has, also on failure, and leaves nothing open. */
-int trial_run(struct session *session, const struct trial *trial, struct harvest *harvest, struct error *err);
+/* Both nodes are open. Adds the rows that it has, also on failure, and leaves nothing open. */
+int trial_run(struct session *session, const struct trial *trial, struct trial_results *results,
+	      struct error *err);
 
 /* The conversations. */
-int connect_converse(struct session *session, const struct trial *trial, struct harvest *harvest,
+int connect_converse(struct session *session, const struct trial *trial, struct trial_results *results,
 		     struct error *err);
-int doctor_converse(struct session *session, const struct trial *trial, struct harvest *harvest,
+int doctor_converse(struct session *session, const struct trial *trial, struct trial_results *results,
 		    struct error *err);

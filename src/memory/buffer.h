@@ -12,7 +12,7 @@ struct gpu_memory {
 	int dmabuf_fd;	      /* or -1 */
 };
 
-/* The processor must never touch a GPU's buffer but through the functions here. It owns whole pages, all
+/* The CPU must never touch a GPU's buffer but through the functions here. It owns whole pages, all
  * present and all zero, so registering it exposes nothing else. */
 struct buffer {
 	uint8_t *base; /* NULL while there is none */
@@ -31,7 +31,7 @@ int buffer_map(struct buffer *buffer, uint64_t bytes, const char *path, uint64_t
 int buffer_put(const struct buffer *buffer, uint8_t *place, const void *from, size_t bytes,
 	       struct error *err);
 
-/* The bytes at @place, where the processor may read them: there, or copied to @spare. NULL on failure. */
+/* The bytes at @place, where the CPU may read them: there, or copied to @spare. NULL on failure. */
 const uint8_t *buffer_view(const struct buffer *buffer, const uint8_t *place, size_t bytes, uint8_t *spare,
 			   struct error *err);
 

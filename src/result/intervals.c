@@ -43,12 +43,12 @@ static void keep(struct soak *soak, json_t *interval)
 		json_array_set(soak->kept, place, worse(json_array_get(soak->kept, place), interval));
 }
 
-json_t *soak_add(struct soak *soak, const struct shape *shape, const struct tally *tally)
+json_t *soak_add(struct soak *soak, const struct test_config *cfg, const struct run_stats *stats)
 {
 	json_t *interval = json_pack("{sI so}", "interval", (json_int_t)soak->count, "start_seconds",
 				     figure(soak->elapsed_seconds));
 
-	tally_fill_interval(interval, shape, tally);
+	stats_fill_interval(interval, cfg, stats);
 	if (!soak->kept)
 		*soak = (struct soak){ .kept = json_array(), .span = 1 };
 	keep(soak, interval);
@@ -57,7 +57,7 @@ json_t *soak_add(struct soak *soak, const struct shape *shape, const struct tall
 	json_decref(soak->worst);
 	soak->worst = worst;
 	soak->count++;
-	soak->elapsed_seconds += tally->seconds;
+	soak->elapsed_seconds += stats->seconds;
 	return interval;
 }
 

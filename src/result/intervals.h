@@ -13,7 +13,7 @@ struct soak {
 };
 
 /* Returns a new object with the interval's figures, and notes it. Start @soak zeroed. */
-json_t *soak_add(struct soak *soak, const struct shape *shape, const struct tally *interval);
+json_t *soak_add(struct soak *soak, const struct test_config *cfg, const struct run_stats *interval);
 
 /* Adds the summary to @row, if there was an interval. */
 void soak_fill_row(const struct soak *soak, json_t *row);

@@ -4,7 +4,7 @@
 
 #include "config/test_config.h"
 
-struct tally {
+struct run_stats {
 	uint64_t sent;	   /* operations completed in the window; for latency, exchanges */
 	uint64_t received; /* messages that arrived in it */
 	uint64_t lost;	   /* exchanges that got no answer */
@@ -22,22 +22,23 @@ struct tally {
 	json_t *costs; /* owned: the end's counters, time and memory; NULL against a foreign peer */
 };
 
-void tally_clear(struct tally *tally);
-json_t *tally_to_json(const struct tally *tally);
+void stats_clear(struct run_stats *stats);
+json_t *stats_to_json(const struct run_stats *stats);
 
 /* Keeps only what has the right type, so that a peer cannot plant anything in a result. */
-void tally_from_json(struct tally *tally, json_t *json);
+void stats_from_json(struct run_stats *stats, json_t *json);
 
 /* Fails if messages were sent and every one was lost. */
-int tally_check(const struct shape *shape, const struct tally *leader, const struct tally *follower,
-		struct error *err);
+int stats_check(const struct test_config *cfg, const struct run_stats *leader,
+		const struct run_stats *follower, struct error *err);
 
 /* Whether the two ends' threads lost enough CPU time to change what @timer, either of them, measured. */
-bool tally_starved(const struct shape *shape, const struct tally *timer, const struct tally *other);
+bool stats_starved(const struct test_config *cfg, const struct run_stats *timer,
+		   const struct run_stats *other);
 
 /* Adds the figures of one interval, as the leader alone saw it. Here a rate of 0 is a figure too. */
-void tally_fill_interval(json_t *interval, const struct shape *shape, const struct tally *leader);
+void stats_fill_interval(json_t *interval, const struct test_config *cfg, const struct run_stats *leader);
 
 /* Adds the settings to @row, and the figures if anything was measured. */
-void tally_fill_row(json_t *row, const struct shape *shape, const struct tally *leader,
-		    const struct tally *follower);
+void stats_fill_row(json_t *row, const struct test_config *cfg, const struct run_stats *leader,
+		    const struct run_stats *follower);

@@ -109,7 +109,7 @@ static void wr_start_sampled(struct ibv_qp_ex *qp)
 
 static COLD int refused(struct pair *pair, uint64_t signalled, int rc)
 {
-	flight_withdraw(&pair->send, signalled);
+	inflight_withdraw(&pair->send, signalled);
 	return post_failed(DATA_WR_COMPLETE, rc);
 }
 
@@ -180,7 +180,7 @@ static void wr_abort(struct ibv_qp_ex *qp)
 {
 	struct pair *pair = pair_of(qp);
 
-	flight_withdraw(&pair->send, pair == thread.timed.pair ? timed_forget() : untimed_forget(pair));
+	inflight_withdraw(&pair->send, pair == thread.timed.pair ? timed_forget() : untimed_forget(pair));
 	/* It was no post after all. */
 	if (thread.counts)
 		thread.counts->calls[DATA_WR_COMPLETE].left++;
@@ -193,7 +193,7 @@ static ALWAYS_INLINE struct pair *request_untimed(const struct ibv_qp_ex *qp, st
 {
 	if (pair_signals(pair, qp->wr_flags)) {
 		pair->built++;
-		flight_expect(&pair->send, 1);
+		inflight_expect(&pair->send, 1);
 	}
 	return pair;
 }
@@ -206,7 +206,7 @@ static ALWAYS_INLINE struct pair *request_timed(const struct ibv_qp_ex *qp, stru
 	if (pair_signals(pair, qp->wr_flags)) {
 		message.signalled = true;
 		thread.timed.latest = message;
-		flight_note(&pair->send, flight_expect(&pair->send, 1), qp->wr_id, thread.timed.began);
+		inflight_note(&pair->send, inflight_expect(&pair->send, 1), qp->wr_id, thread.timed.began);
 	} else {
 		thread.timed.latest = message;
 	}

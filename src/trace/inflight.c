@@ -9,7 +9,7 @@ enum { LEAST_ORDER = 4, MOST_ORDER = 20, NEIGHBOURS = 32 };
 
 static struct notes *spares[MOST_ORDER + 1];
 
-bool flight_open(struct flight *flight, uint32_t depth)
+bool inflight_open(struct inflight *inflight, uint32_t depth)
 {
 	unsigned order = clamp(32 - __builtin_clz(depth | 1), LEAST_ORDER, MOST_ORDER);
 	struct notes *notes = spares[order];
@@ -22,15 +22,15 @@ bool flight_open(struct flight *flight, uint32_t depth)
 	} else if ((notes = calloc(1, sizeof *notes + (sizeof(struct note) << order)))) {
 		notes->mask = (1U << order) - 1;
 	}
-	__atomic_store_n(&flight->notes, notes, __ATOMIC_RELEASE);
-	flight_restart(flight);
+	__atomic_store_n(&inflight->notes, notes, __ATOMIC_RELEASE);
+	inflight_restart(inflight);
 	errno = saved;
 	return notes;
 }
 
-void flight_close(struct flight *flight)
+void inflight_close(struct inflight *inflight)
 {
-	struct notes *notes = __atomic_exchange_n(&flight->notes, NULL, __ATOMIC_RELAXED);
+	struct notes *notes = __atomic_exchange_n(&inflight->notes, NULL, __ATOMIC_RELAXED);
 
 	if (notes) {
 		struct notes **spare = &spares[__builtin_popcountll(notes->mask)];
@@ -40,23 +40,23 @@ void flight_close(struct flight *flight)
 	}
 }
 
-void flight_withdraw(struct flight *flight, uint64_t requests)
+void inflight_withdraw(struct inflight *inflight, uint64_t requests)
 {
-	uint64_t last = __atomic_load_n(&flight->posted, __ATOMIC_RELAXED);
+	uint64_t last = __atomic_load_n(&inflight->posted, __ATOMIC_RELAXED);
 
 	for (uint64_t i = 0; i < requests; i++) {
 		uint64_t number = last - i;
-		struct note *note = &flight->notes->ring[number & flight->notes->mask];
+		struct note *note = &inflight->notes->ring[number & inflight->notes->mask];
 
 		__atomic_compare_exchange_n(&note->number, &number, 0, false, __ATOMIC_RELAXED,
 					    __ATOMIC_RELAXED);
 	}
-	__atomic_fetch_sub(&flight->posted, requests, __ATOMIC_RELAXED);
+	__atomic_fetch_sub(&inflight->posted, requests, __ATOMIC_RELAXED);
 }
 
-void flight_restart(struct flight *flight)
+void inflight_restart(struct inflight *inflight)
 {
-	__atomic_store_n(&flight->completed, __atomic_load_n(&flight->posted, __ATOMIC_RELAXED),
+	__atomic_store_n(&inflight->completed, __atomic_load_n(&inflight->posted, __ATOMIC_RELAXED),
 			 __ATOMIC_RELAXED);
 }
 
@@ -78,7 +78,7 @@ static uint64_t take(struct note *note, uint64_t wr_id)
 	return ticks;
 }
 
-uint64_t flight_match(struct notes *notes, uint64_t number, uint64_t wr_id)
+uint64_t inflight_match(struct notes *notes, uint64_t number, uint64_t wr_id)
 {
 	uint64_t ticks = take(&notes->ring[number & notes->mask], wr_id);
 

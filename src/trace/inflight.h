@@ -20,26 +20,27 @@ struct notes {
 	struct note ring[];
 };
 
-struct flight {
+struct inflight {
 	_Alignas(8) uint64_t posted;
 	struct notes *notes;
 	_Alignas(8) uint64_t completed;
 };
 
 /* These two need tracer_lock(). */
-bool flight_open(struct flight *flight, uint32_t depth);
-void flight_close(struct flight *flight);
+bool inflight_open(struct inflight *inflight, uint32_t depth);
+void inflight_close(struct inflight *inflight);
 
 /* Counts requests that are about to be posted, and returns the number of the first. */
-static ALWAYS_INLINE uint64_t flight_expect(struct flight *flight, uint64_t requests)
+static ALWAYS_INLINE uint64_t inflight_expect(struct inflight *inflight, uint64_t requests)
 {
-	return __atomic_fetch_add(&flight->posted, requests, __ATOMIC_RELAXED) + 1;
+	return __atomic_fetch_add(&inflight->posted, requests, __ATOMIC_RELAXED) + 1;
 }
 
 /* Before the post, since another thread may have the completion before that returns. */
-static ALWAYS_INLINE void flight_note(struct flight *flight, uint64_t number, uint64_t wr_id, uint64_t ticks)
+static ALWAYS_INLINE void inflight_note(struct inflight *inflight, uint64_t number, uint64_t wr_id,
+					uint64_t ticks)
 {
-	struct note *note = &flight->notes->ring[number & flight->notes->mask];
+	struct note *note = &inflight->notes->ring[number & inflight->notes->mask];
 
 	__atomic_store_n(&note->wr_id, wr_id, __ATOMIC_RELAXED);
 	__atomic_store_n(&note->posted_ticks, ticks, __ATOMIC_RELAXED);
@@ -47,24 +48,24 @@ static ALWAYS_INLINE void flight_note(struct flight *flight, uint64_t number, ui
 }
 
 /* Takes back the latest requests, which were not posted after all. */
-void flight_withdraw(struct flight *flight, uint64_t requests);
+void inflight_withdraw(struct inflight *inflight, uint64_t requests);
 
 /* Nothing that has been posted will complete. */
-void flight_restart(struct flight *flight);
+void inflight_restart(struct inflight *inflight);
 
-/* For flight_land(). */
-uint64_t flight_match(struct notes *notes, uint64_t number, uint64_t wr_id);
+/* For inflight_land(). */
+uint64_t inflight_match(struct notes *notes, uint64_t number, uint64_t wr_id);
 
 /* Counts a completion. Returns when its request was posted, or 0 if that is not known. */
-static ALWAYS_INLINE uint64_t flight_land(struct flight *flight, uint64_t wr_id)
+static ALWAYS_INLINE uint64_t inflight_land(struct inflight *inflight, uint64_t wr_id)
 {
-	uint64_t number = __atomic_add_fetch(&flight->completed, 1, __ATOMIC_RELAXED);
-	struct notes *notes = __atomic_load_n(&flight->notes, __ATOMIC_ACQUIRE);
+	uint64_t number = __atomic_add_fetch(&inflight->completed, 1, __ATOMIC_RELAXED);
+	struct notes *notes = __atomic_load_n(&inflight->notes, __ATOMIC_ACQUIRE);
 
 	if (notes && __atomic_load_n(&notes->ring[number & notes->mask].number, __ATOMIC_ACQUIRE) == number)
-		return flight_match(notes, number, wr_id);
+		return inflight_match(notes, number, wr_id);
 	/* Posted by some way that we do not see. Counting it would put all later ones out of step. */
-	if (unlikely(number > __atomic_load_n(&flight->posted, __ATOMIC_RELAXED)))
-		__atomic_fetch_sub(&flight->completed, 1, __ATOMIC_RELAXED);
+	if (unlikely(number > __atomic_load_n(&inflight->posted, __ATOMIC_RELAXED)))
+		__atomic_fetch_sub(&inflight->completed, 1, __ATOMIC_RELAXED);
 	return 0;
 }

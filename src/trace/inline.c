@@ -83,11 +83,11 @@ static int bind_mw(struct ibv_qp *qp, struct ibv_mw *window, struct ibv_mw_bind 
 	bool signalled = pair && pair_signals(pair, bind->send_flags);
 
 	if (signalled)
-		flight_note(&pair->send, flight_expect(&pair->send, 1), bind->wr_id, now_ticks());
+		inflight_note(&pair->send, inflight_expect(&pair->send, 1), bind->wr_id, now_ticks());
 	int rc = timed_bind_mw(qp, window, bind);
 
 	if (signalled && rc)
-		flight_withdraw(&pair->send, 1);
+		inflight_withdraw(&pair->send, 1);
 	return rc;
 }
 

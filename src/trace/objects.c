@@ -57,8 +57,8 @@ static void empty_pair(struct pair *pair)
 	if (numbered && numbered->pair == pair)
 		registry_drop(&numbered->entry);
 	tell_cqs(pair, -1);
-	flight_close(&pair->send);
-	flight_close(&pair->recv);
+	inflight_close(&pair->send);
+	inflight_close(&pair->recv);
 	pair->number_key = pair->cq_keys[0] = pair->cq_keys[1] = 0;
 	pair->built = 0;
 	pair->extended = false;
@@ -72,7 +72,7 @@ static void add_pair(struct ibv_qp *qp, const struct ibv_qp_cap *cap, bool signa
 	if (!pair)
 		return;
 	empty_pair(pair);
-	if (!flight_open(&pair->send, cap->max_send_wr) || !flight_open(&pair->recv, cap->max_recv_wr)) {
+	if (!inflight_open(&pair->send, cap->max_send_wr) || !inflight_open(&pair->recv, cap->max_recv_wr)) {
 		registry_drop(&pair->entry);
 		return;
 	}
@@ -167,11 +167,11 @@ void pair_modified(struct ibv_qp *qp, const struct pointers *before, enum ibv_qp
 	if (pair && pair->extended && before->pair.wr_start)
 		hook_builders((struct ibv_qp_ex *)qp, &pair->real, &before->pair);
 	if (pair && state == IBV_QPS_RESET)
-		flight_restart(&pair->recv);
+		inflight_restart(&pair->recv);
 	/* A datagram queue comes back from a send error with no reset. */
 	if (pair && (state == IBV_QPS_RESET || state == IBV_QPS_RTS) &&
 	    (__atomic_exchange_n(&pair->faulted, false, __ATOMIC_RELAXED) || state == IBV_QPS_RESET))
-		flight_restart(&pair->send);
+		inflight_restart(&pair->send);
 	tracer_unlock();
 }
 

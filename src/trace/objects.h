@@ -24,7 +24,7 @@ struct pair {
 	__typeof__(((struct ibv_context_ops *)0)->post_send) post_send;
 	__typeof__(((struct ibv_context_ops *)0)->post_recv) post_recv;
 	uint64_t built; /* signalled in an untimed post since ibv_wr_start(), which lets in one thread */
-	struct flight send, recv;
+	struct inflight send, recv;
 	bool signals_all, extended, faulted;
 	uint64_t number_key, cq_keys[2];
 	struct ibv_qp_ex real;

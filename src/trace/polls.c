@@ -26,7 +26,7 @@ static ALWAYS_INLINE void land(struct pair *pair, struct completion done, uint64
 	bool received = done.opcode == IBV_WC_RECV || done.opcode == IBV_WC_RECV_RDMA_WITH_IMM;
 	unsigned kind = received ? DONE_RECV : done.opcode < DONE_RECV ? done.opcode : DONE_OTHER;
 	bool queued = pair && (received || !(done.opcode & IBV_WC_RECV));
-	uint64_t posted = queued ? flight_land(received ? &pair->recv : &pair->send, done.wr_id) : 0;
+	uint64_t posted = queued ? inflight_land(received ? &pair->recv : &pair->send, done.wr_id) : 0;
 
 	if (unlikely(!counts))
 		return;
@@ -36,7 +36,7 @@ static ALWAYS_INLINE void land(struct pair *pair, struct completion done, uint64
 	if (!posted)
 		return;
 	*now = *now ?: now_ticks();
-	spread_record(&counts->completion_ticks[kind], *now - posted, false);
+	thread_hist_record(&counts->completion_ticks[kind], *now - posted, false);
 	if (unlikely(tracer.timeline))
 		timeline_add(EVENT_COMPLETION + kind, posted, *now, false);
 }

@@ -49,7 +49,7 @@ static int send_list(struct ibv_qp *qp, struct ibv_send_wr *first, struct ibv_se
 {
 	__auto_type real = pair ? pair->post_send : context_of(qp->context)->real.post_send;
 	uint64_t signalled = pair ? count_signalled(pair, first) : 0;
-	uint64_t number = signalled ? flight_expect(&pair->send, signalled) : 0;
+	uint64_t number = signalled ? inflight_expect(&pair->send, signalled) : 0;
 	struct ibv_send_wr *refused;
 
 	for (struct ibv_send_wr *wr = first; timed && wr; wr = wr->next)
@@ -58,7 +58,7 @@ static int send_list(struct ibv_qp *qp, struct ibv_send_wr *first, struct ibv_se
 
 	for (struct ibv_send_wr *wr = first; posted && wr; wr = wr->next)
 		if (is_signalled(pair, wr))
-			flight_note(&pair->send, number++, wr->wr_id, posted);
+			inflight_note(&pair->send, number++, wr->wr_id, posted);
 	uint64_t began = timed ? data_begin() : 0;
 	int rc = POST_LIST(real, qp, first, bad, refused);
 
@@ -67,13 +67,13 @@ static int send_list(struct ibv_qp *qp, struct ibv_send_wr *first, struct ibv_se
 	for (struct ibv_send_wr *wr = refused; timed && wr; wr = wr->next)
 		count_message(timed, wr, -1);
 	if (rc && pair)
-		flight_withdraw(&pair->send, count_signalled(pair, refused));
+		inflight_withdraw(&pair->send, count_signalled(pair, refused));
 	return rc ? post_failed(DATA_POST_SEND, rc) : 0;
 }
 
-static COLD int one_refused(struct flight *flight, enum data_call call, int rc)
+static COLD int one_refused(struct inflight *inflight, enum data_call call, int rc)
 {
-	flight_withdraw(flight, 1);
+	inflight_withdraw(inflight, 1);
 	return post_failed(call, rc);
 }
 
@@ -84,7 +84,7 @@ static COLD int timed_send_refused(const struct ibv_send_wr *wr, int rc)
 
 	data_end(thread.own, DATA_POST_SEND, thread.posting.began, true);
 	count_message(thread.own, wr, -1);
-	flight_withdraw(&pair->send, is_signalled(pair, wr));
+	inflight_withdraw(&pair->send, is_signalled(pair, wr));
 	return post_failed(DATA_POST_SEND, rc);
 }
 
@@ -96,10 +96,10 @@ static ALWAYS_INLINE int send_timed(struct ibv_qp *qp, struct ibv_send_wr *wr, s
 	thread.counts = NULL;
 	thread.posting.pair = pair;
 	if (is_signalled(pair, wr)) {
-		uint64_t number = flight_expect(&pair->send, 1);
+		uint64_t number = inflight_expect(&pair->send, 1);
 
 		thread.posting.began = plain ? now_cycles() : now_ticks();
-		flight_note(&pair->send, number, wr->wr_id, thread.posting.began);
+		inflight_note(&pair->send, number, wr->wr_id, thread.posting.began);
 	} else {
 		thread.posting.began = plain ? now_cycles() : now_ticks();
 	}
@@ -157,7 +157,7 @@ static int post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_
 		rc = pair->post_send(qp, wr, bad);
 		return unlikely(rc) ? post_failed(DATA_POST_SEND, rc) : rc;
 	}
-	flight_expect(&pair->send, 1);
+	inflight_expect(&pair->send, 1);
 	rc = pair->post_send(qp, wr, bad);
 	return unlikely(rc) ? one_refused(&pair->send, DATA_POST_SEND, rc) : rc;
 }
@@ -177,11 +177,11 @@ static __attribute__((noinline)) int recv_unusual(struct ibv_qp *qp, struct ibv_
 	struct pair *pair = registry_find(&pairs, KEY(qp));
 	struct trace_counts *counts = thread_counts();
 	bool timed = counts && data_due(counts, DATA_POST_RECV);
-	uint64_t number = pair ? flight_expect(&pair->recv, count_receives(first)) : 0;
+	uint64_t number = pair ? inflight_expect(&pair->recv, count_receives(first)) : 0;
 	uint64_t posted = timed && pair ? now_ticks() : 0;
 
 	for (struct ibv_recv_wr *wr = first; posted && wr; wr = wr->next)
-		flight_note(&pair->recv, number++, wr->wr_id, posted);
+		inflight_note(&pair->recv, number++, wr->wr_id, posted);
 	__auto_type real = pair ? pair->post_recv : context_of(qp->context)->real.post_recv;
 	uint64_t began = timed ? data_begin() : 0;
 	struct ibv_recv_wr *refused;
@@ -190,16 +190,16 @@ static __attribute__((noinline)) int recv_unusual(struct ibv_qp *qp, struct ibv_
 	if (timed)
 		data_end(counts, DATA_POST_RECV, began, rc);
 	if (rc && pair)
-		flight_withdraw(&pair->recv, count_receives(refused));
+		inflight_withdraw(&pair->recv, count_receives(refused));
 	return rc ? post_failed(DATA_POST_RECV, rc) : 0;
 }
 
 static __attribute__((noinline)) int recv_timed(struct ibv_qp *qp, struct ibv_recv_wr *wr,
 						struct ibv_recv_wr **bad, struct pair *pair)
 {
-	uint64_t number = flight_expect(&pair->recv, 1), began = data_begin();
+	uint64_t number = inflight_expect(&pair->recv, 1), began = data_begin();
 
-	flight_note(&pair->recv, number, wr->wr_id, began);
+	inflight_note(&pair->recv, number, wr->wr_id, began);
 	int rc = pair->post_recv(qp, wr, bad);
 
 	data_end(thread.own, DATA_POST_RECV, began, rc);
@@ -214,7 +214,7 @@ static int post_recv(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_
 		return recv_unusual(qp, wr, bad);
 	if (data_due(thread.counts, DATA_POST_RECV))
 		return recv_timed(qp, wr, bad, pair);
-	flight_expect(&pair->recv, 1);
+	inflight_expect(&pair->recv, 1);
 	int rc = pair->post_recv(qp, wr, bad);
 
 	return unlikely(rc) ? one_refused(&pair->recv, DATA_POST_RECV, rc) : rc;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Joins the ledger, gives each thread its counts, and records calls, log lines and the timeline. */
+/* Joins the shared memory, gives each thread its counts, and records calls, log lines and the timeline. */
 #include "trace/tracer.h"
 
 #include "lib/log.h"
@@ -35,13 +35,13 @@ static void forget_thread(void)
 static void start(void)
 {
 	int saved = errno;
-	struct ledger *ledger = ledger_open(false, forget_thread);
+	struct stats_shm *shm = stats_shm_open(false, forget_thread);
 
-	if (ledger && ledger->extra) {
-		struct trace_head *head = at_place(ledger, ledger->extra);
+	if (shm && shm->extra) {
+		struct trace_head *head = at_place(shm, shm->extra);
 
-		tracer = (struct tracer){ ledger->clock,	 ledger,   head, head->stamp_every > 1,
-					  head->ring_events > 0, head->log };
+		tracer = (struct tracer){ shm->clock, shm, head, head->stamp_every > 1, head->ring_events > 0,
+					  head->log };
 		tracer.plain =
 			!tracer.sampled && !tracer.timeline && tracer.clock.source == RDMM_CLOCK_CYCLES;
 		__atomic_fetch_add(&head->programs, 1, __ATOMIC_RELAXED);
@@ -63,19 +63,20 @@ __attribute__((constructor)) static void start_early(void)
 	tracer_start();
 }
 
-struct trace_counts *thread_enrol(void)
+struct trace_counts *thread_register(void)
 {
 	if (thread.tid || !tracer_start())
 		return NULL;
 	int saved = errno;
-	struct sheet *sheet = ledger_sheet();
+	struct thread_stats *thread_stats = stats_shm_thread_stats();
 
 	thread.pid = getpid();
 	thread.seed = thread.tid = gettid();
-	if (sheet && !sheet->extra)
-		sheet->extra = ledger_allocate(tracer.ledger, sheet, sizeof(struct trace_counts));
-	if (sheet && sheet->extra)
-		thread.counts = thread.own = at_place(sheet, sheet->extra);
+	if (thread_stats && !thread_stats->extra)
+		thread_stats->extra =
+			stats_shm_allocate(tracer.shm, thread_stats, sizeof(struct trace_counts));
+	if (thread_stats && thread_stats->extra)
+		thread.counts = thread.own = at_place(thread_stats, thread_stats->extra);
 	errno = saved;
 	return thread.counts;
 }
@@ -124,17 +125,17 @@ static uint32_t slot_of(uint32_t *known, enum slot_kind kind, const char *name)
 	uint32_t slot = __atomic_load_n(known, __ATOMIC_RELAXED);
 
 	if (!slot)
-		__atomic_store_n(known, slot = ledger_slot(kind, name), __ATOMIC_RELAXED);
+		__atomic_store_n(known, slot = stats_shm_slot(kind, name), __ATOMIC_RELAXED);
 	return slot;
 }
 
 static void record(uint32_t slot, uint64_t began, uint64_t ended, enum outcome outcome)
 {
-	struct cell *cell = ledger_cell(slot);
+	struct cell *cell = stats_shm_cell(slot);
 
 	if (!cell)
 		return;
-	spread_record(&cell->ticks, ended - began, false);
+	thread_hist_record(&cell->ticks, ended - began, false);
 	cell->failed += outcome == CALL_FAILED;
 	if (tracer.timeline && outcome != CALL_EMPTY)
 		timeline_add(slot, began, ended, outcome == CALL_FAILED);

@@ -13,7 +13,7 @@
 /* Read-only once tracer_start() has run. */
 extern HIDDEN struct tracer {
 	struct rdmm_clock clock;
-	struct ledger *ledger;
+	struct stats_shm *shm;
 	struct trace_head *head; /* NULL if there is nobody to report to */
 	bool sampled, timeline, log;
 	bool plain; /* every call is timed, by the cycle counter, with no timeline */
@@ -57,12 +57,12 @@ bool tracer_start(void);
 void tracer_lock(void);
 void tracer_unlock(void);
 
-struct trace_counts *thread_enrol(void);
+struct trace_counts *thread_register(void);
 
 /* Where to count a call, or NULL if it is made inside another. */
 static inline struct trace_counts *thread_counts(void)
 {
-	return likely(thread.counts) ? thread.counts : thread_enrol();
+	return likely(thread.counts) ? thread.counts : thread_register();
 }
 
 static ALWAYS_INLINE uint64_t now_cycles(void)
@@ -108,7 +108,7 @@ static ALWAYS_INLINE uint64_t data_end(struct trace_counts *counts, enum data_ca
 
 	if (unlikely(tracer.timeline))
 		timeline_add(EVENT_DATA_CALL + call, began, ended, failed);
-	spread_record(&counts->call_ticks[call], ended - began, false);
+	thread_hist_record(&counts->call_ticks[call], ended - began, false);
 	data_leave(counts, call);
 	return ended;
 }
@@ -117,12 +117,12 @@ static ALWAYS_INLINE uint64_t data_end(struct trace_counts *counts, enum data_ca
 static ALWAYS_INLINE void data_end_plain(enum data_call call, uint64_t ticks)
 {
 	thread.counts = thread.own;
-	spread_record(&thread.own->call_ticks[call], ticks, false);
+	thread_hist_record(&thread.own->call_ticks[call], ticks, false);
 }
 
 static ALWAYS_INLINE void data_end_empty(struct trace_counts *counts, enum data_call call, uint64_t began)
 {
-	spread_record(&counts->empty_ticks[call - DATA_POLL_CQ], now_ticks() - began, false);
+	thread_hist_record(&counts->empty_ticks[call - DATA_POLL_CQ], now_ticks() - began, false);
 	data_leave(counts, call);
 }
 

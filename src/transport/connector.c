@@ -24,17 +24,18 @@ const char *reason_of(int cause)
 	}
 }
 
-struct sockaddr_storage hub_destination(const struct hub *hub)
+struct sockaddr_storage conn_destination(const struct conn_ctx *ctx)
 {
-	struct sockaddr_storage to = hub->terms->to;
+	struct sockaddr_storage to = ctx->params->to;
 
 	/* The port has the same place in both families. */
-	if (hub->terms->device)
-		((struct sockaddr_in *)&to)->sin_port = htobe16(hub->theirs->cm_port);
+	if (ctx->params->device)
+		((struct sockaddr_in *)&to)->sin_port = htobe16(ctx->theirs->cm_port);
 	return to;
 }
 
-struct calling_card connection_card(const struct connection *connection)
+struct conn_private_data connection_private_data(const struct connection *connection)
 {
-	return (struct calling_card){ htobe32(connection->hub->terms->token), htobe32(connection->index) };
+	return (struct conn_private_data){ htobe32(connection->ctx->params->token),
+					   htobe32(connection->index) };
 }

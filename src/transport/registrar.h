@@ -8,8 +8,8 @@
 struct registrar {
 	/* Sets *@own to what the other calls need. May fail as "unsupported"; close() follows either way. */
 	int (*open)(struct device *device, bool on_demand, void **own, struct error *err);
-	int (*enrol)(void *own, void *memory, size_t bytes);
-	int (*withdraw)(void *own);
+	int (*reg_mr)(void *own, void *memory, size_t bytes);
+	int (*dereg_mr)(void *own);
 	void (*close)(void *own);
 };
 

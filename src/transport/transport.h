@@ -11,14 +11,14 @@ struct device {
 	const struct transport *transport;
 	const struct settings *settings;
 	struct port port, peer;
-	struct abilities can;
+	struct dev_caps caps;
 	int event_fd; /* readable when there is an asynchronous event, or -1 */
 	void *own;
 };
 
 struct transport {
 	const char *version; /* a plug-in must match the program */
-	size_t lane_bytes, queue_bytes;
+	size_t worker_bytes, queue_bytes;
 	struct loops loops;
 
 	/* Starts the library now, if that is slow and forked children can share it for @device. Optional. */
@@ -38,16 +38,16 @@ struct transport {
 	void (*explain)(struct device *device, char *text, size_t room);
 	void (*close_device)(struct device *device);
 
-	/* A lane's steps, in order. They fail into lane->error; open may fail as "unsupported". */
-	int (*open)(struct lane *lane, struct device *device);
-	int (*describe)(struct lane *lane, struct address *ours);
-	int (*connect)(struct lane *lane, const struct address *theirs);
+	/* A worker's steps, in order. They fail into worker->error; open may fail as "unsupported". */
+	int (*open)(struct worker *worker, struct device *device);
+	int (*describe)(struct worker *worker, struct address *ours);
+	int (*connect)(struct worker *worker, const struct address *theirs);
 	/* Builds the requests, once the peer's memory is known. Comes before each run. */
-	int (*arm)(struct lane *lane, const struct address *theirs);
+	int (*arm)(struct worker *worker, const struct address *theirs);
 	/* Adds the settings that were in effect. */
-	void (*report)(const struct lane *lane, json_t *settings);
-	/* Safe on a lane that is half open. */
-	void (*close)(struct lane *lane);
+	void (*report)(const struct worker *worker, json_t *settings);
+	/* Safe on a worker that is half open. */
+	void (*close)(struct worker *worker);
 
 	/* How the program finds these in a plug-in; see connector.h and registrar.h. */
 	const struct connector *connector;

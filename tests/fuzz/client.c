@@ -15,7 +15,7 @@ int IN_PLACE_OF(dial)(struct session *s, const struct destination *destination, 
 {
 	(void)destination, (void)err;
 	*child = 0;
-	s->stance.dials = true;
+	s->role.dials = true;
 	channel_open(&s->channel, peer_fd, peer_fd, MESSAGE_BYTES);
 	return 0;
 }

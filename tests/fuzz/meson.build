@@ -3,14 +3,14 @@ fuzzing = get_option('c_args').contains('-fsanitize=fuzzer-no-link')
 
 # For each target, the functions that it or stage.c replaces.
 staged = [
-  'checkup_run', 'cm_connector', 'cm_probe', 'cpu_pin', 'end_task', 'fabric_load', 'inventory_take',
-  'machine_to_json', 'manual_connector', 'station_open_task', 'supervise', 'supervisor_open', 'supervisor_poll',
+  'checkup_run', 'cm_connector', 'cm_probe', 'cpu_pin', 'side_task', 'fabric_load', 'inventory_take',
+  'machine_to_json', 'manual_connector', 'node_open_task', 'supervise', 'supervisor_open', 'supervisor_poll',
 ]
 fuzz_targets = {
   'client': staged + ['dial'],
   'options': [],
   'perftest_options': [],
-  'perftest_peer': staged + ['course_meet', 'relay_close', 'relay_explain'],
+  'perftest_peer': staged + ['run_meet', 'relay_close', 'relay_explain'],
   'results': [],
   'server': staged,
   'thresholds': [],

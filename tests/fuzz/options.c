@@ -25,7 +25,7 @@ static void require_plan_travels(void)
 	json_decref(kept);
 	json_decref(settings_params(&plan.settings));
 	for (unsigned i = 0; i < plan.flow_count; i++)
-		REQUIRE(shape_memory_bytes(&theirs.settings, &theirs.flows[i]) >= plan.flows[i].size_bytes);
+		REQUIRE(config_memory_bytes(&theirs.settings, &theirs.flows[i]) >= plan.flows[i].size_bytes);
 }
 
 static int make_plan(char **argv, struct error *err)

@@ -5,32 +5,33 @@
 
 #include <getopt.h>
 
-static void require_terms_travel(const struct terms *terms)
+static void require_params_travel(const struct perftest_params *params)
 {
-	json_t *json = terms_to_json(terms);
+	json_t *json = params_to_json(params);
 	struct error err = { 0 };
-	struct terms theirs;
+	struct perftest_params theirs;
 
-	REQUIRE(terms_from_json(&theirs, json, &err) == 0 && terms_settle(&theirs, terms, false, &err) == 0);
+	REQUIRE(params_from_json(&theirs, json, &err) == 0 &&
+		params_settle(&theirs, params, false, &err) == 0);
 	json_decref(json);
 }
 
 static int check(struct options *options, struct extras *extras, struct error *err)
 {
 	struct settings settings;
-	struct terms terms;
-	struct sheet sheet;
+	struct perftest_params params;
+	struct perftest_output output;
 
-	terms_from_options(&terms, options);
-	if (rules_check(options, &terms, extras, err))
+	params_from_options(&params, options);
+	if (rules_check(options, &params, extras, err))
 		return -1;
-	require_terms_travel(&terms);
-	rules_fill_settings(&settings, options, &terms, extras);
-	rules_fit_size(&settings, options, extras, terms.size_bytes);
-	int rc = sheet_open(&sheet, options, &terms, extras, err)
+	require_params_travel(&params);
+	rules_fill_settings(&settings, options, &params, extras);
+	rules_fit_size(&settings, options, extras, params.size_bytes);
+	int rc = perftest_output_open(&output, options, &params, extras, err)
 			 ?: rules_choose_limiter(&settings, options, extras, LINK_IB, err);
 
-	sheet_close(&sheet, err);
+	perftest_output_close(&output, err);
 	return rc;
 }
 

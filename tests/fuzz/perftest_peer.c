@@ -12,11 +12,11 @@
 static const uint8_t *said;
 static size_t said_bytes;
 
-REPLACE(course_meet);
+REPLACE(run_meet);
 REPLACE(relay_explain);
 REPLACE(relay_close);
 
-int IN_PLACE_OF(course_meet)(struct course *c, struct error *err)
+int IN_PLACE_OF(run_meet)(struct perftest_run *c, struct error *err)
 {
 	struct session *s = c->session;
 
@@ -48,7 +48,7 @@ void IN_PLACE_OF(relay_close)(struct relay *relay)
 }
 
 /* Some options name files or a GPU, which no input may reach. */
-static bool read_command(struct course *c, struct words *words)
+static bool read_command(struct perftest_run *c, struct words *words)
 {
 	const struct tool *tool = tool_find(words->word[0]);
 	struct options *o = &c->options;
@@ -59,24 +59,24 @@ static bool read_command(struct course *c, struct words *words)
 	    o->gpu_bus_id || o->counters || o->queues > stage_limits.queues)
 		return false;
 	o->timeout_ns = MICROSECOND;
-	terms_from_options(&c->terms, o);
-	return rules_check(o, &c->terms, &c->extras, &err) == 0;
+	params_from_options(&c->params, o);
+	return rules_check(o, &c->params, &c->extras, &err) == 0;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	struct course course = { 0 };
+	struct perftest_run run = { 0 };
 	struct error err = { 0 };
 	struct words words;
 
 	words_take(&words, &data, &size);
 	said = data;
 	said_bytes = size;
-	if (size < VERSION_BYTES || !read_command(&course, &words))
+	if (size < VERSION_BYTES || !read_command(&run, &words))
 		return 0;
-	REQUIRE(sheet_open(&course.sheet, &course.options, &course.terms, &course.extras, &err) == 0);
-	require_explained(course_run(&course, &err), &err);
-	sheet_close(&course.sheet, &err);
-	session_free(course.session);
+	REQUIRE(perftest_output_open(&run.output, &run.options, &run.params, &run.extras, &err) == 0);
+	require_explained(perftest_run(&run, &err), &err);
+	perftest_output_close(&run.output, &err);
+	session_free(run.session);
 	return 0;
 }

@@ -32,8 +32,8 @@ REPLACE(checkup_run);
 REPLACE(cpu_pin);
 REPLACE(fabric_load);
 REPLACE(cm_probe);
-REPLACE(station_open_task);
-REPLACE(end_task);
+REPLACE(node_open_task);
+REPLACE(side_task);
 
 /* Signals are left to the fuzzer. */
 int IN_PLACE_OF(supervisor_open)(struct supervisor *supervisor, uint64_t timeout_ns, struct error *err)
@@ -102,11 +102,11 @@ int IN_PLACE_OF(cm_probe)(struct error *err)
 	return 0;
 }
 
-static int open_hub(struct hub *hub)
+static int open_ctx(struct conn_ctx *ctx)
 {
 	for (enum step step = 0; step < STEP_COUNT; step++)
 		if (step != STEP_TOTAL)
-			course_add(&hub->course, step, false);
+			conn_steps_add(&ctx->sequence, step, false);
 	return 0;
 }
 
@@ -116,9 +116,9 @@ static const char *take(struct connection *connection, enum step step)
 	return NULL;
 }
 
-static int listen_for_nothing(struct hub *hub, int wait_ms)
+static int listen_for_nothing(struct conn_ctx *ctx, int wait_ms)
 {
-	(void)hub, (void)wait_ms;
+	(void)ctx, (void)wait_ms;
 	return 0;
 }
 
@@ -127,14 +127,14 @@ static void release(struct connection *connection)
 	(void)connection;
 }
 
-static void close_hub(struct hub *hub)
+static void close_ctx(struct conn_ctx *ctx)
 {
-	(void)hub;
+	(void)ctx;
 }
 
 static const struct connector connector = {
-	sizeof(struct hub),	      sizeof(struct connection), .open = open_hub,   .take = take,
-	.listen = listen_for_nothing, .release = release,	 .close = close_hub,
+	sizeof(struct conn_ctx),      sizeof(struct connection), .open = open_ctx,   .take = take,
+	.listen = listen_for_nothing, .release = release,	 .close = close_ctx,
 };
 extern REPLACE(cm_connector) __attribute__((alias("connector")));
 extern REPLACE(manual_connector) __attribute__((alias("connector")));
@@ -154,13 +154,13 @@ static void close_device(struct device *device)
 	(void)device;
 }
 
-static void report(const struct lane *lane, json_t *settings)
+static void report(const struct worker *worker, json_t *settings)
 {
-	(void)lane, (void)settings;
+	(void)worker, (void)settings;
 }
 
 static const struct transport transport = {
-	.lane_bytes = sizeof(struct lane),
+	.worker_bytes = sizeof(struct worker),
 	.queue_bytes = sizeof(struct queue),
 	.describe_device = describe_device,
 	.explain = explain,
@@ -175,9 +175,9 @@ const struct transport *IN_PLACE_OF(fabric_load)(struct error *err)
 	return &transport;
 }
 
-static int open_station(void *subject, struct error *err)
+static int open_node(void *subject, struct error *err)
 {
-	static const struct abilities can = { .max_message_bytes = GIB,
+	static const struct dev_caps caps = { .max_message_bytes = GIB,
 					      .datagram_bytes = 1024,
 					      .max_queues = 1024,
 					      .max_depth = 16384,
@@ -188,36 +188,37 @@ static int open_station(void *subject, struct error *err)
 					      .immediates = true,
 					      .unreliable_types = true,
 					      .acknowledges = true };
-	struct station *station = subject;
+	struct node *node = subject;
 
-	for (unsigned i = 0; i < station->device_count; i++) {
-		station->devices[i].transport = &transport;
-		station->devices[i].can = can;
+	for (unsigned i = 0; i < node->device_count; i++) {
+		node->devices[i].transport = &transport;
+		node->devices[i].caps = caps;
 	}
-	return clock_open(&station->clock, RDMM_CLOCK_MONOTONIC, err);
+	return clock_open(&node->clock, RDMM_CLOCK_MONOTONIC, err);
 }
 
-struct task IN_PLACE_OF(station_open_task)(struct station *station)
+struct task IN_PLACE_OF(node_open_task)(struct node *node)
 {
-	return (struct task){ "open_device", station, open_station };
+	return (struct task){ "open_device", node, open_node };
 }
 
 static int pretend(void *subject, struct error *err)
 {
-	struct end *end = subject;
+	struct test_side *side = subject;
 
 	(void)err;
-	if (end->step != END_RUN)
+	if (side->step != SIDE_RUN)
 		return 0;
-	for (struct strand *strand = end->strands; strand < end->strands + end->strand_count; strand++) {
-		strand->lane->stamp_every = 1;
-		strand->window = (struct window){
+	for (struct worker_thread *thread = side->threads; thread < side->threads + side->thread_count;
+	     thread++) {
+		thread->worker->stamp_every = 1;
+		thread->window = (struct window){
 			.opened_ticks = 1, .closed_ticks = 1000, .sent = 5, .received = 5, .whole = true
 		};
 	}
-	if (end->hist)
-		rdmm_hist_add(end->hist, 1000);
-	end->costs = end->costs ?: json_object();
+	if (side->hist)
+		rdmm_hist_add(side->hist, 1000);
+	side->costs = side->costs ?: json_object();
 	return 0;
 }
 
@@ -226,9 +227,9 @@ static void stop(void *subject, bool at_once)
 	(void)subject, (void)at_once;
 }
 
-struct task IN_PLACE_OF(end_task)(struct end *end, enum end_step step)
+struct task IN_PLACE_OF(side_task)(struct test_side *side, enum side_step step)
 {
-	end->step = step;
-	end->sampler.takes_rest = false;
-	return (struct task){ "step", end, pretend, .stop = stop };
+	side->step = step;
+	side->sampler.takes_rest = false;
+	return (struct task){ "step", side, pretend, .stop = stop };
 }

@@ -91,7 +91,7 @@ static double noise(struct world *w)
 	return (1 + 0.03 * gaussian) * (draw_below(w, GLITCH_EVERY) ? 1 : 0.5);
 }
 
-static struct reading read_link(struct world *w, const struct flow *flow, struct hop hop)
+static struct link_reading read_link(struct world *w, const struct flow *flow, struct hop hop)
 {
 	double share = share_of(w, hop) * noise(w);
 	struct error why = { .step = "connect" };
@@ -103,15 +103,15 @@ static struct reading read_link(struct world *w, const struct flow *flow, struct
 	if ((double)++w->readings == w->flap)
 		share = 0;
 	if (share && flow->test == TEST_LAT)
-		return (struct reading){ (float)(SOUND_NS / share), 1, .starved = starved };
+		return (struct link_reading){ (float)(SOUND_NS / share), 1, .starved = starved };
 	share /= MAX(w->links_at[hop.from][WAY_SENDING], w->links_at[hop.to][WAY_RECEIVING]);
 	if (share)
-		return (struct reading){ (float)(SOUND_GBPS * share), 1, .starved = starved };
+		return (struct link_reading){ (float)(SOUND_GBPS * share), 1, .starved = starved };
 	error_set(&why, "stalled", NULL, "nothing arrived");
-	return (struct reading){ CELL_FAILED, 0, json_pack("{so}", "error", error_to_json(&why)) };
+	return (struct link_reading){ CELL_FAILED, 0, json_pack("{so}", "error", error_to_json(&why)) };
 }
 
-static int measure(void *context, const struct turn *turn, struct reading *readings, struct error *err)
+static int measure(void *context, const struct turn *turn, struct link_reading *readings, struct error *err)
 {
 	struct world *w = context;
 
@@ -131,15 +131,15 @@ static void ignore_progress(void *context, const json_t *row, uint32_t turn, uin
 	(void)context, (void)row, (void)turn, (void)turns;
 }
 
-static json_t *make_censuses(uint32_t size)
+static json_t *make_host_infos(uint32_t size)
 {
-	json_t *censuses = json_array();
+	json_t *host_infos = json_array();
 
 	for (uint32_t i = 1; i <= size; i++)
-		json_array_append_new(censuses,
+		json_array_append_new(host_infos,
 				      json_pack("{so so s{sb}}", "host", json_sprintf("node%u", i), "machine",
 						json_sprintf("%u", i), "adapters", "simulated:1", true));
-	return censuses;
+	return host_infos;
 }
 
 /* In the words of a finding. */
@@ -162,13 +162,13 @@ static json_t *fault_to_json(const struct fault *f, const struct roster *roster)
 
 static int simulate(struct world *w, struct cluster_request *request)
 {
-	json_t *censuses = make_censuses(w->size), *planted = json_array(), *summary;
+	json_t *host_infos = make_host_infos(w->size), *planted = json_array(), *summary;
 	struct error err = { 0 };
 	struct roster roster;
 
-	if (roster_open(&roster, censuses, &request->settings, &err) == 0)
-		inquiry_run(request, &roster, &(struct arena){ measure, ignore_progress, .context = w },
-			    &err);
+	if (roster_open(&roster, host_infos, &request->settings, &err) == 0)
+		sweep_run(request, &roster, &(struct link_runner){ measure, ignore_progress, .context = w },
+			  &err);
 	for (unsigned i = 0; i < w->fault_count; i++)
 		json_array_append_new(planted, fault_to_json(&w->faults[i], &roster));
 	summary = json_pack("{so sO sI sI}", "planted", planted, "found",
@@ -179,7 +179,7 @@ static int simulate(struct world *w, struct cluster_request *request)
 	json_dumpf(summary, stderr, 0);
 	json_decref(summary);
 	roster_close(&roster);
-	json_decref(censuses);
+	json_decref(host_infos);
 	return status;
 }
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Preloaded so that each processor's clock is a second ahead of the one before. */
+/* Preloaded so that each CPU's clock is a second ahead of the one before. */
 #include <sched.h>
 #include <sys/syscall.h>
 #include <time.h>

@@ -53,7 +53,7 @@ static inline void in_child(void (*run)(long count), long count)
 	CHECK(wait(&status) > 0 && status == 0);
 }
 
-/* Prints the kibibytes of writable memory. A ledger opens up only what it has handed out. */
+/* Prints the kibibytes of writable memory. A shared memory opens up only what it has handed out. */
 static inline void print_memory(void)
 {
 	FILE *maps = fopen("/proc/self/maps", "r");

@@ -14,7 +14,7 @@ struct plays {
 	unsigned most_in, most_out, most_in_all; /* at one host in one turn */
 };
 
-static struct plays play(struct schedule schedule)
+static struct plays play(struct link_schedule schedule)
 {
 	struct plays plays = { 0 };
 	struct hop *hops = calloc(schedule_width(&schedule), sizeof *hops);
@@ -47,7 +47,7 @@ static void assert_each_link_once(const struct plays *plays, uint32_t hosts)
 TEST(pairs_meet_once_each_way_in_the_fewest_rounds)
 {
 	for (uint32_t hosts = 2; hosts <= MOST_HOSTS; hosts++) {
-		struct schedule schedule = { PATTERN_PAIRS, hosts };
+		struct link_schedule schedule = { PATTERN_PAIRS, hosts };
 		struct plays plays = play(schedule);
 
 		assert_int_equal(schedule_turns(&schedule) / 2, hosts % 2 ? hosts : hosts - 1);
@@ -59,7 +59,7 @@ TEST(pairs_meet_once_each_way_in_the_fewest_rounds)
 TEST(quick_gives_every_host_several_partners)
 {
 	for (uint32_t hosts = 4; hosts <= MOST_HOSTS; hosts++) {
-		struct plays plays = play((struct schedule){ PATTERN_QUICK, hosts, 3 });
+		struct plays plays = play((struct link_schedule){ PATTERN_QUICK, hosts, 3 });
 
 		for (uint32_t host = 0; host < hosts; host++) {
 			unsigned partners = 0;
@@ -75,8 +75,8 @@ TEST(all_to_all_and_incast_keep_within_the_fan)
 {
 	for (uint32_t hosts = 2; hosts <= MOST_HOSTS; hosts++) {
 		for (uint32_t fan = 2; fan <= 64; fan *= 2) {
-			struct plays all = play((struct schedule){ PATTERN_ALL_TO_ALL, hosts, 0, fan });
-			struct plays incast = play((struct schedule){ PATTERN_INCAST, hosts, 0, fan });
+			struct plays all = play((struct link_schedule){ PATTERN_ALL_TO_ALL, hosts, 0, fan });
+			struct plays incast = play((struct link_schedule){ PATTERN_INCAST, hosts, 0, fan });
 
 			assert_each_link_once(&all, hosts);
 			assert_in_range(MAX(all.most_in, all.most_out), 1, fan);
@@ -132,7 +132,7 @@ static json_t *parse(const char *text)
 
 TEST(rails_are_the_ports_that_most_hosts_have)
 {
-	json_t *censuses =
+	json_t *host_infos =
 		parse("[{'host': 'a', 'adapters': {'x10:1': true, 'x2:1': true, 'storage:1': true}},"
 		      " {'host': 'a', 'adapters': {'x10:1': true, 'x2:1': true, 'storage:1': true}},"
 		      " {'host': 'b', 'adapters': {'x10:1': false, 'x2:1': true}},"
@@ -140,7 +140,7 @@ TEST(rails_are_the_ports_that_most_hosts_have)
 		      " {'host': 'd', 'adapters': {'y0:1': true, 'y1:1': true}}]");
 	struct roster roster;
 
-	assert_int_equal(roster_open(&roster, censuses, &(struct settings){ 0 }, &(struct error){ 0 }), 0);
+	assert_int_equal(roster_open(&roster, host_infos, &(struct settings){ 0 }, &(struct error){ 0 }), 0);
 	assert_int_equal(roster.size, 4);
 	assert_int_equal(roster.idle_ranks, 1);
 	assert_int_equal(roster.members[1].rank, 2);
@@ -149,19 +149,20 @@ TEST(rails_are_the_ports_that_most_hosts_have)
 	assert_string_equal(roster_device(&roster, 1, 1), "x10:1"); /* which is down, and will be found so */
 	assert_string_equal(roster_device(&roster, 3, 1), "y1:1");
 	roster_close(&roster);
-	json_decref(censuses);
+	json_decref(host_infos);
 }
 
 TEST(hosts_without_an_adapter_do_not_fall_back_among_hosts_that_have_one)
 {
-	json_t *censuses = parse("[{'host': 'a', 'adapters': {'x:1': true}}, {'host': 'b'}, {'host': 'c'}]");
+	json_t *host_infos =
+		parse("[{'host': 'a', 'adapters': {'x:1': true}}, {'host': 'b'}, {'host': 'c'}]");
 	struct error err = { 0 };
 	struct roster roster;
 
-	assert_int_equal(roster_open(&roster, censuses, &(struct settings){ 0 }, &err), -1);
+	assert_int_equal(roster_open(&roster, host_infos, &(struct settings){ 0 }, &err), -1);
 	assert_string_equal(err.message, "b has no RDMA adapter, although a has one");
 	roster_close(&roster);
-	json_decref(censuses);
+	json_decref(host_infos);
 }
 
 TEST(a_culprit_is_compared_with_most_of_the_others)
@@ -176,7 +177,7 @@ TEST(a_culprit_is_compared_with_most_of_the_others)
 		       " {'host': 'd', 'transport': 'verbs', 'line_gbps': 400, 'firmware': '4', 'mtu': 1024, "
 		       "'counters': {'waits': 5}}]");
 
-	oddities_list(list, ends, 0, 4, 1);
+	host_diff_list(list, ends, 0, 4, 1);
 	assert_int_equal(json_array_size(list), 2);
 	assert_string_equal(json_string_value(json_array_get(list, 0)),
 			    "b's link rate is 100 Gb/s, and most have 400 Gb/s");

@@ -8,14 +8,14 @@
 
 static struct settings settings;
 
-static json_t *row_of(struct shape shape, struct tally leader, struct tally follower)
+static json_t *row_of(struct test_config cfg, struct run_stats leader, struct run_stats follower)
 {
-	json_t *row = json_object(), *sent = tally_to_json(&leader);
+	json_t *row = json_object(), *sent = stats_to_json(&leader);
 
-	shape.settings = &settings;
-	tally_from_json(&leader, sent);
-	tally_fill_row(row, &shape, &leader, &follower);
-	tally_clear(&leader);
+	cfg.settings = &settings;
+	stats_from_json(&leader, sent);
+	stats_fill_row(row, &cfg, &leader, &follower);
+	stats_clear(&leader);
 	json_decref(sent);
 	return row;
 }
@@ -24,9 +24,10 @@ TEST(a_year_at_800_gbps_holds)
 {
 	const uint64_t seconds = 365ULL * 86400, messages = seconds * 100000000000 / 64;
 	json_t *row = row_of(
-		(struct shape){ .test = TEST_BW, .op = OP_WRITE, .size_bytes = 64, .acknowledged = true },
-		(struct tally){ .sent = messages, .seconds = (double)seconds, .whole = true },
-		(struct tally){ 0 });
+		(struct test_config){
+			.test = TEST_BW, .op = OP_WRITE, .size_bytes = 64, .acknowledged = true },
+		(struct run_stats){ .sent = messages, .seconds = (double)seconds, .whole = true },
+		(struct run_stats){ 0 });
 
 	assert_near(number_at(row, "gbps"), 800, 1e-9);
 	assert_true((uint64_t)json_integer_value(json_object_get(row, "operations")) == messages);
@@ -36,10 +37,10 @@ TEST(a_year_at_800_gbps_holds)
 TEST(both_directions_share_one_window_and_count_only_what_arrived)
 {
 	settings.bidir = true;
-	json_t *row =
-		row_of((struct shape){ .test = TEST_BW, .size_bytes = 1000, .lossy = true, .fenced = true },
-		       (struct tally){ .sent = 1000, .received = 400, .seconds = 2, .whole = true },
-		       (struct tally){ .sent = 500, .received = 850 });
+	json_t *row = row_of(
+		(struct test_config){ .test = TEST_BW, .size_bytes = 1000, .lossy = true, .fenced = true },
+		(struct run_stats){ .sent = 1000, .received = 400, .seconds = 2, .whole = true },
+		(struct run_stats){ .sent = 500, .received = 850 });
 
 	assert_near(number_at(row, "gbps"), 0.005, 1e-9);
 	assert_near(number_at(row, "lost"), 250, 0);
@@ -57,19 +58,19 @@ TEST(a_burst_of_late_completions_is_no_peak)
 	assert_near(marks_peak(&marks), 0.1, 1e-12);
 }
 
-static bool starved(struct shape shape, uint64_t sent, double near_seconds, double far_seconds)
+static bool starved(struct test_config cfg, uint64_t sent, double near_seconds, double far_seconds)
 {
-	const struct tally near = {
+	const struct run_stats near = {
 		.sent = sent, .seconds = 1, .off_cpu_seconds = near_seconds, .longest_off_cpu_seconds = 0.004
 	};
 
-	return tally_starved(&shape, &near, &(struct tally){ .off_cpu_seconds = far_seconds });
+	return stats_starved(&cfg, &near, &(struct run_stats){ .off_cpu_seconds = far_seconds });
 }
 
 TEST(only_lost_time_that_can_change_the_figure_starves_a_row)
 {
-	const struct shape stream = { .test = TEST_BW, .sends = true, .queues = 1, .depth = 128 };
-	struct shape paced = stream;
+	const struct test_config stream = { .test = TEST_BW, .sends = true, .queues = 1, .depth = 128 };
+	struct test_config paced = stream;
 
 	paced.per_second = 1000;
 	assert_false(starved(stream, 1000000, 0.02, 0));
@@ -80,7 +81,7 @@ TEST(only_lost_time_that_can_change_the_figure_starves_a_row)
 	assert_true(starved(stream, 0, 0.95, 0));
 	assert_false(starved(paced, 995, 0.5, 0));
 	assert_true(starved(paced, 980, 0.5, 0));
-	assert_true(starved((struct shape){ .test = TEST_LAT }, 1000, 0.5, 0));
+	assert_true(starved((struct test_config){ .test = TEST_LAT }, 1000, 0.5, 0));
 }
 
 int main(void)

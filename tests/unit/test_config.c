@@ -4,7 +4,7 @@
 
 #include "config/test_config.h"
 
-static const struct abilities roce = {
+static const struct dev_caps roce = {
 	.max_message_bytes = GIB,
 	.datagram_bytes = 1024,
 	.max_queues = 1000,
@@ -22,7 +22,7 @@ static uint64_t maybe(uint64_t *seed, uint64_t most, uint64_t otherwise)
 	return next_random(seed) & 1 ? 1 + next_random(seed) % most : otherwise;
 }
 
-static void check_shape(const struct shape *s, const struct flow *flow)
+static void check_config(const struct test_config *s, const struct flow *flow)
 {
 	uint64_t completions = (uint64_t)s->queues * SPARE_REQUESTS +
 			       (uint64_t)s->recv_depth * (s->settings->srq ? 1 : s->queues);
@@ -36,11 +36,11 @@ static void check_shape(const struct shape *s, const struct flow *flow)
 		completions += (uint64_t)s->queues * howmany(s->depth, s->signal_every);
 	}
 	assert_true(completions <= roce.max_completions);
-	assert_true(s->recv_depth >= s->recv_batch || !(shape_receives(s) || s->fenced || s->greets));
-	assert_true(2 * s->area_bytes * s->queues <= shape_memory_bytes(s->settings, flow));
+	assert_true(s->recv_depth >= s->recv_batch || !(config_receives(s) || s->fenced || s->handshakes));
+	assert_true(2 * s->area_bytes * s->queues <= config_memory_bytes(s->settings, flow));
 }
 
-TEST(random_settings_give_a_shape_that_cannot_deadlock_or_overrun)
+TEST(random_settings_give_a_config_that_cannot_deadlock_or_overrun)
 {
 	uint64_t seed = 4, resolved = 0;
 	struct settings s;
@@ -49,7 +49,7 @@ TEST(random_settings_give_a_shape_that_cannot_deadlock_or_overrun)
 		struct flow flow = { round & 1, next_random(&seed) % OP_COUNT,
 				     1ULL << next_random(&seed) % 24, false };
 		struct error err = { 0 };
-		struct shape shape;
+		struct test_config cfg;
 
 		settings_preset(&s);
 		s.depth = maybe(&seed, 300, UNSET);
@@ -60,9 +60,9 @@ TEST(random_settings_give_a_shape_that_cannot_deadlock_or_overrun)
 		s.srq = maybe(&seed, 1, 0);
 		s.bidir = maybe(&seed, 1, 0);
 		if (settings_check(&s, &err) ||
-		    shape_resolve(&shape, &s, &flow, &roce, (struct stance){ round & 2, round & 4 }, &err))
+		    config_resolve(&cfg, &s, &flow, &roce, (struct role){ round & 2, round & 4 }, &err))
 			continue;
-		check_shape(&shape, &flow);
+		check_config(&cfg, &flow);
 		resolved++;
 	}
 	assert_true(resolved > 10000);
@@ -70,22 +70,22 @@ TEST(random_settings_give_a_shape_that_cannot_deadlock_or_overrun)
 
 TEST(a_transport_that_only_buffers_is_fenced_and_one_without_rnr_gets_credits)
 {
-	struct abilities iwarp = roce;
+	struct dev_caps iwarp = roce;
 	struct settings s;
-	struct shape shape;
+	struct test_config cfg;
 
 	iwarp.acknowledges = iwarp.immediates = false;
-	iwarp.needs_credits = iwarp.needs_greeting = true;
+	iwarp.needs_credits = iwarp.needs_handshake = true;
 	settings_preset(&s);
-	assert_false(shape_resolve(&shape, &s, &(struct flow){ TEST_BW, OP_SEND, 8, false }, &iwarp,
-				   (struct stance){ .dials = true }, &(struct error){ 0 }));
-	assert_true(shape.fenced && shape.credited && shape.greets && shape_challenges(&shape));
+	assert_false(config_resolve(&cfg, &s, &(struct flow){ TEST_BW, OP_SEND, 8, false }, &iwarp,
+				    (struct role){ .dials = true }, &(struct error){ 0 }));
+	assert_true(cfg.fenced && cfg.credited && cfg.handshakes && config_challenges(&cfg));
 }
 
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(random_settings_give_a_shape_that_cannot_deadlock_or_overrun),
+		cmocka_unit_test(random_settings_give_a_config_that_cannot_deadlock_or_overrun),
 		cmocka_unit_test(a_transport_that_only_buffers_is_fenced_and_one_without_rnr_gets_credits),
 	};
 

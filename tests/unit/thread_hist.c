@@ -6,12 +6,12 @@
 
 static struct rdmm_hist *new_hist(void)
 {
-	return rdmm_hist_init(test_malloc(rdmm_hist_bytes(SPREAD_PRECISION)), SPREAD_PRECISION);
+	return rdmm_hist_init(test_malloc(rdmm_hist_bytes(THREAD_HIST_PRECISION)), THREAD_HIST_PRECISION);
 }
 
-TEST(a_spread_folds_into_the_same_histogram_as_its_values_make_also_after_clearing)
+TEST(a_thread_hist_folds_into_the_same_histogram_as_its_values_make_also_after_clearing)
 {
-	static struct spread spread;
+	static struct thread_hist hist_slot;
 	uint64_t seed = 1;
 
 	for (unsigned least_shift = 1; least_shift < 64; least_shift += 9) {
@@ -21,12 +21,12 @@ TEST(a_spread_folds_into_the_same_histogram_as_its_values_make_also_after_cleari
 			unsigned shift = least_shift + next_random(&seed) % (64 - least_shift);
 			uint64_t value = (i % 9 ? next_random(&seed) : UINT64_MAX) >> shift;
 
-			spread_record(&spread, value, i % 2);
+			thread_hist_record(&hist_slot, value, i % 2);
 			rdmm_hist_add(direct, value);
 		}
-		spread_fold(folded, &spread);
-		assert_memory_equal(direct, folded, rdmm_hist_bytes(SPREAD_PRECISION));
-		spread_clear(&spread);
+		thread_hist_fold(folded, &hist_slot);
+		assert_memory_equal(direct, folded, rdmm_hist_bytes(THREAD_HIST_PRECISION));
+		thread_hist_clear(&hist_slot);
 		test_free(direct);
 		test_free(folded);
 	}
@@ -34,13 +34,13 @@ TEST(a_spread_folds_into_the_same_histogram_as_its_values_make_also_after_cleari
 
 TEST(a_span_that_ends_before_it_began_counts_as_zero)
 {
-	static struct spread spread;
+	static struct thread_hist hist_slot;
 	volatile uint64_t backwards = -5;
 	struct rdmm_hist *hist = new_hist();
 
-	spread_fold(hist, &spread);
-	spread_record(&spread, backwards, true);
-	spread_fold(hist, &spread);
+	thread_hist_fold(hist, &hist_slot);
+	thread_hist_record(&hist_slot, backwards, true);
+	thread_hist_fold(hist, &hist_slot);
 	assert_int_equal(hist->count, 1);
 	assert_int_equal(hist->max, 0);
 	test_free(hist);
@@ -50,7 +50,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(
-			a_spread_folds_into_the_same_histogram_as_its_values_make_also_after_clearing),
+			a_thread_hist_folds_into_the_same_histogram_as_its_values_make_also_after_clearing),
 		cmocka_unit_test(a_span_that_ends_before_it_began_counts_as_zero),
 	};
 

@@ -60,8 +60,8 @@ TEST(the_parameter_block_has_perftests_layout)
 	assert_memory_equal(bytes, expected, sizeof expected);
 	assert_memory_equal(bytes + 224, &block.reads, sizeof block.reads);
 	assert_int_equal(block_decode(&back, bytes, &err), 0);
-	assert_true(back.terms.duration_ns == 2 * SECOND && back.terms.size_bytes == 65536 && !back.gbits);
-	block.terms.qp_type = QP_RC;
+	assert_true(back.params.duration_ns == 2 * SECOND && back.params.size_bytes == 65536 && !back.gbits);
+	block.params.qp_type = QP_RC;
 	block_encode(&block, other);
 	assert_int_equal(block_compare(other, bytes, &err), -1);
 	assert_contains(err.message, "--connection is RC here and UC at the other end");
@@ -87,7 +87,7 @@ TEST(two_counted_directions_share_the_longer_window)
 {
 	struct round round = { 1000, .ours = rate_of(1000, 100, 100, 100),
 			       .theirs = rate_of(1000, 100, 25, 25) };
-	const struct shape both = { .sends = true, .peer_sends = true };
+	const struct test_config both = { .sends = true, .peer_sends = true };
 
 	assert_near(round_total(&round, &both, true).per_second, 50, 1e-12);
 	assert_near(round_total(&round, &both, false).per_second, 125, 1e-12);
@@ -95,10 +95,11 @@ TEST(two_counted_directions_share_the_longer_window)
 
 TEST(datagrams_count_where_and_when_they_arrive)
 {
-	struct round round = { 1000, .tally = { .sent = 100, .seconds = 1 } };
-	const struct shape sender = { .op = OP_SEND, .sends = true };
+	struct round round = { 1000, .stats = { .sent = 100, .seconds = 1 } };
+	const struct test_config sender = { .op = OP_SEND, .sends = true };
 
-	round_take_theirs(&round, &sender, true, &(struct tally){ .received = 80, .lost = 20, .seconds = 2 });
+	round_take_theirs(&round, &sender, true,
+			  &(struct run_stats){ .received = 80, .lost = 20, .seconds = 2 });
 	assert_near(round.ours.per_second, 40, 1e-12);
 	assert_int_equal(round.lost, 20);
 }

@@ -34,10 +34,10 @@ static const struct stage {
 
 struct cmtime {
 	struct arguments arguments;
-	struct terms terms;
+	struct conn_params params;
 	struct supervisor supervisor;
 	struct rdmm_clock clock;
-	struct storm *storm;
+	struct conn_bench *bench;
 	uint64_t stage_ns[ARRAY_SIZE(stages)]; /* 0 if it was not reached */
 };
 
@@ -102,20 +102,20 @@ static int look_up(const char *host, const char *port, int family, struct sockad
 static int find_addresses(void *subject, struct error *err)
 {
 	const struct arguments *a = &((struct cmtime *)subject)->arguments;
-	struct terms *terms = &((struct cmtime *)subject)->terms;
+	struct conn_params *params = &((struct cmtime *)subject)->params;
 
 	if (!a->server)
-		return look_up(a->bind, a->port, a->bind ? AF_UNSPEC : AF_INET, &terms->from, err);
-	if (a->bind && look_up(a->bind, NULL, AF_UNSPEC, &terms->from, err))
+		return look_up(a->bind, a->port, a->bind ? AF_UNSPEC : AF_INET, &params->from, err);
+	if (a->bind && look_up(a->bind, NULL, AF_UNSPEC, &params->from, err))
 		return -1;
-	return look_up(a->server, a->port, terms->from.ss_family, &terms->to, err);
+	return look_up(a->server, a->port, params->from.ss_family, &params->to, err);
 }
 
-static int take_phase(struct cmtime *c, enum storm_phase phase, enum step last, struct error *err)
+static int take_phase(struct cmtime *c, enum conn_bench_phase phase, enum step last, struct error *err)
 {
-	struct task task = storm_task(c->storm, phase, last);
+	struct task task = conn_bench_task(c->bench, phase, last);
 
-	task.cleans_up = phase == STORM_CLOSE;
+	task.cleans_up = phase == CONN_BENCH_CLOSE;
 	return supervise(&c->supervisor, &task, err);
 }
 
@@ -125,12 +125,12 @@ static void tell_failure(enum step step, const char *reason)
 		fprintf(stderr, "a client was turned away in step '%s': %s\n", step_names[step], reason);
 }
 
-static int open_storm(struct cmtime *c, struct error *err)
+static int open_conn_bench(struct cmtime *c, struct error *err)
 {
 	const struct arguments *a = &c->arguments;
 	uint64_t patience_ns = MAX(PATIENCE_PER_TIMEOUT * a->timeout_ms * MILLISECOND, 2 * SECOND);
 
-	c->terms = (struct terms){
+	c->params = (struct conn_params){
 		.method = METHOD_CM,
 		.dials = a->server != NULL,
 		.count = a->server ? a->count : MOST_CONNECTIONS,
@@ -146,8 +146,8 @@ static int open_storm(struct cmtime *c, struct error *err)
 	    clock_open(&c->clock, RDMM_CLOCK_AUTO, err) ||
 	    supervise(&c->supervisor, &(struct task){ "look_up", c, .work = find_addresses }, err))
 		return -1;
-	c->storm = storm_new(&c->terms, &c->clock, NULL, err);
-	return c->storm ? take_phase(c, STORM_OPEN, 0, err) : -1;
+	c->bench = conn_bench_new(&c->params, &c->clock, NULL, err);
+	return c->bench ? take_phase(c, CONN_BENCH_OPEN, 0, err) : -1;
 }
 
 static const json_t *find_step(const json_t *rows, enum step step)
@@ -171,7 +171,7 @@ static void print_table(const struct cmtime *c, const json_t *rows)
 		if (latency)
 			printf("%-13s: %11.2f%11.2f%11.2f%11.2f\n", stages[i].label, ns / MILLISECOND,
 			       number_at(latency, "max") / MILLISECOND,
-			       number_at(latency, "min") / MICROSECOND, ns / MICROSECOND / c->terms.count);
+			       number_at(latency, "min") / MICROSECOND, ns / MICROSECOND / c->params.count);
 	}
 	fflush(stdout);
 }
@@ -185,14 +185,14 @@ static void print_failures(const struct cmtime *c, const json_t *rows)
 			fprintf(stderr, "%s: %s\n", stages[i].label,
 				text_at(find_step(rows, stages[i].timed), "reason"));
 	fprintf(stderr, "of %u connections, %.0f were made, %.0f failed and %.0f were not finished\n",
-		c->terms.count, number_at(total, "operations"), number_at(total, "failed"),
+		c->params.count, number_at(total, "operations"), number_at(total, "failed"),
 		number_at(total, "unfinished"));
 }
 
 static int report(const struct cmtime *c, struct error *err)
 {
-	json_t *rows = json_array(), *steps = storm_collect(c->storm);
-	json_t *pattern = row_new("connect", json_pack("{si}", "count", c->terms.count), 0);
+	json_t *rows = json_array(), *steps = conn_bench_collect(c->bench);
+	json_t *pattern = row_new("connect", json_pack("{si}", "count", c->params.count), 0);
 	struct error verdict = { 0 };
 
 	connecting_add_rows(rows, pattern, steps, END_NEAR, &verdict);
@@ -214,8 +214,8 @@ static int run_client(struct cmtime *c, struct error *err)
 			continue;
 		puts(stages[i].progress);
 		fflush(stdout);
-		take_phase(c, STORM_ADVANCE, stages[i].last, err);
-		c->stage_ns[i] = c->storm->phase_ns;
+		take_phase(c, CONN_BENCH_ADVANCE, stages[i].last, err);
+		c->stage_ns[i] = c->bench->phase_ns;
 	}
 	return c->supervisor.abandoned ? -1 : report(c, err);
 }
@@ -229,19 +229,19 @@ int main(int argc, char **argv)
 
 	if (rc > 0)
 		return 0;
-	rc = rc ?: open_storm(&c, &err);
+	rc = rc ?: open_conn_bench(&c, &err);
 	if (!rc)
-		rc = c.terms.dials ? run_client(&c, &err)
-				   : take_phase(&c, STORM_ANSWER, STEP_ESTABLISH, &err);
+		rc = c.params.dials ? run_client(&c, &err)
+				    : take_phase(&c, CONN_BENCH_ANSWER, STEP_ESTABLISH, &err);
 	if (error_held(&err) && !error_is(&err, "connections_failed"))
 		fprintf(stderr, "%s%s%s\n", err.message, *err.remedy ? "; " : "", err.remedy);
-	if (c.storm)
-		take_phase(&c, STORM_CLOSE, 0, &(struct error){ 0 });
+	if (c.bench)
+		take_phase(&c, CONN_BENCH_CLOSE, 0, &(struct error){ 0 });
 	int status = error_is(&err, "interrupted") ? 128 + c.supervisor.signal : rc != 0;
 
 	if (c.supervisor.abandoned)
 		_exit(status);
-	storm_free(c.storm);
+	conn_bench_free(c.bench);
 	if (c.supervisor.step)
 		supervisor_close(&c.supervisor);
 	return status;

@@ -13,32 +13,32 @@ static double per_second(uint64_t count, double seconds)
 	return seconds > 0 ? (double)count / seconds : 0;
 }
 
-static struct rate sent(const struct round *round, const struct tally *tally)
+static struct rate sent(const struct round *round, const struct run_stats *stats)
 {
-	return rate_of(round->size_bytes, tally->sent, per_second(tally->sent, tally->seconds),
-		       tally->peak_per_second);
+	return rate_of(round->size_bytes, stats->sent, per_second(stats->sent, stats->seconds),
+		       stats->peak_per_second);
 }
 
-void round_take_own(struct round *round, const struct shape *shape, bool counted)
+void round_take_own(struct round *round, const struct test_config *cfg, bool counted)
 {
-	const struct tally *tally = &round->tally;
-	/* A receiver's clock starts after its first arrivals, and tally.sent is what came later. */
-	uint64_t timed = counted && !shape->sends ? tally->sent : tally->received;
+	const struct run_stats *stats = &round->stats;
+	/* A receiver's clock starts after its first arrivals, and stats.sent is what came later. */
+	uint64_t timed = counted && !cfg->sends ? stats->sent : stats->received;
 
-	round->lost = tally->lost;
-	round->starved = tally_starved(shape, tally, &(struct tally){ 0 });
-	if (shape->sends)
-		round->ours = sent(round, tally);
-	if (shape_receives(shape) && !(counted && shape->sends))
+	round->lost = stats->lost;
+	round->starved = stats_starved(cfg, stats, &(struct run_stats){ 0 });
+	if (cfg->sends)
+		round->ours = sent(round, stats);
+	if (config_receives(cfg) && !(counted && cfg->sends))
 		round->theirs =
-			rate_of(round->size_bytes, tally->received, per_second(timed, tally->seconds), 0);
+			rate_of(round->size_bytes, stats->received, per_second(timed, stats->seconds), 0);
 }
 
 /* Where a completion does not mean delivery, only what arrived counts, and only until it had. */
-static struct rate delivered(const struct round *round, const struct shape *shape, bool counted,
-			     const struct tally *from, const struct tally *to)
+static struct rate delivered(const struct round *round, const struct test_config *cfg, bool counted,
+			     const struct run_stats *from, const struct run_stats *to)
 {
-	if (shape->acknowledged || !op_takes_receive(shape->op))
+	if (cfg->acknowledged || !op_takes_receive(cfg->op))
 		return sent(round, from);
 	double rate =
 		counted ? per_second(to->received, MAX(from->seconds, to->seconds))
@@ -47,18 +47,18 @@ static struct rate delivered(const struct round *round, const struct shape *shap
 	return rate_of(round->size_bytes, to->received, rate, rate);
 }
 
-void round_take_theirs(struct round *round, const struct shape *shape, bool counted,
-		       const struct tally *theirs)
+void round_take_theirs(struct round *round, const struct test_config *cfg, bool counted,
+		       const struct run_stats *theirs)
 {
 	round->lost += theirs->lost;
-	if (shape->sends)
-		round->starved = tally_starved(shape, &round->tally, theirs);
+	if (cfg->sends)
+		round->starved = stats_starved(cfg, &round->stats, theirs);
 	else
-		round->starved = tally_starved(shape, theirs, &round->tally);
-	if (shape->sends)
-		round->ours = delivered(round, shape, counted, &round->tally, theirs);
-	if (shape->peer_sends)
-		round->theirs = delivered(round, shape, counted, theirs, &round->tally);
+		round->starved = stats_starved(cfg, theirs, &round->stats);
+	if (cfg->sends)
+		round->ours = delivered(round, cfg, counted, &round->stats, theirs);
+	if (cfg->peer_sends)
+		round->theirs = delivered(round, cfg, counted, theirs, &round->stats);
 }
 
 static double seconds_of(const struct rate *rate)
@@ -66,14 +66,14 @@ static double seconds_of(const struct rate *rate)
 	return rate->per_second > 0 ? (double)rate->count / rate->per_second : 0;
 }
 
-struct rate round_total(const struct round *round, const struct shape *shape, bool counted)
+struct rate round_total(const struct round *round, const struct test_config *cfg, bool counted)
 {
 	const struct rate directions[] = { round->ours, round->theirs };
 	struct rate total = { round->size_bytes, round->ours.count };
 	double longest = MAX(seconds_of(&round->ours), seconds_of(&round->theirs));
 
-	if (!shape->sends || !shape->peer_sends)
-		return shape->sends ? round->ours : round->theirs;
+	if (!cfg->sends || !cfg->peer_sends)
+		return cfg->sends ? round->ours : round->theirs;
 	/* Both directions start together, but of two counts one is done first and then adds nothing. */
 	for (size_t i = 0; i < ARRAY_SIZE(directions); i++) {
 		const struct rate *rate = &directions[i];

@@ -13,7 +13,7 @@ struct rate {
 struct round {
 	uint64_t size_bytes;
 	bool last;
-	struct tally tally; /* ours; empty at an end that only lends its memory */
+	struct run_stats stats; /* ours; empty at an end that only lends its memory */
 	double cpu_percent;
 	struct rate ours, theirs; /* of what each end sent; the latter stays empty until it is known */
 	uint64_t lost;
@@ -22,15 +22,15 @@ struct round {
 
 struct rate rate_of(uint64_t size_bytes, uint64_t count, double per_second, double peak_per_second);
 
-/* Sets what follows from round->tally alone. */
-void round_take_own(struct round *round, const struct shape *shape, bool counted);
+/* Sets what follows from round->stats alone. */
+void round_take_own(struct round *round, const struct test_config *cfg, bool counted);
 
 /* Adds what an end of ours counted: its own traffic, and how much of ours it got. */
-void round_take_theirs(struct round *round, const struct shape *shape, bool counted,
-		       const struct tally *theirs);
+void round_take_theirs(struct round *round, const struct test_config *cfg, bool counted,
+		       const struct run_stats *theirs);
 
 /* The figures for this end's row. */
-struct rate round_total(const struct round *round, const struct shape *shape, bool counted);
+struct rate round_total(const struct round *round, const struct test_config *cfg, bool counted);
 
 static inline double bandwidth_in(bool gbits, double bytes_per_second)
 {

@@ -49,7 +49,7 @@ static int attend(void *driver, struct wake *wake, struct error *err)
 	fill(line);
 	if (line->wanted && line->used >= line->wanted)
 		return 1;
-	if (line->owed_bytes && s->end->step == END_RUN && end_is_running(s->end)) {
+	if (line->owed_bytes && s->side->step == SIDE_RUN && side_is_running(s->side)) {
 		line_send(line, line->owed, line->owed_bytes);
 		line->owed_bytes = 0;
 	}
@@ -97,12 +97,12 @@ void line_take(struct line *line, void *bytes, size_t count)
 int line_swap(struct line *line, const void *ours, void *theirs, size_t count, uint64_t least_ns,
 	      const char *step, struct error *err)
 {
-	if (line->session->stance.dials)
+	if (line->session->role.dials)
 		line_send(line, ours, count);
 	if (line_await(line, count, least_ns, step, err))
 		return -1;
 	line_take(line, theirs, count);
-	if (!line->session->stance.dials)
+	if (!line->session->role.dials)
 		line_send(line, ours, count);
 	return 0;
 }

@@ -63,16 +63,16 @@ static int narrow_affinity(const struct options *o, struct error *err)
 	return 0;
 }
 
-static int run_test(struct course *c, struct error *err)
+static int run_test(struct perftest_run *c, struct error *err)
 {
-	terms_from_options(&c->terms, &c->options);
-	if (rules_check(&c->options, &c->terms, &c->extras, err) || narrow_affinity(&c->options, err))
+	params_from_options(&c->params, &c->options);
+	if (rules_check(&c->options, &c->params, &c->extras, err) || narrow_affinity(&c->options, err))
 		return complain(err);
 	stdout = spool_start();
 	setlinebuf(stdout);
-	if (sheet_open(&c->sheet, &c->options, &c->terms, &c->extras, err) == 0)
-		course_run(c, err);
-	sheet_close(&c->sheet, err);
+	if (perftest_output_open(&c->output, &c->options, &c->params, &c->extras, err) == 0)
+		perftest_run(c, err);
+	perftest_output_close(&c->output, err);
 	spool_finish(err);
 	int status = error_held(err) ? complain(err) : EXIT_SUCCESS;
 
@@ -86,7 +86,7 @@ static int run_test(struct course *c, struct error *err)
 
 int main(int argc, char **argv)
 {
-	static struct course course;
+	static struct perftest_run run;
 	const char *name = basename(argv[0]);
 	const struct tool *tool = tool_find(name);
 	struct error err = { 0 };
@@ -98,11 +98,11 @@ int main(int argc, char **argv)
 	if (!tool)
 		error_set(&err, "usage", "call it through a link such as ib_write_bw",
 			  "there is no command '%.80s'", name);
-	if (!tool || options_parse(&course.options, tool, argc, argv, &err))
+	if (!tool || options_parse(&run.options, tool, argc, argv, &err))
 		return complain(&err);
-	if (course.options.help)
+	if (run.options.help)
 		options_print_help(tool);
-	else if (course.options.version)
+	else if (run.options.version)
 		puts("Version: " PERFTEST_VERSION);
-	return course.options.help || course.options.version ? EXIT_SUCCESS : run_test(&course, &err);
+	return run.options.help || run.options.version ? EXIT_SUCCESS : run_test(&run, &err);
 }

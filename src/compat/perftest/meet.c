@@ -42,7 +42,7 @@ static int look_up(void *subject, struct error *err)
 	return 0;
 }
 
-static int find_server(struct course *c, struct sockaddr_storage *address, struct error *err)
+static int find_server(struct perftest_run *c, struct sockaddr_storage *address, struct error *err)
 {
 	struct supervisor *supervisor = &c->session->supervisor;
 	struct lookup *lookup = malloc(sizeof *lookup);
@@ -59,7 +59,7 @@ static int find_server(struct course *c, struct sockaddr_storage *address, struc
 	return rc; // NOLINT(clang-analyzer-unix.Malloc)
 }
 
-static int dial_cm(struct course *c, struct relay_address *own, struct error *err)
+static int dial_cm(struct perftest_run *c, struct relay_address *own, struct error *err)
 {
 	struct sockaddr_storage to;
 	int fd = -1;
@@ -77,7 +77,7 @@ static int dial_cm(struct course *c, struct relay_address *own, struct error *er
 	return fd;
 }
 
-static int dial_socket(struct course *c, const struct in6_addr *source, struct error *err)
+static int dial_socket(struct perftest_run *c, const struct in6_addr *source, struct error *err)
 {
 	const char *host = c->options.host;
 	struct sockaddr_storage to;
@@ -138,20 +138,20 @@ static int accept_client(struct supervisor *supervisor, int listener, struct err
 	return client;
 }
 
-static int listen_socket(struct course *c, struct error *err)
+static int listen_socket(struct perftest_run *c, struct error *err)
 {
 	int listener = listen_tcp(c->options.source_ip, c->options.port, err);
 
 	if (listener < 0)
 		return -1;
-	sheet_waiting(&c->sheet);
+	output_waiting(&c->output);
 	int fd = accept_client(&c->session->supervisor, listener, err);
 
 	close(listener);
 	return fd;
 }
 
-static int listen_cm(struct course *c, struct relay_address *own, struct error *err)
+static int listen_cm(struct perftest_run *c, struct relay_address *own, struct error *err)
 {
 	struct supervisor *supervisor = &c->session->supervisor;
 	int fd;
@@ -162,7 +162,7 @@ static int listen_cm(struct course *c, struct relay_address *own, struct error *
 	c->relay = relay_listen(own, c->options.port, err);
 	if (!c->relay)
 		return -1;
-	sheet_waiting(&c->sheet);
+	output_waiting(&c->output);
 	while ((fd = relay_accept(c->relay, supervisor, err)) >= 0) {
 		uint64_t until_ns = rdmm_monotonic_ns() + MAX(supervisor->timeout_ns, FIRST_WORD_NS);
 
@@ -187,7 +187,7 @@ static void keep_alive(int fd, uint64_t timeout_ns)
 	setsockopt(fd, IPPROTO_TCP, TCP_KEEPCNT, &(int){ KEEPALIVE_PROBES }, sizeof(int));
 }
 
-static int connect_control(struct course *c, struct error *err)
+static int connect_control(struct perftest_run *c, struct error *err)
 {
 	const struct options *o = &c->options;
 	struct session *s = c->session;
@@ -213,7 +213,7 @@ static int connect_control(struct course *c, struct error *err)
 }
 
 /* The swap must not read past the field, since an end of ours goes straight on in another form. */
-static int swap_versions(struct course *c, int fd, uint8_t theirs[VERSION_BYTES], struct error *err)
+static int swap_versions(struct perftest_run *c, int fd, uint8_t theirs[VERSION_BYTES], struct error *err)
 {
 	struct session *s = c->session;
 	uint64_t until_ns = rdmm_monotonic_ns() + MAX(s->supervisor.timeout_ns, FIRST_WORD_NS);
@@ -238,7 +238,7 @@ static int swap_versions(struct course *c, int fd, uint8_t theirs[VERSION_BYTES]
 	return 0;
 }
 
-int course_meet(struct course *c, struct error *err)
+int run_meet(struct perftest_run *c, struct error *err)
 {
 	struct session *s = c->session;
 	const struct supervisor as_ours = s->supervisor;
@@ -247,7 +247,7 @@ int course_meet(struct course *c, struct error *err)
 	s->supervisor.attend = NULL; /* there is nobody to attend to yet */
 	if (session_take_inventory(s, err) || ports_keep_named(&s->ours, &c->options, err))
 		return -1;
-	sheet_notices(&c->sheet, &s->ours.ports[0]);
+	output_notices(&c->output, &s->ours.ports[0]);
 	int fd = connect_control(c, err);
 
 	if (fd < 0 || swap_versions(c, fd, theirs, err)) {

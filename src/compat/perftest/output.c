@@ -15,7 +15,7 @@
 enum { MAX_SAVED_ROWS = 1000 };
 #define SLOW_GBPS 0.1
 
-void sheet_warn(const char *format, ...)
+void output_warn(const char *format, ...)
 {
 	va_list arguments;
 
@@ -26,13 +26,13 @@ void sheet_warn(const char *format, ...)
 	va_end(arguments);
 }
 
-static int list_counters(struct sheet *sheet, const char *names, struct error *err)
+static int list_counters(struct perftest_output *output, const char *names, struct error *err)
 {
 	while (names && *names) {
 		size_t length = strcspn(names, ", ");
-		struct counter *counter = &sheet->counters[sheet->counter_count];
+		struct counter *counter = &output->counters[output->counter_count];
 
-		if (sheet->counter_count++ == MAX_COUNTERS || !length || length >= sizeof counter->name)
+		if (output->counter_count++ == MAX_COUNTERS || !length || length >= sizeof counter->name)
 			return fail(err, "usage", NULL,
 				    "--report-counters takes up to %d names, with commas between",
 				    MAX_COUNTERS);
@@ -42,122 +42,122 @@ static int list_counters(struct sheet *sheet, const char *names, struct error *e
 	return 0;
 }
 
-int sheet_open(struct sheet *sheet, const struct options *o, const struct terms *terms,
-	       const struct extras *extras, struct error *err)
+int perftest_output_open(struct perftest_output *output, const struct options *o,
+			 const struct perftest_params *params, const struct extras *extras, struct error *err)
 {
-	*sheet = (struct sheet){ o,
-				 terms,
-				 extras,
-				 .info = json_object(),
-				 .rows = json_array(),
-				 .details = json_pack("{ss}", "version", RDMAMETER_VERSION) };
-	if (o->json && file_prepare(&sheet->file, "--out_json_file", o->json_path, err)) {
-		*sheet->file.path = '\0';
+	*output = (struct perftest_output){ o,
+					    params,
+					    extras,
+					    .info = json_object(),
+					    .rows = json_array(),
+					    .details = json_pack("{ss}", "version", RDMAMETER_VERSION) };
+	if (o->json && file_prepare(&output->file, "--out_json_file", o->json_path, err)) {
+		*output->file.path = '\0';
 		return -1;
 	}
-	return list_counters(sheet, o->counters, err);
+	return list_counters(output, o->counters, err);
 }
 
-void sheet_notices(const struct sheet *sheet, const struct port *port)
+void output_notices(const struct perftest_output *output, const struct port *port)
 {
-	const struct options *o = sheet->options;
+	const struct options *o = output->options;
 
 	if (o->cm_queues && (o->mtu != UNSET || o->sl || o->gid_index != UNSET || o->flow_labels.count ||
 			     o->pkey_index || o->dlid))
-		sheet_warn("with -R it is rdma_cm that chooses the MTU, service level, GID, flow label, "
-			   "partition and LID");
+		output_warn("with -R it is rdma_cm that chooses the MTU, service level, GID, flow label, "
+			    "partition and LID");
 	else if (o->mtu != UNSET && o->mtu > (uint64_t)port->mtu)
-		sheet_warn("--mtu is more than the port allows, so it is %d", port->mtu);
-	if (o->warms_up && !terms_one_sided(sheet->terms))
-		sheet_warn("--perform_warm_up is only for operations that the other end does not count");
-	if (!sheet_is_full(sheet))
+		output_warn("--mtu is more than the port allows, so it is %d", port->mtu);
+	if (o->warms_up && !params_one_sided(output->params))
+		output_warn("--perform_warm_up is only for operations that the other end does not count");
+	if (!output_is_full(output))
 		return;
 	if (o->post_list != UNSET && o->post_list > 1 && o->cq_mod == UNSET)
 		fputs(RULE "Post List requested - CQ moderation will be the size of the post list\n", stdout);
-	if (rules_polling_is_fixed(sheet->terms))
+	if (rules_polling_is_fixed(output->params))
 		puts("Disabling dynamic polling");
 }
 
-void sheet_waiting(const struct sheet *sheet)
+void output_waiting(const struct perftest_output *output)
 {
-	if (sheet_is_full(sheet))
+	if (output_is_full(output))
 		puts("\n************************************\n* Waiting for client to connect... *\n"
 		     "************************************");
 }
 
-static bool shows_cpu(const struct sheet *sheet)
+static bool shows_cpu(const struct perftest_output *output)
 {
-	return sheet->options->cpu_util && !terms_counted(sheet->terms);
+	return output->options->cpu_util && !params_counted(output->params);
 }
 
-static void print_header(const struct sheet *sheet)
+static void print_header(const struct perftest_output *output)
 {
-	const char *unit = sheet->options->gbits ? "Gb" : "MiB";
+	const char *unit = output->options->gbits ? "Gb" : "MiB";
 
-	if (!sheet_is_full(sheet))
+	if (!output_is_full(output))
 		return;
 	fputs(RULE, stdout);
-	if (sheet->terms->test == TEST_BW)
+	if (output->params->test == TEST_BW)
 		printf(" #bytes     #iterations    BW peak[%s/sec]    BW average[%s/sec]   MsgRate[Mpps]",
 		       unit, unit);
-	else if (sheet->terms->duration_ns)
+	else if (output->params->duration_ns)
 		fputs(" #bytes        #iterations       t_avg[usec]    tps average", stdout);
 	else
 		fputs(" #bytes #iterations    t_min[usec]    t_max[usec]  t_typical[usec]    t_avg[usec]    "
 		      "t_stdev[usec]"
 		      "   99% percentile[usec]   99.9% percentile[usec] ",
 		      stdout);
-	puts(shows_cpu(sheet) ? "    CPU_Util[%]" : "");
+	puts(shows_cpu(output) ? "    CPU_Util[%]" : "");
 }
 
 /* With @print, also prints each one's change. */
-static void read_counters(struct sheet *sheet, const struct port *port, bool print)
+static void read_counters(struct perftest_output *output, const struct port *port, bool print)
 {
-	for (struct counter *c = sheet->counters; c < sheet->counters + sheet->counter_count; c++) {
+	for (struct counter *c = output->counters; c < output->counters + output->counter_count; c++) {
 		long long value = sysfs_number(-1, "class/infiniband/%s/ports/%d/%s", port->device,
 					       port->number, c->name);
 
 		if (value < 0)
-			error_set(&sheet->verdict, "no_counter",
+			error_set(&output->verdict, "no_counter",
 				  "name a file under the port's folder in /sys/class/infiniband",
 				  "%s:%d has no counter %s", port->device, port->number, c->name);
 		else if (print)
 			printf("\t%s=%lld\n", c->name, value - c->value);
 		c->value = value;
 	}
-	if (print && sheet->counter_count)
+	if (print && output->counter_count)
 		putchar('\n');
 }
 
 /* What the old columns have no room for is said before them, so that nothing comes between or after. */
-static void explain_figures(const struct sheet *sheet, const struct end *end)
+static void explain_figures(const struct perftest_output *output, const struct test_side *side)
 {
-	const struct terms *t = sheet->terms;
-	const struct settings *s = end->shape.settings;
+	const struct perftest_params *t = output->params;
+	const struct settings *s = side->cfg.settings;
 
 	if (t->margin_ns)
-		sheet_warn("the figures are of the middle %s of %s",
-			   show_typed(t->duration_ns - 2 * t->margin_ns, UNIT_NS).text,
-			   show_typed(t->duration_ns, UNIT_NS).text);
+		output_warn("the figures are of the middle %s of %s",
+			    show_typed(t->duration_ns - 2 * t->margin_ns, UNIT_NS).text,
+			    show_typed(t->duration_ns, UNIT_NS).text);
 	if (s->stamp_every > 1)
-		sheet_warn("each sample is the mean of %" PRIu64 " exchanges", s->stamp_every);
-	if (sheet->extras->rate_limit && end->shape.sends)
-		sheet_warn("the offered rate is %g %s, kept by %s", sheet->extras->rate_limit,
-			   (const char *const[]){ "Gb/s", "MiB/s",
-						  "messages a second" }[sheet->options->rate_unit],
-			   s->tuning.static_rate ? "the adapter" : "pacing");
-	if (sheet->options->cpu_util && !shows_cpu(sheet))
-		sheet_warn("--cpu_util adds its column only with -D");
+		output_warn("each sample is the mean of %" PRIu64 " exchanges", s->stamp_every);
+	if (output->extras->rate_limit && side->cfg.sends)
+		output_warn("the offered rate is %g %s, kept by %s", output->extras->rate_limit,
+			    (const char *const[]){ "Gb/s", "MiB/s",
+						   "messages a second" }[output->options->rate_unit],
+			    s->tuning.static_rate ? "the adapter" : "pacing");
+	if (output->options->cpu_util && !shows_cpu(output))
+		output_warn("--cpu_util adds its column only with -D");
 }
 
-void sheet_heading(struct sheet *sheet, const struct end *end)
+void output_heading(struct perftest_output *output, const struct test_side *side)
 {
-	if (sheet_is_full(sheet))
-		explain_figures(sheet, end);
-	banner_print(sheet, end);
-	if (end->shape.test == TEST_BW || end->shape.sends)
-		print_header(sheet);
-	read_counters(sheet, &end->station->device.port, false);
+	if (output_is_full(output))
+		explain_figures(output, side);
+	banner_print(output, side);
+	if (side->cfg.test == TEST_BW || side->cfg.sends)
+		print_header(output);
+	read_counters(output, &side->node->device.port, false);
 }
 
 static void put(json_t *row, const char *key, int decimals, double value)
@@ -170,17 +170,18 @@ static json_t *new_row(uint64_t size_bytes, uint64_t count)
 	return json_pack("{sI sI}", "MsgSize", (json_int_t)size_bytes, "n_iterations", (json_int_t)count);
 }
 
-static void print_cpu(const struct sheet *sheet, const struct round *round, json_t *row)
+static void print_cpu(const struct perftest_output *output, const struct round *round, json_t *row)
 {
-	if (shows_cpu(sheet))
+	if (shows_cpu(output))
 		put(row, "CPU_util", 2, round->cpu_percent);
-	if (shows_cpu(sheet) && sheet_is_full(sheet))
+	if (shows_cpu(output) && output_is_full(output))
 		printf("\t    %-3.2f", round->cpu_percent);
 }
 
-static json_t *print_bandwidth(const struct sheet *sheet, const struct round *round, const struct rate *rate)
+static json_t *print_bandwidth(const struct perftest_output *output, const struct round *round,
+			       const struct rate *rate)
 {
-	const struct options *o = sheet->options;
+	const struct options *o = output->options;
 	double peak = o->no_peak ? 0 : bandwidth_in(o->gbits, rate->peak_bytes_per_second);
 	double average = bandwidth_in(o->gbits, rate->bytes_per_second), mpps = rate->per_second / 1e6;
 	bool slow = o->gbits && average < SLOW_GBPS;
@@ -200,41 +201,42 @@ static json_t *print_bandwidth(const struct sheet *sheet, const struct round *ro
 			      "       %-7.2f            %-7.2f\t\t     %-7.6f",
 		       rate->size_bytes, rate->count, peak, average, mpps);
 	}
-	print_cpu(sheet, round, row);
+	print_cpu(output, round, row);
 	return row;
 }
 
-static void print_direction(const struct sheet *sheet, const struct round *round, const char *whose,
-			    const struct rate *rate)
+static void print_direction(const struct perftest_output *output, const struct round *round,
+			    const char *whose, const struct rate *rate)
 {
-	if (sheet_is_full(sheet))
-		printf(RULE "\n %s results:%s\n", whose, op_is_atomic(sheet->terms->op) ? "" : " ");
-	print_header(sheet);
-	json_decref(print_bandwidth(sheet, round, rate));
+	if (output_is_full(output))
+		printf(RULE "\n %s results:%s\n", whose, op_is_atomic(output->params->op) ? "" : " ");
+	print_header(output);
+	json_decref(print_bandwidth(output, round, rate));
 	putchar('\n');
 }
 
-static void check_limits(struct sheet *sheet, const struct rate *rate)
+static void check_limits(struct perftest_output *output, const struct rate *rate)
 {
-	double average = bandwidth_in(sheet->options->gbits, rate->bytes_per_second),
+	double average = bandwidth_in(output->options->gbits, rate->bytes_per_second),
 	       mpps = rate->per_second / 1e6;
 
-	if (average < sheet->extras->least_bandwidth)
-		error_set(&sheet->verdict, "limit", NULL, "the average at %s, %.2f, is below --limit_bw %g",
-			  show_bytes(rate->size_bytes).text, average, sheet->extras->least_bandwidth);
-	if (mpps < sheet->extras->least_rate)
-		error_set(&sheet->verdict, "limit", NULL,
+	if (average < output->extras->least_bandwidth)
+		error_set(&output->verdict, "limit", NULL, "the average at %s, %.2f, is below --limit_bw %g",
+			  show_bytes(rate->size_bytes).text, average, output->extras->least_bandwidth);
+	if (mpps < output->extras->least_rate)
+		error_set(&output->verdict, "limit", NULL,
 			  "the message rate at %s, %.6f, is below --limit_msgrate %g",
-			  show_bytes(rate->size_bytes).text, mpps, sheet->extras->least_rate);
+			  show_bytes(rate->size_bytes).text, mpps, output->extras->least_rate);
 }
 
 /* Nanoseconds in the unit that times are printed in. */
-static double unit_ns(const struct sheet *sheet, const struct end *end)
+static double unit_ns(const struct perftest_output *output, const struct test_side *side)
 {
-	return sheet->options->cycles ? rdmm_clock_tick_ns(&end->station->clock) : MICROSECOND;
+	return output->options->cycles ? rdmm_clock_tick_ns(&side->node->clock) : MICROSECOND;
 }
 
-static json_t *print_latency(const struct sheet *sheet, const struct end *end, const struct round *round)
+static json_t *print_latency(const struct perftest_output *output, const struct test_side *side,
+			     const struct round *round)
 {
 	static const char *const keys[][2] = { { "t_min", "min" },
 					       { "t_max", "max" },
@@ -244,16 +246,16 @@ static json_t *print_latency(const struct sheet *sheet, const struct end *end, c
 					       { "percentile_99", "p99" },
 					       { "percentile_99.9", "p99_9" } };
 	enum { MEAN = 3 };
-	bool timed = sheet->terms->duration_ns;
-	uint64_t count = timed ? round->ours.count : sheet->terms->count;
+	bool timed = output->params->duration_ns;
+	uint64_t count = timed ? round->ours.count : output->params->count;
 	json_t *row = new_row(round->size_bytes, count);
-	double t[ARRAY_SIZE(keys)], unit = unit_ns(sheet, end);
+	double t[ARRAY_SIZE(keys)], unit = unit_ns(output, side);
 
 	for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
-		put(row, keys[i][0], 2, t[i] = number_at(round->tally.latency, keys[i][1]) / unit);
+		put(row, keys[i][0], 2, t[i] = number_at(round->stats.latency, keys[i][1]) / unit);
 	if (timed)
 		put(row, "tps_average", 2, round->ours.per_second);
-	if (sheet->options->output) {
+	if (output->options->output) {
 		printf("%f", t[MEAN]);
 		put(row, timed ? "t_avg" : "avg_lat", 6, t[MEAN]);
 	} else if (timed) {
@@ -264,17 +266,18 @@ static json_t *print_latency(const struct sheet *sheet, const struct end *end, c
 		       "%-7.2f     \t%-7.2f\t\t%-7.2f \t\t%-7.2f",
 		       round->size_bytes, count, t[0], t[1], t[2], t[3], t[4], t[5], t[6]);
 	}
-	print_cpu(sheet, round, row);
+	print_cpu(output, round, row);
 	return row;
 }
 
-static void print_list(const struct sheet *sheet, const struct end *end, const uint64_t *ticks, size_t count)
+static void print_list(const struct perftest_output *output, const struct test_side *side,
+		       const uint64_t *ticks, size_t count)
 {
-	double parts = (double)end->shape.settings->stamp_every * (terms_ping_pong(sheet->terms) ? 2 : 1);
+	double parts = (double)side->cfg.settings->stamp_every * (params_ping_pong(output->params) ? 2 : 1);
 	double scale =
-		(sheet->options->cycles ? 1 : rdmm_clock_tick_ns(&end->station->clock) / MICROSECOND) / parts;
+		(output->options->cycles ? 1 : rdmm_clock_tick_ns(&side->node->clock) / MICROSECOND) / parts;
 
-	printf("#, %s\n", sheet->options->cycles ? "cycles" : "usec");
+	printf("#, %s\n", output->options->cycles ? "cycles" : "usec");
 	for (size_t i = 0; i < count; i++)
 		printf("%zu, %g\n", i + 1, (double)ticks[i] * scale);
 }
@@ -284,93 +287,94 @@ static int by_value(const void *a, const void *b)
 	return (*(const uint64_t *)a > *(const uint64_t *)b) - (*(const uint64_t *)a < *(const uint64_t *)b);
 }
 
-static void print_lists(struct sheet *sheet, const struct end *end)
+static void print_lists(struct perftest_output *output, const struct test_side *side)
 {
 	const uint64_t *ticks;
-	size_t count = sheet->terms->endless ? 0 : end_samples(end, &ticks);
+	size_t count = output->params->endless ? 0 : side_samples(side, &ticks);
 
 	if (!count)
 		return;
-	if (sheet->options->unsorted)
-		print_list(sheet, end, ticks, count);
-	if (sheet->options->sorted) {
+	if (output->options->unsorted)
+		print_list(output, side, ticks, count);
+	if (output->options->sorted) {
 		uint64_t *sorted = calloc(count, sizeof *sorted);
 
 		if (!sorted) {
-			(void)fail_memory(&sheet->verdict);
+			(void)fail_memory(&output->verdict);
 			return;
 		}
 		qsort(memcpy(sorted, ticks, count * sizeof *sorted), count, sizeof *sorted, by_value);
-		print_list(sheet, end, sorted, count);
+		print_list(output, side, sorted, count);
 		free(sorted);
 	}
-	print_header(sheet);
+	print_header(output);
 }
 
-static void keep_row(struct sheet *sheet, const struct round *round, json_t *row)
+static void keep_row(struct perftest_output *output, const struct round *round, json_t *row)
 {
-	const struct options *o = sheet->options;
-	const char *unit = sheet->terms->test == TEST_BW ? (o->gbits ? "Gb/s" : "MiB/s")
-			   : o->cycles			 ? "ticks"
-							 : "usec";
+	const struct options *o = output->options;
+	const char *unit = output->params->test == TEST_BW ? (o->gbits ? "Gb/s" : "MiB/s")
+			   : o->cycles			   ? "ticks"
+							   : "usec";
 
 	if (round->lost)
 		put(row, "lost", 0, (double)round->lost);
 	if (round->starved)
-		json_object_set_new(sheet->details, "starved", json_true());
-	json_array_append_new(sheet->rows, row);
-	if (json_array_size(sheet->rows) > MAX_SAVED_ROWS)
-		json_array_remove(sheet->rows, 0);
-	json_object_set_new(sheet->details, "unit", json_string(unit));
-	if (round->tally.seconds > 0 && !sheet->terms->sweep)
-		json_object_set_new(sheet->details, "window_seconds", figure(round->tally.seconds));
-	if (sheet->terms->endless || (!sheet->file.in_place && !sheet->file.is_stdout))
-		sheet_save(sheet, &(struct error){ 0 });
+		json_object_set_new(output->details, "starved", json_true());
+	json_array_append_new(output->rows, row);
+	if (json_array_size(output->rows) > MAX_SAVED_ROWS)
+		json_array_remove(output->rows, 0);
+	json_object_set_new(output->details, "unit", json_string(unit));
+	if (round->stats.seconds > 0 && !output->params->sweep)
+		json_object_set_new(output->details, "window_seconds", figure(round->stats.seconds));
+	if (output->params->endless || (!output->file.in_place && !output->file.is_stdout))
+		output_save(output, &(struct error){ 0 });
 }
 
-void sheet_row(struct sheet *sheet, const struct end *end, const struct round *round)
+void perftest_output_row(struct perftest_output *output, const struct test_side *side,
+			 const struct round *round)
 {
-	const struct terms *t = sheet->terms;
-	struct rate total = round_total(round, &end->shape, terms_counted(t));
+	const struct perftest_params *t = output->params;
+	struct rate total = round_total(round, &side->cfg, params_counted(t));
 
 	if (round->starved)
-		sheet_warn("starved: a thread was kept off its CPU at %s, so the next row understates the "
-			   "fabric",
-			   show_bytes(round->size_bytes).text);
-	print_lists(sheet, end);
-	keep_row(sheet, round,
-		 t->test == TEST_BW ? print_bandwidth(sheet, round, &total)
-				    : print_latency(sheet, end, round));
+		output_warn("starved: a thread was kept off its CPU at %s, so the next row understates the "
+			    "fabric",
+			    show_bytes(round->size_bytes).text);
+	print_lists(output, side);
+	keep_row(output, round,
+		 t->test == TEST_BW ? print_bandwidth(output, round, &total)
+				    : print_latency(output, side, round));
 	putchar('\n'); /* only now does the row leave, so one that was seen has been saved */
-	read_counters(sheet, &end->station->device.port, true);
+	read_counters(output, &side->node->device.port, true);
 	if (t->test == TEST_BW)
-		check_limits(sheet, &total);
-	if (sheet->options->report_both && t->bidir && !t->sweep && !t->endless) {
-		print_direction(sheet, round, "Local", &round->ours);
-		print_direction(sheet, round, "Remote", &round->theirs);
+		check_limits(output, &total);
+	if (output->options->report_both && t->bidir && !t->sweep && !t->endless) {
+		print_direction(output, round, "Local", &round->ours);
+		print_direction(output, round, "Remote", &round->theirs);
 	}
 }
 
-void sheet_stopped(const struct sheet *sheet, bool here)
+void output_stopped(const struct perftest_output *output, bool here)
 {
-	if (sheet_is_full(sheet))
+	if (output_is_full(output))
 		puts(here ? "\n User stopped traffic" : " Client closed connection");
 }
 
-void sheet_closing(const struct sheet *sheet)
+void output_closing(const struct perftest_output *output)
 {
-	if (sheet_is_full(sheet))
+	if (output_is_full(output))
 		fputs(RULE, stdout);
 }
 
-int sheet_close(struct sheet *sheet, struct error *err)
+int perftest_output_close(struct perftest_output *output, struct error *err)
 {
-	stream_flush(stdout, &sheet->verdict);
+	stream_flush(stdout, &output->verdict);
 	/* A command line that is refused has measured nothing, and leaves an earlier file alone. */
 	if (!error_is(err, "usage"))
-		sheet_save(sheet, error_held(err) ? err : &sheet->verdict);
-	json_decref(sheet->info);
-	json_decref(sheet->rows);
-	json_decref(sheet->details);
-	return error_held(&sheet->verdict) ? error_adopt(err, &sheet->verdict) : 0;
+		output_save(output, error_held(err) ? err : &output->verdict);
+	json_decref(output->info);
+	json_decref(output->rows);
+	json_decref(output->details);
+	return error_held(&output->verdict) ? error_adopt(err, &output->verdict) : 0;
 }

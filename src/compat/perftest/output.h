@@ -16,9 +16,9 @@ struct counter {
 	long long value;
 };
 
-struct sheet {
+struct perftest_output {
 	const struct options *options;
-	const struct terms *terms;
+	const struct perftest_params *params;
 	const struct extras *extras;
 
 	struct saved_file file;
@@ -32,29 +32,31 @@ struct sheet {
 };
 
 /* Checks that the file can be written. */
-int sheet_open(struct sheet *sheet, const struct options *options, const struct terms *terms,
-	       const struct extras *extras, struct error *err);
+int perftest_output_open(struct perftest_output *output, const struct options *options,
+			 const struct perftest_params *params, const struct extras *extras,
+			 struct error *err);
 
 /* In the order in which they come. */
-void sheet_notices(const struct sheet *sheet, const struct port *port);
-void sheet_waiting(const struct sheet *sheet);
-void sheet_heading(struct sheet *sheet, const struct end *end);
-void sheet_row(struct sheet *sheet, const struct end *end, const struct round *round);
-void sheet_stopped(const struct sheet *sheet, bool here);
-void sheet_closing(const struct sheet *sheet);
+void output_notices(const struct perftest_output *output, const struct port *port);
+void output_waiting(const struct perftest_output *output);
+void output_heading(struct perftest_output *output, const struct test_side *side);
+void perftest_output_row(struct perftest_output *output, const struct test_side *side,
+			 const struct round *round);
+void output_stopped(const struct perftest_output *output, bool here);
+void output_closing(const struct perftest_output *output);
 
 /* Writes the file, with @err if that is held, and releases the sheet. Fails with its verdict, if any. */
-int sheet_close(struct sheet *sheet, struct error *err);
+int perftest_output_close(struct perftest_output *output, struct error *err);
 
 /* To standard error. */
-PRINTF(1, 2) void sheet_warn(const char *format, ...);
+PRINTF(1, 2) void output_warn(const char *format, ...);
 
-/* Between sheet.c and its parts. */
-void banner_print(struct sheet *sheet, const struct end *end);
-void sheet_save(struct sheet *sheet, const struct error *failure);
+/* Between output.c and its parts. */
+void banner_print(struct perftest_output *output, const struct test_side *side);
+void output_save(struct perftest_output *output, const struct error *failure);
 
 /* --output leaves only the figures. */
-static inline bool sheet_is_full(const struct sheet *sheet)
+static inline bool output_is_full(const struct perftest_output *output)
 {
-	return sheet->options->output == OUTPUT_FULL;
+	return output->options->output == OUTPUT_FULL;
 }

@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-#define AT(field) .offset = offsetof(struct terms, field)
+#define AT(field) .offset = offsetof(struct perftest_params, field)
 
 /* Each is named as a message about a mismatch names it, and travels by that name. */
 static const struct option_row fixed[] = {
@@ -41,16 +41,16 @@ static enum op op_of(const struct options *o)
 	return o->write_imm ? OP_WRITE_IMM : o->send_imm ? OP_SEND_IMM : o->tool->op;
 }
 
-uint64_t terms_margin_ns(const struct options *o, uint64_t duration_ns)
+uint64_t params_margin_ns(const struct options *o, uint64_t duration_ns)
 {
 	return duration_ns ? given_or(o->margin_ns, duration_ns / 4 / SECOND * SECOND) : 0;
 }
 
-void terms_from_options(struct terms *terms, const struct options *o)
+void params_from_options(struct perftest_params *params, const struct options *o)
 {
 	uint64_t duration_ns = given_or(o->duration_ns, 0);
 
-	*terms = (struct terms){
+	*params = (struct perftest_params){
 		.test = o->tool->test,
 		.op = op_of(o),
 		.qp_type = o->multicast ? QP_UD : o->qp_type,
@@ -62,7 +62,7 @@ void terms_from_options(struct terms *terms, const struct options *o)
 		.size_bytes = o->sweep ? SWEEP_LAST_BYTES : given_or(o->size_bytes, o->tool->size_bytes),
 		.count = given_or(o->count, o->tool->count),
 		.duration_ns = duration_ns,
-		.margin_ns = o->endless ? 0 : terms_margin_ns(o, duration_ns),
+		.margin_ns = o->endless ? 0 : params_margin_ns(o, duration_ns),
 		.gap_ns = o->gap_us * MICROSECOND,
 		.sweep = o->sweep,
 		.endless = o->endless,
@@ -71,30 +71,30 @@ void terms_from_options(struct terms *terms, const struct options *o)
 	};
 }
 
-json_t *terms_to_json(const struct terms *terms)
+json_t *params_to_json(const struct perftest_params *params)
 {
 	json_t *json = json_object();
 
 	for (size_t i = 0; tables[i]; i++)
 		for_each_option(row, tables[i])
-			json_object_set_new(json, row->name, option_to_json(row, terms));
+			json_object_set_new(json, row->name, option_to_json(row, params));
 	return json;
 }
 
-int terms_from_json(struct terms *terms, const json_t *json, struct error *err)
+int params_from_json(struct perftest_params *params, const json_t *json, struct error *err)
 {
-	*terms = (struct terms){ 0 };
+	*params = (struct perftest_params){ 0 };
 	for (size_t i = 0; tables[i]; i++)
 		for_each_option(row, tables[i])
-			if (option_set_json(row, terms, json_object_get(json, row->name),
+			if (option_set_json(row, params, json_object_get(json, row->name),
 					    &(struct error){ 0 }))
 				return fail(err, "protocol", NULL, "the peer gave no usable value for %s",
 					    row->name);
 	return 0;
 }
 
-static int compare(const struct option_row *row, const struct terms *ours, const struct terms *theirs,
-		   struct error *err)
+static int compare(const struct option_row *row, const struct perftest_params *ours,
+		   const struct perftest_params *theirs, struct error *err)
 {
 	json_t *values[] = { option_to_json(row, ours), option_to_json(row, theirs) };
 	char *texts[] = { json_dumps(values[0], JSON_ENCODE_ANY), json_dumps(values[1], JSON_ENCODE_ANY) };
@@ -112,12 +112,12 @@ static int compare(const struct option_row *row, const struct terms *ours, const
 }
 
 /* Where both ends take part in each message, two figures that were both typed cannot both be honoured. */
-static int compare_given(const struct terms *ours, const struct terms *theirs, bool we_govern,
-			 struct error *err)
+static int compare_given(const struct perftest_params *ours, const struct perftest_params *theirs,
+			 bool we_govern, struct error *err)
 {
 	bool fits = ours->test == TEST_BW && (ours->size_bytes < theirs->size_bytes) == we_govern;
 
-	if (terms_one_sided(ours))
+	if (params_one_sided(ours))
 		return 0;
 	if (ours->size_given && theirs->size_given && !fits &&
 	    compare(option_find(governed, "--size"), ours, theirs, err))
@@ -127,9 +127,10 @@ static int compare_given(const struct terms *ours, const struct terms *theirs, b
 		       : 0;
 }
 
-int terms_settle(struct terms *ours, const struct terms *theirs, bool we_govern, struct error *err)
+int params_settle(struct perftest_params *ours, const struct perftest_params *theirs, bool we_govern,
+		  struct error *err)
 {
-	struct terms alike = *theirs;
+	struct perftest_params alike = *theirs;
 
 	if (op_is_atomic(ours->op) && op_is_atomic(theirs->op))
 		alike.op = ours->op;

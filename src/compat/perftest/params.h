@@ -8,7 +8,7 @@
 #define SWEEP_LAST_BYTES (8 * MIB)
 #define DEFAULT_PERIOD_NS (5 * SECOND)
 
-struct terms {
+struct perftest_params {
 	/* Ends that differ in these are running different tests. */
 	enum test test;
 	enum op op;
@@ -24,29 +24,30 @@ struct terms {
 	bool size_given, count_given;
 };
 
-void terms_from_options(struct terms *terms, const struct options *options);
+void params_from_options(struct perftest_params *params, const struct options *options);
 
 /* A quarter of @duration_ns in whole seconds, unless -f was given. */
-uint64_t terms_margin_ns(const struct options *options, uint64_t duration_ns);
+uint64_t params_margin_ns(const struct options *options, uint64_t duration_ns);
 
-json_t *terms_to_json(const struct terms *terms);
-int terms_from_json(struct terms *terms, const json_t *json, struct error *err);
+json_t *params_to_json(const struct perftest_params *params);
+int params_from_json(struct perftest_params *params, const json_t *json, struct error *err);
 
 /* Fails, naming the first thing in which @theirs makes another test of it; or else settles @ours. */
-int terms_settle(struct terms *ours, const struct terms *theirs, bool we_govern, struct error *err);
+int params_settle(struct perftest_params *ours, const struct perftest_params *theirs, bool we_govern,
+		  struct error *err);
 
-static inline bool terms_counted(const struct terms *terms)
+static inline bool params_counted(const struct perftest_params *params)
 {
-	return !terms->duration_ns && !terms->endless;
+	return !params->duration_ns && !params->endless;
 }
 
-static inline bool terms_ping_pong(const struct terms *terms)
+static inline bool params_ping_pong(const struct perftest_params *params)
 {
-	return terms->test == TEST_LAT && !op_fetches(terms->op);
+	return params->test == TEST_LAT && !op_fetches(params->op);
 }
 
-/* Whether the server's processor has no part in the traffic. */
-static inline bool terms_one_sided(const struct terms *terms)
+/* Whether the server's CPU has no part in the traffic. */
+static inline bool params_one_sided(const struct perftest_params *params)
 {
-	return !op_takes_receive(terms->op) && !terms_ping_pong(terms);
+	return !op_takes_receive(params->op) && !params_ping_pong(params);
 }

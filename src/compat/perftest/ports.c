@@ -111,9 +111,9 @@ static void warn_of_faster(const struct inventory *inventory, const char *device
 			fastest = port;
 	}
 	if (used && fastest->gbps > used->gbps)
-		sheet_warn("%s (%g Gb/s) is the first device, but %s has %g Gb/s: %s", device, used->gbps,
-			   *fastest->adapter ? fastest->adapter : fastest->device, fastest->gbps,
-			   *fastest->adapter ? "'rdmameter bw' measures that" : "name it with -d");
+		output_warn("%s (%g Gb/s) is the first device, but %s has %g Gb/s: %s", device, used->gbps,
+			    *fastest->adapter ? fastest->adapter : fastest->device, fastest->gbps,
+			    *fastest->adapter ? "'rdmameter bw' measures that" : "name it with -d");
 }
 
 static void force_link(struct inventory *inventory, enum forced_link link)

@@ -28,7 +28,7 @@ enum {
 
 #define LONGEST_BURST_SECONDS 0.001
 
-static int check_conflicts(const struct options *o, const struct terms *t, struct error *err)
+static int check_conflicts(const struct options *o, const struct perftest_params *t, struct error *err)
 {
 	bool limited = o->rate_limit, latency = t->test == TEST_LAT, gpu = o->gpu != UNSET || o->gpu_bus_id;
 	const struct {
@@ -37,7 +37,7 @@ static int check_conflicts(const struct options *o, const struct terms *t, struc
 	} rules[] = {
 		{ t->count < LEAST_COUNT && !(o->tool->bit & OLD_TOOLS), "--iters must be at least 5" },
 		{ !qp_type_carries(t->qp_type, t->op), "that --connection cannot carry this operation" },
-		{ o->sweep && !terms_counted(t), "--all cannot go with --duration or --run_infinitely" },
+		{ o->sweep && !params_counted(t), "--all cannot go with --duration or --run_infinitely" },
 		{ t->duration_ns && t->duration_ns <= 2 * t->margin_ns,
 		  "--duration must be more than twice --margin" },
 		{ o->endless && o->bidir && op_takes_receive(t->op),
@@ -132,9 +132,10 @@ static int read_payload(const char *path, struct extras *extras, struct error *e
 	return 0;
 }
 
-int rules_check(const struct options *o, const struct terms *terms, struct extras *extras, struct error *err)
+int rules_check(const struct options *o, const struct perftest_params *params, struct extras *extras,
+		struct error *err)
 {
-	if (check_conflicts(o, terms, err) ||
+	if (check_conflicts(o, params, err) ||
 	    parse_real("limit_bw", o->least_bandwidth, 0, &extras->least_bandwidth, err) ||
 	    parse_real("limit_msgrate", o->least_rate, 0, &extras->least_rate, err) ||
 	    parse_real("rate_limit", o->rate_limit, 1e-9, &extras->rate_limit, err) ||
@@ -143,27 +144,27 @@ int rules_check(const struct options *o, const struct terms *terms, struct extra
 	return o->payload_path ? read_payload(o->payload_path, extras, err) : 0;
 }
 
-bool rules_polling_is_fixed(const struct terms *t)
+bool rules_polling_is_fixed(const struct perftest_params *t)
 {
-	return t->test == TEST_LAT || (terms_counted(t) && t->count < FIXED_POLLING_BELOW) ||
+	return t->test == TEST_LAT || (params_counted(t) && t->count < FIXED_POLLING_BELOW) ||
 	       (t->bidir && (t->op == OP_SEND || t->op == OP_WRITE_IMM));
 }
 
-static uint64_t receive_depth(const struct options *o, const struct terms *t)
+static uint64_t receive_depth(const struct options *o, const struct perftest_params *t)
 {
 	uint64_t depth = given_or(o->rx_depth, USUAL_RECEIVES);
 
-	if (terms_counted(t))
+	if (params_counted(t))
 		depth = MIN(depth, t->count);
-	if (terms_counted(t) && t->qp_type != QP_RC && depth == USUAL_RECEIVES)
+	if (params_counted(t) && t->qp_type != QP_RC && depth == USUAL_RECEIVES)
 		depth = MIN(t->count, MOST_LOSSY_RECEIVES);
 	depth = MAX(depth, given_or(o->recv_post_list, 1) * (o->srq ? t->queues : 1));
 	return roundup(depth, 2);
 }
 
-static void fill_queues(struct settings *s, const struct options *o, const struct terms *t)
+static void fill_queues(struct settings *s, const struct options *o, const struct perftest_params *t)
 {
-	uint64_t depth = MIN(given_or(o->tx_depth, o->tool->depth), terms_counted(t) ? t->count : UNSET);
+	uint64_t depth = MIN(given_or(o->tx_depth, o->tool->depth), params_counted(t) ? t->count : UNSET);
 	bool small_datagrams = t->test == TEST_LAT && t->qp_type == QP_UD;
 
 	s->qp_type = t->qp_type;
@@ -216,21 +217,21 @@ static void fill_memory(struct settings *s, const struct options *o, const struc
 	s->tuning.payload_bytes = extras->payload_bytes;
 }
 
-void rules_fill_settings(struct settings *s, const struct options *o, const struct terms *t,
+void rules_fill_settings(struct settings *s, const struct options *o, const struct perftest_params *t,
 			 const struct extras *extras)
 {
 	/* In a ping-pong of writes it is the server that posts first. */
-	bool server_leads = terms_ping_pong(t) && !op_is_send(t->op);
+	bool server_leads = params_ping_pong(t) && !op_is_send(t->op);
 
 	settings_preset(s);
 	s->timeout_ns = o->timeout_ns;
 	s->bidir = t->bidir;
 	s->reverse = t->reversed != server_leads;
-	s->count = terms_counted(t) ? t->count : UNSET;
+	s->count = params_counted(t) ? t->count : UNSET;
 	s->stamp_every = given_or(o->stamp_every, 1);
 	s->tuning.gap_ns = t->gap_ns;
 	if (o->sorted || o->unsorted)
-		s->tuning.log_samples = terms_counted(t) ? t->count * t->queues : TIMED_SAMPLES;
+		s->tuning.log_samples = params_counted(t) ? t->count * t->queues : TIMED_SAMPLES;
 	if (t->multicast && (t->test == TEST_LAT || !plays_client(o)))
 		s->tuning.multicast = extras->group;
 	fill_queues(s, o, t);

@@ -14,12 +14,12 @@ struct extras {
 };
 
 /* Refuses a conflict, with code "usage". */
-int rules_check(const struct options *options, const struct terms *terms, struct extras *extras,
+int rules_check(const struct options *options, const struct perftest_params *params, struct extras *extras,
 		struct error *err);
 
-/* All but what depends on the port or the peer. It may be called again when the terms have changed. */
-void rules_fill_settings(struct settings *settings, const struct options *options, const struct terms *terms,
-			 const struct extras *extras);
+/* All but what depends on the port or the peer. It may be called again when the parameters have changed. */
+void rules_fill_settings(struct settings *settings, const struct options *options,
+			 const struct perftest_params *params, const struct extras *extras);
 
 /* What changes from one size of a sweep to the next. */
 void rules_fit_size(struct settings *settings, const struct options *options, const struct extras *extras,
@@ -33,7 +33,7 @@ int rules_choose_limiter(struct settings *settings, const struct options *option
 uint64_t rules_cq_mod(const struct settings *settings, const struct options *options, uint64_t size_bytes);
 
 /* Whether perftest would fix its poll batch although no option told it to. */
-bool rules_polling_is_fixed(const struct terms *terms);
+bool rules_polling_is_fixed(const struct perftest_params *params);
 
 /* Whether this end is the client in the traffic, which --reversed makes the one that listens. */
 static inline bool plays_client(const struct options *options)

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * One end of one compatible command, from the control connection to the last row. The course is the
+ * One end of one compatible command, from the control connection to the last row. The run is the
  * same whoever the peer is. What is said between its steps is a dialect: perftest's, or our own.
  */
 #pragma once
@@ -23,11 +23,11 @@ struct timing {
 };
 
 /* A thread that is abandoned may still use it, so it must outlast the process. */
-struct course {
+struct perftest_run {
 	struct options options;
 	struct extras extras;
-	struct terms terms;
-	struct sheet sheet;
+	struct perftest_params params;
+	struct perftest_output output;
 
 	struct session *session;
 	const struct dialect *dialect;
@@ -43,53 +43,54 @@ struct course {
 
 	struct round round;
 	struct timing timing;
-	struct task run;
+	struct task task;
 	bool yields; /* the run in progress ends when the peer speaks */
 };
 
 struct dialect {
-	/* Settles the terms and the path, and calls course_open(). */
-	int (*agree)(struct course *course, struct error *err);
-	/* Swaps the queues' addresses, and calls course_connect(). */
-	int (*join)(struct course *course, struct error *err);
-	int (*before_run)(struct course *course, struct error *err);
+	/* Settles the parameters and the path, and calls run_open(). */
+	int (*agree)(struct perftest_run *run, struct error *err);
+	/* Swaps the queues' addresses, and calls run_connect(). */
+	int (*join)(struct perftest_run *run, struct error *err);
+	int (*before_run)(struct perftest_run *run, struct error *err);
 	/* Adds what the peer measured to the round. */
-	int (*after_run)(struct course *course, struct error *err);
-	int (*part)(struct course *course, struct error *err);
+	int (*after_run)(struct perftest_run *run, struct error *err);
+	int (*part)(struct perftest_run *run, struct error *err);
 	/* Optional: gives the round the peer's figures for a period of an endless run, and prints it. */
-	void (*share_period)(struct course *course);
+	void (*share_period)(struct perftest_run *run);
 	/* Optional: called on every waking of the supervisor. Returns true to be woken again at once. */
-	bool (*tend)(struct course *course);
+	bool (*tend)(struct perftest_run *run);
 };
 
 extern const struct dialect stock_dialect, kin_dialect;
 
-/* Options, extras and terms are set and checked. Releases all but course->session. */
-int course_run(struct course *course, struct error *err);
+/* Options, extras and parameters are set and checked. Releases all but run->session. */
+int perftest_run(struct perftest_run *run, struct error *err);
 
 /* For the dialects. */
-void course_place(struct course *course, const struct port *own, const struct port *peer,
-		  const struct neighbour *neighbour);
-int course_open(struct course *course, uint64_t page_bytes, struct error *err);
-int course_step(struct course *course, enum end_step step, struct error *err);
-int course_connect(struct course *course, struct error *err);
-void course_print_round(struct course *course);
+void run_place(struct perftest_run *run, const struct port *own, const struct port *peer,
+	       const struct neighbour *neighbour);
+int run_open(struct perftest_run *run, uint64_t page_bytes, struct error *err);
+int run_step(struct perftest_run *run, enum side_step step, struct error *err);
+int run_connect(struct perftest_run *run, struct error *err);
+void run_print_round(struct perftest_run *run);
 
 /* Takes in messages, uncounted, until the peer speaks or none has come for the time-out and @least_ns. */
-int course_receive_on(struct course *course, uint64_t least_ns, struct error *err);
+int run_receive_on(struct perftest_run *run, uint64_t least_ns, struct error *err);
 
-/* Takes over the terms that the peer governs, and says so if they replace any that were typed. */
-int course_settle(struct course *course, const struct terms *theirs, bool we_govern, struct error *err);
+/* Takes over the parameters that the peer governs, and says so if they replace any that were typed. */
+int run_agree_params(struct perftest_run *run, const struct perftest_params *theirs, bool we_govern,
+		     struct error *err);
 
 /* In meet.c: makes the control connection, swaps versions and chooses the dialect. */
-int course_meet(struct course *course, struct error *err);
+int run_meet(struct perftest_run *run, struct error *err);
 
-static inline const struct shape *course_shape(const struct course *course)
+static inline const struct test_config *run_config(const struct perftest_run *run)
 {
-	return &course->session->end->shape;
+	return &run->session->side->cfg;
 }
 
-static inline bool course_dials(const struct course *course)
+static inline bool run_dials(const struct perftest_run *run)
 {
-	return course->options.host;
+	return run->options.host;
 }

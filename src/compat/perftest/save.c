@@ -4,7 +4,7 @@
 #include "result/result.h"
 
 struct content {
-	const struct sheet *sheet;
+	const struct perftest_output *output;
 	const struct error *failure;
 };
 
@@ -30,11 +30,11 @@ static void write_object(FILE *out, const char *opening, json_t *object, bool ba
 static int write_file(FILE *out, const void *argument)
 {
 	const struct content *content = argument;
-	const struct sheet *sheet = content->sheet;
-	size_t count = json_array_size(sheet->rows);
+	const struct perftest_output *output = content->output;
+	size_t count = json_array_size(output->rows);
 
-	write_object(out, "{\n\"test_info\": ", sheet->info, false);
-	write_object(out, ",\n\"rdmameter\": ", sheet->details, false);
+	write_object(out, "{\n\"test_info\": ", output->info, false);
+	write_object(out, ",\n\"rdmameter\": ", output->details, false);
 	if (error_held(content->failure)) {
 		json_t *failure = error_to_json(content->failure);
 
@@ -42,15 +42,15 @@ static int write_file(FILE *out, const void *argument)
 		json_decref(failure);
 	}
 	for (size_t i = 0; count > 1 && i < count; i++)
-		write_object(out, i ? ",\n" : ",\n\"all_results\": [\n", json_array_get(sheet->rows, i),
+		write_object(out, i ? ",\n" : ",\n\"all_results\": [\n", json_array_get(output->rows, i),
 			     true);
 	fputs(count > 1 ? "\n]" : "", out);
-	write_object(out, ",\n\"results\": ", json_array_get(sheet->rows, count - 1), true);
+	write_object(out, ",\n\"results\": ", json_array_get(output->rows, count - 1), true);
 	return fputs("\n}\n", out) < 0 ? -1 : 0;
 }
 
-void sheet_save(struct sheet *sheet, const struct error *failure)
+void output_save(struct perftest_output *output, const struct error *failure)
 {
-	if (*sheet->file.path)
-		file_save(&sheet->file, write_file, &(struct content){ sheet, failure }, &sheet->verdict);
+	if (*output->file.path)
+		file_save(&output->file, write_file, &(struct content){ output, failure }, &output->verdict);
 }

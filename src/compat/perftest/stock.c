@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What is said to a stock perftest between the steps of a course.  */
+/* What is said to a stock perftest between the steps of a run.  */
 #include "compat/perftest/ports.h"
 #include "compat/perftest/run.h"
 #include "util/text.h"
@@ -12,7 +12,7 @@ enum { MOST_PAGE_BYTES = 1 << 20, PEAK_SEARCH_UP_TO = 20000, NS_PER_PEAK_STEP = 
 /* perftest spins for 219 ms before and after a run, to find its clock's rate. */
 #define CALIBRATION_NS (300 * MILLISECOND)
 
-static int swap_number(struct course *c, uint32_t ours, uint32_t *theirs, struct error *err)
+static int swap_number(struct perftest_run *c, uint32_t ours, uint32_t *theirs, struct error *err)
 {
 	int rc = line_swap(&c->line, &(uint32_t){ htobe32(ours) }, theirs, sizeof ours, 0, "hello", err);
 
@@ -21,7 +21,7 @@ static int swap_number(struct course *c, uint32_t ours, uint32_t *theirs, struct
 }
 
 /* The digit is an enum ibv_mtu. One that is out of range is ignored. */
-static int swap_mtu(struct course *c, int ours, int *theirs, struct error *err)
+static int swap_mtu(struct perftest_run *c, int ours, int *theirs, struct error *err)
 {
 	char digit[2] = "";
 	int rc = line_swap(&c->line, (char[2]){ (char)('0' + __builtin_ctz(ours / 128)) }, digit,
@@ -31,18 +31,19 @@ static int swap_mtu(struct course *c, int ours, int *theirs, struct error *err)
 	return rc;
 }
 
-static struct block own_block(const struct course *c)
+static struct block own_block(const struct perftest_run *c)
 {
-	const struct end *end = c->session->end;
-	struct block block = { c->terms, c->wire_gbits, c->relay != NULL,
-			       end ? end->strands[0].ours->reads : 0 };
+	const struct test_side *side = c->session->side;
+	struct block block = { c->params, c->wire_gbits, c->relay != NULL,
+			       side ? side->threads[0].ours->reads : 0 };
 
-	if (end)
-		block.terms.size_bytes = end->shape.largest_bytes;
+	if (side)
+		block.params.size_bytes = side->cfg.largest_bytes;
 	return block;
 }
 
-static int take_block(struct course *c, uint8_t bytes[BLOCK_BYTES], struct block *theirs, struct error *err)
+static int take_block(struct perftest_run *c, uint8_t bytes[BLOCK_BYTES], struct block *theirs,
+		      struct error *err)
 {
 	if (line_await(&c->line, SHORT_BLOCK_BYTES, 0, "hello", err))
 		return -1;
@@ -52,59 +53,60 @@ static int take_block(struct course *c, uint8_t bytes[BLOCK_BYTES], struct block
 	*theirs = own_block(c);
 	if (block_decode(theirs, bytes, err))
 		return -1;
-	theirs->terms.margin_ns =
-		theirs->terms.endless ? 0 : terms_margin_ns(&c->options, theirs->terms.duration_ns);
+	theirs->params.margin_ns =
+		theirs->params.endless ? 0 : params_margin_ns(&c->options, theirs->params.duration_ns);
 	c->peer_reads = theirs->reads;
 	c->negotiated = true;
 	return (int)count;
 }
 
-/* A server hears the client's terms before it states its own, and so can fall in with them. */
-static int negotiate(struct course *c, uint64_t page_bytes, struct error *err)
+/* A server hears the client's parameters before it states its own, and so can fall in with them. */
+static int negotiate(struct perftest_run *c, uint64_t page_bytes, struct error *err)
 {
 	uint8_t ours[BLOCK_BYTES], theirs[BLOCK_BYTES];
 	struct error later = { 0 };
 	struct block block;
 	int count = BLOCK_BYTES;
 
-	if (!course_dials(c)) {
+	if (!run_dials(c)) {
 		if ((count = take_block(c, theirs, &block, err)) < 0)
 			return -1;
 		c->wire_gbits = block.gbits;
-		if (!c->terms.reversed)
-			course_settle(c, &block.terms, false, &later);
+		if (!c->params.reversed)
+			run_agree_params(c, &block.params, false, &later);
 	}
 	if (!error_held(&later))
-		course_open(c, page_bytes, &later);
+		run_open(c, page_bytes, &later);
 	if (c->session->supervisor.abandoned || (error_held(&later) && !error_is(&later, "mismatch")))
 		return error_adopt(err, &later);
 	block = own_block(c);
 	block_encode(&block, ours);
 	line_send(&c->line, ours, count);
-	if (course_dials(c) && take_block(c, theirs, &block, err) < 0)
+	if (run_dials(c) && take_block(c, theirs, &block, err) < 0)
 		return -1;
 	return block_compare(ours, theirs, err) ?: error_held(&later) ? error_adopt(err, &later) : 0;
 }
 
-static enum record_form form_of(const struct course *c, const struct port *port)
+static enum record_form form_of(const struct perftest_run *c, const struct port *port)
 {
 	if (c->relay)
 		return c->peer_version >= WIDE_RECORD_VERSION ? RECORD_WIDE_BINARY : RECORD_BINARY;
 	return port->link != LINK_IB || c->options.gid_index != UNSET ? RECORD_TEXT_WITH_GID : RECORD_TEXT;
 }
 
-static int agree(struct course *c, struct error *err)
+static int agree(struct perftest_run *c, struct error *err)
 {
 	struct inventory *ports = &c->session->ours;
 	uint32_t page_bytes = 0, line_bytes = 0;
 	struct port own;
 
 	if (c->peer_version > NEWEST_VERSION)
-		sheet_warn("the other end is newer than perftest " PERFTEST_VERSION
-			   ", and may speak differently");
-	if (c->terms.gap_ns && terms_ping_pong(&c->terms))
-		sheet_warn("only the end that posts first pauses, and any pause of perftest's is part of the "
-			   "samples");
+		output_warn("the other end is newer than perftest " PERFTEST_VERSION
+			    ", and may speak differently");
+	if (c->params.gap_ns && params_ping_pong(&c->params))
+		output_warn(
+			"only the end that posts first pauses, and any pause of perftest's is part of the "
+			"samples");
 	ports_prefer_family(ports, c->options.ipv6_gid || c->options.multicast);
 	if (ports_choose(ports, &own, err))
 		return -1;
@@ -119,17 +121,17 @@ static int agree(struct course *c, struct error *err)
 			    show_bytes(page_bytes).text);
 	c->form = form_of(c, &own);
 	c->wire_gbits = c->options.gbits;
-	course_place(c, &own, &peer, &(struct neighbour){ 0 });
+	run_place(c, &own, &peer, &(struct neighbour){ 0 });
 	return c->peer_version >= BLOCK_VERSION ? negotiate(c, page_bytes, err)
-						: course_open(c, page_bytes, err);
+						: run_open(c, page_bytes, err);
 }
 
-static struct record own_record(const struct course *c, uint32_t index)
+static struct record own_record(const struct perftest_run *c, uint32_t index)
 {
 	const struct session *s = c->session;
-	const struct address *ours = s->end->strands[0].ours;
+	const struct address *ours = s->side->threads[0].ours;
 	const struct queue_address *queue = &ours->queues[index];
-	const struct port *port = &s->station.device.port;
+	const struct port *port = &s->node.device.port;
 	const struct in6_addr *group = &s->plan.settings.tuning.multicast;
 
 	/* The peer takes our limit for its own, unchecked. */
@@ -143,7 +145,7 @@ static struct record own_record(const struct course *c, uint32_t index)
 }
 
 /* A server answers in the form that it was spoken to in. */
-static int take_record(struct course *c, struct record *theirs, uint64_t least_ns, const char *step,
+static int take_record(struct perftest_run *c, struct record *theirs, uint64_t least_ns, const char *step,
 		       struct error *err)
 {
 	struct line *line = &c->line;
@@ -169,7 +171,7 @@ static int take_record(struct course *c, struct record *theirs, uint64_t least_n
 	return 0;
 }
 
-static void send_record(struct course *c, uint32_t index)
+static void send_record(struct perftest_run *c, uint32_t index)
 {
 	struct record ours = own_record(c, index);
 	uint8_t bytes[RECORD_TEXT_WITH_GID];
@@ -178,28 +180,28 @@ static void send_record(struct course *c, uint32_t index)
 	line_send(&c->line, bytes, c->form);
 }
 
-static int swap_record(struct course *c, uint32_t index, struct record *theirs, uint64_t least_ns,
+static int swap_record(struct perftest_run *c, uint32_t index, struct record *theirs, uint64_t least_ns,
 		       const char *step, struct error *err)
 {
-	if (course_dials(c))
+	if (run_dials(c))
 		send_record(c, index);
 	if (take_record(c, theirs, least_ns, step, err))
 		return -1;
-	if (!course_dials(c))
+	if (!run_dials(c))
 		send_record(c, index);
 	return 0;
 }
 
 /* perftest's only barrier is the first queue pair's record, once more. */
-static int barrier(struct course *c, uint64_t least_ns, const char *step, struct error *err)
+static int barrier(struct perftest_run *c, uint64_t least_ns, const char *step, struct error *err)
 {
 	return swap_record(c, 0, &(struct record){ 0 }, least_ns, step, err);
 }
 
-static int swap_addresses(struct course *c, struct error *err)
+static int swap_addresses(struct perftest_run *c, struct error *err)
 {
-	struct address *theirs = c->session->end->strands[0].theirs;
-	struct port *peer = &c->session->station.device.peer;
+	struct address *theirs = c->session->side->threads[0].theirs;
+	struct port *peer = &c->session->node.device.peer;
 	struct record record;
 
 	for (uint32_t i = 0; i < theirs->queue_count; i++) {
@@ -217,24 +219,24 @@ static int swap_addresses(struct course *c, struct error *err)
 	return 0;
 }
 
-static int connect_by_hand(struct course *c, struct error *err)
+static int connect_by_hand(struct perftest_run *c, struct error *err)
 {
-	const struct device *device = &c->session->station.device;
+	const struct device *device = &c->session->node.device;
 
-	if (ip_is_v4(&device->port.gid) != ip_is_v4(&device->peer.gid) && !c->terms.multicast)
+	if (ip_is_v4(&device->port.gid) != ip_is_v4(&device->peer.gid) && !c->params.multicast)
 		return fail(err, "no_path", "give each end -x with a GID of the same family",
 			    "this end's GID is %s and the other's is %s", ip_show(&device->port.gid).text,
 			    ip_show(&device->peer.gid).text);
-	return course_connect(c, err);
+	return run_connect(c, err);
 }
 
-static int join(struct course *c, struct error *err)
+static int join(struct perftest_run *c, struct error *err)
 {
-	bool cm = c->terms.cm_queues, sends = op_is_send(c->terms.op);
+	bool cm = c->params.cm_queues, sends = op_is_send(c->params.op);
 
-	if (cm && (barrier(c, 0, "connect", err) || course_connect(c, err) || barrier(c, 0, "connect", err)))
+	if (cm && (barrier(c, 0, "connect", err) || run_connect(c, err) || barrier(c, 0, "connect", err)))
 		return -1;
-	if (c->terms.test == TEST_LAT && !sends && barrier(c, 0, "addresses", err))
+	if (c->params.test == TEST_LAT && !sends && barrier(c, 0, "addresses", err))
 		return -1;
 	if (swap_addresses(c, err) || (!cm && connect_by_hand(c, err)))
 		return -1;
@@ -244,11 +246,11 @@ static int join(struct course *c, struct error *err)
 }
 
 /* After a counted stream perftest searches for its peak, in time that grows with the square of the count. */
-static uint64_t reckoning_ns(const struct course *c)
+static uint64_t reckoning_ns(const struct perftest_run *c)
 {
-	double messages = (double)(c->terms.count * c->terms.queues);
-	bool searches = c->terms.test == TEST_BW && course_shape(c)->peer_sends && terms_counted(&c->terms) &&
-			c->terms.count <= PEAK_SEARCH_UP_TO;
+	double messages = (double)(c->params.count * c->params.queues);
+	bool searches = c->params.test == TEST_BW && run_config(c)->peer_sends &&
+			params_counted(&c->params) && c->params.count <= PEAK_SEARCH_UP_TO;
 
 	return 2 * CALIBRATION_NS + (searches ? (uint64_t)(messages * messages / 2 * NS_PER_PEAK_STEP /
 							   (double)c->session->plan.settings.signal_every)
@@ -256,27 +258,27 @@ static uint64_t reckoning_ns(const struct course *c)
 }
 
 /* Nothing shows how the peer's one-sided run is getting on, so it is bounded only if its length is agreed. */
-static uint64_t their_run_ns(const struct course *c)
+static uint64_t their_run_ns(const struct perftest_run *c)
 {
-	if (!terms_one_sided(&c->terms) || !course_shape(c)->peer_sends)
+	if (!params_one_sided(&c->params) || !run_config(c)->peer_sends)
 		return reckoning_ns(c);
-	if (!c->negotiated || !c->terms.duration_ns || c->terms.endless)
+	if (!c->negotiated || !c->params.duration_ns || c->params.endless)
 		return UNSET;
-	return (course_shape(c)->sends ? 0 : c->terms.duration_ns) +
+	return (run_config(c)->sends ? 0 : c->params.duration_ns) +
 	       MAX(c->options.timeout_ns, reckoning_ns(c));
 }
 
-static int before_run(struct course *c, struct error *err)
+static int before_run(struct perftest_run *c, struct error *err)
 {
-	const struct terms *t = &c->terms;
-	const struct shape *shape = course_shape(c);
+	const struct perftest_params *t = &c->params;
+	const struct test_config *cfg = run_config(c);
 
 	if (!op_takes_receive(t->op) && !(t->bidir && !t->endless)) {
-		c->line.may_close = terms_ping_pong(t) && c->round.last;
+		c->line.may_close = params_ping_pong(t) && c->round.last;
 		c->line.run_ends_ns = rdmm_monotonic_ns() + t->duration_ns;
 		return 0;
 	}
-	if (course_dials(c) || shape->leads || t->bidir) {
+	if (run_dials(c) || cfg->leads || t->bidir) {
 		if (barrier(c, reckoning_ns(c), "start", err))
 			return -1;
 	} else {
@@ -293,7 +295,7 @@ static int before_run(struct course *c, struct error *err)
 	return 0;
 }
 
-static int swap_reports(struct course *c, uint64_t least_ns, struct error *err)
+static int swap_reports(struct perftest_run *c, uint64_t least_ns, struct error *err)
 {
 	uint64_t ours[REPORT_WORDS], theirs[REPORT_WORDS];
 	struct rate rate = c->round.ours;
@@ -304,21 +306,21 @@ static int swap_reports(struct course *c, uint64_t least_ns, struct error *err)
 	for (size_t i = 0; i < REPORT_WORDS; i++)
 		if (line_swap(&c->line, &ours[i], &theirs[i], sizeof *ours, i ? 0 : least_ns, "report", err))
 			return -1;
-	if (course_shape(c)->peer_sends)
+	if (run_config(c)->peer_sends)
 		c->round.theirs = report_decode(theirs);
 	return 0;
 }
 
-static int after_run(struct course *c, struct error *err)
+static int after_run(struct perftest_run *c, struct error *err)
 {
-	const struct terms *t = &c->terms;
-	bool reports = t->bidir && (terms_one_sided(t) || terms_counted(t)),
+	const struct perftest_params *t = &c->params;
+	bool reports = t->bidir && (params_one_sided(t) || params_counted(t)),
 	     reports_first = op_is_send(t->op);
 	uint64_t least_ns = their_run_ns(c);
 
 	if (t->test == TEST_LAT)
 		return 0;
-	if (!t->bidir && terms_one_sided(t))
+	if (!t->bidir && params_one_sided(t))
 		return c->round.last ? barrier(c, least_ns, "run", err) ?: swap_reports(c, 0, err) : 0;
 	if (t->endless)
 		return 0;
@@ -330,10 +332,10 @@ static int after_run(struct course *c, struct error *err)
 }
 
 /* perftest exits 0 when nothing completed in its window, and reports a count of 0. */
-static int check_report(const struct course *c, struct error *err)
+static int check_report(const struct perftest_run *c, struct error *err)
 {
-	const struct terms *t = &c->terms;
-	bool reported = t->test == TEST_BW && terms_one_sided(t) && course_shape(c)->peer_sends;
+	const struct perftest_params *t = &c->params;
+	bool reported = t->test == TEST_BW && params_one_sided(t) && run_config(c)->peer_sends;
 
 	if (!reported || t->endless || c->round.theirs.count)
 		return 0;
@@ -342,17 +344,17 @@ static int check_report(const struct course *c, struct error *err)
 		    "%s reports that no message got through while it was measuring", c->session->peer);
 }
 
-static int part(struct course *c, struct error *err)
+static int part(struct perftest_run *c, struct error *err)
 {
-	const struct terms *t = &c->terms;
+	const struct perftest_params *t = &c->params;
 
-	if (t->endless && (t->bidir || !terms_one_sided(t)))
+	if (t->endless && (t->bidir || !params_one_sided(t)))
 		return 0;
 	/* An older client may have been given a longer run than we were, and cannot say so. */
-	if (!c->negotiated && !course_dials(c) && !course_shape(c)->sends &&
-	    shape_receives(course_shape(c)) && !c->round.lost && course_receive_on(c, reckoning_ns(c), err))
+	if (!c->negotiated && !run_dials(c) && !run_config(c)->sends && config_receives(run_config(c)) &&
+	    !c->round.lost && run_receive_on(c, reckoning_ns(c), err))
 		return -1;
-	if (!terms_ping_pong(t) || op_is_send(t->op))
+	if (!params_ping_pong(t) || op_is_send(t->op))
 		return barrier(c, t->test == TEST_LAT ? their_run_ns(c) : reckoning_ns(c), "close", err)
 			       ?: check_report(c, err);
 	if (line_check_stayed(&c->line, err))

@@ -100,7 +100,7 @@ static const struct place {
 
 void block_encode(const struct block *block, uint8_t bytes[BLOCK_BYTES])
 {
-	const struct terms *t = &block->terms;
+	const struct perftest_params *t = &block->params;
 	const uint64_t values[FIELD_COUNT] = {
 		[RUN_KIND] = t->endless ? KIND_ENDLESS
 			     : t->sweep ? KIND_SWEEP
@@ -109,7 +109,7 @@ void block_encode(const struct block *block, uint8_t bytes[BLOCK_BYTES])
 		[VERB] = MIN((unsigned)t->op, VERB_ATOMIC),
 		[TEST] = t->test,
 		[ATOMIC_KIND] = t->op == OP_FETCH_ADD,
-		[TIMED] = !terms_counted(t),
+		[TIMED] = !params_counted(t),
 		[UNIT] = !block->gbits,
 		[SIZE] = t->size_bytes,
 		[COUNT] = t->duration_ns ? 0 : t->count,
@@ -134,7 +134,7 @@ int block_decode(struct block *block, const uint8_t *bytes, struct error *err)
 {
 	uint64_t size = field_of(bytes, SIZE), count = field_of(bytes, COUNT),
 		 kind = field_of(bytes, RUN_KIND);
-	struct terms *t = &block->terms;
+	struct perftest_params *t = &block->params;
 
 	if (size < 1 || size >= MAX_MESSAGE_BYTES || count == 1 || count > UINT32_MAX + 1ULL ||
 	    (!count && !field_of(bytes, SECONDS)))

@@ -31,7 +31,7 @@ unsigned version_revision(const uint8_t bytes[VERSION_BYTES]);
 
 /* The parameter block, which both ends of 6.28 and later compare. */
 struct block {
-	struct terms terms;
+	struct perftest_params params;
 	bool gbits, cm_control;
 	uint32_t reads;
 };

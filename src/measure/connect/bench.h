@@ -3,52 +3,52 @@
  * One end of a batch of connections, with every step timed. It is passive: a driver has the supervisor
  * run its phases, and between them carries each hub's address to the other end.
  *
- *   STORM_OPEN      prepares the hubs; the accepting end then listens
- *   STORM_ADVANCE   takes every connection as far as a given step, terms.depth at a time
- *   STORM_ANSWER    accepts connections and follows them, until the task is stopped
- *   STORM_CLOSE     at any point
+ *   CONN_BENCH_OPEN      prepares the contexts; the accepting end then listens
+ *   CONN_BENCH_ADVANCE   takes every connection as far as a given step, params.depth at a time
+ *   CONN_BENCH_ANSWER    accepts connections and follows them, until the task is stopped
+ *   CONN_BENCH_CLOSE     at any point
  */
 #pragma once
 
 #include "engine/supervisor.h"
 #include "transport/connector.h"
 
-enum storm_phase { STORM_OPEN, STORM_ADVANCE, STORM_ANSWER, STORM_CLOSE };
+enum conn_bench_phase { CONN_BENCH_OPEN, CONN_BENCH_ADVANCE, CONN_BENCH_ANSWER, CONN_BENCH_CLOSE };
 
-struct storm {
-	struct terms terms; /* a driver may set the token after STORM_OPEN */
+struct conn_bench {
+	struct conn_params params; /* a driver may set the token after CONN_BENCH_OPEN */
 	const struct connector *connector;
 	const struct rdmm_clock *clock;
 	const struct list *cpus; /* one for each thread, or NULL to leave them free */
-	enum storm_phase phase;
-	enum step last;	   /* of STORM_ADVANCE */
-	uint64_t phase_ns; /* how long the last STORM_ADVANCE took */
+	enum conn_bench_phase phase;
+	enum step last;	   /* of CONN_BENCH_ADVANCE */
+	uint64_t phase_ns; /* how long the last CONN_BENCH_ADVANCE took */
 	_Atomic bool stopping, quitting;
 	int wake_fd;
-	struct crew *crews;
-	void *hist; /* room for storm_collect() */
+	struct conn_worker *workers;
+	void *hist; /* room for conn_bench_collect() */
 };
 
 /* Touches no device. NULL on failure. */
-struct storm *storm_new(const struct terms *terms, const struct rdmm_clock *clock, const struct list *cpus,
-			struct error *err);
+struct conn_bench *conn_bench_new(const struct conn_params *params, const struct rdmm_clock *clock,
+				  const struct list *cpus, struct error *err);
 
-/* For STORM_ADVANCE, @last is the step to stop after. The method need not have it. */
-struct task storm_task(struct storm *storm, enum storm_phase phase, enum step last);
+/* For CONN_BENCH_ADVANCE, @last is the step to stop after. The method need not have it. */
+struct task conn_bench_task(struct conn_bench *bench, enum conn_bench_phase phase, enum step last);
 
-struct hub *storm_hub(const struct storm *storm, unsigned thread);
+struct conn_ctx *conn_bench_ctx(const struct conn_bench *bench, unsigned thread);
 
 /* How many connections have been set up or have failed; it may be read at any time. */
-uint64_t storm_finished(const struct storm *storm);
+uint64_t conn_bench_finished(const struct conn_bench *bench);
 
 /*
  * Between phases: a new array with the counts and times of each step, in the order that they are taken,
  * and then of the total. The times are of those connections alone that did not fail while being set up.
  */
-json_t *storm_collect(const struct storm *storm);
+json_t *conn_bench_collect(const struct conn_bench *bench);
 
 /* From the first call until the last connection was usable; 0 if there was none. */
-double storm_seconds(const struct storm *storm);
+double conn_bench_seconds(const struct conn_bench *bench);
 
-/* After STORM_CLOSE. Takes NULL. */
-void storm_free(struct storm *storm);
+/* After CONN_BENCH_CLOSE. Takes NULL. */
+void conn_bench_free(struct conn_bench *bench);

@@ -9,306 +9,307 @@
 
 enum { WAKES_PER_TIMEOUT = 8, TIMEOUTS_TO_GIVE_UP = 2, LONGEST_WAIT_MS = 1000 };
 
-/* To look for events after each start would slow a storm down. */
+/* To look for events after each start would slow a benchmark down. */
 enum { STARTS_PER_LOOK = 32 };
 
-static struct connection *connection_at(const struct crew *crew, uint32_t index)
+static struct connection *connection_at(const struct conn_worker *worker, uint32_t index)
 {
-	return (struct connection *)(crew->connections + index * crew->storm->connector->connection_bytes);
+	return (struct connection *)(worker->connections +
+				     index * worker->bench->connector->connection_bytes);
 }
 
-static uint64_t now(const struct crew *crew)
+static uint64_t now(const struct conn_worker *worker)
 {
-	return rdmm_clock_read(crew->storm->clock);
+	return rdmm_clock_read(worker->bench->clock);
 }
 
-static enum step step_at(const struct crew *crew, unsigned place)
+static enum step step_at(const struct conn_worker *worker, unsigned place)
 {
-	return place < crew->hub->course.length ? crew->hub->course.steps[place] : STEP_COUNT;
+	return place < worker->ctx->sequence.length ? worker->ctx->sequence.steps[place] : STEP_COUNT;
 }
 
-static struct connection *bring_forth(struct crew *crew, uint32_t index)
+static struct connection *bring_forth(struct conn_worker *worker, uint32_t index)
 {
-	struct connection *connection = connection_at(crew, index);
+	struct connection *connection = connection_at(worker, index);
 
-	*connection = (struct connection){ crew->hub, index };
-	crew->records[index] = (struct record){ .fate = FATE_HELD };
+	*connection = (struct connection){ worker->ctx, index };
+	worker->records[index] = (struct conn_record){ .state = CONN_HELD };
 	return connection;
 }
 
-static void settle(struct crew *crew, uint32_t index, enum fate fate)
+static void settle(struct conn_worker *worker, uint32_t index, enum conn_state state)
 {
-	struct record *record = &crew->records[index];
+	struct conn_record *record = &worker->records[index];
 
-	crew->moving -= record->fate == FATE_MOVING;
-	record->fate = fate;
-	if (fate == FATE_OVER) {
-		record->next_free = crew->first_free;
-		crew->first_free = index + 1;
+	worker->moving -= record->state == CONN_MOVING;
+	record->state = state;
+	if (state == CONN_OVER) {
+		record->next_free = worker->first_free;
+		worker->first_free = index + 1;
 	}
 }
 
-static void give_up(struct crew *crew, uint32_t index, const char *reason)
+static void give_up(struct conn_worker *worker, uint32_t index, const char *reason)
 {
-	struct record *record = &crew->records[index];
+	struct conn_record *record = &worker->records[index];
 
-	RDMM_LOG("connect", "connection %u failed in %s: %s", crew->hub->first + index,
-		 step_names[step_at(crew, record->place)], reason);
+	RDMM_LOG("connect", "connection %u failed in %s: %s", worker->ctx->first + index,
+		 step_names[step_at(worker, record->place)], reason);
 	record->reason = reason;
-	crew->finished += step_sets_up(step_at(crew, record->place));
-	crew->storm->connector->release(connection_at(crew, index));
-	settle(crew, index, FATE_OVER);
+	worker->finished += step_sets_up(step_at(worker, record->place));
+	worker->bench->connector->release(connection_at(worker, index));
+	settle(worker, index, CONN_OVER);
 }
 
 /* The total has stamps of its own, so it includes whatever we do between the steps. */
-static void finish_step(struct crew *crew, struct record *record, uint64_t ticks)
+static void finish_step(struct conn_worker *worker, struct conn_record *record, uint64_t ticks)
 {
-	enum step step = step_at(crew, record->place), next = step_at(crew, ++record->place);
+	enum step step = step_at(worker, record->place), next = step_at(worker, ++record->place);
 
 	record->ticks[step] = ticks - record->step_began;
 	record->done |= 1U << step;
-	if (step_sets_up(step) && (!step_sets_up(next) || record->place == crew->until))
+	if (step_sets_up(step) && (!step_sets_up(next) || record->place == worker->until))
 		record->ticks[STEP_TOTAL] += ticks - record->span_began;
 	if (!step_tears_down(step) && step_tears_down(next))
 		record->done |= 1U << STEP_TOTAL;
 	if (step_sets_up(step) && !step_sets_up(next)) {
-		crew->set_up_ticks = ticks;
-		crew->finished++;
+		worker->set_up_ticks = ticks;
+		worker->finished++;
 	}
-	crew->heard_ticks = ticks;
+	worker->heard_ticks = ticks;
 }
 
 /* Takes steps until one must wait for its event, or fails, or the connection is to be held. */
-static void proceed(struct crew *crew, uint32_t index, unsigned until)
+static void proceed(struct conn_worker *worker, uint32_t index, unsigned until)
 {
-	const struct course *course = &crew->hub->course;
-	struct record *record = &crew->records[index];
+	const struct conn_steps *sequence = &worker->ctx->sequence;
+	struct conn_record *record = &worker->records[index];
 
 	while (record->place < until) {
-		enum step step = course->steps[record->place];
+		enum step step = sequence->steps[record->place];
 
-		record->step_began = now(crew);
-		const char *reason = crew->storm->connector->take(connection_at(crew, index), step);
+		record->step_began = now(worker);
+		const char *reason = worker->bench->connector->take(connection_at(worker, index), step);
 
 		if (reason) {
-			if (crew->hub->terms->call_failed)
-				crew->hub->terms->call_failed(step, reason);
-			give_up(crew, index, reason);
+			if (worker->ctx->params->call_failed)
+				worker->ctx->params->call_failed(step, reason);
+			give_up(worker, index, reason);
 			return;
 		}
-		if (course->awaited & ~record->arrived & 1U << step)
+		if (sequence->awaited & ~record->arrived & 1U << step)
 			return;
-		finish_step(crew, record, now(crew));
+		finish_step(worker, record, now(worker));
 	}
-	crew->succeeded_ticks = crew->heard_ticks;
-	settle(crew, index, record->place == course->length ? FATE_OVER : FATE_HELD);
+	worker->succeeded_ticks = worker->heard_ticks;
+	settle(worker, index, record->place == sequence->length ? CONN_OVER : CONN_HELD);
 }
 
-static void resume(struct crew *crew, uint32_t index, unsigned until)
+static void resume(struct conn_worker *worker, uint32_t index, unsigned until)
 {
-	struct record *record = &crew->records[index];
+	struct conn_record *record = &worker->records[index];
 
-	record->fate = FATE_MOVING;
-	crew->moving++;
-	crew->heard_ticks = record->span_began = now(crew);
-	crew->began_ticks = crew->began_ticks ?: record->span_began;
-	proceed(crew, index, until);
+	record->state = CONN_MOVING;
+	worker->moving++;
+	worker->heard_ticks = record->span_began = now(worker);
+	worker->began_ticks = worker->began_ticks ?: record->span_began;
+	proceed(worker, index, until);
 }
 
 /* The try that failed is left out of the step's time and out of the total. */
-static bool retry(struct crew *crew, uint32_t index, const char *reason)
+static bool retry(struct conn_worker *worker, uint32_t index, const char *reason)
 {
-	struct record *record = &crew->records[index];
-	unsigned which = step_at(crew, record->place) - STEP_RESOLVE_ADDR;
+	struct conn_record *record = &worker->records[index];
+	unsigned which = step_at(worker, record->place) - STEP_RESOLVE_ADDR;
 
-	if (record->fate != FATE_MOVING || which >= ARRAY_SIZE(record->retries) ||
-	    record->retries[which] >= crew->hub->terms->resolve_retries)
+	if (record->state != CONN_MOVING || which >= ARRAY_SIZE(record->retries) ||
+	    record->retries[which] >= worker->ctx->params->resolve_retries)
 		return false;
 	record->retries[which]++;
 	record->retry_reasons[which] = reason;
-	record->span_began += now(crew) - record->step_began;
-	proceed(crew, index, crew->until);
+	record->span_began += now(worker) - record->step_began;
+	proceed(worker, index, worker->until);
 	return true;
 }
 
 static void heard(struct connection *connection, enum step step, const char *reason)
 {
-	struct crew *crew = connection->hub->crew;
-	uint64_t ticks = now(crew);
+	struct conn_worker *worker = connection->ctx->worker;
+	uint64_t ticks = now(worker);
 	uint32_t index = connection->index;
-	struct record *record = &crew->records[index];
-	enum step due = step_at(crew, record->place);
+	struct conn_record *record = &worker->records[index];
+	enum step due = step_at(worker, record->place);
 
-	if (record->fate == FATE_OVER)
+	if (record->state == CONN_OVER)
 		return;
-	crew->progress++;
-	crew->heard_ticks = ticks;
+	worker->progress++;
+	worker->heard_ticks = ticks;
 	if (reason) {
-		if (!retry(crew, index, reason))
-			give_up(crew, index, reason);
-	} else if (step == due && record->fate == FATE_MOVING) {
-		finish_step(crew, record, ticks);
-		proceed(crew, index, crew->until);
+		if (!retry(worker, index, reason))
+			give_up(worker, index, reason);
+	} else if (step == due && record->state == CONN_MOVING) {
+		finish_step(worker, record, ticks);
+		proceed(worker, index, worker->until);
 	} else if (step != STEP_DISCONNECT) {
 		record->arrived |= 1U << step;
-	} else if (due == STEP_DISCONNECT && !crew->hub->terms->dials) {
-		resume(crew, index, crew->hub->course.length);
+	} else if (due == STEP_DISCONNECT && !worker->ctx->params->dials) {
+		resume(worker, index, worker->ctx->sequence.length);
 	} else {
-		give_up(crew, index, "disconnected");
+		give_up(worker, index, "disconnected");
 	}
 }
 
-static struct connection *admit_anyone(struct crew *crew)
+static struct connection *admit_anyone(struct conn_worker *worker)
 {
-	uint32_t index = crew->first_free ? crew->first_free - 1 : crew->used;
+	uint32_t index = worker->first_free ? worker->first_free - 1 : worker->used;
 
-	if (index == crew->hub->count)
+	if (index == worker->ctx->count)
 		return NULL;
-	if (crew->first_free)
-		crew->first_free = crew->records[index].next_free;
+	if (worker->first_free)
+		worker->first_free = worker->records[index].next_free;
 	else
-		crew->used++;
-	return bring_forth(crew, index);
+		worker->used++;
+	return bring_forth(worker, index);
 }
 
-static struct connection *admit(struct hub *hub, const void *data, size_t bytes)
+static struct connection *admit(struct conn_ctx *ctx, const void *data, size_t bytes)
 {
-	struct crew *crew = hub->crew;
-	struct calling_card card;
+	struct conn_worker *worker = ctx->worker;
+	struct conn_private_data private_data;
 
-	if (!hub->terms->device)
-		return admit_anyone(crew);
-	if (bytes < sizeof card || crew->storm->phase != STORM_ANSWER)
+	if (!ctx->params->device)
+		return admit_anyone(worker);
+	if (bytes < sizeof private_data || worker->bench->phase != CONN_BENCH_ANSWER)
 		return NULL;
-	memcpy(&card, data, sizeof card);
-	uint32_t index = be32toh(card.index);
+	memcpy(&private_data, data, sizeof private_data);
+	uint32_t index = be32toh(private_data.index);
 
-	if (be32toh(card.token) != hub->terms->token || index >= hub->count ||
-	    crew->records[index].fate != FATE_UNBORN)
+	if (be32toh(private_data.token) != ctx->params->token || index >= ctx->count ||
+	    worker->records[index].state != CONN_UNBORN)
 		return NULL;
-	return bring_forth(crew, index);
+	return bring_forth(worker, index);
 }
 
 static void begin(struct connection *connection)
 {
-	struct crew *crew = connection->hub->crew;
+	struct conn_worker *worker = connection->ctx->worker;
 
-	resume(crew, connection->index, crew->until);
+	resume(worker, connection->index, worker->until);
 }
 
-int crew_init(struct crew *crew, struct storm *storm, unsigned index, struct error *err)
+int conn_worker_init(struct conn_worker *worker, struct conn_bench *bench, unsigned index, struct error *err)
 {
-	const struct terms *terms = &storm->terms;
-	uint32_t first = (uint64_t)terms->count * index / terms->threads;
-	uint32_t count = (uint64_t)terms->count * (index + 1) / terms->threads - first;
-	uint32_t described = terms->method == METHOD_MANUAL ? count : 0;
+	const struct conn_params *params = &bench->params;
+	uint32_t first = (uint64_t)params->count * index / params->threads;
+	uint32_t count = (uint64_t)params->count * (index + 1) / params->threads - first;
+	uint32_t described = params->method == METHOD_MANUAL ? count : 0;
 
-	crew->storm = storm;
-	crew->cpu = storm->cpus ? storm->cpus->item[index] : UNSET;
-	crew->hub = calloc(1, storm->connector->hub_bytes);
-	crew->records = calloc(count, sizeof *crew->records);
-	crew->connections = calloc(count, storm->connector->connection_bytes);
-	if (!crew->hub || !crew->records || !crew->connections)
+	worker->bench = bench;
+	worker->cpu = bench->cpus ? bench->cpus->item[index] : UNSET;
+	worker->ctx = calloc(1, bench->connector->ctx_bytes);
+	worker->records = calloc(count, sizeof *worker->records);
+	worker->connections = calloc(count, bench->connector->connection_bytes);
+	if (!worker->ctx || !worker->records || !worker->connections)
 		return fail_memory(err);
-	*crew->hub = (struct hub){ .terms = terms,
-				   .first = first,
-				   .count = count,
-				   .wake_fd = storm->wake_fd,
-				   .ours = address_new(described, 0),
-				   .theirs = address_new(described, 0),
-				   .crew = crew,
-				   .heard = heard,
-				   .admit = admit,
-				   .begin = begin };
-	return crew->hub->ours && crew->hub->theirs ? 0 : fail_memory(err);
+	*worker->ctx = (struct conn_ctx){ .params = params,
+					  .first = first,
+					  .count = count,
+					  .wake_fd = bench->wake_fd,
+					  .ours = address_new(described, 0),
+					  .theirs = address_new(described, 0),
+					  .worker = worker,
+					  .heard = heard,
+					  .admit = admit,
+					  .begin = begin };
+	return worker->ctx->ours && worker->ctx->theirs ? 0 : fail_memory(err);
 }
 
-void crew_free(struct crew *crew)
+void conn_worker_free(struct conn_worker *worker)
 {
-	if (crew->hub) {
-		free(crew->hub->ours);
-		free(crew->hub->theirs);
+	if (worker->ctx) {
+		free(worker->ctx->ours);
+		free(worker->ctx->theirs);
 	}
-	free(crew->hub);
-	free(crew->records);
-	free(crew->connections);
+	free(worker->ctx);
+	free(worker->records);
+	free(worker->connections);
 }
 
-/* The place after @last or, if the course has no such step, after all that would come before it. */
-static unsigned place_after(const struct course *course, enum step last)
+/* The place after @last or, if the sequence has no such step, after all that would come before it. */
+static unsigned place_after(const struct conn_steps *sequence, enum step last)
 {
 	unsigned place = 0;
 
-	for (unsigned i = 0; i < course->length; i++) {
-		if (course->steps[i] == last)
+	for (unsigned i = 0; i < sequence->length; i++) {
+		if (sequence->steps[i] == last)
 			return i + 1;
-		place = course->steps[i] < last ? i + 1 : place;
+		place = sequence->steps[i] < last ? i + 1 : place;
 	}
 	return place;
 }
 
-static void give_up_waiting(struct crew *crew, const char *reason)
+static void give_up_waiting(struct conn_worker *worker, const char *reason)
 {
-	for (uint32_t index = 0; crew->moving && index < crew->hub->count; index++, crew->progress++)
-		if (crew->records[index].fate == FATE_MOVING)
-			give_up(crew, index, reason);
+	for (uint32_t index = 0; worker->moving && index < worker->ctx->count; index++, worker->progress++)
+		if (worker->records[index].state == CONN_MOVING)
+			give_up(worker, index, reason);
 }
 
 /* Resumes connection @index if it has somewhere to go. */
-static void start(struct crew *crew, uint32_t index)
+static void start(struct conn_worker *worker, uint32_t index)
 {
-	const struct record *record = &crew->records[index];
+	const struct conn_record *record = &worker->records[index];
 
 	/* One that was never proved has nothing to show by being torn down. */
-	if (record->fate == FATE_HELD && record->place < crew->until &&
-	    (!step_tears_down(crew->storm->last) || record->done & 1U << STEP_TOTAL))
-		resume(crew, index, crew->until);
+	if (record->state == CONN_HELD && record->place < worker->until &&
+	    (!step_tears_down(worker->bench->last) || record->done & 1U << STEP_TOTAL))
+		resume(worker, index, worker->until);
 }
 
-static int wait_ms(const struct crew *crew, uint64_t most_ns)
+static int wait_ms(const struct conn_worker *worker, uint64_t most_ns)
 {
-	uint64_t ns = MIN(most_ns, crew->hub->terms->timeout_ns / WAKES_PER_TIMEOUT);
+	uint64_t ns = MIN(most_ns, worker->ctx->params->timeout_ns / WAKES_PER_TIMEOUT);
 
 	return (int)clamp(howmany(ns, MILLISECOND), 1, LONGEST_WAIT_MS);
 }
 
 /*
- * In a storm a connection may wait long for its turn, so none has a deadline of its own: all that
+ * In a benchmark a connection may wait long for its turn, so none has a deadline of its own: all that
  * are waiting fail when nothing has been heard for the time-out. The rest are tried, until none has
  * succeeded for twice that.
  */
-static int advance(struct crew *crew)
+static int advance(struct conn_worker *worker)
 {
-	const struct storm *storm = crew->storm;
-	const struct terms *terms = &storm->terms;
-	double tick_ns = rdmm_clock_tick_ns(storm->clock);
-	uint64_t patience = (uint64_t)((double)terms->timeout_ns / tick_ns);
+	const struct conn_bench *bench = worker->bench;
+	const struct conn_params *params = &bench->params;
+	double tick_ns = rdmm_clock_tick_ns(bench->clock);
+	uint64_t patience = (uint64_t)((double)params->timeout_ns / tick_ns);
 	/* The first phase brings connections forth, except those that must wait for a request. */
-	bool breeds = !crew->began_ticks && (terms->dials || terms->method == METHOD_MANUAL);
+	bool breeds = !worker->began_ticks && (params->dials || params->method == METHOD_MANUAL);
 	uint32_t next = 0;
 
-	if (!terms->dials && !storm->stopping)
-		give_up_waiting(crew, "abandoned");
-	crew->succeeded_ticks = crew->heard_ticks = now(crew);
-	for (; !storm->quitting && (next < crew->hub->count || (crew->moving && terms->dials));
-	     crew->progress++) {
-		uint64_t ticks = now(crew), quiet = ticks - crew->heard_ticks;
+	if (!params->dials && !bench->stopping)
+		give_up_waiting(worker, "abandoned");
+	worker->succeeded_ticks = worker->heard_ticks = now(worker);
+	for (; !bench->quitting && (next < worker->ctx->count || (worker->moving && params->dials));
+	     worker->progress++) {
+		uint64_t ticks = now(worker), quiet = ticks - worker->heard_ticks;
 
-		if (storm->stopping || (ticks - crew->succeeded_ticks) / TIMEOUTS_TO_GIVE_UP >= patience)
-			next = crew->hub->count;
-		if (crew->moving && quiet >= patience) {
-			give_up_waiting(crew, "timeout");
-		} else if (next < crew->hub->count && crew->moving < terms->depth) {
+		if (bench->stopping || (ticks - worker->succeeded_ticks) / TIMEOUTS_TO_GIVE_UP >= patience)
+			next = worker->ctx->count;
+		if (worker->moving && quiet >= patience) {
+			give_up_waiting(worker, "timeout");
+		} else if (next < worker->ctx->count && worker->moving < params->depth) {
 			if (breeds)
-				bring_forth(crew, next);
-			start(crew, next++);
-			if (next % STARTS_PER_LOOK == 0 && crew->moving && crew->moving < terms->depth &&
-			    storm->connector->listen(crew->hub, 0))
+				bring_forth(worker, next);
+			start(worker, next++);
+			if (next % STARTS_PER_LOOK == 0 && worker->moving && worker->moving < params->depth &&
+			    bench->connector->listen(worker->ctx, 0))
 				return -1;
-		} else if (crew->moving &&
-			   storm->connector->listen(
-				   crew->hub,
-				   wait_ms(crew, (uint64_t)((double)(patience - quiet) * tick_ns)))) {
+		} else if (worker->moving &&
+			   bench->connector->listen(
+				   worker->ctx,
+				   wait_ms(worker, (uint64_t)((double)(patience - quiet) * tick_ns)))) {
 			return -1;
 		}
 	}
@@ -316,48 +317,48 @@ static int advance(struct crew *crew)
 }
 
 /* The dialling end keeps the time. What it did before it spoke is heard before this returns. */
-static int answer(struct crew *crew)
+static int answer(struct conn_worker *worker)
 {
-	const struct storm *storm = crew->storm;
+	const struct conn_bench *bench = worker->bench;
 	uint64_t heard_ticks;
 
-	for (uint32_t index = 0; storm->terms.method == METHOD_MANUAL && index < crew->hub->count; index++)
-		start(crew, index);
-	for (; !storm->quitting; crew->progress++)
-		if (storm->connector->listen(crew->hub, wait_ms(crew, UNSET)))
+	for (uint32_t index = 0; bench->params.method == METHOD_MANUAL && index < worker->ctx->count; index++)
+		start(worker, index);
+	for (; !bench->quitting; worker->progress++)
+		if (bench->connector->listen(worker->ctx, wait_ms(worker, UNSET)))
 			return -1;
 	do {
-		heard_ticks = crew->heard_ticks;
-		if (storm->connector->listen(crew->hub, 0))
+		heard_ticks = worker->heard_ticks;
+		if (bench->connector->listen(worker->ctx, 0))
 			return -1;
-	} while (storm->terms.device && crew->heard_ticks != heard_ticks);
+	} while (bench->params.device && worker->heard_ticks != heard_ticks);
 	return 0;
 }
 
-static void close_hub(struct crew *crew)
+static void close_ctx(struct conn_worker *worker)
 {
-	for (uint32_t index = 0; index < crew->hub->count; index++, crew->progress++)
-		if (crew->records[index].fate == FATE_HELD || crew->records[index].fate == FATE_MOVING)
-			crew->storm->connector->release(connection_at(crew, index));
-	if (crew->opened)
-		crew->storm->connector->close(crew->hub);
-	crew->opened = false;
+	for (uint32_t index = 0; index < worker->ctx->count; index++, worker->progress++)
+		if (worker->records[index].state == CONN_HELD || worker->records[index].state == CONN_MOVING)
+			worker->bench->connector->release(connection_at(worker, index));
+	if (worker->opened)
+		worker->bench->connector->close(worker->ctx);
+	worker->opened = false;
 }
 
-int crew_work(struct crew *crew)
+int conn_worker_work(struct conn_worker *worker)
 {
-	const struct storm *storm = crew->storm;
+	const struct conn_bench *bench = worker->bench;
 
-	if (storm->phase == STORM_CLOSE) {
-		close_hub(crew);
+	if (bench->phase == CONN_BENCH_CLOSE) {
+		close_ctx(worker);
 		return 0;
 	}
-	if (crew->cpu != UNSET && cpu_pin(crew->cpu, &crew->hub->error))
+	if (worker->cpu != UNSET && cpu_pin(worker->cpu, &worker->ctx->error))
 		return -1;
-	if (storm->phase == STORM_OPEN) {
-		crew->opened = true;
-		return storm->connector->open(crew->hub);
+	if (bench->phase == CONN_BENCH_OPEN) {
+		worker->opened = true;
+		return bench->connector->open(worker->ctx);
 	}
-	crew->until = place_after(&crew->hub->course, storm->last);
-	return storm->phase == STORM_ADVANCE ? advance(crew) : answer(crew);
+	worker->until = place_after(&worker->ctx->sequence, bench->last);
+	return bench->phase == CONN_BENCH_ADVANCE ? advance(worker) : answer(worker);
 }

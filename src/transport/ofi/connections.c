@@ -23,8 +23,8 @@ struct bundle {
 	unsigned waiting;
 };
 
-struct fabric_hub {
-	struct hub base;
+struct fabric_ctx {
+	struct conn_ctx base;
 	struct fi_info *info;
 	struct fid_fabric *fabric;
 	struct fid_domain *domain;
@@ -42,14 +42,14 @@ struct fabric_connection {
 	unsigned waiting;	 /* for how many of two things: to be connected, and the message */
 };
 
-static struct fabric_hub *fabric_hub(const struct hub *hub)
+static struct fabric_ctx *fabric_ctx(const struct conn_ctx *ctx)
 {
-	return (struct fabric_hub *)hub;
+	return (struct fabric_ctx *)ctx;
 }
 
 static struct bundle *bundle_of(const struct fabric_connection *connection)
 {
-	return &fabric_hub(connection->base.hub)->bundles[1 + connection->base.index / BUNDLE];
+	return &fabric_ctx(connection->base.ctx)->bundles[1 + connection->base.index / BUNDLE];
 }
 
 static const char *status_reason(ssize_t status)
@@ -57,73 +57,73 @@ static const char *status_reason(ssize_t status)
 	return status ? reason_of((int)-status) : NULL;
 }
 
-static uint64_t count_files(const struct terms *terms)
+static uint64_t count_files(const struct conn_params *params)
 {
-	return terms->count + FILES_PER_BUNDLE * (terms->count / BUNDLE + 2 * (uint64_t)terms->threads);
+	return params->count + FILES_PER_BUNDLE * (params->count / BUNDLE + 2 * (uint64_t)params->threads);
 }
 
-static int open_bundle(struct fabric_hub *hub, struct bundle *bundle)
+static int open_bundle(struct fabric_ctx *ctx, struct bundle *bundle)
 {
 	struct fi_cq_attr attr = { .size = BUNDLE, .format = FI_CQ_FORMAT_CONTEXT, .wait_obj = FI_WAIT_FD };
 	int status =
-		fi_eq_open(hub->fabric, &(struct fi_eq_attr){ .wait_obj = FI_WAIT_FD }, &bundle->eq, NULL);
+		fi_eq_open(ctx->fabric, &(struct fi_eq_attr){ .wait_obj = FI_WAIT_FD }, &bundle->eq, NULL);
 
 	bundle->cq_fd = -1;
 	status = status ?: fi_control(&bundle->eq->fid, FI_GETWAIT, &bundle->eq_fd);
-	if (status || bundle == hub->bundles)
+	if (status || bundle == ctx->bundles)
 		return status;
-	status = fi_cq_open(hub->domain, &attr, &bundle->cq, NULL);
+	status = fi_cq_open(ctx->domain, &attr, &bundle->cq, NULL);
 	return status ?: fi_control(&bundle->cq->fid, FI_GETWAIT, &bundle->cq_fd);
 }
 
-static int start_listening(struct fabric_hub *hub)
+static int start_listening(struct fabric_ctx *ctx)
 {
 	struct sockaddr_in6 address = { 0 }; /* either family fits, with the port in the same place */
-	int status = fi_passive_ep(hub->fabric, hub->info, &hub->listener, NULL);
+	int status = fi_passive_ep(ctx->fabric, ctx->info, &ctx->listener, NULL);
 
-	status = status ?: fi_pep_bind(hub->listener, &hub->bundles->eq->fid, 0);
+	status = status ?: fi_pep_bind(ctx->listener, &ctx->bundles->eq->fid, 0);
 	if (!status)
-		fi_control(&hub->listener->fid, FI_BACKLOG, &(int){ MAX_QUEUES });
-	status = status ?: fi_listen(hub->listener);
-	status = status ?: fi_getname(&hub->listener->fid, &address, &(size_t){ sizeof address });
-	hub->base.ours->cm_port = be16toh(address.sin6_port);
-	hub->bundles->waiting = 1;
+		fi_control(&ctx->listener->fid, FI_BACKLOG, &(int){ MAX_QUEUES });
+	status = status ?: fi_listen(ctx->listener);
+	status = status ?: fi_getname(&ctx->listener->fid, &address, &(size_t){ sizeof address });
+	ctx->base.ours->cm_port = be16toh(address.sin6_port);
+	ctx->bundles->waiting = 1;
 	return status;
 }
 
-static void plot_course(struct course *course, bool dials)
+static void plot_sequence(struct conn_steps *sequence, bool dials)
 {
-	course_add(course, STEP_CREATE_QP, false);
-	course_add(course, STEP_QP_INIT, false);
-	course_add(course, STEP_CONNECT, dials);
+	conn_steps_add(sequence, STEP_CREATE_QP, false);
+	conn_steps_add(sequence, STEP_QP_INIT, false);
+	conn_steps_add(sequence, STEP_CONNECT, dials);
 	if (!dials)
-		course_add(course, STEP_ESTABLISH, true);
-	course_add(course, STEP_FIRST_MESSAGE, true);
-	course_add(course, STEP_DISCONNECT, false);
-	course_add(course, STEP_DESTROY_QP, false);
+		conn_steps_add(sequence, STEP_ESTABLISH, true);
+	conn_steps_add(sequence, STEP_FIRST_MESSAGE, true);
+	conn_steps_add(sequence, STEP_DISCONNECT, false);
+	conn_steps_add(sequence, STEP_DESTROY_QP, false);
 }
 
-static int open_hub(struct hub *base)
+static int open_ctx(struct conn_ctx *base)
 {
-	struct fabric_hub *hub = fabric_hub(base);
+	struct fabric_ctx *ctx = fabric_ctx(base);
 	unsigned bundles = 1 + howmany(base->count, BUNDLE);
 
-	plot_course(&base->course, base->terms->dials);
-	hub->info = provider_find_connected(base->terms->device, &base->error);
-	if (!hub->info)
+	plot_sequence(&base->sequence, base->params->dials);
+	ctx->info = provider_find_connected(base->params->device, &base->error);
+	if (!ctx->info)
 		return -1;
-	hub->bundles = calloc(bundles, sizeof *hub->bundles);
-	hub->fds = calloc(2 * bundles + 1, sizeof *hub->fds);
-	if (!hub->bundles || !hub->fds)
+	ctx->bundles = calloc(bundles, sizeof *ctx->bundles);
+	ctx->fds = calloc(2 * bundles + 1, sizeof *ctx->fds);
+	if (!ctx->bundles || !ctx->fds)
 		return fail_memory(&base->error);
-	int status = fi_fabric(hub->info->fabric_attr, &hub->fabric, NULL);
+	int status = fi_fabric(ctx->info->fabric_attr, &ctx->fabric, NULL);
 
-	status = status ?: fi_domain(hub->fabric, hub->info, &hub->domain, NULL);
-	while (!status && hub->bundle_count < bundles)
-		status = open_bundle(hub, &hub->bundles[hub->bundle_count++]);
-	if (!status && !base->terms->dials)
-		status = start_listening(hub);
-	return fabric_check(hub->info, status, "prepare for connections", &base->error);
+	status = status ?: fi_domain(ctx->fabric, ctx->info, &ctx->domain, NULL);
+	while (!status && ctx->bundle_count < bundles)
+		status = open_bundle(ctx, &ctx->bundles[ctx->bundle_count++]);
+	if (!status && !base->params->dials)
+		status = start_listening(ctx);
+	return fabric_check(ctx->info, status, "prepare for connections", &base->error);
 }
 
 static void set_waiting(struct fabric_connection *connection, unsigned waiting)
@@ -135,31 +135,31 @@ static void set_waiting(struct fabric_connection *connection, unsigned waiting)
 static void take_awaited(struct fabric_connection *connection, enum step step, const char *reason)
 {
 	set_waiting(connection, MAX(connection->waiting, 1) - 1);
-	connection->base.hub->heard(&connection->base, step, reason);
+	connection->base.ctx->heard(&connection->base, step, reason);
 }
 
 /* Some providers resolve the peer's address as the endpoint is made. */
-static bool aim(struct fabric_hub *hub)
+static bool aim(struct fabric_ctx *ctx)
 {
-	struct sockaddr_storage to = hub_destination(&hub->base);
+	struct sockaddr_storage to = conn_destination(&ctx->base);
 
-	hub->info->dest_addr = malloc(sizeof to);
-	if (!hub->info->dest_addr)
+	ctx->info->dest_addr = malloc(sizeof to);
+	if (!ctx->info->dest_addr)
 		return false;
-	memcpy(hub->info->dest_addr, &to, sizeof to);
-	hub->info->dest_addrlen = hub->info->src_addrlen;
+	memcpy(ctx->info->dest_addr, &to, sizeof to);
+	ctx->info->dest_addrlen = ctx->info->src_addrlen;
 	return true;
 }
 
-static const char *create_endpoint(struct fabric_hub *hub, struct fabric_connection *connection)
+static const char *create_endpoint(struct fabric_ctx *ctx, struct fabric_connection *connection)
 {
-	struct fi_info *info = connection->request ?: hub->info;
+	struct fi_info *info = connection->request ?: ctx->info;
 
-	if (!connection->request && !info->dest_addr && !aim(hub))
+	if (!connection->request && !info->dest_addr && !aim(ctx))
 		return reason_of(FI_ENOMEM);
-	info->tx_attr->size = hub->info->tx_attr->size;
-	info->rx_attr->size = hub->info->rx_attr->size;
-	int status = fi_endpoint(hub->domain, info, &connection->endpoint, connection);
+	info->tx_attr->size = ctx->info->tx_attr->size;
+	info->rx_attr->size = ctx->info->rx_attr->size;
+	int status = fi_endpoint(ctx->domain, info, &connection->endpoint, connection);
 
 	if (status)
 		connection->endpoint = NULL;
@@ -174,7 +174,7 @@ static const char *enable_endpoint(struct fabric_connection *connection)
 
 	status = status ?: fi_ep_bind(endpoint, &bundle->cq->fid, FI_TRANSMIT | FI_RECV);
 	status = status ?: fi_enable(endpoint);
-	if (!status && !connection->base.hub->terms->dials)
+	if (!status && !connection->base.ctx->params->dials)
 		status = fi_recvmsg(endpoint, &(struct fi_msg){ .context = &connection->scratch },
 				    FI_COMPLETION);
 	return status_reason(status);
@@ -182,13 +182,14 @@ static const char *enable_endpoint(struct fabric_connection *connection)
 
 static const char *connect_or_accept(struct fabric_connection *connection)
 {
-	struct calling_card card = connection_card(&connection->base);
-	const void *to = fabric_hub(connection->base.hub)->info->dest_addr;
+	struct conn_private_data private_data = connection_private_data(&connection->base);
+	const void *to = fabric_ctx(connection->base.ctx)->info->dest_addr;
 
 	set_waiting(connection, 2);
-	return status_reason(connection->base.hub->terms->dials
-				     ? fi_connect(connection->endpoint, to, &card, sizeof card)
-				     : fi_accept(connection->endpoint, NULL, 0));
+	return status_reason(
+		connection->base.ctx->params->dials
+			? fi_connect(connection->endpoint, to, &private_data, sizeof private_data)
+			: fi_accept(connection->endpoint, NULL, 0));
 }
 
 static const char *close_endpoint(struct fabric_connection *connection)
@@ -196,7 +197,7 @@ static const char *close_endpoint(struct fabric_connection *connection)
 	struct fid_ep *endpoint = connection->endpoint;
 
 	if (connection->request && !endpoint)
-		fi_reject(fabric_hub(connection->base.hub)->listener, connection->request->handle, NULL, 0);
+		fi_reject(fabric_ctx(connection->base.ctx)->listener, connection->request->handle, NULL, 0);
 	fi_freeinfo(connection->request);
 	connection->request = NULL;
 	connection->endpoint = NULL;
@@ -211,13 +212,13 @@ static const char *take(struct connection *base, enum step step)
 
 	switch (step) {
 	case STEP_CREATE_QP:
-		return create_endpoint(fabric_hub(base->hub), connection);
+		return create_endpoint(fabric_ctx(base->ctx), connection);
 	case STEP_QP_INIT:
 		return enable_endpoint(connection);
 	case STEP_CONNECT:
 		return connect_or_accept(connection);
 	case STEP_FIRST_MESSAGE:
-		if (!base->hub->terms->dials)
+		if (!base->ctx->params->dials)
 			return NULL;
 		return status_reason(fi_sendmsg(connection->endpoint,
 						&(struct fi_msg){ .context = &connection->scratch },
@@ -253,20 +254,20 @@ static int read_completions(const struct bundle *bundle)
 	return 1;
 }
 
-static void take_request(struct fabric_hub *hub, const struct fi_eq_cm_entry *entry, size_t bytes)
+static void take_request(struct fabric_ctx *ctx, const struct fi_eq_cm_entry *entry, size_t bytes)
 {
-	struct connection *connection = hub->base.admit(&hub->base, entry->data, bytes - sizeof *entry);
+	struct connection *connection = ctx->base.admit(&ctx->base, entry->data, bytes - sizeof *entry);
 
 	if (connection) {
 		((struct fabric_connection *)connection)->request = entry->info;
-		hub->base.begin(connection);
+		ctx->base.begin(connection);
 	} else {
-		fi_reject(hub->listener, entry->info->handle, NULL, 0);
+		fi_reject(ctx->listener, entry->info->handle, NULL, 0);
 		fi_freeinfo(entry->info);
 	}
 }
 
-static int read_event(struct fabric_hub *hub, const struct bundle *bundle)
+static int read_event(struct fabric_ctx *ctx, const struct bundle *bundle)
 {
 	union {
 		struct fi_eq_cm_entry entry;
@@ -278,56 +279,56 @@ static int read_event(struct fabric_hub *hub, const struct bundle *bundle)
 
 	if (bytes == -FI_EAVAIL && fi_eq_readerr(bundle->eq, &error, 0) > 0) {
 		if (bundle->cq && error.fid)
-			hub->base.heard(error.fid->context, STEP_CONNECT, reason_of(error.err));
+			ctx->base.heard(error.fid->context, STEP_CONNECT, reason_of(error.err));
 		return 1;
 	}
 	if (bytes < (ssize_t)sizeof event.entry)
 		return 0;
 	if (type == FI_CONNREQ) {
-		take_request(hub, &event.entry, bytes);
+		take_request(ctx, &event.entry, bytes);
 	} else if (type == FI_CONNECTED) {
-		take_awaited(event.entry.fid->context, hub->base.terms->dials ? STEP_CONNECT : STEP_ESTABLISH,
-			     NULL);
+		take_awaited(event.entry.fid->context,
+			     ctx->base.params->dials ? STEP_CONNECT : STEP_ESTABLISH, NULL);
 	} else if (type == FI_SHUTDOWN) {
 		struct connection *connection = event.entry.fid->context;
 
 		read_completions(bundle);
-		hub->base.heard(connection, STEP_DISCONNECT, NULL);
+		ctx->base.heard(connection, STEP_DISCONNECT, NULL);
 	}
 	return 1;
 }
 
-static int read_bundles(struct fabric_hub *hub)
+static int read_bundles(struct fabric_ctx *ctx)
 {
 	int taken = 0;
 
-	for (struct bundle *bundle = hub->bundles; bundle < hub->bundles + hub->bundle_count; bundle++) {
-		for (int i = 0; bundle->waiting && i < EVENTS_PER_TURN && read_event(hub, bundle); i++)
+	for (struct bundle *bundle = ctx->bundles; bundle < ctx->bundles + ctx->bundle_count; bundle++) {
+		for (int i = 0; bundle->waiting && i < EVENTS_PER_TURN && read_event(ctx, bundle); i++)
 			taken++;
 		taken += bundle->waiting ? read_completions(bundle) : 0;
 	}
 	return taken;
 }
 
-static int listen_to_hub(struct hub *base, int wait_ms)
+static int listen_to_ctx(struct conn_ctx *base, int wait_ms)
 {
-	struct fabric_hub *hub = fabric_hub(base);
+	struct fabric_ctx *ctx = fabric_ctx(base);
 	nfds_t count = 0;
 
-	if (read_bundles(hub) || !wait_ms)
+	if (read_bundles(ctx) || !wait_ms)
 		return 0;
-	hub->fds[count++] = (struct pollfd){ base->wake_fd, POLLIN, 0 };
-	for (struct bundle *bundle = hub->bundles; bundle < hub->bundles + hub->bundle_count; bundle++) {
+	ctx->fds[count++] = (struct pollfd){ base->wake_fd, POLLIN, 0 };
+	for (struct bundle *bundle = ctx->bundles; bundle < ctx->bundles + ctx->bundle_count; bundle++) {
 		if (!bundle->waiting)
 			continue;
-		if (fi_trywait(hub->fabric, (struct fid *[]){ &bundle->eq->fid }, 1) ||
-		    (bundle->cq && fi_trywait(hub->fabric, (struct fid *[]){ &bundle->cq->fid }, 1)))
+		if (fi_trywait(ctx->fabric, (struct fid *[]){ &bundle->eq->fid }, 1) ||
+		    (bundle->cq && fi_trywait(ctx->fabric, (struct fid *[]){ &bundle->cq->fid }, 1)))
 			return 0;
-		hub->fds[count++] = (struct pollfd){ bundle->eq_fd, POLLIN, 0 };
-		hub->fds[count++] = (struct pollfd){ bundle->cq_fd, POLLIN, 0 };
+		ctx->fds[count++] = (struct pollfd){ bundle->eq_fd, POLLIN, 0 };
+		ctx->fds[count++] = (struct pollfd){ bundle->cq_fd, POLLIN, 0 };
 	}
-	poll(hub->fds, count, wait_ms);
-	read_bundles(hub);
+	poll(ctx->fds, count, wait_ms);
+	read_bundles(ctx);
 	return 0;
 }
 
@@ -336,37 +337,37 @@ static void release(struct connection *connection)
 	close_endpoint((struct fabric_connection *)connection);
 }
 
-static void report(const struct hub *base, json_t *settings, json_t *figures)
+static void report(const struct conn_ctx *base, json_t *settings, json_t *figures)
 {
 	(void)figures;
 	json_object_set_new(settings, "provider",
-			    text_to_json(fabric_hub(base)->info->fabric_attr->prov_name));
+			    text_to_json(fabric_ctx(base)->info->fabric_attr->prov_name));
 }
 
-static void close_hub(struct hub *base)
+static void close_ctx(struct conn_ctx *base)
 {
-	struct fabric_hub *hub = fabric_hub(base);
+	struct fabric_ctx *ctx = fabric_ctx(base);
 
-	CLOSE(hub->listener);
-	for (unsigned i = 0; i < hub->bundle_count; i++) {
-		CLOSE(hub->bundles[i].cq);
-		CLOSE(hub->bundles[i].eq);
+	CLOSE(ctx->listener);
+	for (unsigned i = 0; i < ctx->bundle_count; i++) {
+		CLOSE(ctx->bundles[i].cq);
+		CLOSE(ctx->bundles[i].eq);
 	}
-	CLOSE(hub->domain);
-	CLOSE(hub->fabric);
-	fi_freeinfo(hub->info);
-	free(hub->bundles);
-	free(hub->fds);
+	CLOSE(ctx->domain);
+	CLOSE(ctx->fabric);
+	fi_freeinfo(ctx->info);
+	free(ctx->bundles);
+	free(ctx->fds);
 }
 
 const struct connector fabric_connector = {
-	.hub_bytes = sizeof(struct fabric_hub),
+	.ctx_bytes = sizeof(struct fabric_ctx),
 	.connection_bytes = sizeof(struct fabric_connection),
 	.files = count_files,
-	.open = open_hub,
+	.open = open_ctx,
 	.take = take,
-	.listen = listen_to_hub,
+	.listen = listen_to_ctx,
 	.release = release,
 	.report = report,
-	.close = close_hub,
+	.close = close_ctx,
 };

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* A lane's libfabric objects: one domain and completion queue, and an endpoint for each queue. */
+/* A worker's libfabric objects: one domain and completion queue, and an endpoint for each queue. */
 #include "host/shm.h"
 #include "transport/ofi/ofi.h"
 #include "util/text.h"
@@ -45,59 +45,60 @@ int fabric_check(const struct fi_info *info, int status, const char *what, struc
 		    fi_strerror(-status));
 }
 
-static int check(struct fabric_lane *lane, int status, const char *what)
+static int check(struct fabric_worker *worker, int status, const char *what)
 {
-	return fabric_check(lane->info, status, what, &lane->base.error);
+	return fabric_check(worker->info, status, what, &worker->base.error);
 }
 
-static int open_completion_queue(struct fabric_lane *lane, size_t entries)
+static int open_completion_queue(struct fabric_worker *worker, size_t entries)
 {
-	bool events = lane->base.shape.settings->events;
+	bool events = worker->base.cfg.settings->events;
 	struct fi_cq_attr attr = { .size = entries,
 				   .format = FI_CQ_FORMAT_DATA,
 				   .wait_obj = events ? FI_WAIT_FD : FI_WAIT_NONE };
 	const char *what = events ? "raise completion events" : "make a completion queue";
 
-	return check(lane, fi_cq_open(lane->domain, &attr, &lane->cq, NULL), what)
-		       ?: events ? check(lane, fi_control(&lane->cq->fid, FI_GETWAIT, &lane->wait_fd), what)
-				 : 0;
+	return check(worker, fi_cq_open(worker->domain, &attr, &worker->cq, NULL), what)
+		       ?: events
+			  ? check(worker, fi_control(&worker->cq->fid, FI_GETWAIT, &worker->wait_fd), what)
+			  : 0;
 }
 
-static bool binds_memory(const struct fabric_lane *lane)
+static bool binds_memory(const struct fabric_worker *worker)
 {
-	return lane->info && lane->info->domain_attr->mr_mode & FI_MR_ENDPOINT;
+	return worker->info && worker->info->domain_attr->mr_mode & FI_MR_ENDPOINT;
 }
 
-static int register_area(struct fabric_lane *lane, struct fabric_queue *queue, struct area *area, void *base,
-			 size_t bytes, uint64_t access)
+static int register_area(struct fabric_worker *worker, struct fabric_queue *queue, struct area *area,
+			 void *base, size_t bytes, uint64_t access)
 {
 	if (!base)
 		return 0;
-	int status = fi_mr_reg(lane->domain, base, bytes, access, 0, ++lane->keys, 0, &area->mr, NULL);
+	int status = fi_mr_reg(worker->domain, base, bytes, access, 0, ++worker->keys, 0, &area->mr, NULL);
 
-	if (!status && binds_memory(lane))
+	if (!status && binds_memory(worker))
 		status = fi_mr_bind(area->mr, &queue->endpoint->fid, 0) ?: fi_mr_enable(area->mr);
 	if (!status)
 		area->descriptor = fi_mr_desc(area->mr);
-	return check(lane, status, "register memory");
+	return check(worker, status, "register memory");
 }
 
 /* Some providers tie a registration to one endpoint, so each queue registers its own areas. */
-static int register_areas(struct fabric_lane *lane, struct fabric_queue *queue)
+static int register_areas(struct fabric_worker *worker, struct fabric_queue *queue)
 {
-	const struct shape *shape = &lane->base.shape;
-	uint64_t access = op_is_send(shape->op)	    ? FI_RECV
-			  : shape->op == OP_READ    ? FI_REMOTE_READ
-			  : op_is_atomic(shape->op) ? FI_REMOTE_READ | FI_REMOTE_WRITE
-						    : FI_REMOTE_WRITE;
+	const struct test_config *cfg = &worker->base.cfg;
+	uint64_t access = op_is_send(cfg->op)	  ? FI_RECV
+			  : cfg->op == OP_READ	  ? FI_REMOTE_READ
+			  : op_is_atomic(cfg->op) ? FI_REMOTE_READ | FI_REMOTE_WRITE
+						  : FI_REMOTE_WRITE;
 
-	if (lane->info->domain_attr->mr_mode & FI_MR_LOCAL &&
-	    register_area(lane, queue, &queue->nothing, &queue->nothing_at, sizeof queue->nothing_at,
+	if (worker->info->domain_attr->mr_mode & FI_MR_LOCAL &&
+	    register_area(worker, queue, &queue->nothing, &queue->nothing_at, sizeof queue->nothing_at,
 			  FI_SEND | FI_RECV))
 		return -1;
-	return register_area(lane, queue, &queue->source, queue->base.source, shape->area_bytes,
+	return register_area(worker, queue, &queue->source, queue->base.source, cfg->area_bytes,
 			     FI_SEND | FI_READ | FI_WRITE)
-		       ?: register_area(lane, queue, &queue->target, queue->base.target, shape->area_bytes,
+		       ?: register_area(worker, queue, &queue->target, queue->base.target, cfg->area_bytes,
 					access);
 }
 
@@ -114,23 +115,23 @@ static bool variable_is_on(const char *name)
 }
 
 /* cxi states a size for immediate data, but unless it is told to, refuses each write that has some. */
-static int check_immediate(struct fabric_lane *lane)
+static int check_immediate(struct fabric_worker *worker)
 {
-	if (lane->base.shape.op != OP_WRITE_IMM || !provider_is(lane->info, "cxi") ||
+	if (worker->base.cfg.op != OP_WRITE_IMM || !provider_is(worker->info, "cxi") ||
 	    variable_is_on("FI_CXI_ENABLE_WRITEDATA"))
 		return 0;
-	return unsupported(&lane->base.error,
+	return unsupported(&worker->base.error,
 			   "cxi has no write with immediate data while FI_CXI_ENABLE_WRITEDATA is off");
 }
 
 /* Only efa tells. Before 1.18 it emulates all writes, and reads unless the user has said otherwise. */
-static bool is_emulated(const struct fabric_lane *lane, struct fid_ep *endpoint)
+static bool is_emulated(const struct fabric_worker *worker, struct fid_ep *endpoint)
 {
-	enum op op = lane->base.shape.op;
+	enum op op = worker->base.cfg.op;
 	int option = op == OP_READ ? EFA_EMULATED_READ : EFA_EMULATED_WRITE;
 	bool emulated;
 
-	if (strcmp(lane->info->fabric_attr->name, "efa-direct") == 0 || !provider_is(lane->info, "efa") ||
+	if (strcmp(worker->info->fabric_attr->name, "efa-direct") == 0 || !provider_is(worker->info, "efa") ||
 	    op_is_send(op))
 		return false;
 	if (op_is_atomic(op))
@@ -167,130 +168,132 @@ static void unlink_efa_region(struct fid_ep *endpoint)
 	shm_unlink(name);
 }
 
-static int check_atomic(struct fabric_lane *lane, struct fid_ep *endpoint)
+static int check_atomic(struct fabric_worker *worker, struct fid_ep *endpoint)
 {
-	enum op op = lane->base.shape.op;
+	enum op op = worker->base.cfg.op;
 	size_t count;
 
 	if (op_is_atomic(op) &&
 	    (op == OP_FETCH_ADD ? fi_fetch_atomicvalid(endpoint, FI_UINT64, FI_SUM, &count)
 				: fi_compare_atomicvalid(endpoint, FI_UINT64, FI_CSWAP, &count)))
-		return check(lane, -FI_EOPNOTSUPP, "do this atomic operation on 64 bits");
+		return check(worker, -FI_EOPNOTSUPP, "do this atomic operation on 64 bits");
 	return 0;
 }
 
-static int open_queue(struct fabric_lane *lane, struct fabric_queue *queue)
+static int open_queue(struct fabric_worker *worker, struct fabric_queue *queue)
 {
-	queue->index = queue_index(&lane->base, &queue->base);
-	int status = fi_av_open(lane->domain, &(struct fi_av_attr){ .type = FI_AV_TABLE, .count = 1 },
+	queue->index = queue_index(&worker->base, &queue->base);
+	int status = fi_av_open(worker->domain, &(struct fi_av_attr){ .type = FI_AV_TABLE, .count = 1 },
 				&queue->av, NULL);
 
-	status = status ?: fi_endpoint(lane->domain, lane->info, &queue->endpoint, NULL);
-	if (!status && provider_is(lane->info, "shm"))
+	status = status ?: fi_endpoint(worker->domain, worker->info, &queue->endpoint, NULL);
+	if (!status && provider_is(worker->info, "shm"))
 		status = name_region(queue->endpoint);
 	status = status ?: fi_ep_bind(queue->endpoint, &queue->av->fid, 0);
-	status = status ?: fi_ep_bind(queue->endpoint, &lane->cq->fid, FI_TRANSMIT | FI_RECV);
+	status = status ?: fi_ep_bind(queue->endpoint, &worker->cq->fid, FI_TRANSMIT | FI_RECV);
 	status = status ?: fi_enable(queue->endpoint);
-	if (!status && provider_is(lane->info, "efa"))
+	if (!status && provider_is(worker->info, "efa"))
 		unlink_efa_region(queue->endpoint);
-	if (check(lane, status, "open an endpoint") || check_atomic(lane, queue->endpoint) ||
-	    register_areas(lane, queue))
+	if (check(worker, status, "open an endpoint") || check_atomic(worker, queue->endpoint) ||
+	    register_areas(worker, queue))
 		return -1;
-	for (uint32_t i = 0; i < lane->receives; i++)
-		if (fabric_post_receive(lane, queue))
+	for (uint32_t i = 0; i < worker->receives; i++)
+		if (fabric_post_receive(worker, queue))
 			return -1;
-	lane->emulated = is_emulated(lane, queue->endpoint);
-	lane_advance(&lane->base, 1);
+	worker->emulated = is_emulated(worker, queue->endpoint);
+	worker_advance(&worker->base, 1);
 	return 0;
 }
 
 /* One at a time in the whole process, so that a watch on its memory is late by at most one endpoint. */
-static int open_queue_in_turn(struct fabric_lane *lane, struct fabric_queue *queue)
+static int open_queue_in_turn(struct fabric_worker *worker, struct fabric_queue *queue)
 {
 	static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
 
 	pthread_mutex_lock(&turn);
-	int rc = lane_flags(&lane->base) & LANE_QUIT ? -1 : open_queue(lane, queue);
+	int rc = worker_flags(&worker->base) & WORKER_QUIT ? -1 : open_queue(worker, queue);
 
 	pthread_mutex_unlock(&turn);
 	return rc;
 }
 
 /* An injected message gives no completion to count, so it cannot be held to a --depth. */
-static bool may_inject(const struct fi_info *info, const struct shape *shape)
+static bool may_inject(const struct fi_info *info, const struct test_config *cfg)
 {
-	return !op_fetches(shape->op) && shape->size_bytes <= info->tx_attr->inject_size &&
-	       provider_keeps_order(info, shape) && (shape->settings->depth == UNSET || shape_pings(shape));
+	return !op_fetches(cfg->op) && cfg->size_bytes <= info->tx_attr->inject_size &&
+	       provider_keeps_order(info, cfg) && (cfg->settings->depth == UNSET || config_pings(cfg));
 }
 
 /*
  * Providers make a buffer for each entry of an endpoint's queues, and efa's defaults come to 185 MiB.
  * Either queue may carry the payload: the sender's and the receiver's, or for a read the other way round.
  */
-static void fit_queues(struct fabric_lane *lane)
+static void fit_queues(struct fabric_worker *worker)
 {
-	const struct shape *shape = &lane->base.shape;
-	struct fi_info *info = lane->info;
-	bool fetches = op_fetches(shape->op);
-	uint64_t messages = shape_pings(shape) ? 1 : depth_for(shape->settings, shape->size_bytes, UNSET);
+	const struct test_config *cfg = &worker->base.cfg;
+	struct fi_info *info = worker->info;
+	bool fetches = op_fetches(cfg->op);
+	uint64_t messages = config_pings(cfg) ? 1 : depth_for(cfg->settings, cfg->size_bytes, UNSET);
 
-	if (!shape_pings(shape) && may_inject(info, shape))
+	if (!config_pings(cfg) && may_inject(info, cfg))
 		messages = MAX(messages, INJECTED_ENTRIES);
 	uint64_t least = MAX(messages + SPARE_REQUESTS, LEAST_ENTRIES);
-	uint64_t payload = MAX(least, messages * howmany(shape->size_bytes, PACKET_BYTES));
-	uint64_t transmit = (fetches ? shape->peer_sends : shape->sends) ? payload : least;
-	uint64_t receive = (fetches ? shape->sends : shape->peer_sends) ? payload : least;
+	uint64_t payload = MAX(least, messages * howmany(cfg->size_bytes, PACKET_BYTES));
+	uint64_t transmit = (fetches ? cfg->peer_sends : cfg->sends) ? payload : least;
+	uint64_t receive = (fetches ? cfg->sends : cfg->peer_sends) ? payload : least;
 
 	info->tx_attr->size = MIN(info->tx_attr->size, transmit);
-	info->rx_attr->size = MIN(info->rx_attr->size, MAX(receive, lane->receives));
+	info->rx_attr->size = MIN(info->rx_attr->size, MAX(receive, worker->receives));
 }
 
-int fabric_open(struct lane *base, struct device *device)
+int fabric_open(struct worker *base, struct device *device)
 {
-	struct fabric_lane *lane = fabric_lane(base);
-	const struct shape *shape = &base->shape;
-	const struct fi_info *info = lane->info = provider_find(device, shape, &base->error);
+	struct fabric_worker *worker = fabric_worker(base);
+	const struct test_config *cfg = &base->cfg;
+	const struct fi_info *info = worker->info = provider_find(device, cfg, &base->error);
 
-	if (!info || check_immediate(lane))
+	if (!info || check_immediate(worker))
 		return -1;
-	lane->receives = MIN(shape->recv_depth, info->rx_attr->size);
-	lane->receive_bytes = shape->peer_sends && op_is_send(shape->op) ? shape->size_bytes : 0;
-	lane->takes_receives = op_is_send(shape->op) || info->mode & FI_RX_CQ_DATA;
-	lane->injects = shape->inline_bytes && may_inject(info, shape);
+	worker->receives = MIN(cfg->recv_depth, info->rx_attr->size);
+	worker->receive_bytes = cfg->peer_sends && op_is_send(cfg->op) ? cfg->size_bytes : 0;
+	worker->takes_receives = op_is_send(cfg->op) || info->mode & FI_RX_CQ_DATA;
+	worker->injects = cfg->inline_bytes && may_inject(info, cfg);
 	if (!provider_is(info, "shm")) /* its buffers take memory only when they are used */
-		fit_queues(lane);
-	size_t tickets = (size_t)shape->queues * (shape->depth + 1 + lane->receives);
+		fit_queues(worker);
+	size_t op_ctxs = (size_t)cfg->queues * (cfg->depth + 1 + worker->receives);
 
-	lane->tickets = calloc(tickets, sizeof *lane->tickets);
-	if (!lane->tickets)
+	worker->op_ctxs = calloc(op_ctxs, sizeof *worker->op_ctxs);
+	if (!worker->op_ctxs)
 		return fail_memory(&base->error);
-	for (size_t i = 0; i + 1 < tickets; i++)
-		lane->tickets[i].next_free = &lane->tickets[i + 1];
-	lane->free_tickets = lane->tickets;
-	if (check(lane, fi_fabric(info->fabric_attr, &lane->fabric, NULL), "open its fabric") ||
-	    check(lane, fi_domain(lane->fabric, lane->info, &lane->domain, NULL), "open its domain") ||
-	    open_completion_queue(lane, tickets))
+	for (size_t i = 0; i + 1 < op_ctxs; i++)
+		worker->op_ctxs[i].next_free = &worker->op_ctxs[i + 1];
+	worker->free_op_ctxs = worker->op_ctxs;
+	if (check(worker, fi_fabric(info->fabric_attr, &worker->fabric, NULL), "open its fabric") ||
+	    check(worker, fi_domain(worker->fabric, worker->info, &worker->domain, NULL),
+		  "open its domain") ||
+	    open_completion_queue(worker, op_ctxs))
 		return -1;
 	for_each_queue(queue, base)
-		if (open_queue_in_turn(lane, fabric_queue(queue)))
+		if (open_queue_in_turn(worker, fabric_queue(queue)))
 			return -1;
 	return 0;
 }
 
-int fabric_describe(struct lane *base, struct address *ours)
+int fabric_describe(struct worker *base, struct address *ours)
 {
-	struct fabric_lane *lane = fabric_lane(base);
+	struct fabric_worker *worker = fabric_worker(base);
 	struct queue_address *address = ours->queues;
 
 	for_each_queue(each, base) {
 		const struct fabric_queue *queue = fabric_queue(each);
 		size_t bytes = NAME_BYTES - 1;
 
-		if (check(lane, fi_getname(&queue->endpoint->fid, address->name, &bytes), "name an endpoint"))
+		if (check(worker, fi_getname(&queue->endpoint->fid, address->name, &bytes),
+			  "name an endpoint"))
 			return -1;
 		address->name_bytes = bytes;
-		if (queue->target.mr && !op_is_send(base->shape.op)) {
-			address->memory = lane->info->domain_attr->mr_mode & FI_MR_VIRT_ADDR
+		if (queue->target.mr && !op_is_send(base->cfg.op)) {
+			address->memory = worker->info->domain_attr->mr_mode & FI_MR_VIRT_ADDR
 						  ? (uintptr_t)each->target
 						  : 0;
 			address->key = fi_mr_key(queue->target.mr);
@@ -300,7 +303,7 @@ int fabric_describe(struct lane *base, struct address *ours)
 	return 0;
 }
 
-int fabric_connect(struct lane *base, const struct address *theirs)
+int fabric_connect(struct worker *base, const struct address *theirs)
 {
 	const struct queue_address *address = theirs->queues;
 
@@ -313,7 +316,7 @@ int fabric_connect(struct lane *base, const struct address *theirs)
 		/* It returns how many it took, and only errno tells that its table could not grow. */
 		if (!status)
 			status = errno == ENOMEM ? -FI_ENOMEM : -FI_EADDRNOTAVAIL;
-		if (check(fabric_lane(base), status, "take the peer's address"))
+		if (check(fabric_worker(base), status, "take the peer's address"))
 			return -1;
 	}
 	return 0;
@@ -329,7 +332,7 @@ static void unlink_region(const struct fabric_queue *queue)
 		shm_unlink(name + strlen(SHM_SCHEME));
 }
 
-int fabric_arm(struct lane *base, const struct address *theirs)
+int fabric_arm(struct worker *base, const struct address *theirs)
 {
 	const struct queue_address *address = theirs->queues;
 
@@ -343,50 +346,51 @@ int fabric_arm(struct lane *base, const struct address *theirs)
 	return 0;
 }
 
-void fabric_report(const struct lane *base, json_t *settings)
+void fabric_report(const struct worker *base, json_t *settings)
 {
-	const struct fabric_lane *lane = fabric_lane(base);
+	const struct fabric_worker *worker = fabric_worker(base);
 
-	json_object_set_new(settings, "provider", text_to_json(lane->info->fabric_attr->prov_name));
-	json_object_set_new(settings, "ordered", json_boolean(lane->info->tx_attr->msg_order & FI_ORDER_SAS));
-	if (provider_is(lane->info, "efa")) {
-		bool direct = strcmp(lane->info->fabric_attr->name, "efa-direct") == 0;
+	json_object_set_new(settings, "provider", text_to_json(worker->info->fabric_attr->prov_name));
+	json_object_set_new(settings, "ordered",
+			    json_boolean(worker->info->tx_attr->msg_order & FI_ORDER_SAS));
+	if (provider_is(worker->info, "efa")) {
+		bool direct = strcmp(worker->info->fabric_attr->name, "efa-direct") == 0;
 
 		json_object_set_new(settings, "fabric", json_string(direct ? "efa-direct" : "efa"));
-		json_object_set_new(settings, "emulated", json_boolean(lane->emulated));
+		json_object_set_new(settings, "emulated", json_boolean(worker->emulated));
 	}
-	if (provider_is(lane->info, "cxi"))
+	if (provider_is(worker->info, "cxi"))
 		json_object_set_new(settings, "writedata",
 				    json_boolean(variable_is_on("FI_CXI_ENABLE_WRITEDATA")));
-	if (lane->injects && json_object_get(settings, "depth"))
+	if (worker->injects && json_object_get(settings, "depth"))
 		json_object_set_new(settings, "depth", json_null());
-	if (base->shape.sends)
-		json_object_set_new(settings, "inline", json_boolean(lane->injects));
-	if (shape_receives(&base->shape))
-		json_object_set_new(settings, "recv_depth", json_integer(lane->receives));
+	if (base->cfg.sends)
+		json_object_set_new(settings, "inline", json_boolean(worker->injects));
+	if (config_receives(&base->cfg))
+		json_object_set_new(settings, "recv_depth", json_integer(worker->receives));
 }
 
-void fabric_close(struct lane *base)
+void fabric_close(struct worker *base)
 {
-	struct fabric_lane *lane = fabric_lane(base);
+	struct fabric_worker *worker = fabric_worker(base);
 
 	for_each_queue(each, base) {
 		struct fabric_queue *queue = fabric_queue(each);
 
 		/* Bound memory keeps its endpoint open; otherwise it is the receives that keep memory. */
-		if (!binds_memory(lane))
+		if (!binds_memory(worker))
 			CLOSE(queue->endpoint);
 		CLOSE(queue->source.mr);
 		CLOSE(queue->target.mr);
 		CLOSE(queue->nothing.mr);
-		if (binds_memory(lane))
+		if (binds_memory(worker))
 			CLOSE(queue->endpoint);
 		CLOSE(queue->av);
-		lane_advance(base, 1);
+		worker_advance(base, 1);
 	}
-	CLOSE(lane->cq);
-	CLOSE(lane->domain);
-	CLOSE(lane->fabric);
-	fi_freeinfo(lane->info);
-	free(lane->tickets);
+	CLOSE(worker->cq);
+	CLOSE(worker->domain);
+	CLOSE(worker->fabric);
+	fi_freeinfo(worker->info);
+	free(worker->op_ctxs);
 }

@@ -19,7 +19,7 @@ static int open_registry(struct device *device, bool on_demand, void **own, stru
 		return fail_memory(err);
 	if (on_demand)
 		return fail(err, "unsupported", NULL, "libfabric leaves on-demand paging to the provider");
-	registry->info = provider_find(device, &(struct shape){ .op = OP_READ }, err);
+	registry->info = provider_find(device, &(struct test_config){ .op = OP_READ }, err);
 	if (!registry->info)
 		return -1;
 	int status = fi_fabric(registry->info->fabric_attr, &registry->fabric, NULL);
@@ -28,7 +28,7 @@ static int open_registry(struct device *device, bool on_demand, void **own, stru
 	return fabric_check(registry->info, status, "open its domain", err);
 }
 
-static int enrol(void *own, void *memory, size_t bytes)
+static int reg_mr(void *own, void *memory, size_t bytes)
 {
 	struct registry *registry = own;
 
@@ -37,7 +37,7 @@ static int enrol(void *own, void *memory, size_t bytes)
 			  &registry->region, NULL);
 }
 
-static int withdraw(void *own)
+static int dereg_mr(void *own)
 {
 	return -fi_close(&((struct registry *)own)->region->fid);
 }
@@ -54,4 +54,4 @@ static void close_registry(void *own)
 	free(registry);
 }
 
-const struct registrar fabric_registrar = { open_registry, enrol, withdraw, close_registry };
+const struct registrar fabric_registrar = { open_registry, reg_mr, dereg_mr, close_registry };

@@ -22,11 +22,11 @@ struct fabric_device {
 };
 
 /* The context of one operation in flight. */
-struct ticket {
+struct op_ctx {
 	struct fi_context2 scratch; /* the provider's */
 	struct fabric_queue *queue;
-	struct ticket *next_free;
-	bool is_note;
+	struct op_ctx *next_free;
+	bool is_sync;
 };
 
 /* Registered memory. */
@@ -49,15 +49,15 @@ struct fabric_queue {
 	uint64_t nothing_at;
 };
 
-struct fabric_lane {
-	struct lane base;
+struct fabric_worker {
+	struct worker base;
 	struct fid_cq *cq;
-	struct ticket *free_tickets, *tickets;
+	struct op_ctx *free_op_ctxs, *op_ctxs;
 	bool injects, owes_receives;
 	bool takes_receives; /* each message that arrives uses a receive */
 	bool emulated;	     /* the provider makes the operation out of sends */
 	uint32_t receive_bytes, receives;
-	uint32_t short_of_memory; /* notes in a row that were turned away for that */
+	uint32_t short_of_memory; /* sync messages in a row that were turned away for that */
 	uint64_t keys;		  /* asked for so far */
 
 	struct fi_info *info;
@@ -66,9 +66,9 @@ struct fabric_lane {
 	int wait_fd;
 };
 
-static inline struct fabric_lane *fabric_lane(const struct lane *lane)
+static inline struct fabric_worker *fabric_worker(const struct worker *worker)
 {
-	return (struct fabric_lane *)lane;
+	return (struct fabric_worker *)worker;
 }
 
 static inline struct fabric_queue *fabric_queue(const struct queue *queue)
@@ -79,9 +79,9 @@ static inline struct fabric_queue *fabric_queue(const struct queue *queue)
 /* provider.c */
 /* Whether @info is of @provider, alone or under a utility provider. */
 bool provider_is(const struct fi_info *info, const char *provider);
-struct fi_info *provider_find(const struct device *device, const struct shape *shape, struct error *err);
-/* Whether a note cannot overtake the messages of @shape's flow. */
-bool provider_keeps_order(const struct fi_info *info, const struct shape *shape);
+struct fi_info *provider_find(const struct device *device, const struct test_config *cfg, struct error *err);
+/* Whether a sync message cannot overtake the messages of @shape's flow. */
+bool provider_keeps_order(const struct fi_info *info, const struct test_config *cfg);
 /* With connected endpoints; on a verbs device, libfabric's provider for verbs. Fails as "unsupported". */
 struct fi_info *provider_find_connected(const struct device *device, struct error *err);
 int fabric_open_device(struct device *device, struct error *err);
@@ -94,16 +94,16 @@ void fabric_close_device(struct device *device);
 /* endpoints.c */
 /* Turns a libfabric @status into our error, which says that the provider cannot do @what. */
 int fabric_check(const struct fi_info *info, int status, const char *what, struct error *err);
-int fabric_open(struct lane *base, struct device *device);
-int fabric_describe(struct lane *base, struct address *ours);
-int fabric_connect(struct lane *base, const struct address *theirs);
-int fabric_arm(struct lane *base, const struct address *theirs);
-void fabric_report(const struct lane *base, json_t *settings);
-void fabric_close(struct lane *base);
+int fabric_open(struct worker *base, struct device *device);
+int fabric_describe(struct worker *base, struct address *ours);
+int fabric_connect(struct worker *base, const struct address *theirs);
+int fabric_arm(struct worker *base, const struct address *theirs);
+void fabric_report(const struct worker *base, json_t *settings);
+void fabric_close(struct worker *base);
 
 /* connections.c and regions.c */
 extern const struct connector fabric_connector;
 extern const struct registrar fabric_registrar;
 
 /* datapath.c */
-int fabric_post_receive(struct fabric_lane *lane, struct fabric_queue *queue);
+int fabric_post_receive(struct fabric_worker *worker, struct fabric_queue *queue);

@@ -127,42 +127,42 @@ static struct fi_info *ask_for_size(struct fi_info *hints, const struct device *
 	return copy;
 }
 
-static uint64_t order_needed(const struct shape *shape)
+static uint64_t order_needed(const struct test_config *cfg)
 {
-	return FI_ORDER_SAS | (shape->op == OP_WRITE || shape->op == OP_WRITE_IMM ? FI_ORDER_SAW : 0);
+	return FI_ORDER_SAS | (cfg->op == OP_WRITE || cfg->op == OP_WRITE_IMM ? FI_ORDER_SAW : 0);
 }
 
-bool provider_keeps_order(const struct fi_info *info, const struct shape *shape)
+bool provider_keeps_order(const struct fi_info *info, const struct test_config *cfg)
 {
-	return (info->tx_attr->msg_order & order_needed(shape)) == order_needed(shape);
+	return (info->tx_attr->msg_order & order_needed(cfg)) == order_needed(cfg);
 }
 
 /*
- * A note must not overtake the messages before it. A provider that cannot promise that is asked
+ * A sync message must not overtake the messages before it. A provider that cannot promise that is asked
  * instead to complete each message only once it is delivered. A ping-pong takes the same variant, but
- * is spared the acknowledgements: its notes follow an answer.
+ * is spared the acknowledgements: its sync messages follow an answer.
  */
 static struct fi_info *ask_for_flow(struct fi_info *hints, const struct device *device,
-				    const struct shape *shape)
+				    const struct test_config *cfg)
 {
-	if (!op_is_send(shape->op))
-		hints->caps |= op_is_atomic(shape->op) ? FI_ATOMIC : FI_RMA;
-	if (op_fetches(shape->op))
-		return ask_for_size(hints, device, shape->largest_bytes);
-	hints->tx_attr->msg_order = hints->rx_attr->msg_order = order_needed(shape);
-	struct fi_info *found = ask_for_size(hints, device, shape->largest_bytes);
+	if (!op_is_send(cfg->op))
+		hints->caps |= op_is_atomic(cfg->op) ? FI_ATOMIC : FI_RMA;
+	if (op_fetches(cfg->op))
+		return ask_for_size(hints, device, cfg->largest_bytes);
+	hints->tx_attr->msg_order = hints->rx_attr->msg_order = order_needed(cfg);
+	struct fi_info *found = ask_for_size(hints, device, cfg->largest_bytes);
 
 	if (found)
 		return found;
 	hints->tx_attr->msg_order = hints->rx_attr->msg_order = 0;
 	hints->tx_attr->op_flags = FI_DELIVERY_COMPLETE;
-	found = ask_for_size(hints, device, shape->largest_bytes);
-	if (found && shape_pings(shape))
+	found = ask_for_size(hints, device, cfg->largest_bytes);
+	if (found && config_pings(cfg))
 		found->tx_attr->op_flags &= ~FI_DELIVERY_COMPLETE;
 	return found;
 }
 
-struct fi_info *provider_find(const struct device *device, const struct shape *shape, struct error *err)
+struct fi_info *provider_find(const struct device *device, const struct test_config *cfg, struct error *err)
 {
 	const struct fabric_device *own = device->own;
 	struct fi_info *hints = new_hints(&device->port), *found = NULL;
@@ -175,10 +175,10 @@ struct fi_info *provider_find(const struct device *device, const struct shape *s
 		hints->fabric_attr->name = strdup(own->fabric);
 	/* Otherwise nothing holds back writes with immediate data on efa-direct, and the target's CQ
 	 * overflows. */
-	if (hints && shape->op == OP_WRITE_IMM && own->mutual && provider_is(own->info, "efa"))
+	if (hints && cfg->op == OP_WRITE_IMM && own->mutual && provider_is(own->info, "efa"))
 		hints->mode |= FI_RX_CQ_DATA;
 	if (hints)
-		found = ask_for_flow(hints, device, shape);
+		found = ask_for_flow(hints, device, cfg);
 	fi_freeinfo(hints);
 	if (!found)
 		error_set(err, "unsupported", NULL, "%s does not offer this operation", device->port.device);
@@ -265,7 +265,7 @@ int fabric_open_device(struct device *device, struct error *err)
 		device->port.gbps = (double)info->nic->link_attr->speed / 1e9;
 	/* Queues that are too short push back, so their lengths are no limit; atomics are asked for per flow.
 	 */
-	device->can = (struct abilities){
+	device->caps = (struct dev_caps){
 		.max_queues = MAX_QUEUES,
 		.max_depth = INT32_MAX,
 		.max_completions = INT32_MAX,
@@ -273,11 +273,11 @@ int fabric_open_device(struct device *device, struct error *err)
 		.immediates = info->domain_attr->cq_data_size >= sizeof(uint32_t),
 		.signals_all = true,
 		.needs_progress = true,
-		.needs_greeting = true,
+		.needs_handshake = true,
 	};
 	for (; info; info = info->next)
-		device->can.max_message_bytes =
-			MAX(device->can.max_message_bytes, info->ep_attr->max_msg_size);
+		device->caps.max_message_bytes =
+			MAX(device->caps.max_message_bytes, info->ep_attr->max_msg_size);
 	return 0;
 }
 

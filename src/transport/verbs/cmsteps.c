@@ -15,8 +15,8 @@ enum { REJECT_TIMEOUT = 4, REJECT_NO_SERVICE = 8, REJECT_STALE = 10 };
 /* Far from the numbers that devices give out first: a duplicate breaks the older connection. */
 enum { MADE_UP_QPN = 0x800000, MADE_UP_SPAN = 0x400000 };
 
-struct cm_hub {
-	struct verbs_hub verbs;
+struct cm_ctx {
+	struct verbs_ctx verbs;
 	struct rdma_event_channel *channel;
 	struct rdma_cm_id *listener;
 	struct ibv_context **contexts, *context;
@@ -27,37 +27,37 @@ struct cm_hub {
 	long long resent_before;
 };
 
-static struct cm_hub *cm_hub(const struct hub *hub)
+static struct cm_ctx *cm_ctx(const struct conn_ctx *ctx)
 {
-	return (struct cm_hub *)hub;
+	return (struct cm_ctx *)ctx;
 }
 
-static void add_steps(struct course *course, bool wanted, enum step first, enum step last)
+static void add_steps(struct conn_steps *sequence, bool wanted, enum step first, enum step last)
 {
 	for (enum step step = first; wanted && step <= last; step++)
-		course_add(course, step, step == STEP_RESOLVE_ADDR || step == STEP_RESOLVE_ROUTE);
+		conn_steps_add(sequence, step, step == STEP_RESOLVE_ADDR || step == STEP_RESOLVE_ROUTE);
 }
 
-static void plot_course(struct hub *hub)
+static void plot_sequence(struct conn_ctx *ctx)
 {
-	const struct terms *terms = hub->terms;
-	struct course *course = &hub->course;
-	bool dials = terms->dials, queues = terms->method == METHOD_CM, managed = cm_hub(hub)->managed;
+	const struct conn_params *params = ctx->params;
+	struct conn_steps *sequence = &ctx->sequence;
+	bool dials = params->dials, queues = params->method == METHOD_CM, managed = cm_ctx(ctx)->managed;
 
-	add_steps(course, dials, STEP_CREATE_ID, terms->from.ss_family ? STEP_BIND_ADDR : STEP_CREATE_ID);
-	add_steps(course, dials, STEP_RESOLVE_ADDR, STEP_RESOLVE_ROUTE);
-	add_steps(course, queues, STEP_CREATE_QP,
+	add_steps(sequence, dials, STEP_CREATE_ID, params->from.ss_family ? STEP_BIND_ADDR : STEP_CREATE_ID);
+	add_steps(sequence, dials, STEP_RESOLVE_ADDR, STEP_RESOLVE_ROUTE);
+	add_steps(sequence, queues, STEP_CREATE_QP,
 		  managed ? STEP_CREATE_QP
 		  : dials ? STEP_QP_INIT
 			  : STEP_QP_RTS);
-	course_add(course, STEP_CONNECT, dials);
-	add_steps(course, queues && dials && !managed, STEP_QP_RTR, STEP_QP_RTS);
+	conn_steps_add(sequence, STEP_CONNECT, dials);
+	add_steps(sequence, queues && dials && !managed, STEP_QP_RTR, STEP_QP_RTS);
 	if (!dials || !managed)
-		course_add(course, STEP_ESTABLISH, !dials);
-	if (queues && terms->device)
-		course_add(course, STEP_FIRST_MESSAGE, true);
-	course_add(course, STEP_DISCONNECT, dials);
-	add_steps(course, true, queues ? STEP_DESTROY_QP : STEP_DESTROY_ID, STEP_DESTROY_ID);
+		conn_steps_add(sequence, STEP_ESTABLISH, !dials);
+	if (queues && params->device)
+		conn_steps_add(sequence, STEP_FIRST_MESSAGE, true);
+	conn_steps_add(sequence, STEP_DISCONNECT, dials);
+	add_steps(sequence, true, queues ? STEP_DESTROY_QP : STEP_DESTROY_ID, STEP_DESTROY_ID);
 }
 
 /* The messages that the kernel has sent again from this port, for anyone; negative if it does not say. */
@@ -73,42 +73,42 @@ static long long count_resent(const struct port *port)
 }
 
 /* An id leads to a context that rdma_cm opened itself, so the queue pairs must be made on that. */
-static int open_device(struct cm_hub *hub, const struct device *device)
+static int open_device(struct cm_ctx *ctx, const struct device *device)
 {
-	const struct terms *terms = hub->verbs.base.terms;
-	struct error *err = &hub->verbs.base.error;
+	const struct conn_params *params = ctx->verbs.base.params;
+	struct error *err = &ctx->verbs.base.error;
 
 	if (!ip_is_set(&device->port.address) || !ip_is_set(&device->peer.address))
 		return fail(err, "unsupported", NULL, "rdma_cm needs an IP address on both ports");
-	if (hub->managed && terms->method == METHOD_CM_NO_QP)
+	if (ctx->managed && params->method == METHOD_CM_NO_QP)
 		return fail(err, "unsupported", NULL, "iWARP cannot connect without a queue pair");
-	hub->contexts = rdma_get_devices(NULL);
-	if (!hub->contexts)
+	ctx->contexts = rdma_get_devices(NULL);
+	if (!ctx->contexts)
 		return fail(err, "unsupported", NULL, "rdma_cm cannot list its devices: %m");
-	for (struct ibv_context **at = hub->contexts; *at; at++)
+	for (struct ibv_context **at = ctx->contexts; *at; at++)
 		if (strcmp(ibv_get_device_name((*at)->device), device->port.device) == 0)
-			hub->context = *at;
-	if (!hub->context)
+			ctx->context = *at;
+	if (!ctx->context)
 		return fail(err, "unsupported", NULL, "rdma_cm does not offer %s", device->port.device);
-	hub->resent_before = count_resent(&device->port);
-	if (terms->method == METHOD_CM_NO_QP)
+	ctx->resent_before = count_resent(&device->port);
+	if (params->method == METHOD_CM_NO_QP)
 		return 0;
-	hub->pd = ibv_alloc_pd(hub->context);
-	return hub->pd ? proof_open(&hub->verbs, hub->pd)
+	ctx->pd = ibv_alloc_pd(ctx->context);
+	return ctx->pd ? first_msg_open(&ctx->verbs, ctx->pd)
 		       : fail(err, "device", NULL, "cannot use %s: %m", device->port.device);
 }
 
-static int start_listening(struct cm_hub *hub)
+static int start_listening(struct cm_ctx *ctx)
 {
-	struct hub *base = &hub->verbs.base;
-	struct sockaddr_storage address = base->terms->from;
+	struct conn_ctx *base = &ctx->verbs.base;
+	struct sockaddr_storage address = base->params->from;
 	struct in6_addr ip = ip_from_socket((struct sockaddr *)&address);
 
-	if (rdma_create_id(hub->channel, &hub->listener, NULL, RDMA_PS_TCP) ||
-	    rdma_bind_addr(hub->listener, (struct sockaddr *)&address) || rdma_listen(hub->listener, BACKLOG))
+	if (rdma_create_id(ctx->channel, &ctx->listener, NULL, RDMA_PS_TCP) ||
+	    rdma_bind_addr(ctx->listener, (struct sockaddr *)&address) || rdma_listen(ctx->listener, BACKLOG))
 		return fail(&base->error, "connect", "check the address, and that the port is free",
 			    "rdma_cm cannot listen on %s: %m", ip_show(&ip).text);
-	base->ours->cm_port = be16toh(rdma_get_src_port(hub->listener));
+	base->ours->cm_port = be16toh(rdma_get_src_port(ctx->listener));
 	return 0;
 }
 
@@ -127,53 +127,53 @@ int cm_probe(struct error *err)
 	return 0;
 }
 
-static int cm_open_hub(struct hub *base)
+static int cm_open_ctx(struct conn_ctx *base)
 {
-	const struct device *device = base->terms->device;
-	struct cm_hub *hub = cm_hub(base);
+	const struct device *device = base->params->device;
+	struct cm_ctx *ctx = cm_ctx(base);
 
-	hub->managed = !device || device->port.link == LINK_IWARP;
-	hub->gid_index = -1;
-	plot_course(base);
-	hub->channel = rdma_create_event_channel();
-	if (!hub->channel && errno == ENODEV && !device)
+	ctx->managed = !device || device->port.link == LINK_IWARP;
+	ctx->gid_index = -1;
+	plot_sequence(base);
+	ctx->channel = rdma_create_event_channel();
+	if (!ctx->channel && errno == ENODEV && !device)
 		return fail(&base->error, "no_device", "check 'ibv_devices', and that rdma_ucm is loaded",
 			    "No RDMA devices were detected");
-	if (!hub->channel)
+	if (!ctx->channel)
 		return lacks_cm(&base->error);
-	fcntl(hub->channel->fd, F_SETFL, O_NONBLOCK);
-	if (device && open_device(hub, device))
+	fcntl(ctx->channel->fd, F_SETFL, O_NONBLOCK);
+	if (device && open_device(ctx, device))
 		return -1;
-	return base->terms->dials ? 0 : start_listening(hub);
+	return base->params->dials ? 0 : start_listening(ctx);
 }
 
-static const char *create_id(struct cm_hub *hub, struct verbs_connection *connection)
+static const char *create_id(struct cm_ctx *ctx, struct verbs_connection *connection)
 {
-	const struct device *device = hub->verbs.base.terms->device;
+	const struct device *device = ctx->verbs.base.params->device;
 	uint8_t tos = device ? device->settings->tclass : 0;
 
-	if (rdma_create_id(hub->channel, &connection->id, connection, RDMA_PS_TCP) ||
+	if (rdma_create_id(ctx->channel, &connection->id, connection, RDMA_PS_TCP) ||
 	    (tos && rdma_set_option(connection->id, RDMA_OPTION_ID, RDMA_OPTION_ID_TOS, &tos, sizeof tos)))
 		return reason_of(errno);
 	return NULL;
 }
 
-static const char *create_managed(struct cm_hub *hub, struct verbs_connection *connection)
+static const char *create_managed(struct cm_ctx *ctx, struct verbs_connection *connection)
 {
-	struct ibv_qp_init_attr attr = proof_queue(&hub->verbs);
+	struct ibv_qp_init_attr attr = first_msg_queue(&ctx->verbs);
 
 	/* Failing this, as on a second device, rdma_cm makes completion queues for each queue pair. */
-	if (!hub->verbs.cq && !hub->idle_cq)
-		hub->idle_cq = ibv_create_cq(connection->id->verbs, 1, NULL, NULL, 0);
-	if (hub->idle_cq && hub->idle_cq->context == connection->id->verbs)
-		attr.send_cq = attr.recv_cq = hub->idle_cq;
-	if (rdma_create_qp(connection->id, hub->pd, &attr))
+	if (!ctx->verbs.cq && !ctx->idle_cq)
+		ctx->idle_cq = ibv_create_cq(connection->id->verbs, 1, NULL, NULL, 0);
+	if (ctx->idle_cq && ctx->idle_cq->context == connection->id->verbs)
+		attr.send_cq = attr.recv_cq = ctx->idle_cq;
+	if (rdma_create_qp(connection->id, ctx->pd, &attr))
 		return reason_of(errno);
 	connection->qp = connection->id->qp;
-	return hub->verbs.cq ? proof_expect(connection) : NULL;
+	return ctx->verbs.cq ? first_msg_expect(connection) : NULL;
 }
 
-static const char *move(struct cm_hub *hub, struct verbs_connection *connection, enum ibv_qp_state state)
+static const char *move(struct cm_ctx *ctx, struct verbs_connection *connection, enum ibv_qp_state state)
 {
 	struct ibv_qp_attr attr = { .qp_state = state };
 	int mask;
@@ -181,43 +181,43 @@ static const char *move(struct cm_hub *hub, struct verbs_connection *connection,
 	if (rdma_init_qp_attr(connection->id, &attr, &mask))
 		return reason_of(errno);
 	if (state == IBV_QPS_RTR && attr.ah_attr.is_global)
-		hub->gid_index = attr.ah_attr.grh.sgid_index;
+		ctx->gid_index = attr.ah_attr.grh.sgid_index;
 	if (state == IBV_QPS_RTS)
-		attr.timeout = hub->verbs.base.terms->device->settings->qp_timeout;
+		attr.timeout = ctx->verbs.base.params->device->settings->qp_timeout;
 	return verbs_reason(ibv_modify_qp(connection->qp, &attr, mask));
 }
 
 static const char *connect_or_accept(struct verbs_connection *connection)
 {
-	const struct hub *hub = connection->base.hub;
-	const struct terms *terms = hub->terms;
-	struct calling_card card = connection_card(&connection->base);
+	const struct conn_ctx *ctx = connection->base.ctx;
+	const struct conn_params *params = ctx->params;
+	struct conn_private_data private_data = connection_private_data(&connection->base);
 	struct rdma_conn_param ours = {
 		.responder_resources = 1,
 		.initiator_depth = 1,
-		.retry_count = terms->retries,
-		.rnr_retry_count = terms->device ? RNR_RETRY_FOREVER : 0,
+		.retry_count = params->retries,
+		.rnr_retry_count = params->device ? RNR_RETRY_FOREVER : 0,
 		.qp_num = connection->qp ? connection->qp->qp_num
-					 : MADE_UP_QPN + terms->token % MADE_UP_SPAN +
-						   2 * (hub->first + connection->base.index) + terms->dials,
+					 : MADE_UP_QPN + params->token % MADE_UP_SPAN +
+						   2 * (ctx->first + connection->base.index) + params->dials,
 	};
 
-	if (!terms->dials)
-		return verbs_reason(rdma_accept(connection->id, terms->device ? &ours : NULL));
-	if (terms->device) {
-		ours.private_data = &card;
-		ours.private_data_len = sizeof card;
+	if (!params->dials)
+		return verbs_reason(rdma_accept(connection->id, params->device ? &ours : NULL));
+	if (params->device) {
+		ours.private_data = &private_data;
+		ours.private_data_len = sizeof private_data;
 	}
 	return verbs_reason(rdma_connect(connection->id, &ours));
 }
 
-static const char *destroy_queue(struct cm_hub *hub, struct verbs_connection *connection)
+static const char *destroy_queue(struct cm_ctx *ctx, struct verbs_connection *connection)
 {
-	if (hub->managed && connection->qp) {
+	if (ctx->managed && connection->qp) {
 		rdma_destroy_qp(connection->id);
 		connection->qp = NULL;
 	}
-	return proof_take(connection, STEP_DESTROY_QP);
+	return first_msg_take(connection, STEP_DESTROY_QP);
 }
 
 static const char *destroy_id(struct verbs_connection *connection)
@@ -230,65 +230,65 @@ static const char *destroy_id(struct verbs_connection *connection)
 
 static const char *resolve_address(struct verbs_connection *connection)
 {
-	const struct hub *hub = connection->base.hub;
-	struct sockaddr_storage to = hub_destination(hub);
+	const struct conn_ctx *ctx = connection->base.ctx;
+	struct sockaddr_storage to = conn_destination(ctx);
 
-	return verbs_reason(
-		rdma_resolve_addr(connection->id, NULL, (struct sockaddr *)&to, (int)hub->terms->resolve_ms));
+	return verbs_reason(rdma_resolve_addr(connection->id, NULL, (struct sockaddr *)&to,
+					      (int)ctx->params->resolve_ms));
 }
 
 static const char *cm_take(struct connection *base, enum step step)
 {
 	struct verbs_connection *connection = verbs_connection(base);
-	const struct terms *terms = base->hub->terms;
-	struct cm_hub *hub = cm_hub(base->hub);
+	const struct conn_params *params = base->ctx->params;
+	struct cm_ctx *ctx = cm_ctx(base->ctx);
 
 	switch (step) {
 	case STEP_CREATE_ID:
-		return create_id(hub, connection);
+		return create_id(ctx, connection);
 	case STEP_BIND_ADDR:
-		return verbs_reason(rdma_bind_addr(connection->id, (struct sockaddr *)&terms->from));
+		return verbs_reason(rdma_bind_addr(connection->id, (struct sockaddr *)&params->from));
 	case STEP_RESOLVE_ADDR:
 		return resolve_address(connection);
 	case STEP_RESOLVE_ROUTE:
-		return verbs_reason(rdma_resolve_route(connection->id, (int)terms->resolve_ms));
+		return verbs_reason(rdma_resolve_route(connection->id, (int)params->resolve_ms));
 	case STEP_CREATE_QP:
-		return hub->managed ? create_managed(hub, connection) : proof_take(connection, step);
+		return ctx->managed ? create_managed(ctx, connection) : first_msg_take(connection, step);
 	case STEP_QP_INIT:
-		return move(hub, connection, IBV_QPS_INIT) ?: proof_expect(connection);
+		return move(ctx, connection, IBV_QPS_INIT) ?: first_msg_expect(connection);
 	case STEP_QP_RTR:
-		return move(hub, connection, IBV_QPS_RTR);
+		return move(ctx, connection, IBV_QPS_RTR);
 	case STEP_QP_RTS:
-		return move(hub, connection, IBV_QPS_RTS);
+		return move(ctx, connection, IBV_QPS_RTS);
 	case STEP_CONNECT:
 		return connect_or_accept(connection);
 	case STEP_ESTABLISH:
-		return terms->dials ? verbs_reason(rdma_establish(connection->id)) : NULL;
+		return params->dials ? verbs_reason(rdma_establish(connection->id)) : NULL;
 	case STEP_DISCONNECT:
 		return verbs_reason(rdma_disconnect(connection->id));
 	case STEP_DESTROY_QP:
-		return destroy_queue(hub, connection);
+		return destroy_queue(ctx, connection);
 	case STEP_DESTROY_ID:
 		return destroy_id(connection);
 	default:
-		return proof_take(connection, step);
+		return first_msg_take(connection, step);
 	}
 }
 
 /* rdma_cm follows the routing table, which may lead over another device than the one that was chosen. */
-static int check_device(struct cm_hub *hub, const struct rdma_cm_id *id)
+static int check_device(struct cm_ctx *ctx, const struct rdma_cm_id *id)
 {
-	const struct device *device = hub->verbs.base.terms->device;
+	const struct device *device = ctx->verbs.base.params->device;
 
-	if (!device || (id->verbs == hub->context && id->port_num == device->port.number))
+	if (!device || (id->verbs == ctx->context && id->port_num == device->port.number))
 		return 0;
-	return fail(&hub->verbs.base.error, "wrong_device",
+	return fail(&ctx->verbs.base.error, "wrong_device",
 		    "name that device, or give each port its own address",
 		    "rdma_cm connects over %s:%d, not %s:%d", ibv_get_device_name(id->verbs->device),
 		    id->port_num, device->port.device, device->port.number);
 }
 
-static int take_request(struct cm_hub *hub, struct rdma_cm_id *id, struct connection *connection)
+static int take_request(struct cm_ctx *ctx, struct rdma_cm_id *id, struct connection *connection)
 {
 	if (!connection) {
 		rdma_reject(id, NULL, 0);
@@ -297,9 +297,9 @@ static int take_request(struct cm_hub *hub, struct rdma_cm_id *id, struct connec
 	}
 	verbs_connection(connection)->id = id;
 	id->context = connection;
-	if (check_device(hub, id))
+	if (check_device(ctx, id))
 		return -1;
-	hub->verbs.base.begin(connection);
+	ctx->verbs.base.begin(connection);
 	return 0;
 }
 
@@ -316,17 +316,17 @@ static const char *event_reason(const struct rdma_cm_event *event)
 						  : "rejected";
 }
 
-static int take_event(struct cm_hub *hub, const struct rdma_cm_event *event)
+static int take_event(struct cm_ctx *ctx, const struct rdma_cm_event *event)
 {
 	struct connection *connection = event->id->context;
-	struct hub *base = &hub->verbs.base;
+	struct conn_ctx *base = &ctx->verbs.base;
 
 	if (!connection)
 		return fail(&base->error, "device", NULL, "rdma_cm's listener got %s",
 			    rdma_event_str(event->event));
 	switch (event->event) {
 	case RDMA_CM_EVENT_ADDR_RESOLVED:
-		if (check_device(hub, event->id))
+		if (check_device(ctx, event->id))
 			return -1;
 		base->heard(connection, STEP_RESOLVE_ADDR, NULL);
 		return 0;
@@ -336,11 +336,11 @@ static int take_event(struct cm_hub *hub, const struct rdma_cm_event *event)
 	case RDMA_CM_EVENT_CONNECT_RESPONSE:
 	case RDMA_CM_EVENT_ESTABLISHED:
 		verbs_connection(connection)->established = true;
-		base->heard(connection, base->terms->dials ? STEP_CONNECT : STEP_ESTABLISH, NULL);
+		base->heard(connection, base->params->dials ? STEP_CONNECT : STEP_ESTABLISH, NULL);
 		return 0;
 	case RDMA_CM_EVENT_DISCONNECTED:
 		/* The message came first, by another way. A status here means that nobody answered. */
-		if (proof_reap(&hub->verbs))
+		if (first_msg_reap(&ctx->verbs))
 			return -1;
 		base->heard(connection, STEP_DISCONNECT, event->status ? event_reason(event) : NULL);
 		return 0;
@@ -354,14 +354,14 @@ static int take_event(struct cm_hub *hub, const struct rdma_cm_event *event)
 }
 
 /* An event is acknowledged before it is handled, since destroying an id waits for that. */
-static int cm_listen(struct hub *base, int wait_ms)
+static int cm_listen(struct conn_ctx *base, int wait_ms)
 {
-	struct cm_hub *hub = cm_hub(base);
-	int ready = proof_listen(&hub->verbs, hub->channel->fd, wait_ms);
+	struct cm_ctx *ctx = cm_ctx(base);
+	int ready = first_msg_listen(&ctx->verbs, ctx->channel->fd, wait_ms);
 	struct rdma_cm_event *event;
 
 	for (int i = 0; ready > 0 && i < EVENTS_PER_TURN; i++) {
-		if (rdma_get_cm_event(hub->channel, &event))
+		if (rdma_get_cm_event(ctx->channel, &event))
 			return errno == EAGAIN ? 0
 					       : fail(&base->error, "connect", NULL, "rdma_cm failed: %m");
 		struct rdma_cm_event copy = *event;
@@ -373,7 +373,7 @@ static int cm_listen(struct hub *base, int wait_ms)
 		rdma_ack_cm_event(event);
 		if (copy.status)
 			RDMM_LOG("connect", "%s, status %d", rdma_event_str(copy.event), copy.status);
-		if (request ? take_request(hub, copy.id, admitted) : take_event(hub, &copy))
+		if (request ? take_request(ctx, copy.id, admitted) : take_event(ctx, &copy))
 			return -1;
 	}
 	return MIN(ready, 0);
@@ -381,48 +381,48 @@ static int cm_listen(struct hub *base, int wait_ms)
 
 static void cm_release(struct connection *connection)
 {
-	destroy_queue(cm_hub(connection->hub), verbs_connection(connection));
+	destroy_queue(cm_ctx(connection->ctx), verbs_connection(connection));
 	destroy_id(verbs_connection(connection));
 }
 
-static void cm_report(const struct hub *base, json_t *settings, json_t *figures)
+static void cm_report(const struct conn_ctx *base, json_t *settings, json_t *figures)
 {
-	const struct cm_hub *hub = cm_hub(base);
-	long long resent = count_resent(&base->terms->device->port);
+	const struct cm_ctx *ctx = cm_ctx(base);
+	long long resent = count_resent(&base->params->device->port);
 
-	if (base->terms->method == METHOD_CM)
+	if (base->params->method == METHOD_CM)
 		json_object_set_new(settings, "qp_states",
-				    json_string(hub->managed ? "rdma_cm" : "rdmameter"));
-	if (hub->gid_index >= 0)
-		json_object_set_new(settings, "gid_index", json_integer(hub->gid_index));
-	if (hub->resent_before >= 0 && resent >= hub->resent_before && !hub->managed)
-		json_object_set_new(figures, "cm_resent", json_integer(resent - hub->resent_before));
+				    json_string(ctx->managed ? "rdma_cm" : "rdmameter"));
+	if (ctx->gid_index >= 0)
+		json_object_set_new(settings, "gid_index", json_integer(ctx->gid_index));
+	if (ctx->resent_before >= 0 && resent >= ctx->resent_before && !ctx->managed)
+		json_object_set_new(figures, "cm_resent", json_integer(resent - ctx->resent_before));
 }
 
-static void cm_close_hub(struct hub *base)
+static void cm_close_ctx(struct conn_ctx *base)
 {
-	struct cm_hub *hub = cm_hub(base);
+	struct cm_ctx *ctx = cm_ctx(base);
 
-	if (hub->listener)
-		rdma_destroy_id(hub->listener);
-	proof_close(&hub->verbs);
-	if (hub->idle_cq)
-		ibv_destroy_cq(hub->idle_cq);
-	if (hub->pd)
-		ibv_dealloc_pd(hub->pd);
-	if (hub->contexts)
-		rdma_free_devices(hub->contexts);
-	if (hub->channel)
-		rdma_destroy_event_channel(hub->channel);
+	if (ctx->listener)
+		rdma_destroy_id(ctx->listener);
+	first_msg_close(&ctx->verbs);
+	if (ctx->idle_cq)
+		ibv_destroy_cq(ctx->idle_cq);
+	if (ctx->pd)
+		ibv_dealloc_pd(ctx->pd);
+	if (ctx->contexts)
+		rdma_free_devices(ctx->contexts);
+	if (ctx->channel)
+		rdma_destroy_event_channel(ctx->channel);
 }
 
 const struct connector cm_connector = {
-	.hub_bytes = sizeof(struct cm_hub),
+	.ctx_bytes = sizeof(struct cm_ctx),
 	.connection_bytes = sizeof(struct verbs_connection),
-	.open = cm_open_hub,
+	.open = cm_open_ctx,
 	.take = cm_take,
 	.listen = cm_listen,
 	.release = cm_release,
 	.report = cm_report,
-	.close = cm_close_hub,
+	.close = cm_close_ctx,
 };

@@ -6,9 +6,9 @@
 #include <errno.h>
 #include <string.h>
 
-static COLD int post_failed(struct lane *lane, int cause)
+static COLD int post_failed(struct worker *worker, int cause)
 {
-	return fail(&lane->error, "post", NULL, "the device refused a request: %s",
+	return fail(&worker->error, "post", NULL, "the device refused a request: %s",
 		    strerror(verbs_errno(cause)));
 }
 
@@ -82,16 +82,16 @@ static int post_by_builder(struct ibv_qp_ex *qp, uint32_t variant, const struct 
 	}
 }
 
-static ALWAYS_INLINE int post_range(struct verbs_lane *lane, struct verbs_queue *queue,
+static ALWAYS_INLINE int post_range(struct verbs_worker *worker, struct verbs_queue *queue,
 				    struct ibv_send_wr *wr, const struct ibv_send_wr *end)
 {
-	const size_t batch = lane->base.shape.batch;
+	const size_t batch = worker->base.cfg.batch;
 	struct ibv_qp *qp = queue->qp;
 	struct ibv_send_wr *bad;
 	int cause;
 
 	if (queue->builder)
-		return post_by_builder(queue->builder, lane->variant, wr, end);
+		return post_by_builder(queue->builder, worker->variant, wr, end);
 	do
 		cause = ibv_post_send(qp, wr, &bad);
 	while (likely(!cause) && (wr += batch) < end);
@@ -99,7 +99,7 @@ static ALWAYS_INLINE int post_range(struct verbs_lane *lane, struct verbs_queue 
 }
 
 /* A phase can end anywhere in the ring, so its last request is made signalled for this one post. */
-static __attribute__((noinline)) int post_tail(struct verbs_lane *lane, struct verbs_queue *queue,
+static __attribute__((noinline)) int post_tail(struct verbs_worker *worker, struct verbs_queue *queue,
 					       struct ibv_send_wr *wr, struct ibv_send_wr *end)
 {
 	struct ibv_send_wr *last = end - 1, *next = last->next;
@@ -107,7 +107,7 @@ static __attribute__((noinline)) int post_tail(struct verbs_lane *lane, struct v
 
 	last->send_flags |= IBV_SEND_SIGNALED;
 	last->next = NULL;
-	int cause = post_range(lane, queue, wr, end);
+	int cause = post_range(worker, queue, wr, end);
 
 	last->send_flags = flags;
 	last->next = next;
@@ -115,53 +115,54 @@ static __attribute__((noinline)) int post_tail(struct verbs_lane *lane, struct v
 }
 
 /* As many of @count as the receiver has room for, in whole batches. */
-static __attribute__((noinline)) uint32_t spend_credits(const struct verbs_lane *lane,
+static __attribute__((noinline)) uint32_t spend_credits(const struct verbs_worker *worker,
 							struct verbs_queue *queue, uint32_t count)
 {
 	uint32_t granted = le32toh(__atomic_load_n(&queue->credits->granted, __ATOMIC_RELAXED));
-	uint32_t room = lane->credit_window - (queue->sent - granted);
+	uint32_t room = worker->credit_window - (queue->sent - granted);
 
 	if (room < count)
-		count = lane->base.shape.batch == 1 ? room : 0;
+		count = worker->base.cfg.batch == 1 ? room : 0;
 	queue->sent += count;
 	return count;
 }
 
-static ALWAYS_INLINE int backend_post(struct lane *base, struct queue *queue, uint32_t count, bool last)
+static ALWAYS_INLINE int backend_post(struct worker *base, struct queue *queue, uint32_t count, bool last)
 {
-	struct verbs_lane *lane = verbs_lane(base);
+	struct verbs_worker *worker = verbs_worker(base);
 	struct ibv_send_wr *wr = verbs_queue(queue)->ring + queue->cursor;
 
-	if (unlikely(base->shape.credited)) {
-		uint32_t wanted = base->shape.batch == 1 ? count : MIN(count, base->shape.batch);
-		uint32_t allowed = spend_credits(lane, verbs_queue(queue), wanted);
+	if (unlikely(base->cfg.credited)) {
+		uint32_t wanted = base->cfg.batch == 1 ? count : MIN(count, base->cfg.batch);
+		uint32_t allowed = spend_credits(worker, verbs_queue(queue), wanted);
 
 		if (!allowed)
 			return 0;
 		last &= allowed == count;
 		count = allowed;
 	}
-	if (unlikely(base->shape.varies) && verbs_vary_sends(lane, verbs_queue(queue), count))
+	if (unlikely(base->cfg.varies) && verbs_vary_sends(worker, verbs_queue(queue), count))
 		return -1;
-	int cause = unlikely(last) ? post_tail(lane, verbs_queue(queue), wr, wr + count)
-				   : post_range(lane, verbs_queue(queue), wr, wr + count);
+	int cause = unlikely(last) ? post_tail(worker, verbs_queue(queue), wr, wr + count)
+				   : post_range(worker, verbs_queue(queue), wr, wr + count);
 
 	return unlikely(cause) ? post_failed(base, cause) : (int)count;
 }
 
-static ALWAYS_INLINE int backend_post_one(struct lane *lane, struct queue *base, uint32_t cursor)
+static ALWAYS_INLINE int backend_post_one(struct worker *worker, struct queue *base, uint32_t cursor)
 {
 	const struct verbs_queue *queue = verbs_queue(base);
 	struct ibv_send_wr *wr = queue->ring + cursor, *bad;
-	int cause = queue->builder ? post_by_builder(queue->builder, verbs_lane(lane)->variant, wr, wr + 1)
-				   : ibv_post_send(queue->qp, wr, &bad);
+	int cause = queue->builder
+			    ? post_by_builder(queue->builder, verbs_worker(worker)->variant, wr, wr + 1)
+			    : ibv_post_send(queue->qp, wr, &bad);
 
-	return unlikely(cause) ? post_failed(lane, cause) : 1;
+	return unlikely(cause) ? post_failed(worker, cause) : 1;
 }
 
-static ALWAYS_INLINE bool backend_posts_at_once(const struct lane *lane)
+static ALWAYS_INLINE bool backend_posts_at_once(const struct worker *worker)
 {
-	(void)lane;
+	(void)worker;
 	return false;
 }
 
@@ -170,92 +171,93 @@ static ALWAYS_INLINE bool backend_lands_unpolled(void)
 	return true;
 }
 
-static int post_spare(struct lane *lane, struct verbs_queue *queue, struct ibv_send_wr *wr)
+static int post_spare(struct worker *worker, struct verbs_queue *queue, struct ibv_send_wr *wr)
 {
 	struct ibv_send_wr *bad;
 	int cause = ibv_post_send(queue->qp, wr, &bad);
 
-	return cause ? post_failed(lane, cause) : 0;
+	return cause ? post_failed(worker, cause) : 0;
 }
 
-static __attribute__((noinline)) int grant_credits(struct verbs_lane *lane, struct verbs_queue *queue)
+static __attribute__((noinline)) int grant_credits(struct verbs_worker *worker, struct verbs_queue *queue)
 {
 	uint32_t received = (uint32_t)queue->base.received;
 
-	if (queue->crediting || received - le32toh(queue->credits->announced) < lane->credit_step)
+	if (queue->crediting || received - le32toh(queue->credits->announced) < worker->credit_step)
 		return 0;
 	queue->crediting = true;
 	queue->credits->announced = htole32(received);
-	return post_spare(&lane->base, queue, &queue->credit_request);
+	return post_spare(&worker->base, queue, &queue->credit_request);
 }
 
-static ALWAYS_INLINE int backend_replenish(struct lane *base, struct queue *queue)
+static ALWAYS_INLINE int backend_replenish(struct worker *base, struct queue *queue)
 {
-	struct verbs_lane *lane = verbs_lane(base);
+	struct verbs_worker *worker = verbs_worker(base);
 	struct receives *receives = verbs_queue(queue)->receives;
 	struct ibv_recv_wr *bad;
 
-	if (++receives->used < base->shape.recv_batch)
+	if (++receives->used < base->cfg.recv_batch)
 		return 0;
 	receives->used = 0;
-	if (unlikely(base->shape.varies) && !lane->srq)
-		verbs_vary_receives(lane, verbs_queue(queue), receives->chain);
-	int cause = lane->srq ? ibv_post_srq_recv(lane->srq, receives->chain, &bad)
-			      : ibv_post_recv(verbs_queue(queue)->qp, receives->chain, &bad);
+	if (unlikely(base->cfg.varies) && !worker->srq)
+		verbs_vary_receives(worker, verbs_queue(queue), receives->chain);
+	int cause = worker->srq ? ibv_post_srq_recv(worker->srq, receives->chain, &bad)
+				: ibv_post_recv(verbs_queue(queue)->qp, receives->chain, &bad);
 
 	return unlikely(cause) ? post_failed(base, cause) : 0;
 }
 
-static COLD int completion_failed(struct lane *lane, const struct ibv_wc *wc)
+static COLD int completion_failed(struct worker *worker, const struct ibv_wc *wc)
 {
 	const char *remedy = NULL;
 
 	if (wc->status == IBV_WC_RETRY_EXC_ERR)
 		remedy = "the peer did not answer: check that RDMA packets of this MTU pass both ways";
-	return fail(&lane->error, "completion", remedy,
+	return fail(&worker->error, "completion", remedy,
 		    "a request ended with '%s' (status %d, vendor code %#x)", ibv_wc_status_str(wc->status),
 		    wc->status, wc->vendor_err);
 }
 
-static ALWAYS_INLINE int take_receive(struct verbs_lane *lane, const struct ibv_wc *wc, bool streaming)
+static ALWAYS_INLINE int take_receive(struct verbs_worker *worker, const struct ibv_wc *wc, bool streaming)
 {
-	struct verbs_queue *queue = verbs_receiver(lane, wc);
+	struct verbs_queue *queue = verbs_receiver(worker, wc);
 
-	if (unlikely(wc->byte_len == lane->empty_bytes && wc->opcode == IBV_WC_RECV)) {
+	if (unlikely(wc->byte_len == worker->empty_bytes && wc->opcode == IBV_WC_RECV)) {
 		uint32_t word = wc->wc_flags & IBV_WC_WITH_IMM ? be32toh(wc->imm_data) : 0;
 
-		return lane_on_note(&lane->base, &queue->base, word)
-			       ?: backend_replenish(&lane->base, &queue->base);
+		return worker_on_sync(&worker->base, &queue->base, word)
+			       ?: backend_replenish(&worker->base, &queue->base);
 	}
-	if (unlikely(lane_on_arrival(&lane->base, &queue->base)))
+	if (unlikely(worker_on_arrival(&worker->base, &queue->base)))
 		return -1;
 	if (!streaming)
 		return 0;
-	if (unlikely(backend_replenish(&lane->base, &queue->base)))
+	if (unlikely(backend_replenish(&worker->base, &queue->base)))
 		return -1;
-	return unlikely(lane->base.shape.credited) ? grant_credits(lane, queue) : 0;
+	return unlikely(worker->base.cfg.credited) ? grant_credits(worker, queue) : 0;
 }
 
-static __attribute__((noinline)) int take_spare(struct verbs_lane *lane, uint64_t id)
+static __attribute__((noinline)) int take_spare(struct verbs_worker *worker, uint64_t id)
 {
 	struct verbs_queue *queue = (struct verbs_queue *)(uintptr_t)(id & ~(uint64_t)TAG_MASK);
 
-	if (id & TAG_NOTE) {
-		queue->base.noting = false;
+	if (id & TAG_SYNC) {
+		queue->base.sync_inflight = false;
 		return 0;
 	}
 	queue->crediting = false;
-	return grant_credits(lane, queue);
+	return grant_credits(worker, queue);
 }
 
 /* Each field of an extended CQ costs a call, so this reads only those that take_receive() will look at. */
-static ALWAYS_INLINE void read_receive(const struct verbs_lane *lane, struct ibv_cq_ex *cq, struct ibv_wc *wc)
+static ALWAYS_INLINE void read_receive(const struct verbs_worker *worker, struct ibv_cq_ex *cq,
+				       struct ibv_wc *wc)
 {
 	wc->opcode = IBV_WC_RECV;
 	wc->byte_len = ibv_wc_read_byte_len(cq);
-	if (unlikely(lane->srq))
+	if (unlikely(worker->srq))
 		wc->qp_num = ibv_wc_read_qp_num(cq);
-	if (likely(wc->byte_len != lane->empty_bytes))
+	if (likely(wc->byte_len != worker->empty_bytes))
 		return;
 	wc->opcode = ibv_wc_read_opcode(cq);
 	wc->wc_flags = ibv_wc_read_wc_flags(cq);
@@ -264,9 +266,9 @@ static ALWAYS_INLINE void read_receive(const struct verbs_lane *lane, struct ibv
 }
 
 /* ibv_poll_cq() for the extended CQ. The poll ends before any repost, so that the CQ has room for it. */
-static ALWAYS_INLINE int poll_extended(const struct verbs_lane *lane, int most, struct ibv_wc *wc)
+static ALWAYS_INLINE int poll_extended(const struct verbs_worker *worker, int most, struct ibv_wc *wc)
 {
-	struct ibv_cq_ex *cq = lane->cq_ex;
+	struct ibv_cq_ex *cq = worker->cq_ex;
 	int status = ibv_start_poll(cq, &(struct ibv_poll_cq_attr){ 0 }), found = 0;
 
 	if (status)
@@ -278,21 +280,21 @@ static ALWAYS_INLINE int poll_extended(const struct verbs_lane *lane, int most, 
 		if (unlikely(cq->status != IBV_WC_SUCCESS))
 			wc->vendor_err = ibv_wc_read_vendor_err(cq);
 		else if ((cq->wr_id & TAG_MASK) == TAG_RECEIVE)
-			read_receive(lane, cq, wc);
+			read_receive(worker, cq, wc);
 		wc++;
 	} while (++found < most && !(status = ibv_next_poll(cq)));
 	ibv_end_poll(cq);
 	return likely(!status || status == ENOENT) ? found : -1;
 }
 
-static ALWAYS_INLINE int backend_poll(struct lane *base, bool streaming)
+static ALWAYS_INLINE int backend_poll(struct worker *base, bool streaming)
 {
-	struct verbs_lane *lane = verbs_lane(base);
-	struct ibv_wc one, *completions = streaming ? lane->completions : &one;
+	struct verbs_worker *worker = verbs_worker(base);
+	struct ibv_wc one, *completions = streaming ? worker->completions : &one;
 	/* A ping-pong takes one at a time, so that it never looks for a second before acting on the first. */
-	int most = streaming ? lane->poll_batch : 1;
-	int found = lane->cq_ex ? poll_extended(lane, most, completions)
-				: ibv_poll_cq(lane->cq, most, completions);
+	int most = streaming ? worker->poll_batch : 1;
+	int found = worker->cq_ex ? poll_extended(worker, most, completions)
+				  : ibv_poll_cq(worker->cq, most, completions);
 
 	if (unlikely(found < 0))
 		return fail(&base->error, "device", NULL, "cannot poll the completion queue");
@@ -302,58 +304,58 @@ static ALWAYS_INLINE int backend_poll(struct lane *base, bool streaming)
 		if (unlikely(wc->status != IBV_WC_SUCCESS))
 			return completion_failed(base, wc);
 		if (wc->opcode & IBV_WC_RECV) {
-			if (unlikely(take_receive(lane, wc, streaming)))
+			if (unlikely(take_receive(worker, wc, streaming)))
 				return -1;
 		} else if (likely(!(wc->wr_id & TAG_MASK))) {
-			if (unlikely(lane_on_completion(base, (struct queue *)(uintptr_t)wc->wr_id,
-							streaming)))
+			if (unlikely(worker_on_completion(base, (struct queue *)(uintptr_t)wc->wr_id,
+							  streaming)))
 				return -1;
-		} else if (take_spare(lane, wc->wr_id)) {
+		} else if (take_spare(worker, wc->wr_id)) {
 			return -1;
 		}
 	}
 	return streaming ? found : 1;
 }
 
-static int send_note(struct lane *lane, struct queue *base, uint32_t word)
+static int post_sync(struct worker *worker, struct queue *base, uint32_t word)
 {
 	struct verbs_queue *queue = verbs_queue(base);
 	struct ibv_send_wr wr = {
-		.wr_id = (uintptr_t)queue | TAG_NOTE,
-		.opcode = lane->shape.blank ? IBV_WR_SEND : IBV_WR_SEND_WITH_IMM,
+		.wr_id = (uintptr_t)queue | TAG_SYNC,
+		.opcode = worker->cfg.blank ? IBV_WR_SEND : IBV_WR_SEND_WITH_IMM,
 		.send_flags = IBV_SEND_SIGNALED,
 		.imm_data = htobe32(word),
 		.wr.ud = { queue->ah, queue->remote_qpn, queue->remote_qkey },
 	};
 
-	return post_spare(lane, queue, &wr) ?: 1;
+	return post_spare(worker, queue, &wr) ?: 1;
 }
 
 /* Drain, arm, drain again: after arming it returns at once, and sleeps only if the next poll is empty too. */
-static int sleep_on_channel(struct lane *base, int timeout_ms)
+static int sleep_on_channel(struct worker *base, int timeout_ms)
 {
-	struct verbs_lane *lane = verbs_lane(base);
+	struct verbs_worker *worker = verbs_worker(base);
 
-	if (!lane->armed) {
-		lane->armed = true;
-		errno = ibv_req_notify_cq(lane->cq, 0);
+	if (!worker->armed) {
+		worker->armed = true;
+		errno = ibv_req_notify_cq(worker->cq, 0);
 		return errno ? fail(&base->error, "device", NULL, "cannot ask for an event: %m") : 0;
 	}
-	int readable = lane_wait_for(base, lane->channel->fd, timeout_ms);
+	int readable = worker_wait_for(base, worker->channel->fd, timeout_ms);
 
 	if (readable <= 0)
 		return readable;
-	int taken = verbs_take_event(lane->channel, &base->error);
+	int taken = verbs_take_event(worker->channel, &base->error);
 
-	lane->armed = taken <= 0;
+	worker->armed = taken <= 0;
 	return MIN(taken, 0);
 }
 
 const struct transport verbs_transport = {
 	.version = RDMAMETER_VERSION,
-	.lane_bytes = sizeof(struct verbs_lane),
+	.worker_bytes = sizeof(struct verbs_worker),
 	.queue_bytes = sizeof(struct verbs_queue),
-	.loops = LOOPS(send_note, sleep_on_channel),
+	.loops = LOOPS(post_sync, sleep_on_channel),
 	.open_device = verbs_open_device,
 	.describe_device = verbs_describe_device,
 	.check_device = verbs_check_device,

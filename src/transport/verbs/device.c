@@ -110,7 +110,7 @@ int verbs_open_device(struct device *device, struct error *err)
 		return fail(err, "device", NULL, "cannot use %s: %m", device->port.device);
 	if (find_pkey(device, own, port.pkey_tbl_len, err) || choose_mtu(device, own, err))
 		return -1;
-	device->can = (struct abilities){
+	device->caps = (struct dev_caps){
 		.max_message_bytes = port.max_msg_sz ?: MAX_MESSAGE_BYTES, /* MANA states none */
 		.datagram_bytes = own->mtu,
 		.max_queues = own->attr.max_qp,
@@ -127,7 +127,7 @@ int verbs_open_device(struct device *device, struct error *err)
 		.unreliable_types = !iwarp,
 		.acknowledges = !iwarp,
 		.needs_credits = iwarp,
-		.needs_greeting = iwarp,
+		.needs_handshake = iwarp,
 	};
 	device->event_fd = own->context->async_fd;
 	if (device->event_fd >= 0)

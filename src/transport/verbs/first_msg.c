@@ -16,51 +16,51 @@ const char *verbs_reason(int status)
 	return status ? reason_of(verbs_errno(status)) : NULL;
 }
 
-static int ask_for_event(struct verbs_hub *hub)
+static int ask_for_event(struct verbs_ctx *ctx)
 {
-	errno = ibv_req_notify_cq(hub->cq, 0);
-	return errno ? fail(&hub->base.error, "device", NULL, "cannot ask for completion events: %m") : 0;
+	errno = ibv_req_notify_cq(ctx->cq, 0);
+	return errno ? fail(&ctx->base.error, "device", NULL, "cannot ask for completion events: %m") : 0;
 }
 
-int proof_open(struct verbs_hub *hub, struct ibv_pd *pd)
+int first_msg_open(struct verbs_ctx *ctx, struct ibv_pd *pd)
 {
-	hub->pd = pd;
-	hub->channel = ibv_create_comp_channel(pd->context);
-	if (hub->channel)
-		fcntl(hub->channel->fd, F_SETFL, O_NONBLOCK);
-	hub->cq = ibv_create_cq(pd->context, (int)hub->base.count, NULL, hub->channel, 0);
-	if (!hub->cq)
-		return machine_blame_memlock("make a completion queue", hub->base.count * COMPLETION_BYTES,
-					     &hub->base.error)
-			       ?: fail(&hub->base.error, "device", "lower --count, or raise --threads",
+	ctx->pd = pd;
+	ctx->channel = ibv_create_comp_channel(pd->context);
+	if (ctx->channel)
+		fcntl(ctx->channel->fd, F_SETFL, O_NONBLOCK);
+	ctx->cq = ibv_create_cq(pd->context, (int)ctx->base.count, NULL, ctx->channel, 0);
+	if (!ctx->cq)
+		return machine_blame_memlock("make a completion queue", ctx->base.count * COMPLETION_BYTES,
+					     &ctx->base.error)
+			       ?: fail(&ctx->base.error, "device", "lower --count, or raise --threads",
 				       "cannot make a completion queue for %u connections: %m",
-				       hub->base.count);
-	return hub->channel ? ask_for_event(hub) : 0;
+				       ctx->base.count);
+	return ctx->channel ? ask_for_event(ctx) : 0;
 }
 
-void proof_close(struct verbs_hub *hub)
+void first_msg_close(struct verbs_ctx *ctx)
 {
-	if (hub->cq)
-		ibv_destroy_cq(hub->cq);
-	if (hub->channel)
-		ibv_destroy_comp_channel(hub->channel);
+	if (ctx->cq)
+		ibv_destroy_cq(ctx->cq);
+	if (ctx->channel)
+		ibv_destroy_comp_channel(ctx->channel);
 }
 
-struct ibv_qp_init_attr proof_queue(const struct verbs_hub *hub)
+struct ibv_qp_init_attr first_msg_queue(const struct verbs_ctx *ctx)
 {
 	return (struct ibv_qp_init_attr){
-		.send_cq = hub->cq,
-		.recv_cq = hub->cq,
+		.send_cq = ctx->cq,
+		.recv_cq = ctx->cq,
 		.cap = { .max_send_wr = 1, .max_recv_wr = 1, .max_send_sge = 1, .max_recv_sge = 1 },
 		.qp_type = IBV_QPT_RC,
 	};
 }
 
-const char *proof_expect(struct verbs_connection *connection)
+const char *first_msg_expect(struct verbs_connection *connection)
 {
 	struct ibv_recv_wr request = { .wr_id = (uintptr_t)connection, .sg_list = &(struct ibv_sge){ 0 } };
 
-	if (connection->base.hub->terms->dials)
+	if (connection->base.ctx->params->dials)
 		return NULL;
 	return verbs_reason(verbs_offer_receives(connection->qp, NULL, &request));
 }
@@ -74,19 +74,19 @@ static const char *send_message(struct verbs_connection *connection)
 	return verbs_reason(ibv_post_send(connection->qp, &request, &refused));
 }
 
-const char *proof_take(struct verbs_connection *connection, enum step step)
+const char *first_msg_take(struct verbs_connection *connection, enum step step)
 {
-	const struct verbs_hub *hub = (struct verbs_hub *)connection->base.hub;
+	const struct verbs_ctx *ctx = (struct verbs_ctx *)connection->base.ctx;
 	struct ibv_qp *qp = connection->qp;
 
 	if (step == STEP_CREATE_QP) {
-		struct ibv_qp_init_attr attr = proof_queue(hub);
+		struct ibv_qp_init_attr attr = first_msg_queue(ctx);
 
-		connection->qp = ibv_create_qp(hub->pd, &attr);
+		connection->qp = ibv_create_qp(ctx->pd, &attr);
 		return connection->qp ? NULL : reason_of(errno);
 	}
 	if (step == STEP_FIRST_MESSAGE)
-		return hub->base.terms->dials ? send_message(connection) : NULL;
+		return ctx->base.params->dials ? send_message(connection) : NULL;
 	connection->qp = NULL;
 	return qp ? verbs_reason(ibv_destroy_qp(qp)) : NULL;
 }
@@ -99,7 +99,7 @@ static const char *completion_reason(enum ibv_wc_status status)
 						: "bad_completion";
 }
 
-static void take_completion(struct verbs_hub *hub, const struct ibv_wc *wc)
+static void take_completion(struct verbs_ctx *ctx, const struct ibv_wc *wc)
 {
 	struct verbs_connection *connection = (struct verbs_connection *)(uintptr_t)wc->wr_id;
 
@@ -108,38 +108,38 @@ static void take_completion(struct verbs_hub *hub, const struct ibv_wc *wc)
 	else if (connection->id &&
 		 !connection->established) /* the message stands in for a lost confirmation */
 		rdma_notify(connection->id, IBV_EVENT_COMM_EST);
-	hub->base.heard(&connection->base, STEP_FIRST_MESSAGE, completion_reason(wc->status));
+	ctx->base.heard(&connection->base, STEP_FIRST_MESSAGE, completion_reason(wc->status));
 }
 
-int proof_reap(struct verbs_hub *hub)
+int first_msg_reap(struct verbs_ctx *ctx)
 {
 	struct ibv_wc done[REAP_BATCH];
 	int count = 0;
 
-	while (hub->cq && (count = ibv_poll_cq(hub->cq, REAP_BATCH, done)) > 0)
+	while (ctx->cq && (count = ibv_poll_cq(ctx->cq, REAP_BATCH, done)) > 0)
 		for (int i = 0; i < count; i++)
-			take_completion(hub, &done[i]);
-	return count < 0 ? fail(&hub->base.error, "device", NULL, "cannot poll the completion queue") : 0;
+			take_completion(ctx, &done[i]);
+	return count < 0 ? fail(&ctx->base.error, "device", NULL, "cannot poll the completion queue") : 0;
 }
 
-static int take_event(struct verbs_hub *hub)
+static int take_event(struct verbs_ctx *ctx)
 {
-	int taken = verbs_take_event(hub->channel, &hub->base.error);
+	int taken = verbs_take_event(ctx->channel, &ctx->base.error);
 
-	return taken > 0 ? ask_for_event(hub) : taken;
+	return taken > 0 ? ask_for_event(ctx) : taken;
 }
 
-int proof_listen(struct verbs_hub *hub, int fd, int wait_ms)
+int first_msg_listen(struct verbs_ctx *ctx, int fd, int wait_ms)
 {
 	struct pollfd fds[] = { { fd, POLLIN, 0 },
-				{ hub->channel ? hub->channel->fd : -1, POLLIN, 0 },
-				{ hub->base.wake_fd, POLLIN, 0 } };
-	bool spins = hub->cq && !hub->channel;
+				{ ctx->channel ? ctx->channel->fd : -1, POLLIN, 0 },
+				{ ctx->base.wake_fd, POLLIN, 0 } };
+	bool spins = ctx->cq && !ctx->channel;
 
 	if (spins && wait_ms)
 		sched_yield();
 	poll(fds, ARRAY_SIZE(fds), spins ? 0 : wait_ms);
-	if (hub->cq && fds[1].revents && take_event(hub))
+	if (ctx->cq && fds[1].revents && take_event(ctx))
 		return -1;
-	return proof_reap(hub) ?: fds[0].revents != 0;
+	return first_msg_reap(ctx) ?: fds[0].revents != 0;
 }

@@ -5,8 +5,8 @@
 #include "transport/connector.h"
 #include "transport/verbs/verbs.h"
 
-struct verbs_hub {
-	struct hub base;
+struct verbs_ctx {
+	struct conn_ctx base;
 	struct ibv_cq *cq;		  /* NULL if no message is to cross */
 	struct ibv_comp_channel *channel; /* NULL if the device has no events, so that waits spin */
 	struct ibv_pd *pd;		  /* borrowed */
@@ -27,19 +27,19 @@ static inline struct verbs_connection *verbs_connection(struct connection *conne
 /* The reason for what a call returned, be that an errno value or -1. */
 const char *verbs_reason(int status);
 
-int proof_open(struct verbs_hub *hub, struct ibv_pd *pd);
-void proof_close(struct verbs_hub *hub);
+int first_msg_open(struct verbs_ctx *ctx, struct ibv_pd *pd);
+void first_msg_close(struct verbs_ctx *ctx);
 
-struct ibv_qp_init_attr proof_queue(const struct verbs_hub *hub);
+struct ibv_qp_init_attr first_msg_queue(const struct verbs_ctx *ctx);
 
 /* Takes a step that is the same for both connectors: create_qp, first_message or destroy_qp. */
-const char *proof_take(struct verbs_connection *connection, enum step step);
+const char *first_msg_take(struct verbs_connection *connection, enum step step);
 
 /* Posts the accepting end's receive, once its queue pair is in INIT. */
-const char *proof_expect(struct verbs_connection *connection);
+const char *first_msg_expect(struct verbs_connection *connection);
 
 /* Passes on every completion that is waiting. */
-int proof_reap(struct verbs_hub *hub);
+int first_msg_reap(struct verbs_ctx *ctx);
 
 /* Sleeps until there is a completion, which it passes on, or until @fd is readable (1). */
-int proof_listen(struct verbs_hub *hub, int fd, int wait_ms);
+int first_msg_listen(struct verbs_ctx *ctx, int fd, int wait_ms);

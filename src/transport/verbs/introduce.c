@@ -5,30 +5,30 @@
 #include <errno.h>
 #include <sched.h>
 
-static bool is_needed(const struct verbs_lane *lane)
+static bool is_needed(const struct verbs_worker *worker)
 {
-	const struct shape *shape = &lane->base.shape;
+	const struct test_config *cfg = &worker->base.cfg;
 
-	return shape->foreign && shape->sends && shape->peer_sends;
+	return cfg->foreign && cfg->sends && cfg->peer_sends;
 }
 
-static int next_completion(struct verbs_lane *lane, struct ibv_wc *wc)
+static int next_completion(struct verbs_worker *worker, struct ibv_wc *wc)
 {
 	int found;
 
-	while (!(found = ibv_poll_cq(lane->cq, 1, wc))) {
-		if (lane_flags(&lane->base) & LANE_QUIT)
+	while (!(found = ibv_poll_cq(worker->cq, 1, wc))) {
+		if (worker_flags(&worker->base) & WORKER_QUIT)
 			return -1;
 		sched_yield();
 	}
-	lane_advance(&lane->base, 1);
+	worker_advance(&worker->base, 1);
 	if (found < 0 || wc->status != IBV_WC_SUCCESS)
-		return fail(&lane->base.error, "connect", NULL, "the first datagram failed: %s",
+		return fail(&worker->base.error, "connect", NULL, "the first datagram failed: %s",
 			    found < 0 ? "cannot poll" : ibv_wc_status_str(wc->status));
 	return 0;
 }
 
-int verbs_introduce(struct verbs_lane *lane, const struct verbs_queue *queue)
+int verbs_introduce(struct verbs_worker *worker, const struct verbs_queue *queue)
 {
 	struct ibv_sge entry = { (uintptr_t)queue->base.source, INTRODUCTION_BYTES,
 				 queue->regions->source->lkey };
@@ -41,41 +41,41 @@ int verbs_introduce(struct verbs_lane *lane, const struct verbs_queue *queue)
 		.wr.ud = { queue->ah, queue->remote_qpn, queue->remote_qkey },
 	};
 
-	if (!is_needed(lane))
+	if (!is_needed(worker))
 		return 0;
 	if ((errno = ibv_post_send(queue->qp, &request, &bad)))
-		return fail(&lane->base.error, "connect", NULL, "cannot send the first datagram: %m");
-	return next_completion(lane, &(struct ibv_wc){ 0 });
+		return fail(&worker->base.error, "connect", NULL, "cannot send the first datagram: %m");
+	return next_completion(worker, &(struct ibv_wc){ 0 });
 }
 
-static int meet(struct verbs_lane *lane)
+static int meet(struct verbs_worker *worker)
 {
 	struct ibv_recv_wr *bad;
 	struct ibv_ah_attr route;
 	struct ibv_wc wc;
 
-	if (next_completion(lane, &wc))
+	if (next_completion(worker, &wc))
 		return -1;
-	struct verbs_queue *queue = verbs_receiver(lane, &wc);
-	struct ibv_recv_wr *chain = queue->receives->chain, *one = chain + lane->base.shape.recv_batch - 1;
+	struct verbs_queue *queue = verbs_receiver(worker, &wc);
+	struct ibv_recv_wr *chain = queue->receives->chain, *one = chain + worker->base.cfg.recv_batch - 1;
 
 	queue->remote_qpn = wc.src_qp;
 	queue->remote_qkey = RDMA_UDP_QKEY;
 	errno = EALREADY;
 	if (queue->ah ||
-	    ibv_init_ah_from_wc(verbs_device(lane)->context, lane->device->port.number, &wc,
+	    ibv_init_ah_from_wc(verbs_device(worker)->context, worker->device->port.number, &wc,
 				(struct ibv_grh *)(uintptr_t)chain->sg_list->addr, &route) ||
-	    (errno = lane->srq ? ibv_post_srq_recv(lane->srq, one, &bad)
-			       : ibv_post_recv(queue->qp, one, &bad)))
-		return fail(&lane->base.error, "connect", NULL,
+	    (errno = worker->srq ? ibv_post_srq_recv(worker->srq, one, &bad)
+				 : ibv_post_recv(queue->qp, one, &bad)))
+		return fail(&worker->base.error, "connect", NULL,
 			    "cannot answer the peer's first datagram: %m");
-	return verbs_queue_aim_datagrams(lane, queue, &route);
+	return verbs_queue_aim_datagrams(worker, queue, &route);
 }
 
-int verbs_await_introductions(struct verbs_lane *lane)
+int verbs_await_introductions(struct verbs_worker *worker)
 {
-	for (uint32_t met = 0; is_needed(lane) && met < lane->base.shape.queues; met++)
-		if (meet(lane))
+	for (uint32_t met = 0; is_needed(worker) && met < worker->base.cfg.queues; met++)
+		if (meet(worker))
 			return -1;
 	return 0;
 }

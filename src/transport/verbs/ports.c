@@ -33,13 +33,13 @@ enum link link_of_gid(const struct ibv_context *context, const struct ibv_gid_en
 /* Both fields are single bits. The rates are those left after the line code. */
 static double coded_gbps(const struct ibv_port_attr *attr)
 {
-	static const double lanes[] = { 1, 4, 8, 12, 2, 0, 0, 0 };
+	static const double workers[] = { 1, 4, 8, 12, 2, 0, 0, 0 };
 	static const double infiniband[] = { 2, 4, 8, 10, 13.64, 25, 50, 100 };
 	static const double ethernet[] = { 2.5, 5, 10, 10, 14, 25, 50, 100 };
 
 	if (!attr->active_width || !attr->active_speed)
 		return 0;
-	return lanes[__builtin_ctz(attr->active_width)] *
+	return workers[__builtin_ctz(attr->active_width)] *
 	       (attr->link_layer == IBV_LINK_LAYER_ETHERNET ? ethernet
 							    : infiniband)[__builtin_ctz(attr->active_speed)];
 }

@@ -20,86 +20,86 @@ static uint64_t builder_flag(enum op op)
 	return flags[op];
 }
 
-static struct ibv_qp *try_create(struct verbs_lane *lane, struct verbs_queue *queue, bool builds)
+static struct ibv_qp *try_create(struct verbs_worker *worker, struct verbs_queue *queue, bool builds)
 {
 	static const enum ibv_qp_type types[] = {
 		[QP_RC] = IBV_QPT_RC, [QP_UC] = IBV_QPT_UC, [QP_UD] = IBV_QPT_UD
 	};
-	const struct shape *shape = &lane->base.shape;
+	const struct test_config *cfg = &worker->base.cfg;
 	struct ibv_qp_init_attr_ex attr = {
-		.send_cq = lane->cq,
-		.recv_cq = lane->cq,
-		.srq = lane->srq,
-		.cap = { .max_send_wr = shape->depth + SPARE_REQUESTS,
-			 .max_recv_wr = lane->srq ? 0 : MAX(shape->recv_depth, 1),
-			 .max_send_sge = shape->settings->sge,
-			 .max_recv_sge = lane->srq ? 0 : 1,
-			 .max_inline_data = lane->granted_inline_bytes },
-		.qp_type = types[shape->settings->qp_type],
+		.send_cq = worker->cq,
+		.recv_cq = worker->cq,
+		.srq = worker->srq,
+		.cap = { .max_send_wr = cfg->depth + SPARE_REQUESTS,
+			 .max_recv_wr = worker->srq ? 0 : MAX(cfg->recv_depth, 1),
+			 .max_send_sge = cfg->settings->sge,
+			 .max_recv_sge = worker->srq ? 0 : 1,
+			 .max_inline_data = worker->granted_inline_bytes },
+		.qp_type = types[cfg->settings->qp_type],
 		.comp_mask = IBV_QP_INIT_ATTR_PD | (builds ? IBV_QP_INIT_ATTR_SEND_OPS_FLAGS : 0),
-		.pd = lane->parent_domain ?: verbs_device(lane)->pd,
-		.send_ops_flags = builds ? builder_flag(shape->op) : 0,
+		.pd = worker->parent_domain ?: verbs_device(worker)->pd,
+		.send_ops_flags = builds ? builder_flag(cfg->op) : 0,
 	};
 
 	errno = EINVAL; /* bnxt_re refuses a type or a size without setting it */
-	struct ibv_qp *qp = !queue->id ? ibv_create_qp_ex(verbs_device(lane)->context, &attr)
+	struct ibv_qp *qp = !queue->id ? ibv_create_qp_ex(verbs_device(worker)->context, &attr)
 			    : rdma_create_qp_ex(queue->id, &attr) ? NULL
 								  : queue->id->qp;
 
 	/* hns grants less inline data than was asked for, where others refuse. */
 	if (qp)
-		lane->granted_inline_bytes = MIN(lane->granted_inline_bytes, attr.cap.max_inline_data);
+		worker->granted_inline_bytes = MIN(worker->granted_inline_bytes, attr.cap.max_inline_data);
 	return qp;
 }
 
 /* max_qp_wr holds only for the smallest requests: mlx5 counts blocks, and a request can take several. */
-static int refused(struct verbs_lane *lane, bool must_build)
+static int refused(struct verbs_worker *worker, bool must_build)
 {
-	const struct shape *shape = &lane->base.shape;
-	enum qp_type type = shape->settings->qp_type;
+	const struct test_config *cfg = &worker->base.cfg;
+	enum qp_type type = cfg->settings->qp_type;
 	const char *what = must_build	   ? "make a queue pair for ibv_wr_* and this operation"
 			   : type == QP_UD ? "make a UD queue pair"
 			   : type == QP_UC ? "make a UC queue pair"
 					   : "make a queue pair";
 
 	if (errno != EINVAL)
-		return verbs_cannot(lane, what);
-	return fail(&lane->base.error, "device",
+		return verbs_cannot(worker, what);
+	return fail(&worker->base.error, "device",
 		    type == QP_RC ? "lower --depth, --sge or --recv-depth"
 				  : "try --qp-type rc, or lower --depth, --sge or --recv-depth",
-		    "%s refuses to %s, with room for %u sends and %u receives", lane->device->port.device,
-		    what, shape->depth + SPARE_REQUESTS, shape->recv_depth);
+		    "%s refuses to %s, with room for %u sends and %u receives", worker->device->port.device,
+		    what, cfg->depth + SPARE_REQUESTS, cfg->recv_depth);
 }
 
 /* The first queue steps down from ibv_wr_* and from inline data until the device agrees; the rest follow. */
-static int create(struct verbs_lane *lane, struct verbs_queue *queue, bool first)
+static int create(struct verbs_worker *worker, struct verbs_queue *queue, bool first)
 {
-	bool must_build = lane->builds && lane->base.shape.settings->post_api == POST_WR;
+	bool must_build = worker->builds && worker->base.cfg.settings->post_api == POST_WR;
 
-	queue->qp = try_create(lane, queue, lane->builds);
-	if (!queue->qp && first && lane->builds && !must_build) {
-		queue->qp = try_create(lane, queue, false);
-		lane->builds = !queue->qp;
+	queue->qp = try_create(worker, queue, worker->builds);
+	if (!queue->qp && first && worker->builds && !must_build) {
+		queue->qp = try_create(worker, queue, false);
+		worker->builds = !queue->qp;
 	}
-	if (!queue->qp && first && lane->granted_inline_bytes) {
+	if (!queue->qp && first && worker->granted_inline_bytes) {
 		/* Less is of use only to a sweep on the same queues. */
-		lane->granted_inline_bytes =
-			lane->base.shape.foreign ? (lane->granted_inline_bytes * 3 / 4) & ~7U : 0;
-		return create(lane, queue, true);
+		worker->granted_inline_bytes =
+			worker->base.cfg.foreign ? (worker->granted_inline_bytes * 3 / 4) & ~7U : 0;
+		return create(worker, queue, true);
 	}
 	if (!queue->qp)
-		return refused(lane, must_build);
-	queue->builder = lane->builds ? ibv_qp_to_qp_ex(queue->qp) : NULL;
-	if (lane->builds && !queue->builder) {
+		return refused(worker, must_build);
+	queue->builder = worker->builds ? ibv_qp_to_qp_ex(queue->qp) : NULL;
+	if (worker->builds && !queue->builder) {
 		errno = EOPNOTSUPP;
 		if (must_build)
-			return verbs_cannot(lane, "post through ibv_wr_*");
-		lane->builds = false;
+			return verbs_cannot(worker, "post through ibv_wr_*");
+		worker->builds = false;
 	}
 	return 0;
 }
 
-static int modify(struct verbs_lane *lane, struct verbs_queue *queue, struct ibv_qp_attr *attr, int mask)
+static int modify(struct verbs_worker *worker, struct verbs_queue *queue, struct ibv_qp_attr *attr, int mask)
 {
 	static const char *const states[] = {
 		[IBV_QPS_INIT] = "INIT", [IBV_QPS_RTR] = "RTR", [IBV_QPS_RTS] = "RTS"
@@ -108,74 +108,74 @@ static int modify(struct verbs_lane *lane, struct verbs_queue *queue, struct ibv
 
 	if (!cause)
 		return 0;
-	return fail(&lane->base.error, "connect",
+	return fail(&worker->base.error, "connect",
 		    attr->qp_state == IBV_QPS_RTR ? "check that the two GIDs' addresses can ping each other"
 						  : NULL,
 		    "cannot move a queue pair to %s: %s", states[attr->qp_state],
 		    strerror(verbs_errno(cause)));
 }
 
-static int initialise(struct verbs_lane *lane, struct verbs_queue *queue)
+static int initialise(struct verbs_worker *worker, struct verbs_queue *queue)
 {
 	struct ibv_qp_attr attr = {
 		.qp_state = IBV_QPS_INIT,
-		.pkey_index = verbs_device(lane)->pkey_index,
-		.port_num = lane->device->port.number,
+		.pkey_index = verbs_device(worker)->pkey_index,
+		.port_num = worker->device->port.number,
 		.qkey = UD_QKEY,
-		.qp_access_flags = verbs_remote_access(&lane->base.shape),
+		.qp_access_flags = verbs_remote_access(&worker->base.cfg),
 	};
 
 	/* Any start will do; one that differs between runs keeps a stray old packet from being taken. */
 	queue->psn = rdmm_monotonic_ns() & PSN_MASK;
-	return modify(lane, queue, &attr,
+	return modify(worker, queue, &attr,
 		      IBV_QP_PKEY_INDEX | IBV_QP_PORT |
-			      (uses_datagrams(lane) ? IBV_QP_QKEY : IBV_QP_ACCESS_FLAGS));
+			      (uses_datagrams(worker) ? IBV_QP_QKEY : IBV_QP_ACCESS_FLAGS));
 }
 
-static union ibv_gid group_gid(const struct verbs_lane *lane)
+static union ibv_gid group_gid(const struct verbs_worker *worker)
 {
 	union ibv_gid gid;
 
-	memcpy(gid.raw, &lane->base.shape.settings->tuning.multicast, sizeof gid.raw);
+	memcpy(gid.raw, &worker->base.cfg.settings->tuning.multicast, sizeof gid.raw);
 	return gid;
 }
 
-static int join_group(struct verbs_lane *lane, struct verbs_queue *queue)
+static int join_group(struct verbs_worker *worker, struct verbs_queue *queue)
 {
-	union ibv_gid gid = group_gid(lane);
+	union ibv_gid gid = group_gid(worker);
 
-	if (!ip_is_set(&lane->base.shape.settings->tuning.multicast) || !shape_receives(&lane->base.shape))
+	if (!ip_is_set(&worker->base.cfg.settings->tuning.multicast) || !config_receives(&worker->base.cfg))
 		return 0;
 	errno = ibv_attach_mcast(queue->qp, &gid, 0);
 	queue->joined = !errno;
-	return queue->joined ? 0 : verbs_cannot(lane, "join a multicast group");
+	return queue->joined ? 0 : verbs_cannot(worker, "join a multicast group");
 }
 
-int verbs_queue_open(struct verbs_lane *lane, struct verbs_queue *queue)
+int verbs_queue_open(struct verbs_worker *worker, struct verbs_queue *queue)
 {
-	if (create(lane, queue, !lane->opened_queues++) || (!queue->id && initialise(lane, queue)))
+	if (create(worker, queue, !worker->opened_queues++) || (!queue->id && initialise(worker, queue)))
 		return -1;
-	lane_advance(&lane->base, 1);
-	return verbs_stock_receives(lane, queue) ?: join_group(lane, queue);
+	worker_advance(&worker->base, 1);
+	return verbs_stock_receives(worker, queue) ?: join_group(worker, queue);
 }
 
-static void index_by_number(struct verbs_lane *lane)
+static void index_by_number(struct verbs_worker *worker)
 {
-	for_each_queue(queue, &lane->base) {
+	for_each_queue(queue, &worker->base) {
 		uint32_t slot = verbs_queue(queue)->qp->qp_num;
 
-		while (lane->by_number[slot & lane->number_mask])
+		while (worker->by_number[slot & worker->number_mask])
 			slot++;
-		lane->by_number[slot & lane->number_mask] = verbs_queue(queue);
+		worker->by_number[slot & worker->number_mask] = verbs_queue(queue);
 	}
 }
 
-struct ibv_ah_attr verbs_route(const struct verbs_lane *lane, const struct verbs_queue *queue)
+struct ibv_ah_attr verbs_route(const struct verbs_worker *worker, const struct verbs_queue *queue)
 {
-	const struct shape *shape = &lane->base.shape;
+	const struct test_config *cfg = &worker->base.cfg;
 
-	return verbs_route_of(lane->device, shape->settings,
-			      shape->first_queue + queue_index(&lane->base, &queue->base));
+	return verbs_route_of(worker->device, cfg->settings,
+			      cfg->first_queue + queue_index(&worker->base, &queue->base));
 }
 
 struct ibv_ah_attr verbs_route_of(const struct device *device, const struct settings *s, uint32_t index)
@@ -202,34 +202,35 @@ struct ibv_ah_attr verbs_route_of(const struct device *device, const struct sett
 	return route;
 }
 
-int verbs_queue_aim_datagrams(struct verbs_lane *lane, struct verbs_queue *queue, struct ibv_ah_attr *route)
+int verbs_queue_aim_datagrams(struct verbs_worker *worker, struct verbs_queue *queue,
+			      struct ibv_ah_attr *route)
 {
-	queue->ah = ibv_create_ah(verbs_device(lane)->pd, route);
-	return queue->ah ? 0 : verbs_cannot(lane, "make an address handle");
+	queue->ah = ibv_create_ah(verbs_device(worker)->pd, route);
+	return queue->ah ? 0 : verbs_cannot(worker, "make an address handle");
 }
 
-uint32_t verbs_reads_served(const struct verbs_lane *lane)
+uint32_t verbs_reads_served(const struct verbs_worker *worker)
 {
-	const struct shape *shape = &lane->base.shape;
+	const struct test_config *cfg = &worker->base.cfg;
 
-	return MIN(op_fetches(shape->op) ? shape->settings->reads : 1,
-		   (uint64_t)MIN(verbs_device(lane)->attr.max_qp_rd_atom, UINT8_MAX));
+	return MIN(op_fetches(cfg->op) ? cfg->settings->reads : 1,
+		   (uint64_t)MIN(verbs_device(worker)->attr.max_qp_rd_atom, UINT8_MAX));
 }
 
-static int connect_by_hand(struct verbs_lane *lane, struct verbs_queue *queue,
+static int connect_by_hand(struct verbs_worker *worker, struct verbs_queue *queue,
 			   const struct queue_address *theirs)
 {
-	const struct settings *s = lane->base.shape.settings;
+	const struct settings *s = worker->base.cfg.settings;
 	int receiving = 0, sending = IBV_QP_SQ_PSN;
 	struct ibv_qp_attr attr = {
 		.qp_state = IBV_QPS_RTR,
-		.path_mtu = __builtin_ctz(verbs_device(lane)->mtu / 128),
+		.path_mtu = __builtin_ctz(verbs_device(worker)->mtu / 128),
 		.dest_qp_num = theirs->number,
 		.rq_psn = theirs->psn & PSN_MASK,
 		.sq_psn = queue->psn,
-		.ah_attr = verbs_route(lane, queue),
-		.max_dest_rd_atomic = verbs_reads_served(lane),
-		.max_rd_atomic = lane->reads,
+		.ah_attr = verbs_route(worker, queue),
+		.max_dest_rd_atomic = verbs_reads_served(worker),
+		.max_rd_atomic = worker->reads,
 		.min_rnr_timer = rnr_timer(s),
 		.timeout = s->qp_timeout,
 		.retry_cnt = s->retries,
@@ -244,50 +245,50 @@ static int connect_by_hand(struct verbs_lane *lane, struct verbs_queue *queue,
 	}
 	queue->remote_qpn = theirs->number;
 	queue->remote_qkey = UD_QKEY;
-	if (s->qp_type == QP_UD && verbs_queue_aim_datagrams(lane, queue, &attr.ah_attr))
+	if (s->qp_type == QP_UD && verbs_queue_aim_datagrams(worker, queue, &attr.ah_attr))
 		return -1;
-	if (modify(lane, queue, &attr, receiving))
+	if (modify(worker, queue, &attr, receiving))
 		return -1;
 	attr.qp_state = IBV_QPS_RTS;
-	lane_advance(&lane->base, 1);
-	return modify(lane, queue, &attr, sending);
+	worker_advance(&worker->base, 1);
+	return modify(worker, queue, &attr, sending);
 }
 
 /* rdma_cm may have lowered the number, and mlx5 rounds it up to a power of two. */
-static void learn_reads(struct verbs_lane *lane)
+static void learn_reads(struct verbs_worker *worker)
 {
 	struct ibv_qp_attr attr = { 0 };
 
-	if (ibv_query_qp(verbs_queue(lane->base.queues)->qp, &attr, IBV_QP_MAX_QP_RD_ATOMIC,
+	if (ibv_query_qp(verbs_queue(worker->base.queues)->qp, &attr, IBV_QP_MAX_QP_RD_ATOMIC,
 			 &(struct ibv_qp_init_attr){ 0 }) == 0)
-		lane->reads = attr.max_rd_atomic ?: lane->reads;
+		worker->reads = attr.max_rd_atomic ?: worker->reads;
 }
 
-int verbs_connect(struct lane *base, const struct address *theirs)
+int verbs_connect(struct worker *base, const struct address *theirs)
 {
-	struct verbs_lane *lane = verbs_lane(base);
+	struct verbs_worker *worker = verbs_worker(base);
 	const struct queue_address *address = theirs->queues;
-	bool cm = uses_cm(lane->device);
+	bool cm = uses_cm(worker->device);
 
 	/* Through rdma_cm, a foreign peer states its limit only as it connects. */
-	lane->reads = MIN(MIN(theirs->reads ?: verbs_reads_served(lane), base->shape.settings->reads),
-			  (uint64_t)MIN(verbs_device(lane)->attr.max_qp_init_rd_atom, UINT8_MAX));
-	if (cm && cm_connect(lane, theirs))
+	worker->reads = MIN(MIN(theirs->reads ?: verbs_reads_served(worker), base->cfg.settings->reads),
+			    (uint64_t)MIN(verbs_device(worker)->attr.max_qp_init_rd_atom, UINT8_MAX));
+	if (cm && cm_connect(worker, theirs))
 		return -1;
 	for_each_queue(queue, base)
-		if (!cm &&
-		    (lane_flags(base) & LANE_QUIT || connect_by_hand(lane, verbs_queue(queue), address++)))
+		if (!cm && (worker_flags(base) & WORKER_QUIT ||
+			    connect_by_hand(worker, verbs_queue(queue), address++)))
 			return -1;
-	if (op_fetches(base->shape.op))
-		learn_reads(lane);
-	if (lane->by_number)
-		index_by_number(lane);
-	return cm && uses_datagrams(lane) && !base->shape.dials ? verbs_await_introductions(lane) : 0;
+	if (op_fetches(base->cfg.op))
+		learn_reads(worker);
+	if (worker->by_number)
+		index_by_number(worker);
+	return cm && uses_datagrams(worker) && !base->cfg.dials ? verbs_await_introductions(worker) : 0;
 }
 
-void verbs_queue_close(struct verbs_lane *lane, struct verbs_queue *queue)
+void verbs_queue_close(struct verbs_worker *worker, struct verbs_queue *queue)
 {
-	union ibv_gid gid = group_gid(lane);
+	union ibv_gid gid = group_gid(worker);
 
 	if (queue->joined)
 		ibv_detach_mcast(queue->qp, &gid, 0);

@@ -30,7 +30,7 @@ static int open_registry(struct device *device, bool on_demand, void **own, stru
 	return 0;
 }
 
-static int enrol(void *own, void *memory, size_t bytes)
+static int reg_mr(void *own, void *memory, size_t bytes)
 {
 	struct registry *registry = own;
 
@@ -38,9 +38,9 @@ static int enrol(void *own, void *memory, size_t bytes)
 	return registry->region ? 0 : errno ?: EIO;
 }
 
-static int withdraw(void *own)
+static int dereg_mr(void *own)
 {
 	return verbs_errno(ibv_dereg_mr(((struct registry *)own)->region));
 }
 
-const struct registrar verbs_registrar = { open_registry, enrol, withdraw, free };
+const struct registrar verbs_registrar = { open_registry, reg_mr, dereg_mr, free };

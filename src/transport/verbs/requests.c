@@ -6,36 +6,39 @@
 #include <stdlib.h>
 #include <string.h>
 
-static void build_receives(struct verbs_lane *lane, struct verbs_queue *queue, size_t first)
+static void build_receives(struct verbs_worker *worker, struct verbs_queue *queue, size_t first)
 {
-	const struct shape *shape = &lane->base.shape;
-	bool has_payload = shape->peer_sends && op_is_send(shape->op);
+	const struct test_config *cfg = &worker->base.cfg;
+	bool has_payload = cfg->peer_sends && op_is_send(cfg->op);
 	/* Broadcom's hardware needs an entry in each receive. bnxt_re adds an empty one, but not on an SRQ.
 	 */
-	bool needs_entry = lane->srq && verbs_device(lane)->attr.vendor_id == VENDOR_BROADCOM;
-	uint32_t payload_bytes = has_payload ? MAX(shape->largest_bytes, INTRODUCTION_BYTES) : 0;
+	bool needs_entry = worker->srq && verbs_device(worker)->attr.vendor_id == VENDOR_BROADCOM;
+	uint32_t payload_bytes = has_payload ? MAX(cfg->largest_bytes, INTRODUCTION_BYTES) : 0;
 
-	queue->receives->chain = &lane->receive_requests[first];
-	for (uint32_t i = 0; i < shape->recv_batch; i++) {
-		struct ibv_recv_wr *request = &lane->receive_requests[first + i];
-		struct ibv_sge *entry = &lane->receive_entries[first + i];
+	queue->receives->chain = &worker->receive_requests[first];
+	for (uint32_t i = 0; i < cfg->recv_batch; i++) {
+		struct ibv_recv_wr *request = &worker->receive_requests[first + i];
+		struct ibv_sge *entry = &worker->receive_entries[first + i];
 
 		*request = (struct ibv_recv_wr){ .wr_id = (uintptr_t)queue + TAG_RECEIVE,
-						 .next = i + 1 < shape->recv_batch ? request + 1 : NULL,
+						 .next = i + 1 < cfg->recv_batch ? request + 1 : NULL,
 						 .sg_list = entry,
 						 .num_sge = needs_entry };
-		if (!has_payload && !uses_datagrams(lane))
+		if (!has_payload && !uses_datagrams(worker))
 			continue;
-		*entry = (struct ibv_sge){ (uintptr_t)queue->base.target + lane_slot_offset(&lane->base, i),
-					   payload_bytes + lane->empty_bytes, queue->regions->target->lkey };
+		*entry =
+			(struct ibv_sge){ (uintptr_t)queue->base.target +
+						  worker_slot_offset(&worker->base, i),
+					  payload_bytes + worker->empty_bytes, queue->regions->target->lkey };
 		request->num_sge = 1;
 	}
 }
 
-void verbs_vary_receives(const struct verbs_lane *lane, struct verbs_queue *queue, struct ibv_recv_wr *chain)
+void verbs_vary_receives(const struct verbs_worker *worker, struct verbs_queue *queue,
+			 struct ibv_recv_wr *chain)
 {
 	for (; chain && chain->sg_list->length; chain = chain->next) {
-		struct cut cut = walk_cut(&lane->base, queue->receives->posted++);
+		struct cut cut = walk_cut(&worker->base, queue->receives->posted++);
 
 		chain->sg_list->addr = (uintptr_t)queue->base.target + cut.offset;
 		chain->sg_list->lkey = queue->regions[cut.region].target->lkey;
@@ -55,24 +58,24 @@ int verbs_offer_receives(struct ibv_qp *qp, struct ibv_srq *srq, struct ibv_recv
 	return verbs_offer_receives(qp, srq, chain);
 }
 
-int verbs_stock_receives(struct verbs_lane *lane, struct verbs_queue *queue)
+int verbs_stock_receives(struct verbs_worker *worker, struct verbs_queue *queue)
 {
-	const struct shape *shape = &lane->base.shape;
+	const struct test_config *cfg = &worker->base.cfg;
 
-	queue->receives = lane->srq ? &lane->shared_receives : &queue->own_receives;
-	if (!shape->recv_depth || queue->receives->chain)
+	queue->receives = worker->srq ? &worker->shared_receives : &queue->own_receives;
+	if (!cfg->recv_depth || queue->receives->chain)
 		return 0;
-	build_receives(lane, queue, (size_t)queue_index(&lane->base, &queue->base) * shape->recv_batch);
-	for (uint32_t posted = 0; posted < shape->recv_depth;) {
-		uint32_t count = MIN(shape->recv_batch, shape->recv_depth - posted);
-		struct ibv_recv_wr *chain = queue->receives->chain + shape->recv_batch - count;
+	build_receives(worker, queue, (size_t)queue_index(&worker->base, &queue->base) * cfg->recv_batch);
+	for (uint32_t posted = 0; posted < cfg->recv_depth;) {
+		uint32_t count = MIN(cfg->recv_batch, cfg->recv_depth - posted);
+		struct ibv_recv_wr *chain = queue->receives->chain + cfg->recv_batch - count;
 
-		if (shape->varies && !lane->srq)
-			verbs_vary_receives(lane, queue, chain);
-		int cause = verbs_offer_receives(queue->qp, lane->srq, chain);
+		if (cfg->varies && !worker->srq)
+			verbs_vary_receives(worker, queue, chain);
+		int cause = verbs_offer_receives(queue->qp, worker->srq, chain);
 
 		if (cause)
-			return fail(&lane->base.error, "device", NULL, "cannot post a receive: %s",
+			return fail(&worker->base.error, "device", NULL, "cannot post a receive: %s",
 				    strerror(verbs_errno(cause)));
 		posted += count;
 	}
@@ -98,11 +101,11 @@ static void aim(struct ibv_send_wr *request, const struct verbs_queue *queue, ui
 }
 
 /* Spreads a message evenly over the request's entries. */
-static void gather(const struct verbs_lane *lane, const struct verbs_queue *queue,
+static void gather(const struct verbs_worker *worker, const struct verbs_queue *queue,
 		   struct ibv_send_wr *request, struct cut cut)
 {
 	uint64_t at = (uintptr_t)queue->base.source + cut.offset;
-	uint32_t key = (lane->null_mr ?: queue->regions[cut.region].source)->lkey;
+	uint32_t key = (worker->null_mr ?: queue->regions[cut.region].source)->lkey;
 	uint32_t piece = request->num_sge == 1 ? 0 : cut.bytes / request->num_sge;
 	struct ibv_sge *entry = request->sg_list;
 
@@ -111,17 +114,17 @@ static void gather(const struct verbs_lane *lane, const struct verbs_queue *queu
 	*entry = (struct ibv_sge){ at, cut.bytes, key };
 }
 
-int verbs_vary_sends(struct verbs_lane *lane, struct verbs_queue *queue, uint32_t count)
+int verbs_vary_sends(struct verbs_worker *worker, struct verbs_queue *queue, uint32_t count)
 {
-	struct lane *base = &lane->base;
-	uint64_t number = queue->base.completed + queue->base.flying;
+	struct worker *base = &worker->base;
+	uint64_t number = queue->base.completed + queue->base.inflight;
 
 	for (struct ibv_send_wr *request = queue->ring + queue->base.cursor; count--; request++, number++) {
 		struct cut cut = walk_cut(base, number);
 
-		gather(lane, queue, request, cut);
+		gather(worker, queue, request, cut);
 		aim(request, queue, queue->remote_memory + cut.offset, queue->remote_keys[cut.region]);
-		if (base->shape.verifies && base->shape.op == OP_CMP_SWAP) {
+		if (base->cfg.verifies && base->cfg.op == OP_CMP_SWAP) {
 			request->wr.atomic.compare_add = walk_lap(base, number);
 			request->wr.atomic.swap = request->wr.atomic.compare_add + 1;
 		}
@@ -131,7 +134,8 @@ int verbs_vary_sends(struct verbs_lane *lane, struct verbs_queue *queue, uint32_
 	return 0;
 }
 
-static void build_ring(struct verbs_lane *lane, struct verbs_queue *queue, const struct queue_address *theirs)
+static void build_ring(struct verbs_worker *worker, struct verbs_queue *queue,
+		       const struct queue_address *theirs)
 {
 	static const enum ibv_wr_opcode opcodes[OP_COUNT] = {
 		[OP_SEND] = IBV_WR_SEND,
@@ -142,40 +146,41 @@ static void build_ring(struct verbs_lane *lane, struct verbs_queue *queue, const
 		[OP_FETCH_ADD] = IBV_WR_ATOMIC_FETCH_AND_ADD,
 		[OP_CMP_SWAP] = IBV_WR_ATOMIC_CMP_AND_SWP,
 	};
-	const struct shape *shape = &lane->base.shape;
-	size_t first = (size_t)queue_index(&lane->base, &queue->base) * shape->ring;
-	unsigned flags = shape->size_bytes <= lane->granted_inline_bytes ? IBV_SEND_INLINE : 0;
+	const struct test_config *cfg = &worker->base.cfg;
+	size_t first = (size_t)queue_index(&worker->base, &queue->base) * cfg->ring;
+	unsigned flags = cfg->size_bytes <= worker->granted_inline_bytes ? IBV_SEND_INLINE : 0;
 
-	queue->ring = &lane->requests[first];
-	for (uint32_t i = 0; i < shape->ring; i++) {
-		uint32_t offset = lane_slot_offset(&lane->base, i);
+	queue->ring = &worker->requests[first];
+	for (uint32_t i = 0; i < cfg->ring; i++) {
+		uint32_t offset = worker_slot_offset(&worker->base, i);
 
 		queue->ring[i] = (struct ibv_send_wr){
 			.wr_id = (uintptr_t)queue,
-			.next = (i + 1) % shape->batch ? &queue->ring[i + 1] : NULL,
-			.sg_list = &lane->entries[(first + i) * shape->settings->sge],
-			.num_sge = (int)shape->settings->sge,
-			.opcode = opcodes[shape->op],
-			.send_flags = flags | ((i + 1) % shape->signal_every ? 0 : IBV_SEND_SIGNALED),
+			.next = (i + 1) % cfg->batch ? &queue->ring[i + 1] : NULL,
+			.sg_list = &worker->entries[(first + i) * cfg->settings->sge],
+			.num_sge = (int)cfg->settings->sge,
+			.opcode = opcodes[cfg->op],
+			.send_flags = flags | ((i + 1) % cfg->signal_every ? 0 : IBV_SEND_SIGNALED),
 		};
-		gather(lane, queue, &queue->ring[i], (struct cut){ offset, shape->size_bytes, 0 });
+		gather(worker, queue, &queue->ring[i], (struct cut){ offset, cfg->size_bytes, 0 });
 		aim(&queue->ring[i], queue, theirs->memory + offset, theirs->key);
 	}
 	if (queue->builder)
 		queue->builder->wr_id = (uintptr_t)queue;
 }
 
-static void build_credit(struct verbs_lane *lane, struct verbs_queue *queue,
+static void build_credit(struct verbs_worker *worker, struct verbs_queue *queue,
 			 const struct queue_address *theirs)
 {
-	queue->credits = (struct credits *)lane->credit_buffer.base + queue_index(&lane->base, &queue->base);
+	queue->credits =
+		(struct credits *)worker->credit_buffer.base + queue_index(&worker->base, &queue->base);
 	/* Counts restart with each size of a foreign sweep. Our own peer may have granted some already. */
-	if (lane->base.shape.foreign) {
+	if (worker->base.cfg.foreign) {
 		*queue->credits = (struct credits){ 0 };
 		queue->base.received = queue->sent = 0;
 	}
 	queue->credit_entry = (struct ibv_sge){ (uintptr_t)&queue->credits->announced, sizeof(uint32_t),
-						lane->credit_mr->lkey };
+						worker->credit_mr->lkey };
 	queue->credit_request = (struct ibv_send_wr){
 		.wr_id = (uintptr_t)queue | TAG_CREDIT,
 		.sg_list = &queue->credit_entry,
@@ -186,41 +191,41 @@ static void build_credit(struct verbs_lane *lane, struct verbs_queue *queue,
 	aim(&queue->credit_request, queue, theirs->memory, theirs->key);
 }
 
-static int allocate_rings(struct verbs_lane *lane)
+static int allocate_rings(struct verbs_worker *worker)
 {
-	size_t count = (size_t)lane->base.shape.queues * lane->base.shape.ring;
+	size_t count = (size_t)worker->base.cfg.queues * worker->base.cfg.ring;
 
-	free(lane->requests);
-	free(lane->entries);
-	lane->requests = calloc(count, sizeof *lane->requests);
-	lane->entries = calloc(count * lane->base.shape.settings->sge, sizeof *lane->entries);
-	return lane->requests && lane->entries ? 0 : fail_memory(&lane->base.error);
+	free(worker->requests);
+	free(worker->entries);
+	worker->requests = calloc(count, sizeof *worker->requests);
+	worker->entries = calloc(count * worker->base.cfg.settings->sge, sizeof *worker->entries);
+	return worker->requests && worker->entries ? 0 : fail_memory(&worker->base.error);
 }
 
-int verbs_arm(struct lane *base, const struct address *theirs)
+int verbs_arm(struct worker *base, const struct address *theirs)
 {
-	struct verbs_lane *lane = verbs_lane(base);
-	const struct shape *shape = &base->shape;
+	struct verbs_worker *worker = verbs_worker(base);
+	const struct test_config *cfg = &base->cfg;
 	const struct queue_address *address = theirs->queues;
 
-	lane->variant = REQUEST_VARIANT(shape->op, shape->size_bytes <= lane->granted_inline_bytes,
-					uses_datagrams(lane));
-	lane->credit_window = theirs->receives;
-	if (shape->credited && shape->sends &&
-	    shape->batch > theirs->receives - theirs->receives / CREDITS_PER_WINDOW)
+	worker->variant = REQUEST_VARIANT(cfg->op, cfg->size_bytes <= worker->granted_inline_bytes,
+					  uses_datagrams(worker));
+	worker->credit_window = theirs->receives;
+	if (cfg->credited && cfg->sends &&
+	    cfg->batch > theirs->receives - theirs->receives / CREDITS_PER_WINDOW)
 		return fail(&base->error, "device", "raise --recv-depth, or lower --batch",
-			    "the receiver has too little room for a batch of %u with credits", shape->batch);
-	if (shape->sends && allocate_rings(lane))
+			    "the receiver has too little room for a batch of %u with credits", cfg->batch);
+	if (cfg->sends && allocate_rings(worker))
 		return -1;
 	for_each_queue(queue, base) {
 		verbs_queue(queue)->remote_memory = address->memory;
 		verbs_queue(queue)->remote_keys =
-			theirs->key_count ? &theirs->keys[(size_t)queue_index(base, queue) * shape->regions]
+			theirs->key_count ? &theirs->keys[(size_t)queue_index(base, queue) * cfg->regions]
 					  : &address->key;
-		if (shape->sends)
-			build_ring(lane, verbs_queue(queue), address);
-		if (shape->credited)
-			build_credit(lane, verbs_queue(queue), address);
+		if (cfg->sends)
+			build_ring(worker, verbs_queue(queue), address);
+		if (cfg->credited)
+			build_credit(worker, verbs_queue(queue), address);
 		address++;
 	}
 	return 0;

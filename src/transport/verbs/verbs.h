@@ -21,7 +21,7 @@ enum {
 enum { VENDOR_BROADCOM = 0x14e4 };
 
 /* A request's wr_id is its queue's address, with one of these added unless it is a measured one. */
-enum { TAG_NOTE = 1, TAG_CREDIT = 2, TAG_RECEIVE = 3, TAG_MASK = 3 };
+enum { TAG_SYNC = 1, TAG_CREDIT = 2, TAG_RECEIVE = 3, TAG_MASK = 3 };
 
 struct verbs_device {
 	struct ibv_context *context;
@@ -36,7 +36,7 @@ struct verbs_device {
 struct receives {
 	struct ibv_recv_wr *chain;
 	uint32_t used;
-	uint64_t posted; /* counted only for a shape that varies */
+	uint64_t posted; /* counted only for a configuration that varies */
 };
 
 /* The receiver writes its count of messages into the sender's @granted, from its own @announced. */
@@ -63,7 +63,7 @@ struct verbs_queue {
 	uint32_t sent; /* against the credits */
 	bool crediting;
 
-	struct region *regions; /* its part of the lane's */
+	struct region *regions; /* its part of the worker's */
 	uint64_t remote_memory;
 	const uint64_t *remote_keys; /* for each region */
 	bool joined;
@@ -72,8 +72,8 @@ struct verbs_queue {
 	struct rdma_cm_id *id;
 };
 
-struct verbs_lane {
-	struct lane base;
+struct verbs_worker {
+	struct worker base;
 	struct ibv_cq *cq;
 	struct ibv_cq_ex *cq_ex; /* the same CQ, if it is polled through ibv_start_poll() */
 	struct ibv_wc *completions;
@@ -108,9 +108,9 @@ struct verbs_lane {
 	struct rdma_cm_id *listener;
 };
 
-static inline struct verbs_lane *verbs_lane(const struct lane *lane)
+static inline struct verbs_worker *verbs_worker(const struct worker *worker)
 {
-	return (struct verbs_lane *)lane;
+	return (struct verbs_worker *)worker;
 }
 
 static inline struct verbs_queue *verbs_queue(const struct queue *queue)
@@ -118,9 +118,9 @@ static inline struct verbs_queue *verbs_queue(const struct queue *queue)
 	return (struct verbs_queue *)queue;
 }
 
-static inline struct verbs_device *verbs_device(const struct verbs_lane *lane)
+static inline struct verbs_device *verbs_device(const struct verbs_worker *worker)
 {
-	return lane->device->own;
+	return worker->device->own;
 }
 
 static inline bool uses_cm(const struct device *device)
@@ -128,9 +128,9 @@ static inline bool uses_cm(const struct device *device)
 	return device->settings->cm || device->port.link == LINK_IWARP;
 }
 
-static inline bool uses_datagrams(const struct verbs_lane *lane)
+static inline bool uses_datagrams(const struct verbs_worker *worker)
 {
-	return lane->base.shape.settings->qp_type == QP_UD;
+	return worker->base.cfg.settings->qp_type == QP_UD;
 }
 
 /* How long a sender is told to wait when its message finds no receive. */
@@ -140,16 +140,16 @@ static inline uint8_t rnr_timer(const struct settings *settings)
 }
 
 /* The queue that a message came to. */
-static ALWAYS_INLINE struct verbs_queue *verbs_receiver(const struct verbs_lane *lane,
+static ALWAYS_INLINE struct verbs_queue *verbs_receiver(const struct verbs_worker *worker,
 							const struct ibv_wc *wc)
 {
 	uint32_t slot = wc->qp_num;
 
-	if (likely(!lane->srq))
+	if (likely(!worker->srq))
 		return (struct verbs_queue *)(uintptr_t)(wc->wr_id - TAG_RECEIVE);
-	while (lane->by_number[slot & lane->number_mask]->qp->qp_num != wc->qp_num)
+	while (worker->by_number[slot & worker->number_mask]->qp->qp_num != wc->qp_num)
 		slot++;
-	return lane->by_number[slot & lane->number_mask];
+	return worker->by_number[slot & worker->number_mask];
 }
 
 #define REQUEST_VARIANT(op, inlined, datagram) (4 * (op) + 2 * (inlined) + (datagram))
@@ -187,45 +187,47 @@ int verbs_check_device(struct device *device, struct error *err);
 void verbs_explain(struct device *device, char *text, size_t room);
 void verbs_close_device(struct device *device);
 
-/* lane.c */
-int verbs_open(struct lane *base, struct device *device);
-int verbs_describe(struct lane *base, struct address *ours);
-void verbs_report(const struct lane *base, json_t *settings);
-void verbs_close(struct lane *base);
+/* worker.c */
+int verbs_open(struct worker *base, struct device *device);
+int verbs_describe(struct worker *base, struct address *ours);
+void verbs_report(const struct worker *base, json_t *settings);
+void verbs_close(struct worker *base);
 /* Fails, for errno, with the locked-memory limit if that can be the cause. */
-int verbs_cannot(struct verbs_lane *lane, const char *what);
+int verbs_cannot(struct verbs_worker *worker, const char *what);
 
 /* regions.c */
-unsigned verbs_remote_access(const struct shape *shape);
-int verbs_register(struct verbs_lane *lane);
-void verbs_deregister(struct verbs_lane *lane);
+unsigned verbs_remote_access(const struct test_config *cfg);
+int verbs_register(struct verbs_worker *worker);
+void verbs_deregister(struct verbs_worker *worker);
 
 /* introduce.c */
 /* Due as soon as @queue is connected: a stock listener takes no further request until it has this. */
-int verbs_introduce(struct verbs_lane *lane, const struct verbs_queue *queue);
-int verbs_await_introductions(struct verbs_lane *lane);
+int verbs_introduce(struct verbs_worker *worker, const struct verbs_queue *queue);
+int verbs_await_introductions(struct verbs_worker *worker);
 
 /* queue.c */
-int verbs_queue_open(struct verbs_lane *lane, struct verbs_queue *queue);
-int verbs_queue_aim_datagrams(struct verbs_lane *lane, struct verbs_queue *queue, struct ibv_ah_attr *route);
-struct ibv_ah_attr verbs_route(const struct verbs_lane *lane, const struct verbs_queue *queue);
+int verbs_queue_open(struct verbs_worker *worker, struct verbs_queue *queue);
+int verbs_queue_aim_datagrams(struct verbs_worker *worker, struct verbs_queue *queue,
+			      struct ibv_ah_attr *route);
+struct ibv_ah_attr verbs_route(const struct verbs_worker *worker, const struct verbs_queue *queue);
 struct ibv_ah_attr verbs_route_of(const struct device *device, const struct settings *settings,
 				  uint32_t index);
-int verbs_connect(struct lane *base, const struct address *theirs);
-void verbs_queue_close(struct verbs_lane *lane, struct verbs_queue *queue);
-uint32_t verbs_reads_served(const struct verbs_lane *lane);
+int verbs_connect(struct worker *base, const struct address *theirs);
+void verbs_queue_close(struct verbs_worker *worker, struct verbs_queue *queue);
+uint32_t verbs_reads_served(const struct verbs_worker *worker);
 
 /* requests.c */
 /* The first post of @chain, to @srq if there is one. A receive with no entries must point at an empty one. */
 int verbs_offer_receives(struct ibv_qp *qp, struct ibv_srq *srq, struct ibv_recv_wr *chain);
-int verbs_stock_receives(struct verbs_lane *lane, struct verbs_queue *queue);
-int verbs_arm(struct lane *base, const struct address *theirs);
+int verbs_stock_receives(struct verbs_worker *worker, struct verbs_queue *queue);
+int verbs_arm(struct worker *base, const struct address *theirs);
 
-/* For a shape that varies: these rewrite requests just before they are posted. */
-int verbs_vary_sends(struct verbs_lane *lane, struct verbs_queue *queue, uint32_t count);
-void verbs_vary_receives(const struct verbs_lane *lane, struct verbs_queue *queue, struct ibv_recv_wr *chain);
+/* For a configuration that varies: these rewrite requests just before they are posted. */
+int verbs_vary_sends(struct verbs_worker *worker, struct verbs_queue *queue, uint32_t count);
+void verbs_vary_receives(const struct verbs_worker *worker, struct verbs_queue *queue,
+			 struct ibv_recv_wr *chain);
 
 /* cm.c */
-int cm_open(struct verbs_lane *lane);
-int cm_connect(struct verbs_lane *lane, const struct address *theirs);
-void cm_close(struct verbs_lane *lane);
+int cm_open(struct verbs_worker *worker);
+int cm_connect(struct verbs_worker *worker, const struct address *theirs);
+void cm_close(struct verbs_worker *worker);
