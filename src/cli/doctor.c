@@ -3,9 +3,9 @@
 #include "measure/doctor.h"
 #include "cli/output.h"
 #include "cli/pick.h"
-#include "control/client.h"
 #include "host/machine.h"
 #include "host/path.h"
+#include "measure/client.h"
 #include "report/doctor.h"
 #include "util/text.h"
 

@@ -2,7 +2,7 @@
 /* The commands survey, lat, bw and connect. */
 #include "cli/output.h"
 #include "cli/pick.h"
-#include "control/client.h"
+#include "measure/client.h"
 #include "report/connect.h"
 
 #include <poll.h>

@@ -2,6 +2,7 @@
 /* The command serve. */
 #include "cli/command.h"
 #include "control/server.h"
+#include "measure/responder.h"
 
 #include <unistd.h>
 
@@ -37,7 +38,7 @@ static const struct option_row serve_options[] = {
 
 static int serve(const struct command *command, char **argv)
 {
-	struct arguments arguments;
+	struct arguments arguments = { .server.respond = respond };
 	struct error err = { 0 };
 	struct texts operands;
 

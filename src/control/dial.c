@@ -2,7 +2,6 @@
 /* Reaches the far end: a child process, a server, or a program started through a remote shell. */
 #include "control/dial.h"
 
-#include "control/responder.h"
 #include "util/text.h"
 
 #include <ctype.h>
@@ -154,7 +153,7 @@ int dial_tcp(struct supervisor *supervisor, const char *host, uint16_t port, con
 	return fd; // NOLINT(clang-analyzer-unix.Malloc)
 }
 
-static int start_local(int ours, int theirs, pid_t *child, struct error *err)
+static int start_local(int ours, int theirs, int (*serve)(int, int), pid_t *child, struct error *err)
 {
 	fflush(NULL);
 	*child = fork();
@@ -163,7 +162,7 @@ static int start_local(int ours, int theirs, pid_t *child, struct error *err)
 	if (*child)
 		return 0;
 	close(ours);
-	_exit(respond_to_parent(theirs, theirs));
+	_exit(serve(theirs, theirs));
 }
 
 /* A remote shell reads its command as a script. Only a leading ~ is left for it to expand. */
@@ -281,13 +280,15 @@ int dial_await_login(struct session *s, const struct destination *d, struct erro
 	return -1;
 }
 
-static int start_child(struct session *s, const struct destination *d, pid_t *child, struct error *err)
+static int start_child(struct session *s, const struct destination *d, int (*serve)(int, int), pid_t *child,
+		       struct error *err)
 {
 	int fds[2];
 
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, fds))
 		return fail(err, "system", NULL, "cannot make a socket pair: %m");
-	int rc = d->host ? start_remote(d, fds[1], child, err) : start_local(fds[0], fds[1], child, err);
+	int rc = d->host ? start_remote(d, fds[1], child, err)
+			 : start_local(fds[0], fds[1], serve, child, err);
 
 	close(fds[1]);
 	channel_open(&s->channel, fds[0], fds[0], MESSAGE_BYTES);
@@ -298,7 +299,8 @@ static int start_child(struct session *s, const struct destination *d, pid_t *ch
 	return rc;
 }
 
-int dial(struct session *s, const struct destination *d, pid_t *child, struct error *err)
+int dial(struct session *s, const struct destination *d, int (*serve)(int, int), pid_t *child,
+	 struct error *err)
 {
 	*child = 0;
 	s->role.dials = true;
@@ -308,7 +310,7 @@ int dial(struct session *s, const struct destination *d, pid_t *child, struct er
 		return 0;
 	}
 	if (!d->host || destination_uses_shell(d))
-		return start_child(s, d, child, err);
+		return start_child(s, d, serve, child, err);
 	uint16_t port = given_or(d->port, DEFAULT_PORT);
 	int (*attend)(void *, struct wake *, struct error *) = s->supervisor.attend;
 

@@ -21,8 +21,12 @@ extern const struct option_row destination_options[];
 bool destination_uses_shell(const struct destination *destination);
 int destination_check(const struct destination *destination, struct error *err);
 
-/* Opens the session's channel and names its peer. Sets *@child to a process that it started, or 0. */
-int dial(struct session *session, const struct destination *destination, pid_t *child, struct error *err);
+/*
+ * Opens the session's channel and names its peer. With no host it forks, and the child exits with what
+ * @serve returns. Sets *@child to a process that it started, or 0.
+ */
+int dial(struct session *session, const struct destination *destination, int (*serve)(int in_fd, int out_fd),
+	 pid_t *child, struct error *err);
 
 /*
  * With a remote shell, waits until the far end has begun to answer the hello. A person at a terminal is given

@@ -1,10 +1,8 @@
 core_sources += files(
   'channel.c',
-  'client.c',
   'dial.c',
+  'hello.c',
   'listen.c',
-  'rails.c',
-  'responder.c',
   'server.c',
   'session.c',
 )

@@ -166,7 +166,7 @@ static __attribute__((noreturn)) void run_test(struct server *server, struct gue
 	say("serving %s", guest->name);
 	process_limit_memory(server->settings->limits.memory_bytes + PROGRAM_BYTES);
 	json_t *hello = json_loads(guest->hello, 0, NULL);
-	int rc = respond(&guest->channel, hello, client, &server->settings->limits, &err);
+	int rc = server->settings->respond(&guest->channel, hello, client, &server->settings->limits, &err);
 
 	json_decref(hello);
 	if (!rc)

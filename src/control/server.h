@@ -2,8 +2,8 @@
 /* The server: it takes any number of clients, and gives each a turn in a process of its own. */
 #pragma once
 
+#include "control/hello.h"
 #include "control/listen.h"
-#include "control/responder.h"
 
 struct server_settings {
 	const char *bind;
@@ -11,6 +11,9 @@ struct server_settings {
 	struct allowed allowed;
 	struct limits limits;
 	bool once;
+	/* Serves one client to the end, in that client's process. */
+	int (*respond)(struct channel *channel, json_t *hello, const char *client,
+		       const struct limits *limits, struct error *err);
 };
 
 /* Logs to standard error. Returns when interrupted or, with @once, after one test: -1 if that failed. */

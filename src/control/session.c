@@ -232,21 +232,42 @@ void session_pace(struct session *s, uint64_t peer_timeout_ns)
 		clamp(peer_timeout_ns, MILLISECOND, s->supervisor.timeout_ns) / HEARTBEATS_PER_TIMEOUT;
 }
 
-json_t *session_expect(struct session *s, const char *type, const char *step, struct error *err)
+json_t *session_receive(struct session *s, const char *type, const char *step, struct error *err)
 {
 	if (supervisor_wait(&s->supervisor, step, err))
 		return NULL;
-	json_t *message = s->pending;
-
+	json_decref(s->received);
+	s->received = s->pending;
 	s->pending = NULL;
 	RDMM_LOG("peer", "got '%.20s'", type ?: "a request");
-	if (!type || message_is(message, type))
-		return message;
+	if (!type || message_is(s->received, type))
+		return s->received;
 	error_set(err, "protocol", NULL, "%s sent '%.20s' where '%s' was due", s->peer,
-		  text_at(message, "type"), type);
+		  text_at(s->received, "type"), type);
 	TEXT_COPY(err->step, step);
-	json_decref(message);
 	return NULL;
+}
+
+json_t *session_exchange(struct session *s, const char *type, json_t *body, const char *step,
+			 struct error *err)
+{
+	session_send(s, type, body);
+	return session_receive(s, type, step, err);
+}
+
+int session_run(struct session *s, struct task task, struct error *err)
+{
+	return supervise(&s->supervisor, &task, err);
+}
+
+int session_side_step(struct session *s, enum side_step step, struct error *err)
+{
+	return session_run(s, side_task(s->side, step), err);
+}
+
+json_t *session_expect(struct session *s, const char *type, const char *step, struct error *err)
+{
+	return json_incref(session_receive(s, type, step, err));
 }
 
 json_t *session_swap(struct session *s, const char *type, json_t *body, const char *step, struct error *err)
@@ -312,7 +333,8 @@ void session_end(struct session *s, const struct error *err)
 	supervise(&s->supervisor, &task, &(struct error){ 0 });
 	json_decref(s->pending);
 	json_decref(s->waiting);
-	s->pending = s->waiting = NULL;
+	json_decref(s->received);
+	s->pending = s->waiting = s->received = NULL;
 	stats_clear(&s->so_far);
 	shm_sweep();
 }

@@ -38,6 +38,7 @@ struct session {
 	void *fraction_subject;
 
 	json_t *pending;  /* the peer's next message, not yet asked for */
+	json_t *received; /* the last one that was asked for */
 	bool owes_armed;  /* the leader waits to hear that our threads are running */
 	bool told_stop;	  /* the peer knows that we were interrupted */
 	bool peer_failed; /* the error came from it, so it need not be told */
@@ -54,6 +55,28 @@ struct session *session_new(uint64_t timeout_ns, struct error *err);
 
 /* Sets how often to speak, so that neither end's time-out is reached while both are well. */
 void session_pace(struct session *session, uint64_t peer_timeout_ns);
+
+/* Sends a message of @type with the keys of @body, which it takes over and which may be NULL. */
+static inline void session_send(struct session *session, const char *type, json_t *body)
+{
+	channel_send(&session->channel, type, body);
+}
+
+/*
+ * Waits for the peer's next message; with a @type, any other is an error. The session owns the message
+ * until the next call. Returns NULL on failure, with @step in the error.
+ */
+json_t *session_receive(struct session *session, const char *type, const char *step, struct error *err);
+
+/* A step that both ends take together: sends a message of @type, and waits for the peer's of that type. */
+json_t *session_exchange(struct session *session, const char *type, json_t *body, const char *step,
+			 struct error *err);
+
+/* Runs work that may block, and keeps the heartbeats going meanwhile. */
+int session_run(struct session *session, struct task task, struct error *err);
+
+/* Runs one step of session->side in that way. */
+int session_side_step(struct session *session, enum side_step step, struct error *err);
 
 /* Waits for the peer's next message, which the caller then owns. With a @type, any other is an error. */
 json_t *session_expect(struct session *session, const char *type, const char *step, struct error *err);

@@ -1,8 +1,11 @@
 core_sources += files(
+  'client.c',
   'doctor.c',
   'lat_bw.c',
   'path_check.c',
+  'rails.c',
   'register.c',
+  'responder.c',
   'trial.c',
 )
 subdir('connect')

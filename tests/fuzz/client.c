@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The input's first line is a client's hello, which gives the plan. The rest is all that the server says. */
-#include "control/client.h"
+#include "measure/client.h"
 #include "result/result.h"
 #include "stage.h"
 
@@ -10,10 +10,10 @@ static int peer_fd;
 
 REPLACE(dial);
 
-int IN_PLACE_OF(dial)(struct session *s, const struct destination *destination, pid_t *child,
-		      struct error *err)
+int IN_PLACE_OF(dial)(struct session *s, const struct destination *destination, int (*serve)(int, int),
+		      pid_t *child, struct error *err)
 {
-	(void)destination, (void)err;
+	(void)destination, (void)serve, (void)err;
 	*child = 0;
 	s->role.dials = true;
 	channel_open(&s->channel, peer_fd, peer_fd, MESSAGE_BYTES);

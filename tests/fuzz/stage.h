@@ -5,8 +5,8 @@
  */
 #pragma once
 
-#include "control/responder.h"
 #include "fuzz.h"
+#include "measure/responder.h"
 
 /* The linker sends calls of @name from other files here, if meson.build lists it. */
 #define IN_PLACE_OF(name) __wrap_##name

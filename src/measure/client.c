@@ -1,13 +1,14 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The client's side of our protocol. */
-#include "control/client.h"
+#include "measure/client.h"
 
-#include "control/rails.h"
 #include "host/machine.h"
 #include "host/path.h"
 #include "host/spool.h"
 #include "measure/doctor.h"
 #include "measure/lat_bw.h"
+#include "measure/rails.h"
+#include "measure/responder.h"
 #include "measure/trial.h"
 #include "result/intervals.h"
 #include "result/result.h"
@@ -373,7 +374,7 @@ int client_run(const struct plan *plan, const struct destination *destination,
 	s->tick = tick;
 	s->interval = show_interval;
 	s->tick_context = &c;
-	int rc = dial(s, destination, &child, err) ?: converse(&c, err);
+	int rc = dial(s, destination, respond_to_parent, &child, err) ?: converse(&c, err);
 
 	if (rc && !*err->step)
 		TEXT_COPY(err->step, s->supervisor.step);

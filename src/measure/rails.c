@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* How the two ends agree on their ports and CPUs, and open them. */
-#include "control/rails.h"
+#include "measure/rails.h"
 
 #include "host/path.h"
 #include "measure/doctor.h"

@@ -1,8 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The far end's side of our protocol. */
+/* Reads the plan in a client's first message, and holds it against a server's limits. */
 #pragma once
 
 #include "control/session.h"
+
+#define HELLO_NS (60 * SECOND) /* the longest wait for that message */
 
 /* What a server lets a stranger ask for. */
 struct limits {
@@ -18,13 +20,3 @@ struct turn_time turn_time(const struct plan *plan, const struct limits *limits)
 
 /* Reads the plan in a client's first message, and checks it against @limits unless that is NULL. */
 int hello_read(struct plan *plan, json_t *hello, const struct limits *limits, struct error *err);
-
-/*
- * Serves one client to the end, and takes over @channel. @hello is NULL if it is still to come.
- * The process must leave by _exit() afterwards, since a thread may be stuck in a device.
- */
-int respond(struct channel *channel, json_t *hello, const char *client, const struct limits *limits,
-	    struct error *err);
-
-/* The same for a far end that its client started, which has no limits. Returns an exit status. */
-int respond_to_parent(int in_fd, int out_fd);
