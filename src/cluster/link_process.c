@@ -3,8 +3,8 @@
 #include "cluster/link_process.h"
 
 #include "config/test_config.h"
-#include "measure/client.h"
-#include "measure/responder.h"
+#include "control/client.h"
+#include "control/responder.h"
 #include "result/matrix.h"
 #include "result/result.h"
 #include "util/text.h"
