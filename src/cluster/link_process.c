@@ -53,6 +53,21 @@ static json_t *details_of(json_t *result, json_t *row, const struct assignment *
 	return details;
 }
 
+/* A link's latency is its median, which time that was lost in a few long samples does not move. */
+static bool figure_is_starved(const json_t *row)
+{
+	const double tolerance = 0.1;
+	const json_t *latency = json_object_get(row, "latency_ns"), *ends = json_object_get(row, "ends");
+	double mean = number_at(latency, "mean"), median = number_at(latency, "p50");
+	double lost_seconds = number_at(json_array_get(ends, END_NEAR), "off_cpu_seconds") +
+			      number_at(json_array_get(ends, END_FAR), "off_cpu_seconds");
+
+	if (!json_is_true(json_object_get(row, "starved")))
+		return false;
+	return !latency ||
+	       mean * lost_seconds / number_at(row, "seconds") - (mean - median) > tolerance * median;
+}
+
 static json_t *measure(const struct cluster_request *request, const struct assignment *job, int line_fd)
 {
 	const struct flow *flow = &request->flows[job->flow];
@@ -78,7 +93,7 @@ static json_t *measure(const struct cluster_request *request, const struct assig
 					    : number_at(json_object_get(row, "latency_ns"), "p50");
 
 	/* A link that failed outright did not do so for want of CPU time. */
-	bool starved = !error_held(&err) && json_is_true(json_object_get(row, "starved"));
+	bool starved = !error_held(&err) && figure_is_starved(row);
 
 	if (cell <= 0)
 		error_set(&err, "nothing_delivered", "raise --time",

@@ -251,6 +251,8 @@ static void measure_starved_again(struct pass *p)
 	struct link_reading reading;
 	int rc = open_link_stats(p, &link_stats);
 
+	bool all = !rc && median_is_starved(p, &link_stats);
+
 	p->adjourn_ns = rdmm_monotonic_ns() + p->request->retest_ns;
 	for (size_t i = 0; !rc && i < (size_t)p->matrix.size * p->matrix.size; i++) {
 		struct hop hop = { i / p->matrix.size, i % p->matrix.size };
@@ -258,8 +260,7 @@ static void measure_starved_again(struct pass *p)
 
 		if (!p->starved[i] || blame_rules_out(p->blame, hop))
 			continue;
-		if (first > 0 && !link_stats_is_slow(&link_stats, first) &&
-		    !median_is_starved(p, &link_stats))
+		if (first > 0 && !link_stats_is_slow(&link_stats, first) && !all)
 			continue;
 		rc = measure_alone(p, hop, &reading);
 		if (!rc &&
