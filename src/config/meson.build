@@ -3,6 +3,7 @@ core_sources += files(
   'dev_caps.c',
   'option.c',
   'plan.c',
+  'qp_types.c',
   'rules.c',
   'settings.c',
   'test_config.c',

@@ -9,7 +9,6 @@
 
 const char *const op_names[] = { "send", "send-imm",  "write",	  "write-imm",
 				 "read", "fetch-add", "cmp-swap", NULL };
-const char *const qp_type_names[] = { "rc", "uc", "ud", NULL };
 const char *const post_api_names[] = { "auto", "classic", "wr", NULL };
 #define MEMORY_NAMES                                                                                         \
 	"host", "huge", "cuda:0", "cuda:1", "cuda:2", "cuda:3", "cuda:4", "cuda:5", "cuda:6", "cuda:7",      \

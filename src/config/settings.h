@@ -3,12 +3,11 @@
 #pragma once
 
 #include "config/option.h"
+#include "config/qp_types.h"
 #include "config/tuning.h"
 
 #include <rdmameter.h>
 
-enum op { OP_SEND, OP_SEND_IMM, OP_WRITE, OP_WRITE_IMM, OP_READ, OP_FETCH_ADD, OP_CMP_SWAP, OP_COUNT };
-enum qp_type { QP_RC, QP_UC, QP_UD };
 enum post_api { POST_AUTO, POST_CLASSIC, POST_WR };
 enum pace { PACE_EVEN, PACE_POISSON };
 
@@ -21,7 +20,7 @@ enum memory_kind {
 	MEMORY_SAME = MEMORY_CUDA + MAX_GPUS /* the far end's, when it follows ours */
 };
 
-extern const char *const op_names[], *const qp_type_names[], *const post_api_names[], *const memory_names[];
+extern const char *const op_names[], *const post_api_names[], *const memory_names[];
 extern const char *const clock_names[];
 
 enum { MAX_QUEUES = 65536, ATOMIC_BYTES = 8 };
@@ -58,7 +57,25 @@ struct settings {
 	uint64_t stamp_every, timeout_ns;
 
 	bool judged; /* by --expect, so that software must not stand in for a missing adapter */
-	struct tuning tuning;
+	union {
+		struct tuning tuning;
+		struct {
+			uint64_t min_area_bytes;
+			const char *mmap_path;
+			uint64_t mmap_offset;
+			const uint8_t *payload;
+			size_t payload_bytes;
+			bool mr_per_qp, odp, null_mr, strict_ordering, dmabuf;
+			uint64_t recv_batch, poll_batch, comp_vector;
+			uint64_t pkey_index, rnr_timer, hop_limit;
+			uint32_t static_rate;
+			bool grh;
+			struct in6_addr multicast;
+			uint16_t cm_port;
+			double per_second;
+			uint64_t burst, gap_ns, log_samples;
+		};
+	};
 };
 
 /* The table of settings, in the parts that commands choose from. */
@@ -99,33 +116,7 @@ static inline bool memory_is_gpu(enum memory_kind kind)
 	return kind >= MEMORY_CUDA && kind < MEMORY_SAME;
 }
 
-static inline bool op_is_atomic(enum op op)
+static inline const struct qp_type_info *settings_qp(const struct settings *settings)
 {
-	return op == OP_FETCH_ADD || op == OP_CMP_SWAP;
-}
-
-/* Whether the answer comes from the far adapter, so that the completion itself is the round trip. */
-static inline bool op_fetches(enum op op)
-{
-	return op == OP_READ || op_is_atomic(op);
-}
-
-static inline bool op_is_send(enum op op)
-{
-	return op == OP_SEND || op == OP_SEND_IMM;
-}
-
-static inline bool op_has_immediate(enum op op)
-{
-	return op == OP_SEND_IMM || op == OP_WRITE_IMM;
-}
-
-static inline bool op_takes_receive(enum op op)
-{
-	return op == OP_SEND || op_has_immediate(op);
-}
-
-static inline bool qp_type_carries(enum qp_type type, enum op op)
-{
-	return type == QP_RC || (type == QP_UC ? !op_fetches(op) : op_is_send(op));
+	return &qp_types[settings->qp_type];
 }

@@ -32,8 +32,12 @@ static void choose_roles(struct test_config *cfg, const struct dev_caps *caps, s
 	cfg->leads = role.dials != s->reverse;
 	cfg->sends = cfg->leads || both;
 	cfg->peer_sends = !cfg->leads || both;
+	role.foreign |= role.no_sync;
 	cfg->foreign = role.foreign;
-	cfg->lossy = s->qp_type != QP_RC;
+	cfg->syncs = !role.foreign;
+	cfg->times = cfg->leads || !cfg->syncs;
+	cfg->resizes = cfg->cm_anonymous = role.foreign;
+	cfg->lossy = !settings_qp(s)->reliable;
 	cfg->acknowledged = op_fetches(cfg->op) || (caps->acknowledges && !cfg->lossy);
 	cfg->fenced = stream && !role.foreign &&
 		      (both || !cfg->acknowledged || (cfg->verifies && !op_fetches(cfg->op)));
@@ -193,7 +197,7 @@ static struct test_config config_asked(const struct settings *s, const struct fl
 int config_resolve(struct test_config *cfg, const struct settings *settings, const struct flow *flow,
 		   const struct dev_caps *caps, struct role role, struct error *err)
 {
-	bool cut = flow->shrinks && settings->qp_type == QP_UD && op_is_send(flow->op);
+	bool cut = flow->shrinks && settings_qp(settings)->datagram && op_is_send(flow->op);
 
 	*cfg = config_asked(settings, flow,
 			    cut ? MIN(flow->size_bytes, caps->datagram_bytes) : flow->size_bytes);

@@ -24,7 +24,6 @@ enum {
 	REGION_ALIGNMENT = 4096,
 	ROTATION_BYTES =
 		4096,	   /* small messages walk over a page, since adapters serialise on one cache line */
-	GRH_BYTES = 40,	   /* precedes each datagram received */
 	SPARE_REQUESTS = 2 /* send queue entries beyond the depth: one sync message, one credit */
 };
 
@@ -40,6 +39,9 @@ struct test_config {
 	bool sends;	 /* it posts the operation */
 	bool peer_sends; /* the other end does */
 	bool foreign;
+	bool syncs; /* sync messages may cross; see struct role for this and the next two */
+	bool resizes, cm_anonymous;
+	bool times;	/* it times its own window, and ends the run by itself */
 	bool open_loop; /* latency on a schedule */
 	bool loaded;	/* with bulk traffic beside it */
 	bool verifies;
@@ -73,8 +75,12 @@ struct test_config {
 struct role {
 	bool dials;
 	bool guarded; /* the listening end serves strangers, so the dialling end must prove its address */
-	bool foreign; /* the peer may not be ours, so nothing but the operations crosses; see loop/foreign.h
-		       */
+	/* Nothing but the operations crosses: each end posts its count, and times and ends its own run. */
+	bool no_sync;
+	bool resizes; /* smaller sizes will run on the same QPs, through config_resize() */
+	/* rdma_cm listens on every address, takes requests in order with no private data, and redials. */
+	bool cm_anonymous;
+	bool foreign;
 };
 
 /* Fails with code "unsupported" and the reason if the device cannot run the flow. */
@@ -98,7 +104,7 @@ uint64_t config_memory_bytes(const struct settings *settings, const struct flow 
 /* Whether this end measures latency. */
 static inline bool config_samples(const struct test_config *cfg)
 {
-	return cfg->test == TEST_LAT && (cfg->leads || (cfg->foreign && cfg->sends));
+	return cfg->test == TEST_LAT && cfg->times && cfg->sends;
 }
 
 static inline bool config_receives(const struct test_config *cfg)
@@ -108,7 +114,7 @@ static inline bool config_receives(const struct test_config *cfg)
 
 static inline uint32_t config_header_bytes(const struct test_config *cfg)
 {
-	return cfg->settings->qp_type == QP_UD ? GRH_BYTES : 0;
+	return settings_qp(cfg->settings)->header_bytes;
 }
 
 /* From one slot to the next. */

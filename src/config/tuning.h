@@ -15,10 +15,10 @@ struct tuning {
 	bool needs_dmabuf; /* GPU memory may not fall back to a peer-memory module */
 
 	/* Queues */
-	uint32_t recv_batch, poll_batch, completion_vector;
+	uint64_t recv_batch, poll_batch, completion_vector;
 
 	/* The path */
-	uint32_t pkey_index, rnr_timer, hop_limit;
+	uint64_t pkey_index, rnr_timer, hop_limit;
 	uint32_t static_rate;	   /* an enum ibv_rate */
 	bool global_route;	   /* a global header, also inside an InfiniBand subnet */
 	struct in6_addr multicast; /* UD queues that receive join this group */
@@ -28,7 +28,7 @@ struct tuning {
 
 	/* Pace */
 	double per_second; /* a stream posts bursts on absolute deadlines, to make this rate */
-	uint32_t burst;	   /* requests per queue */
+	uint64_t burst;	   /* requests per queue */
 	uint64_t gap_ns;   /* a ping-pong's leader pauses this long before each exchange */
 
 	uint64_t log_samples; /* keep the first so many, for side_samples() */

@@ -2,6 +2,7 @@
 /* The course of a run on one worker, for the end that leads and the end that follows. */
 #include "loop/phases.h"
 
+#include "loop/foreign.h"
 #include "loop/open_loop.h"
 #include "loop/pace.h"
 #include "loop/sync.h"
@@ -181,6 +182,8 @@ int phases_run(struct worker *worker, struct run *run, struct window *window)
 	const struct test_config *cfg = &worker->cfg;
 	int rc = 0;
 
+	if (!cfg->syncs)
+		return foreign_play(worker, run, window);
 	*window = (struct window){ 0 };
 	worker->sync_arrival = NULL;
 	if (cfg->leads || cfg->fenced)

@@ -144,3 +144,8 @@ void buffer_close(struct buffer *buffer)
 		munmap(buffer->base, buffer->bytes);
 	*buffer = (struct buffer){ 0 };
 }
+
+uint64_t memory_progress(void)
+{
+	return cuda_progress();
+}

@@ -43,3 +43,9 @@ int buffer_fill(struct buffer *buffer, const uint8_t *pattern, size_t pattern_by
 int buffer_node(const struct buffer *buffer);
 
 void buffer_close(struct buffer *buffer);
+
+/*
+ * Rises while a thread waits for a GPU's driver to start, for up to two minutes. That can take longer than
+ * any stall, on a host with many GPUs and no persistence daemon.
+ */
+uint64_t memory_progress(void);
