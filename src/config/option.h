@@ -45,6 +45,12 @@ enum option_flag {
 	OPTION_TRAVELS = 1 << 0, /* the far end needs it. Never for text: a peer may not name a file */
 	OPTION_PARAM = 1 << 1,	 /* it defines the workload, so rows that differ in it are not comparable */
 	OPTION_VERBS = 1 << 2,	 /* it has no meaning on libfabric */
+
+	/* The commands that take only some rows of a table take those with their flag. */
+	OPTION_CONNECT = 1 << 3,
+	OPTION_DOCTOR = 1 << 4,
+	OPTION_REGISTER = 1 << 5,
+	OPTION_CLUSTER = 1 << 6,
 };
 
 struct option_row {

@@ -2,7 +2,6 @@
 /* Turns settings into flows and trials, and carries them to the far end. */
 #include "config/plan.h"
 
-#include "host/path.h"
 #include "util/text.h"
 
 const char *const test_names[] = { "lat", "bw", NULL };
@@ -191,7 +190,7 @@ static int flow_from_peer(struct plan *plan, const json_t *json, struct error *e
 	uint64_t size_bytes = (uint64_t)json_integer_value(json_object_get(json, "size_bytes"));
 
 	if (test < 0 || op < 0)
-		return fail(err, "refused", "upgrade rdmameter at the far end",
+		return fail(err, "refused", "upgrade the server",
 			    "this server does not know the test '%.40s %.40s'", text_at(json, "test"),
 			    text_at(json, "op"));
 	if (size_bytes < 1 || size_bytes > MAX_MESSAGE_BYTES)

@@ -36,19 +36,21 @@ static const char *const pace_names[] = { "even", "poisson", NULL };
 
 /* clang-format off */
 const struct option_row work_options[] = {
-	{ "op", OPTION_WORDS, AT(ops), .words = op_names, .value = "LIST",
+	{ "op", OPTION_WORDS, AT(ops), .words = op_names, .value = "LIST", .flags = OPTION_CLUSTER,
 	  .help = "send, send-imm, write, write-imm, read, fetch-add, cmp-swap, or all" },
-	{ "size", NUMBERS(sizes, 1, MAX_MESSAGE_BYTES), .unit = UNIT_BYTES,
+	{ "size", NUMBERS(sizes, 1, MAX_MESSAGE_BYTES), .unit = UNIT_BYTES, .flags = OPTION_CLUSTER,
 	  .help = "Message sizes: 8, 4k,1M, or 2..8M for the powers of two between" },
-	{ "repeat", NUMBER(repeat, 1, 1000), .preset = "1", SHARED,
+	{ "repeat", NUMBER(repeat, 1, 1000), .preset = "1", SHARED | OPTION_CONNECT | OPTION_REGISTER,
 	  .help = "Measure each row this many times, each on new queues" },
 	{ 0 },
 };
 
 const struct option_row length_options[] = {
-	{ "count", NUMBER(count, 1, MAX_COUNT), SHARED, .help = "Measured operations per queue" },
-	{ "time", TIME(time_ns, YEAR), SHARED, .help = "Measured time per row" },
-	{ "warmup", OPTION_AMOUNT, AT(warmup), .max = MAX_COUNT, .value = "N|TIME", SHARED,
+	{ "count", NUMBER(count, 1, MAX_COUNT), SHARED | OPTION_CLUSTER,
+	  .help = "Measured operations per queue" },
+	{ "time", TIME(time_ns, YEAR), SHARED | OPTION_CLUSTER,
+	  .help = "Measured time per row" },
+	{ "warmup", OPTION_AMOUNT, AT(warmup), .max = MAX_COUNT, .value = "N|TIME", SHARED | OPTION_CLUSTER,
 	  .help = "Unmeasured work first (at most 1000 operations and 100ms)" },
 	{ "reverse", FLAG(reverse), WORKLOAD, .help = "The far end sends" },
 	{ "verify", FLAG(verify), WORKLOAD, .help = "Check every delivered byte; the figures include that work" },
@@ -59,7 +61,7 @@ const struct option_row workload_options[] = {
 	{ "rate", NUMBERS(rates, 0, UNSET), .unit = UNIT_RATE,
 	  .help = "Send on a schedule: messages a second (50k) or bits (10Gbps), in all" },
 	{ "pace", WORD(pace, pace_names), .preset = "even", WORKLOAD, .help = "How --rate spaces the messages" },
-	{ "depth", NUMBER(depth, 1, 65536), WORKLOAD,
+	{ "depth", NUMBER(depth, 1, 65536), WORKLOAD | OPTION_CLUSTER,
 	  .help = "Operations in flight per queue (128, or 8MiB of them if fewer)" },
 	{ "interval", TIME(interval_ns, YEAR), SHARED, .help = "Also print a row for each interval as it ends" },
 	{ "forever", FLAG(forever), SHARED, .help = "Run until interrupted" },
@@ -85,8 +87,9 @@ const struct option_row bandwidth_options[] = {
 	{ "bidir", FLAG(bidir), WORKLOAD, .help = "Both ends send" },
 	{ "mix", OPTION_WEIGHED, AT(mix), UNIT_BYTES, 1, MAX_MESSAGE_BYTES, .value = "LIST", WORKLOAD,
 	  .help = "Sizes with their weights, in place of --size: 64:70,4k:25,1M:5" },
-	{ "batch", NUMBER(batch, 1, 4096), .preset = "1", VERBS_WORKLOAD, .help = "Requests per post" },
-	{ "signal-every", NUMBER(signal_every, 1, 65536), VERBS_WORKLOAD,
+	{ "batch", NUMBER(batch, 1, 4096), .preset = "1", VERBS_WORKLOAD | OPTION_CLUSTER,
+	  .help = "Requests per post" },
+	{ "signal-every", NUMBER(signal_every, 1, 65536), VERBS_WORKLOAD | OPTION_CLUSTER,
 	  .help = "Requests per completion (half the depth, or 256KiB of them if fewer)" },
 	{ "credits", FLAG(credits), VERBS_WORKLOAD,
 	  .help = "Send only what the receiver has announced room for (always on iWARP)" },
@@ -94,20 +97,28 @@ const struct option_row bandwidth_options[] = {
 };
 
 const struct option_row path_options[] = {
-	{ "device", TEXT(device), .value = "NAME",
+	{ "device", TEXT(device), .value = "NAME", .flags = OPTION_CONNECT | OPTION_DOCTOR | OPTION_REGISTER,
 	  .help = "A verbs device (mlx5_0, mlx5_0:2), several with commas, or fi:PROVIDER[/DOMAIN]" },
-	{ "peer-device", TEXT(peer_device), .value = "NAME", .help = "The far end's device" },
-	{ "interface", TEXT(interface), .value = "NAME",
+	{ "peer-device", TEXT(peer_device), .value = "NAME", .flags = OPTION_CONNECT | OPTION_DOCTOR,
+	  .help = "The far end's device" },
+	{ "interface", TEXT(interface), .value = "NAME", .flags = OPTION_CONNECT | OPTION_DOCTOR,
 	  .help = "The network interface to test, if not the one that reaches HOST" },
-	{ "cm", FLAG(cm), VERBS_WORKLOAD, .help = "Connect through rdma_cm (always on iWARP)" },
-	{ "gid", NUMBER(gid, 0, 255), VERBS_SHARED, .help = "GID index (a pair that matches is chosen)" },
-	{ "peer-gid", NUMBER(peer_gid, 0, 255), .flags = OPTION_VERBS, .help = "The far end's GID index" },
-	{ "mtu", BYTES(mtu, 256, 4096), VERBS_WORKLOAD, .help = "Path MTU (the smaller of the two ports')" },
-	{ "sl", NUMBER(sl, 0, 15), .preset = "0", VERBS_WORKLOAD, .help = "Service level" },
-	{ "tclass", NUMBER(tclass, 0, 255), .preset = "0", VERBS_WORKLOAD, .help = "Traffic class" },
-	{ "pkey", NUMBER(pkey, 1, 0xffff), VERBS_SHARED,
+	{ "cm", FLAG(cm), VERBS_WORKLOAD | OPTION_CLUSTER,
+	  .help = "Connect through rdma_cm (always on iWARP)" },
+	{ "gid", NUMBER(gid, 0, 255), VERBS_SHARED | OPTION_CONNECT | OPTION_DOCTOR | OPTION_CLUSTER,
+	  .help = "GID index (a pair that matches is chosen)" },
+	{ "peer-gid", NUMBER(peer_gid, 0, 255), .flags = OPTION_VERBS | OPTION_CONNECT | OPTION_DOCTOR,
+	  .help = "The far end's GID index" },
+	{ "mtu", BYTES(mtu, 256, 4096), VERBS_WORKLOAD | OPTION_DOCTOR | OPTION_CLUSTER,
+	  .help = "Path MTU (the smaller of the two ports')" },
+	{ "sl", NUMBER(sl, 0, 15), .preset = "0", VERBS_WORKLOAD | OPTION_DOCTOR | OPTION_CLUSTER,
+	  .help = "Service level" },
+	{ "tclass", NUMBER(tclass, 0, 255), .preset = "0",
+	  VERBS_WORKLOAD | OPTION_CONNECT | OPTION_DOCTOR | OPTION_CLUSTER,
+	  .help = "Traffic class" },
+	{ "pkey", NUMBER(pkey, 1, 0xffff), VERBS_SHARED | OPTION_DOCTOR | OPTION_CLUSTER,
 	  .help = "Partition key, such as 0x8001 (the first in the port's table)" },
-	{ "flow-label", NUMBERS(flow_labels, 0, 0xfffff), VERBS_WORKLOAD,
+	{ "flow-label", NUMBERS(flow_labels, 0, 0xfffff), VERBS_WORKLOAD | OPTION_CLUSTER,
 	  .help = "Flow labels, dealt to the queues in turn" },
 	{ 0 },
 };
@@ -125,18 +136,21 @@ const struct option_row queue_options[] = {
 	  .help = "Receives kept posted per queue, or in the shared queue" },
 	{ "reads", NUMBER(reads, 1, 255), VERBS_WORKLOAD,
 	  .help = "Outstanding reads and atomics per queue (what both devices allow)" },
-	{ "qp-timeout", NUMBER(qp_timeout, 0, 31), .preset = "14", VERBS_SHARED,
+	{ "qp-timeout", NUMBER(qp_timeout, 0, 31), .preset = "14", VERBS_SHARED | OPTION_CONNECT,
 	  .help = "Retransmit after 4.096us x 2^N" },
-	{ "retries", NUMBER(retries, 0, 7), .preset = "7", VERBS_SHARED, .help = "Retransmissions before giving up" },
+	{ "retries", NUMBER(retries, 0, 7), .preset = "7", VERBS_SHARED | OPTION_CONNECT,
+	  .help = "Retransmissions before giving up" },
 	{ 0 },
 };
 
 const struct option_row placement_options[] = {
-	{ "threads", NUMBER(threads, 1, LIST_MAX), .preset = "1", WORKLOAD,
+	{ "threads", NUMBER(threads, 1, LIST_MAX), .preset = "1", WORKLOAD | OPTION_CONNECT | OPTION_CLUSTER,
 	  .help = "Threads that share the queues out" },
-	{ "cpu", NUMBERS(cpus, 0, 1023), SHARED, .help = "Processors to run on (near the adapter)" },
-	{ "peer-cpu", NUMBERS(peer_cpus, 0, 1023), .help = "The far end's processors" },
-	{ "memory", WORD(memory, memory_names), .preset = "host", WORKLOAD, .value = "KIND",
+	{ "cpu", NUMBERS(cpus, 0, 1023), SHARED | OPTION_CONNECT | OPTION_REGISTER | OPTION_CLUSTER,
+	  .help = "Processors to run on (near the adapter)" },
+	{ "peer-cpu", NUMBERS(peer_cpus, 0, 1023), .flags = OPTION_CONNECT,
+	  .help = "The far end's processors" },
+	{ "memory", WORD(memory, memory_names), .preset = "host", WORKLOAD | OPTION_CLUSTER, .value = "KIND",
 	  .help = "Where the buffers are: host, huge or cuda:N" },
 	{ "peer-memory", WORD(peer_memory, peer_memory_names), .preset = "same", .flags = OPTION_PARAM, .value = "KIND",
 	  .help = "The far end's kind of buffer" },
@@ -164,6 +178,8 @@ void settings_preset(struct settings *settings)
 	memset(settings, 0, sizeof *settings);
 	for (size_t i = 0; i < ARRAY_SIZE(tables); i++)
 		options_preset(tables[i], settings);
+	settings->rnr_timer = 1;
+	settings->hop_limit = 64;
 }
 
 struct settings settings_for_load(const struct settings *s)
@@ -181,6 +197,20 @@ struct settings settings_for_load(const struct settings *s)
 	load.retries = s->retries;
 	load.timeout_ns = s->timeout_ns;
 	return load;
+}
+
+unsigned names_in(const char *list)
+{
+	unsigned count = 1;
+
+	for (; list && (list = strchr(list, ',')); list++)
+		count++;
+	return count;
+}
+
+unsigned rails_named(const struct settings *settings)
+{
+	return MAX(names_in(settings->device), names_in(settings->peer_device));
 }
 
 double settings_mean_bytes(const struct settings *s, uint64_t size_bytes)
@@ -271,8 +301,7 @@ int settings_from_peer(struct settings *settings, json_t *json, struct error *er
 		for (size_t i = 0; i < ARRAY_SIZE(tables) && !option; i++)
 			option = option_find(tables[i], name);
 		if (!option || !(option->flags & OPTION_TRAVELS))
-			return fail(err, "refused",
-				    "upgrade rdmameter at the far end, or leave the option out",
+			return fail(err, "refused", "upgrade the server, or leave the option out",
 				    "this server does not take the setting '%.40s'", name);
 		if (option_set_json(option, settings, value, err))
 			return -1;

@@ -95,6 +95,12 @@ int settings_check_flow(const struct settings *settings, bool latency, bool sche
 /* The settings of the bulk traffic beside a latency test: the same path, and nothing else. */
 struct settings settings_for_load(const struct settings *settings);
 
+/* How many names a list with commas has; one for NULL. */
+unsigned names_in(const char *list);
+
+/* How many adapters --device or --peer-device names; at least one. */
+unsigned rails_named(const struct settings *settings);
+
 /* With --mix, of its sizes; otherwise @size_bytes. */
 double settings_mean_bytes(const struct settings *settings, uint64_t size_bytes);
 uint64_t settings_least_bytes(const struct settings *settings, uint64_t size_bytes);

@@ -77,7 +77,7 @@ int trial_from_peer(struct trial *trial, enum trial_kind kind, json_t *settings,
 		const struct option_row *option = option_find(kinds[kind].options, name);
 
 		if (!option)
-			return fail(err, "refused", "upgrade rdmameter at the far end",
+			return fail(err, "refused", "upgrade the server",
 				    "this server's %s has no setting '%.40s'", trial_names[kind], name);
 		if (option_set_json(option, trial, value, err))
 			return -1;

@@ -408,20 +408,6 @@ static void choice_init(struct choice *c, const struct path_search *search)
 	}
 }
 
-unsigned names_in(const char *list)
-{
-	unsigned count = 1;
-
-	for (; list && (list = strchr(list, ',')); list++)
-		count++;
-	return count;
-}
-
-unsigned rails_named(const struct settings *settings)
-{
-	return MAX(names_in(settings->device), names_in(settings->peer_device));
-}
-
 const char *name_at(const char *list, unsigned index, char *name, size_t room)
 {
 	if (!list)

@@ -45,14 +45,8 @@ bool path_search_has_other(const struct path_search *search, const struct path *
 /* Adds the warning faster_port to @result for what would have been chosen before @path, had it worked. */
 void path_search_warn(const struct path_search *search, const struct path *path, json_t *result);
 
-/* How many names a list with commas has; one for NULL. */
-unsigned names_in(const char *list);
-
 /* Copies one of them to @name, or returns NULL for NULL. A list of one has that name at every place. */
 const char *name_at(const char *list, unsigned index, char *name, size_t room);
-
-/* How many adapters --device or --peer-device names; at least one. */
-unsigned rails_named(const struct settings *settings);
 
 /* path_choose() for the @index'th of them. */
 int path_choose_rail(struct path *path, unsigned index, const struct inventory *near,

@@ -53,7 +53,7 @@ static void print_title(struct perftest_output *output, const struct test_side *
 	fact(output, "test", NULL, json_string(title), NULL);
 	if (s->events) {
 		snprintf(events, sizeof events, "Using_%s_comp%u", side->node->device.port.device,
-			 s->tuning.completion_vector);
+			 (unsigned)s->comp_vector);
 		fact(output, "Test with events", NULL, text_to_json(events), NULL);
 		fact(output, NULL, " Test with events. Using ", text_to_json(strchr(events, '_') + 1), "\n");
 	}
