@@ -29,6 +29,13 @@ int error_adopt(struct error *err, const struct error *from)
 	return -1;
 }
 
+int error_in_step(struct error *err, const char *step)
+{
+	if (!*err->step)
+		TEXT_COPY(err->step, step);
+	return -1;
+}
+
 bool error_is(const struct error *err, const char *code)
 {
 	return strcmp(err->code, code) == 0;

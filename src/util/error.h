@@ -28,6 +28,9 @@ COLD PRINTF(4, 5) void error_set(struct error *err, const char *code, const char
 /* Takes over @from, unless @err already holds a failure. Returns -1. */
 int error_adopt(struct error *err, const struct error *from);
 
+/* Gives the failure in @err its step, unless it has one. Returns -1. */
+int error_in_step(struct error *err, const char *step);
+
 bool error_is(const struct error *err, const char *code);
 
 static inline bool error_held(const struct error *err)

@@ -40,6 +40,16 @@ void text_append(char *to, size_t room, const char *format, ...)
 	va_end(arguments);
 }
 
+char *text_format(char *to, size_t room, const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(to, room, format, arguments);
+	va_end(arguments);
+	return to;
+}
+
 char *text_strip(char *text, const char *others)
 {
 	while (*text && (isspace((unsigned char)*text) || strchr(others, *text)))

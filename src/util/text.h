@@ -13,6 +13,11 @@ char *text_copy(char *to, size_t room, const char *from);
 /* Adds to the string in @to, cut to fit. */
 PRINTF(3, 4) void text_append(char *to, size_t room, const char *format, ...);
 
+/* Prints into @to, cut to fit, and returns it. FORMAT()'s string lasts to the end of the enclosing block. */
+PRINTF(3, 4) char *text_format(char *to, size_t room, const char *format, ...);
+#define FORMAT(...) text_format((char[FORMAT_BYTES]){ 0 }, FORMAT_BYTES, __VA_ARGS__)
+#define FORMAT_BYTES 512
+
 /* Cuts white space, and any of @others, off both ends. Returns the new start. */
 char *text_strip(char *text, const char *others);
 
