@@ -88,15 +88,14 @@ static int find_devices(void *subject, struct error *err)
 static int open_device(struct sweep *s, struct error *err)
 {
 	struct path_search search = { &s->inventory, &s->inventory, &s->settings };
-	struct task open = node_open_task(&s->node), close = node_close_task(&s->node);
 	struct error first = { 0 };
 	struct path path;
 
 	while (search.failure_count < MAX_PROBES && path_search_next(&search, &path, &first) == 0) {
 		struct error why = { 0 };
 
-		node_place(&s->node, &s->settings, &path.near, &path.near, &(struct neighbour){ 0 });
-		if (supervise(&s->supervisor, &open, &why) == 0) {
+		node_add_rail(&s->node, &s->settings, &path.near, &path.near, &(struct neighbour){ 0 });
+		if (node_open(&s->node, &s->supervisor, &why) == 0) {
 			path_search_warn(&search, &path, s->output.result);
 			return 0;
 		}
@@ -104,9 +103,8 @@ static int open_device(struct sweep *s, struct error *err)
 			return error_adopt(err, &why);
 		error_adopt(&first, &why);
 		path_search_fail(&search, &path, END_NEAR, why.message);
-		if (supervise(&s->supervisor, &close, err))
+		if (node_close(&s->node, &s->supervisor, err))
 			return -1;
-		s->node.device_count = 0;
 	}
 	return error_adopt(err, &first);
 }
@@ -210,9 +208,8 @@ static int run(const struct command *command, char **argv)
 	if (open_node(s, &err) == 0)
 		sweep_kinds(s, &err);
 	int status = output_close(&s->output, &err);
-	struct task task = node_close_task(&s->node);
 
-	supervise(&s->supervisor, &task, &(struct error){ 0 });
+	node_close(&s->node, &s->supervisor, &(struct error){ 0 });
 	if (s->supervisor.abandoned)
 		_exit(status);
 	supervisor_close(&s->supervisor);

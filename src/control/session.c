@@ -293,9 +293,7 @@ int session_take_inventory(struct session *s, struct error *err)
 
 json_t *session_open_node(struct session *s, struct error *err)
 {
-	struct task task = node_open_task(&s->node);
-
-	if (supervise(&s->supervisor, &task, err))
+	if (node_open(&s->node, &s->supervisor, err))
 		return NULL;
 	json_t *facts = machine_to_json();
 
@@ -308,13 +306,14 @@ void session_explain(struct session *s, struct error *err)
 {
 	static const char *const on_the_path[] = { "stalled", "completion",	   "connect", "post",
 						   "lost",    "nothing_delivered", NULL };
-	struct device *device = &s->node.device;
 
 	if (!*err->step)
 		TEXT_COPY(err->step, s->supervisor.step);
 	if (!s->side || s->peer_failed || text_find(on_the_path, err->code) < 0)
 		return;
 	text_append(err->message, sizeof err->message, ", with %s", s->peer);
+	struct device *device = &s->side->threads->rail->device;
+
 	if (device->transport->explain && !s->supervisor.abandoned)
 		device->transport->explain(device, err->message, sizeof err->message);
 }
@@ -322,15 +321,13 @@ void session_explain(struct session *s, struct error *err)
 void session_end(struct session *s, const struct error *err)
 {
 	bool hears = !error_is(err, "peer_silent");
-	struct task task;
 
 	if (error_held(err) && !s->peer_failed && s->channel.limit)
 		channel_send_error(&s->channel, err);
 	/* The peer learns the cause first, and only then sees our queues go. */
 	channel_close(&s->channel, hears && error_held(err) ? HANG_UP_NS : 0);
 	session_close_side(s);
-	task = node_close_task(&s->node);
-	supervise(&s->supervisor, &task, &(struct error){ 0 });
+	node_close(&s->node, &s->supervisor, &(struct error){ 0 });
 	json_decref(s->pending);
 	json_decref(s->waiting);
 	json_decref(s->received);

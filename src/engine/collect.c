@@ -3,21 +3,25 @@
 #include "engine/collect.h"
 
 #include "result/result.h"
+#include "util/text.h"
 
 #define ANSWER_NS (200 * MICROSECOND)
 
-json_t *side_settings(const struct test_side *side)
+struct effective_settings side_settings(const struct test_side *side)
 {
 	const struct test_config *cfg = &side->cfg;
-	json_t *settings = json_pack("{si si si ss sb}", "queues", cfg->queues, "threads",
-				     side_measuring_threads(side), "cpu", side->threads[0].last_cpu, "memory",
-				     memory_names[cfg->settings->memory], "events", cfg->settings->events);
+	const struct worker_thread *thread = side->threads;
+	struct effective_settings settings = {
+		.queues = cfg->queues,
+		.threads = side_measuring_threads(side),
+		.cpu = OPT_COUNT(thread->last_cpu),
+		.events = OPT_FLAG(cfg->settings->events),
+		.depth = { cfg->sends && !config_pings(cfg), cfg->depth },
+		.recv_depth = { config_receives(cfg), cfg->recv_depth },
+	};
 
-	if (cfg->sends && !config_pings(cfg))
-		json_object_set_new(settings, "depth", json_integer(cfg->depth));
-	if (config_receives(cfg))
-		json_object_set_new(settings, "recv_depth", json_integer(cfg->recv_depth));
-	side->node->device.transport->report(side->threads[0].worker, settings);
+	TEXT_COPY(settings.memory, memory_names[thread->rail->memory]);
+	thread->rail->device.transport->report(thread->worker, &settings);
 	return settings;
 }
 
@@ -289,7 +293,9 @@ void side_collect(struct test_side *side, struct run_stats *stats)
 	}
 	*stats = stats_of(side, &sum, side->hist, MAX(side->peak_per_tick, last_peak_per_tick));
 	side->peak_per_tick = 0;
-	stats->settings = side_settings(side);
+	struct effective_settings settings = side_settings(side);
+
+	stats->settings = fields_to_json(json_object(), effective_settings_fields, &settings);
 	stats->shares = queue_shares(side);
 	stats->costs = costs(side, stats);
 	stats->longest_stall_ns = longest_stall_ns(side, stats);

@@ -1,6 +1,7 @@
 core_sources += files(
   'collect.c',
   'node.c',
+  'rail.c',
   'supervisor.c',
   'test.c',
   'worker_thread.c',

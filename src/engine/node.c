@@ -1,19 +1,17 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What an end keeps for a whole plan. */
+/* Places, opens and describes the rails of one end. */
 #include "engine/node.h"
 
 #include "host/adapters.h"
 #include "host/clockcheck.h"
 #include "host/machine.h"
-#include "host/path.h"
 #include "result/result.h"
 #include "util/text.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 /* mlx5 would hand small messages over in the completion, for the CPU to copy into the buffer. */
-static void keep_hands_off_gpu(const struct settings *settings)
+static void disable_scatter_to_cqe(const struct settings *settings)
 {
 	if (memory_is_gpu(settings->memory))
 		setenv("MLX5_SCATTER_TO_CQE", "0", 1);
@@ -21,7 +19,7 @@ static void keep_hands_off_gpu(const struct settings *settings)
 
 void inventory_take(struct inventory *inventory, const struct settings *settings, bool with_verbs)
 {
-	keep_hands_off_gpu(settings);
+	disable_scatter_to_cqe(settings);
 	machine_identify(inventory);
 	cpus_offer(settings, &inventory->cpus);
 	inventory->probes = true;
@@ -31,112 +29,100 @@ void inventory_take(struct inventory *inventory, const struct settings *settings
 	adapters_list(inventory, with_verbs, verbs_offers);
 }
 
-void node_place(struct node *node, const struct settings *settings, const struct port *port,
-		const struct port *peer, const struct neighbour *neighbour)
+void node_add_rail(struct node *node, const struct settings *settings, const struct port *port,
+		   const struct port *peer, const struct neighbour *neighbour)
 {
-	*node = (struct node){ .device.settings = settings };
-	node_add_rail(node, port, peer, neighbour);
+	struct rail *added = &node->rails[node->rail_count];
+
+	rail_init(added, settings, port, peer);
+	for_each_rail(rail, node)
+		added->repeats_port |= port_is_same(&rail->device.port, port);
+	node->rail_count++;
+	node->settings = settings;
+	node_choose_cpus(node, neighbour);
 }
 
-void node_add_rail(struct node *node, const struct port *port, const struct port *peer,
-		   const struct neighbour *neighbour)
+void node_choose_cpus(struct node *node, const struct neighbour *neighbour)
 {
-	const struct settings *settings = node->device.settings;
+	int numa_nodes[MAX_RAILS];
 
-	node->numa_nodes[node->device_count] = adapter_node(port);
-	node->devices[node->device_count++] =
-		(struct device){ .settings = settings, .port = *port, .peer = *peer, .event_fd = -1 };
-	cpus_choose(settings, node->numa_nodes, node->device_count, neighbour, &node->cpus);
+	for_each_rail(rail, node)
+		numa_nodes[rail - node->rails] = rail->numa_node;
+	cpus_choose(node->settings, numa_nodes, node->rail_count, neighbour, &node->cpus);
 }
 
-bool node_repeats_port(const struct node *node, unsigned index)
+void node_set_peer_cpus(struct node *node, const struct list *cpus)
 {
-	const struct port *port = &node->devices[index].port;
-
-	for (const struct device *device = node->devices; device < node->devices + index; device++)
-		if (port_is_same(&device->port, port))
-			return true;
-	return false;
+	node->peer_cpus = *cpus;
+	node->crowded = cpus_crowded(&node->cpus, cpus);
 }
 
-static int node_open(void *subject, struct error *err)
+static int open_rails(void *subject, struct error *err)
 {
 	struct node *node = subject;
 
-	if (clock_open(&node->clock, node->device.settings->clock, err))
+	if (clock_open(&node->clock, node->settings->clock, err))
 		return -1;
 	rdmm_clock_probe(&node->clock, &node->clock_cost_ticks, &(uint64_t){ 0 });
 	machine_raise_file_limit();
-	keep_hands_off_gpu(node->device.settings);
-	for (struct device *device = node->devices; device < node->devices + node->device_count; device++) {
-		device->transport =
-			device_provider(device->port.device) ? fabric_load(err) : &verbs_transport;
-		if (!device->transport || device->transport->open_device(device, err))
+	disable_scatter_to_cqe(node->settings);
+	for_each_rail(rail, node)
+		if (rail_open(rail, err))
 			return -1;
-	}
 	return 0;
 }
 
-static int node_close(void *subject, struct error *err)
+static int close_rails(void *subject, struct error *err)
 {
 	struct node *node = subject;
 
 	(void)err;
-	for (struct device *device = node->devices; device < node->devices + node->device_count; device++)
-		if (device->transport)
-			device->transport->close_device(device);
+	for_each_rail(rail, node)
+		if (rail->device.transport)
+			rail->device.transport->close_device(&rail->device);
+	node->rail_count = 0;
 	return 0;
 }
 
-struct task node_open_task(struct node *node)
+int node_open(struct node *node, struct supervisor *supervisor, struct error *err)
 {
-	return (struct task){ "open_device", node, .work = node_open };
+	return supervise(supervisor, &(struct task){ "open_device", node, .work = open_rails }, err);
 }
 
-struct task node_close_task(struct node *node)
+int node_close(struct node *node, struct supervisor *supervisor, struct error *err)
 {
-	return (struct task){ "close_device", node, .work = node_close, .cleans_up = true };
+	return supervise(supervisor,
+			 &(struct task){ "close_device", node, .work = close_rails, .cleans_up = true }, err);
 }
 
 int node_agree(struct node *node, const json_t *peer, bool mutual, struct error *err)
 {
-	for (struct device *device = node->devices; device < node->devices + node->device_count; device++)
-		if (device->transport->agree && device->transport->agree(device, peer, mutual, err))
+	struct device_facts facts = device_facts_from_json(peer);
+
+	for_each_rail(rail, node)
+		if (rail->device.transport->agree &&
+		    rail->device.transport->agree(&rail->device, &facts, mutual, err))
 			return -1;
 	return 0;
 }
 
-static json_t *describe_rail(const struct node *node, unsigned index)
-{
-	const struct device *device = &node->devices[index];
-	json_t *rail =
-		json_pack("{so so so so}", "device", text_to_json(device->port.device), "interface",
-			  text_to_json(device->port.interface), "address",
-			  text_to_json(ip_show(&device->port.address).text), "numa_node",
-			  node->numa_nodes[index] < 0 ? json_null() : json_integer(node->numa_nodes[index]));
-
-	device->transport->describe_device(device, rail);
-	return rail;
-}
-
-/* With several adapters, the end has the first one's facts, all their names, and their line rates added up.
- */
+/* Format 1 has room for one adapter: the first rail's facts, with all the names and the sum of the line
+ * rates. */
 void node_describe_devices(const struct node *node, json_t *end)
 {
-	char names[MAX_RAILS * 100] = "";
-	double gbps = 0;
+	struct device_facts facts = rail_facts(node->rails);
 
-	json_object_update_new(end, describe_rail(node, 0));
-	if (node->device_count == 1)
-		return;
-	for (const struct device *device = node->devices; device < node->devices + node->device_count;
-	     device++) {
-		text_append(names, sizeof names, "%s%s", *names ? "," : "", port_name(&device->port).text);
-		gbps += node_repeats_port(node, device - node->devices) ? 0 : device->port.gbps;
+	if (node->rail_count > 1) {
+		*facts.device = '\0';
+		facts.port.set = false;
+		facts.line_gbps = 0;
+		for_each_rail(rail, node) {
+			text_append(facts.device, sizeof facts.device, "%s%s", *facts.device ? "," : "",
+				    port_name(&rail->device.port).text);
+			facts.line_gbps += rail->repeats_port ? 0 : rail->device.port.gbps;
+		}
 	}
-	json_object_del(end, "port");
-	json_object_update_new(end, json_pack("{so so}", "device", text_to_json(names), "line_gbps",
-					      gbps ? figure(gbps) : json_null()));
+	device_facts_to_json(end, &facts);
 }
 
 void node_describe(const struct node *node, json_t *end)

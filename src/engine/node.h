@@ -1,47 +1,48 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What an end keeps for a whole plan: its device, its CPUs and its clock. */
+/* What one end keeps for a whole plan: its rails, its CPUs and its clock. */
 #pragma once
 
+#include "engine/rail.h"
 #include "engine/supervisor.h"
 #include "host/cpus.h"
-#include "transport/transport.h"
 
+/* Start one zeroed. */
 struct node {
-	union {
-		struct device device;		  /* the first */
-		struct device devices[MAX_RAILS]; /* dealt to the threads in turn */
-	};
-	unsigned device_count;
-	int numa_nodes[MAX_RAILS];
+	const struct settings *settings;
+	struct rail rails[MAX_RAILS]; /* the threads take them in turn */
+	unsigned rail_count;
 	struct list cpus;
-	struct list peer_cpus; /* set by the driver: those of the other end, if it is on this machine */
-	bool crowded; /* set by the driver if two spinning threads have one CPU, so that they yield */
+	struct list peer_cpus; /* those of the other end, if it is on this machine */
+	bool crowded;	       /* two spinning threads have one CPU, so they yield */
 	struct rdmm_clock clock;
 	uint64_t clock_cost_ticks;
 };
 
+#define for_each_rail(name, owner)                                                                           \
+	for (__auto_type(name) = (owner)->rails; (name) < (owner)->rails + (owner)->rail_count; (name)++)
+
 /* Fills in what this host offers. Looking at verbs devices takes time, so it can be left out. */
 void inventory_take(struct inventory *inventory, const struct settings *settings, bool with_verbs);
 
-/* Chooses the CPUs. It is quick and cannot fail, so the two ends can tell each other first. */
-void node_place(struct node *node, const struct settings *settings, const struct port *port,
-		const struct port *peer, const struct neighbour *neighbour);
+/* Also chooses the CPUs again. It is quick and cannot fail, so the two ends can tell each other first. */
+void node_add_rail(struct node *node, const struct settings *settings, const struct port *port,
+		   const struct port *peer, const struct neighbour *neighbour);
 
-/* Adds another adapter to a node that has been placed, and chooses the CPUs again. */
-void node_add_rail(struct node *node, const struct port *port, const struct port *peer,
-		   const struct neighbour *neighbour);
+/* Chooses the CPUs by the rails' NUMA nodes. */
+void node_choose_cpus(struct node *node, const struct neighbour *neighbour);
 
-/* Whether an earlier rail has the same port as rail @index, so that what is said of it must count once. */
-bool node_repeats_port(const struct node *node, unsigned index);
+/* Sets peer_cpus and crowded. */
+void node_set_peer_cpus(struct node *node, const struct list *cpus);
 
-struct task node_open_task(struct node *node);
-struct task node_close_task(struct node *node);
+/* A node that has been closed has no rails. */
+int node_open(struct node *node, struct supervisor *supervisor, struct error *err);
+int node_close(struct node *node, struct supervisor *supervisor, struct error *err);
 
-/* Has each open device agree with the @peer's facts; see struct transport. */
+/* Has each rail agree with the peer's entry of a result's ends; see struct transport. */
 int node_agree(struct node *node, const json_t *peer, bool mutual, struct error *err);
 
-/* Adds what the adapters say of themselves now; rdma_cm can change some of it as it connects. */
+/* Adds what the adapters say of themselves now to an entry of a result's ends. */
 void node_describe_devices(const struct node *node, json_t *end);
 
-/* Adds the node's facts to an entry of a result's ends. */
+/* Adds that and the clock. */
 void node_describe(const struct node *node, json_t *end);

@@ -34,19 +34,16 @@ static void plan_work(struct run *run, const struct test_config *cfg)
 }
 
 /* Each adapter must be able to take its part; the one that can take least sets the configuration. */
-static int resolve(struct test_config *cfg, const struct node *node, const struct flow *flow,
-		   struct role role, struct error *err)
+static int resolve(struct test_side *side, const struct flow *flow, struct role role, struct error *err)
 {
-	struct test_config other;
+	struct test_config *least = &side->cfg, cfg;
 
-	if (config_resolve(cfg, node->device.settings, flow, &node->device.caps, role, err))
-		return -1;
-	for (unsigned i = 1; i < node->device_count; i++) {
-		if (config_resolve(&other, node->device.settings, flow, &node->devices[i].caps, role, err))
+	for_each_rail(rail, side) {
+		if (config_resolve(&cfg, side->node->settings, flow, &rail->device.caps, role, err))
 			return -1;
-		if (other.depth < cfg->depth || other.recv_depth < cfg->recv_depth ||
-		    other.size_bytes < cfg->size_bytes)
-			*cfg = other;
+		if (!least->settings || cfg.depth < least->depth || cfg.recv_depth < least->recv_depth ||
+		    cfg.size_bytes < least->size_bytes)
+			*least = cfg;
 	}
 	return 0;
 }
@@ -58,7 +55,7 @@ static int plan_load(struct test_side *side, struct role role, struct error *err
 	side->load_settings = settings_for_load(side->cfg.settings);
 	side->load_run =
 		(struct run){ { { 0, UNSET }, { UNSET, UNSET } }, UNSET, { -1, -1, -1 }, .workers = 1 };
-	return config_resolve(&side->load_cfg, &side->load_settings, &flow, &side->node->device.caps, role,
+	return config_resolve(&side->load_cfg, &side->load_settings, &flow, &side->rails->device.caps, role,
 			      err);
 }
 
@@ -77,14 +74,11 @@ static int open_descriptors(struct test_side *side, struct error *err)
 	return rc;
 }
 
-struct test_side *side_new(struct node *node, const struct flow *flow, struct role role, struct error *err)
+struct test_side *side_new(struct node *node, struct rail *only, const struct flow *flow, struct role role,
+			   struct error *err)
 {
-	const struct settings *settings = node->device.settings;
+	const struct settings *settings = node->settings;
 	unsigned threads = settings->threads + flow->loaded;
-	struct test_config cfg;
-
-	if (resolve(&cfg, node, flow, role, err))
-		return NULL;
 	struct test_side *side = calloc(1, sizeof *side + threads * sizeof *side->threads);
 
 	if (!side) {
@@ -92,12 +86,17 @@ struct test_side *side_new(struct node *node, const struct flow *flow, struct ro
 		return NULL;
 	}
 	side->node = node;
-	side->cfg = cfg;
+	side->rails = only ?: node->rails;
+	side->rail_count = only ? 1 : node->rail_count;
+	if (resolve(side, flow, role, err)) {
+		free(side);
+		return NULL;
+	}
 	side->run.workers = settings->threads;
-	plan_work(&side->run, &cfg);
+	plan_work(&side->run, &side->cfg);
 	int rc = open_descriptors(side, err);
 
-	if (config_samples(&cfg) && !(side->hist = new_hist()))
+	if (config_samples(&side->cfg) && !(side->hist = new_hist()))
 		rc = fail_memory(err);
 
 	if (!rc && flow->loaded)
@@ -185,9 +184,9 @@ static json_t *read_counters(const struct node *node)
 	const struct port *ports[MAX_RAILS];
 	size_t count = 0;
 
-	for (unsigned i = 0; i < node->device_count; i++)
-		if (!node_repeats_port(node, i))
-			ports[count++] = &node->devices[i].port;
+	for_each_rail(rail, node)
+		if (!rail->repeats_port)
+			ports[count++] = &rail->device.port;
 	return counters_read(ports, count);
 }
 
@@ -236,7 +235,6 @@ static int tend(void *subject, struct pollfd *fds, struct error *err)
 {
 	static const unsigned flags[PHASE_COUNT] = { WORKER_STOP_WARMUP, WORKER_STOP };
 	struct test_side *side = subject;
-	struct node *node = side->node;
 	uint64_t expirations;
 
 	for (int timer = 0; timer < TIMER_COUNT; timer++) {
@@ -251,7 +249,9 @@ static int tend(void *subject, struct pollfd *fds, struct error *err)
 	/* It only wakes the supervisor, so that the driver can see that the threads are running. */
 	fds++->fd = side->announced ? -1 : side->ready_fd;
 	side->announced = side_is_running(side);
-	for (struct device *device = node->devices; device < node->devices + node->device_count; device++) {
+	for_each_rail(rail, side) {
+		struct device *device = &rail->device;
+
 		fds++->fd = device->event_fd;
 		if (device->event_fd >= 0 && device->transport->check_device(device, err))
 			return -1;
@@ -261,7 +261,7 @@ static int tend(void *subject, struct pollfd *fds, struct error *err)
 
 void side_resize(struct test_side *side, uint32_t size_bytes)
 {
-	config_resize(&side->cfg, size_bytes, &side->node->device.caps);
+	config_resize(&side->cfg, size_bytes, &side->rails->device.caps);
 	for (unsigned i = 0; i < side->thread_count; i++)
 		side->threads[i].worker->cfg = config_share(&side->cfg, i);
 }

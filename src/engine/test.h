@@ -25,10 +25,9 @@ struct worker_thread {
 	struct test_side *side;
 	struct worker *worker;
 	struct address *ours, *theirs;
-	struct device *device;
+	struct rail *rail;
 	struct run *run;
-	uint64_t cpu; /* the one that it was given */
-	int numa_node;
+	uint64_t cpu;	/* the one that it was given */
 	cpu_set_t cpus; /* those that it may move among */
 	int last_cpu;	/* where it ended its last step */
 	bool opened;
@@ -68,6 +67,8 @@ struct readings {
 
 struct test_side {
 	struct node *node;
+	struct rail *rails; /* those of the node's that it uses */
+	unsigned rail_count;
 	struct test_config cfg;
 	struct run run;		/* a driver may change run.work before SIDE_ARM */
 	struct sampler sampler; /* optional; set it before SIDE_RUN */
@@ -101,8 +102,10 @@ static inline bool end_has_intervals(const struct test_side *side)
 	return side->sampler.take && side->cfg.settings->interval_ns != UNSET;
 }
 
-/* Touches no device. Returns NULL on failure, which may have the code "unsupported". */
-struct test_side *side_new(struct node *node, const struct flow *flow, struct role role, struct error *err);
+/* Uses @only, or with NULL every rail. Touches no device. Returns NULL on failure, which may have the code
+ * "unsupported". */
+struct test_side *side_new(struct node *node, struct rail *only, const struct flow *flow, struct role role,
+			   struct error *err);
 
 struct task side_task(struct test_side *side, enum side_step step);
 
@@ -118,8 +121,8 @@ void side_resize(struct test_side *side, uint32_t size_bytes);
  */
 size_t side_samples(const struct test_side *side, const uint64_t **ticks);
 
-/* After SIDE_CONNECT: a new object with the settings in effect, as a row's "settings" has them. */
-json_t *side_settings(const struct test_side *side);
+/* After SIDE_CONNECT. */
+struct effective_settings side_settings(const struct test_side *side);
 
 /* During SIDE_RUN: whether every thread has started, so that a leader would find this end awake. */
 bool side_is_running(const struct test_side *side);

@@ -41,15 +41,15 @@ static void choose_cpus(struct worker_thread *thread)
 	if (cfg->settings->cpus.count)
 		CPU_SET(thread->cpu, &thread->cpus);
 	else
-		thread->cpus = cpus_around(thread->cpu, thread->numa_node, &node->cpus, peers);
+		thread->cpus = cpus_around(thread->cpu, thread->rail->numa_node, &node->cpus, peers);
 }
 
 int worker_thread_init(struct test_side *side, unsigned index, struct error *err)
 {
 	struct node *node = side->node;
 	bool load = index == side_measuring_threads(side);
-	unsigned rail = load ? 0 : index % node->device_count;
-	const struct transport *transport = node->device.transport;
+	struct rail *rail = &side->rails[load ? 0 : index % side->rail_count];
+	const struct transport *transport = rail->device.transport;
 	struct test_config cfg = load ? side->load_cfg : config_share(&side->cfg, index);
 	uint32_t keys = cfg.regions > 1 ? cfg.queues * cfg.regions : 0;
 	struct worker_thread *thread = &side->threads[index];
@@ -59,10 +59,9 @@ int worker_thread_init(struct test_side *side, unsigned index, struct error *err
 					  worker,
 					  address_new(cfg.queues, keys),
 					  address_new(cfg.queues, keys),
-					  &node->devices[rail],
+					  rail,
 					  load ? &side->load_run : &side->run,
-					  node->cpus.item[index],
-					  node->numa_nodes[rail] };
+					  node->cpus.item[index] };
 	if (!worker || !thread->ours || !thread->theirs ||
 	    !(worker->queues = allocate_apart(cfg.queues * transport->queue_bytes)))
 		return fail_memory(err);
@@ -72,7 +71,7 @@ int worker_thread_init(struct test_side *side, unsigned index, struct error *err
 	worker->queue_bytes = transport->queue_bytes;
 	worker->clock = node->clock;
 	worker->clock_cost_ticks = node->clock_cost_ticks;
-	worker->off_cpu.may_sleep = cfg.settings->events || thread->device->port.link == LINK_IP;
+	worker->off_cpu.may_sleep = cfg.settings->events || rail->device.port.link == LINK_IP;
 	worker->wake_fd = side->wake_fd;
 	worker->patience_ns = worker->next_mark = worker->goal = UNSET;
 	worker->turn = worker->queues;
@@ -108,8 +107,9 @@ static int open_buffer(struct worker_thread *thread, struct buffer *buffer)
 				  settings->tuning.mapped_offset +
 					  roundup(worker->source.bytes, (size_t)getpagesize()),
 				  &worker->error);
-	return buffer_open(buffer, bytes, settings->memory, thread->numa_node, &worker->progress,
-			   &worker->error);
+	return buffer_open(buffer, bytes,
+			   memory_is_gpu(settings->memory) ? thread->rail->memory : settings->memory,
+			   thread->rail->numa_node, &worker->progress, &worker->error);
 }
 
 /* A mapped file is sent as it is, and an atomic operation's values start at zero. */
@@ -243,7 +243,7 @@ static int run(struct worker_thread *thread)
 
 static int take_step(struct worker_thread *thread, enum side_step step)
 {
-	struct device *device = thread->device;
+	struct device *device = &thread->rail->device;
 	struct worker *worker = thread->worker;
 
 	switch (step) {

@@ -229,7 +229,7 @@ int doctor_examine(struct session *s, json_t *rows, struct error *err)
 
 static void compare_mtus(json_t *rows, const struct session *s)
 {
-	const struct port *near = &s->node.device.port, *far = &s->node.device.peer;
+	const struct port *near = &s->node.rails->device.port, *far = &s->node.rails->device.peer;
 	struct error fault = { 0 };
 
 	if (near->link == LINK_IP)
@@ -283,9 +283,9 @@ int doctor_converse(struct session *s, const struct trial *trial, struct trial_r
 			add_leg_row(results->rows, s, &result.legs[packet][from], packet, from);
 	if (rc)
 		return -1;
-	port_describe(&s->node.device.port, message, sizeof message);
+	port_describe(&s->node.rails->device.port, message, sizeof message);
 	text_append(message, sizeof message, " and ");
-	port_describe(&s->node.device.peer, message, sizeof message);
+	port_describe(&s->node.rails->device.peer, message, sizeof message);
 	if (probe_judge(s, &result, &verdict))
 		add_pair_row(results->rows, s, "path", verdict.message, &verdict);
 	else

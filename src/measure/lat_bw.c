@@ -39,7 +39,7 @@ static int open_sides(struct session *s, const struct flow *flow, struct outcome
 {
 	struct error *unsupported = &outcome->unsupported;
 
-	s->side = side_new(&s->node, flow, s->role, unsupported);
+	s->side = side_new(&s->node, NULL, flow, s->role, unsupported);
 	if (s->side) {
 		outcome->cfg = s->side->cfg;
 		take_step(s, SIDE_OPEN, unsupported);

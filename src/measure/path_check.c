@@ -47,7 +47,7 @@ static int attend(void *driver, struct wake *wake, struct error *err)
 
 static void begin(struct probe *p, struct session *s, struct probe_result *result)
 {
-	*result = (struct probe_result){ 0 };
+	*result = (struct probe_result){ .rail = s->node.rails };
 	*p = (struct probe){ s,
 			     result,
 			     s->supervisor.attend,
@@ -163,8 +163,8 @@ static int open_leg(struct probe *p, int from, uint32_t size_bytes, struct error
 
 	s->plan.settings.qp_type = p->result->reliable ? QP_RC : QP_UD;
 	s->plan.settings.reverse = from == END_FAR;
-	if (check_port(&s->node.device, &p->result->trouble) == 0)
-		s->side = side_new(&s->node,
+	if (check_port(&p->result->rail->device, &p->result->trouble) == 0)
+		s->side = side_new(&s->node, p->result->rail,
 				   &(struct flow){ .test = TEST_BW, .op = OP_SEND, .size_bytes = size_bytes },
 				   role, &p->result->trouble);
 	int rc = swap_addresses(p, s->side ? take_step(p, SIDE_OPEN, false, err) : 0, address_queues_to_json,
@@ -218,7 +218,7 @@ static int try_leg(struct probe *p, enum packet packet, int from, struct error *
 
 	leg->size_bytes = packet == PACKET_SMALL ? SMALL_BYTES
 			  : result->reliable	 ? RELIABLE_FULL_BYTES
-						 : s->node.device.caps.datagram_bytes;
+						 : result->rail->device.caps.datagram_bytes;
 	int rc = open_leg(p, from, leg->size_bytes, err);
 
 	if (rc > 0 && s->side->cfg.handshakes)
@@ -315,9 +315,9 @@ static bool name_direction(const struct session *s, const struct leg legs[2], bo
 	return legs[from].fate == FATE_DROPPED;
 }
 
-static int blame_filter(const struct session *s, const char *direction, struct error *verdict)
+static int blame_filter(const struct session *s, const struct device *device, const char *direction,
+			struct error *verdict)
 {
-	const struct device *device = &s->node.device;
 	const struct in6_addr *address = s->role.dials ? &device->peer.address : &device->port.address;
 	const struct in6_addr *control = s->role.dials ? &s->theirs.control : &s->ours.control;
 	const char *remedy =
@@ -347,7 +347,7 @@ int probe_judge(const struct session *s, const struct probe_result *result, stru
 	char direction[200];
 
 	if (name_direction(s, result->legs[PACKET_SMALL], result->reliable, direction, sizeof direction))
-		return blame_filter(s, direction, verdict);
+		return blame_filter(s, &result->rail->device, direction, verdict);
 	if (name_direction(s, full, false, direction, sizeof direction))
 		return fail(verdict, "large_packets_dropped",
 			    "raise the MTU of every switch and router on the way, or lower that of both "
@@ -374,9 +374,8 @@ static int open_ports(struct probe *p, struct error *err)
 {
 	struct supervisor *supervisor = &p->session->supervisor;
 	struct node *node = &p->session->node;
-	struct task task = node_open_task(node);
 	struct error why = { 0 };
-	int rc = supervise(supervisor, &task, &why);
+	int rc = node_open(node, supervisor, &why);
 
 	if (rc && (p->broken || supervisor->signal || supervisor->abandoned))
 		return error_adopt(err, &why);
@@ -417,7 +416,6 @@ static void judge_reach(const struct session *s, const struct probe_result *resu
  */
 int probe_reach(struct session *s, bool with_packets, struct error *verdict, struct error *err)
 {
-	struct task close = node_close_task(&s->node);
 	struct probe_result result;
 	struct probe p;
 
@@ -432,10 +430,7 @@ int probe_reach(struct session *s, bool with_packets, struct error *verdict, str
 	if (rc < 0)
 		return -1;
 	judge_reach(s, &result, opened, verdict);
-	if (supervise(&s->supervisor, &close, err))
-		return -1;
-	s->node.device_count = 0;
-	return 0;
+	return node_close(&s->node, &s->supervisor, err);
 }
 
 /* Skips what the peer said before it knew, and its own report if it failed at the same moment. */
@@ -461,36 +456,22 @@ static bool meet_again(struct probe *p, const struct error *failure)
 	return met;
 }
 
-static void swap_rails(struct node *node, unsigned rail)
-{
-	struct device first = node->device;
-
-	node->device = node->devices[rail];
-	node->devices[rail] = first;
-}
-
-/* A probe uses a node's first adapter alone. Each takes that place in turn, until one fails. */
+/* Probes each rail in turn, until one fails. */
 static void name_cause(struct probe *p, struct error *err)
 {
 	struct session *s = p->session;
 	struct error cause = { 0 };
-	unsigned rails = s->node.device_count;
 	char where[128] = "";
 
-	for (unsigned rail = 0; rail < rails && !error_held(&cause); rail++) {
-		*p->result = (struct probe_result){ 0 };
-		swap_rails(&s->node, rail);
-		s->node.device_count = 1;
-		int rc = sound(p, &(struct error){ 0 });
-
-		s->node.device_count = rails;
-		if (!rc && probe_judge(s, p->result, &cause) && rails > 1)
-			text_append(where, sizeof where, " of %s:%d", s->node.device.port.device,
-				    s->node.device.port.number);
-		if (!s->supervisor.abandoned)
-			swap_rails(&s->node, rail);
-		if (rc)
+	for_each_rail(rail, &s->node) {
+		*p->result = (struct probe_result){ .rail = rail };
+		if (sound(p, &(struct error){ 0 }))
 			return;
+		if (probe_judge(s, p->result, &cause) && s->node.rail_count > 1)
+			text_append(where, sizeof where, " of %s:%d", rail->device.port.device,
+				    rail->device.port.number);
+		if (error_held(&cause))
+			break;
 	}
 	text_append(err->message, sizeof err->message, "; a probe%s then found that %s", where,
 		    error_held(&cause) ? cause.message : "small and full-size packets pass both ways");

@@ -16,6 +16,7 @@ struct leg {
 };
 
 struct probe_result {
+	struct rail *rail;		  /* the one that was probed */
 	struct leg legs[PACKET_KINDS][2]; /* by the end that sent: END_NEAR is the client */
 	bool reliable;			  /* there were no datagrams, so every leg needed its answer */
 	struct error trouble;		  /* held if an end could not make or use its queue */

@@ -44,7 +44,7 @@ static int try_path(struct session *s, const struct path *path, struct error *ve
 
 	json_object_set_new(message, "packets", json_boolean(needs_packets(path)));
 	channel_send(&s->channel, "try", message);
-	node_place(&s->node, &s->plan.settings, &path->near, &path->far, &(struct neighbour){ 0 });
+	node_add_rail(&s->node, &s->plan.settings, &path->near, &path->far, &(struct neighbour){ 0 });
 	return probe_reach(s, needs_packets(path), verdict, err);
 }
 
@@ -104,11 +104,11 @@ static int place_node(struct session *s, struct path *first, struct neighbour *n
 	if (!rc && first->same_machine)
 		neighbour->could_use = s->theirs.cpus;
 	if (!rc)
-		node_place(&s->node, &s->plan.settings, &first->near, &first->far, neighbour);
+		node_add_rail(&s->node, &s->plan.settings, &first->near, &first->far, neighbour);
 	for (unsigned rail = 1; !rc && rail < rails_named(&s->plan.settings); rail++) {
 		rc = path_choose_rail(&path, rail, &s->ours, &s->theirs, &s->plan.settings, err);
 		if (!rc) {
-			node_add_rail(&s->node, &path.near, &path.far, neighbour);
+			node_add_rail(&s->node, &s->plan.settings, &path.near, &path.far, neighbour);
 			json_array_append_new(more, rail_for_peer(&path));
 		}
 	}
@@ -142,8 +142,7 @@ int rails_choose(struct session *s, json_t *result, struct error *err)
 	json_object_update_new(json_array_get(ends, END_FAR), facts_from_peer(json_object_get(ready, "end")));
 	if (path.same_machine)
 		cpus_from_json(&neighbour.uses, json_object_get(ready, "cpus"));
-	s->node.peer_cpus = neighbour.uses;
-	s->node.crowded = cpus_crowded(&s->node.cpus, &neighbour.uses);
+	node_set_peer_cpus(&s->node, &neighbour.uses);
 	if ((s->node.crowded || json_is_true(json_object_get(ready, "crowded"))) &&
 	    !s->plan.settings.events && s->plan.flow_count)
 		result_warn_of(
@@ -178,14 +177,14 @@ static int place_rail(struct session *s, json_t *path, const struct neighbour *n
 		if (settings_check_fabric(&s->plan.settings, TEXT_COPY(port.device, port.device), err))
 			return -1;
 	}
-	if (!s->node.device_count)
-		node_place(&s->node, &s->plan.settings, &port, &peer, neighbour);
-	else if (s->node.device_count < MAX_RAILS &&
-		 (port.link == LINK_IP) == (s->node.device.port.link == LINK_IP))
-		node_add_rail(&s->node, &port, &peer, neighbour);
-	else
+	bool fits = s->node.rail_count < MAX_RAILS;
+
+	for_each_rail(rail, &s->node)
+		fits &= (port.link == LINK_IP) == (rail->device.port.link == LINK_IP);
+	if (!fits)
 		return fail(err, "protocol", NULL,
 			    "the client chose too many ports, or ports of both transports");
+	node_add_rail(&s->node, &s->plan.settings, &port, &peer, neighbour);
 	return 0;
 }
 
@@ -199,8 +198,7 @@ static int place_rails(struct session *s, json_t *path, struct error *err)
 		if (place_rail(s, i ? json_array_get(more, i - 1) : path, &neighbour, err))
 			return -1;
 	s->fallback = *text_at(path, "provider") && json_is_true(json_object_get(path, "fallback"));
-	s->node.peer_cpus = neighbour.uses;
-	s->node.crowded = cpus_crowded(&s->node.cpus, &neighbour.uses);
+	node_set_peer_cpus(&s->node, &neighbour.uses);
 	return 0;
 }
 
@@ -231,8 +229,8 @@ int rails_accept(struct session *s, struct error *err)
 {
 	json_t *path = expect_path(s, err);
 	json_t *facts = path && !place_rails(s, path, err) ? session_open_node(s, err) : NULL;
-	bool mutual =
-		facts && json_is_true(json_object_get(path, "agrees")) && s->node.device.transport->agree;
+	bool mutual = facts && json_is_true(json_object_get(path, "agrees")) &&
+		      s->node.rails->device.transport->agree;
 
 	json_decref(path);
 	if (!facts)

@@ -34,7 +34,7 @@ static int get_memory(struct bench *b, struct error *err)
 	struct registration *job = b->job;
 	struct error why = { 0 };
 
-	if (buffer_open(&b->buffer, job->size_bytes, job->memory, job->node->numa_nodes[0], &job->progress,
+	if (buffer_open(&b->buffer, job->size_bytes, job->memory, job->node->rails->numa_node, &job->progress,
 			&why))
 		return job->memory == MEMORY_HUGE
 			       ? fail(err, "unsupported", NULL, "too few huge pages are free; %s", why.remedy)
@@ -54,7 +54,7 @@ static int refuse(const struct registration *job, const char *what, int cause, s
 	errno = cause;
 	if (cause == EOPNOTSUPP)
 		return fail(err, "unsupported", NULL, "%s cannot %s of this kind",
-			    job->node->device.port.device, what);
+			    job->node->rails->device.port.device, what);
 	return machine_blame_memlock(what, job->size_bytes, err)
 		       ?: fail(err, "device", NULL, "cannot %s of %s: %m", what,
 			       show_bytes(job->size_bytes).text);
@@ -101,7 +101,7 @@ static int take_samples(struct bench *b, struct error *err)
 static int work(void *subject, struct error *err)
 {
 	struct registration *job = subject;
-	struct device *device = &job->node->device;
+	struct device *device = &job->node->rails->device;
 	struct bench b = { job, device->transport->registrar ?: &verbs_registrar };
 	size_t hist_bytes = rdmm_hist_bytes(HIST_PRECISION);
 	char *memory = malloc(2 * hist_bytes);

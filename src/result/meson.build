@@ -1,4 +1,6 @@
 core_sources += files(
+  'facts.c',
+  'fields.c',
   'intervals.c',
   'matrix.c',
   'result.c',

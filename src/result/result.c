@@ -5,9 +5,6 @@
 #include "config/settings.h"
 #include "util/text.h"
 
-#include <math.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
@@ -71,14 +68,6 @@ void row_spoil(json_t *row, const struct error *why)
 bool row_has_status(const json_t *row, const char *status)
 {
 	return strcmp(text_at(row, "status"), status) == 0;
-}
-
-json_t *figure(double value)
-{
-	char digits[32];
-
-	snprintf(digits, sizeof digits, "%.9g", value);
-	return isfinite(value) ? json_real(strtod(digits, NULL)) : json_null();
 }
 
 double number_at(const json_t *object, const char *key)

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "result/fields.h"
 #include "util/error.h"
 
 #include <rdmameter.h>
@@ -44,9 +45,6 @@ json_t *row_new(const char *test, json_t *params, uint64_t repeat);
 void row_spoil(json_t *row, const struct error *why);
 
 bool row_has_status(const json_t *row, const char *status);
-
-/* A measured number, to nine significant digits; null if it is not finite. */
-json_t *figure(double value);
 
 /* The number at @key in @object, or 0 if there is none. */
 double number_at(const json_t *object, const char *key);

@@ -4,6 +4,7 @@
 
 #include "host/port.h"
 #include "loop/worker.h"
+#include "result/facts.h"
 #include "transport/address.h"
 
 /* An open port, and the one that it faces. It lasts for a whole plan. */
@@ -25,13 +26,13 @@ struct transport {
 	void (*start_for_children)(const char *device);
 
 	int (*open_device)(struct device *device, struct error *err);
-	/* Adds what a result says of this end. */
-	void (*describe_device)(const struct device *device, json_t *end);
+	/* Completes @facts, which come with the port's name, interface, address and NUMA node. */
+	void (*describe_device)(const struct device *device, struct device_facts *facts);
 	/*
 	 * Settles on what both ends' libraries can speak, given the peer's facts. @mutual if the peer does
 	 * the same, which an older one does not. Optional.
 	 */
-	int (*agree)(struct device *device, const json_t *peer, bool mutual, struct error *err);
+	int (*agree)(struct device *device, const struct device_facts *peer, bool mutual, struct error *err);
 	/* Takes the waiting events, and fails if one of them ends the run. Optional. */
 	int (*check_device)(struct device *device, struct error *err);
 	/* Adds what a person needs to know of both ports when the data path has failed. Optional. */
@@ -45,7 +46,7 @@ struct transport {
 	/* Builds the requests, once the peer's memory is known. Comes before each run. */
 	int (*arm)(struct worker *worker, const struct address *theirs);
 	/* Adds the settings that were in effect. */
-	void (*report)(const struct worker *worker, json_t *settings);
+	void (*report)(const struct worker *worker, struct effective_settings *settings);
 	/* Safe on a worker that is half open. */
 	void (*close)(struct worker *worker);
 

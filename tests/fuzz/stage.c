@@ -32,7 +32,7 @@ REPLACE(checkup_run);
 REPLACE(cpu_pin);
 REPLACE(fabric_load);
 REPLACE(cm_probe);
-REPLACE(node_open_task);
+REPLACE(rail_open);
 REPLACE(side_task);
 
 /* Signals are left to the fuzzer. */
@@ -139,9 +139,10 @@ static const struct connector connector = {
 extern REPLACE(cm_connector) __attribute__((alias("connector")));
 extern REPLACE(manual_connector) __attribute__((alias("connector")));
 
-static void describe_device(const struct device *device, json_t *end)
+static void describe_device(const struct device *device, struct device_facts *facts)
 {
-	json_object_update_new(end, json_pack("{sb sf}", "rdma", true, "line_gbps", device->port.gbps));
+	facts->rdma = true;
+	facts->line_gbps = device->port.gbps;
 }
 
 static void explain(struct device *device, char *text, size_t room)
@@ -154,7 +155,7 @@ static void close_device(struct device *device)
 	(void)device;
 }
 
-static void report(const struct worker *worker, json_t *settings)
+static void report(const struct worker *worker, struct effective_settings *settings)
 {
 	(void)worker, (void)settings;
 }
@@ -175,7 +176,7 @@ const struct transport *IN_PLACE_OF(fabric_load)(struct error *err)
 	return &transport;
 }
 
-static int open_node(void *subject, struct error *err)
+int IN_PLACE_OF(rail_open)(struct rail *rail, struct error *err)
 {
 	static const struct dev_caps caps = { .max_message_bytes = GIB,
 					      .datagram_bytes = 1024,
@@ -188,18 +189,11 @@ static int open_node(void *subject, struct error *err)
 					      .immediates = true,
 					      .unreliable_types = true,
 					      .acknowledges = true };
-	struct node *node = subject;
 
-	for (unsigned i = 0; i < node->device_count; i++) {
-		node->devices[i].transport = &transport;
-		node->devices[i].caps = caps;
-	}
-	return clock_open(&node->clock, RDMM_CLOCK_MONOTONIC, err);
-}
-
-struct task IN_PLACE_OF(node_open_task)(struct node *node)
-{
-	return (struct task){ "open_device", node, open_node };
+	(void)err;
+	rail->device.transport = &transport;
+	rail->device.caps = caps;
+	return 0;
 }
 
 static int pretend(void *subject, struct error *err)

@@ -52,7 +52,7 @@ static void print_title(struct perftest_output *output, const struct test_side *
 		*space = '_';
 	fact(output, "test", NULL, json_string(title), NULL);
 	if (s->events) {
-		snprintf(events, sizeof events, "Using_%s_comp%u", side->node->device.port.device,
+		snprintf(events, sizeof events, "Using_%s_comp%u", side->node->rails->device.port.device,
 			 (unsigned)s->comp_vector);
 		fact(output, "Test with events", NULL, text_to_json(events), NULL);
 		fact(output, NULL, " Test with events. Using ", text_to_json(strchr(events, '_') + 1), "\n");
@@ -64,9 +64,9 @@ static void print_title(struct perftest_output *output, const struct test_side *
 }
 
 static void print_features(struct perftest_output *output, const struct test_side *side,
-			   const json_t *effective)
+			   const struct effective_settings *effective)
 {
-	const struct port *port = &side->node->device.port;
+	const struct port *port = &side->node->rails->device.port;
 	const struct perftest_params *t = output->params;
 
 	fact(output, "Dual_port", " Dual-port       : ", on_off(false), "\t\t");
@@ -77,13 +77,11 @@ static void print_features(struct perftest_output *output, const struct test_sid
 	fact(output, "Connection_type", " Connection type : ", json_string(connection_names[t->qp_type]),
 	     "\t\t");
 	fact(output, "Using_SRQ", "Using SRQ      : ", on_off(side->cfg.settings->srq), "\n");
-	fact(output, "PCIe_relax_order",
-	     " PCIe relax order: ", on_off(json_is_true(json_object_get(effective, "relaxed_ordering"))),
+	fact(output, "PCIe_relax_order", " PCIe relax order: ", on_off(effective->relaxed_ordering.value),
 	     "\t\t");
-	fact(output, NULL,
-	     "Lock-free      : ", on_off(json_is_true(json_object_get(effective, "thread_domain"))), "\n");
-	fact(output, "ibv_wr_API",
-	     " ibv_wr* API     : ", on_off(strcmp(text_at(effective, "post_api"), "wr") == 0), "\t\t");
+	fact(output, NULL, "Lock-free      : ", on_off(effective->thread_domain.value), "\n");
+	fact(output, "ibv_wr_API", " ibv_wr* API     : ", on_off(strcmp(effective->post_api, "wr") == 0),
+	     "\t\t");
 	fact(output, NULL, "Using Enhanced Reorder      : ", on_off(false), "\n");
 }
 
@@ -116,27 +114,29 @@ static bool shows_gid(const struct perftest_output *output, const struct port *p
 }
 
 /* The device is asked only for what the messages need, and if it grants that, the limit holds as given. */
-static uint64_t inline_limit(const struct test_config *cfg, const json_t *effective)
+static uint64_t inline_limit(const struct test_config *cfg, const struct effective_settings *effective)
 {
-	uint64_t granted = (uint64_t)number_at(effective, "inline_bytes");
+	uint64_t granted = effective->inline_bytes.value;
 
 	return granted && granted >= cfg->largest_bytes ? cfg->settings->inline_bytes : granted;
 }
 
-static void print_path(struct perftest_output *output, const struct test_side *side, const json_t *effective)
+static void print_path(struct perftest_output *output, const struct test_side *side,
+		       const struct effective_settings *effective)
 {
-	const struct port *port = &side->node->device.port;
+	const struct port *port = &side->node->rails->device.port;
 	const struct options *o = output->options;
 	bool tos = o->tos != UNSET;
 
-	fact(output, "Mtu", " Mtu             : ", number((uint64_t)number_at(effective, "mtu")), "[B]\n");
+	fact(output, "Mtu", " Mtu             : ", number(effective->mtu.value), "[B]\n");
 	fact(output, "Link_type",
 	     " Link type       : ", json_string(port->link == LINK_IB ? "IB" : "Ethernet"), "\n");
 	if (shows_gid(output, port))
 		fact(output, "GID_index", " GID index       : ", number(port->gid_index), "\n");
 	if (op_fetches(side->cfg.op))
-		fact(output, "Outstand_reads", " Outstand reads  : ",
-		     number((uint64_t)number_at(effective, "reads") ?: side->threads[0].ours->reads), "\n");
+		fact(output, "Outstand_reads",
+		     " Outstand reads  : ", number(effective->reads.value ?: side->threads[0].ours->reads),
+		     "\n");
 	else
 		fact(output, "Max_inline_data",
 		     " Max inline data : ", number(inline_limit(&side->cfg, effective)), "[B]\n");
@@ -155,7 +155,7 @@ static void print_path(struct perftest_output *output, const struct test_side *s
 static void print_addresses(const struct perftest_output *output, const struct test_side *side, bool local)
 {
 	const struct address *address = local ? side->threads[0].ours : side->threads[0].theirs;
-	const struct port *port = local ? &side->node->device.port : &side->node->device.peer;
+	const struct port *port = local ? &side->node->rails->device.port : &side->node->rails->device.peer;
 	const struct in6_addr *group = &side->cfg.settings->tuning.multicast;
 	bool joined = local && ip_is_set(group),
 	     by_hand = !output->options->cm_queues && !output->options->cm_control;
@@ -170,7 +170,7 @@ static void print_addresses(const struct perftest_output *output, const struct t
 		if (by_hand && (op == OP_READ || op == OP_WRITE))
 			printf(" RKey 0x%06" PRIx64 " VAddr 0x%014" PRIx64, q->key, q->memory);
 		putchar('\n');
-		if (!shows_gid(output, &side->node->device.port))
+		if (!shows_gid(output, &side->node->rails->device.port))
 			continue;
 		fputs(output->params->multicast && local != plays_client(output->options) ? " MGID: "
 											  : " GID: ",
@@ -184,7 +184,7 @@ static void print_addresses(const struct perftest_output *output, const struct t
 void banner_print(struct perftest_output *output, const struct test_side *side)
 {
 	const struct worker *worker = side->threads[0].worker;
-	json_t *effective = side_settings(side);
+	struct effective_settings effective = side_settings(side);
 	int numa_node = numa_available() < 0 ? -1 : numa_node_of_cpu((int)side->threads[0].cpu);
 
 	/* In hexadecimal, as scripts find their row by the message size. */
@@ -192,10 +192,9 @@ void banner_print(struct perftest_output *output, const struct test_side *side)
 		printf("Allocated %#zx bytes of GPU buffer on CUDA device %d\n",
 		       worker->source.bytes + worker->target.bytes, (int)output->options->gpu);
 	print_title(output, side);
-	print_features(output, side, effective);
+	print_features(output, side, &effective);
 	print_queues(output, side);
-	print_path(output, side, effective);
-	json_decref(effective);
+	print_path(output, side, &effective);
 	if (!output_is_full(output))
 		return;
 	if (output->options->cm_queues && !plays_client(output->options))

@@ -60,8 +60,7 @@ static int place(struct perftest_run *c, const struct path *path, struct error *
 			cpus_from_json(&neighbour.uses, json_object_get(theirs, "cpus"));
 		json_decref(theirs);
 	}
-	s->node.peer_cpus = neighbour.uses;
-	s->node.crowded = cpus_crowded(&s->node.cpus, &neighbour.uses);
+	node_set_peer_cpus(&s->node, &neighbour.uses);
 	return 0;
 }
 
@@ -95,7 +94,7 @@ static int swap_addresses(struct perftest_run *c, const char *type, struct error
 	struct in6_addr group;
 
 	if (c->params.multicast && ip_parse(text_at(theirs, "group"), &group) && ip_is_set(&group)) {
-		c->session->node.device.peer.gid = group;
+		c->session->node.rails->device.peer.gid = group;
 		thread->theirs->queues[0].number = MULTICAST_QPN;
 	}
 	json_decref(theirs);

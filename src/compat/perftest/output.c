@@ -157,7 +157,7 @@ void output_heading(struct perftest_output *output, const struct test_side *side
 	banner_print(output, side);
 	if (side->cfg.test == TEST_BW || side->cfg.sends)
 		print_header(output);
-	read_counters(output, &side->node->device.port, false);
+	read_counters(output, &side->node->rails->device.port, false);
 }
 
 static void put(json_t *row, const char *key, int decimals, double value)
@@ -346,7 +346,7 @@ void perftest_output_row(struct perftest_output *output, const struct test_side 
 		 t->test == TEST_BW ? print_bandwidth(output, round, &total)
 				    : print_latency(output, side, round));
 	putchar('\n'); /* only now does the row leave, so one that was seen has been saved */
-	read_counters(output, &side->node->device.port, true);
+	read_counters(output, &side->node->rails->device.port, true);
 	if (t->test == TEST_BW)
 		check_limits(output, &total);
 	if (output->options->report_both && t->bidir && !t->sweep && !t->endless) {

@@ -35,12 +35,13 @@ void run_place(struct perftest_run *c, const struct port *own, const struct port
 	struct node *node = &c->session->node;
 	const struct settings *settings = &c->session->plan.settings;
 
-	node_place(node, settings, own, peer, neighbour);
+	node->rail_count = 0;
+	node_add_rail(node, settings, own, peer, neighbour);
 	if (c->options.no_numa || c->options.numa_node != UNSET) {
-		node->numa_nodes[0] = c->options.no_numa ? -1 : (int)c->options.numa_node;
-		cpus_choose(settings, node->numa_nodes, 1, neighbour, &node->cpus);
+		node->rails->numa_node = c->options.no_numa ? -1 : (int)c->options.numa_node;
+		node_choose_cpus(node, neighbour);
 	}
-	RDMM_LOG("place", "processor %d, memory on node %d", (int)node->cpus.item[0], node->numa_nodes[0]);
+	RDMM_LOG("place", "processor %d, memory on node %d", (int)node->cpus.item[0], node->rails->numa_node);
 }
 
 int run_step(struct perftest_run *c, enum side_step step, struct error *err)
@@ -56,24 +57,23 @@ int run_open(struct perftest_run *c, uint64_t page_bytes, struct error *err)
 	struct settings *settings = &s->plan.settings;
 	const struct perftest_params *t = &c->params;
 	struct flow flow = { t->test, t->op, t->size_bytes, !t->size_given };
-	struct task task = node_open_task(&s->node);
 
 	rules_fill_settings(settings, &c->options, t, &c->extras);
 	/* perftest aims small messages all over a page, by the larger of the two hosts' page sizes. */
 	settings->tuning.area_bytes = MAX(page_bytes, (uint64_t)getpagesize());
-	if (rules_choose_limiter(settings, &c->options, &c->extras, s->node.device.port.link, err) ||
-	    supervise(&s->supervisor, &task, err))
+	if (rules_choose_limiter(settings, &c->options, &c->extras, s->node.rails->device.port.link, err) ||
+	    node_open(&s->node, &s->supervisor, err))
 		return -1;
 	if (flow.shrinks && t->qp_type == QP_UD)
-		flow.size_bytes = MIN(flow.size_bytes, s->node.device.caps.datagram_bytes);
+		flow.size_bytes = MIN(flow.size_bytes, s->node.rails->device.caps.datagram_bytes);
 	rules_fit_size(settings, &c->options, &c->extras, flow.size_bytes);
-	s->side = side_new(&s->node, &flow, s->role, err);
+	s->side = side_new(&s->node, NULL, &flow, s->role, err);
 	return s->side ? run_step(c, SIDE_OPEN, err) : -1;
 }
 
 int run_connect(struct perftest_run *c, struct error *err)
 {
-	struct port *peer = &c->session->node.device.peer;
+	struct port *peer = &c->session->node.rails->device.peer;
 
 	peer->lid = (int)c->options.dlid ?: peer->lid;
 	return run_step(c, SIDE_CONNECT, err);

@@ -131,7 +131,7 @@ static struct record own_record(const struct perftest_run *c, uint32_t index)
 	const struct session *s = c->session;
 	const struct address *ours = s->side->threads[0].ours;
 	const struct queue_address *queue = &ours->queues[index];
-	const struct port *port = &s->node.device.port;
+	const struct port *port = &s->node.rails->device.port;
 	const struct in6_addr *group = &s->plan.settings.tuning.multicast;
 
 	/* The peer takes our limit for its own, unchecked. */
@@ -201,7 +201,7 @@ static int barrier(struct perftest_run *c, uint64_t least_ns, const char *step, 
 static int swap_addresses(struct perftest_run *c, struct error *err)
 {
 	struct address *theirs = c->session->side->threads[0].theirs;
-	struct port *peer = &c->session->node.device.peer;
+	struct port *peer = &c->session->node.rails->device.peer;
 	struct record record;
 
 	for (uint32_t i = 0; i < theirs->queue_count; i++) {
@@ -221,7 +221,7 @@ static int swap_addresses(struct perftest_run *c, struct error *err)
 
 static int connect_by_hand(struct perftest_run *c, struct error *err)
 {
-	const struct device *device = &c->session->node.device;
+	const struct device *device = &c->session->node.rails->device;
 
 	if (ip_is_v4(&device->port.gid) != ip_is_v4(&device->peer.gid) && !c->params.multicast)
 		return fail(err, "no_path", "give each end -x with a GID of the same family",

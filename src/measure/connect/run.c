@@ -262,7 +262,7 @@ int connect_converse(struct session *s, const struct trial *trial, struct trial_
 
 	if (!m)
 		return fail_memory(err);
-	*m = (struct meeting){ s, &trial->connect, s->node.device };
+	*m = (struct meeting){ s, &trial->connect, s->node.rails->device };
 	/* Shared memory, which a survey falls back to, has no connections. */
 	if (s->fallback)
 		TEXT_COPY(m->device.port.device, "fi:tcp");

@@ -346,28 +346,24 @@ int fabric_arm(struct worker *base, const struct address *theirs)
 	return 0;
 }
 
-void fabric_report(const struct worker *base, json_t *settings)
+void fabric_report(const struct worker *base, struct effective_settings *settings)
 {
 	const struct fabric_worker *worker = fabric_worker(base);
 
-	json_object_set_new(settings, "provider", text_to_json(worker->info->fabric_attr->prov_name));
-	json_object_set_new(settings, "ordered",
-			    json_boolean(worker->info->tx_attr->msg_order & FI_ORDER_SAS));
+	TEXT_COPY(settings->provider, worker->info->fabric_attr->prov_name);
+	settings->ordered = OPT_FLAG(worker->info->tx_attr->msg_order & FI_ORDER_SAS);
 	if (provider_is(worker->info, "efa")) {
 		bool direct = strcmp(worker->info->fabric_attr->name, "efa-direct") == 0;
 
-		json_object_set_new(settings, "fabric", json_string(direct ? "efa-direct" : "efa"));
-		json_object_set_new(settings, "emulated", json_boolean(worker->emulated));
+		TEXT_COPY(settings->fabric, direct ? "efa-direct" : "efa");
+		settings->emulated = OPT_FLAG(worker->emulated);
 	}
 	if (provider_is(worker->info, "cxi"))
-		json_object_set_new(settings, "writedata",
-				    json_boolean(variable_is_on("FI_CXI_ENABLE_WRITEDATA")));
-	if (worker->injects && json_object_get(settings, "depth"))
-		json_object_set_new(settings, "depth", json_null());
-	if (base->cfg.sends)
-		json_object_set_new(settings, "inline", json_boolean(worker->injects));
-	if (config_receives(&base->cfg))
-		json_object_set_new(settings, "recv_depth", json_integer(worker->receives));
+		settings->writedata = OPT_FLAG(variable_is_on("FI_CXI_ENABLE_WRITEDATA"));
+	if (worker->injects)
+		settings->depth.value = -1;
+	settings->inlined = (struct opt_flag){ base->cfg.sends, worker->injects };
+	settings->recv_depth.value = worker->receives;
 }
 
 void fabric_close(struct worker *base)

@@ -85,10 +85,10 @@ bool provider_keeps_order(const struct fi_info *info, const struct test_config *
 /* With connected endpoints; on a verbs device, libfabric's provider for verbs. Fails as "unsupported". */
 struct fi_info *provider_find_connected(const struct device *device, struct error *err);
 int fabric_open_device(struct device *device, struct error *err);
-int fabric_agree(struct device *device, const json_t *peer, bool mutual, struct error *err);
+int fabric_agree(struct device *device, const struct device_facts *peer, bool mutual, struct error *err);
 void fabric_explain(struct device *device, char *text, size_t room);
 void fabric_start_for_children(const char *device);
-void fabric_describe_device(const struct device *device, json_t *end);
+void fabric_describe_device(const struct device *device, struct device_facts *facts);
 void fabric_close_device(struct device *device);
 
 /* endpoints.c */
@@ -98,7 +98,7 @@ int fabric_open(struct worker *base, struct device *device);
 int fabric_describe(struct worker *base, struct address *ours);
 int fabric_connect(struct worker *base, const struct address *theirs);
 int fabric_arm(struct worker *base, const struct address *theirs);
-void fabric_report(const struct worker *base, json_t *settings);
+void fabric_report(const struct worker *base, struct effective_settings *settings);
 void fabric_close(struct worker *base);
 
 /* connections.c and regions.c */

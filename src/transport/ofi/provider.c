@@ -288,18 +288,18 @@ static bool is_layered_on(const char *layered, const char *core)
 }
 
 /* From 1.18 on, tcp has reliable endpoints of its own, which cannot talk to those of tcp;ofi_rxm. */
-int fabric_agree(struct device *device, const json_t *peer, bool mutual, struct error *err)
+int fabric_agree(struct device *device, const struct device_facts *peer, bool mutual, struct error *err)
 {
 	struct fabric_device *own = device->own;
-	const char *ours = own->info->fabric_attr->prov_name, *theirs = text_at(peer, "provider");
+	const char *ours = own->info->fabric_attr->prov_name, *theirs = peer->provider;
 	struct library_name library = library_name();
 
 	own->mutual = mutual;
 	/* The facts are those of the peer's first rail. */
 	if (!same_core(theirs, device_provider(device->peer.device) ?: ""))
 		return 0;
-	if (strcmp(text_at(peer, "library"), library.text) != 0)
-		TEXT_COPY(own->peer_library, text_at(peer, "library"));
+	if (strcmp(peer->library, library.text) != 0)
+		TEXT_COPY(own->peer_library, peer->library);
 	/* Versions differ in what they offer as efa-direct, which cannot talk to efa. */
 	if (*own->peer_library && same_core(ours, "efa") && mutual)
 		own->fabric = "efa";
@@ -341,36 +341,32 @@ void fabric_start_for_children(const char *device)
 		fi_freeparams(params);
 }
 
-void fabric_describe_device(const struct device *device, json_t *end)
+void fabric_describe_device(const struct device *device, struct device_facts *facts)
 {
 	const struct fabric_device *own = device->own;
 	const struct port *port = &device->port;
 	const struct fi_info *info = first_fit(own->info, port, 0);
 	const char *provider = *own->provider ? own->provider : info->fabric_attr->prov_name;
 
-	json_object_update_new(end, json_pack("{ss sb so so ss}", "transport", "libfabric", "rdma",
-					      !is_software(provider), "provider", text_to_json(provider),
-					      "domain", text_to_json(info->domain_attr->name), "library",
-					      library_name().text));
+	TEXT_COPY(facts->transport, "libfabric");
+	TEXT_COPY(facts->provider, provider);
+	TEXT_COPY(facts->domain, info->domain_attr->name ?: "");
+	TEXT_COPY(facts->library, library_name().text);
+	TEXT_COPY(facts->adapter, port->adapter);
+	facts->rdma = !is_software(provider);
+	facts->address = in6addr_any;
 	if (*port->adapter) {
-		json_object_update_new(
-			end, json_pack("{so so sn}", "adapter", text_to_json(port->adapter), "line_gbps",
-				       port->gbps ? figure(port->gbps) : json_null(), "address"));
-		if (!*port->interface)
-			json_object_set_new(end, "interface", json_null());
+		facts->line_gbps = port->gbps;
 		return;
 	}
 	if (has_ip(info)) {
-		struct in6_addr used = ip_from_socket(info->src_addr);
-
-		json_object_set_new(end, "address", text_to_json(ip_show(&used).text));
-		if (ip_equal(&used, &port->address))
+		facts->address = ip_from_socket(info->src_addr);
+		if (ip_equal(&facts->address, &port->address))
 			return;
-	} else {
-		json_object_set_new(end, "address", json_null());
 	}
 	/* The traffic does not use the port's interface, so nothing that is known of that applies. */
-	json_object_update_new(end, json_pack("{sn sn}", "interface", "numa_node"));
+	*facts->interface = '\0';
+	facts->numa_node = OPT_COUNT(-1);
 }
 
 void fabric_close_device(struct device *device)

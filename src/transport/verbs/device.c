@@ -135,18 +135,21 @@ int verbs_open_device(struct device *device, struct error *err)
 	return 0;
 }
 
-void verbs_describe_device(const struct device *device, json_t *end)
+void verbs_describe_device(const struct device *device, struct device_facts *facts)
 {
 	const struct verbs_device *own = device->own;
 	const struct port *port = &device->port;
 
-	json_object_update_new(
-		end, json_pack("{ss sb si ss si so so si so so}", "transport", "verbs", "rdma", true, "port",
-			       port->number, "link", link_names[port->link], "gid_index", port->gid_index,
-			       "gid", text_to_json(ip_show(&port->gid).text), "lid",
-			       port->link == LINK_IB ? json_integer(port->lid) : json_null(), "mtu",
-			       port->mtu, "line_gbps", port->gbps ? figure(port->gbps) : json_null(),
-			       "firmware", text_to_json(own->attr.fw_ver)));
+	TEXT_COPY(facts->transport, "verbs");
+	TEXT_COPY(facts->link, link_names[port->link]);
+	TEXT_COPY(facts->firmware, own->attr.fw_ver);
+	facts->rdma = true;
+	facts->port = OPT_COUNT(port->number);
+	facts->gid_index = OPT_COUNT(port->gid_index);
+	facts->gid = port->gid;
+	facts->lid = OPT_COUNT(port->link == LINK_IB ? port->lid : -1);
+	facts->mtu = OPT_COUNT(port->mtu);
+	facts->line_gbps = port->gbps;
 }
 
 int verbs_check_device(struct device *device, struct error *err)

@@ -182,7 +182,7 @@ enum link link_of_gid(const struct ibv_context *context, const struct ibv_gid_en
 
 /* device.c */
 int verbs_open_device(struct device *device, struct error *err);
-void verbs_describe_device(const struct device *device, json_t *end);
+void verbs_describe_device(const struct device *device, struct device_facts *facts);
 int verbs_check_device(struct device *device, struct error *err);
 void verbs_explain(struct device *device, char *text, size_t room);
 void verbs_close_device(struct device *device);
@@ -190,7 +190,7 @@ void verbs_close_device(struct device *device);
 /* worker.c */
 int verbs_open(struct worker *base, struct device *device);
 int verbs_describe(struct worker *base, struct address *ours);
-void verbs_report(const struct worker *base, json_t *settings);
+void verbs_report(const struct worker *base, struct effective_settings *settings);
 void verbs_close(struct worker *base);
 /* Fails, for errno, with the locked-memory limit if that can be the cause. */
 int verbs_cannot(struct verbs_worker *worker, const char *what);

@@ -172,32 +172,33 @@ int verbs_describe(struct worker *base, struct address *ours)
 	return 0;
 }
 
-void verbs_report(const struct worker *base, json_t *settings)
+void verbs_report(const struct worker *base, struct effective_settings *settings)
 {
 	const struct verbs_worker *worker = verbs_worker(base);
 	const struct test_config *cfg = &base->cfg;
 	const struct settings *asked = cfg->settings;
 
-	json_object_update_new(
-		settings, json_pack("{ss si sb sb sb sb sb}", "qp_type", qp_type_names[asked->qp_type], "mtu",
-				    verbs_device(worker)->mtu, "cm", uses_cm(worker->device), "srq",
-				    worker->srq != NULL, "credits", cfg->credited, "thread_domain",
-				    worker->parent_domain != NULL, "relaxed_ordering", worker->relaxed));
-	if (worker->gpu_registration)
-		json_object_set_new(settings, "gpu_registration", json_string(worker->gpu_registration));
+	TEXT_COPY(settings->qp_type, qp_type_names[asked->qp_type]);
+	TEXT_COPY(settings->gpu_registration, worker->gpu_registration ?: "");
+	settings->mtu = OPT_COUNT(verbs_device(worker)->mtu);
+	settings->cm = OPT_FLAG(uses_cm(worker->device));
+	settings->srq = OPT_FLAG(worker->srq != NULL);
+	settings->credits = OPT_FLAG(cfg->credited);
+	settings->thread_domain = OPT_FLAG(worker->parent_domain != NULL);
+	settings->relaxed_ordering = OPT_FLAG(worker->relaxed);
 	if (!cfg->sends)
 		return;
-	json_object_update_new(settings, json_pack("{ss sb si si}", "post_api",
-						   post_api_names[worker->builds ? POST_WR : POST_CLASSIC],
-						   "inline", cfg->size_bytes <= worker->granted_inline_bytes,
-						   "batch", cfg->batch, "signal_every", cfg->signal_every));
-	if (cfg->foreign)
-		json_object_set_new(settings, "inline_bytes", json_integer(worker->granted_inline_bytes));
+	bool retries = !cfg->lossy && worker->device->port.link != LINK_IWARP;
+
+	TEXT_COPY(settings->post_api, post_api_names[worker->builds ? POST_WR : POST_CLASSIC]);
+	settings->inlined = OPT_FLAG(cfg->size_bytes <= worker->granted_inline_bytes);
+	settings->batch = OPT_COUNT(cfg->batch);
+	settings->signal_every = OPT_COUNT(cfg->signal_every);
+	settings->inline_bytes = (struct opt_count){ cfg->foreign, worker->granted_inline_bytes };
 	if (op_fetches(cfg->op))
-		json_object_set_new(settings, "reads", json_integer(worker->reads));
-	if (!cfg->lossy && worker->device->port.link != LINK_IWARP)
-		json_object_update_new(settings, json_pack("{si si}", "qp_timeout", (int)asked->qp_timeout,
-							   "retries", (int)asked->retries));
+		settings->reads = OPT_COUNT(worker->reads);
+	settings->qp_timeout = (struct opt_count){ retries, (int64_t)asked->qp_timeout };
+	settings->retries = (struct opt_count){ retries, (int64_t)asked->retries };
 }
 
 void verbs_close(struct worker *base)

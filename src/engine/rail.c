@@ -1,0 +1,37 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Opens and describes one adapter. */
+#include "engine/rail.h"
+
+#include "host/adapters.h"
+#include "host/path.h"
+#include "util/text.h"
+
+void rail_init(struct rail *rail, const struct settings *settings, const struct port *port,
+	       const struct port *peer)
+{
+	*rail = (struct rail){
+		.device = { .settings = settings, .port = *port, .peer = *peer, .event_fd = -1 },
+		.numa_node = adapter_node(port),
+	};
+}
+
+int rail_open(struct rail *rail, struct error *err)
+{
+	struct device *device = &rail->device;
+
+	rail->memory = device->settings->memory;
+	device->transport = device_provider(device->port.device) ? fabric_load(err) : &verbs_transport;
+	return device->transport ? device->transport->open_device(device, err) : -1;
+}
+
+struct device_facts rail_facts(const struct rail *rail)
+{
+	const struct device *device = &rail->device;
+	struct device_facts facts = { .address = device->port.address,
+				      .numa_node = OPT_COUNT(rail->numa_node) };
+
+	TEXT_COPY(facts.device, device->port.device);
+	TEXT_COPY(facts.interface, device->port.interface);
+	device->transport->describe_device(device, &facts);
+	return facts;
+}

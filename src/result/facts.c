@@ -1,0 +1,54 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The JSON of an adapter's facts, and of the settings in effect. */
+#include "result/facts.h"
+
+#define FACT(member, when_empty) FIELD(struct device_facts, member, .empty = (when_empty), .rounded = true)
+#define SETTING(member) FIELD(struct effective_settings, member)
+#define SETTING_IF_ANY(member) FIELD(struct effective_settings, member, .empty = EMPTY_OMITTED)
+
+/* clang-format off */
+static const struct field device_fields[] = {
+	FACT(device, EMPTY_NULL), FACT(interface, EMPTY_NULL), FACT(address, EMPTY_NULL),
+	FACT(numa_node, EMPTY_KEPT), FACT(transport, EMPTY_KEPT), FACT(rdma, EMPTY_KEPT), { 0 },
+};
+
+static const struct field verbs_fields[] = {
+	FACT(port, EMPTY_KEPT), FACT(link, EMPTY_KEPT), FACT(gid_index, EMPTY_KEPT), FACT(gid, EMPTY_NULL),
+	FACT(lid, EMPTY_KEPT), FACT(mtu, EMPTY_KEPT), FACT(line_gbps, EMPTY_NULL), FACT(firmware, EMPTY_NULL), { 0 },
+};
+
+static const struct field libfabric_fields[] = {
+	FACT(provider, EMPTY_NULL), FACT(domain, EMPTY_NULL), FACT(library, EMPTY_KEPT),
+	FACT(adapter, EMPTY_OMITTED), FACT(line_gbps, EMPTY_OMITTED), { 0 },
+};
+
+const struct field effective_settings_fields[] = {
+	SETTING_IF_ANY(queues), SETTING_IF_ANY(threads), SETTING(cpu), SETTING_IF_ANY(memory), SETTING(events),
+	SETTING(depth), SETTING(recv_depth),
+	SETTING_IF_ANY(qp_type), SETTING(mtu), SETTING(cm), SETTING(srq), SETTING(credits), SETTING(thread_domain),
+	SETTING(relaxed_ordering), SETTING_IF_ANY(gpu_registration), SETTING_IF_ANY(post_api),
+	SETTING_IF_ANY(provider), SETTING(ordered), SETTING_IF_ANY(fabric), SETTING(emulated), SETTING(writedata),
+	FIELD_AS("inline", struct effective_settings, inlined),
+	SETTING(batch), SETTING(signal_every), SETTING(inline_bytes), SETTING(reads), SETTING(qp_timeout),
+	SETTING(retries), SETTING(warmup), SETTING(stamp_every), { 0 },
+};
+/* clang-format on */
+
+json_t *device_facts_to_json(json_t *end, const struct device_facts *facts)
+{
+	fields_to_json(end, device_fields, facts);
+	fields_to_json(end, *facts->library ? libfabric_fields : verbs_fields, facts);
+	if (*facts->adapter && !facts->line_gbps)
+		json_object_set(end, "line_gbps", json_null());
+	return end;
+}
+
+struct device_facts device_facts_from_json(const json_t *end)
+{
+	struct device_facts facts;
+
+	fields_from_json(&facts, device_fields, end);
+	fields_from_json(&facts, verbs_fields, end);
+	fields_from_json(&facts, libfabric_fields, end);
+	return facts;
+}
