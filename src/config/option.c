@@ -2,6 +2,7 @@
 /* Parses, checks and writes the value of an option, by its row in a table. */
 #include "config/option.h"
 
+#include "util/ip.h"
 #include "util/text.h"
 
 #include <ctype.h>
@@ -11,14 +12,10 @@
 
 enum { VALUE_BYTES = 4096 };
 
-union value {
-	bool flag;
-	uint64_t number;
-	int word;
-	const char *text;
+/* Room for a value of any kind. */
+union option_value {
 	struct texts texts;
 	struct list list;
-	struct amount amount;
 };
 
 static const size_t value_bytes[] = {
@@ -30,17 +27,13 @@ static const size_t value_bytes[] = {
 	[OPTION_NUMBERS] = sizeof(struct list),
 	[OPTION_WORDS] = sizeof(struct list),
 	[OPTION_AMOUNT] = sizeof(struct amount),
+	[OPTION_ADDRESS] = sizeof(struct in6_addr),
 	[OPTION_WEIGHED] = sizeof(struct list),
 };
 
-static void load(const struct option_row *option, const void *base, union value *value)
+static void *field(const struct option_row *option, const void *base)
 {
-	memcpy(value, (const char *)base + option->offset, value_bytes[option->kind]);
-}
-
-static void store(const struct option_row *option, void *base, const union value *value)
-{
-	memcpy((char *)base + option->offset, value, value_bytes[option->kind]);
+	return (char *)base + option->offset;
 }
 
 static int refuse(const struct option_row *option, const char *text, const char *why, struct error *err)
@@ -68,10 +61,10 @@ static int parse_word(const struct option_row *option, const char *text, int *wo
 	char why[256] = "is not one of ", remedy[80] = "";
 
 	*word = text_find(option->words, text);
-	if (*word >= 0)
+	if (*word >= 0 && *text)
 		return 0;
 	for (int i = 0; option->words[i]; i++) {
-		text_append(why, sizeof why, "%s%s", i ? ", " : "", option->words[i]);
+		text_append(why, sizeof why, "%s%s", i && *option->words[i] ? ", " : "", option->words[i]);
 		suggestion_offer(&suggestion, option->words[i]);
 	}
 	if (suggestion.nearest)
@@ -90,12 +83,12 @@ static int list_add(const struct option_row *option, struct list *list, uint64_t
 	return 0;
 }
 
-static int add_words(const struct option_row *option, const char *text, struct list *list, struct error *err)
+static int add_words(const struct option_row *option, char *text, struct list *list, struct error *err)
 {
 	int word;
 
 	if (strcasecmp(text, "all") != 0)
-		return parse_word(option, text, &word, err) ?: list_add(option, list, word, err);
+		return parse_word(option, text, &word, err) ? -1 : list_add(option, list, word, err);
 	for (word = 0; option->words[word]; word++)
 		if (list_add(option, list, word, err))
 			return -1;
@@ -148,20 +141,19 @@ static int add_weighed(const struct option_row *option, char *text, struct list 
 
 static int parse_list(const struct option_row *option, const char *text, struct list *list, struct error *err)
 {
+	static __typeof__(add_words) *const add[] = {
+		[OPTION_NUMBERS] = add_numbers, [OPTION_WORDS] = add_words, [OPTION_WEIGHED] = add_weighed
+	};
 	char copy[VALUE_BYTES], *rest = copy, *item;
 
 	if (snprintf(copy, sizeof copy, "%s", text) >= (int)sizeof copy)
 		return refuse(option, text, "is too long", err);
 	memset(list, 0, sizeof *list);
 	while ((item = strsep(&rest, ","))) {
-		item += strspn(item, " \t");
-		for (char *end = strchr(item, '\0'); end > item && isspace((unsigned char)end[-1]);)
-			*--end = '\0';
+		item = text_strip(item, "");
 		if (!*item)
 			return refuse(option, text, "has an empty value", err);
-		if (option->kind == OPTION_WORDS     ? add_words(option, item, list, err)
-		    : option->kind == OPTION_WEIGHED ? add_weighed(option, item, list, err)
-						     : add_numbers(option, item, list, err))
+		if (add[option->kind](option, item, list, err))
 			return -1;
 	}
 	return 0;
@@ -185,48 +177,53 @@ static int parse_amount(const struct option_row *option, const char *text, struc
 	return 0;
 }
 
-static int parse(const struct option_row *option, const char *text, union value *value, struct error *err)
+static int add_text(const struct option_row *option, const char *text, struct texts *texts, struct error *err)
+{
+	if (texts->count == LIST_MAX)
+		return fail(err, "usage", NULL, "--%s: more than %d values", option->name, LIST_MAX);
+	texts->item[texts->count++] = text;
+	return 0;
+}
+
+/* @value has the type that the option's kind names. */
+static int parse(const struct option_row *option, const char *text, void *value, struct error *err)
 {
 	switch (option->kind) {
 	case OPTION_FLAG:
-		value->flag = true;
+		*(bool *)value = true;
 		return 0;
 	case OPTION_NUMBER:
-		return parse_number(option, text, &value->number, err);
+		return parse_number(option, text, value, err);
 	case OPTION_WORD:
-		return parse_word(option, text, &value->word, err);
+		return parse_word(option, text, value, err);
 	case OPTION_TEXT:
-		value->text = text;
+		*(const char **)value = text;
 		return *text ? 0 : refuse(option, text, "is empty", err);
 	case OPTION_TEXTS:
-		if (value->texts.count == LIST_MAX)
-			return fail(err, "usage", NULL, "--%s: more than %d values", option->name, LIST_MAX);
-		value->texts.item[value->texts.count++] = text;
-		return 0;
+		return add_text(option, text, value, err);
 	case OPTION_AMOUNT:
-		return parse_amount(option, text, &value->amount, err);
+		return parse_amount(option, text, value, err);
+	case OPTION_ADDRESS:
+		return ip_parse(text, value) ? 0 : refuse(option, text, "is not an address", err);
 	default:
-		return parse_list(option, text, &value->list, err);
+		return parse_list(option, text, value, err);
 	}
 }
 
-static void default_value(const struct option_row *option, union value *value)
+/* Writes only as much as the option's kind takes. */
+static void default_value(const struct option_row *option, void *to)
 {
 	bool unset = option->kind == OPTION_NUMBER || option->kind == OPTION_AMOUNT;
 
-	memset(value, unset ? 0xff : 0, sizeof *value);
+	memset(to, unset ? 0xff : 0, value_bytes[option->kind]);
 	if (option->preset)
-		parse(option, option->preset, value, &(struct error){ 0 });
+		parse(option, option->preset, to, &(struct error){ 0 });
 }
 
 void options_preset(const struct option_row *table, void *base)
 {
-	union value value;
-
-	for_each_option(option, table) {
-		default_value(option, &value);
-		store(option, base, &value);
-	}
+	for_each_option(option, table)
+		default_value(option, field(option, base));
 }
 
 const struct option_row *option_find(const struct option_row *table, const char *name)
@@ -239,12 +236,12 @@ const struct option_row *option_find(const struct option_row *table, const char 
 
 static int set_value(const struct option_row *option, void *base, const char *text, struct error *err)
 {
-	union value value;
+	union option_value value;
 
-	load(option, base, &value);
+	memcpy(&value, field(option, base), value_bytes[option->kind]);
 	if (parse(option, text, &value, err))
 		return -1;
-	store(option, base, &value);
+	memcpy(field(option, base), &value, value_bytes[option->kind]);
 	return 0;
 }
 
@@ -291,10 +288,10 @@ int option_set(const struct option_row *option, void *base, const char *text, st
 
 bool option_is_default(const struct option_row *option, const void *base)
 {
-	union value preset;
+	union option_value preset;
 
 	default_value(option, &preset);
-	return memcmp((const char *)base + option->offset, &preset, value_bytes[option->kind]) == 0;
+	return memcmp(field(option, base), &preset, value_bytes[option->kind]) == 0;
 }
 
 static json_t *number_to_json(uint64_t number, enum unit unit)
@@ -324,25 +321,26 @@ static json_t *list_to_json(const struct option_row *option, const struct list *
 
 json_t *option_to_json(const struct option_row *option, const void *base)
 {
-	union value value;
+	const void *value = field(option, base);
+	const struct amount *amount = value;
 
-	load(option, base, &value);
 	switch (option->kind) {
 	case OPTION_FLAG:
-		return json_boolean(value.flag);
+		return json_boolean(*(const bool *)value);
 	case OPTION_NUMBER:
-		return number_to_json(value.number, option->unit);
+		return number_to_json(*(const uint64_t *)value, option->unit);
 	case OPTION_WORD:
-		return json_string(option->words[value.word]);
+		return json_string(option->words[*(const int *)value]);
 	case OPTION_AMOUNT:
-		return value.amount.count != UNSET ? number_to_json(value.amount.count, UNIT_COUNT)
-						   : number_to_json(value.amount.ns, UNIT_NS);
-	case OPTION_NUMBERS:
-	case OPTION_WORDS:
-	case OPTION_WEIGHED:
-		return list_to_json(option, &value.list);
-	default:
+		return amount->count != UNSET ? number_to_json(amount->count, UNIT_COUNT)
+					      : number_to_json(amount->ns, UNIT_NS);
+	case OPTION_ADDRESS:
+		return json_string(ip_show(value).text);
+	case OPTION_TEXT:
+	case OPTION_TEXTS:
 		return json_null();
+	default:
+		return list_to_json(option, value);
 	}
 }
 
@@ -365,7 +363,8 @@ json_t *option_describe(const struct option_row *option)
 	json_t *words = json_array();
 
 	for (int i = 0; option->words && option->words[i]; i++)
-		json_array_append_new(words, json_string(option->words[i]));
+		if (*option->words[i])
+			json_array_append_new(words, json_string(option->words[i]));
 	return json_pack("{ss so sb ss* ss* ss*}", "name", option->name, "words", words, "list",
 			 option->kind == OPTION_WORDS, "value", option->value, "help", option->help, "preset",
 			 option->preset);

@@ -24,12 +24,13 @@ struct amount {
 enum option_kind {
 	OPTION_FLAG,	/* bool */
 	OPTION_NUMBER,	/* uint64_t; UNSET if it has no preset */
-	OPTION_WORD,	/* an enum: the word's index */
+	OPTION_WORD,	/* an enum: the word's index. An empty word keeps a place */
 	OPTION_TEXT,	/* const char *, borrowed */
 	OPTION_TEXTS,	/* struct texts: one more each time it is given */
 	OPTION_NUMBERS, /* struct list: 1,5 or 2..8, which for bytes is the powers of two between */
 	OPTION_WORDS,	/* struct list of indexes; "all" names them all */
 	OPTION_AMOUNT,	/* struct amount */
+	OPTION_ADDRESS, /* struct in6_addr */
 	OPTION_WEIGHED, /* struct list of VALUE:WEIGHT, each in one item */
 };
 

@@ -36,7 +36,7 @@ static int add_variants(struct plan *plan, struct flow flow, struct error *err)
 }
 
 /* Each adapter needs a thread, so that is the least there can be. */
-static int settle_threads(struct settings *settings, struct error *err)
+static int choose_threads(struct settings *settings, struct error *err)
 {
 	unsigned rails = rails_named(settings);
 
@@ -57,7 +57,8 @@ static int add_trial(struct plan *plan, struct trial trial, struct error *err)
 	return trial_check(&trial, &plan->settings, err);
 }
 
-static int add_batch(struct plan *plan, enum method method, uint64_t count, uint64_t depth, struct error *err)
+static int add_connect_trial(struct plan *plan, enum method method, uint64_t count, uint64_t depth,
+			     struct error *err)
 {
 	return add_trial(plan, (struct trial){ TRIAL_CONNECT, .connect = { method, count, depth } }, err);
 }
@@ -88,12 +89,13 @@ int plan_sweep(struct plan *plan, enum test test, struct error *err)
 	struct list ops = settings->ops, sizes = settings->sizes;
 
 	if (!ops.count)
-		ops.item[ops.count++] = test == TEST_BW && settings->qp_type != QP_UD ? OP_WRITE : OP_SEND;
+		ops.item[ops.count++] =
+			test == TEST_BW && qp_type_carries(settings->qp_type, OP_WRITE) ? OP_WRITE : OP_SEND;
 	for (unsigned i = 0; i < settings->mix.count; i++, sizes.count = 1)
 		sizes.item[0] = MAX(sizes.item[0], WEIGHED_VALUE(settings->mix.item[i]));
 	if (!sizes.count)
 		sizes.item[sizes.count++] = test == TEST_BW ? BULK_BYTES : SMALL_BYTES;
-	if (settle_threads(&plan->settings, err) || check_sweep(settings, &ops, err))
+	if (choose_threads(&plan->settings, err) || check_sweep(settings, &ops, err))
 		return -1;
 	for (unsigned i = 0; i < ops.count; i++) {
 		struct flow flow = { .test = test, .op = ops.item[i], .shrinks = !settings->sizes.count };
@@ -113,7 +115,7 @@ int plan_sweep(struct plan *plan, enum test test, struct error *err)
 
 int plan_survey(struct plan *plan, struct error *err)
 {
-	if (settle_threads(&plan->settings, err))
+	if (choose_threads(&plan->settings, err))
 		return -1;
 	if (plan->settings.count == UNSET)
 		plan->settings.time_ns = given_or(plan->settings.time_ns, SURVEY_TIME_NS);
@@ -124,7 +126,7 @@ int plan_survey(struct plan *plan, struct error *err)
 		     add_flow(plan, (struct flow){ TEST_BW, op, BULK_BYTES, true }, err)))
 			return -1;
 	}
-	return add_batch(plan, METHOD_AUTO, MAX(SURVEY_CONNECTIONS, plan->settings.threads), 1, err);
+	return add_connect_trial(plan, METHOD_AUTO, MAX(SURVEY_CONNECTIONS, plan->settings.threads), 1, err);
 }
 
 int plan_connect(struct plan *plan, const struct connecting_lists *lists, struct error *err)
@@ -138,8 +140,8 @@ int plan_connect(struct plan *plan, const struct connecting_lists *lists, struct
 	for (unsigned m = 0; m < methods.count; m++)
 		for (unsigned d = 0; d < lists->depths.count; d++)
 			for (unsigned c = 0; c < lists->counts.count; c++)
-				if (add_batch(plan, methods.item[m], lists->counts.item[c],
-					      lists->depths.item[d], err))
+				if (add_connect_trial(plan, methods.item[m], lists->counts.item[c],
+						      lists->depths.item[d], err))
 					return -1;
 	return settings_check(&plan->settings, err);
 }
@@ -212,12 +214,13 @@ static int test_from_peer(struct plan *plan, const json_t *json, struct error *e
 	int kind = text_find(trial_names, text_at(json, "test"));
 	struct trial trial;
 
+	if (plan->trial_count && text_find(test_names, text_at(json, "test")) >= 0)
+		return fail(err, "protocol", NULL, "the plan has a flow after a trial");
 	if (kind < 0)
-		return plan->trial_count && text_find(test_names, text_at(json, "test")) >= 0
-			       ? fail(err, "protocol", NULL, "the plan has a flow after a trial")
-			       : flow_from_peer(plan, json, err);
-	return trial_from_peer(&trial, kind, json_object_get(json, "settings"), err)
-		       ?: add_trial(plan, trial, err);
+		return flow_from_peer(plan, json, err);
+	if (trial_from_peer(&trial, kind, json_object_get(json, "settings"), err))
+		return -1;
+	return add_trial(plan, trial, err);
 }
 
 int plan_from_peer(struct plan *plan, json_t *json, struct error *err)

@@ -2,124 +2,132 @@
 /* The rules that span options. */
 #include "config/settings.h"
 
-static int conflict(const char *why, struct error *err)
-{
-	return fail(err, "usage", NULL, "%s", why);
-}
+struct conflict {
+	bool applies;
+	const char *message;
+};
 
-static int check_posting(const struct settings *s, struct error *err)
+/* Fails with the first that applies. */
+static int refuse(const struct conflict *conflicts, size_t count, struct error *err)
 {
-	if (s->batch > s->depth)
-		return conflict("--batch is more than --depth", err);
-	if (s->depth != UNSET && s->depth % s->batch)
-		return conflict("--depth must be a multiple of --batch", err);
-	if (s->signal_every == UNSET)
-		return 0;
-	if (s->signal_every > s->depth)
-		return conflict("--signal-every is more than --depth, so no completion would ever come", err);
-	if (s->signal_every % s->batch && s->batch % s->signal_every)
-		return conflict("one of --batch and --signal-every must be a multiple of the other", err);
+	for (size_t i = 0; i < count; i++)
+		if (conflicts[i].applies)
+			return fail(err, "usage", NULL, "%s", conflicts[i].message);
 	return 0;
 }
 
-static int check_cm(const struct settings *s, struct error *err)
-{
-	const char *chosen = s->mtu != UNSET	    ? "--mtu"
-			     : s->pkey != UNSET	    ? "--pkey"
-			     : s->sl		    ? "--sl"
-			     : s->flow_labels.count ? "--flow-label"
-						    : NULL;
-
-	if (s->qp_type == QP_UC)
-		return conflict("--cm cannot go with --qp-type uc", err);
-	if (chosen)
-		return fail(err, "usage", NULL, "%s cannot go with --cm, which chooses the path itself",
-			    chosen);
-	return 0;
-}
-
-static int check_mix(const struct settings *s, struct error *err)
+static bool mix_is_lopsided(const struct list *mix)
 {
 	uint64_t total = 0, least = UINT16_MAX;
 
-	for (unsigned i = 0; i < s->mix.count; i++) {
-		total += WEIGHT_OF(s->mix.item[i]);
-		least = MIN(least, WEIGHT_OF(s->mix.item[i]));
+	for (unsigned i = 0; i < mix->count; i++) {
+		total += WEIGHT_OF(mix->item[i]);
+		least = MIN(least, WEIGHT_OF(mix->item[i]));
 	}
-	if (s->mix.count && s->sizes.count)
-		return conflict("give --size or --mix, not both", err);
-	if (s->mix.count && s->qp_type != QP_RC)
-		return conflict("--mix needs --qp-type rc, since the size of a lost message is not known",
-				err);
-	return total > least * 1000 ? conflict("--mix: each weight must be at least a thousandth of all", err)
-				    : 0;
+	return total > least * 1000;
 }
 
-static int check_workload(const struct settings *s, struct error *err)
+static bool is_multicast(const struct in6_addr *ip)
 {
-	if (s->forever && (s->count != UNSET || s->time_ns != UNSET))
-		return conflict("--forever cannot go with --count or --time", err);
-	if (s->interval_ns != UNSET && s->bidir)
-		return conflict(
-			"--interval cannot go with --bidir, since one end cannot see the other's writes land",
-			err);
-	if (s->registrations != UNSET && s->registrations % given_or(s->queues, s->threads))
-		return conflict("--registrations must be a multiple of --queues, which is at least --threads",
-				err);
-	if (s->sge > 1 && s->post_api == POST_WR)
-		return conflict("--sge posts through ibv_post_send, so it cannot go with --post-api wr", err);
-	if (s->srq && (s->verify || s->working_set != UNSET || s->registrations != UNSET))
-		return conflict("--srq cannot go with --verify, --working-set or --registrations, which "
-				"place each queue's messages",
-				err);
-	if (s->load && s->cm && s->load_sl != UNSET)
-		return conflict("--load-sl cannot go with --cm, which chooses the path itself", err);
-	if (!s->load && (s->load_tclass != UNSET || s->load_sl != UNSET))
-		return conflict("--load-tclass and --load-sl need --load", err);
-	if (s->load && s->threads == LIST_MAX)
-		return conflict("--load needs a thread of its own, and --threads leaves none", err);
-	return check_mix(s, err);
+	return ip_is_v4(ip) ? ip->s6_addr[12] >> 4 == 0xe : ip->s6_addr[0] == 0xff;
 }
 
-static int check_open_loop(const struct settings *s, struct error *err)
-{
-	const char *other = s->qp_type != QP_RC	      ? "an unreliable --qp-type"
-			    : s->verify		      ? "--verify"
-			    : s->events		      ? "--events"
-			    : s->stamp_every != UNSET ? "--stamp-every"
-						      : NULL;
+#define NOT_WITH_CM(given, option)                                                                           \
+	{                                                                                                    \
+		s->cm && (given), option " cannot go with --cm, which chooses the path itself"               \
+	}
+#define NOT_WITH_RATE(given, option)                                                                         \
+	{                                                                                                    \
+		latency &&scheduled && (given), "latency at a --rate cannot go with " option                 \
+	}
 
-	return other ? fail(err, "usage", NULL, "latency at a --rate cannot go with %s", other) : 0;
+/* clang-format off */
+int settings_check(const struct settings *s, struct error *err)
+{
+	const struct qp_type_info *qp = settings_qp(s);
+	uint64_t queues = given_or(s->queues, s->threads);
+	bool signals = s->signal_every != UNSET, multicast = ip_is_set(&s->multicast);
+	bool gpu = memory_is_gpu(s->memory) || (memory_names[s->peer_memory] && memory_is_gpu(s->peer_memory));
+	const struct conflict conflicts[] = {
+		{ s->count != UNSET && s->time_ns != UNSET, "give --count or --time, not both" },
+		{ s->bidir && s->reverse, "give --bidir or --reverse, not both" },
+		{ s->threads > s->queues, "--threads is more than --queues" },
+		{ s->mtu != UNSET && !powerof2(s->mtu), "--mtu must be 256, 512, 1024, 2048 or 4096" },
+		{ s->credits && !qp->reliable, "--credits needs --qp-type rc" },
+
+		{ s->batch > s->depth, "--batch is more than --depth" },
+		{ s->depth != UNSET && s->depth % s->batch, "--depth must be a multiple of --batch" },
+		{ signals && s->signal_every > s->depth,
+		  "--signal-every is more than --depth, so no completion would ever come" },
+		{ signals && s->signal_every % s->batch && s->batch % s->signal_every,
+		  "one of --batch and --signal-every must be a multiple of the other" },
+
+		{ s->forever && (s->count != UNSET || s->time_ns != UNSET),
+		  "--forever cannot go with --count or --time" },
+		{ s->interval_ns != UNSET && s->bidir,
+		  "--interval cannot go with --bidir, since one end cannot see the other's writes land" },
+		{ s->registrations != UNSET && s->registrations % queues,
+		  "--registrations must be a multiple of --queues, which is at least --threads" },
+		{ s->sge > 1 && s->post_api == POST_WR,
+		  "--sge posts through ibv_post_send, so it cannot go with --post-api wr" },
+		{ s->srq && (s->verify || s->working_set != UNSET || s->registrations != UNSET),
+		  "--srq cannot go with --verify, --working-set or --registrations, which place each QP's messages" },
+
+		NOT_WITH_CM(s->load && s->load_sl != UNSET, "--load-sl"),
+		{ !s->load && (s->load_tclass != UNSET || s->load_sl != UNSET),
+		  "--load-tclass and --load-sl need --load" },
+		{ s->load && s->threads == LIST_MAX, "--load needs a thread of its own, and --threads leaves none" },
+
+		{ s->mix.count && s->sizes.count, "give --size or --mix, not both" },
+		{ s->mix.count && !qp->reliable,
+		  "--mix needs --qp-type rc, since the size of a lost message is not known" },
+		{ mix_is_lopsided(&s->mix), "--mix: each weight must be at least a thousandth of all" },
+
+		{ s->verify && (s->null_mr || s->payload_word != UNSET || s->mmap_path),
+		  "--verify sends patterns of its own, so it cannot go with --null-mr, --payload or --mmap" },
+		{ s->mr_per_qp && s->registrations != UNSET, "give --mr-per-qp or --registrations, not both" },
+		{ s->dmabuf && !gpu, "--dmabuf needs a GPU in --memory or --peer-memory" },
+		{ s->mmap_offset && !s->mmap_path, "--mmap-offset needs --mmap" },
+		{ s->mmap_path && s->memory != MEMORY_HOST, "give --mmap or --memory, not both" },
+		{ s->mmap_path && s->threads > 1, "--mmap needs one thread and one adapter" },
+		{ s->pkey_index && s->pkey != UNSET, "give --pkey or --pkey-index, not both" },
+		{ multicast && !is_multicast(&s->multicast), "--multicast needs a group, such as ff0e::1 or 239.1.1.1" },
+		{ multicast && (!qp->datagram || queues > 1 || s->bidir),
+		  "--multicast needs --qp-type ud, one QP and one direction" },
+
+		NOT_WITH_CM(s->mtu != UNSET, "--mtu"),
+		NOT_WITH_CM(s->pkey != UNSET, "--pkey"),
+		NOT_WITH_CM(s->sl, "--sl"),
+		NOT_WITH_CM(s->flow_labels.count, "--flow-label"),
+		NOT_WITH_CM(s->pkey_index, "--pkey-index"),
+		NOT_WITH_CM(s->hop_limit != DEFAULT_HOP_LIMIT, "--hop-limit"),
+		NOT_WITH_CM(s->static_rate, "--static-rate"),
+		NOT_WITH_CM(s->grh, "--grh"),
+		NOT_WITH_CM(multicast, "--multicast"),
+	};
+
+	if (s->cm && !qp->cm_connects)
+		return fail(err, "usage", NULL, "--cm cannot go with --qp-type %s", qp_type_names[s->qp_type]);
+	return refuse(conflicts, ARRAY_SIZE(conflicts), err);
 }
 
 int settings_check_flow(const struct settings *s, bool latency, bool scheduled, bool loaded,
 			struct error *err)
 {
-	if (s->pace != PACE_EVEN && !scheduled)
-		return conflict("--pace needs --rate", err);
-	if (loaded && !(latency && s->load))
-		return conflict("a loaded flow needs lat and --load", err);
-	if (!latency)
-		return 0;
-	if (s->mix.count || s->batch > 1 || s->bidir)
-		return conflict("--mix, --batch and --bidir are for bw", err);
-	if (s->depth != UNSET && !scheduled)
-		return conflict("--depth needs --rate, without which latency is of one message at a time",
-				err);
-	return scheduled ? check_open_loop(s, err) : 0;
-}
+	const struct conflict conflicts[] = {
+		{ s->pace != PACE_EVEN && !scheduled, "--pace needs --rate" },
+		{ s->burst > 1 && (latency || !scheduled), "--burst needs bw and --rate" },
+		{ loaded && !(latency && s->load), "a loaded flow needs lat and --load" },
+		{ latency && (s->mix.count || s->batch > 1 || s->bidir), "--mix, --batch and --bidir are for bw" },
+		{ latency && s->depth != UNSET && !scheduled,
+		  "--depth needs --rate, without which latency is of one message at a time" },
+		NOT_WITH_RATE(!settings_qp(s)->reliable, "an unreliable --qp-type"),
+		NOT_WITH_RATE(s->verify, "--verify"),
+		NOT_WITH_RATE(s->events, "--events"),
+		NOT_WITH_RATE(s->stamp_every != UNSET, "--stamp-every"),
+		NOT_WITH_RATE(s->gap_ns, "--gap"),
+	};
 
-int settings_check(const struct settings *s, struct error *err)
-{
-	if (s->count != UNSET && s->time_ns != UNSET)
-		return conflict("give --count or --time, not both", err);
-	if (s->bidir && s->reverse)
-		return conflict("give --bidir or --reverse, not both", err);
-	if (s->threads > s->queues)
-		return conflict("--threads is more than --queues", err);
-	if (s->mtu != UNSET && !powerof2(s->mtu))
-		return conflict("--mtu must be 256, 512, 1024, 2048 or 4096", err);
-	if (s->credits && s->qp_type != QP_RC)
-		return conflict("--credits needs --qp-type rc", err);
-	return check_posting(s, err) ?: check_workload(s, err) ?: s->cm ? check_cm(s, err) : 0;
+	return refuse(conflicts, ARRAY_SIZE(conflicts), err);
 }
+/* clang-format on */

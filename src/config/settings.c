@@ -1,22 +1,20 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The table of settings, the rules between them, and their JSON. */
+/* The table of settings, and how they travel to the far end. */
 #include "config/settings.h"
 
 #include "util/text.h"
 
-#include <inttypes.h>
 #include <string.h>
 
 const char *const op_names[] = { "send", "send-imm",  "write",	  "write-imm",
 				 "read", "fetch-add", "cmp-swap", NULL };
 const char *const post_api_names[] = { "auto", "classic", "wr", NULL };
-#define MEMORY_NAMES                                                                                         \
-	"host", "huge", "cuda:0", "cuda:1", "cuda:2", "cuda:3", "cuda:4", "cuda:5", "cuda:6", "cuda:7",      \
-		"cuda:8", "cuda:9", "cuda:10", "cuda:11", "cuda:12", "cuda:13", "cuda:14", "cuda:15"
-const char *const memory_names[] = { MEMORY_NAMES, NULL };
 const char *const clock_names[] = { "auto", "cycles", "monotonic", NULL };
-static const char *const peer_memory_names[] = { MEMORY_NAMES, "same", NULL };
 static const char *const pace_names[] = { "even", "poisson", NULL };
+/* In Gb/s, in the order of enum ibv_rate, which has no 1. */
+static const char *const static_rate_names[] = { "max", "",    "2.5", "10", "30", "5",	 "20",	"40",
+						 "60",	"80",  "120", "14", "56", "112", "168", "25",
+						 "100", "200", "300", "28", "50", "400", "600", NULL };
 
 #define YEAR (SECOND * 86400 * 366)
 #define MAX_COUNT 100000000000000ULL /* times MAX_QUEUES, it still fits 63 bits */
@@ -41,13 +39,13 @@ const struct option_row work_options[] = {
 	{ "size", NUMBERS(sizes, 1, MAX_MESSAGE_BYTES), .unit = UNIT_BYTES, .flags = OPTION_CLUSTER,
 	  .help = "Message sizes: 8, 4k,1M, or 2..8M for the powers of two between" },
 	{ "repeat", NUMBER(repeat, 1, 1000), .preset = "1", SHARED | OPTION_CONNECT | OPTION_REGISTER,
-	  .help = "Measure each row this many times, each on new queues" },
+	  .help = "Measure each row this many times, each on new QPs" },
 	{ 0 },
 };
 
 const struct option_row length_options[] = {
 	{ "count", NUMBER(count, 1, MAX_COUNT), SHARED | OPTION_CLUSTER,
-	  .help = "Measured operations per queue" },
+	  .help = "Measured operations per QP" },
 	{ "time", TIME(time_ns, YEAR), SHARED | OPTION_CLUSTER,
 	  .help = "Measured time per row" },
 	{ "warmup", OPTION_AMOUNT, AT(warmup), .max = MAX_COUNT, .value = "N|TIME", SHARED | OPTION_CLUSTER,
@@ -62,7 +60,7 @@ const struct option_row workload_options[] = {
 	  .help = "Send on a schedule: messages a second (50k) or bits (10Gbps), in all" },
 	{ "pace", WORD(pace, pace_names), .preset = "even", WORKLOAD, .help = "How --rate spaces the messages" },
 	{ "depth", NUMBER(depth, 1, 65536), WORKLOAD | OPTION_CLUSTER,
-	  .help = "Operations in flight per queue (128, or 8MiB of them if fewer)" },
+	  .help = "Operations in flight per QP (128, or 8MiB of them if fewer)" },
 	{ "interval", TIME(interval_ns, YEAR), SHARED, .help = "Also print a row for each interval as it ends" },
 	{ "forever", FLAG(forever), SHARED, .help = "Run until interrupted" },
 	{ "sge", NUMBER(sge, 1, 64), .preset = "1", VERBS_WORKLOAD, .help = "Scatter entries per request" },
@@ -76,6 +74,8 @@ const struct option_row workload_options[] = {
 const struct option_row latency_options[] = {
 	{ "stamp-every", NUMBER(stamp_every, 1, 1000000), WORKLOAD,
 	  .help = "One time stamp per N exchanges; samples are then means of N" },
+	{ "gap", OPTION_NUMBER, AT(gap_ns), UNIT_NS, 0, 3600 * SECOND, .value = "TIME", .preset = "0", WORKLOAD,
+	  .help = "Pause before each exchange; the pause is in no sample" },
 	{ "load", FLAG(load), SHARED, .help = "Measure idle, and then beside a stream of writes" },
 	{ "load-size", BYTES(load_size, 1, MAX_MESSAGE_BYTES), .preset = "64KiB", WORKLOAD, .help = "Their size" },
 	{ "load-tclass", NUMBER(load_tclass, 0, 255), VERBS_WORKLOAD, .help = "Their traffic class (the probe's)" },
@@ -91,6 +91,8 @@ const struct option_row bandwidth_options[] = {
 	  .help = "Requests per post" },
 	{ "signal-every", NUMBER(signal_every, 1, 65536), VERBS_WORKLOAD | OPTION_CLUSTER,
 	  .help = "Requests per completion (half the depth, or 256KiB of them if fewer)" },
+	{ "burst", NUMBER(burst, 1, 65536), .preset = "1", WORKLOAD,
+	  .help = "With --rate, messages that a QP sends back to back; at least --batch" },
 	{ "credits", FLAG(credits), VERBS_WORKLOAD,
 	  .help = "Send only what the receiver has announced room for (always on iWARP)" },
 	{ 0 },
@@ -119,7 +121,7 @@ const struct option_row path_options[] = {
 	{ "pkey", NUMBER(pkey, 1, 0xffff), VERBS_SHARED | OPTION_DOCTOR | OPTION_CLUSTER,
 	  .help = "Partition key, such as 0x8001 (the first in the port's table)" },
 	{ "flow-label", NUMBERS(flow_labels, 0, 0xfffff), VERBS_WORKLOAD | OPTION_CLUSTER,
-	  .help = "Flow labels, dealt to the queues in turn" },
+	  .help = "Flow labels, given to the QPs in turn" },
 	{ 0 },
 };
 
@@ -133,9 +135,9 @@ const struct option_row queue_options[] = {
 	{ "post-api", WORD(post_api, post_api_names), .preset = "auto", VERBS_WORKLOAD,
 	  .help = "ibv_post_send or ibv_wr_*" },
 	{ "recv-depth", NUMBER(recv_depth, 4, 1 << 20), WORKLOAD,
-	  .help = "Receives kept posted per queue, or in the shared queue" },
+	  .help = "Receives kept posted per QP, or in the SRQ" },
 	{ "reads", NUMBER(reads, 1, 255), VERBS_WORKLOAD,
-	  .help = "Outstanding reads and atomics per queue (what both devices allow)" },
+	  .help = "Outstanding reads and atomics per QP (what both devices allow)" },
 	{ "qp-timeout", NUMBER(qp_timeout, 0, 31), .preset = "14", VERBS_SHARED | OPTION_CONNECT,
 	  .help = "Retransmit after 4.096us x 2^N" },
 	{ "retries", NUMBER(retries, 0, 7), .preset = "7", VERBS_SHARED | OPTION_CONNECT,
@@ -145,15 +147,44 @@ const struct option_row queue_options[] = {
 
 const struct option_row placement_options[] = {
 	{ "threads", NUMBER(threads, 1, LIST_MAX), .preset = "1", WORKLOAD | OPTION_CONNECT | OPTION_CLUSTER,
-	  .help = "Threads that share the queues out" },
+	  .help = "Threads that share the QPs" },
 	{ "cpu", NUMBERS(cpus, 0, 1023), SHARED | OPTION_CONNECT | OPTION_REGISTER | OPTION_CLUSTER,
-	  .help = "Processors to run on (near the adapter)" },
+	  .help = "CPUs to run on (near the adapter)" },
 	{ "peer-cpu", NUMBERS(peer_cpus, 0, 1023), .flags = OPTION_CONNECT,
-	  .help = "The far end's processors" },
+	  .help = "The far end's CPUs" },
 	{ "memory", WORD(memory, memory_names), .preset = "host", WORKLOAD | OPTION_CLUSTER, .value = "KIND",
-	  .help = "Where the buffers are: host, huge or cuda:N" },
+	  .help = memory_help },
 	{ "peer-memory", WORD(peer_memory, peer_memory_names), .preset = "same", .flags = OPTION_PARAM, .value = "KIND",
 	  .help = "The far end's kind of buffer" },
+	{ 0 },
+};
+
+const struct option_row tuning_options[] = {
+	{ "odp", FLAG(odp), VERBS_WORKLOAD, .help = "Register the buffers for on-demand paging" },
+	{ "null-mr", FLAG(null_mr), VERBS_WORKLOAD, .help = "Use a null MR in place of the local buffers" },
+	{ "mr-per-qp", FLAG(mr_per_qp), VERBS_WORKLOAD, .help = "Give each QP its own MRs" },
+	{ "strict-ordering", FLAG(strict_ordering), VERBS_WORKLOAD, .help = "Do not ask for relaxed PCIe ordering" },
+	{ "dmabuf", FLAG(dmabuf), VERBS_WORKLOAD,
+	  .help = "Register GPU memory as a dma-buf, never through a peer-memory module" },
+	{ "payload", NUMBER(payload_word, 0, UINT32_MAX), WORKLOAD,
+	  .help = "Fill the messages with this 32-bit word, such as 0xdeadbeef" },
+	{ "mmap", TEXT(mmap_path), .value = "FILE", .help = "This end's buffers are this file, which may be overwritten" },
+	{ "mmap-offset", BYTES(mmap_offset, 0, INT64_MAX), .preset = "0", .help = "Where in that file they start" },
+	{ "recv-batch", NUMBER(recv_batch, 0, 4096), .preset = "0", VERBS_WORKLOAD,
+	  .help = "Receives per post; 0 to choose" },
+	{ "poll-batch", NUMBER(poll_batch, 0, 65535), .preset = "0", VERBS_WORKLOAD,
+	  .help = "Completions per poll; 0 to choose" },
+	{ "comp-vector", NUMBER(comp_vector, 0, 65535), .preset = "0", VERBS_SHARED, .help = "The CQs' completion vector" },
+	{ "rnr-timer", NUMBER(rnr_timer, 0, 31), .preset = "1", VERBS_WORKLOAD,
+	  .help = "The QPs' min_rnr_timer: 1 is 10us, 12 is 640us" },
+	{ "hop-limit", NUMBER(hop_limit, 1, 255), .preset = "64", VERBS_SHARED, .help = "Hop limit, or TTL on RoCE v2" },
+	{ "static-rate", WORD(static_rate, static_rate_names), .preset = "max", VERBS_WORKLOAD, .value = "GBPS",
+	  .help = "Have the adapter limit each QP to a link rate, such as 10 or 100" },
+	{ "grh", FLAG(grh), VERBS_WORKLOAD, .help = "Send a GRH even inside an InfiniBand subnet" },
+	{ "pkey-index", NUMBER(pkey_index, 0, 65535), .preset = "0", VERBS_SHARED,
+	  .help = "The partition, by its place in each port's table" },
+	{ "multicast", OPTION_ADDRESS, AT(multicast), .value = "GID", VERBS_WORKLOAD,
+	  .help = "Send datagrams to this group, which the receiver joins" },
 	{ 0 },
 };
 
@@ -169,8 +200,9 @@ const struct option_row timeout_options[] = {
 /* clang-format on */
 
 static const struct option_row *const tables[] = {
-	work_options,	  length_options, latency_options,   bandwidth_options, path_options,
-	workload_options, queue_options,  placement_options, clock_options,	timeout_options,
+	work_options,  length_options,	 latency_options, bandwidth_options,
+	path_options,  workload_options, queue_options,	  placement_options,
+	clock_options, timeout_options,	 tuning_options,
 };
 
 void settings_preset(struct settings *settings)
@@ -178,8 +210,6 @@ void settings_preset(struct settings *settings)
 	memset(settings, 0, sizeof *settings);
 	for (size_t i = 0; i < ARRAY_SIZE(tables); i++)
 		options_preset(tables[i], settings);
-	settings->rnr_timer = 1;
-	settings->hop_limit = 64;
 }
 
 struct settings settings_for_load(const struct settings *s)
@@ -193,6 +223,9 @@ struct settings settings_for_load(const struct settings *s)
 	load.events = s->events;
 	load.reverse = s->reverse;
 	load.gid = s->gid;
+	load.grh = s->grh;
+	load.hop_limit = s->hop_limit;
+	load.dmabuf = s->dmabuf;
 	load.qp_timeout = s->qp_timeout;
 	load.retries = s->retries;
 	load.timeout_ns = s->timeout_ns;
@@ -253,20 +286,20 @@ static json_t *given_with(const struct settings *settings, unsigned flag, char d
 
 int settings_check_fabric(const struct settings *settings, const char *device, struct error *err)
 {
-	json_t *given = given_with(settings, OPTION_VERBS, '-');
 	bool fallback = !settings->device && !settings->peer_device &&
 			(strcmp(device, "fi:shm") == 0 || strcmp(device, "fi:tcp") == 0);
-	int rc = 0;
 
 	if (fallback && settings->judged)
-		rc = fail(err, "no_device", "to judge software all the same, name it with --device",
-			  "there is no RDMA adapter, and under --expect %s does not stand in for one",
-			  device);
-	else if (json_object_size(given))
-		rc = fail(err, "usage", NULL, "--%s needs a verbs device, and this test would run on %s",
-			  json_object_iter_key(json_object_iter(given)), device);
-	json_decref(given);
-	return rc;
+		return fail(err, "no_device", "to judge software all the same, name it with --device",
+			    "there is no RDMA adapter, and under --expect %s does not stand in for one",
+			    device);
+	for (size_t i = 0; i < ARRAY_SIZE(tables); i++)
+		for_each_option(option, tables[i])
+			if (option->flags & OPTION_VERBS && !option_is_default(option, settings))
+				return fail(err, "usage", NULL,
+					    "--%s needs a verbs device, and this test would run on %s",
+					    option->name, device);
+	return 0;
 }
 
 json_t *settings_params(const struct settings *settings)
@@ -284,8 +317,9 @@ json_t *settings_for_peer(const struct settings *settings)
 
 	far.cpus = settings->peer_cpus;
 	far.gid = settings->peer_gid;
-	if (settings->peer_memory != MEMORY_SAME)
+	if (memory_names[settings->peer_memory])
 		far.memory = settings->peer_memory;
+	far.dmabuf &= memory_is_gpu(far.memory);
 	return given_with(&far, OPTION_TRAVELS, '-');
 }
 

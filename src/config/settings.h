@@ -5,25 +5,17 @@
 #include "config/option.h"
 #include "config/qp_types.h"
 #include "config/tuning.h"
+#include "memory/buffer.h"
+#include "util/ip.h"
 
 #include <rdmameter.h>
 
 enum post_api { POST_AUTO, POST_CLASSIC, POST_WR };
 enum pace { PACE_EVEN, PACE_POISSON };
 
-enum { MAX_GPUS = 16, MAX_RAILS = 16 };
+extern const char *const op_names[], *const post_api_names[], *const clock_names[];
 
-enum memory_kind {
-	MEMORY_HOST,
-	MEMORY_HUGE,
-	MEMORY_CUDA,			     /* plus the GPU's index */
-	MEMORY_SAME = MEMORY_CUDA + MAX_GPUS /* the far end's, when it follows ours */
-};
-
-extern const char *const op_names[], *const post_api_names[], *const memory_names[];
-extern const char *const clock_names[];
-
-enum { MAX_QUEUES = 65536, ATOMIC_BYTES = 8 };
+enum { MAX_QUEUES = 65536, MAX_RAILS = 16, ATOMIC_BYTES = 8, DEFAULT_HOP_LIMIT = 64 };
 #define MAX_MESSAGE_BYTES (2 * GIB)
 
 /* Each field is the option of the same name; a number that was not given is UNSET. */
@@ -56,7 +48,8 @@ struct settings {
 	enum rdmm_clock_source clock;
 	uint64_t stamp_every, timeout_ns;
 
-	bool judged; /* by --expect, so that software must not stand in for a missing adapter */
+	uint64_t payload_word; /* --payload */
+	bool judged;	       /* by --expect, so that software must not stand in for a missing adapter */
 	union {
 		struct tuning tuning;
 		struct {
@@ -81,14 +74,14 @@ struct settings {
 /* The table of settings, in the parts that commands choose from. */
 extern const struct option_row work_options[], length_options[], latency_options[], bandwidth_options[],
 	workload_options[], path_options[], queue_options[], placement_options[], clock_options[],
-	timeout_options[];
+	timeout_options[], tuning_options[];
 
 void settings_preset(struct settings *settings);
 
 /* The rules that span options, in rules.c. Refuses a conflict and changes nothing. */
 int settings_check(const struct settings *settings, struct error *err);
 
-/* The rules that depend on what a flow is. */
+/* The rules that depend on the test: whether it is of @latency, has a rate, or has a load beside it. */
 int settings_check_flow(const struct settings *settings, bool latency, bool scheduled, bool loaded,
 			struct error *err);
 
@@ -116,11 +109,6 @@ json_t *settings_for_peer(const struct settings *settings);
 
 /* Takes a peer's settings through the checks of the command line; refuses an unknown one by name. */
 int settings_from_peer(struct settings *settings, json_t *json, struct error *err);
-
-static inline bool memory_is_gpu(enum memory_kind kind)
-{
-	return kind >= MEMORY_CUDA && kind < MEMORY_SAME;
-}
 
 static inline const struct qp_type_info *settings_qp(const struct settings *settings)
 {

@@ -26,7 +26,8 @@ static void choose_roles(struct test_config *cfg, const struct dev_caps *caps, s
 {
 	const struct settings *s = cfg->settings;
 	bool stream = cfg->test == TEST_BW;
-	bool both = stream ? s->bidir : cfg->open_loop ? op_takes_receive(cfg->op) : !op_fetches(cfg->op);
+	bool answered = cfg->open_loop ? op_takes_receive(cfg->op) : !op_fetches(cfg->op);
+	bool both = stream ? s->bidir : answered;
 
 	cfg->dials = role.dials;
 	cfg->leads = role.dials != s->reverse;
@@ -39,12 +40,12 @@ static void choose_roles(struct test_config *cfg, const struct dev_caps *caps, s
 	cfg->resizes = cfg->cm_anonymous = role.foreign;
 	cfg->lossy = !settings_qp(s)->reliable;
 	cfg->acknowledged = op_fetches(cfg->op) || (caps->acknowledges && !cfg->lossy);
-	cfg->fenced = stream && !role.foreign &&
+	cfg->fenced = stream && cfg->syncs &&
 		      (both || !cfg->acknowledged || (cfg->verifies && !op_fetches(cfg->op)));
 	cfg->credited = stream && op_is_send(cfg->op) && (s->credits || caps->needs_credits);
 	cfg->polls = cfg->sends || config_receives(cfg) || cfg->fenced || caps->needs_progress;
 	cfg->peer_polls = cfg->peer_sends || op_takes_receive(cfg->op) || cfg->fenced || caps->needs_progress;
-	cfg->handshakes = !role.foreign && (role.guarded || caps->needs_handshake);
+	cfg->handshakes = cfg->syncs && (role.guarded || caps->needs_handshake);
 	cfg->handshakes_on_every_queue = caps->needs_handshake;
 	cfg->blank = !caps->immediates;
 }
@@ -63,8 +64,7 @@ static void choose_stream_posting(struct test_config *cfg, const struct dev_caps
 
 	cfg->batch = s->batch;
 	cfg->depth = depth_for(s, cfg->size_bytes, caps->max_depth - SPARE_REQUESTS);
-	/* Where completions may come in any order, a checked slot is safe to use again only if it was alone.
-	 */
+	/* Where completions come in any order, a checked slot is safe to reuse only if it was alone. */
 	if (cfg->verifies && caps->signals_all && (op_is_send(cfg->op) || op_fetches(cfg->op)))
 		cfg->depth = 1;
 	uint64_t usual = clamp(SIGNAL_BYTES / cfg->size_bytes, 1, cfg->depth / 2);
@@ -86,8 +86,8 @@ static void choose_posting(struct test_config *cfg, const struct dev_caps *caps)
 
 	if (!cfg->sends)
 		return;
-	/* A foreign peer sweeps its sizes on the same queues, so the small ones are provided for. */
-	if (may_inline && (cfg->size_bytes <= inline_limit || cfg->foreign))
+	/* Smaller sizes that will run on the same QPs are provided for. */
+	if (may_inline && (cfg->size_bytes <= inline_limit || cfg->resizes))
 		cfg->inline_bytes = MIN(cfg->size_bytes, inline_limit);
 	if (!config_pings(cfg)) {
 		choose_stream_posting(cfg, caps);
@@ -108,7 +108,7 @@ static uint64_t receives_wanted(const struct test_config *cfg)
 	uint64_t ahead = 2 * depth_for(s, cfg->size_bytes, UNSET);
 
 	if (!config_receives(cfg))
-		return cfg->fenced || (cfg->lossy && !cfg->foreign) || cfg->handshakes ? SYNC_RECEIVES : 0;
+		return cfg->fenced || (cfg->lossy && cfg->syncs) || cfg->handshakes ? SYNC_RECEIVES : 0;
 	if (config_pings(cfg))
 		return PING_RECEIVES;
 	/* Each checked receive needs a slot of its own, so those are kept few. */
@@ -132,8 +132,8 @@ static int choose_receiving(struct test_config *cfg, const struct dev_caps *caps
 	cfg->recv_batch = !config_pings(cfg) && config_receives(cfg)
 				  ? clamp(cfg->recv_depth / sharers / 8, 1, RECEIVE_BATCH)
 				  : 1;
-	if (s->tuning.recv_batch)
-		cfg->recv_batch = clamp(s->tuning.recv_batch, 1, cfg->recv_depth);
+	if (s->recv_batch)
+		cfg->recv_batch = clamp(s->recv_batch, 1, cfg->recv_depth);
 	if (cfg->recv_depth > limit)
 		return unsupported(err, "the device's receive queues hold %" PRIu64 " requests", limit);
 	if (taken + rings * cfg->recv_depth > caps->max_completions)
@@ -144,27 +144,32 @@ static int choose_receiving(struct test_config *cfg, const struct dev_caps *caps
 	return 0;
 }
 
+/* Each message that may be in flight, and each receive that may be posted, needs a slot of its own. */
+static uint64_t slots_to_verify(const struct test_config *cfg)
+{
+	uint64_t depth = depth_for(cfg->settings, cfg->size_bytes, UNSET);
+
+	if (op_is_send(cfg->op))
+		return MAX(given_or(cfg->settings->recv_depth, 0),
+			   MAX(PING_RECEIVES, 2 * depth + SYNC_RECEIVES));
+	return config_pings(cfg) ? 1 : depth;
+}
+
 /* Both ends must come to the same layout, so it depends on nothing that a device says. */
 static void lay_out_memory(struct test_config *cfg)
 {
 	const struct settings *s = cfg->settings;
 	uint64_t stride = config_stride_bytes(cfg), slots = 1;
 
-	cfg->regions =
-		s->registrations != UNSET ? s->registrations / cfg->queues : s->tuning.region_per_queue;
+	cfg->regions = s->registrations != UNSET ? s->registrations / cfg->queues : s->mr_per_qp;
 	if (s->working_set != UNSET)
 		slots = s->working_set / cfg->queues / stride;
 	else if (cfg->test == TEST_BW && !cfg->verifies)
 		slots = ROTATION_BYTES / stride;
 	if (cfg->verifies && !config_watches(cfg))
-		slots = MAX(slots, op_is_send(cfg->op)
-					   ? MAX(given_or(s->recv_depth, 0),
-						 MAX(PING_RECEIVES, 2 * depth_for(s, cfg->size_bytes, UNSET) +
-									    SYNC_RECEIVES))
-				   : config_pings(cfg) ? 1
-						       : depth_for(s, cfg->size_bytes, UNSET));
+		slots = MAX(slots, slots_to_verify(cfg));
 	cfg->region_slots = clamp(howmany(slots, MAX(cfg->regions, 1)), 1, UINT32_MAX);
-	cfg->region_bytes = MAX(cfg->region_slots * stride, roundup(s->tuning.area_bytes, CACHE_LINE));
+	cfg->region_bytes = MAX(cfg->region_slots * stride, roundup(s->min_area_bytes, CACHE_LINE));
 	if (cfg->test == TEST_BW)
 		cfg->region_bytes = MAX(cfg->region_bytes, ROTATION_BYTES);
 	if (cfg->regions)
@@ -174,8 +179,8 @@ static void lay_out_memory(struct test_config *cfg)
 
 static struct test_config config_asked(const struct settings *s, const struct flow *flow, uint32_t size_bytes)
 {
-	double per_second = flow->rate ? rate_per_second(flow->rate, settings_mean_bytes(s, size_bytes))
-				       : s->tuning.per_second;
+	double per_second =
+		flow->rate ? rate_per_second(flow->rate, settings_mean_bytes(s, size_bytes)) : s->per_second;
 	uint32_t queues = given_or(s->queues, s->threads);
 
 	return (struct test_config){
@@ -186,7 +191,7 @@ static struct test_config config_asked(const struct settings *s, const struct fl
 		.largest_bytes = size_bytes,
 		.queues = queues,
 		.per_second = per_second / queues,
-		.burst = MAX(s->tuning.burst, s->batch),
+		.burst = MAX(s->burst, s->batch),
 		.open_loop = flow->test == TEST_LAT && flow->rate,
 		.loaded = flow->loaded,
 		.verifies = s->verify,
@@ -219,8 +224,8 @@ void config_resize(struct test_config *cfg, uint32_t size_bytes, const struct de
 	fixed.depth = cfg->depth;
 	cfg->settings = &fixed;
 	cfg->size_bytes = size_bytes;
-	cfg->per_second = settings->tuning.per_second / cfg->queues;
-	cfg->burst = MAX(settings->tuning.burst, settings->batch);
+	cfg->per_second = settings->per_second / cfg->queues;
+	cfg->burst = MAX(settings->burst, settings->batch);
 	choose_posting(cfg, caps);
 	cfg->settings = settings;
 }

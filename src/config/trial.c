@@ -16,51 +16,31 @@ static const struct option_row connect_options[] = {
 	{ 0 },
 };
 
-static int check_connect(const struct trial *trial, const struct settings *settings, struct error *err)
-{
-	if (settings->threads > trial->connect.count)
-		return fail(err, "usage", NULL, "--threads is more than --count %" PRIu64,
-			    trial->connect.count);
-	return 0;
-}
-
-static struct demand connect_demand(const struct trial *trial)
-{
-	return (struct demand){ trial->connect.count, trial->connect.count * CONNECTION_BYTES };
-}
-
 static const struct option_row no_options[] = { { 0 } };
-
-static struct demand doctor_demand(const struct trial *trial)
-{
-	(void)trial;
-	return (struct demand){ 1, CONNECTION_BYTES };
-}
-
-static const struct {
-	const struct option_row *options;
-	int (*check)(const struct trial *trial, const struct settings *settings, struct error *err);
-	struct demand (*demand)(const struct trial *trial);
-} kinds[] = {
-	[TRIAL_CONNECT] = { connect_options, check_connect, connect_demand },
-	[TRIAL_DOCTOR] = { no_options, NULL, doctor_demand },
+static const struct option_row *const options[] = {
+	[TRIAL_CONNECT] = connect_options, [TRIAL_DOCTOR] = no_options
 };
 
 struct demand trial_demand(const struct trial *trial)
 {
-	return kinds[trial->kind].demand(trial);
+	uint64_t connections = trial->kind == TRIAL_CONNECT ? trial->connect.count : 1;
+
+	return (struct demand){ connections, connections * CONNECTION_BYTES };
 }
 
 int trial_check(const struct trial *trial, const struct settings *settings, struct error *err)
 {
-	return kinds[trial->kind].check ? kinds[trial->kind].check(trial, settings, err) : 0;
+	if (trial->kind == TRIAL_CONNECT && settings->threads > trial->connect.count)
+		return fail(err, "usage", NULL, "--threads is more than --count %" PRIu64,
+			    trial->connect.count);
+	return 0;
 }
 
 json_t *trial_for_peer(const struct trial *trial)
 {
 	json_t *settings = json_object();
 
-	for_each_option(option, kinds[trial->kind].options)
+	for_each_option(option, options[trial->kind])
 		if (!option_is_default(option, trial))
 			json_object_set_new(settings, option->name, option_to_json(option, trial));
 	return json_pack("{ss so}", "test", trial_names[trial->kind], "settings", settings);
@@ -72,9 +52,9 @@ int trial_from_peer(struct trial *trial, enum trial_kind kind, json_t *settings,
 	json_t *value;
 
 	trial->kind = kind;
-	options_preset(kinds[kind].options, trial);
+	options_preset(options[kind], trial);
 	json_object_foreach(settings, name, value) {
-		const struct option_row *option = option_find(kinds[kind].options, name);
+		const struct option_row *option = option_find(options[kind], name);
 
 		if (!option)
 			return fail(err, "refused", "upgrade the server",

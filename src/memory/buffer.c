@@ -1,102 +1,67 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Buffers in ordinary or huge pages, near the adapter. */
+/* The table of memory kinds, and what is done with a buffer of any kind. */
 #include "memory/buffer.h"
 
-#include "memory/cuda.h"
-
-#include <fcntl.h>
 #include <numaif.h>
-#include <stdio.h>
+#include <rdmameter.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
-#define CHUNK_BYTES (64 * MIB)
+/* A new kind of GPU is a file with its operations, and an entry in each of the next four. */
+extern const struct memory_ops host_memory, huge_memory, file_memory, cuda_memory;
+static const struct memory_ops *const gpu_kinds[] = { &cuda_memory };
+const char memory_help[] = "Where the buffers are: host, huge or cuda:N";
+#define MEMORY_NAMES "host", "huge", EACH_GPU("cuda")
 
-/* A size that /proc/meminfo gives, in bytes; @otherwise if it has no such @key. */
-static uint64_t meminfo(const char *key, uint64_t otherwise)
+#define EACH_GPU(kind)                                                                                       \
+	kind ":0", kind ":1", kind ":2", kind ":3", kind ":4", kind ":5", kind ":6", kind ":7", kind ":8",   \
+		kind ":9", kind ":10", kind ":11", kind ":12", kind ":13", kind ":14", kind ":15"
+
+const char *const memory_names[] = { MEMORY_NAMES, NULL };
+const char *const peer_memory_names[] = { MEMORY_NAMES, "same", NULL };
+
+#define LONGEST_OPENING_NS (120 * SECOND)
+static _Atomic unsigned opening_threads;
+static _Atomic uint64_t opening_since_ns;
+
+uint64_t memory_progress(void)
 {
-	FILE *file = fopen("/proc/meminfo", "re");
-	char line[128];
-
-	while (file && fgets(line, sizeof line, file))
-		if (strncmp(line, key, strlen(key)) == 0)
-			otherwise = strtoull(line + strlen(key), NULL, 10) * KIB;
-	if (file)
-		fclose(file);
-	return otherwise;
+	return opening_threads ? MIN(rdmm_monotonic_ns() - opening_since_ns, LONGEST_OPENING_NS) : 0;
 }
 
-static void prefer_node(const struct buffer *buffer, int node)
+static int open_with(const struct memory_ops *ops, struct buffer *buffer,
+		     const struct buffer_request *request, struct error *err)
 {
-	enum { WORD_BITS = 8 * sizeof(long), MAX_NODES = 1024 };
-	unsigned long mask[MAX_NODES / WORD_BITS] = { 0 };
-	int policy;
-
-	if (node < 0 || node >= MAX_NODES || get_mempolicy(&policy, NULL, 0, NULL, 0) ||
-	    policy != MPOL_DEFAULT)
-		return;
-	mask[node / WORD_BITS] = 1UL << node % WORD_BITS;
-	mbind(buffer->base, buffer->bytes, MPOL_PREFERRED, mask, MAX_NODES, 0);
+	*buffer = (struct buffer){ .ops = ops };
+	return ops->open(buffer, request, err);
 }
 
 int buffer_open(struct buffer *buffer, uint64_t bytes, enum memory_kind kind, int node,
 		_Atomic uint64_t *progress, struct error *err)
 {
-	if (memory_is_gpu(kind))
-		return cuda_allocate(buffer, bytes, (int)kind - MEMORY_CUDA, err);
-	bool huge = kind == MEMORY_HUGE;
-	uint64_t page_bytes = huge ? meminfo("Hugepagesize:", 2 * MIB) : (uint64_t)getpagesize();
+	int gpu = (int)kind - MEMORY_CUDA;
+	struct buffer_request request = { bytes, node, gpu % MAX_GPUS, .progress = progress };
 
-	bytes = roundup(bytes, page_bytes);
-	/* Touching more than there is would get this process, or another, killed without a word. */
-	if (bytes > SIZE_MAX / 2 || (!huge && bytes > CHUNK_BYTES && bytes > meminfo("MemAvailable:", UNSET)))
-		return fail(err, "memory", "lower --size or --queues",
-			    "a buffer of %s is more than the memory that is available",
-			    show_bytes(bytes).text);
-	void *base = mmap(NULL, bytes, PROT_READ | PROT_WRITE,
-			  MAP_PRIVATE | MAP_ANONYMOUS | (huge ? MAP_HUGETLB : 0), -1, 0);
+	if (!memory_is_gpu(kind))
+		return open_with(kind == MEMORY_HUGE ? &huge_memory : &host_memory, buffer, &request, err);
+	opening_since_ns = rdmm_monotonic_ns();
+	opening_threads++;
+	int rc = open_with(gpu_kinds[gpu / MAX_GPUS], buffer, &request, err);
 
-	if (base == MAP_FAILED)
-		return fail(err, "memory",
-			    huge ? "reserve more in /proc/sys/vm/nr_hugepages" : "lower --size or --queues",
-			    "cannot get %s of %s: %m", show_bytes(bytes).text,
-			    huge ? "huge pages" : "memory");
-	*buffer = (struct buffer){ base, bytes };
-	prefer_node(buffer, node);
-	for (size_t at = 0; at < bytes; at += page_bytes) {
-		buffer->base[at] = 0;
-		*progress += at % CHUNK_BYTES == 0;
-	}
-	return 0;
+	opening_threads--;
+	return rc;
 }
 
 int buffer_map(struct buffer *buffer, uint64_t bytes, const char *path, uint64_t offset, struct error *err)
 {
-	int fd = open(path, O_RDWR | O_CLOEXEC), rc = 0;
-	void *base = MAP_FAILED;
-	struct stat file;
-
-	if (fd >= 0 && fstat(fd, &file) == 0 && S_ISREG(file.st_mode) &&
-	    (uint64_t)file.st_size < offset + bytes)
-		rc = fail(err, "memory", NULL, "%.500s must be at least %s long", path,
-			  show_bytes(offset + bytes).text);
-	else if (fd < 0 || (base = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd,
-					(off_t)offset)) == MAP_FAILED)
-		rc = fail(err, "memory", NULL, "cannot map %s of %.500s: %m", show_bytes(bytes).text, path);
-	else
-		*buffer = (struct buffer){ base, bytes };
-	if (fd >= 0)
-		close(fd);
-	return rc;
+	return open_with(&file_memory, buffer,
+			 &(struct buffer_request){ bytes, .path = path, .offset = offset }, err);
 }
 
 int buffer_put(const struct buffer *buffer, uint8_t *place, const void *from, size_t bytes, struct error *err)
 {
-	if (buffer->gpu.allocation)
-		return cuda_copy(buffer, place, from, bytes, true, err);
+	if (buffer->ops->copy)
+		return buffer->ops->copy(buffer, place, from, bytes, true, err);
 	memcpy(place, from, bytes);
 	return 0;
 }
@@ -104,9 +69,9 @@ int buffer_put(const struct buffer *buffer, uint8_t *place, const void *from, si
 const uint8_t *buffer_view(const struct buffer *buffer, const uint8_t *place, size_t bytes, uint8_t *spare,
 			   struct error *err)
 {
-	if (!buffer->gpu.allocation)
+	if (!buffer->ops->copy)
 		return place;
-	return cuda_copy(buffer, spare, place, bytes, false, err) ? NULL : spare;
+	return buffer->ops->copy(buffer, spare, place, bytes, false, err) ? NULL : spare;
 }
 
 int buffer_fill(struct buffer *buffer, const uint8_t *pattern, size_t pattern_bytes,
@@ -131,21 +96,14 @@ int buffer_node(const struct buffer *buffer)
 {
 	int node = -1;
 
-	if (buffer->base && !buffer->gpu.allocation)
+	if (buffer->base && !buffer->ops->copy)
 		get_mempolicy(&node, NULL, 0, buffer->base, MPOL_F_NODE | MPOL_F_ADDR);
 	return node;
 }
 
 void buffer_close(struct buffer *buffer)
 {
-	if (buffer->gpu.allocation)
-		cuda_release(buffer);
-	else if (buffer->base)
-		munmap(buffer->base, buffer->bytes);
+	if (buffer->ops)
+		buffer->ops->close(buffer);
 	*buffer = (struct buffer){ 0 };
-}
-
-uint64_t memory_progress(void)
-{
-	return cuda_progress();
 }

@@ -2,23 +2,20 @@
 /* The memory that messages come from and go to. */
 #pragma once
 
-#include "config/settings.h"
+#include "memory/ops.h"
 
-#include <stdatomic.h>
+enum { MAX_GPUS = 16 };
 
-struct gpu_memory {
-	void *context;
-	uintptr_t allocation; /* 0 if the buffer is the host's */
-	int dmabuf_fd;	      /* or -1 */
-};
+/* A place in memory_names. From MEMORY_CUDA on, each kind of GPU has MAX_GPUS of them. */
+enum memory_kind { MEMORY_HOST, MEMORY_HUGE, MEMORY_CUDA };
 
-/* The CPU must never touch a GPU's buffer but through the functions here. It owns whole pages, all
- * present and all zero, so registering it exposes nothing else. */
-struct buffer {
-	uint8_t *base; /* NULL while there is none */
-	size_t bytes;
-	struct gpu_memory gpu;
-};
+/* The second list has "same" where the first has its NULL. */
+extern const char *const memory_names[], *const peer_memory_names[], memory_help[];
+
+static inline bool memory_is_gpu(enum memory_kind kind)
+{
+	return kind > MEMORY_HUGE;
+}
 
 /* Prefers NUMA @node unless that is -1 or the user has set a policy. Counts *@progress up as it goes. */
 int buffer_open(struct buffer *buffer, uint64_t bytes, enum memory_kind kind, int node,

@@ -4,7 +4,6 @@
 
 #include <dlfcn.h>
 #include <pthread.h>
-#include <rdmameter.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -27,10 +26,6 @@ static struct driver {
 	int (*set_attribute)(const void *value, int attribute, uintptr_t pointer);
 	int (*export)(void *handle, uintptr_t pointer, size_t bytes, int type, unsigned long long flags);
 } cu;
-
-#define LONGEST_OPENING_NS (120 * SECOND)
-static _Atomic unsigned opening_threads;
-static _Atomic uint64_t opening_since_ns;
 
 static pthread_once_t once = PTHREAD_ONCE_INIT;
 static struct error load_error;
@@ -95,14 +90,9 @@ int cuda_find(const char *bus_id, struct error *err)
 {
 	int device = -1;
 
-	return start(err) || check(cu.device_by_bus(&device, bus_id), "find a GPU at that PCI address", err)
-		       ? -1
-		       : device;
-}
-
-uint64_t cuda_progress(void)
-{
-	return opening_threads ? MIN(rdmm_monotonic_ns() - opening_since_ns, LONGEST_OPENING_NS) : 0;
+	if (start(err) || check(cu.device_by_bus(&device, bus_id), "find a GPU at that PCI address", err))
+		return -1;
+	return device;
 }
 
 /* The primary context is kept until exit, since making it again for each row would take a second. */
@@ -118,18 +108,14 @@ static int open_gpu(struct gpu_memory *own, int gpu, struct error *err)
 	return check(cu.context_set(own->context), what, err);
 }
 
-int cuda_allocate(struct buffer *buffer, uint64_t bytes, int gpu, struct error *err)
+/* Zeroed and aligned for an adapter, with a dma-buf descriptor if the driver gives one. */
+static int cuda_open(struct buffer *buffer, const struct buffer_request *request, struct error *err)
 {
 	struct gpu_memory *own = &buffer->gpu;
+	uint64_t bytes = roundup(request->bytes, GPU_PAGE_BYTES);
 
-	bytes = roundup(bytes, GPU_PAGE_BYTES);
-	own->dmabuf_fd = -1;
-	opening_since_ns = rdmm_monotonic_ns();
-	opening_threads++;
-	int rc = open_gpu(own, gpu, err);
-
-	opening_threads--;
-	if (rc || check(cu.allocate(&own->allocation, bytes + GPU_PAGE_BYTES), "allocate the buffer", err))
+	if (open_gpu(own, request->gpu, err) ||
+	    check(cu.allocate(&own->allocation, bytes + GPU_PAGE_BYTES), "allocate the buffer", err))
 		return -1;
 	uintptr_t base = roundup(own->allocation, GPU_PAGE_BYTES);
 
@@ -137,25 +123,30 @@ int cuda_allocate(struct buffer *buffer, uint64_t bytes, int gpu, struct error *
 	buffer->bytes = bytes;
 	if (!cu.export || cu.export(&own->dmabuf_fd, base, bytes, DMA_BUF_HANDLE, 0))
 		own->dmabuf_fd = -1;
-	return check(cu.set_attribute(&(unsigned){ 1 }, SYNC_MEMOPS, base) ?: cu.set(base, 0, bytes) ?: cu.synchronize(),
-		     "prepare the buffer", err);
+	if (check(cu.set_attribute(&(unsigned){ 1 }, SYNC_MEMOPS, base), "prepare the buffer", err) ||
+	    check(cu.set(base, 0, bytes), "prepare the buffer", err))
+		return -1;
+	return check(cu.synchronize(), "prepare the buffer", err);
 }
 
-void cuda_release(struct buffer *buffer)
+static void cuda_close(struct buffer *buffer)
 {
+	if (!buffer->base)
+		return;
 	if (buffer->gpu.dmabuf_fd >= 0)
 		close(buffer->gpu.dmabuf_fd);
 	cu.context_set(buffer->gpu.context);
 	cu.release(buffer->gpu.allocation);
 }
 
-int cuda_copy(const struct buffer *buffer, void *to, const void *from, size_t bytes, bool to_gpu,
-	      struct error *err)
+static int cuda_copy(const struct buffer *buffer, void *to, const void *from, size_t bytes, bool to_gpu,
+		     struct error *err)
 {
-	int status = cu.context_set(buffer->gpu.context);
-
-	status = status
-			 ?: to_gpu ? cu.copy_in((uintptr_t)to, from, bytes)
-				   : cu.copy_out(to, (uintptr_t)from, bytes);
-	return check(status ?: cu.synchronize(), "copy", err);
+	if (check(cu.context_set(buffer->gpu.context), "copy", err) ||
+	    check(to_gpu ? cu.copy_in((uintptr_t)to, from, bytes) : cu.copy_out(to, (uintptr_t)from, bytes),
+		  "copy", err))
+		return -1;
+	return check(cu.synchronize(), "copy", err);
 }
+
+const struct memory_ops cuda_memory = { cuda_open, cuda_close, cuda_copy };

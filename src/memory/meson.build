@@ -1,4 +1,5 @@
 core_sources += files(
   'buffer.c',
   'cuda.c',
+  'host.c',
 )
