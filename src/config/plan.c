@@ -229,7 +229,8 @@ int plan_from_peer(struct plan *plan, json_t *json, struct error *err)
 	size_t i;
 
 	plan->flow_count = plan->trial_count = 0;
-	if (settings_from_peer(&plan->settings, json_object_get(json, "settings"), err))
+	if (settings_from_peer(&plan->settings, json_object_get(json, "settings"), err) ||
+	    settings_check(&plan->settings, err))
 		return -1;
 	json_array_foreach(json_object_get(json, "flows"), i, flow)
 		if (test_from_peer(plan, flow, err))

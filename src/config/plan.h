@@ -2,6 +2,7 @@
 /* A plan is the settings, a list of flows and a list of trials. A flow becomes one row per repeat. */
 #pragma once
 
+#include "config/rules.h"
 #include "config/trial.h"
 
 enum test { TEST_LAT, TEST_BW };

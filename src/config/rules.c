@@ -1,18 +1,12 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The rules that span options. */
-#include "config/settings.h"
+#include "config/rules.h"
 
-struct conflict {
-	bool applies;
-	const char *message;
-};
-
-/* Fails with the first that applies. */
-static int refuse(const struct conflict *conflicts, size_t count, struct error *err)
+int config_rules_check(const struct config_rule *rules, size_t count, const char *code, struct error *err)
 {
 	for (size_t i = 0; i < count; i++)
-		if (conflicts[i].applies)
-			return fail(err, "usage", NULL, "%s", conflicts[i].message);
+		if (rules[i].broken)
+			return fail(err, code, NULL, "%s", rules[i].message);
 	return 0;
 }
 
@@ -48,7 +42,7 @@ int settings_check(const struct settings *s, struct error *err)
 	uint64_t queues = given_or(s->queues, s->threads);
 	bool signals = s->signal_every != UNSET, multicast = ip_is_set(&s->multicast);
 	bool gpu = memory_is_gpu(s->memory) || (memory_names[s->peer_memory] && memory_is_gpu(s->peer_memory));
-	const struct conflict conflicts[] = {
+	const struct config_rule rules[] = {
 		{ s->count != UNSET && s->time_ns != UNSET, "give --count or --time, not both" },
 		{ s->bidir && s->reverse, "give --bidir or --reverse, not both" },
 		{ s->threads > s->queues, "--threads is more than --queues" },
@@ -108,13 +102,13 @@ int settings_check(const struct settings *s, struct error *err)
 
 	if (s->cm && !qp->cm_connects)
 		return fail(err, "usage", NULL, "--cm cannot go with --qp-type %s", qp_type_names[s->qp_type]);
-	return refuse(conflicts, ARRAY_SIZE(conflicts), err);
+	return config_rules_check(rules, ARRAY_SIZE(rules), "usage", err);
 }
 
 int settings_check_flow(const struct settings *s, bool latency, bool scheduled, bool loaded,
 			struct error *err)
 {
-	const struct conflict conflicts[] = {
+	const struct config_rule rules[] = {
 		{ s->pace != PACE_EVEN && !scheduled, "--pace needs --rate" },
 		{ s->burst > 1 && (latency || !scheduled), "--burst needs bw and --rate" },
 		{ loaded && !(latency && s->load), "a loaded flow needs lat and --load" },
@@ -128,6 +122,6 @@ int settings_check_flow(const struct settings *s, bool latency, bool scheduled, 
 		NOT_WITH_RATE(s->gap_ns, "--gap"),
 	};
 
-	return refuse(conflicts, ARRAY_SIZE(conflicts), err);
+	return config_rules_check(rules, ARRAY_SIZE(rules), "usage", err);
 }
 /* clang-format on */

@@ -340,5 +340,5 @@ int settings_from_peer(struct settings *settings, json_t *json, struct error *er
 		if (option_set_json(option, settings, value, err))
 			return -1;
 	}
-	return settings_check(settings, err);
+	return 0;
 }

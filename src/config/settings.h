@@ -78,13 +78,6 @@ extern const struct option_row work_options[], length_options[], latency_options
 
 void settings_preset(struct settings *settings);
 
-/* The rules that span options, in rules.c. Refuses a conflict and changes nothing. */
-int settings_check(const struct settings *settings, struct error *err);
-
-/* The rules that depend on the test: whether it is of @latency, has a rate, or has a load beside it. */
-int settings_check_flow(const struct settings *settings, bool latency, bool scheduled, bool loaded,
-			struct error *err);
-
 /* The settings of the bulk traffic beside a latency test: the same path, and nothing else. */
 struct settings settings_for_load(const struct settings *settings);
 
@@ -107,7 +100,7 @@ json_t *settings_params(const struct settings *settings);
 /* The settings as the far end must see them, by name, leaving out those at their default. */
 json_t *settings_for_peer(const struct settings *settings);
 
-/* Takes a peer's settings through the checks of the command line; refuses an unknown one by name. */
+/* Parses a peer's settings as the command line's are, and refuses an unknown one by name. */
 int settings_from_peer(struct settings *settings, json_t *json, struct error *err);
 
 static inline const struct qp_type_info *settings_qp(const struct settings *settings)

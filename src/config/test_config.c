@@ -50,6 +50,36 @@ static void choose_roles(struct test_config *cfg, const struct dev_caps *caps, s
 	cfg->blank = !caps->immediates;
 }
 
+/* clang-format off */
+static int check_workload(const struct test_config *cfg, const struct dev_caps *caps, struct error *err)
+{
+	const struct settings *s = cfg->settings;
+	const struct qp_type_info *qp = settings_qp(s);
+	bool gpu = memory_is_gpu(s->memory), watches = config_watches(cfg);
+	bool checks_writes = cfg->verifies && !op_is_send(cfg->op) && !op_fetches(cfg->op);
+	const struct config_rule rules[] = {
+		{ watches && s->events, "a plain write raises no event at its target; use write-imm" },
+		{ watches && gpu, "the CPU cannot watch GPU memory for a plain write; use write-imm" },
+		{ watches && s->null_mr, "a plain write from a null MR has no byte to watch; use write-imm" },
+		{ watches && (s->working_set != UNSET || s->registrations != UNSET),
+		  "a plain write is watched for in one place; use write-imm" },
+
+		{ op_is_atomic(cfg->op) && (s->sge > 1 || s->mix.count), "an atomic operation is one piece of 8 bytes" },
+		{ s->sge > settings_least_bytes(s, cfg->size_bytes), "a message has fewer bytes than --sge has entries" },
+		{ cfg->open_loop && cfg->op == OP_WRITE && !cfg->acknowledged,
+		  "nothing here answers a plain write; use write-imm" },
+		{ checks_writes && cfg->test == TEST_BW && (cfg->lossy || !qp->ordered || !caps->immediates),
+		  "a stream of writes can be checked only on a reliable QP with immediate data" },
+		{ checks_writes && cfg->lossy && s->working_set != UNSET,
+		  "after a loss, the target cannot tell where a write has landed" },
+		{ gpu && cfg->cm_anonymous && s->cm && qp->datagram && cfg->sends && cfg->peer_sends,
+		  "the CPU cannot read the first datagram's header in GPU memory" },
+	};
+
+	return config_rules_check(rules, ARRAY_SIZE(rules), "unsupported", err);
+}
+/* clang-format on */
+
 uint64_t depth_for(const struct settings *s, uint64_t size_bytes, uint64_t most)
 {
 	uint64_t usual = clamp(IN_FLIGHT_BYTES / size_bytes, 2, MIN(DEFAULT_DEPTH, most));
@@ -207,7 +237,7 @@ int config_resolve(struct test_config *cfg, const struct settings *settings, con
 	*cfg = config_asked(settings, flow,
 			    cut ? MIN(flow->size_bytes, caps->datagram_bytes) : flow->size_bytes);
 	choose_roles(cfg, caps, role);
-	if (config_check(cfg, caps, err))
+	if (dev_caps_check(caps, settings, cfg->op, cfg->size_bytes, err) || check_workload(cfg, caps, err))
 		return -1;
 	choose_posting(cfg, caps);
 	if (cfg->depth + SPARE_REQUESTS > caps->max_depth)

@@ -2,22 +2,8 @@
 /* One end's part in a flow, with every choice made: all that a transport needs to build its queues. */
 #pragma once
 
+#include "config/dev_caps.h"
 #include "config/plan.h"
-
-/* What a device can do. Callers ask about these, never about its name. */
-struct dev_caps {
-	uint64_t max_message_bytes;
-	uint32_t datagram_bytes;
-	uint32_t max_queues, max_depth, max_completions;
-	uint32_t max_shared_receives;		/* 0 without shared receive queues */
-	uint32_t max_entries, max_read_entries; /* scatter entries; 0 counts as 1 */
-	bool atomics, immediates, unreliable_types, reaches_gpus;
-	bool acknowledges;    /* a reliable send or write completes only once it has been delivered */
-	bool signals_all;     /* it cannot ask for one completion per several requests */
-	bool needs_progress;  /* even the target of a one-sided operation must poll */
-	bool needs_credits;   /* a message that finds no receive breaks the connection */
-	bool needs_handshake; /* a queue is not ready until a first message has crossed it */
-};
 
 enum {
 	CACHE_LINE = 64,
@@ -86,11 +72,6 @@ struct role {
 /* Fails with code "unsupported" and the reason if the device cannot run the flow. */
 int config_resolve(struct test_config *cfg, const struct settings *settings, const struct flow *flow,
 		   const struct dev_caps *caps, struct role role, struct error *err);
-
-/* The part of that which needs no choice made. */
-int config_check(const struct test_config *cfg, const struct dev_caps *caps, struct error *err);
-
-#define unsupported(err, ...) fail(err, "unsupported", NULL, __VA_ARGS__)
 
 /* Chooses the posting again for a smaller message, on queues that are already made. */
 void config_resize(struct test_config *cfg, uint32_t size_bytes, const struct dev_caps *caps);
