@@ -12,7 +12,7 @@ ROOT = Path(__file__).resolve().parent.parent
 SOURCE, BUILD = ROOT / "src", ROOT / "build"
 
 # Each folder uses only itself and those before it.
-LAYERS = ("lib util config result host memory loop transport engine control measure report cli cluster compat "
+LAYERS = ("lib util memory config result host loop transport engine control measure report cli cluster compat "
           "trace").split()
 
 # Who may include each library's headers.
