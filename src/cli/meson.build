@@ -11,8 +11,9 @@ cli_sources += files(
   'report.c',
   'serve.c',
   'trace.c',
-  'trace_advice.c',
-  'trace_launch.c',
-  'trace_rows.c',
-  'trace_timeline.c',
+  'trace/advice.c',
+  'trace/launch.c',
+  'trace/recording.c',
+  'trace/rows.c',
+  'trace/timeline.c',
 )

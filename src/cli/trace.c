@@ -1,12 +1,13 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The command trace. */
-#include "cli/trace.h"
-
+#include "report/trace.h"
 #include "cli/output.h"
+#include "cli/trace/launch.h"
+#include "cli/trace/rows.h"
+#include "cli/trace/timeline.h"
 #include "config/settings.h"
 #include "host/clockcheck.h"
 #include "host/machine.h"
-#include "report/trace.h"
 #include "result/result.h"
 
 #include <stdlib.h>
@@ -86,7 +87,7 @@ static int open_stats_shm(const struct trace_options *options, struct recording 
 	if (!shm || !shm->extra)
 		return fail(err, "memory", "check 'ulimit -v' and 'ulimit -f', or lower --timeline-events",
 			    "cannot make the memory that is shared with the command: %m");
-	struct trace_head *head = at_place(shm, shm->extra);
+	struct trace_head *head = shm_at(shm, shm->extra);
 
 	*head = (struct trace_head){ options->stamp_every, options->log, .ring_events = ring_events };
 	recording->shm = shm;
@@ -121,8 +122,7 @@ static int report(struct recording *recording, const struct trace_options *optio
 	json_object_set_new(end, "clock", clock_to_json(&recording->shm->clock));
 	json_array_append_new(json_object_get(result, "ends"), end);
 	json_object_set_new(result, "trace", describe_run(recording, options));
-	if (trace_collect(recording, result, err))
-		return -1;
+	trace_collect(recording, result);
 	if (options->timeline)
 		file_save(&options->timeline_file, timeline_write, recording, err);
 	/* A report in one write is not interleaved with those of other ranks. */

@@ -30,8 +30,10 @@ void pattern_expand(char *path, size_t room, const char *pattern)
 
 		if (escape == 'p')
 			snprintf(path + used, room - used, "%d", getpid());
-		else if (escape == 'h' || escape == 'r')
-			snprintf(path + used, room - used, "%s", escape == 'h' ? host : launcher_rank() ?: "0");
+		else if (escape == 'h')
+			snprintf(path + used, room - used, "%s", host);
+		else if (escape == 'r')
+			snprintf(path + used, room - used, "%s", launcher_rank() ?: "0");
 		else
 			snprintf(path + used, room - used, "%c", *pattern);
 	}

@@ -4,12 +4,38 @@
 
 #include <errno.h>
 #include <string.h>
+#include <sys/param.h>
+
+static uint64_t load(const uint64_t *word)
+{
+	return __atomic_load_n(word, __ATOMIC_RELAXED);
+}
+
+/* For any value. The bits that a double cannot hold are dropped first, so that nothing is rounded. */
+static size_t bucket_of(uint64_t precision, uint64_t value)
+{
+	if (value >> 53)
+		value &= ~2047ULL;
+	return value ? hist_bucket(precision, (double)value) : HIST_BUCKETS;
+}
+
+static uint64_t bucket_middle(uint64_t precision, size_t bucket)
+{
+	if (bucket == HIST_BUCKETS)
+		return 0;
+	uint64_t number = bucket - HIST_BUCKETS - 1, one = 1ULL << precision;
+	uint64_t leading = one + number % one, power = number / one;
+
+	if (power <= precision)
+		return leading >> (precision - power);
+	return (2 * leading + 1) << (power - precision - 1);
+}
 
 size_t rdmm_hist_bytes(unsigned precision)
 {
 	if (precision > RDMM_HIST_MAX_PRECISION)
 		return 0;
-	return sizeof(struct rdmm_hist) + (hist_index(precision, UINT64_MAX) + 1) * sizeof(uint64_t);
+	return sizeof(struct rdmm_hist) + HIST_WORDS(precision) * sizeof(uint64_t);
 }
 
 struct rdmm_hist *rdmm_hist_init(void *memory, unsigned precision)
@@ -21,48 +47,100 @@ struct rdmm_hist *rdmm_hist_init(void *memory, unsigned precision)
 	return hist;
 }
 
+static void widen(struct rdmm_hist *hist, uint64_t min, uint64_t max)
+{
+	uint64_t *words = hist_words(hist);
+
+	hist_store(&hist->min, words[HIST_USUAL_LIMIT] ? MIN(hist->min, min) : min, true);
+	hist_store(&hist->max, words[HIST_USUAL_LIMIT] ? MAX(hist->max, max) : max, true);
+	words[HIST_USUAL_MIN] = MAX(hist->min, 1);
+	__atomic_store_n(&words[HIST_USUAL_LIMIT], MIN(hist->max, UINT32_MAX) + 1, __ATOMIC_RELEASE);
+}
+
+static void add_128(uint64_t wide[2], uint64_t low, uint64_t high)
+{
+	hist_add_wide(wide, low, true);
+	hist_store(&wide[1], wide[1] + high, true);
+}
+
+void hist_add_unusual(struct rdmm_hist *hist, uint64_t value)
+{
+	uint64_t *bucket = &hist_words(hist)[bucket_of(hist->precision, value)];
+	uint64_t low = (uint32_t)value, high = value >> 32;
+
+	widen(hist, value, value);
+	hist_store(bucket, *bucket + 1, true);
+	hist_add_wide(hist->sum, value, true);
+	hist_add_wide(hist->squares, low * low, true);
+	add_128(hist->squares, low * high << 33, high * high + (low * high >> 31));
+}
+
+void tick_hist_add_unusual(struct tick_hist *ticks, uint64_t value)
+{
+	ticks->hist.precision = TICK_HIST_PRECISION;
+	hist_add_unusual(&ticks->hist, (int64_t)value < 0 ? 0 : value);
+}
+
 void rdmm_hist_add(struct rdmm_hist *hist, uint64_t value)
 {
 	hist_record(hist, value);
 }
 
+void hist_merge(struct rdmm_hist *into, const struct rdmm_hist *from)
+{
+	const uint64_t *theirs = hist_words(from);
+
+	if (!__atomic_load_n(&theirs[HIST_USUAL_LIMIT], __ATOMIC_ACQUIRE))
+		return;
+	uint64_t min = load(&from->min), max = load(&from->max), count = 0;
+
+	for (size_t i = bucket_of(into->precision, min), last = bucket_of(into->precision, max); i <= last;
+	     i++) {
+		uint64_t here = load(&theirs[i]);
+
+		hist_words(into)[i] += here;
+		count += here;
+	}
+	if (!count)
+		return;
+	into->count += count;
+	widen(into, min, max);
+	add_128(into->sum, load(&from->sum[0]), load(&from->sum[1]));
+	add_128(into->squares, load(&from->squares[0]), load(&from->squares[1]));
+}
+
 int rdmm_hist_merge(struct rdmm_hist *into, const struct rdmm_hist *from)
 {
-	const uint64_t *theirs = (const uint64_t *)(from + 1);
-	uint64_t *ours = (uint64_t *)(into + 1);
-
 	if (into->precision != from->precision)
 		return -EINVAL;
-	size_t last = hist_index(from->precision, from->max);
-
-	for (size_t i = hist_index(from->precision, from->min); i <= last; i++)
-		ours[i] += theirs[i];
-	into->count += from->count;
-	into->min = from->min < into->min ? from->min : into->min;
-	into->max = from->max > into->max ? from->max : into->max;
-	wide_add(into->sum, from->sum[0], from->sum[1]);
-	wide_add(into->squares, from->squares[0], from->squares[1]);
+	hist_merge(into, from);
 	return 0;
 }
 
-static uint64_t bucket_middle(const struct rdmm_hist *hist, size_t index)
+void tick_hist_clear(struct tick_hist *ticks)
 {
-	uint64_t octave = index >> hist->precision, shift = octave ? octave - 1 : 0;
-	uint64_t middle = ((index - (shift << hist->precision)) << shift) + (1ULL << shift) / 2;
+	struct rdmm_hist *hist = &ticks->hist;
+	size_t last = bucket_of(TICK_HIST_PRECISION, hist->max);
 
-	return middle < hist->min ? hist->min : middle > hist->max ? hist->max : middle;
+	hist_store(&ticks->words[HIST_USUAL_LIMIT], 0, true);
+	for (size_t i = bucket_of(TICK_HIST_PRECISION, hist->min); i <= last; i++)
+		hist_store(&ticks->words[i], 0, true);
+	for (int i = 0; i < 2; i++) {
+		hist_store(&hist->sum[i], 0, true);
+		hist_store(&hist->squares[i], 0, true);
+	}
 }
 
 uint64_t rdmm_hist_next(const struct rdmm_hist *hist, size_t *cursor, uint64_t *value)
 {
-	const uint64_t *buckets = (const uint64_t *)(hist + 1);
-	size_t last = hist_index(hist->precision, hist->max);
+	const uint64_t *words = hist_words(hist);
+	size_t last = bucket_of(hist->precision, hist->max);
 
-	for (size_t i = *cursor; i <= last; i++) {
-		if (buckets[i]) {
+	for (size_t i = *cursor ?: bucket_of(hist->precision, hist->min); i <= last; i++) {
+		if (words[i]) {
 			*cursor = i + 1;
-			*value = bucket_middle(hist, i);
-			return buckets[i];
+			*value = MIN(MAX(bucket_middle(hist->precision, i), hist->min), hist->max);
+			return words[i];
 		}
 	}
 	return 0;

@@ -1,49 +1,114 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Recording into a histogram, inline for the loops that cannot afford a call. */
+/*
+ * Recording into a histogram, inline for the loops and hooks that cannot afford a call.
+ *
+ * After its public header come the range of "usual" values, which take the short path, and then the
+ * buckets. A bucket's number is the exponent and leading bits of the value as a double.
+ */
 #pragma once
 
 #include <rdmameter.h>
+#include <stdbool.h>
 
-static inline void wide_add(uint64_t into[2], uint64_t low, uint64_t high)
+/*
+ * The words after the header. A usual value lies within the extremes so far, and from 1 to 2^32, so
+ * that it has an exponent and its square fits a word. The limit is 0 while the histogram is empty.
+ */
+enum { HIST_USUAL_MIN, HIST_USUAL_LIMIT, HIST_BUCKETS };
+
+#define HIST_WORDS(precision) (HIST_BUCKETS + 1 + (64 << (precision)))
+
+enum { TICK_HIST_PRECISION = 7 };
+
+/*
+ * Room for a histogram that one thread records into while others merge from it. Zeroed memory is an
+ * empty one, so unused pages are never touched. Its count is not kept: a merge adds up the buckets,
+ * which is right even if the thread was killed half-way through a value.
+ */
+struct tick_hist {
+	_Alignas(8) struct rdmm_hist hist;
+	uint64_t words[HIST_WORDS(TICK_HIST_PRECISION)];
+};
+
+__attribute__((cold)) void hist_add_unusual(struct rdmm_hist *hist, uint64_t value);
+
+/* A span below zero, from clocks that disagree, counts as zero. */
+__attribute__((cold)) void tick_hist_add_unusual(struct tick_hist *ticks, uint64_t value);
+
+/* rdmm_hist_merge() without its check, so that @from may be a tick_hist that is still zeroed. */
+void hist_merge(struct rdmm_hist *into, const struct rdmm_hist *from);
+
+/* For its own thread alone. */
+void tick_hist_clear(struct tick_hist *ticks);
+
+static inline uint64_t *hist_words(const struct rdmm_hist *hist)
 {
-	if (__builtin_expect(__builtin_add_overflow(into[0], low, &into[0]), 0))
-		into[1]++;
-	into[1] += high;
+	return (uint64_t *)(hist + 1);
 }
 
-static inline void wide_add_square(uint64_t into[2], uint64_t value)
+static inline size_t hist_bucket(uint64_t precision, double positive)
 {
-	uint64_t low = (uint32_t)value, high = value >> 32;
+	union {
+		double value;
+		uint64_t bits;
+	} number = { positive };
 
-	wide_add(into, low * low, 0);
-	if (__builtin_expect(high != 0, 0))
-		wide_add(into, low * high << 33, high * high + (low * high >> 31));
+	return HIST_BUCKETS + 1 + (size_t)((number.bits >> (52 - precision)) - (1023ULL << precision));
 }
 
-/* Values below 2^(precision + 1) have a bucket each; above that, the width doubles with the value. */
-static inline size_t hist_index(uint64_t precision, uint64_t value)
+/* Only one thread writes, so no locked instruction is needed even if another, which makes it @shared, reads.
+ */
+static inline void hist_store(uint64_t *word, uint64_t value, const bool shared)
 {
-	uint64_t shift = (uint64_t)(63 - __builtin_clzll(value | 1ULL << precision)) - precision;
+	if (shared)
+		__atomic_store_n(word, value, __ATOMIC_RELAXED);
+	else
+		*word = value;
+}
 
-	return (size_t)((shift << precision) + (value >> shift));
+static inline void hist_add_wide(uint64_t wide[2], uint64_t value, const bool shared)
+{
+	uint64_t low;
+	bool carry = __builtin_add_overflow(wide[0], value, &low);
+
+	hist_store(&wide[0], low, shared);
+	if (__builtin_expect(carry, 0))
+		__atomic_fetch_add(&wide[1], 1, __ATOMIC_RELAXED);
+}
+
+/* Returns false, and does nothing, if @value is not usual. */
+static inline __attribute__((always_inline)) bool hist_add_usual(struct rdmm_hist *hist, uint64_t precision,
+								 uint64_t value, const bool shared)
+{
+	uint64_t *words = hist_words(hist);
+
+	if (__builtin_expect(value < words[HIST_USUAL_MIN] || value >= words[HIST_USUAL_LIMIT], 0))
+		return false;
+	uint64_t *bucket = &words[hist_bucket(precision, (double)(int64_t)value)];
+
+	hist_store(bucket, *bucket + 1, shared);
+	hist_add_wide(hist->sum, value, shared);
+	hist_add_wide(hist->squares, value * value, shared);
+	return true;
 }
 
 /* For a caller that knows @precision, the histogram's own, as a constant. */
 static inline void hist_record_at(struct rdmm_hist *hist, uint64_t precision, uint64_t value)
 {
-	uint64_t *buckets = (uint64_t *)(hist + 1);
-
-	buckets[hist_index(precision, value)]++;
 	hist->count++;
-	if (__builtin_expect(value < hist->min, 0))
-		hist->min = value;
-	if (__builtin_expect(value > hist->max, 0))
-		hist->max = value;
-	wide_add(hist->sum, value, 0);
-	wide_add_square(hist->squares, value);
+	if (!hist_add_usual(hist, precision, value, false))
+		hist_add_unusual(hist, value);
 }
 
 static inline void hist_record(struct rdmm_hist *hist, uint64_t value)
 {
 	hist_record_at(hist, hist->precision, value);
+}
+
+/* @shared says that another thread of this process may be reading. */
+static inline __attribute__((always_inline)) void tick_hist_record(struct tick_hist *ticks, uint64_t value,
+								   const bool shared)
+{
+	if (!hist_add_usual(&ticks->hist, TICK_HIST_PRECISION, value, shared))
+		tick_hist_add_unusual(ticks, value);
 }

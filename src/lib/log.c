@@ -31,7 +31,7 @@ static void choose_categories(void)
 }
 
 /* Another library's constructor may log before this one has run. */
-__attribute__((constructor)) static void note_start(void)
+__attribute__((constructor)) static void remember_start(void)
 {
 	if (!began_ns)
 		began_ns = rdmm_monotonic_ns();
@@ -80,7 +80,7 @@ static void write_line(int cause, const char *format, va_list arguments)
 		;
 }
 
-static __attribute__((format(printf, 1, 2))) void complain(const char *format, ...)
+static __attribute__((format(printf, 1, 2))) void log_warning(const char *format, ...)
 {
 	va_list arguments;
 
@@ -117,20 +117,20 @@ static void open_log(void)
 	const char *pattern = secure_getenv("RDMAMETER_LOG_FILE"), *stall = secure_getenv("RDMAMETER_STALL");
 	char path[PATH_MAX];
 
-	note_start();
+	remember_start();
 	gethostname(host, sizeof host - 1);
 	if (pattern && *pattern) {
 		pattern_expand(path, sizeof path, pattern);
 		int file = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
 
 		if (file < 0)
-			complain("RDMAMETER_LOG_FILE: cannot write %.500s: %m", path);
+			log_warning("RDMAMETER_LOG_FILE: cannot write %.500s: %m", path);
 		else
 			fd = file;
 	}
 	if (stall && *stall && !parse_time(stall, &stall_us))
-		complain("RDMAMETER_STALL: '%.80s' is not a time with a unit, such as 100ms; using 500ms",
-			 stall);
+		log_warning("RDMAMETER_STALL: '%.80s' is not a time with a unit, such as 100ms; using 500ms",
+			    stall);
 }
 
 void log_start_thread(void)

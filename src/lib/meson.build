@@ -1,5 +1,5 @@
 # What the tracer shares with librdmameter.
-lib_base = files('clock.c', 'histogram.c', 'stats_shm.c', 'log.c', 'file_pattern.c', 'thread_hist.c')
+lib_base = files('clock.c', 'histogram.c', 'stats_shm.c', 'log.c', 'file_pattern.c')
 
 librdmameter = both_libraries(
   'rdmameter',

@@ -18,7 +18,7 @@ static pthread_once_t once = PTHREAD_ONCE_INIT;
 static struct stats_shm *opened;
 static pid_t first_process;
 
-/* A thread starts on a thread's stats with no cells, which spares every span a test. */
+/* A thread starts with stats that have no cells, which spares every span a test. */
 static struct thread_stats blank;
 static THREAD_LOCAL struct thread_stats *thread_stats = &blank;
 
@@ -60,11 +60,11 @@ static __attribute__((noinline)) void end_slowly(struct rdmm_site *site, uint64_
 	uint64_t ticks = rdmm_site_open(site) - began;
 	uint32_t slot = __atomic_load_n(&site->slot, __ATOMIC_RELAXED);
 	int saved = errno;
-	struct cell *cell = slot == NO_SLOT ? NULL : stats_shm_cell(slot);
+	struct slot_stats *cell = slot == NO_SLOT ? NULL : stats_shm_cell(slot);
 
 	if (cell) {
 		thread_stats = stats_shm_thread_stats();
-		thread_hist_record(&cell->ticks, ticks, true);
+		tick_hist_record(&cell->ticks, ticks, true);
 	}
 	errno = saved;
 }
@@ -73,11 +73,11 @@ void rdmm_span_end(struct rdmm_site *site, uint64_t began)
 {
 	const struct rdmm_clock cycles = { .source = RDMM_CLOCK_CYCLES };
 	size_t slot = __atomic_load_n(&site->cycle_slot, __ATOMIC_RELAXED);
-	place_t place = __atomic_load_n(thread_stats->live + slot, __ATOMIC_RELAXED);
-	struct cell *cell = at_place(thread_stats, place);
+	shm_offset_t offset = __atomic_load_n(thread_stats->live + slot, __ATOMIC_RELAXED);
+	struct slot_stats *cell = shm_at(thread_stats, offset);
 
-	if (__builtin_expect(place != 0, 1))
-		thread_hist_record(&cell->ticks, rdmm_clock_read(&cycles) - began, true);
+	if (__builtin_expect(offset != 0, 1))
+		tick_hist_record(&cell->ticks, rdmm_clock_read(&cycles) - began, true);
 	else
 		end_slowly(site, began);
 }
@@ -87,7 +87,7 @@ static bool is_site(const struct stats_shm *shm, uint32_t slot)
 	return __atomic_load_n(&shm->slots[slot].kind, __ATOMIC_ACQUIRE) == SLOT_SITE;
 }
 
-static struct rdmm_stats summarise(const char *name, const struct rdmm_hist *hist, double tick_ns)
+static struct rdmm_stats summarize(const char *name, const struct rdmm_hist *hist, double tick_ns)
 {
 	return (struct rdmm_stats){ name,
 				    hist->count,
@@ -100,7 +100,7 @@ static struct rdmm_stats summarise(const char *name, const struct rdmm_hist *his
 				    (double)hist->max * tick_ns };
 }
 
-static int dearer_first(const void *one, const void *other)
+static int by_total(const void *one, const void *other)
 {
 	const struct rdmm_stats *a = one, *b = other;
 
@@ -116,7 +116,7 @@ static int gather(struct rdmm_stats **rows)
 	*rows = NULL;
 	if (!shm)
 		return 0;
-	*rows = malloc(STATS_SHM_SLOTS * sizeof **rows + rdmm_hist_bytes(THREAD_HIST_PRECISION));
+	*rows = malloc(STATS_SHM_SLOTS * sizeof **rows + rdmm_hist_bytes(TICK_HIST_PRECISION));
 	if (!*rows)
 		return -ENOMEM;
 	double tick_ns = rdmm_clock_tick_ns(&shm->clock);
@@ -124,13 +124,13 @@ static int gather(struct rdmm_stats **rows)
 	for (uint32_t slot = 1; slot < STATS_SHM_SLOTS; slot++) {
 		if (!is_site(shm, slot))
 			continue;
-		struct rdmm_hist *hist = rdmm_hist_init(*rows + STATS_SHM_SLOTS, THREAD_HIST_PRECISION);
+		struct rdmm_hist *hist = rdmm_hist_init(*rows + STATS_SHM_SLOTS, TICK_HIST_PRECISION);
 
 		stats_shm_sum(shm, slot, true, hist);
 		if (hist->count)
-			(*rows)[count++] = summarise(shm->slots[slot].name, hist, tick_ns);
+			(*rows)[count++] = summarize(shm->slots[slot].name, hist, tick_ns);
 	}
-	qsort(*rows, count, sizeof **rows, dearer_first);
+	qsort(*rows, count, sizeof **rows, by_total);
 	return count;
 }
 
@@ -170,8 +170,10 @@ int rdmm_stats_print(FILE *out)
 		print_row(out, &rows[i]);
 	if (current_stats_shm() && __atomic_load_n(&opened->overflowed, __ATOMIC_RELAXED))
 		fputs("# Some spans are missing: there was no room for their site or thread.\n", out);
-	int rc = fflush(out) || ferror(out) ? -(errno ?: EIO) : MIN(count, 0);
+	int rc = MIN(count, 0);
 
+	if (fflush(out) || ferror(out))
+		rc = -(errno ?: EIO);
 	free(rows);
 	errno = saved;
 	return rc;
@@ -188,7 +190,7 @@ void rdmm_stats_reset(void)
 	errno = saved;
 }
 
-__attribute__((constructor)) static void note_first_process(void)
+__attribute__((constructor)) static void remember_first_process(void)
 {
 	first_process = getpid();
 }

@@ -13,8 +13,8 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-/* A program may carry another release's library. Raise the 1 with any change to shm.h or traced.h. */
-#define LAYOUT (0x72646d6d00000000ULL | 1 << 8 | sizeof(long))
+/* A program may carry another release's library. Raise the 2 with any change to a shared struct. */
+#define LAYOUT (0x72646d6d00000000ULL | 2 << 8 | sizeof(long))
 #define MOST_BYTES (sizeof(long) == 8 ? 4ULL << 30 : 256ULL << 20)
 
 enum { LINE_BYTES = 128, HELD = 1 };
@@ -45,7 +45,7 @@ static struct stats_shm *map(int fd, uint64_t bytes)
 	return NULL;
 }
 
-static bool reach_what_is_used(const struct stats_shm *shm)
+static bool unprotect_used(const struct stats_shm *shm)
 {
 	uint64_t used = __atomic_load_n(&shm->used_bytes, __ATOMIC_RELAXED);
 
@@ -80,61 +80,59 @@ struct stats_shm *stats_shm_create(int fd, const struct rdmm_clock *clock)
 	return shm;
 }
 
-place_t stats_shm_allocate(struct stats_shm *shm, const void *holder, size_t bytes)
+shm_offset_t stats_shm_allocate(struct stats_shm *shm, const void *holder, size_t bytes)
 {
 	uint64_t at = __atomic_fetch_add(&shm->used_bytes, roundup(bytes, LINE_BYTES), __ATOMIC_RELAXED);
 
-	if (at + bytes <= shm->bytes && reach_what_is_used(shm))
-		return (place_t)(((char *)shm + at - (const char *)holder) / 8);
+	if (at + bytes <= shm->bytes && unprotect_used(shm))
+		return (shm_offset_t)(((char *)shm + at - (const char *)holder) / 8);
 	__atomic_store_n(&shm->overflowed, 1, __ATOMIC_RELAXED);
 	return 0;
 }
 
-struct thread_stats *stats_shm_next(const struct stats_shm *shm, const struct thread_stats *thread_stats)
+struct thread_stats *stats_shm_next(const struct stats_shm *shm, const struct thread_stats *stats)
 {
-	place_t next =
-		__atomic_load_n(thread_stats ? &thread_stats->next : &shm->threads_stats, __ATOMIC_ACQUIRE);
+	shm_offset_t next = __atomic_load_n(stats ? &stats->next : &shm->first_thread, __ATOMIC_ACQUIRE);
 
-	return next && (thread_stats || reach_what_is_used(shm)) ? at_place(shm, next) : NULL;
+	return next && (stats || unprotect_used(shm)) ? shm_at(shm, next) : NULL;
 }
 
-static pid_t living(uint64_t owner)
+static pid_t pid_if_alive(uint64_t owner)
 {
 	pid_t pid = (pid_t)(owner >> 32);
 
 	return kill(pid, 0) == 0 || errno != ESRCH ? pid : 0;
 }
 
-pid_t thread_stats_process(const struct thread_stats *thread_stats)
+pid_t thread_stats_process(const struct thread_stats *stats)
 {
-	return living(__atomic_load_n(&thread_stats->owner, __ATOMIC_RELAXED));
+	return pid_if_alive(__atomic_load_n(&stats->owner, __ATOMIC_RELAXED));
 }
 
-static bool is_mine(const struct thread_stats *thread_stats)
+static bool is_mine(const struct thread_stats *stats)
 {
-	return (__atomic_load_n(&thread_stats->owner, __ATOMIC_ACQUIRE) | HELD) == (self.owner | HELD);
+	return (__atomic_load_n(&stats->owner, __ATOMIC_ACQUIRE) | HELD) == (self.owner | HELD);
 }
 
 uint64_t stats_shm_sum(const struct stats_shm *shm, uint32_t slot, bool mine, struct rdmm_hist *into)
 {
 	uint64_t failed = 0;
 
-	for (const struct thread_stats *thread_stats = NULL;
-	     (thread_stats = stats_shm_next(shm, thread_stats));) {
-		if (mine && !is_mine(thread_stats))
+	for_each_thread(stats, shm) {
+		if (mine && !is_mine(stats))
 			continue;
-		place_t live = __atomic_load_n(&thread_stats->live[slot], __ATOMIC_ACQUIRE);
-		place_t past = mine ? 0 : __atomic_load_n(&thread_stats->past[slot], __ATOMIC_ACQUIRE);
-		const struct cell *cell = at_place(thread_stats, live);
+		shm_offset_t live = __atomic_load_n(&stats->live[slot], __ATOMIC_ACQUIRE);
+		shm_offset_t past = mine ? 0 : __atomic_load_n(&stats->past[slot], __ATOMIC_ACQUIRE);
+		const struct slot_stats *cell = shm_at(stats, live);
 
-		if ((!live && !past) || (!mine && !reach_what_is_used(shm)))
+		if ((!live && !past) || (!mine && !unprotect_used(shm)))
 			continue;
 		if (live) {
-			thread_hist_fold(into, &cell->ticks);
+			hist_merge(into, &cell->ticks.hist);
 			failed += cell->failed;
 		}
 		if (past)
-			rdmm_hist_merge(into, at_place(thread_stats, past));
+			hist_merge(into, shm_at(stats, past));
 	}
 	return failed;
 }
@@ -156,21 +154,19 @@ static struct stats_shm *join(const char *path)
 	if (pread(fd, head, sizeof head, 0) == sizeof head && head[0] == LAYOUT && !(shm = map(fd, head[1])))
 		(void)!pwrite(fd, &(uint32_t){ 1 }, sizeof(uint32_t), offsetof(struct stats_shm, overflowed));
 	close(fd);
-	return shm && reach_what_is_used(shm) ? shm : NULL;
+	return shm && unprotect_used(shm) ? shm : NULL;
 }
 
-static void give_back(void *unused)
+static void release_thread_stats(void *unused)
 {
-	struct thread_stats *thread_stats = held;
-
 	(void)unused;
 	self.forget();
+	if (held)
+		__atomic_store_n(&held->owner, self.owner, __ATOMIC_RELEASE);
 	held = NULL;
-	if (thread_stats)
-		__atomic_store_n(&thread_stats->owner, self.owner, __ATOMIC_RELEASE);
 }
 
-static void become_an_owner(void)
+static void init_owner(void)
 {
 	uint32_t number = __atomic_add_fetch(&self.shm->owners, 2, __ATOMIC_RELAXED);
 
@@ -186,16 +182,16 @@ struct stats_shm *stats_shm_open(bool if_alone, void (*forget)(void))
 
 	if (!shm && if_alone && rdmm_clock_init(&clock, RDMM_CLOCK_AUTO) == 0)
 		shm = stats_shm_create(-1, &clock);
-	if (!shm || pthread_key_create(&self.key, give_back))
+	if (!shm || pthread_key_create(&self.key, release_thread_stats))
 		return NULL;
 	self.shm = shm;
 	self.forget = forget;
-	become_an_owner();
-	pthread_atfork(NULL, NULL, become_an_owner);
+	init_owner();
+	pthread_atfork(NULL, NULL, init_owner);
 	return shm;
 }
 
-/* This code may be part of a plug-in that is unloaded while threads still hold threads' stats. */
+/* This code may be part of a plug-in that is unloaded while threads still hold their stats. */
 __attribute__((destructor)) static void unload(void)
 {
 	if (self.shm)
@@ -218,7 +214,7 @@ uint32_t stats_shm_slot(enum slot_kind kind, const char *name)
 
 	for (uint32_t tried = 0; tried < STATS_SHM_SLOTS - 1; tried++) {
 		uint32_t number = 1 + (hash % (STATS_SHM_SLOTS - 1) + tried) % (STATS_SHM_SLOTS - 1);
-		struct slot *slot = &self.shm->slots[number];
+		struct shm_slot *slot = &self.shm->slots[number];
 		uint64_t found = 0;
 
 		if (__atomic_compare_exchange_n(&slot->hash, &found, hash, false, __ATOMIC_RELAXED,
@@ -233,96 +229,92 @@ uint32_t stats_shm_slot(enum slot_kind kind, const char *name)
 	return 0;
 }
 
-/* A program that reads its sites must not see those of the process that had the thread's stats before. */
-static void retire_sites(struct thread_stats *thread_stats)
+/* A program that reads its sites must not see those of the process that had @stats before. */
+static void archive_sites(struct thread_stats *stats)
 {
 	for (uint32_t slot = 1; slot < STATS_SHM_SLOTS; slot++) {
-		if (!thread_stats->live[slot] || self.shm->slots[slot].kind != SLOT_SITE)
+		if (!stats->live[slot] || self.shm->slots[slot].kind != SLOT_SITE)
 			continue;
-		const struct cell *cell = at_place(thread_stats, thread_stats->live[slot]);
-		place_t past = thread_stats->past[slot]
-				       ?: stats_shm_allocate(self.shm, thread_stats,
-							     rdmm_hist_bytes(THREAD_HIST_PRECISION));
+		const struct slot_stats *cell = shm_at(stats, stats->live[slot]);
+		shm_offset_t past =
+			stats->past[slot] ?: stats_shm_allocate(self.shm, stats, sizeof(struct tick_hist));
 
-		__atomic_store_n(&thread_stats->live[slot], 0, __ATOMIC_RELAXED);
+		__atomic_store_n(&stats->live[slot], 0, __ATOMIC_RELAXED);
 		if (!past)
 			continue;
-		if (!thread_stats->past[slot])
-			rdmm_hist_init(at_place(thread_stats, past), THREAD_HIST_PRECISION);
-		__atomic_store_n(&thread_stats->past[slot], past, __ATOMIC_RELEASE);
-		thread_hist_fold(at_place(thread_stats, past), &cell->ticks);
+		if (!stats->past[slot])
+			rdmm_hist_init(shm_at(stats, past), TICK_HIST_PRECISION);
+		__atomic_store_n(&stats->past[slot], past, __ATOMIC_RELEASE);
+		hist_merge(shm_at(stats, past), &cell->ticks.hist);
 	}
 }
 
-static bool take(struct thread_stats *thread_stats, uint64_t from, uint64_t to)
+static bool take(struct thread_stats *stats, uint64_t from, uint64_t to)
 {
-	return __atomic_compare_exchange_n(&thread_stats->owner, &from, to, false, __ATOMIC_ACQ_REL,
+	return __atomic_compare_exchange_n(&stats->owner, &from, to, false, __ATOMIC_ACQ_REL,
 					   __ATOMIC_RELAXED);
 }
 
-static struct thread_stats *reuse_a_thread_stats(void)
+static struct thread_stats *reuse_thread_stats(void)
 {
-	struct thread_stats *thread_stats = NULL;
-
-	while ((thread_stats = stats_shm_next(self.shm, thread_stats)))
-		if (take(thread_stats, self.owner, self.owner | HELD))
-			return thread_stats;
-	while ((thread_stats = stats_shm_next(self.shm, thread_stats))) {
-		uint64_t owner = __atomic_load_n(&thread_stats->owner, __ATOMIC_RELAXED);
+	for_each_thread(stats, self.shm)
+		if (take(stats, self.owner, self.owner | HELD))
+			return stats;
+	for_each_thread(stats, self.shm) {
+		uint64_t owner = __atomic_load_n(&stats->owner, __ATOMIC_RELAXED);
 
 		/* Under the bare pid it is taken, but not yet among this process's own. */
-		if (is_mine(thread_stats) || living(owner) ||
-		    !take(thread_stats, owner, self.owner >> 32 << 32))
+		if (is_mine(stats) || pid_if_alive(owner) || !take(stats, owner, self.owner >> 32 << 32))
 			continue;
-		if (!reach_what_is_used(self.shm))
+		if (!unprotect_used(self.shm))
 			return NULL;
-		retire_sites(thread_stats);
-		__atomic_store_n(&thread_stats->owner, self.owner | HELD, __ATOMIC_RELEASE);
-		return thread_stats;
+		archive_sites(stats);
+		__atomic_store_n(&stats->owner, self.owner | HELD, __ATOMIC_RELEASE);
+		return stats;
 	}
 	return NULL;
 }
 
-static struct thread_stats *add_a_thread_stats(void)
+static struct thread_stats *add_thread_stats(void)
 {
 	struct stats_shm *shm = self.shm;
-	place_t place = stats_shm_allocate(shm, shm, sizeof(struct thread_stats));
-	struct thread_stats *thread_stats = at_place(shm, place);
+	shm_offset_t offset = stats_shm_allocate(shm, shm, sizeof(struct thread_stats));
+	struct thread_stats *stats = shm_at(shm, offset);
 
-	if (!place)
+	if (!offset)
 		return NULL;
-	thread_stats->owner = self.owner | HELD;
-	while (!__atomic_compare_exchange_n(&shm->threads_stats, &thread_stats->next, place, false,
-					    __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE))
+	stats->owner = self.owner | HELD;
+	while (!__atomic_compare_exchange_n(&shm->first_thread, &stats->next, offset, false, __ATOMIC_ACQ_REL,
+					    __ATOMIC_ACQUIRE))
 		;
-	return thread_stats;
+	return stats;
 }
 
 struct thread_stats *stats_shm_thread_stats(void)
 {
 	if (!held && !refused && self.shm) {
-		held = reuse_a_thread_stats() ?: add_a_thread_stats();
+		held = reuse_thread_stats() ?: add_thread_stats();
 		refused = !held;
 		pthread_setspecific(self.key, held);
 	}
 	return held;
 }
 
-struct cell *stats_shm_cell(uint32_t slot)
+struct slot_stats *stats_shm_cell(uint32_t slot)
 {
-	struct thread_stats *thread_stats = slot ? stats_shm_thread_stats() : NULL;
+	struct thread_stats *stats = slot ? stats_shm_thread_stats() : NULL;
 
-	if (!thread_stats)
+	if (!stats)
 		return NULL;
-	if (!thread_stats->home[slot])
-		thread_stats->home[slot] = stats_shm_allocate(self.shm, thread_stats, sizeof(struct cell));
-	if (!thread_stats->home[slot])
+	if (!stats->cells[slot])
+		stats->cells[slot] = stats_shm_allocate(self.shm, stats, sizeof(struct slot_stats));
+	if (!stats->cells[slot])
 		return NULL;
-	struct cell *cell = at_place(thread_stats, thread_stats->home[slot]);
+	struct slot_stats *cell = shm_at(stats, stats->cells[slot]);
 
-	if (!__atomic_load_n(&thread_stats->live[slot], __ATOMIC_RELAXED)) {
-		thread_hist_clear(&cell->ticks);
-		__atomic_store_n(&thread_stats->live[slot], thread_stats->home[slot], __ATOMIC_RELEASE);
+	if (!__atomic_load_n(&stats->live[slot], __ATOMIC_RELAXED)) {
+		tick_hist_clear(&cell->ticks);
+		__atomic_store_n(&stats->live[slot], stats->cells[slot], __ATOMIC_RELEASE);
 	}
 	return cell;
 }
@@ -330,8 +322,7 @@ struct cell *stats_shm_cell(uint32_t slot)
 /* A cell is only hidden here. Its own thread empties it, so recording needs no lock. */
 void stats_shm_reset(uint32_t slot)
 {
-	for (struct thread_stats *thread_stats = NULL;
-	     (thread_stats = stats_shm_next(self.shm, thread_stats));)
-		if (is_mine(thread_stats))
-			__atomic_store_n(&thread_stats->live[slot], 0, __ATOMIC_RELAXED);
+	for_each_thread(stats, self.shm)
+		if (is_mine(stats))
+			__atomic_store_n(&stats->live[slot], 0, __ATOMIC_RELAXED);
 }

@@ -3,17 +3,17 @@
  * Where timed sites and traced calls keep their figures: one sparse mapping with no pointers and no
  * locks. A process has its own, unless `rdmameter trace` has given it one to share.
  *
- * Each name has a slot. Each thread holds a thread's stats, with a cell for every slot that it has used. A
- * thread's stats outlives its thread and passes to the next, figures and all, so memory follows the number
+ * Each name has a slot. Each thread holds a struct thread_stats, with a cell for every slot that it has
+ * used. That outlives the thread and passes to the next, figures and all, so memory follows the number
  * of threads alive at once.
  */
 #pragma once
 
-#include "lib/thread_hist.h"
+#include "lib/histogram.h"
 
 #include <sys/types.h>
 
-#define STATS_SHM_VARIABLE "RDMAMETER_TRACE" /* holds a shared ledger's path */
+#define STATS_SHM_VARIABLE "RDMAMETER_TRACE" /* holds the path of the shared memory */
 #define STATS_SHM_FILE "rdmameter-trace"
 
 /* Reached with no call, also from a shared library. */
@@ -23,28 +23,27 @@ enum { STATS_SHM_SLOTS = 4096, STATS_SHM_NAME_BYTES = 116 };
 
 enum slot_kind { SLOT_UNUSED, SLOT_SITE, SLOT_CALL, SLOT_EMPTY_CALL, SLOT_CM_STEP };
 
-struct slot {
+struct shm_slot {
 	_Alignas(8) uint64_t hash;
 	uint32_t kind; /* set once the name is there */
 	char name[STATS_SHM_NAME_BYTES];
 };
 
-struct cell {
-	struct thread_hist ticks;
+struct slot_stats {
+	struct tick_hist ticks;
 	uint64_t failed;
 };
 
-/* A place is a distance in words of 8 bytes, from the thread's stats or shared memory that holds it. 0 is
- * none. */
-typedef uint32_t place_t;
+/* In words of 8 bytes, from the thread_stats or stats_shm that holds it. 0 is none. */
+typedef uint32_t shm_offset_t;
 
 struct thread_stats {
 	_Alignas(8) uint64_t owner;
-	place_t next;		       /* from the shared memory */
-	place_t extra;		       /* the tracer's counts */
-	place_t live[STATS_SHM_SLOTS]; /* a cell, unless it has been reset since it was last written */
-	place_t home[STATS_SHM_SLOTS]; /* the same cell, for good */
-	place_t past[STATS_SHM_SLOTS]; /* a histogram of what earlier processes left at a site */
+	shm_offset_t next;		     /* from the shared memory */
+	shm_offset_t extra;		     /* the tracer's counts */
+	shm_offset_t live[STATS_SHM_SLOTS];  /* a cell, unless it has been reset since it was last written */
+	shm_offset_t cells[STATS_SHM_SLOTS]; /* the same cell, for good */
+	shm_offset_t past[STATS_SHM_SLOTS];  /* a histogram of what earlier processes left at a site */
 };
 
 struct stats_shm {
@@ -52,28 +51,31 @@ struct stats_shm {
 	uint64_t bytes, used_bytes;
 	uint32_t overflowed; /* something found no room, or a process could not map this */
 	uint32_t owners;
-	place_t threads_stats;
-	place_t extra; /* the tracer's settings */
+	shm_offset_t first_thread;
+	shm_offset_t extra; /* the tracer's settings */
 	struct rdmm_clock clock;
-	struct slot slots[STATS_SHM_SLOTS];
+	struct shm_slot slots[STATS_SHM_SLOTS];
 };
 
-static inline void *at_place(const void *holder, place_t place)
+static inline void *shm_at(const void *holder, shm_offset_t offset)
 {
-	return (uint64_t *)holder + place;
+	return (uint64_t *)holder + offset;
 }
 
-/* Makes a shared memory in the empty file @fd, or with -1 in private memory. Returns NULL and sets errno. */
+/* Sets one up in the empty file @fd, or with -1 in private memory. Returns NULL and sets errno. */
 struct stats_shm *stats_shm_create(int fd, const struct rdmm_clock *clock);
 
-/* Zeroed memory for good, at a place from @holder, which is the shared memory or a thread's stats; or 0. */
-place_t stats_shm_allocate(struct stats_shm *shm, const void *holder, size_t bytes);
+/* Zeroed memory for good, at an offset from @holder, which is @shm or a thread_stats; or 0. */
+shm_offset_t stats_shm_allocate(struct stats_shm *shm, const void *holder, size_t bytes);
 
-/* The first thread's stats, or the one after @thread_stats. */
-struct thread_stats *stats_shm_next(const struct stats_shm *shm, const struct thread_stats *thread_stats);
+/* The first thread's stats, or the one after @stats. */
+struct thread_stats *stats_shm_next(const struct stats_shm *shm, const struct thread_stats *stats);
 
-/* The process that holds @thread_stats or last did, if it is still there; or 0. */
-pid_t thread_stats_process(const struct thread_stats *thread_stats);
+#define for_each_thread(stats, shm)                                                                          \
+	for (struct thread_stats *stats = NULL; (stats = stats_shm_next(shm, stats));)
+
+/* The process that holds @stats or last did, if it is still there; or 0. */
+pid_t thread_stats_process(const struct thread_stats *stats);
 
 /* Adds @slot of every thread's stats, or with @mine of this process's, to @into. Returns the failures. */
 uint64_t stats_shm_sum(const struct stats_shm *shm, uint32_t slot, bool mine, struct rdmm_hist *into);
@@ -81,17 +83,17 @@ uint64_t stats_shm_sum(const struct stats_shm *shm, uint32_t slot, bool mine, st
 /* What follows is for the process that records. All of it may change errno. */
 
 /*
- * Joins the shared shared memory if there is one, and otherwise makes one @if_alone. Call it once. @forget
- * runs in a thread that loses its thread's stats, by ending or by being the child of a fork.
+ * Joins the shared memory if there is one, and otherwise makes one @if_alone. Call it once. @forget
+ * runs in a thread that loses its stats, by ending or by being the child of a fork.
  */
 struct stats_shm *stats_shm_open(bool if_alone, void (*forget)(void));
 
 /* The slot for a name, or 0 if they are all taken. */
 uint32_t stats_shm_slot(enum slot_kind kind, const char *name);
 
-/* This thread's thread's stats, and its cell for @slot. NULL if there is no room. */
+/* This thread's stats, and its cell for @slot. NULL if there is no room. */
 struct thread_stats *stats_shm_thread_stats(void);
-struct cell *stats_shm_cell(uint32_t slot);
+struct slot_stats *stats_shm_cell(uint32_t slot);
 
 /* Empties @slot for this process. */
 void stats_shm_reset(uint32_t slot);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What `rdmameter trace` and the library that it preloads add to the shared memory that they share. */
+/* What `rdmameter trace` and the library that it preloads add to their shared memory. */
 #pragma once
 
 #include "lib/stats_shm.h"
@@ -26,6 +26,9 @@ enum {
 	/* Messages are filed by enum ibv_wr_opcode, and then this. */
 	MESSAGE_RECV = 16,
 	MESSAGE_KINDS,
+	/* Histograms are filed by enum data_call, and then from these. */
+	TICKS_OF_EMPTY_POLL = DATA_CALLS,
+	TICKS_OF_COMPLETION = TICKS_OF_EMPTY_POLL + POLL_CALLS,
 	SIZE_CLASSES = 32, /* by the highest bit that is set */
 	STATUSES = 32,	   /* enum ibv_wc_status; the last stands for any higher */
 };
@@ -40,7 +43,7 @@ struct size_class {
 	uint64_t count, bytes;
 };
 
-/* A sheet's extra: the data path, and the evidence for advice. */
+/* What the tracer adds to a thread's stats: the data path, and the evidence for advice. */
 struct trace_counts {
 	struct call_count calls[DATA_CALLS];
 	uint64_t completions[DONE_KINDS], statuses[STATUSES];
@@ -48,7 +51,7 @@ struct trace_counts {
 	uint64_t repeated_registrations, repeated_ticks;
 	uint64_t busy_slot, busy_since_ticks; /* the control call that the thread is in */
 	struct size_class sizes[MESSAGE_KINDS][SIZE_CLASSES];
-	struct thread_hist call_ticks[DATA_CALLS], empty_ticks[POLL_CALLS], completion_ticks[DONE_KINDS];
+	struct tick_hist ticks[TICKS_OF_COMPLETION + DONE_KINDS];
 };
 
 /* An event is of a slot, or of one of these plus an enum data_call or a kind of completion. */
@@ -60,7 +63,7 @@ struct trace_event {
 	uint32_t what, pid, tid, failed;
 };
 
-/* The ledger's extra. */
+/* What the tracer adds to the shared memory: its settings and the timeline. */
 struct trace_head {
 	uint64_t stamp_every, log;
 	uint64_t programs;	      /* that loaded the library */

@@ -5,50 +5,50 @@
 #include <errno.h>
 #include <stdlib.h>
 
-enum { LEAST_ORDER = 4, MOST_ORDER = 20, NEIGHBOURS = 32 };
+enum { LEAST_ORDER = 4, MOST_ORDER = 20, SEARCH_DISTANCE = 32 };
 
-static struct notes *spares[MOST_ORDER + 1];
+static struct stamp_ring *free_rings[MOST_ORDER + 1];
 
 bool inflight_open(struct inflight *inflight, uint32_t depth)
 {
 	unsigned order = clamp(32 - __builtin_clz(depth | 1), LEAST_ORDER, MOST_ORDER);
-	struct notes *notes = spares[order];
+	struct stamp_ring *stamps = free_rings[order];
 	int saved = errno;
 
-	if (notes) {
-		spares[order] = notes->next_spare;
-		for (uint64_t i = 0; i <= notes->mask; i++)
-			__atomic_store_n(&notes->ring[i].number, 0, __ATOMIC_RELAXED);
-	} else if ((notes = calloc(1, sizeof *notes + (sizeof(struct note) << order)))) {
-		notes->mask = (1U << order) - 1;
+	if (stamps) {
+		free_rings[order] = stamps->next_free;
+		for (uint64_t i = 0; i <= stamps->mask; i++)
+			__atomic_store_n(&stamps->ring[i].number, 0, __ATOMIC_RELAXED);
+	} else if ((stamps = calloc(1, sizeof *stamps + (sizeof(struct post_stamp) << order)))) {
+		stamps->mask = (1U << order) - 1;
 	}
-	__atomic_store_n(&inflight->notes, notes, __ATOMIC_RELEASE);
+	__atomic_store_n(&inflight->stamps, stamps, __ATOMIC_RELEASE);
 	inflight_restart(inflight);
 	errno = saved;
-	return notes;
+	return stamps;
 }
 
 void inflight_close(struct inflight *inflight)
 {
-	struct notes *notes = __atomic_exchange_n(&inflight->notes, NULL, __ATOMIC_RELAXED);
+	struct stamp_ring *stamps = __atomic_exchange_n(&inflight->stamps, NULL, __ATOMIC_RELAXED);
 
-	if (notes) {
-		struct notes **spare = &spares[__builtin_popcountll(notes->mask)];
+	if (stamps) {
+		struct stamp_ring **free_ring = &free_rings[__builtin_popcountll(stamps->mask)];
 
-		notes->next_spare = *spare;
-		*spare = notes;
+		stamps->next_free = *free_ring;
+		*free_ring = stamps;
 	}
 }
 
-void inflight_withdraw(struct inflight *inflight, uint64_t requests)
+void inflight_cancel(struct inflight *inflight, uint64_t requests)
 {
 	uint64_t last = __atomic_load_n(&inflight->posted, __ATOMIC_RELAXED);
 
 	for (uint64_t i = 0; i < requests; i++) {
 		uint64_t number = last - i;
-		struct note *note = &inflight->notes->ring[number & inflight->notes->mask];
+		struct post_stamp *stamp = &inflight->stamps->ring[number & inflight->stamps->mask];
 
-		__atomic_compare_exchange_n(&note->number, &number, 0, false, __ATOMIC_RELAXED,
+		__atomic_compare_exchange_n(&stamp->number, &number, 0, false, __ATOMIC_RELAXED,
 					    __ATOMIC_RELAXED);
 	}
 	__atomic_fetch_sub(&inflight->posted, requests, __ATOMIC_RELAXED);
@@ -60,31 +60,31 @@ void inflight_restart(struct inflight *inflight)
 			 __ATOMIC_RELAXED);
 }
 
-static struct note *note_of(struct notes *notes, uint64_t number)
+static struct post_stamp *stamp_of(struct stamp_ring *stamps, uint64_t number)
 {
-	struct note *note = &notes->ring[number & notes->mask];
+	struct post_stamp *stamp = &stamps->ring[number & stamps->mask];
 
-	return number && __atomic_load_n(&note->number, __ATOMIC_ACQUIRE) == number ? note : NULL;
+	return number && __atomic_load_n(&stamp->number, __ATOMIC_ACQUIRE) == number ? stamp : NULL;
 }
 
-/* A note is believed once. */
-static uint64_t take(struct note *note, uint64_t wr_id)
+/* A stamp is used once. */
+static uint64_t take(struct post_stamp *stamp, uint64_t wr_id)
 {
-	if (!note || __atomic_load_n(&note->wr_id, __ATOMIC_RELAXED) != wr_id)
+	if (!stamp || __atomic_load_n(&stamp->wr_id, __ATOMIC_RELAXED) != wr_id)
 		return 0;
-	uint64_t ticks = __atomic_load_n(&note->posted_ticks, __ATOMIC_RELAXED);
+	uint64_t ticks = __atomic_load_n(&stamp->posted_ticks, __ATOMIC_RELAXED);
 
-	__atomic_store_n(&note->posted_ticks, 0, __ATOMIC_RELAXED);
+	__atomic_store_n(&stamp->posted_ticks, 0, __ATOMIC_RELAXED);
 	return ticks;
 }
 
-uint64_t inflight_match(struct notes *notes, uint64_t number, uint64_t wr_id)
+uint64_t inflight_match(struct stamp_ring *stamps, uint64_t number, uint64_t wr_id)
 {
-	uint64_t ticks = take(&notes->ring[number & notes->mask], wr_id);
+	uint64_t ticks = take(&stamps->ring[number & stamps->mask], wr_id);
 
 	/* Threads that share a queue may reach the device in another order than they reached us. */
-	for (uint64_t away = 1; unlikely(!ticks) && away <= NEIGHBOURS; away++)
-		ticks = take(note_of(notes, number - away), wr_id)
-				?: take(note_of(notes, number + away), wr_id);
+	for (uint64_t away = 1; unlikely(!ticks) && away <= SEARCH_DISTANCE; away++)
+		ticks = take(stamp_of(stamps, number - away), wr_id)
+				?: take(stamp_of(stamps, number + away), wr_id);
 	return ticks;
 }

@@ -9,8 +9,8 @@
 #include <dlfcn.h>
 #include <link.h>
 
-extern HIDDEN struct symbol *const first_symbol[] __asm__("__start_symbols");
-extern HIDDEN struct symbol *const last_symbol[] __asm__("__stop_symbols");
+extern HIDDEN struct wrapped_symbol *const first_symbol[] __asm__("__start_symbols");
+extern HIDDEN struct wrapped_symbol *const last_symbol[] __asm__("__stop_symbols");
 
 static const void *dynamic_table(const struct link_map *map, long tag)
 {
@@ -74,7 +74,7 @@ static bool same_object(const void *one, const void *other)
 	return dladdr(one, &first) && dladdr(other, &second) && first.dli_fbase == second.dli_fbase;
 }
 
-static void *find(struct symbol *symbol, int loading)
+static void *find(struct wrapped_symbol *symbol, int loading)
 {
 	const char *name = symbol->timed.name;
 	void *exact = NEXT(dlvsym)(RTLD_NEXT, name, symbol->version), *any = NEXT(dlsym)(RTLD_NEXT, name);
@@ -91,7 +91,7 @@ static void *find(struct symbol *symbol, int loading)
 	return real;
 }
 
-static void *resolve(struct symbol *symbol, int loading)
+static void *resolve(struct wrapped_symbol *symbol, int loading)
 {
 	int saved = errno;
 	void *real = __atomic_load_n(&symbol->real, __ATOMIC_ACQUIRE) ?: find(symbol, loading);
@@ -100,23 +100,23 @@ static void *resolve(struct symbol *symbol, int loading)
 	return real;
 }
 
-void *symbol_resolve(struct symbol *symbol)
+void *symbol_resolve(struct wrapped_symbol *symbol)
 {
 	return resolve(symbol, 0);
 }
 
-static struct symbol *symbol_for(void *handle, const char *name)
+static struct wrapped_symbol *symbol_for(void *handle, const char *name)
 {
 	if (handle == RTLD_DEFAULT || handle == RTLD_NEXT)
 		return NULL;
-	for (struct symbol *const *symbol = first_symbol; symbol < last_symbol; symbol++)
+	for (struct wrapped_symbol *const *symbol = first_symbol; symbol < last_symbol; symbol++)
 		if (same_text((*symbol)->timed.name, name))
 			return *symbol;
 	return NULL;
 }
 
 /* Only what our function leads to is replaced by it, so an old version or a namesake is left alone. */
-static void *ours_for(struct symbol *symbol, void *found)
+static void *ours_for(struct wrapped_symbol *symbol, void *found)
 {
 	return found && found == resolve(symbol, RTLD_NOLOAD) ? symbol->wrapper : found;
 }
@@ -129,7 +129,7 @@ static void *ours_for(struct symbol *symbol, void *found)
 
 JUMPS_ON void *dlsym(void *handle, const char *name)
 {
-	struct symbol *symbol = symbol_for(handle, name);
+	struct wrapped_symbol *symbol = symbol_for(handle, name);
 
 	if (symbol)
 		return ours_for(symbol, NEXT(dlsym)(handle, name));
@@ -138,7 +138,7 @@ JUMPS_ON void *dlsym(void *handle, const char *name)
 
 JUMPS_ON void *dlvsym(void *handle, const char *name, const char *version)
 {
-	struct symbol *symbol = symbol_for(handle, name);
+	struct wrapped_symbol *symbol = symbol_for(handle, name);
 
 	if (symbol)
 		return ours_for(symbol, NEXT(dlvsym)(handle, name, version));

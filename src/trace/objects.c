@@ -1,192 +1,209 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Keeps the records of contexts, queue pairs and extended completion queues. */
+/* Tracks the program's contexts, QPs and extended CQs: makes their records and hooks them. */
 #include "trace/objects.h"
+
+#include "trace/builders.h"
+#include "trace/inline.h"
+#include "trace/polls.h"
+#include "trace/posts.h"
 
 #include <string.h>
 
-struct registry contexts, pairs, numbers, extended_cqs;
+static struct ibv_qp *create_qp_ex(struct ibv_context *context, struct ibv_qp_init_attr_ex *init)
+{
+	struct ibv_qp *qp = timed_create_qp_ex(context, init);
 
-static struct context *adopt_context(struct ibv_context *context, bool is_new)
+	if (qp)
+		qp_track(qp, &init->cap, init->sq_sig_all);
+	return qp;
+}
+
+static struct ibv_cq_ex *create_cq_ex(struct ibv_context *context, struct ibv_cq_init_attr_ex *init)
+{
+	struct ibv_cq_ex *cq = timed_create_cq_ex(context, init);
+
+	cq_track(cq);
+	return cq;
+}
+
+static struct traced_context *track_context(struct ibv_context *context, bool is_new)
 {
 	static uint32_t count;
-	static struct pair padding;
-	struct context *record = registry_find(&contexts, KEY(context));
+	static struct traced_qp padding;
+	struct traced_context *record = registry_find(&traced_contexts, KEY(context));
 
 	if (record && !is_new)
 		return record;
-	record = registry_add(&contexts, KEY(context), sizeof *record);
+	record = registry_add(&traced_contexts, KEY(context), sizeof *record);
 	if (!record)
 		return NULL;
 	if (!count)
-		registry_pad(&pairs, &padding.entry);
+		registry_pad(&traced_qps, &padding.entry);
 	record->number = ++count;
 	hook_posts(&context->ops, &record->real, NULL);
 	hook_polls(&context->ops, &record->real, NULL);
 	hook_inline_verbs(context, record);
+	HOOK_EXTENDED(context, record, create_qp_ex, create_qp_ex);
+	HOOK_EXTENDED(context, record, create_cq_ex, create_cq_ex);
 	return record;
 }
 
-void context_adopt(struct ibv_context *context, bool is_new)
+void context_track(struct ibv_context *context, bool is_new)
 {
 	if (!context || !tracer_start())
 		return;
 	tracer_lock();
-	adopt_context(context, is_new);
+	track_context(context, is_new);
 	tracer_unlock();
 }
 
-static void tell_cqs(const struct pair *pair, int change)
+static void count_in_cqs(const struct traced_qp *tqp, int change)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(pair->cq_keys); i++) {
-		struct extended_cq *cq =
-			pair->cq_keys[i] ? registry_find(&extended_cqs, pair->cq_keys[i]) : NULL;
+	for (size_t i = 0; i < ARRAY_SIZE(tqp->cq_keys); i++) {
+		struct traced_cq *cq = tqp->cq_keys[i] ? registry_find(&traced_cqs, tqp->cq_keys[i]) : NULL;
 
 		if (cq) {
-			cq->pairs_xored ^= (uintptr_t)pair;
-			cq->pair_count += change;
-			__atomic_store_n(&cq->sole_pair, cq->pair_count == 1 ? (void *)cq->pairs_xored : NULL,
+			cq->qps_xored ^= (uintptr_t)tqp;
+			cq->qp_count += change;
+			__atomic_store_n(&cq->sole_qp, cq->qp_count == 1 ? (void *)cq->qps_xored : NULL,
 					 __ATOMIC_RELEASE);
 		}
 	}
 }
 
-static void empty_pair(struct pair *pair)
+static void clear_qp(struct traced_qp *tqp)
 {
-	struct numbered *numbered = pair->number_key ? registry_find(&numbers, pair->number_key) : NULL;
+	struct qp_by_number *numbered =
+		tqp->number_key ? registry_find(&qps_by_number, tqp->number_key) : NULL;
 
-	if (numbered && numbered->pair == pair)
+	if (numbered && numbered->tqp == tqp)
 		registry_drop(&numbered->entry);
-	tell_cqs(pair, -1);
-	inflight_close(&pair->send);
-	inflight_close(&pair->recv);
-	pair->number_key = pair->cq_keys[0] = pair->cq_keys[1] = 0;
-	pair->built = 0;
-	pair->extended = false;
+	count_in_cqs(tqp, -1);
+	inflight_close(&tqp->send);
+	inflight_close(&tqp->recv);
+	tqp->number_key = tqp->cq_keys[0] = tqp->cq_keys[1] = 0;
+	tqp->built = 0;
+	tqp->extended = false;
 }
 
-static void add_pair(struct ibv_qp *qp, const struct ibv_qp_cap *cap, bool signals_all)
+static void add_qp(struct ibv_qp *qp, const struct ibv_qp_cap *cap, bool signals_all)
 {
-	struct context *context = adopt_context(qp->context, false);
-	struct pair *pair = context ? registry_add(&pairs, KEY(qp), sizeof *pair) : NULL;
+	struct traced_context *context = track_context(qp->context, false);
+	struct traced_qp *tqp = context ? registry_add(&traced_qps, KEY(qp), sizeof *tqp) : NULL;
 
-	if (!pair)
+	if (!tqp)
 		return;
-	empty_pair(pair);
-	if (!inflight_open(&pair->send, cap->max_send_wr) || !inflight_open(&pair->recv, cap->max_recv_wr)) {
-		registry_drop(&pair->entry);
+	clear_qp(tqp);
+	if (!inflight_open(&tqp->send, cap->max_send_wr) || !inflight_open(&tqp->recv, cap->max_recv_wr)) {
+		registry_drop(&tqp->entry);
 		return;
 	}
-	pair->post_send = context->real.post_send;
-	pair->post_recv = context->real.post_recv;
-	pair->signals_all = signals_all;
-	pair->number_key = number_key(context, qp->qp_num);
-	pair->cq_keys[0] = KEY(qp->send_cq);
-	pair->cq_keys[1] = qp->recv_cq == qp->send_cq ? 0 : KEY(qp->recv_cq);
-	tell_cqs(pair, 1);
-	struct numbered *numbered = registry_add(&numbers, pair->number_key, sizeof *numbered);
+	tqp->post_send = context->real.post_send;
+	tqp->post_recv = context->real.post_recv;
+	tqp->signals_all = signals_all;
+	tqp->number_key = number_key(context, qp->qp_num);
+	tqp->cq_keys[0] = KEY(qp->send_cq);
+	tqp->cq_keys[1] = qp->recv_cq == qp->send_cq ? 0 : KEY(qp->recv_cq);
+	count_in_cqs(tqp, 1);
+	struct qp_by_number *numbered = registry_add(&qps_by_number, tqp->number_key, sizeof *numbered);
 
 	if (numbered)
-		__atomic_store_n(&numbered->pair, pair, __ATOMIC_RELEASE);
+		__atomic_store_n(&numbered->tqp, tqp, __ATOMIC_RELEASE);
 }
 
-void pair_adopt(struct ibv_qp *qp, const struct ibv_qp_cap *cap, bool signals_all)
+void qp_track(struct ibv_qp *qp, const struct ibv_qp_cap *cap, bool signals_all)
 {
-	struct ibv_qp_init_attr asked = { 0 };
-
-	if (!qp || !tracer_start() || (!cap && registry_find(&pairs, KEY(qp))))
+	if (!tracer_start())
 		return;
-	if (!cap)
-		query_qp_quietly(qp, &asked);
 	tracer_lock();
-	add_pair(qp, cap ?: &asked.cap, cap ? signals_all : asked.sq_sig_all);
+	add_qp(qp, cap, signals_all);
 	tracer_unlock();
 }
 
-void pair_extend(struct ibv_qp_ex *qp)
+void qp_track_extended(struct ibv_qp_ex *qp)
 {
 	tracer_lock();
-	struct pair *pair = registry_find(&pairs, KEY(qp));
+	struct traced_qp *tqp = registry_find(&traced_qps, KEY(qp));
 
-	if (pair && !pair->extended) {
-		pair->extended = true;
-		hook_builders(qp, &pair->real, NULL);
+	if (tqp && !tqp->extended) {
+		tqp->extended = true;
+		hook_builders(qp, &tqp->real, NULL);
 	}
 	tracer_unlock();
 }
 
-void pair_drop(struct claim claim)
+void qp_untrack(struct entry_ref ref)
 {
 	tracer_lock();
-	if (claim_holds(claim)) {
-		empty_pair((struct pair *)claim.entry);
-		registry_drop(claim.entry);
+	if (ref_is_valid(ref)) {
+		clear_qp((struct traced_qp *)ref.entry);
+		registry_drop(ref.entry);
 	}
 	tracer_unlock();
 }
 
-void pointers_note(struct pointers *before, struct ibv_qp *qp)
+void qp_save_ops(struct saved_ops *before, struct ibv_qp *qp)
 {
 	tracer_lock();
-	const struct pair *pair = registry_find(&pairs, KEY(qp));
+	const struct traced_qp *tqp = registry_find(&traced_qps, KEY(qp));
 	const size_t first = offsetof(struct ibv_qp_ex, wr_atomic_cmp_swp);
 
-	*before = (struct pointers){ .context = qp->context->ops };
+	*before = (struct saved_ops){ .context = qp->context->ops };
 	/* What lies in front of the functions is being written by whoever is posting. */
-	if (pair && pair->extended)
-		memcpy((char *)&before->pair + first, (char *)qp + first, sizeof before->pair - first);
+	if (tqp && tqp->extended)
+		memcpy((char *)&before->qp + first, (char *)qp + first, sizeof before->qp - first);
 	tracer_unlock();
 }
 
 /* Each queue pair has its own copy of the posting functions, to spare a post a second look-up. */
 static void rehook_context(struct ibv_context *context, const struct ibv_context_ops *before)
 {
-	struct context *record = registry_find(&contexts, KEY(context));
+	struct traced_context *record = registry_find(&traced_contexts, KEY(context));
 
 	if (!record || memcmp(before, &context->ops, sizeof *before) == 0)
 		return;
 	hook_posts(&context->ops, &record->real, before);
 	hook_polls(&context->ops, &record->real, before);
 	for (size_t i = 0; i < REGISTRY_CHAINS; i++) {
-		for (struct entry *entry = pairs.chains[i]; entry; entry = entry->next) {
-			struct pair *pair = (struct pair *)entry;
+		for (struct registry_entry *entry = traced_qps.chains[i]; entry; entry = entry->next) {
+			struct traced_qp *tqp = (struct traced_qp *)entry;
 
-			if (pair->number_key >> 32 == record->number) {
-				pair->post_send = record->real.post_send;
-				pair->post_recv = record->real.post_recv;
+			if (tqp->number_key >> 32 == record->number) {
+				tqp->post_send = record->real.post_send;
+				tqp->post_recv = record->real.post_recv;
 			}
 		}
 	}
 }
 
-void pair_modified(struct ibv_qp *qp, const struct pointers *before, enum ibv_qp_state state)
+void qp_modified(struct ibv_qp *qp, const struct saved_ops *before, enum ibv_qp_state state)
 {
 	tracer_lock();
-	struct pair *pair = registry_find(&pairs, KEY(qp));
+	struct traced_qp *tqp = registry_find(&traced_qps, KEY(qp));
 
 	rehook_context(qp->context, &before->context);
-	if (pair && pair->extended && before->pair.wr_start)
-		hook_builders((struct ibv_qp_ex *)qp, &pair->real, &before->pair);
-	if (pair && state == IBV_QPS_RESET)
-		inflight_restart(&pair->recv);
-	/* A datagram queue comes back from a send error with no reset. */
-	if (pair && (state == IBV_QPS_RESET || state == IBV_QPS_RTS) &&
-	    (__atomic_exchange_n(&pair->faulted, false, __ATOMIC_RELAXED) || state == IBV_QPS_RESET))
-		inflight_restart(&pair->send);
+	if (tqp && tqp->extended && before->qp.wr_start)
+		hook_builders((struct ibv_qp_ex *)qp, &tqp->real, &before->qp);
+	if (tqp && state == IBV_QPS_RESET)
+		inflight_restart(&tqp->recv);
+	/* A UD QP comes back from a send error with no reset. */
+	if (tqp && (state == IBV_QPS_RESET || state == IBV_QPS_RTS) &&
+	    (__atomic_exchange_n(&tqp->faulted, false, __ATOMIC_RELAXED) || state == IBV_QPS_RESET))
+		inflight_restart(&tqp->send);
 	tracer_unlock();
 }
 
-void cq_adopt(struct ibv_cq_ex *cq)
+void cq_track(struct ibv_cq_ex *cq)
 {
 	if (!cq || !tracer_start())
 		return;
 	tracer_lock();
-	struct extended_cq *record = adopt_context(cq->context, false)
-					     ? registry_add(&extended_cqs, KEY(cq), sizeof *record)
-					     : NULL;
+	struct traced_cq *record =
+		track_context(cq->context, false) ? registry_add(&traced_cqs, KEY(cq), sizeof *record) : NULL;
 
 	if (record) {
-		record->pairs_xored = record->pair_count = 0;
-		record->sole_pair = NULL;
+		record->qps_xored = record->qp_count = 0;
+		record->sole_qp = NULL;
 		hook_extended_polls(cq, &record->real);
 	}
 	tracer_unlock();

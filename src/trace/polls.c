@@ -1,17 +1,17 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The hooks for polling, classic and extended, and what is learnt from each completion. */
-#include "trace/objects.h"
+#include "trace/polls.h"
 
 #include <errno.h>
 
-struct completion {
+struct traced_wc {
 	uint64_t wr_id;
 	unsigned status, opcode, bytes;
 	bool has_bytes;
 };
 
 /* *@now is when the poll returned, or 0 until something needs that. */
-static ALWAYS_INLINE void land(struct pair *pair, struct completion done, uint64_t *now)
+static ALWAYS_INLINE void count_wc(struct traced_qp *tqp, struct traced_wc done, uint64_t *now)
 {
 	struct trace_counts *counts = thread.own;
 
@@ -19,15 +19,18 @@ static ALWAYS_INLINE void land(struct pair *pair, struct completion done, uint64
 	if (unlikely(done.status != IBV_WC_SUCCESS)) {
 		if (counts)
 			counts->statuses[MIN(done.status, STATUSES - 1)]++;
-		if (pair)
-			__atomic_store_n(&pair->faulted, true, __ATOMIC_RELAXED);
+		if (tqp)
+			__atomic_store_n(&tqp->faulted, true, __ATOMIC_RELAXED);
 		return;
 	}
 	bool received = done.opcode == IBV_WC_RECV || done.opcode == IBV_WC_RECV_RDMA_WITH_IMM;
-	unsigned kind = received ? DONE_RECV : done.opcode < DONE_RECV ? done.opcode : DONE_OTHER;
-	bool queued = pair && (received || !(done.opcode & IBV_WC_RECV));
-	uint64_t posted = queued ? inflight_land(received ? &pair->recv : &pair->send, done.wr_id) : 0;
+	unsigned send_kind = done.opcode < DONE_RECV ? done.opcode : DONE_OTHER;
+	unsigned kind = received ? DONE_RECV : send_kind;
+	bool queued = tqp && (received || !(done.opcode & IBV_WC_RECV));
+	uint64_t posted = 0;
 
+	if (queued)
+		posted = inflight_complete(received ? &tqp->recv : &tqp->send, done.wr_id);
 	if (unlikely(!counts))
 		return;
 	counts->completions[kind]++;
@@ -36,7 +39,7 @@ static ALWAYS_INLINE void land(struct pair *pair, struct completion done, uint64
 	if (!posted)
 		return;
 	*now = *now ?: now_ticks();
-	thread_hist_record(&counts->completion_ticks[kind], *now - posted, false);
+	tick_hist_record(&counts->ticks[TICKS_OF_COMPLETION + kind], *now - posted, false);
 	if (unlikely(tracer.timeline))
 		timeline_add(EVENT_COMPLETION + kind, posted, *now, false);
 }
@@ -58,30 +61,30 @@ static ALWAYS_INLINE uint64_t poll_end(struct trace_counts *counts, enum data_ca
 	return ended;
 }
 
-static __attribute__((noinline)) void land_all(const struct context *context, const struct ibv_wc *wc,
-					       int count, uint64_t now)
+static __attribute__((noinline)) void count_wcs(const struct traced_context *context, const struct ibv_wc *wc,
+						int count, uint64_t now)
 {
-	struct pair *pair = NULL;
+	struct traced_qp *tqp = NULL;
 
 	for (int i = 0; i < count; i++) {
 		if (!i || wc[i].qp_num != wc[i - 1].qp_num)
-			pair = pair_numbered(context, wc[i].qp_num);
-		land(pair,
-		     (struct completion){ wc[i].wr_id, wc[i].status, wc[i].opcode, wc[i].byte_len, true },
-		     &now);
+			tqp = qp_with_number(context, wc[i].qp_num);
+		count_wc(tqp,
+			 (struct traced_wc){ wc[i].wr_id, wc[i].status, wc[i].opcode, wc[i].byte_len, true },
+			 &now);
 	}
 }
 
 static ALWAYS_INLINE int poll_with(struct ibv_cq *cq, int room, struct ibv_wc *wc,
 				   struct trace_counts *counts, bool due)
 {
-	const struct context *context = context_of(cq->context);
+	const struct traced_context *context = context_of(cq->context);
 	uint64_t began = due ? data_begin() : 0;
 	int found = context->real.poll_cq(cq, room, wc);
 	uint64_t ended = poll_end(counts, DATA_POLL_CQ, began, found);
 
 	if (found > 0)
-		land_all(context, wc, found, ended);
+		count_wcs(context, wc, found, ended);
 	return found;
 }
 
@@ -104,7 +107,7 @@ static int poll_cq(struct ibv_cq *cq, int room, struct ibv_wc *wc)
 
 static int req_notify_cq(struct ibv_cq *cq, int solicited_only)
 {
-	const struct context *context = context_of(cq->context);
+	const struct traced_context *context = context_of(cq->context);
 	struct trace_counts *counts = thread_counts();
 	uint64_t began = counts && data_due(counts, DATA_REQ_NOTIFY) ? data_begin() : 0;
 	int rc = context->real.req_notify_cq(cq, solicited_only);
@@ -124,37 +127,38 @@ void hook_polls(struct ibv_context_ops *ops, struct ibv_context_ops *real,
 }
 
 /* A provider has a reader only for the fields that the program asked for. */
-static struct pair *current_pair(struct ibv_cq_ex *cq, const struct extended_cq *record)
+static struct traced_qp *current_qp(struct ibv_cq_ex *cq, const struct traced_cq *record)
 {
 	if (cq->read_qp_num)
-		return pair_numbered(context_of(cq->context), cq->read_qp_num(cq));
-	return __atomic_load_n(&record->sole_pair, __ATOMIC_ACQUIRE);
+		return qp_with_number(context_of(cq->context), cq->read_qp_num(cq));
+	return __atomic_load_n(&record->sole_qp, __ATOMIC_ACQUIRE);
 }
 
-static __attribute__((noinline)) void land_current(struct ibv_cq_ex *cq, const struct extended_cq *record,
-						   uint64_t now)
+static __attribute__((noinline)) void count_current_wc(struct ibv_cq_ex *cq, const struct traced_cq *record,
+						       uint64_t now)
 {
-	struct completion done = { cq->wr_id, cq->status };
+	struct traced_wc done = { cq->wr_id, cq->status };
 
 	if (done.status == IBV_WC_SUCCESS) {
 		done.opcode = cq->read_opcode(cq);
 		done.has_bytes = (done.opcode & IBV_WC_RECV) && cq->read_byte_len;
 		done.bytes = done.has_bytes ? cq->read_byte_len(cq) : 0;
 	}
-	land(current_pair(cq, record), done, &now);
+	count_wc(current_qp(cq, record), done, &now);
 }
 
 static ALWAYS_INLINE int advance(struct ibv_cq_ex *cq, struct ibv_poll_cq_attr *attr,
 				 const enum data_call call)
 {
-	const struct extended_cq *record = registry_get(&extended_cqs, KEY(cq));
+	const struct traced_cq *record = registry_get(&traced_cqs, KEY(cq));
 	struct trace_counts *counts = thread_counts();
 	uint64_t began = counts && data_due(counts, call) ? data_begin() : 0;
 	int rc = call == DATA_START_POLL ? record->real.start_poll(cq, attr) : record->real.next_poll(cq);
-	uint64_t ended = poll_end(counts, call, began, !rc ? 1 : rc == ENOENT ? 0 : -1);
+	int none = rc == ENOENT ? 0 : -1;
+	uint64_t ended = poll_end(counts, call, began, rc ? none : 1);
 
 	if (!rc)
-		land_current(cq, record, ended);
+		count_current_wc(cq, record, ended);
 	return rc;
 }
 
@@ -170,7 +174,7 @@ static int next_poll(struct ibv_cq_ex *cq)
 
 static void end_poll(struct ibv_cq_ex *cq)
 {
-	const struct extended_cq *record = registry_get(&extended_cqs, KEY(cq));
+	const struct traced_cq *record = registry_get(&traced_cqs, KEY(cq));
 	struct trace_counts *counts = thread_counts();
 	uint64_t began = counts && data_due(counts, DATA_END_POLL) ? data_begin() : 0;
 

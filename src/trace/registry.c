@@ -7,7 +7,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-void registry_pad(struct registry *registry, struct entry *padding)
+void registry_pad(struct registry *registry, struct registry_entry *padding)
 {
 	padding->key = UINT64_MAX;
 	for (size_t i = 0; i < REGISTRY_CHAINS; i++)
@@ -16,10 +16,11 @@ void registry_pad(struct registry *registry, struct entry *padding)
 
 void *registry_add(struct registry *registry, uint64_t key, size_t bytes)
 {
-	struct entry **chain = &registry->chains[registry_chain(key)], *entry = registry_find(registry, key);
+	struct registry_entry **chain = &registry->chains[registry_chain(key)],
+			      *entry = registry_find(registry, key);
 	int saved = errno;
 
-	for (struct entry *other = *chain; other && !entry; other = other->next)
+	for (struct registry_entry *other = *chain; other && !entry; other = other->next)
 		if (!other->key)
 			entry = other;
 	if (!entry && (entry = calloc(1, bytes))) {
@@ -34,20 +35,20 @@ void *registry_add(struct registry *registry, uint64_t key, size_t bytes)
 	return entry;
 }
 
-struct claim registry_claim(const struct registry *registry, uint64_t key)
+struct entry_ref registry_ref(const struct registry *registry, uint64_t key)
 {
 	tracer_lock();
-	struct entry *entry = registry_find(registry, key);
-	struct claim claim = { entry, entry ? entry->generation : 0 };
+	struct registry_entry *entry = registry_find(registry, key);
+	struct entry_ref ref = { entry, entry ? entry->generation : 0 };
 
 	tracer_unlock();
-	return claim;
+	return ref;
 }
 
-void claim_drop(struct claim claim)
+void ref_drop(struct entry_ref ref)
 {
 	tracer_lock();
-	if (claim_holds(claim))
-		registry_drop(claim.entry);
+	if (ref_is_valid(ref))
+		registry_drop(ref.entry);
 	tracer_unlock();
 }

@@ -10,14 +10,14 @@
 enum { REGISTRY_BITS = 12, REGISTRY_CHAINS = 1 << REGISTRY_BITS };
 
 /* The start of every record. */
-struct entry {
+struct registry_entry {
 	_Alignas(8) uint64_t key; /* 0 while it is free */
-	struct entry *next;
+	struct registry_entry *next;
 	uint64_t generation; /* how often it has been filled */
 };
 
 struct registry {
-	struct entry *chains[REGISTRY_CHAINS];
+	struct registry_entry *chains[REGISTRY_CHAINS];
 };
 
 #define KEY(pointer) ((uint64_t)(uintptr_t)(pointer))
@@ -29,7 +29,8 @@ static inline uint32_t registry_chain(uint64_t key)
 
 static ALWAYS_INLINE void *registry_find(const struct registry *registry, uint64_t key)
 {
-	struct entry *entry = __atomic_load_n(&registry->chains[registry_chain(key)], __ATOMIC_ACQUIRE);
+	struct registry_entry *entry =
+		__atomic_load_n(&registry->chains[registry_chain(key)], __ATOMIC_ACQUIRE);
 
 	while (likely(entry) && unlikely(__atomic_load_n(&entry->key, __ATOMIC_ACQUIRE) != key))
 		entry = entry->next;
@@ -39,7 +40,8 @@ static ALWAYS_INLINE void *registry_find(const struct registry *registry, uint64
 /* For a key that is certain to be there, as that of an object that has called a hook is. */
 static ALWAYS_INLINE void *registry_get(const struct registry *registry, uint64_t key)
 {
-	struct entry *entry = __atomic_load_n(&registry->chains[registry_chain(key)], __ATOMIC_ACQUIRE);
+	struct registry_entry *entry =
+		__atomic_load_n(&registry->chains[registry_chain(key)], __ATOMIC_ACQUIRE);
 
 	while (unlikely(__atomic_load_n(&entry->key, __ATOMIC_ACQUIRE) != key))
 		entry = entry->next;
@@ -52,18 +54,18 @@ static ALWAYS_INLINE void *registry_guess(const struct registry *registry, uint6
 	return __atomic_load_n(&registry->chains[registry_chain(key)], __ATOMIC_ACQUIRE);
 }
 
-static ALWAYS_INLINE bool entry_is(const struct entry *entry, uint64_t key)
+static ALWAYS_INLINE bool entry_is(const struct registry_entry *entry, uint64_t key)
 {
 	return __atomic_load_n(&entry->key, __ATOMIC_ACQUIRE) == key;
 }
 
 /* Starts each chain of an empty registry with @padding, a zeroed record that then matches nothing. */
-void registry_pad(struct registry *registry, struct entry *padding);
+void registry_pad(struct registry *registry, struct registry_entry *padding);
 
 /* The record for @key: a free or zeroed one of @bytes if there was none, or NULL. Needs tracer_lock(). */
 void *registry_add(struct registry *registry, uint64_t key, size_t bytes);
 
-static inline void registry_drop(struct entry *entry)
+static inline void registry_drop(struct registry_entry *entry)
 {
 	__atomic_store_n(&entry->key, 0, __ATOMIC_RELEASE);
 }
@@ -72,17 +74,17 @@ static inline void registry_drop(struct entry *entry)
  * Taken before an object is destroyed. By the time that call returns, another thread may have a new
  * object at the same address, and the record is then no longer the destroyer's to drop.
  */
-struct claim {
-	struct entry *entry;
+struct entry_ref {
+	struct registry_entry *entry;
 	uint64_t generation;
 };
 
-struct claim registry_claim(const struct registry *registry, uint64_t key);
+struct entry_ref registry_ref(const struct registry *registry, uint64_t key);
 
-static inline bool claim_holds(struct claim claim)
+static inline bool ref_is_valid(struct entry_ref ref)
 {
-	return claim.entry && claim.entry->generation == claim.generation;
+	return ref.entry && ref.entry->generation == ref.generation;
 }
 
-/* Drops the record if the claim holds. */
-void claim_drop(struct claim claim);
+/* Drops the record if @ref is still valid. */
+void ref_drop(struct entry_ref ref);

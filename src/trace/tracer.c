@@ -38,7 +38,7 @@ static void start(void)
 	struct stats_shm *shm = stats_shm_open(false, forget_thread);
 
 	if (shm && shm->extra) {
-		struct trace_head *head = at_place(shm, shm->extra);
+		struct trace_head *head = shm_at(shm, shm->extra);
 
 		tracer = (struct tracer){ shm->clock, shm, head, head->stamp_every > 1, head->ring_events > 0,
 					  head->log };
@@ -76,7 +76,7 @@ struct trace_counts *thread_register(void)
 		thread_stats->extra =
 			stats_shm_allocate(tracer.shm, thread_stats, sizeof(struct trace_counts));
 	if (thread_stats && thread_stats->extra)
-		thread.counts = thread.own = at_place(thread_stats, thread_stats->extra);
+		thread.counts = thread.own = shm_at(thread_stats, thread_stats->extra);
 	errno = saved;
 	return thread.counts;
 }
@@ -129,13 +129,13 @@ static uint32_t slot_of(uint32_t *known, enum slot_kind kind, const char *name)
 	return slot;
 }
 
-static void record(uint32_t slot, uint64_t began, uint64_t ended, enum outcome outcome)
+static void record(uint32_t slot, uint64_t began, uint64_t ended, enum call_outcome outcome)
 {
-	struct cell *cell = stats_shm_cell(slot);
+	struct slot_stats *cell = stats_shm_cell(slot);
 
 	if (!cell)
 		return;
-	thread_hist_record(&cell->ticks, ended - began, false);
+	tick_hist_record(&cell->ticks, ended - began, false);
 	cell->failed += outcome == CALL_FAILED;
 	if (tracer.timeline && outcome != CALL_EMPTY)
 		timeline_add(slot, began, ended, outcome == CALL_FAILED);
@@ -147,48 +147,48 @@ static unsigned long long in_us(uint64_t ticks)
 }
 
 /* An exported name with a leading underscore is called by an inline function of that name without it. */
-static const char *name_of(const struct timed *timed)
+static const char *name_of(const struct timed_call *timed)
 {
 	return timed->name + (*timed->name == '_');
 }
 
-struct visit call_enter(struct timed *timed)
+struct call_timer call_enter(struct timed_call *timed)
 {
 	struct trace_counts *counts = thread_counts();
 
 	if (!counts)
-		return (struct visit){ 0 };
+		return (struct call_timer){ 0 };
 	if (tracer.log)
 		log_start_thread();
 	thread.counts = NULL;
 	counts->busy_slot = slot_of(&timed->slot, SLOT_CALL, name_of(timed));
 	counts->busy_since_ticks = now_ticks();
-	return (struct visit){ timed, counts, counts->busy_since_ticks };
+	return (struct call_timer){ timed, counts, counts->busy_since_ticks };
 }
 
-void call_leave(const struct visit *visit, enum outcome outcome, int cause)
+void call_leave(const struct call_timer *timer, enum call_outcome outcome, int cause)
 {
-	if (!visit->counts || visit->counts != thread.own)
+	if (!timer->counts || timer->counts != thread.own)
 		return;
 	uint64_t ended = now_ticks();
-	struct timed *timed = visit->timed;
+	struct timed_call *timed = timer->timed;
 	int saved = errno;
 
 	record(outcome == CALL_EMPTY ? slot_of(&timed->empty_slot, SLOT_EMPTY_CALL, name_of(timed))
 				     : slot_of(&timed->slot, SLOT_CALL, name_of(timed)),
-	       visit->began, ended, outcome);
-	visit->counts->busy_slot = 0;
-	thread.last_call_ticks = ended - visit->began;
-	thread.counts = visit->counts;
+	       timer->began, ended, outcome);
+	timer->counts->busy_slot = 0;
+	thread.last_call_ticks = ended - timer->began;
+	thread.counts = timer->counts;
 	errno = cause;
 	if (tracer.log && outcome == CALL_FAILED)
-		RDMM_LOG("trace", "%s failed after %llu us: %m", name_of(timed), in_us(ended - visit->began));
+		RDMM_LOG("trace", "%s failed after %llu us: %m", name_of(timed), in_us(ended - timer->began));
 	else if (tracer.log && outcome == CALL_DONE && !timed->frequent)
-		RDMM_LOG("trace", "%s took %llu us", name_of(timed), in_us(ended - visit->began));
+		RDMM_LOG("trace", "%s took %llu us", name_of(timed), in_us(ended - timer->began));
 	errno = saved;
 }
 
-void step_record(struct timed *step, uint64_t began, bool failed, const char *ending)
+void step_record(struct timed_call *step, uint64_t began, bool failed, const char *ending)
 {
 	uint64_t ended = now_ticks();
 	int saved = errno;

@@ -20,7 +20,7 @@ extern HIDDEN struct tracer {
 } tracer;
 
 /* A request that was built through ibv_wr_*. */
-struct message {
+struct traced_wr {
 	uint16_t opcode, signalled;
 	uint32_t bytes;
 };
@@ -29,21 +29,22 @@ extern HIDDEN THREAD_LOCAL struct traced_thread {
 	struct trace_counts *counts; /* NULL before its first call, and inside a call */
 	struct trace_counts *own;    /* the same, also inside a call */
 	struct {
-		struct pair *pair;
+		struct traced_qp *tqp;
 		uint64_t began;
 	} posting; /* kept here over a timed post, which is cheaper than saving registers */
-		   /* The post through ibv_wr_* that is being timed. */
+
+	/* The post through ibv_wr_* that is being timed. */
 	struct {
-		struct pair *pair; /* NULL if there is none */
+		struct traced_qp *tqp; /* NULL if there is none */
 		const struct ibv_qp_ex *empty,
 			*single; /* its queue pair, while it has no request, and just one */
 		uint64_t began;
-		struct message latest;
+		struct traced_wr latest;
 	} timed;
 	/* The latest such post, if it is not timed. This spares its hooks a look-up each. */
 	struct {
 		const struct ibv_qp_ex *qp;
-		struct pair *pair;
+		struct traced_qp *tqp;
 		uint64_t signalled; /* kept here over ibv_wr_complete() */
 	} untimed;
 	uint64_t last_call_ticks;
@@ -108,7 +109,7 @@ static ALWAYS_INLINE uint64_t data_end(struct trace_counts *counts, enum data_ca
 
 	if (unlikely(tracer.timeline))
 		timeline_add(EVENT_DATA_CALL + call, began, ended, failed);
-	thread_hist_record(&counts->call_ticks[call], ended - began, false);
+	tick_hist_record(&counts->ticks[call], ended - began, false);
 	data_leave(counts, call);
 	return ended;
 }
@@ -117,12 +118,13 @@ static ALWAYS_INLINE uint64_t data_end(struct trace_counts *counts, enum data_ca
 static ALWAYS_INLINE void data_end_plain(enum data_call call, uint64_t ticks)
 {
 	thread.counts = thread.own;
-	thread_hist_record(&thread.own->call_ticks[call], ticks, false);
+	tick_hist_record(&thread.own->ticks[call], ticks, false);
 }
 
 static ALWAYS_INLINE void data_end_empty(struct trace_counts *counts, enum data_call call, uint64_t began)
 {
-	thread_hist_record(&counts->empty_ticks[call - DATA_POLL_CQ], now_ticks() - began, false);
+	tick_hist_record(&counts->ticks[TICKS_OF_EMPTY_POLL + call - DATA_POLL_CQ], now_ticks() - began,
+			 false);
 	data_leave(counts, call);
 }
 
@@ -141,25 +143,25 @@ static ALWAYS_INLINE void message_count(struct trace_counts *counts, size_t kind
 
 /* The control path */
 
-enum outcome { CALL_DONE, CALL_FAILED, CALL_EMPTY };
+enum call_outcome { CALL_DONE, CALL_FAILED, CALL_EMPTY };
 
 /* Something that is timed under a name. Static, and the slots start at 0. */
-struct timed {
+struct timed_call {
 	const char *name;
 	bool frequent; /* it comes with every message, so --log leaves it out */
 	uint32_t slot, empty_slot;
 };
 
-struct visit {
-	struct timed *timed;
+struct call_timer {
+	struct timed_call *timed;
 	struct trace_counts *counts; /* NULL if this call is not counted */
 	uint64_t began;
 };
 
-struct visit call_enter(struct timed *timed);
+struct call_timer call_enter(struct timed_call *timed);
 
 /* @cause is the errno of a failure. */
-void call_leave(const struct visit *visit, enum outcome outcome, int cause);
+void call_leave(const struct call_timer *timer, enum call_outcome outcome, int cause);
 
 /* Records an rdma_cm step that has just ended, as @ending says. */
-void step_record(struct timed *step, uint64_t began, bool failed, const char *ending);
+void step_record(struct timed_call *step, uint64_t began, bool failed, const char *ending);

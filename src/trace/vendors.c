@@ -13,27 +13,10 @@ struct ibv_cq_ex *efadv_create_cq(struct ibv_context *context, struct ibv_cq_ini
 
 /* clang-format off */
 #define LIBRARY "libmlx5.so.1"
-WATCHED("MLX5_1.1", POINTER, struct ibv_cq_ex *, mlx5dv_create_cq, struct ibv_context *,
+TRACED_THEN("MLX5_1.1", POINTER, struct ibv_cq_ex *, mlx5dv_create_cq, cq_track(rc), struct ibv_context *,
 	struct ibv_cq_init_attr_ex *, void *)
 #undef LIBRARY
 #define LIBRARY "libefa.so.1"
-WATCHED("EFA_1.2", POINTER, struct ibv_cq_ex *, efadv_create_cq, struct ibv_context *,
+TRACED_THEN("EFA_1.2", POINTER, struct ibv_cq_ex *, efadv_create_cq, cq_track(rc), struct ibv_context *,
 	struct ibv_cq_init_attr_ex *, void *, uint32_t)
-
-struct ibv_cq_ex *wrap_mlx5dv_create_cq(struct ibv_context *context, struct ibv_cq_init_attr_ex *init, void *own)
 /* clang-format on */
-{
-	struct ibv_cq_ex *cq = timed_mlx5dv_create_cq(context, init, own);
-
-	cq_adopt(cq);
-	return cq;
-}
-
-struct ibv_cq_ex *wrap_efadv_create_cq(struct ibv_context *context, struct ibv_cq_init_attr_ex *init,
-				       void *own, uint32_t own_bytes)
-{
-	struct ibv_cq_ex *cq = timed_efadv_create_cq(context, init, own, own_bytes);
-
-	cq_adopt(cq);
-	return cq;
-}

@@ -14,9 +14,10 @@ TRACED(V(1.1), VALUE, __be64, ibv_get_device_guid, struct ibv_device *)
 TRACED(V(1.9), VALUE, int, ibv_get_device_index, struct ibv_device *)
 TRACED_BARE(V(1.1), STATUS, int, ibv_fork_init)
 TRACED_BARE(V(1.13), VALUE, enum ibv_fork_status, ibv_is_fork_initialized)
-WATCHED(V(1.1), POINTER, struct ibv_context *, ibv_open_device, struct ibv_device *)
-WATCHED(V(1.10), POINTER, struct ibv_context *, ibv_import_device, int)
-WATCHED(V(1.1), STATUS, int, ibv_close_device, struct ibv_context *)
+TRACED_THEN(V(1.1), POINTER, struct ibv_context *, ibv_open_device, context_track(rc, true),
+	struct ibv_device *)
+TRACED_THEN(V(1.10), POINTER, struct ibv_context *, ibv_import_device, context_track(rc, true), int)
+TRACED_DESTROY(V(1.1), ibv_close_device, struct ibv_context *, traced_contexts, ref_drop)
 TRACED(V(1.1), EVENT, int, ibv_get_async_event, struct ibv_context *, struct ibv_async_event *)
 TRACED_VOID(V(1.1), ibv_ack_async_event, struct ibv_async_event *)
 TRACED(V(1.1), STATUS, int, ibv_query_device, struct ibv_context *, struct ibv_device_attr *)
@@ -29,14 +30,14 @@ TRACED(V(1.11), NUMBER, ssize_t, _ibv_query_gid_table, struct ibv_context *, str
 TRACED(V(1.1), STATUS, int, ibv_query_pkey, struct ibv_context *, uint8_t, int, __be16 *)
 TRACED(V(1.5), NUMBER, int, ibv_get_pkey_index, struct ibv_context *, uint8_t, __be16)
 
-WATCHED(V(1.1), POINTER, struct ibv_pd *, ibv_alloc_pd, struct ibv_context *)
+TRACED_BY_HAND(V(1.1), POINTER, struct ibv_pd *, ibv_alloc_pd, struct ibv_context *)
 TRACED(V(1.1), STATUS, int, ibv_dealloc_pd, struct ibv_pd *)
 TRACED(V(1.10), POINTER, struct ibv_pd *, ibv_import_pd, struct ibv_context *, uint32_t)
 TRACED_VOID(V(1.10), ibv_unimport_pd, struct ibv_pd *)
 
-WATCHED(V(1.1), POINTER, struct ibv_mr *, ibv_reg_mr, struct ibv_pd *, void *, size_t, int)
-WATCHED(V(1.7), POINTER, struct ibv_mr *, ibv_reg_mr_iova, struct ibv_pd *, void *, size_t, uint64_t, int)
-WATCHED(V(1.8), POINTER, struct ibv_mr *, ibv_reg_mr_iova2, struct ibv_pd *, void *, size_t, uint64_t, unsigned)
+TRACED_BY_HAND(V(1.1), POINTER, struct ibv_mr *, ibv_reg_mr, struct ibv_pd *, void *, size_t, int)
+TRACED_BY_HAND(V(1.7), POINTER, struct ibv_mr *, ibv_reg_mr_iova, struct ibv_pd *, void *, size_t, uint64_t, int)
+TRACED_BY_HAND(V(1.8), POINTER, struct ibv_mr *, ibv_reg_mr_iova2, struct ibv_pd *, void *, size_t, uint64_t, unsigned)
 TRACED(V(1.12), POINTER, struct ibv_mr *, ibv_reg_dmabuf_mr, struct ibv_pd *, uint64_t, size_t, uint64_t, int,
        int)
 TRACED(V(1.1), STATUS, int, ibv_rereg_mr, struct ibv_mr *, int, struct ibv_pd *, void *, size_t, int)
@@ -48,29 +49,30 @@ TRACED_VOID(V(1.13), ibv_unimport_dm, struct ibv_dm *)
 
 TRACED(V(1.0), POINTER, struct ibv_comp_channel *, ibv_create_comp_channel, struct ibv_context *)
 TRACED(V(1.0), STATUS, int, ibv_destroy_comp_channel, struct ibv_comp_channel *)
-WATCHED(V(1.1), POINTER, struct ibv_cq *, ibv_create_cq, struct ibv_context *, int, void *,
+TRACED_BY_HAND(V(1.1), POINTER, struct ibv_cq *, ibv_create_cq, struct ibv_context *, int, void *,
 	struct ibv_comp_channel *, int)
 TRACED(V(1.1), STATUS, int, ibv_resize_cq, struct ibv_cq *, int)
-WATCHED(V(1.1), STATUS, int, ibv_destroy_cq, struct ibv_cq *)
+TRACED_DESTROY(V(1.1), ibv_destroy_cq, struct ibv_cq *, traced_cqs, ref_drop)
 EXPORT(V(1.1), ibv_get_cq_event, true);
-COUNTER_(wrap_ibv_get_cq_event, EVENT, int, ibv_get_cq_event,
+TIMED_FUNCTION(wrap_ibv_get_cq_event, EVENT, int, ibv_get_cq_event,
 	 (struct ibv_comp_channel *channel, struct ibv_cq **cq, void **user), (channel, cq, user))
 EXPORT(V(1.1), ibv_ack_cq_events, true);
-VOID_COUNTER_(wrap_ibv_ack_cq_events, ibv_ack_cq_events, (struct ibv_cq *cq, unsigned count), (cq, count))
+TIMED_VOID_FUNCTION(wrap_ibv_ack_cq_events, ibv_ack_cq_events, (struct ibv_cq *cq, unsigned count), (cq, count))
 
 TRACED(V(1.1), POINTER, struct ibv_srq *, ibv_create_srq, struct ibv_pd *, struct ibv_srq_init_attr *)
 TRACED(V(1.1), STATUS, int, ibv_modify_srq, struct ibv_srq *, struct ibv_srq_attr *, int)
 TRACED(V(1.1), STATUS, int, ibv_query_srq, struct ibv_srq *, struct ibv_srq_attr *)
 TRACED(V(1.1), STATUS, int, ibv_destroy_srq, struct ibv_srq *)
 
-WATCHED(V(1.1), POINTER, struct ibv_qp *, ibv_create_qp, struct ibv_pd *, struct ibv_qp_init_attr *)
-WATCHED(V(1.6), OPTION, struct ibv_qp_ex *, ibv_qp_to_qp_ex, struct ibv_qp *)
-WATCHED(V(1.1), STATUS, int, ibv_modify_qp, struct ibv_qp *, struct ibv_qp_attr *, int)
+TRACED_THEN(V(1.1), POINTER, struct ibv_qp *, ibv_create_qp, qp_track(rc, &b->cap, b->sq_sig_all),
+	struct ibv_pd *, struct ibv_qp_init_attr *)
+TRACED_BY_HAND(V(1.6), OPTION, struct ibv_qp_ex *, ibv_qp_to_qp_ex, struct ibv_qp *)
+TRACED_BY_HAND(V(1.1), STATUS, int, ibv_modify_qp, struct ibv_qp *, struct ibv_qp_attr *, int)
 TRACED(V(1.1), STATUS, int, ibv_query_qp, struct ibv_qp *, struct ibv_qp_attr *, int, struct ibv_qp_init_attr *)
 TRACED(V(1.14), VALUE, int, ibv_query_qp_data_in_order, struct ibv_qp *, enum ibv_wr_opcode, uint32_t)
 TRACED(V(1.10), STATUS, int, ibv_set_ece, struct ibv_qp *, struct ibv_ece *)
 TRACED(V(1.10), STATUS, int, ibv_query_ece, struct ibv_qp *, struct ibv_ece *)
-WATCHED(V(1.1), STATUS, int, ibv_destroy_qp, struct ibv_qp *)
+TRACED_DESTROY(V(1.1), ibv_destroy_qp, struct ibv_qp *, traced_qps, qp_untrack)
 TRACED(V(1.1), STATUS, int, ibv_attach_mcast, struct ibv_qp *, const union ibv_gid *, uint16_t)
 TRACED(V(1.1), STATUS, int, ibv_detach_mcast, struct ibv_qp *, const union ibv_gid *, uint16_t)
 
@@ -86,54 +88,18 @@ TRACED(V(1.1), STATUS, int, ibv_resolve_eth_l2_from_gid, struct ibv_context *, s
 enum { REGION_BITS = 12 };
 /* clang-format on */
 
-struct ibv_context *wrap_ibv_open_device(struct ibv_device *device)
-{
-	struct ibv_context *context = timed_ibv_open_device(device);
-
-	context_adopt(context, true);
-	return context;
-}
-
-struct ibv_context *wrap_ibv_import_device(int fd)
-{
-	struct ibv_context *context = timed_ibv_import_device(fd);
-
-	context_adopt(context, true);
-	return context;
-}
-
-int wrap_ibv_close_device(struct ibv_context *context)
-{
-	struct claim claim = registry_claim(&contexts, KEY(context));
-	int rc = timed_ibv_close_device(context);
-
-	if (!rc)
-		claim_drop(claim);
-	return rc;
-}
-
 /* A context that a provider's own function opened is first seen here or in ibv_create_cq(). */
 struct ibv_pd *wrap_ibv_alloc_pd(struct ibv_context *context)
 {
-	context_adopt(context, false);
+	context_track(context, false);
 	return timed_ibv_alloc_pd(context);
 }
 
 struct ibv_cq *wrap_ibv_create_cq(struct ibv_context *context, int entries, void *user,
 				  struct ibv_comp_channel *channel, int vector)
 {
-	context_adopt(context, false);
+	context_track(context, false);
 	return timed_ibv_create_cq(context, entries, user, channel, vector);
-}
-
-int wrap_ibv_destroy_cq(struct ibv_cq *cq)
-{
-	struct claim claim = registry_claim(&extended_cqs, KEY(cq));
-	int rc = timed_ibv_destroy_cq(cq);
-
-	if (!rc)
-		claim_drop(claim);
-	return rc;
 }
 
 /* Remembers recent registrations by a hash, to notice the same one being made again. */
@@ -174,20 +140,26 @@ struct ibv_mr *wrap_ibv_reg_mr_iova2(struct ibv_pd *pd, void *address, size_t by
 	if (!real || iova != KEY(address))
 		return registered(timed_ibv_reg_mr_iova2(pd, address, bytes, iova, access), pd, address,
 				  bytes);
-	struct visit visit = call_enter(&symbol_ibv_reg_mr.timed);
+	struct call_timer timer = call_enter(&symbol_ibv_reg_mr.timed);
 	struct ibv_mr *mr = real(pd, address, bytes, iova, access);
 
-	call_leave(&visit, OUTCOME_POINTER(mr), errno);
+	call_leave(&timer, OUTCOME_POINTER(mr), errno);
 	return registered(mr, pd, address, bytes);
 }
 
-struct ibv_qp *wrap_ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *init)
+/* A QP that a provider's own function made is asked for its depths, in a call that is not counted. */
+static void track_if_unknown(struct ibv_qp *qp)
 {
-	struct ibv_qp *qp = timed_ibv_create_qp(pd, init);
+	if (!qp || !tracer_start() || registry_find(&traced_qps, KEY(qp)))
+		return;
+	__auto_type real = REAL(ibv_query_qp);
+	struct ibv_qp_init_attr init = { 0 };
+	int saved = errno;
 
-	if (qp)
-		pair_adopt(qp, &init->cap, init->sq_sig_all);
-	return qp;
+	if (real && real(qp, &(struct ibv_qp_attr){ 0 }, IBV_QP_CAP, &init))
+		init = (struct ibv_qp_init_attr){ 0 };
+	errno = saved;
+	qp_track(qp, &init.cap, init.sq_sig_all);
 }
 
 struct ibv_qp_ex *wrap_ibv_qp_to_qp_ex(struct ibv_qp *qp)
@@ -195,41 +167,20 @@ struct ibv_qp_ex *wrap_ibv_qp_to_qp_ex(struct ibv_qp *qp)
 	struct ibv_qp_ex *extended = timed_ibv_qp_to_qp_ex(qp);
 
 	if (extended) {
-		pair_adopt(qp, NULL, false);
-		pair_extend(extended);
+		track_if_unknown(qp);
+		qp_track_extended(extended);
 	}
 	return extended;
 }
 
 int wrap_ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)
 {
-	struct pointers before;
+	struct saved_ops before;
 
-	pair_adopt(qp, NULL, false);
-	pointers_note(&before, qp);
+	track_if_unknown(qp);
+	qp_save_ops(&before, qp);
 	int rc = timed_ibv_modify_qp(qp, attr, mask);
 
-	pair_modified(qp, &before, !rc && (mask & IBV_QP_STATE) ? attr->qp_state : IBV_QPS_UNKNOWN);
+	qp_modified(qp, &before, !rc && (mask & IBV_QP_STATE) ? attr->qp_state : IBV_QPS_UNKNOWN);
 	return rc;
-}
-
-int wrap_ibv_destroy_qp(struct ibv_qp *qp)
-{
-	struct claim claim = registry_claim(&pairs, KEY(qp));
-	int rc = timed_ibv_destroy_qp(qp);
-
-	if (!rc)
-		pair_drop(claim);
-	return rc;
-}
-
-void query_qp_quietly(struct ibv_qp *qp, struct ibv_qp_init_attr *init)
-{
-	__auto_type real = REAL(ibv_query_qp);
-	struct ibv_qp_attr attr;
-	int saved = errno;
-
-	if (!real || real(qp, &attr, IBV_QP_CAP, init))
-		*init = (struct ibv_qp_init_attr){ 0 };
-	errno = saved;
 }

@@ -2,8 +2,9 @@
 /* The histogram against sorted samples and plain arithmetic. */
 #include "unit.h"
 
+#include "lib/histogram.h"
+
 #include <errno.h>
-#include <rdmameter.h>
 
 enum { PRECISION = 10, MOST = 2000 };
 
@@ -124,6 +125,44 @@ TEST(every_precision_takes_both_extremes_and_merges_only_with_its_like)
 	free(other);
 }
 
+TEST(a_tick_hist_merges_into_the_same_histogram_as_its_values_make_also_after_clearing)
+{
+	static struct tick_hist ticks;
+	uint64_t seed = 1;
+
+	for (unsigned least_shift = 1; least_shift < 64; least_shift += 9) {
+		struct rdmm_hist *direct = new_hist(TICK_HIST_PRECISION),
+				 *merged = new_hist(TICK_HIST_PRECISION);
+
+		for (int i = 0; i < 100000; i++) {
+			unsigned shift = least_shift + next_random(&seed) % (64 - least_shift);
+			uint64_t value = (i % 9 ? next_random(&seed) : UINT64_MAX) >> shift;
+
+			tick_hist_record(&ticks, value, i % 2);
+			rdmm_hist_add(direct, value);
+		}
+		hist_merge(merged, &ticks.hist);
+		assert_memory_equal(direct, merged, rdmm_hist_bytes(TICK_HIST_PRECISION));
+		tick_hist_clear(&ticks);
+		free(direct);
+		free(merged);
+	}
+}
+
+TEST(a_span_that_ends_before_it_began_counts_as_zero)
+{
+	static struct tick_hist ticks;
+	volatile uint64_t backwards = -5;
+	struct rdmm_hist *hist = new_hist(TICK_HIST_PRECISION);
+
+	hist_merge(hist, &ticks.hist);
+	tick_hist_record(&ticks, backwards, true);
+	hist_merge(hist, &ticks.hist);
+	assert_int_equal(hist->count, 1);
+	assert_int_equal(hist->max, 0);
+	free(hist);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -131,6 +170,9 @@ int main(void)
 		cmocka_unit_test(stalls_and_jitter_show),
 		cmocka_unit_test(sums_hold_past_64_bits),
 		cmocka_unit_test(every_precision_takes_both_extremes_and_merges_only_with_its_like),
+		cmocka_unit_test(
+			a_tick_hist_merges_into_the_same_histogram_as_its_values_make_also_after_clearing),
+		cmocka_unit_test(a_span_that_ends_before_it_began_counts_as_zero),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

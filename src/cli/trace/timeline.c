@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* A trace's latest events, in the Trace Event format that Perfetto reads. */
-#include "cli/trace.h"
+#include "cli/trace/timeline.h"
 
 #include "util/text.h"
 
@@ -38,19 +38,25 @@ static void write_head(FILE *out, const json_t *name, const char *category, char
 		event->failed ? ",\"args\":{\"failed\":true}" : "");
 }
 
+static const char *event_name(const struct recording *recording, uint32_t what)
+{
+	if (what >= EVENT_COMPLETION)
+		return completion_names[what - EVENT_COMPLETION];
+	if (what >= EVENT_DATA_CALL)
+		return data_call_names[what - EVENT_DATA_CALL];
+	return recording->shm->slots[what].name;
+}
+
 /* A call is a slice of its thread. Steps and operations overlap, so each is a pair of asynchronous events. */
 static void write_event(FILE *out, const struct recording *recording, const struct trace_event *event)
 {
-	const struct slot *slot = event->what < STATS_SHM_SLOTS ? &recording->shm->slots[event->what] : NULL;
-	bool completion = event->what >= EVENT_COMPLETION, step = slot && slot->kind == SLOT_CM_STEP;
+	bool completion = event->what >= EVENT_COMPLETION;
+	bool step = event->what < STATS_SHM_SLOTS && recording->shm->slots[event->what].kind == SLOT_CM_STEP;
 	double tick_us = recording->tick_ns / 1000;
 	double at_us = (double)(int64_t)(event->began_ticks - recording->began_ticks) * tick_us;
 	double for_us = (double)MAX((int64_t)(event->ended_ticks - event->began_ticks), 0) * tick_us;
 	char text[STATS_SHM_NAME_BYTES];
-	json_t *name =
-		json_string(TEXT_COPY(text, slot	 ? slot->name
-					    : completion ? completion_names[event->what - EVENT_COMPLETION]
-							 : data_call_names[event->what - EVENT_DATA_CALL]));
+	json_t *name = json_string(TEXT_COPY(text, event_name(recording, event->what)));
 
 	if (completion || step) {
 		write_head(out, name, step ? "cm_step" : "completion", 'b', at_us, event);

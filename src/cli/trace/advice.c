@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* What a trace's figures show to be wrong, and what is missing from them. */
-#include "cli/trace.h"
+#include "cli/trace/advice.h"
 
 #include "result/result.h"
 #include "util/quantity.h"
@@ -98,12 +98,11 @@ static void say_what_is_missing(const struct recording *recording, json_t *resul
 	bool called = strcmp(text_at(first, "kind"), "call") == 0;
 	pid_t running = 0;
 
-	for (const struct thread_stats *thread_stats = NULL;
-	     (thread_stats = stats_shm_next(shm, thread_stats));) {
-		running = running ?: thread_stats_process(thread_stats);
-		called |= counts_in(thread_stats) != NULL;
+	for_each_thread(stats, shm) {
+		running = running ?: thread_stats_process(stats);
+		called |= counts_in(stats) != NULL;
 		if (recording->signal)
-			name_unfinished_call(recording, counts_in(thread_stats), result);
+			name_unfinished_call(recording, counts_in(stats), result);
 	}
 	if (running)
 		result_warn_of(result, "still_running", "have the command wait for what it starts",

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Runs a command with the tracer preloaded, and otherwise as if it had been run directly. */
-#include "cli/trace.h"
+#include "cli/trace/launch.h"
 
 #include "host/process.h"
 
@@ -17,7 +17,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define WITNESS_NS (20 * MILLISECOND)
+#define MONITOR_WAIT_NS (20 * MILLISECOND)
 
 static const int passed_on[] = { SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM };
 
@@ -27,7 +27,7 @@ static struct {
 	sigset_t mask;
 } inherited;
 
-__attribute__((constructor)) static void note_inheritance(void)
+__attribute__((constructor)) static void save_inherited(void)
 {
 	sigaction(SIGPIPE, NULL, &inherited.pipe);
 	sigaction(SIGCHLD, NULL, &inherited.child);
@@ -68,13 +68,13 @@ static int put_first(const char *variable, const char *item)
 	return rc;
 }
 
-static int set_environment(int stats_shm_fd, struct error *err)
+static int set_environment(int shm_fd, struct error *err)
 {
 	char library[PATH_MAX], shm[PATH_MAX];
 
 	if (find_library(library, err))
 		return -1;
-	descriptor_path(shm, stats_shm_fd);
+	descriptor_path(shm, shm_fd);
 	/* A program with the address sanitizer would refuse to start behind a preloaded library. */
 	if (put_first("LD_PRELOAD", library) || put_first("ASAN_OPTIONS", "verify_asan_link_order=0") ||
 	    setenv(STATS_SHM_VARIABLE, shm, 1))
@@ -97,12 +97,12 @@ static pid_t fork_dependant(void)
  * not, or the command would get it twice. Nothing in a signal tells which, so a second process sits
  * in the group and is asked whether it got that signal too.
  */
-struct witness {
+struct signal_monitor {
 	pid_t pid;
 	int fd;
 };
 
-static void bear_witness(int fd)
+static void monitor_run(int fd)
 {
 	sigset_t asked;
 	int number;
@@ -111,32 +111,32 @@ static void bear_witness(int fd)
 	while (read(fd, &number, sizeof number) == sizeof number) {
 		sigemptyset(&asked);
 		sigaddset(&asked, number);
-		bool seen = sigtimedwait(&asked, NULL, &(struct timespec){ 0, WITNESS_NS }) == number;
+		bool seen = sigtimedwait(&asked, NULL, &(struct timespec){ 0, MONITOR_WAIT_NS }) == number;
 
 		(void)!write(fd, &seen, sizeof seen);
 	}
 	_exit(0);
 }
 
-static int witness_start(struct witness *witness, struct error *err)
+static int monitor_start(struct signal_monitor *monitor, struct error *err)
 {
 	int ends[2];
 
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) ||
-	    (witness->pid = fork_dependant()) < 0)
+	    (monitor->pid = fork_dependant()) < 0)
 		return fail(err, "system", NULL, "cannot start a process: %m");
-	if (!witness->pid)
-		bear_witness(ends[1]);
+	if (!monitor->pid)
+		monitor_run(ends[1]);
 	close(ends[1]);
-	witness->fd = ends[0];
+	monitor->fd = ends[0];
 	return 0;
 }
 
-static bool went_to_group(const struct witness *witness, int number)
+static bool went_to_group(const struct signal_monitor *monitor, int number)
 {
 	bool seen = false;
 
-	return write(witness->fd, &number, sizeof number) > 0 && read(witness->fd, &seen, sizeof seen) > 0 &&
+	return write(monitor->fd, &number, sizeof number) > 0 && read(monitor->fd, &seen, sizeof seen) > 0 &&
 	       seen;
 }
 
@@ -167,7 +167,7 @@ static pid_t start_command(char **words, int *status, struct error *err)
 	return fail(err, "cannot_run", NULL, "cannot run '%.500s': %s", words[0], strerror(cause));
 }
 
-static int wait_for(pid_t child, const sigset_t *signals, const struct witness *witness)
+static int wait_for(pid_t child, const sigset_t *signals, const struct signal_monitor *monitor)
 {
 	siginfo_t info;
 	int status = 0;
@@ -177,7 +177,7 @@ static int wait_for(pid_t child, const sigset_t *signals, const struct witness *
 
 		if (number < 0 || number == SIGCHLD)
 			continue;
-		bool has_it = went_to_group(witness, number) && getpgid(child) == getpgrp();
+		bool has_it = went_to_group(monitor, number) && getpgid(child) == getpgrp();
 
 		if (!has_it && info.si_pid != child)
 			kill(child, number);
@@ -185,9 +185,9 @@ static int wait_for(pid_t child, const sigset_t *signals, const struct witness *
 	return status;
 }
 
-int trace_launch(char **words, int stats_shm_fd, struct recording *recording, struct error *err)
+int trace_launch(char **words, int shm_fd, struct recording *recording, struct error *err)
 {
-	struct witness witness;
+	struct signal_monitor monitor;
 	sigset_t signals;
 
 	sigemptyset(&signals);
@@ -196,19 +196,19 @@ int trace_launch(char **words, int stats_shm_fd, struct recording *recording, st
 		sigaddset(&signals, passed_on[i]);
 	signal(SIGCHLD, SIG_DFL);
 	sigprocmask(SIG_BLOCK, &signals, NULL);
-	if (set_environment(stats_shm_fd, err) || witness_start(&witness, err))
+	if (set_environment(shm_fd, err) || monitor_start(&monitor, err))
 		return -1;
 	recording->began_ticks = rdmm_clock_read(&recording->shm->clock);
 	pid_t child = start_command(words, &recording->status, err);
 
 	if (child > 0) {
-		int status = wait_for(child, &signals, &witness);
+		int status = wait_for(child, &signals, &monitor);
 
 		recording->ended_ticks = rdmm_clock_read(&recording->shm->clock);
 		recording->signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
 		recording->status =
 			recording->signal ? EXIT_SIGNALLED + recording->signal : WEXITSTATUS(status);
 	}
-	child_reap(witness.pid, false);
+	child_reap(monitor.pid, false);
 	return child > 0 ? 0 : -1;
 }

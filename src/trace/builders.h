@@ -1,0 +1,7 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The hooks for ibv_wr_*. */
+#pragma once
+
+#include "trace/records.h"
+
+void hook_builders(struct ibv_qp_ex *qp, struct ibv_qp_ex *real, const struct ibv_qp_ex *before);

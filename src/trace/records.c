@@ -1,0 +1,5 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The registries of the program's verbs objects. */
+#include "trace/records.h"
+
+struct registry traced_contexts, traced_qps, qps_by_number, traced_cqs;
