@@ -4,7 +4,7 @@
 
 #include "cluster/mpi.h"
 #include "result/result.h"
-#include "util/text.h"
+#include "util/json.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -13,288 +13,289 @@
 
 enum { TRIES_PER_TURN = 3 };
 
-static uint64_t patience_ns(const struct coordinator *d)
+static uint64_t silence_limit_ns(const struct coordinator *c)
 {
-	return RANK_SILENT_TIMEOUTS * d->request->settings.timeout_ns;
+	return RANK_SILENT_TIMEOUTS * c->request->settings.timeout_ns;
 }
 
 /* Returns the next message for the coordinator, or NULL after a short while or on a signal at any rank. */
-static json_t *listen_to_ranks(struct coordinator *d, int *from, struct error *err)
+static json_t *receive(struct coordinator *c, int *from, struct error *err)
 {
-	uint64_t now_ns = rank_awake_ns(d->rank);
+	uint64_t now_ns = rank_awake_ns(c->rank);
 
-	if (now_ns >= d->beat_ns) {
+	if (now_ns >= c->heartbeat_ns) {
 		/* A lost rank that has come back must hear us too, or it would end the job. */
-		for (int rank = 1; rank < d->rank->count; rank++)
-			if (now_ns - d->contacts[rank].heard_ns < patience_ns(d))
+		for (int rank = 1; rank < c->rank->count; rank++)
+			if (now_ns - c->states[rank].heard_ns < silence_limit_ns(c))
 				mpi_send(rank, "alive", NULL);
-		d->beat_ns = now_ns + d->request->settings.timeout_ns;
+		c->heartbeat_ns = now_ns + c->request->settings.timeout_ns;
 	}
-	json_t *message = rank_attend(d->rank, now_ns + WATCH_NS, from);
+	json_t *message = rank_poll(c->rank, now_ns + WATCH_NS, from);
 
 	if (message)
-		d->contacts[*from].heard_ns = rank_awake_ns(d->rank);
+		c->states[*from].heard_ns = rank_awake_ns(c->rank);
 	if (message_is(message, "stop"))
 		error_set(err, "interrupted", NULL, "interrupted by SIG%.10s", text_at(message, "signal"));
 	return message;
 }
 
-static int gather_host_infos(struct coordinator *d, struct error *err)
+static int gather_host_infos(struct coordinator *c, json_t *host_infos, struct error *err)
 {
-	uint64_t until_ns = rank_awake_ns(d->rank) + patience_ns(d);
+	uint64_t until_ns = rank_awake_ns(c->rank) + silence_limit_ns(c);
 	int from, missing = 0;
 
-	for (int rank = 0; rank < d->rank->count; rank++)
-		json_array_append_new(d->host_infos, json_null());
-	while (missing < d->rank->count && !error_held(err)) {
-		json_t *message = listen_to_ranks(d, &from, err);
+	for (int rank = 0; rank < c->rank->count; rank++)
+		json_array_append_new(host_infos, json_null());
+	while (missing < c->rank->count && !error_held(err)) {
+		json_auto_t *message = receive(c, &from, err);
 
 		if (message_is(message, "census"))
-			json_array_set(d->host_infos, from, message);
-		json_decref(message);
-		while (json_is_object(json_array_get(d->host_infos, missing)))
+			json_array_set(host_infos, from, message);
+
+		while (json_is_object(json_array_get(host_infos, missing)))
 			missing++;
-		if (missing < d->rank->count && rank_awake_ns(d->rank) >= until_ns) {
-			d->lost_any = true;
+		if (missing < c->rank->count && rank_awake_ns(c->rank) >= until_ns) {
+			c->lost_any = true;
 			error_set(err, "peer_silent", "keep MPI on a network that works, or raise --timeout",
 				  "rank %d has not answered through MPI", missing);
-			TEXT_COPY(err->step, "hello");
+			error_in_step(err, "hello");
 		}
 	}
 	return error_held(err) ? -1 : 0;
 }
 
-int coordinator_open(struct coordinator *d, struct rank *rank, const struct cluster_request *request,
+int coordinator_open(struct coordinator *c, struct rank *rank, const struct cluster_request *request,
 		     struct error *err)
 {
-	*d = (struct coordinator){ rank, request, json_array(),
-				   .contacts = calloc(rank->count, sizeof *d->contacts),
-				   .described = calloc(rank->count, sizeof *d->described) };
-	if (!d->contacts || !d->described)
+	*c = (struct coordinator){ rank, request, .states = calloc(rank->count, sizeof *c->states),
+				   .described = calloc(rank->count, sizeof *c->described) };
+	if (!c->states || !c->described)
 		return fail_memory(err);
 	for (int other = 0; other < rank->count; other++)
-		d->contacts[other].heard_ns = rank_awake_ns(rank);
-	if (gather_host_infos(d, err))
+		c->states[other].heard_ns = rank_awake_ns(rank);
+	json_auto_t *host_infos = json_array();
+
+	if (gather_host_infos(c, host_infos, err))
 		return -1;
-	return roster_open(&d->roster, d->host_infos, &request->settings, err);
+	return layout_open(&c->layout, host_infos, &request->settings, err);
 }
 
-void coordinator_close(struct coordinator *d)
+void coordinator_close(struct coordinator *c)
 {
-	roster_close(&d->roster);
-	json_decref(d->host_infos);
-	free(d->contacts);
-	free(d->described);
+	layout_close(&c->layout);
+
+	free(c->states);
+	free(c->described);
 }
 
-static struct contact *contact_of(const struct coordinator *d, uint32_t member)
+static struct rank_state *rank_of(const struct coordinator *c, uint32_t host)
 {
-	return &d->contacts[d->roster.members[member].rank];
+	return &c->states[c->layout.hosts[host].rank];
 }
 
-static struct hop dialled(const struct coordinator *d, size_t id)
+static struct hop dialled(const struct coordinator *c, size_t id)
 {
-	return hop_as_dialled(&d->request->flows[d->turn.flow], d->turn.hops[id]);
+	return hop_as_dialled(&c->request->flows[c->turn.flow], c->turn.hops[id]);
 }
 
-static void add_order(struct coordinator *d, size_t id, uint32_t member, uint32_t other, bool dials)
+static void add_link_end(struct coordinator *c, size_t id, uint32_t host, uint32_t other, bool dials)
 {
-	const struct member *peer = &d->roster.members[other];
-	struct contact *contact = contact_of(d, member);
+	const struct cluster_host *peer = &c->layout.hosts[other];
+	struct rank_state *state = rank_of(c, host);
 
-	contact->orders = contact->orders ?: json_array();
-	json_array_append_new(contact->orders,
+	state->link_ends = state->link_ends ?: json_array();
+	json_array_append_new(state->link_ends,
 			      json_pack("{sI sb si ss ss ss ss sb}", "id", (json_int_t)id, "dials", dials,
 					"peer", peer->rank, "peer_name", peer->name, "peer_address",
-					d->roster.one_host ? "" : text_at(peer->host_info, "address"),
-					"device", roster_device(&d->roster, member, d->turn.rail),
-					"peer_device", roster_device(&d->roster, other, d->turn.rail),
-					"wants_ends", !d->described[member] || !d->described[other]));
+					c->layout.one_host ? "" : peer->info.address, "device",
+					layout_device(&c->layout, host, c->turn.rail), "peer_device",
+					layout_device(&c->layout, other, c->turn.rail), "wants_ends",
+					!c->described[host] || !c->described[other]));
 }
 
 /* Whether two links may want the same CPU. Retests follow suit, so that they can be compared. */
-static bool must_sleep(const struct coordinator *d)
+static bool must_sleep(const struct coordinator *c)
 {
-	const struct flow *flow = &d->request->flows[d->turn.flow];
-	bool crowded = pattern_contends(d->request->pattern) ||
-		       (d->roster.shares_machine && !d->roster.one_host && d->roster.size > 3);
+	const struct flow *flow = &c->request->flows[c->turn.flow];
+	bool crowded = pattern_contends(c->request->pattern) ||
+		       (c->layout.shares_machine && !c->layout.one_host && c->layout.size > 3);
 
 	/* The arrival of a plain write raises no event. */
 	return crowded && !(flow->test == TEST_LAT && flow->op == OP_WRITE);
 }
 
-static void give_orders(struct coordinator *d)
+static void send_turn(struct coordinator *c)
 {
-	d->serial++;
-	d->busy = 0;
-	d->disturbed = false;
-	for (size_t id = 0; id < d->turn.count; id++) {
-		struct hop hop = dialled(d, id);
+	c->serial++;
+	c->busy = 0;
+	c->disturbed = false;
+	for (size_t id = 0; id < c->turn.count; id++) {
+		struct hop hop = dialled(c, id);
 
-		if (contact_of(d, hop.from)->lost || contact_of(d, hop.to)->lost)
+		if (rank_of(c, hop.from)->lost || rank_of(c, hop.to)->lost)
 			continue;
-		add_order(d, id, hop.from, hop.to, true);
-		add_order(d, id, hop.to, hop.from, false);
+		add_link_end(c, id, hop.from, hop.to, true);
+		add_link_end(c, id, hop.to, hop.from, false);
 	}
-	for (int rank = 0; rank < d->rank->count; rank++) {
-		json_t *orders = d->contacts[rank].orders;
+	for (int rank = 0; rank < c->rank->count; rank++) {
+		json_t *link_ends = c->states[rank].link_ends;
 
-		if (!orders)
+		if (!link_ends)
 			continue;
 		mpi_send(rank, "turn",
-			 json_pack("{sI si sb sb sb ss so}", "serial", d->serial, "flow", d->turn.flow,
-				   "gated", d->turn.count > 1, "sleeps", must_sleep(d), "wants_rows",
-				   d->turn.whole, "interface", d->roster.rails[d->turn.rail].interface,
-				   "bouts", orders));
-		d->contacts[rank] = (struct contact){ .heard_ns = d->contacts[rank].heard_ns, .busy = true };
-		d->busy++;
+			 json_pack("{sI si sb sb sb ss so}", "serial", c->serial, "flow", c->turn.flow,
+				   "gated", c->turn.count > 1, "sleeps", must_sleep(c), "wants_rows",
+				   c->turn.wants_rows, "interface", c->layout.rails[c->turn.rail].interface,
+				   "bouts", link_ends));
+		c->states[rank] = (struct rank_state){ .heard_ns = c->states[rank].heard_ns, .busy = true };
+		c->busy++;
 	}
-	d->unready = d->busy;
+	c->unready = c->busy;
 }
 
-static void note_ready(struct coordinator *d, struct contact *contact)
+static void mark_ready(struct coordinator *c, struct rank_state *state)
 {
-	if (contact->ready)
+	if (state->ready)
 		return;
-	contact->ready = true;
-	if (--d->unready || d->turn.count == 1)
+	state->ready = true;
+	if (--c->unready || c->turn.count == 1)
 		return;
-	for (int rank = 0; rank < d->rank->count; rank++)
-		if (d->contacts[rank].busy)
+	for (int rank = 0; rank < c->rank->count; rank++)
+		if (c->states[rank].busy)
 			mpi_send(rank, "go", NULL);
 }
 
-static void note_done(struct coordinator *d, struct contact *contact)
+static void mark_done(struct coordinator *c, struct rank_state *state)
 {
-	contact->busy = false;
-	d->busy--;
-	note_ready(d, contact);
+	state->busy = false;
+	c->busy--;
+	mark_ready(c, state);
 }
 
-static void take_readings(struct coordinator *d, const json_t *list, struct link_reading *readings,
+static void take_readings(struct coordinator *c, const json_t *list, struct link_reading *readings,
 			  struct error *err)
 {
 	json_t *item;
 	size_t i;
 
 	json_array_foreach(list, i, item) {
-		size_t id = (size_t)json_integer_value(json_object_get(item, "id"));
+		size_t id = (size_t)integer_at(item, "id");
 		json_t *details = json_object_get(item, "details");
 		const char *code = text_at(json_object_get(details, "error"), "code");
 
-		if (id >= d->turn.count || readings[id].details)
+		if (id >= c->turn.count || readings[id].details)
 			continue;
-		readings[id] = (struct link_reading){ (float)number_at(item, "cell"),
-						      number_at(item, "seconds"), json_incref(details),
-						      json_is_true(json_object_get(item, "starved")) };
-		/* A launcher's signal may reach the workers first, and says nothing of their link. */
-		if (text_find((const char *const[]){ "interrupted", "peer_stopped", NULL }, code) >= 0)
+		readings[id] =
+			(struct link_reading){ (float)number_at(item, "cell"), number_at(item, "seconds"),
+					       json_incref(details), flag_at(item, "starved") };
+		/* A launcher's signal may reach the link processes first, and says nothing of their link. */
+		if (strcmp(code, "interrupted") == 0 || strcmp(code, "peer_stopped") == 0)
 			error_set(err, "interrupted", NULL, "interrupted by a signal");
 	}
 }
 
-static void take_message(struct coordinator *d, const json_t *message, struct contact *contact,
+static void take_message(struct coordinator *c, const json_t *message, struct rank_state *state,
 			 struct link_reading *readings, struct error *err)
 {
-	if (!contact->busy || json_integer_value(json_object_get(message, "serial")) != d->serial)
+	if (!state->busy || integer_at(message, "serial") != c->serial)
 		return;
 	if (message_is(message, "ready"))
-		note_ready(d, contact);
+		mark_ready(c, state);
 	if (message_is(message, "done")) {
-		take_readings(d, json_object_get(message, "readings"), readings, err);
-		contact->paused = json_is_true(json_object_get(message, "paused"));
-		d->disturbed |= contact->paused;
-		note_done(d, contact);
+		take_readings(c, json_object_get(message, "readings"), readings, err);
+		state->paused = flag_at(message, "paused");
+		c->disturbed |= state->paused;
+		mark_done(c, state);
 	}
 }
 
 /* If most fall silent together, the fault is likelier here, or in the network that MPI uses. */
-static int check_most_answer(struct coordinator *d, uint64_t now_ns, struct error *err)
+static int check_most_answer(struct coordinator *c, uint64_t now_ns, struct error *err)
 {
 	int others = 0, silent = 0;
 
-	for (struct contact *contact = d->contacts + 1; contact < d->contacts + d->rank->count; contact++) {
-		others += !contact->lost;
-		silent += !contact->lost && now_ns - contact->heard_ns > patience_ns(d) / 2;
+	for (struct rank_state *state = c->states + 1; state < c->states + c->rank->count; state++) {
+		others += !state->lost;
+		silent += !state->lost && now_ns - state->heard_ns > silence_limit_ns(c) / 2;
 	}
 	if (2 * silent <= others)
 		return 0;
 	return fail(err, "peer_silent", "check those hosts, and the network that MPI uses",
-		    "rank 0 on %s no longer hears from %d of the %d other ranks", d->roster.members[0].name,
+		    "rank 0 on %s no longer hears from %d of the %d other ranks", c->layout.hosts[0].name,
 		    silent, others);
 }
 
-static void look_for_lost(struct coordinator *d, struct error *err)
+static void look_for_lost(struct coordinator *c, struct error *err)
 {
-	uint64_t now_ns = rank_awake_ns(d->rank);
+	uint64_t now_ns = rank_awake_ns(c->rank);
 
-	for (struct contact *contact = d->contacts + 1; contact < d->contacts + d->rank->count; contact++) {
-		if (!contact->busy || now_ns - contact->heard_ns <= patience_ns(d))
+	for (struct rank_state *state = c->states + 1; state < c->states + c->rank->count; state++) {
+		if (!state->busy || now_ns - state->heard_ns <= silence_limit_ns(c))
 			continue;
-		d->lost_any = true;
-		if (check_most_answer(d, now_ns, err))
+		c->lost_any = true;
+		if (check_most_answer(c, now_ns, err))
 			return;
-		d->disturbed = contact->lost = true;
-		note_done(d, contact);
+		c->disturbed = state->lost = true;
+		mark_done(c, state);
 	}
 }
 
-static void run_turn(struct coordinator *d, struct link_reading *readings, struct error *err)
+static void run_turn(struct coordinator *c, struct link_reading *readings, struct error *err)
 {
 	uint64_t watch_ns = 0;
 	int from;
 
-	give_orders(d);
-	while (d->busy && !error_held(err)) {
-		json_t *message = listen_to_ranks(d, &from, err);
+	send_turn(c);
+	while (c->busy && !error_held(err)) {
+		json_auto_t *message = receive(c, &from, err);
 
 		if (message)
-			take_message(d, message, &d->contacts[from], readings, err);
-		json_decref(message);
+			take_message(c, message, &c->states[from], readings, err);
+
 		if (rdmm_monotonic_ns() >= watch_ns) {
-			look_for_lost(d, err);
+			look_for_lost(c, err);
 			watch_ns = rdmm_monotonic_ns() + WATCH_NS;
 		}
 	}
 }
 
-static struct link_reading reading_of_lost(const struct coordinator *d, struct hop hop)
+static struct link_reading reading_of_lost(const struct coordinator *c, struct hop hop)
 {
-	struct error why = { .end = contact_of(d, hop.from)->lost ? END_NEAR : END_FAR };
-	const struct member *lost = &d->roster.members[why.end == END_NEAR ? hop.from : hop.to];
+	struct error why = { .end = rank_of(c, hop.from)->lost ? END_NEAR : END_FAR };
+	const struct cluster_host *lost = &c->layout.hosts[why.end == END_NEAR ? hop.from : hop.to];
 
 	error_set(&why, "peer_silent", "check that the host is up",
 		  "the rank on %s has not answered through MPI for %s", lost->name,
-		  show_typed(patience_ns(d), UNIT_NS).text);
+		  show_typed(silence_limit_ns(c), UNIT_NS).text);
 	return (struct link_reading){ CELL_FAILED, 0, json_pack("{so}", "error", error_to_json(&why)),
 				      .lost = lost };
 }
 
-static void settle_reading(struct coordinator *d, struct hop hop, struct link_reading *reading)
+static void finish_reading(struct coordinator *c, struct hop hop, struct link_reading *reading)
 {
-	const struct contact *from = contact_of(d, hop.from), *to = contact_of(d, hop.to);
+	const struct rank_state *from = rank_of(c, hop.from), *to = rank_of(c, hop.to);
 
 	if (from->lost || to->lost) {
 		json_decref(reading->details);
-		*reading = reading_of_lost(d, hop);
+		*reading = reading_of_lost(c, hop);
 		return;
 	}
 	/* The links of a turn start together, so one rank's pause can fail any of them. */
-	reading->starved |= from->paused || to->paused || (d->disturbed && reading->cell == CELL_FAILED);
+	reading->starved |= from->paused || to->paused || (c->disturbed && reading->cell == CELL_FAILED);
 	if (reading->cell > 0)
-		d->described[hop.from] = d->described[hop.to] = true;
+		c->described[hop.from] = c->described[hop.to] = true;
 }
 
-int coordinator_measure(struct coordinator *d, const struct turn *turn, struct link_reading *readings,
+int coordinator_measure(struct coordinator *c, const struct link_turn *turn, struct link_reading *readings,
 			struct error *err)
 {
-	if (turn->rail != d->turn.rail || turn->flow != d->turn.flow)
-		memset(d->described, 0, d->roster.size * sizeof *d->described);
-	d->turn = *turn;
+	if (turn->rail != c->turn.rail || turn->flow != c->turn.flow)
+		memset(c->described, 0, c->layout.size * sizeof *c->described);
+	c->turn = *turn;
 	for (int tries = 1; !error_held(err); tries++) {
 		memset(readings, 0, turn->count * sizeof *readings);
-		run_turn(d, readings, err);
-		if (!error_held(err) && (!d->disturbed || tries == TRIES_PER_TURN))
+		run_turn(c, readings, err);
+		if (!error_held(err) && (!c->disturbed || tries == TRIES_PER_TURN))
 			break;
 		for (size_t id = 0; id < turn->count; id++)
 			json_decref(readings[id].details);
@@ -302,6 +303,6 @@ int coordinator_measure(struct coordinator *d, const struct turn *turn, struct l
 	if (error_held(err))
 		return -1;
 	for (size_t id = 0; id < turn->count; id++)
-		settle_reading(d, dialled(d, id), &readings[id]);
+		finish_reading(c, dialled(c, id), &readings[id]);
 	return 0;
 }

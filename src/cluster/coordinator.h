@@ -3,11 +3,11 @@
 #pragma once
 
 #include "cluster/rank.h"
-#include "cluster/sweep.h"
+#include "cluster/turn.h"
 
 /* What rank 0 knows of another. */
-struct contact {
-	json_t *orders;
+struct rank_state {
+	json_t *link_ends;
 	uint64_t heard_ns;
 	bool busy, ready;
 	bool paused; /* during this turn */
@@ -17,25 +17,25 @@ struct contact {
 struct coordinator {
 	struct rank *rank;
 	const struct cluster_request *request;
-	json_t *host_infos;
-	struct roster roster;
-	struct contact *contacts;
-	bool *described; /* for each member, during one pass */
+
+	struct cluster_layout layout;
+	struct rank_state *states;
+	bool *described; /* for each host, during one pass */
 	bool lost_any;
 
-	struct turn turn;
+	struct link_turn turn;
 	json_int_t serial;
 	size_t busy, unready;
 	bool disturbed; /* a rank paused or was lost during this turn */
-	uint64_t beat_ns;
+	uint64_t heartbeat_ns;
 };
 
-/* Waits for every rank's host info, and makes the roster. */
+/* Waits for every rank's host info, and makes the layout. */
 int coordinator_open(struct coordinator *coordinator, struct rank *rank,
 		     const struct cluster_request *request, struct error *err);
 
 /* Repeats a turn during which a rank paused. Fails on a signal, or if most ranks fall silent. */
-int coordinator_measure(struct coordinator *coordinator, const struct turn *turn,
+int coordinator_measure(struct coordinator *coordinator, const struct link_turn *turn,
 			struct link_reading *readings, struct error *err);
 
 void coordinator_close(struct coordinator *coordinator);

@@ -5,12 +5,10 @@
 #include "result/result.h"
 #include "util/text.h"
 
-#include <stdio.h>
-
 /* A suspect is tested more often than others, so its counters must be far above theirs to mean anything. */
 enum { COUNTER_FACTOR = 10 };
 
-static const struct fact {
+static const struct compared_fact {
 	const char *key, *name, *unit;
 } facts[] = {
 	{ "line_gbps", "link rate", " Gb/s" },
@@ -20,36 +18,36 @@ static const struct fact {
 	{ "device", "device", "" },
 	{ "numa_node", "NUMA node", "" },
 	{ "kernel", "kernel", "" },
-	{ "processor", "processor", "" },
+	{ "processor", "CPU", "" },
 	{ "library", "library", "" },
 };
 
-struct others {
-	const json_t *ends, *culprit;
+struct rail_ends {
+	const json_t *ends, *faulty;
 	size_t first, count;
 };
 
-/* NULL for the culprit, and for an end of which nothing was learnt. */
-static const json_t *other_at(const struct others *others, size_t index)
+/* NULL for the faulty end, and for an end of which nothing was learnt. */
+static const json_t *other_at(const struct rail_ends *others, size_t index)
 {
 	const json_t *end = json_array_get(others->ends, others->first + index);
 
-	return end != others->culprit && json_object_get(end, "transport") ? end : NULL;
+	return end != others->faulty && json_object_get(end, "transport") ? end : NULL;
 }
 
 /* The value that more than half of the others have, found by Boyer and Moore's vote; or NULL. */
-static const json_t *usual_value(const struct others *others, const char *key)
+static const json_t *usual_value(const struct rail_ends *others, const char *key)
 {
 	const json_t *leader = NULL;
-	size_t lead = 0, votes = 0, voters = 0;
+	size_t root = 0, votes = 0, voters = 0;
 
 	for (size_t i = 0; i < others->count; i++) {
 		const json_t *value = json_object_get(other_at(others, i), key);
 
-		if (value && !lead)
+		if (value && !root)
 			leader = value;
 		if (value)
-			lead = json_equal(value, leader) ? lead + 1 : lead - 1;
+			root = json_equal(value, leader) ? root + 1 : root - 1;
 	}
 	for (size_t i = 0; i < others->count; i++) {
 		voters += other_at(others, i) != NULL;
@@ -58,33 +56,30 @@ static const json_t *usual_value(const struct others *others, const char *key)
 	return 2 * votes > voters ? leader : NULL;
 }
 
-static void append_value(char *text, size_t room, const json_t *value, const char *unit)
+static const char *show_value(char *text, size_t room, const json_t *value, const char *unit)
 {
 	if (json_is_number(value))
-		text_append(text, room, "%g%s", json_number_value(value), unit);
-	else
-		text_append(text, room, "%s", json_string_value(value) ?: "unknown");
+		return text_format(text, room, "%g%s", json_number_value(value), unit);
+	return json_string_value(value) ?: "unknown";
 }
 
-static void compare_fact(json_t *list, const struct others *others, const struct fact *fact)
+static void compare_fact(json_t *list, const struct rail_ends *others, const struct compared_fact *fact)
 {
-	const json_t *own = json_object_get(others->culprit, fact->key),
+	const json_t *own = json_object_get(others->faulty, fact->key),
 		     *usual = usual_value(others, fact->key);
-	char text[700] = "";
+	char own_text[64], usual_text[64];
 
-	if (!own || !usual || json_equal(own, usual) || !json_object_get(others->culprit, "transport"))
-		return;
-	text_append(text, sizeof text, "%s's %s is ", text_at(others->culprit, "host"), fact->name);
-	append_value(text, sizeof text, own, fact->unit);
-	text_append(text, sizeof text, ", and most have ");
-	append_value(text, sizeof text, usual, fact->unit);
-	json_array_append_new(list, text_to_json(text));
+	if (own && usual && !json_equal(own, usual) && json_object_get(others->faulty, "transport"))
+		json_array_append_new(
+			list, text_to_json(FORMAT(
+				      "%s's %s is %s, and most have %s", text_at(others->faulty, "host"),
+				      fact->name, show_value(own_text, sizeof own_text, own, fact->unit),
+				      show_value(usual_text, sizeof usual_text, usual, fact->unit))));
 }
 
-static void compare_counter(json_t *list, const struct others *others, const char *name, double own)
+static void compare_counter(json_t *list, const struct rail_ends *others, const char *name, double own)
 {
 	size_t far_below = 0, voters = 0;
-	char text[300];
 
 	for (size_t i = 0; i < others->count; i++) {
 		const json_t *end = other_at(others, i);
@@ -92,20 +87,22 @@ static void compare_counter(json_t *list, const struct others *others, const cha
 		voters += end != NULL;
 		far_below += end && number_at(json_object_get(end, "counters"), name) * COUNTER_FACTOR < own;
 	}
-	snprintf(text, sizeof text, "%s's counter %s rose by %.0f, over ten times as much as most",
-		 text_at(others->culprit, "host"), name, own);
+
 	if (2 * far_below > voters)
-		json_array_append_new(list, text_to_json(text));
+		json_array_append_new(
+			list,
+			text_to_json(FORMAT("%s's counter %s rose by %.0f, over ten times as much as most",
+					    text_at(others->faulty, "host"), name, own)));
 }
 
 void host_diff_list(json_t *list, const json_t *ends, size_t first, size_t count, size_t which)
 {
-	struct others others = { ends, json_array_get(ends, first + which), first, count };
+	struct rail_ends others = { ends, json_array_get(ends, first + which), first, count };
 	const char *name;
 	json_t *sum;
 
 	for (size_t i = 0; i < ARRAY_SIZE(facts); i++)
 		compare_fact(list, &others, &facts[i]);
-	json_object_foreach(json_object_get(others.culprit, "counters"), name, sum)
+	json_object_foreach(json_object_get(others.faulty, "counters"), name, sum)
 		compare_counter(list, &others, name, json_number_value(sum));
 }

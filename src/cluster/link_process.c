@@ -3,11 +3,11 @@
 #include "cluster/link_process.h"
 
 #include "config/test_config.h"
-#include "control/client.h"
-#include "control/responder.h"
+#include "measure/client.h"
+#include "measure/responder.h"
 #include "result/matrix.h"
 #include "result/result.h"
-#include "util/text.h"
+#include "util/json.h"
 
 #include <unistd.h>
 
@@ -20,17 +20,12 @@ static int ignore_row(void *context, const json_t *row, struct error *err)
 	return 0;
 }
 
-static void ignore_progress(void *context, const struct progress *progress)
-{
-	(void)context, (void)progress;
-}
-
 static const char *unless_empty(const char *text)
 {
 	return *text ? text : NULL;
 }
 
-static json_t *details_of(json_t *result, json_t *row, const struct assignment *job, const struct error *err)
+static json_t *details_of(json_t *result, json_t *row, const struct link_job *job, const struct error *err)
 {
 	const json_t *costs = json_object_get(row, "ends");
 	json_t *details = json_pack("{sO s[O?O?]}", "warnings", json_object_get(result, "warnings"),
@@ -48,7 +43,7 @@ static json_t *details_of(json_t *result, json_t *row, const struct assignment *
 					      json_object_get(row, "counted_at"), "size_bytes",
 					      json_object_get(row, "size_bytes")));
 	}
-	if (job->wants_row)
+	if (job->wants_rows)
 		json_object_set(details, "row", row);
 	return details;
 }
@@ -62,17 +57,17 @@ static bool figure_is_starved(const json_t *row)
 	double lost_seconds = number_at(json_array_get(ends, END_NEAR), "off_cpu_seconds") +
 			      number_at(json_array_get(ends, END_FAR), "off_cpu_seconds");
 
-	if (!json_is_true(json_object_get(row, "starved")))
+	if (!flag_at(row, "starved"))
 		return false;
 	return !latency ||
 	       mean * lost_seconds / number_at(row, "seconds") - (mean - median) > tolerance * median;
 }
 
-static json_t *measure(const struct cluster_request *request, const struct assignment *job, int line_fd)
+static json_t *measure(const struct cluster_request *request, const struct link_job *job, int control_fd)
 {
 	const struct flow *flow = &request->flows[job->flow];
 	struct destination far = { unless_empty(job->peer_address), .reached_name = job->peer_name,
-				   .reached_fd = line_fd };
+				   .reached_fd = control_fd };
 	static struct plan plan;
 	json_t *result = result_new("cluster", (char *[]){ NULL });
 	struct error err = { 0 };
@@ -86,8 +81,7 @@ static json_t *measure(const struct cluster_request *request, const struct assig
 
 	if (flow->test == TEST_BW && depth_for(&plan.settings, flow->size_bytes, UNSET) > most)
 		plan.settings.depth = depth_for(&plan.settings, flow->size_bytes, most);
-	client_run(&plan, &far, &(struct observer){ ignore_row, ignore_progress }, result, &(bool){ false },
-		   &err);
+	client_run(&plan, &far, &(struct observer){ ignore_row }, result, &(bool){ false }, &err);
 	json_t *row = json_array_get(json_object_get(result, "results"), 0);
 	double cell = flow->test == TEST_BW ? number_at(row, "gbps")
 					    : number_at(json_object_get(row, "latency_ns"), "p50");
@@ -103,16 +97,16 @@ static json_t *measure(const struct cluster_request *request, const struct assig
 			 details_of(result, row, job, &err));
 }
 
-void link_process_run(const struct cluster_request *request, const struct assignment *job, int line_fd,
+void link_process_run(const struct cluster_request *request, const struct link_job *job, int control_fd,
 		      int report_fd)
 {
 	struct channel channel;
 	json_t *report;
 
 	if (job->dials) {
-		report = measure(request, job, line_fd);
+		report = measure(request, job, control_fd);
 	} else {
-		channel_open(&channel, line_fd, line_fd, MESSAGE_BYTES);
+		channel_open(&channel, control_fd, control_fd, MESSAGE_BYTES);
 		respond(&channel, NULL, job->peer_name, NULL, &(struct error){ 0 });
 		report = json_pack("{ss}", "type", "report");
 	}

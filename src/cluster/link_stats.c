@@ -27,33 +27,34 @@ float median_of(float *figures, size_t count, bool lower_is_better)
 			figures[up++] = figures[down];
 			figures[down--] = held;
 		}
-		low = down < wanted ? up : low;
-		high = up > wanted ? down : high;
+		if (down < wanted)
+			low = up;
+		if (up > wanted)
+			high = down;
 	}
 	return figures[wanted];
 }
 
-/* Fills in the medians of @host's records, and returns that of both together. */
+/* Fills in @host's median in each direction, and returns that of both together. */
 static float host_median(struct link_stats *s, uint32_t host, float *scratch)
 {
 	size_t count = 0;
 
-	for (enum way way = 0; way < WAY_COUNT; way++) {
+	for (enum link_dir dir = 0; dir < DIR_COUNT; dir++) {
 		size_t first = count;
 
 		for (uint32_t other = 0; other < s->matrix->size; other++) {
-			scratch[count] = link_stats_figure(s, hop_of(host, way, other));
+			scratch[count] = link_stats_figure(s, hop_of(host, dir, other));
 			count += scratch[count] > 0;
 		}
-		s->records[host][way].median = median_of(scratch + first, count - first, s->lower_is_better);
+		s->hosts[host][dir].median = median_of(scratch + first, count - first, s->lower_is_better);
 	}
 	return median_of(scratch, count, s->lower_is_better);
 }
 
 static void count_link(struct link_stats *s, struct hop hop)
 {
-	struct host_stats *sender = &s->records[hop.from][WAY_SENDING],
-			  *receiver = &s->records[hop.to][WAY_RECEIVING];
+	struct host_stats *sender = &s->hosts[hop.from][DIR_SEND], *receiver = &s->hosts[hop.to][DIR_RECV];
 	float figure = link_stats_figure(s, hop);
 
 	if (figure == CELL_FAILED)
@@ -61,11 +62,11 @@ static void count_link(struct link_stats *s, struct hop hop)
 	if (figure <= 0)
 		return;
 	s->measured++, sender->measured++, receiver->measured++;
-	if (merit_of(s, figure) < s->limit)
+	if (link_score(s, figure) < s->limit)
 		s->slow++, sender->slow++, receiver->slow++;
-	if (!s->best || merit_against(s, figure, s->best) > 1)
+	if (!s->best || link_score_against(s, figure, s->best) > 1)
 		s->best = figure;
-	if (!s->worst || merit_against(s, figure, s->worst) < 1) {
+	if (!s->worst || link_score_against(s, figure, s->worst) < 1) {
 		s->worst = figure;
 		s->worst_hop = hop;
 	}
@@ -74,13 +75,13 @@ static void count_link(struct link_stats *s, struct hop hop)
 int link_stats_open(struct link_stats *s, const struct matrix *matrix, bool lower_is_better, double threshold,
 		    struct error *err)
 {
-	float *medians = calloc(matrix->size, (1 + WAY_COUNT) * sizeof *medians);
+	float *medians = calloc(matrix->size, (1 + DIR_COUNT) * sizeof *medians);
 	size_t count = 0;
 
 	*s = (struct link_stats){ matrix, lower_is_better,
 				  lower_is_better ? 1 / (1 + threshold) : 1 - threshold,
-				  .records = calloc(matrix->size, sizeof *s->records) };
-	if (!medians || !s->records) {
+				  .hosts = calloc(matrix->size, sizeof *s->hosts) };
+	if (!medians || !s->hosts) {
 		free(medians);
 		return fail_memory(err);
 	}
@@ -98,6 +99,5 @@ int link_stats_open(struct link_stats *s, const struct matrix *matrix, bool lowe
 
 void link_stats_close(struct link_stats *s)
 {
-	free(s->records);
-	s->records = NULL;
+	free(s->hosts);
 }

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* How each link and each host of a matrix stands against the rest. */
+/* Compares each link and each host of a matrix with the median. */
 #pragma once
 
 #include "result/matrix.h"
 
-enum way { WAY_SENDING, WAY_RECEIVING, WAY_COUNT };
+enum link_dir { DIR_SEND, DIR_RECV, DIR_COUNT };
 
 /* One host's links in one direction. */
 struct host_stats {
@@ -15,14 +15,15 @@ struct host_stats {
 struct link_stats {
 	const struct matrix *matrix;
 	bool lower_is_better;
-	double limit; /* the least merit that passes */
+	double limit; /* the least score that passes */
 
-	/* The median of the hosts' medians. Unlike that of all links, it holds while most hosts are sound. */
+	/* The median of the hosts' medians. Unlike that of all links, it holds while most hosts are healthy.
+	 */
 	float median;
 	float best, worst;
 	struct hop worst_hop;
 	size_t measured, slow, failed;
-	struct host_stats (*records)[WAY_COUNT];
+	struct host_stats (*hosts)[DIR_COUNT];
 };
 
 /* @threshold is how much worse than the median a link may be, as a fraction of it. */
@@ -30,28 +31,28 @@ int link_stats_open(struct link_stats *link_stats, const struct matrix *matrix, 
 		    double threshold, struct error *err);
 void link_stats_close(struct link_stats *link_stats);
 
-/* 1 for a @figure that equals @standard, 0.5 for half the bandwidth or twice the latency, 0 for a failure. */
-static inline double merit_against(const struct link_stats *link_stats, float figure, float standard)
+/* 1 for a @figure that equals @baseline, 0.5 for half the bandwidth or twice the latency, 0 for a failure. */
+static inline double link_score_against(const struct link_stats *link_stats, float figure, float baseline)
 {
 	if (figure <= 0)
 		return 0;
-	return link_stats->lower_is_better ? standard / figure : figure / standard;
+	return link_stats->lower_is_better ? baseline / figure : figure / baseline;
 }
 
-static inline double merit_of(const struct link_stats *link_stats, float figure)
+static inline double link_score(const struct link_stats *link_stats, float figure)
 {
-	return merit_against(link_stats, figure, link_stats->median);
+	return link_score_against(link_stats, figure, link_stats->median);
 }
 
 static inline bool link_stats_is_slow(const struct link_stats *link_stats, float figure)
 {
-	return figure > 0 && merit_of(link_stats, figure) < link_stats->limit;
+	return figure > 0 && link_score(link_stats, figure) < link_stats->limit;
 }
 
 /* The link on which @host sends to, or receives from, @other. */
-static inline struct hop hop_of(uint32_t host, enum way way, uint32_t other)
+static inline struct hop hop_of(uint32_t host, enum link_dir dir, uint32_t other)
 {
-	return way == WAY_SENDING ? (struct hop){ host, other } : (struct hop){ other, host };
+	return dir == DIR_SEND ? (struct hop){ host, other } : (struct hop){ other, host };
 }
 
 static inline float link_stats_figure(const struct link_stats *link_stats, struct hop hop)

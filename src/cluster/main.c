@@ -2,6 +2,7 @@
 /* rdmameter-cluster, which `rdmameter cluster` executes: rank 0 runs the test, and the others follow. */
 #include "cluster/coordinator.h"
 #include "cluster/mpi.h"
+#include "cluster/sweep.h"
 #include "host/process.h"
 #include "host/spool.h"
 #include "report/cluster.h"
@@ -13,98 +14,91 @@
 #define LINE_NS (5 * SECOND)
 #define LAYOUT_NS_PER_RANK (10 * MILLISECOND) /* rank 0 is silent while it judges and saves a matrix */
 
-struct lead {
+struct root_rank {
 	struct coordinator coordinator;
 	bool on_terminal, drawn;
 	uint64_t line_ns;
 };
 
-static int measure(void *context, const struct turn *turn, struct link_reading *readings, struct error *err)
+static int measure(void *context, const struct link_turn *turn, struct link_reading *readings,
+		   struct error *err)
 {
-	return coordinator_measure(&((struct lead *)context)->coordinator, turn, readings, err);
+	return coordinator_measure(&((struct root_rank *)context)->coordinator, turn, readings, err);
 }
 
 /* Launchers pass standard error through a pipe, so there it is a line now and then. */
 static void show_progress(void *context, const json_t *row, uint32_t turn, uint32_t turns)
 {
-	struct lead *lead = context;
+	struct root_rank *root = context;
 
 	spool_drain();
-	if (lead->drawn)
+	if (root->drawn)
 		fputs("\r\033[K", stderr);
-	lead->drawn = row && lead->on_terminal;
-	if (!row || (!lead->on_terminal && rdmm_monotonic_ns() < lead->line_ns))
+	root->drawn = row && root->on_terminal;
+	if (!row || (!root->on_terminal && rdmm_monotonic_ns() < root->line_ns))
 		return;
-	lead->line_ns = rdmm_monotonic_ns() + LINE_NS;
-	char text[160] = "";
-
-	text_append(text, sizeof text, "rdmameter: %s %s %s", text_at(row, "step"), text_at(row, "op"),
-		    show_bytes((uint64_t)number_at(row, "size_bytes")).text);
-	if (lead->coordinator.roster.rail_count > 1)
-		text_append(text, sizeof text, " on rail %.0f",
+	root->line_ns = rdmm_monotonic_ns() + LINE_NS;
+	char *text = FORMAT("rdmameter: %s %s %s", text_at(row, "step"), text_at(row, "op"),
+			    show_bytes((uint64_t)number_at(row, "size_bytes")).text);
+	if (root->coordinator.layout.rail_count > 1)
+		text_append(text, FORMAT_BYTES, " on rail %.0f",
 			    number_at(json_object_get(row, "params"), "rail"));
 	if (turn < turns)
-		text_append(text, sizeof text, ": turn %u of %u", turn + 1, turns);
+		text_append(text, FORMAT_BYTES, ": turn %u of %u", turn + 1, turns);
 	else
-		text_append(text, sizeof text, ": retest %u of the suspects", turn - turns + 1);
-	fprintf(stderr, "%s%s", text, lead->on_terminal ? "" : "\n");
+		text_append(text, FORMAT_BYTES, ": retest %u of the suspects", turn - turns + 1);
+	fprintf(stderr, "%s%s", text, root->on_terminal ? "" : "\n");
 }
 
-static void say_bye(const struct rank *rank)
-{
-	for (int other = 1; other < rank->count; other++)
-		mpi_send(other, "bye", NULL);
-}
-
-static int run_test(struct lead *lead, struct rank *rank, struct cluster_request *request)
+static int run_test(struct root_rank *root, struct rank *rank, struct cluster_request *request)
 {
 	struct error err = { 0 };
 
-	if (coordinator_open(&lead->coordinator, rank, request, &err) == 0)
-		sweep_run(request, &lead->coordinator.roster,
-			  &(struct link_runner){ measure, show_progress, lead }, &err);
+	if (coordinator_open(&root->coordinator, rank, request, &err) == 0)
+		sweep_run(request, &root->coordinator.layout,
+			  &(struct link_runner){ measure, show_progress, root }, &err);
 	int status = output_close(&request->output, &err);
 
-	coordinator_close(&lead->coordinator);
+	coordinator_close(&root->coordinator);
 	return status;
 }
 
-static _Noreturn void lead(struct rank *rank, struct cluster_request *request, char **argv)
+static _Noreturn void run_root(struct rank *rank, struct cluster_request *request, char **argv)
 {
 	uint64_t now_ns = rdmm_monotonic_ns();
-	struct lead lead = { .on_terminal = isatty(STDERR_FILENO) && !request->output.verbose,
-			     .line_ns = now_ns + LINE_NS };
+	struct root_rank root = { .on_terminal = isatty(STDERR_FILENO) && !request->output.verbose,
+				  .line_ns = now_ns + LINE_NS };
 	struct error err = { 0 };
 	int status = output_open(&request->output, &cluster_view, argv, &err)
 			     ? command_finish(&err)
-			     : run_test(&lead, rank, request);
+			     : run_test(&root, rank, request);
 
-	say_bye(rank);
+	for (int other = 1; other < rank->count; other++)
+		mpi_send(other, "bye", NULL);
 	rank_close(rank);
-	mpi_exit(status, lead.coordinator.lost_any);
+	mpi_exit(status, root.coordinator.lost_any);
 }
 
 /* The job's status is rank 0's. The others stay even after a signal, since a launcher kills all once one
  * goes. */
-static _Noreturn void follow(struct rank *rank)
+static _Noreturn void run_other_rank(struct rank *rank)
 {
-	uint64_t patience_ns =
+	uint64_t silence_limit_ns =
 		RANK_SILENT_TIMEOUTS * rank->supervisor.timeout_ns + rank->count * LAYOUT_NS_PER_RANK;
 	uint64_t heard_ns = rank_awake_ns(rank), now_ns;
 	bool bye = false;
 
-	while (!bye && (now_ns = rank_awake_ns(rank)) - heard_ns < patience_ns) {
-		json_t *message = rank_attend(rank, now_ns + SECOND, &(int){ 0 });
+	while (!bye && (now_ns = rank_awake_ns(rank)) - heard_ns < silence_limit_ns) {
+		json_auto_t *message = rank_poll(rank, now_ns + SECOND, &(int){ 0 });
 
 		bye = message_is(message, "bye");
 		if (message)
 			heard_ns = rank_awake_ns(rank);
-		json_decref(message);
 	}
 	rank_close(rank);
 	if (!bye)
 		fprintf(stderr, "rdmameter: error: rank %d has not heard from rank 0 for %s\n", rank->number,
-			show_ns((double)patience_ns).text);
+			show_ns((double)silence_limit_ns).text);
 	mpi_exit(bye ? EXIT_DONE : EXIT_FAILED, !bye);
 }
 
@@ -124,6 +118,6 @@ int main(int argc, char **argv)
 	if (rank_open(&rank, &request, &err))
 		return command_finish(&err);
 	if (rank.number == 0)
-		lead(&rank, &request, argv);
-	follow(&rank);
+		run_root(&rank, &request, argv);
+	run_other_rank(&rank);
 }

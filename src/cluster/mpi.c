@@ -13,40 +13,40 @@
 
 enum { TAG = 0, START_SECONDS = 300, LEAVE_SECONDS = 10 };
 
-struct letter {
-	struct letter *next;
+struct mpi_message {
+	struct mpi_message *next;
 	MPI_Request request;
 	char *text;
 	int from;
 };
 
-static struct letter *in_flight, *arriving; /* the latter in the order in which they were sent */
-static unsigned patience_seconds;
-static const char *volatile last_words;
-static volatile sig_atomic_t last_status;
+static struct mpi_message *in_flight, *arriving; /* the latter in the order in which they were sent */
+static unsigned slack_seconds;
+static const char *volatile timeout_text;
+static volatile sig_atomic_t timeout_status;
 
-static void give_up(int signal)
+static void on_alarm(int signal)
 {
 	(void)signal;
-	if (write(STDERR_FILENO, last_words, strlen(last_words)) < 0)
-		last_words = "";
-	_exit(last_status);
+	(void)!write(STDERR_FILENO, timeout_text, strlen(timeout_text));
+	_exit(timeout_status);
 }
 
 /* MPI's calls take no deadline. */
-static void bound(unsigned seconds, int status, const char *words)
+static void set_alarm(unsigned seconds, int status, const char *words)
 {
-	last_words = words;
-	last_status = status;
-	signal(SIGALRM, give_up);
+	timeout_text = words;
+	timeout_status = status;
+	signal(SIGALRM, on_alarm);
 	alarm(seconds);
 }
 
 void mpi_open(int *rank, int *ranks, uint64_t timeout_ns)
 {
-	patience_seconds = 2 * (unsigned)howmany(timeout_ns, SECOND);
-	bound(START_SECONDS + patience_seconds, EXIT_FAILURE,
-	      "rdmameter: error: MPI did not start; keep it off the fabric, as rdmameter's manual shows\n");
+	slack_seconds = 2 * (unsigned)howmany(timeout_ns, SECOND);
+	set_alarm(
+		START_SECONDS + slack_seconds, EXIT_FAILURE,
+		"rdmameter: error: MPI did not start; keep it off the fabric, as rdmameter's manual shows\n");
 	MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &(int){ 0 });
 	alarm(0);
 	MPI_Comm_rank(MPI_COMM_WORLD, rank);
@@ -57,37 +57,42 @@ void mpi_open(int *rank, int *ranks, uint64_t timeout_ns)
 // NOLINTBEGIN(clang-analyzer-optin.mpi.MPI-Checker)
 void mpi_send(int rank, const char *type, json_t *body)
 {
-	json_t *message = json_pack("{ss}", "type", type);
-	struct letter *letter = memory_or_leave(malloc(sizeof *letter));
+	json_auto_t *message = json_pack("{ss}", "type", type);
+	struct mpi_message *entry = memory_or_leave(malloc(sizeof *entry));
 
 	json_object_update_new(message, body);
 	char *text = json_dumps(message, JSON_COMPACT | RESULT_JSON_FLAGS);
 
-	json_decref(message);
-	*letter = (struct letter){ in_flight, MPI_REQUEST_NULL, memory_or_leave(text) };
-	in_flight = letter;
-	MPI_Issend(text, (int)strlen(text), MPI_CHAR, rank, TAG, MPI_COMM_WORLD, &letter->request);
+	*entry = (struct mpi_message){ in_flight, MPI_REQUEST_NULL, memory_or_leave(text) };
+	in_flight = entry;
+	MPI_Issend(text, (int)strlen(text), MPI_CHAR, rank, TAG, MPI_COMM_WORLD, &entry->request);
+}
+
+static void unlink_and_free(struct mpi_message **at)
+{
+	struct mpi_message *entry = *at;
+
+	*at = entry->next;
+	free(entry->text);
+	free(entry);
 }
 
 static void free_sent(void)
 {
-	for (struct letter **at = &in_flight, *letter; (letter = *at);) {
+	for (struct mpi_message **at = &in_flight, *entry; (entry = *at);) {
 		int sent;
 
-		MPI_Test(&letter->request, &sent, MPI_STATUS_IGNORE);
-		if (!sent) {
-			at = &letter->next;
-			continue;
-		}
-		*at = letter->next;
-		free(letter->text);
-		free(letter);
+		MPI_Test(&entry->request, &sent, MPI_STATUS_IGNORE);
+		if (sent)
+			unlink_and_free(at);
+		else
+			at = &entry->next;
 	}
 }
 
 static void start_receive(void)
 {
-	struct letter **last = &arriving;
+	struct mpi_message **last = &arriving;
 	MPI_Status status;
 	int waiting, length;
 
@@ -100,42 +105,40 @@ static void start_receive(void)
 	if (!waiting)
 		return;
 	MPI_Get_count(&status, MPI_CHAR, &length);
-	struct letter *letter = memory_or_leave(malloc(sizeof *letter));
+	struct mpi_message *entry = memory_or_leave(malloc(sizeof *entry));
 
-	*letter =
-		(struct letter){ .text = memory_or_leave(calloc(length + 1, 1)), .from = status.MPI_SOURCE };
-	MPI_Irecv(letter->text, length, MPI_CHAR, letter->from, TAG, MPI_COMM_WORLD, &letter->request);
+	*entry = (struct mpi_message){ .text = memory_or_leave(calloc(length + 1, 1)),
+				       .from = status.MPI_SOURCE };
+	MPI_Irecv(entry->text, length, MPI_CHAR, entry->from, TAG, MPI_COMM_WORLD, &entry->request);
 	while (*last)
 		last = &(*last)->next;
-	*last = letter;
+	*last = entry;
 }
 
-static bool is_next_from_its_rank(const struct letter *letter)
+static bool is_next_from_its_rank(const struct mpi_message *entry)
 {
-	const struct letter *first = arriving;
+	const struct mpi_message *first = arriving;
 
-	while (first->from != letter->from)
+	while (first->from != entry->from)
 		first = first->next;
-	return first == letter;
+	return first == entry;
 }
 
 /* A rank may stop in the middle of a message, and the others must still be heard. */
 json_t *mpi_receive(int *from)
 {
 	start_receive();
-	for (struct letter **at = &arriving, *letter; (letter = *at); at = &letter->next) {
+	for (struct mpi_message **at = &arriving, *entry; (entry = *at); at = &entry->next) {
 		int whole = 0;
 
-		if (is_next_from_its_rank(letter))
-			MPI_Test(&letter->request, &whole, MPI_STATUS_IGNORE);
+		if (is_next_from_its_rank(entry))
+			MPI_Test(&entry->request, &whole, MPI_STATUS_IGNORE);
 		if (!whole)
 			continue;
-		json_t *message = json_loads(letter->text, 0, NULL);
+		json_t *message = json_loads(entry->text, 0, NULL);
 
-		*from = letter->from;
-		*at = letter->next;
-		free(letter->text);
-		free(letter);
+		*from = entry->from;
+		unlink_and_free(at);
 		return message;
 	}
 	return NULL;
@@ -164,8 +167,8 @@ static void drain(void)
 void mpi_exit(int status, bool abort)
 {
 	fflush(NULL);
-	bound(LEAVE_SECONDS + patience_seconds, status,
-	      "rdmameter: MPI did not end, since a rank is missing\n");
+	set_alarm(LEAVE_SECONDS + slack_seconds, status,
+		  "rdmameter: MPI did not end, since a rank is missing\n");
 	if (abort) {
 		fputs("rdmameter: the test is over; if the launcher still waits for a lost host, interrupt "
 		      "it\n",

@@ -7,47 +7,48 @@
 #include "host/machine.h"
 #include "host/path.h"
 #include "host/shm.h"
+#include "result/fields.h"
 #include "result/matrix.h"
-#include "util/text.h"
+#include "util/json.h"
 
 #include <string.h>
 
 /*
- * MPI has no descriptor to sleep on, so a rank naps: briefly while messages flow or links wait to
+ * MPI has no descriptor to sleep on, so a rank sleeps: briefly while messages flow or links wait to
  * start together, and longer while they are measured.
  */
-#define SHORTEST_NAP_NS (100 * MICROSECOND)
-#define GATE_NAP_NS (2 * MILLISECOND)
-#define LONGEST_NAP_NS (10 * MILLISECOND)
+#define MIN_SLEEP_NS (100 * MICROSECOND)
+#define GATE_SLEEP_NS (2 * MILLISECOND)
+#define MAX_SLEEP_NS (10 * MILLISECOND)
 
-enum { PAUSES_PER_TIMEOUT = 4, QUIET_PER_NAP = 4 };
+enum { PAUSES_PER_TIMEOUT = 4, IDLE_PER_SLEEP = 4 };
 
-struct host_info {
+struct inventory_job {
 	const struct settings *settings;
 	struct inventory inventory;
 };
 
-static int take_host_info(void *subject, struct error *err)
+static int take_inventory(void *subject, struct error *err)
 {
-	struct host_info *host_info = subject;
+	struct inventory_job *job = subject;
 
 	(void)err;
-	inventory_take(&host_info->inventory, host_info->settings,
-		       !device_provider(host_info->settings->device));
+	inventory_take(&job->inventory, job->settings, !device_provider(job->settings->device));
 	return 0;
 }
 
 /* A host whose driver hangs here shows no adapter, and is then found by its links. */
 static json_t *describe_host(struct rank *r, const struct settings *settings)
 {
-	static struct host_info host_info, blank;
+	static struct inventory_job job;
+	static struct inventory blank;
 
-	host_info.settings = settings;
-	if (supervise(&r->supervisor, &(struct task){ "find_devices", &host_info, .work = take_host_info },
+	job.settings = settings;
+	if (supervise(&r->supervisor, &(struct task){ "find_devices", &job, .work = take_inventory },
 		      &(struct error){ 0 }) == 0)
-		return host_info_from_inventory(&host_info.inventory);
-	machine_identify(&blank.inventory);
-	return host_info_from_inventory(&blank.inventory);
+		return host_info_to_json(&job.inventory);
+	machine_identify(&blank);
+	return host_info_to_json(&blank);
 }
 
 int rank_open(struct rank *r, const struct cluster_request *request, struct error *err)
@@ -61,7 +62,7 @@ int rank_open(struct rank *r, const struct cluster_request *request, struct erro
 	r->early = json_array();
 	mpi_open(&r->number, &r->count, request->settings.timeout_ns);
 	mpi_send(0, "census", host_info);
-	r->ran_ns = r->spoke_ns = rdmm_monotonic_ns();
+	r->ran_ns = r->sent_ns = rdmm_monotonic_ns();
 	return 0;
 }
 
@@ -78,16 +79,6 @@ uint64_t rank_awake_ns(struct rank *r)
 	return now_ns - r->paused_ns;
 }
 
-static json_int_t integer_at(const json_t *object, const char *key)
-{
-	return json_integer_value(json_object_get(object, key));
-}
-
-static bool true_at(const json_t *object, const char *key)
-{
-	return json_is_true(json_object_get(object, key));
-}
-
 static void relay(struct rank *r, const struct link_end *link, json_t *message)
 {
 	mpi_send(link->peer, "relay",
@@ -96,9 +87,9 @@ static void relay(struct rank *r, const struct link_end *link, json_t *message)
 
 static void hang_up(struct rank *r, struct link_end *link)
 {
-	if (link->line.limit)
+	if (link->control.limit)
 		relay(r, link, NULL);
-	channel_close(&link->line, 0);
+	channel_close(&link->control, 0);
 }
 
 /* Takes over @report. */
@@ -121,28 +112,38 @@ static void fail_link(struct rank *r, struct link_end *link, const struct error 
 		 json_pack("{sf s{so}}", "cell", CELL_FAILED, "details", "error", error_to_json(why)));
 }
 
-static void start_link(struct rank *r, const json_t *turn, const json_t *order)
+/* A job is made of its turn's keys and its own. */
+static const struct field job_fields[] = {
+	FIELD(struct link_job, flow),
+	FIELD(struct link_job, sleeps),
+	FIELD(struct link_job, wants_rows),
+	FIELD_AS("interface", struct link_job, rail.interface),
+	FIELD_AS("device", struct link_job, rail.device),
+	FIELD(struct link_job, dials),
+	FIELD(struct link_job, wants_ends),
+	FIELD(struct link_job, peer_device),
+	FIELD(struct link_job, peer_name),
+	FIELD(struct link_job, peer_address),
+	{ 0 },
+};
+
+static void start_link(struct rank *r, json_t *turn, json_t *item)
 {
 	struct link_end *link = &r->links[r->link_count++];
-	struct assignment job = { (unsigned)integer_at(turn, "flow"), true_at(order, "dials"),
-				  true_at(turn, "sleeps"), true_at(order, "wants_ends"),
-				  true_at(turn, "wants_rows") };
+	struct link_job job = { 0 };
 	struct error why = { 0 };
 	int fds[LINK_FDS];
 
-	*link = (struct link_end){ integer_at(order, "id"), (int)integer_at(order, "peer"), job.dials,
+	json_object_update(turn, item);
+	fields_from_json(&job, job_fields, turn);
+	*link = (struct link_end){ integer_at(item, "id"), (int)integer_at(item, "peer"), job.dials,
 				   .heard_ns = rank_awake_ns(r) };
-	TEXT_COPY(job.rail.device, text_at(order, "device"));
-	TEXT_COPY(job.rail.interface, text_at(turn, "interface"));
-	TEXT_COPY(job.peer_device, text_at(order, "peer_device"));
-	TEXT_COPY(job.peer_name, text_at(order, "peer_name"));
-	TEXT_COPY(job.peer_address, text_at(order, "peer_address"));
 	if (spawner_start(&r->spawner, &job, fds, &why)) {
 		relay(r, link, NULL);
 		fail_link(r, link, &why);
 		return;
 	}
-	channel_open(&link->line, fds[LINK_CONTROL], fds[LINK_CONTROL], MESSAGE_BYTES);
+	channel_open(&link->control, fds[LINK_CONTROL], fds[LINK_CONTROL], MESSAGE_BYTES);
 	channel_open(&link->report, fds[LINK_REPORT], fds[LINK_REPORT], MESSAGE_BYTES);
 }
 
@@ -155,14 +156,14 @@ static void deliver(struct rank *r, json_t *envelope)
 	if (integer_at(envelope, "serial") != r->serial)
 		return;
 	for (struct link_end *link = r->links; link < r->links + r->link_count; link++) {
-		if (link->id != integer_at(envelope, "id") || !link->line.limit)
+		if (link->id != integer_at(envelope, "id") || !link->control.limit)
 			continue;
 		if (!message)
-			channel_close(&link->line, 0);
+			channel_close(&link->control, 0);
 		else if (r->gated && link->dials && message_is(message, "armed"))
 			link->armed = json_incref(message);
 		else
-			channel_send(&link->line, text_at(message, "type"), json_incref(message));
+			channel_send(&link->control, text_at(message, "type"), json_incref(message));
 	}
 }
 
@@ -177,15 +178,16 @@ static void end_turn(struct rank *r)
 	r->gated = false;
 }
 
-static void start_turn(struct rank *r, const json_t *turn)
+static void start_turn(struct rank *r, json_t *turn)
 {
-	json_t *early = r->early, *item;
+	json_auto_t *early = r->early;
+	json_t *item;
 	size_t i;
 
 	end_turn(r);
 	r->serial = integer_at(turn, "serial");
-	r->gated = true_at(turn, "gated");
-	r->said_ready = false;
+	r->gated = flag_at(turn, "gated");
+	r->sent_ready = false;
 	r->readings = json_array();
 	r->early = json_array();
 	json_array_foreach(json_object_get(turn, "bouts"), i, item)
@@ -193,31 +195,31 @@ static void start_turn(struct rank *r, const json_t *turn)
 			start_link(r, turn, item);
 	json_array_foreach(early, i, item)
 		deliver(r, item);
-	json_decref(early);
 }
 
 static void open_gate(struct rank *r)
 {
 	r->gated = false;
 	for (struct link_end *link = r->links; link < r->links + r->link_count; link++) {
-		if (link->armed && link->line.limit)
-			channel_send(&link->line, "armed", json_incref(link->armed));
+		if (link->armed && link->control.limit)
+			channel_send(&link->control, "armed", json_incref(link->armed));
 	}
 }
 
-/* A worker bounds its own waits and speaks while it works, so only a frozen one is silent for long. */
-static void tend_link(struct rank *r, struct link_end *link)
+/* A link process bounds its own waits and speaks while it works, so only a frozen one is silent for long. */
+static void poll_link(struct rank *r, struct link_end *link)
 {
 	uint64_t now_ns = rank_awake_ns(r);
 	struct error why = { 0 };
 	json_t *report = NULL, *message;
-	/* The report comes last, so once it has been seen, the line holds all that was said. */
+	/* The report comes last, so once it has been seen, the control channel holds all that was said. */
 	int reported = channel_receive(&link->report, &report, &(struct error){ 0 }), got = 0;
 
-	while (link->line.limit && (got = channel_receive(&link->line, &message, &(struct error){ 0 })) > 0) {
+	while (link->control.limit &&
+	       (got = channel_receive(&link->control, &message, &(struct error){ 0 })) > 0) {
 		relay(r, link, message);
 		link->heard_ns = now_ns;
-		r->stirred_ns = r->ran_ns;
+		r->active_ns = r->ran_ns;
 	}
 	if (got < 0)
 		hang_up(r, link);
@@ -237,16 +239,16 @@ static void tell_coordinator(struct rank *r, const char *type, json_t *readings)
 {
 	mpi_send(0, type,
 		 json_pack("{sI sO* sb}", "serial", r->serial, "readings", readings, "paused", r->paused));
-	r->spoke_ns = rdmm_monotonic_ns();
+	r->sent_ns = rdmm_monotonic_ns();
 }
 
-static void tend_turn(struct rank *r)
+static void poll_turn(struct rank *r)
 {
 	bool ready = true, done = true;
 
 	for (struct link_end *link = r->links; link < r->links + r->link_count; link++) {
 		if (!link->over)
-			tend_link(r, link);
+			poll_link(r, link);
 		ready &= link->over || link->armed || !link->dials;
 		done &= link->over;
 	}
@@ -255,32 +257,33 @@ static void tend_turn(struct rank *r)
 		r->paused = false;
 		spawner_kill_all(&r->spawner);
 		end_turn(r);
-		r->stirred_ns = rdmm_monotonic_ns();
-	} else if (r->gated && ready && !r->said_ready) {
+		r->active_ns = rdmm_monotonic_ns();
+	} else if (r->gated && ready && !r->sent_ready) {
 		tell_coordinator(r, "ready", NULL);
-		r->said_ready = true;
+		r->sent_ready = true;
 	}
 }
 
-static void nap(struct rank *r)
+static size_t add_poll_fds(const struct channel *channel, struct pollfd fds[2])
 {
-	struct pollfd fds[ARRAY_SIZE(r->links) * 4 + 1] = { { r->said_stop ? -1 : r->supervisor.signal_fd,
+	channel_wants(channel, fds);
+	return channel->limit ? 2 : 0;
+}
+
+static void sleep_briefly(struct rank *r)
+{
+	struct pollfd fds[ARRAY_SIZE(r->links) * 4 + 1] = { { r->sent_stop ? -1 : r->supervisor.signal_fd,
 							      POLLIN, 0 } };
-	uint64_t longest_ns = LONGEST_NAP_NS;
+	uint64_t longest_ns = MAX_SLEEP_NS;
 	size_t count = 1;
 
 	for (const struct link_end *link = r->links; link < r->links + r->link_count; link++) {
-		for (int i = 0; i < LINK_FDS; i++) {
-			const struct channel *channel = i == LINK_CONTROL ? &link->line : &link->report;
-
-			channel_wants(channel, fds + count);
-			count += channel->limit ? 2 : 0;
-		}
+		count += add_poll_fds(&link->control, fds + count);
+		count += add_poll_fds(&link->report, fds + count);
 		if (r->gated && link->armed)
-			longest_ns = GATE_NAP_NS;
+			longest_ns = GATE_SLEEP_NS;
 	}
-	uint64_t ns =
-		clamp((rdmm_monotonic_ns() - r->stirred_ns) / QUIET_PER_NAP, SHORTEST_NAP_NS, longest_ns);
+	uint64_t ns = clamp((rdmm_monotonic_ns() - r->active_ns) / IDLE_PER_SLEEP, MIN_SLEEP_NS, longest_ns);
 
 	ppoll(fds, count, &(struct timespec){ 0, (long)ns }, NULL);
 }
@@ -299,19 +302,19 @@ static bool take_message(struct rank *r, json_t *message)
 	return true;
 }
 
-json_t *rank_attend(struct rank *r, uint64_t until_ns, int *from)
+json_t *rank_poll(struct rank *r, uint64_t until_ns, int *from)
 {
-	for (json_t *message;; nap(r)) {
-		if (!r->said_stop && supervisor_poll(&r->supervisor, -1, 0, 0, &(struct error){ 0 }) < 0) {
+	for (json_t *message;; sleep_briefly(r)) {
+		if (!r->sent_stop && supervisor_poll(&r->supervisor, -1, 0, 0, &(struct error){ 0 }) < 0) {
 			mpi_send(0, "stop", json_pack("{ss}", "signal", sigabbrev_np(r->supervisor.signal)));
-			r->said_stop = true;
+			r->sent_stop = true;
 		}
 		if (r->readings)
-			tend_turn(r);
-		if (rdmm_monotonic_ns() - r->spoke_ns > r->supervisor.timeout_ns)
+			poll_turn(r);
+		if (rdmm_monotonic_ns() - r->sent_ns > r->supervisor.timeout_ns)
 			tell_coordinator(r, "alive", NULL);
 		while ((message = mpi_receive(from))) {
-			r->stirred_ns = rdmm_monotonic_ns();
+			r->active_ns = rdmm_monotonic_ns();
 			if (!take_message(r, message))
 				return message;
 			json_decref(message);
@@ -325,5 +328,5 @@ void rank_close(struct rank *r)
 {
 	end_turn(r);
 	spawner_close(&r->spawner);
-	shm_sweep(); /* after the workers that were killed */
+	shm_sweep(); /* after the link processes that were killed */
 }

@@ -3,30 +3,30 @@
 #pragma once
 
 #include "cluster/diagnose.h"
-#include "cluster/sweep.h"
+#include "cluster/turn.h"
 
 #define STARVED_REMEDY "run it while the hosts are idle, or name free CPUs with --cpu"
 
 struct cluster_result {
 	json_t *result;
-	const struct roster *roster;
+	const struct cluster_layout *layout;
 	const struct flow *flow;
 	unsigned rail;
-	json_t *row; /* the matrix's; the caller adds it to the result */
+	json_t *row; /* the matrix's; the caller adds it to the result, and drops this reference */
 	double threshold_percent;
 	size_t first_row; /* its place there, before the rows of its retests */
 	struct error first_failure, last_failure;
 };
 
-/* Gives @result an end for each member on each rail, rail by rail. */
-void cluster_result_list_ends(json_t *result, const struct roster *roster);
+/* Gives @result an end for each host on each rail, rail by rail. */
+void cluster_result_list_ends(json_t *result, const struct cluster_layout *layout);
 
 void cluster_result_open(struct cluster_result *cluster_result, const struct cluster_request *request,
-			 const struct roster *roster, unsigned rail, const struct flow *flow);
-void cluster_result_close(struct cluster_result *cluster_result);
+			 const struct cluster_layout *layout, unsigned rail, const struct flow *flow);
 
-/* Takes over the reading's details. */
-void cluster_result_take(struct cluster_result *cluster_result, struct hop hop, struct link_reading *reading);
+/* Frees the reading's details. */
+void cluster_result_add_reading(struct cluster_result *cluster_result, struct hop hop,
+				const struct link_reading *reading);
 
 /* Adds the matrix and its summary to @row. */
 void cluster_result_fill_row(const struct cluster_result *cluster_result, json_t *row,
@@ -37,12 +37,12 @@ void cluster_result_list_starved(const struct cluster_result *cluster_result, js
 				 const bool *starved);
 
 /* Says, naming the matrix, what keeps it from being a pass. */
-PRINTF(4, 5)
 void cluster_result_not_judged(struct cluster_result *cluster_result, const char *code, const char *remedy,
-			       const char *format, ...);
+			       const char *text);
 
-void cluster_result_add_fault(struct cluster_result *cluster_result, const struct cause *cause);
-void cluster_result_account_for(struct cluster_result *cluster_result, const struct leftovers *leftovers);
+void cluster_result_add_fault(struct cluster_result *cluster_result, struct link_fault fault);
+void cluster_result_add_unexplained(struct cluster_result *cluster_result,
+				    const struct unexplained_links *unexplained);
 
-/* When no link gave a figure: marks the row, and sets @hopeless unless the flow is only unsupported. */
-void cluster_result_give_up(struct cluster_result *cluster_result, struct error *hopeless);
+/* When no link gave a figure: marks the row, and sets @no_link_works unless the flow is only unsupported. */
+void cluster_result_give_up(struct cluster_result *cluster_result, struct error *no_link_works);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Starts and ends a rank's workers. */
+/* Starts and ends a rank's link processes. */
 #include "cluster/spawner.h"
 
 #include "host/path.h"
@@ -12,22 +12,22 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-/* An assignment with a worker's sockets. One that comes without them means: dismiss. */
-struct order {
-	struct assignment assignment;
+/* A job with its sockets. One that comes without them means: kill all. */
+struct spawn_request {
+	struct link_job job;
 	struct iovec data;
 	struct msghdr header;
 	_Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int[LINK_FDS]))];
 };
 
-static struct msghdr *order_header(struct order *order)
+static struct msghdr *request_header(struct spawn_request *spawn)
 {
-	order->data = (struct iovec){ &order->assignment, sizeof order->assignment };
-	order->header = (struct msghdr){ .msg_iov = &order->data,
+	spawn->data = (struct iovec){ &spawn->job, sizeof spawn->job };
+	spawn->header = (struct msghdr){ .msg_iov = &spawn->data,
 					 .msg_iovlen = 1,
-					 .msg_control = order->control,
-					 .msg_controllen = sizeof order->control };
-	return &order->header;
+					 .msg_control = spawn->control,
+					 .msg_controllen = sizeof spawn->control };
+	return &spawn->header;
 }
 
 static pid_t fork_mortal(void)
@@ -39,42 +39,43 @@ static pid_t fork_mortal(void)
 	return child;
 }
 
-static pid_t start_link_process(const struct cluster_request *request, struct order *order, int orders_fd)
+static pid_t start_link_process(const struct cluster_request *request, struct spawn_request *spawn,
+				int spawner_fd)
 {
-	const char *device = order->assignment.rail.device;
+	const char *device = spawn->job.rail.device;
 	int fds[LINK_FDS];
 
-	memcpy(fds, CMSG_DATA((struct cmsghdr *)order->control), sizeof fds);
-	/* Loading it takes longer than a test, so it is done here, once. A worker reports any failure. */
+	memcpy(fds, CMSG_DATA((struct cmsghdr *)spawn->control), sizeof fds);
+	/* Loading it takes longer than a test, so it is done here, once. A child reports any failure. */
 	const struct transport *fabric =
 		!*device || device_provider(device) ? fabric_load(&(struct error){ 0 }) : NULL;
 
 	if (fabric && *device)
 		fabric->start_for_children(device);
-	pid_t worker = fork_mortal();
+	pid_t child = fork_mortal();
 
-	if (worker == 0) {
-		close(orders_fd);
-		link_process_run(request, &order->assignment, fds[LINK_CONTROL], fds[LINK_REPORT]);
+	if (child == 0) {
+		close(spawner_fd);
+		link_process_run(request, &spawn->job, fds[LINK_CONTROL], fds[LINK_REPORT]);
 	}
 	close(fds[LINK_CONTROL]);
 	close(fds[LINK_REPORT]);
-	return worker;
+	return child;
 }
 
-static _Noreturn void oversee(const struct cluster_request *request, int fd)
+static _Noreturn void spawner_run(const struct cluster_request *request, int fd)
 {
-	pid_t workers[2 * CLUSTER_MAX_FAN];
-	struct order order;
+	pid_t children[2 * CLUSTER_MAX_FAN];
+	struct spawn_request spawn;
 	size_t count = 0;
 
 	for (bool open = true; open;) {
-		open = recvmsg(fd, order_header(&order), 0) > 0;
-		if (open && CMSG_FIRSTHDR(&order.header) && count < ARRAY_SIZE(workers))
-			workers[count++] = start_link_process(request, &order, fd);
+		open = recvmsg(fd, request_header(&spawn), 0) > 0;
+		if (open && CMSG_FIRSTHDR(&spawn.header) && count < ARRAY_SIZE(children))
+			children[count++] = start_link_process(request, &spawn, fd);
 		else
 			while (count)
-				child_reap(workers[--count], !open);
+				child_reap(children[--count], !open);
 	}
 	_exit(0);
 }
@@ -88,7 +89,7 @@ int spawner_open(struct spawner *spawner, const struct cluster_request *request,
 	*spawner = (struct spawner){ fork_mortal(), fds[0] };
 	if (spawner->pid == 0) {
 		close(fds[0]);
-		oversee(request, fds[1]);
+		spawner_run(request, fds[1]);
 	}
 	int rc = spawner->pid < 0 ? fail(err, "system", NULL, "cannot start a process: %m") : 0;
 
@@ -99,11 +100,10 @@ int spawner_open(struct spawner *spawner, const struct cluster_request *request,
 	return rc;
 }
 
-int spawner_start(struct spawner *spawner, const struct assignment *assignment, int fds[LINK_FDS],
-		  struct error *err)
+int spawner_start(struct spawner *spawner, const struct link_job *job, int fds[LINK_FDS], struct error *err)
 {
-	struct order order = { *assignment };
-	struct cmsghdr *rights = CMSG_FIRSTHDR(order_header(&order));
+	struct spawn_request spawn = { *job };
+	struct cmsghdr *rights = CMSG_FIRSTHDR(request_header(&spawn));
 	int theirs[LINK_FDS], made = 0, pair[2];
 
 	for (; made < LINK_FDS && socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) == 0; made++) {
@@ -114,8 +114,8 @@ int spawner_start(struct spawner *spawner, const struct assignment *assignment, 
 				    .cmsg_level = SOL_SOCKET,
 				    .cmsg_type = SCM_RIGHTS };
 	memcpy(CMSG_DATA(rights), theirs, made * sizeof *theirs);
-	int rc = made < LINK_FDS || sendmsg(spawner->fd, &order.header, 0) < 0
-			 ? fail(err, "system", NULL, "cannot start a worker: %m")
+	int rc = made < LINK_FDS || sendmsg(spawner->fd, &spawn.header, 0) < 0
+			 ? fail(err, "system", NULL, "cannot start a process: %m")
 			 : 0;
 
 	while (made--) {

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * A rank never touches a queue. Each of its links gets a worker process, so a device that hangs or
- * a driver that crashes costs only that link. MPI does not promise that a rank may fork, so workers
+ * A rank never touches a QP. Each of its links gets a process, so a device that hangs or
+ * a driver that crashes costs only that link. MPI does not promise that a rank may fork, so children
  * are forked by a spawner that was itself forked before MPI started.
  */
 #pragma once
@@ -20,11 +20,10 @@ enum { LINK_CONTROL, LINK_REPORT, LINK_FDS };
 /* Call it before there is another thread. */
 int spawner_open(struct spawner *spawner, const struct cluster_request *request, struct error *err);
 
-/* Has a worker started, and gives our ends of its sockets. They close if it cannot start. */
-int spawner_start(struct spawner *spawner, const struct assignment *assignment, int fds[LINK_FDS],
-		  struct error *err);
+/* Has a link process started, and gives our ends of its sockets. They close if it cannot start. */
+int spawner_start(struct spawner *spawner, const struct link_job *job, int fds[LINK_FDS], struct error *err);
 
-/* Kills the workers that are left. */
+/* Kills the link processes that are left. */
 void spawner_kill_all(struct spawner *spawner);
 
 /* Gives them a moment to end by themselves first. */

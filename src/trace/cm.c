@@ -45,7 +45,7 @@ struct traced_cm_id {
 	uint64_t began_ticks[STEPS];
 };
 
-static struct registry cm_ids;
+static struct object_registry cm_ids;
 
 /* Needs tracer_lock(). */
 static struct traced_cm_id *cm_id_new(const struct rdma_cm_id *id)

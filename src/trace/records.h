@@ -44,7 +44,7 @@ struct qp_by_number {
 	struct traced_qp *tqp;
 };
 
-extern HIDDEN struct registry traced_contexts, traced_qps, qps_by_number, traced_cqs;
+extern HIDDEN struct object_registry traced_contexts, traced_qps, qps_by_number, traced_cqs;
 
 static ALWAYS_INLINE bool qp_signals(const struct traced_qp *tqp, unsigned send_flags)
 {

@@ -7,14 +7,14 @@
 #include <errno.h>
 #include <stdlib.h>
 
-void registry_pad(struct registry *registry, struct registry_entry *padding)
+void registry_pad(struct object_registry *registry, struct registry_entry *padding)
 {
 	padding->key = UINT64_MAX;
 	for (size_t i = 0; i < REGISTRY_CHAINS; i++)
 		__atomic_store_n(&registry->chains[i], padding, __ATOMIC_RELEASE);
 }
 
-void *registry_add(struct registry *registry, uint64_t key, size_t bytes)
+void *registry_add(struct object_registry *registry, uint64_t key, size_t bytes)
 {
 	struct registry_entry **chain = &registry->chains[registry_chain(key)],
 			      *entry = registry_find(registry, key);
@@ -35,7 +35,7 @@ void *registry_add(struct registry *registry, uint64_t key, size_t bytes)
 	return entry;
 }
 
-struct entry_ref registry_ref(const struct registry *registry, uint64_t key)
+struct entry_ref registry_ref(const struct object_registry *registry, uint64_t key)
 {
 	tracer_lock();
 	struct registry_entry *entry = registry_find(registry, key);

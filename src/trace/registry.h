@@ -16,7 +16,7 @@ struct registry_entry {
 	uint64_t generation; /* how often it has been filled */
 };
 
-struct registry {
+struct object_registry {
 	struct registry_entry *chains[REGISTRY_CHAINS];
 };
 
@@ -27,7 +27,7 @@ static inline uint32_t registry_chain(uint64_t key)
 	return (uint32_t)key * 0x61c88647U >> (32 - REGISTRY_BITS);
 }
 
-static ALWAYS_INLINE void *registry_find(const struct registry *registry, uint64_t key)
+static ALWAYS_INLINE void *registry_find(const struct object_registry *registry, uint64_t key)
 {
 	struct registry_entry *entry =
 		__atomic_load_n(&registry->chains[registry_chain(key)], __ATOMIC_ACQUIRE);
@@ -38,7 +38,7 @@ static ALWAYS_INLINE void *registry_find(const struct registry *registry, uint64
 }
 
 /* For a key that is certain to be there, as that of an object that has called a hook is. */
-static ALWAYS_INLINE void *registry_get(const struct registry *registry, uint64_t key)
+static ALWAYS_INLINE void *registry_get(const struct object_registry *registry, uint64_t key)
 {
 	struct registry_entry *entry =
 		__atomic_load_n(&registry->chains[registry_chain(key)], __ATOMIC_ACQUIRE);
@@ -49,7 +49,7 @@ static ALWAYS_INLINE void *registry_get(const struct registry *registry, uint64_
 }
 
 /* The likeliest record for @key, to be checked with entry_is(). Only after registry_pad(). */
-static ALWAYS_INLINE void *registry_guess(const struct registry *registry, uint64_t key)
+static ALWAYS_INLINE void *registry_guess(const struct object_registry *registry, uint64_t key)
 {
 	return __atomic_load_n(&registry->chains[registry_chain(key)], __ATOMIC_ACQUIRE);
 }
@@ -60,10 +60,10 @@ static ALWAYS_INLINE bool entry_is(const struct registry_entry *entry, uint64_t 
 }
 
 /* Starts each chain of an empty registry with @padding, a zeroed record that then matches nothing. */
-void registry_pad(struct registry *registry, struct registry_entry *padding);
+void registry_pad(struct object_registry *registry, struct registry_entry *padding);
 
 /* The record for @key: a free or zeroed one of @bytes if there was none, or NULL. Needs tracer_lock(). */
-void *registry_add(struct registry *registry, uint64_t key, size_t bytes);
+void *registry_add(struct object_registry *registry, uint64_t key, size_t bytes);
 
 static inline void registry_drop(struct registry_entry *entry)
 {
@@ -79,7 +79,7 @@ struct entry_ref {
 	uint64_t generation;
 };
 
-struct entry_ref registry_ref(const struct registry *registry, uint64_t key);
+struct entry_ref registry_ref(const struct object_registry *registry, uint64_t key);
 
 static inline bool ref_is_valid(struct entry_ref ref)
 {

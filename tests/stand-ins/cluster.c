@@ -19,11 +19,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_FAULTS = 16, SOUND_GBPS = 390, SOUND_NS = 1900, GLITCH_EVERY = 2000 };
+enum { MOST_FAULTS = 16, HEALTHY_GBPS = 390, HEALTHY_NS = 1900, GLITCH_EVERY = 2000 };
 
 struct fault {
 	uint32_t host, other;
-	float share[WAY_COUNT]; /* of its due that @host gets; 0 if it is unreachable */
+	float share[DIR_COUNT]; /* of its due that @host gets; 0 if it is unreachable */
 };
 
 struct world {
@@ -32,7 +32,7 @@ struct world {
 	unsigned short seed[3];
 	unsigned fault_count;
 	struct fault faults[MOST_FAULTS];
-	uint32_t (*links_at)[WAY_COUNT];
+	uint32_t (*links_at)[DIR_COUNT];
 	json_int_t turns, retests, readings;
 	double starved_chance, busy_host, flap;
 };
@@ -44,26 +44,25 @@ static uint32_t draw_below(struct world *w, uint32_t limit)
 
 static bool touches(const struct fault *fault, uint32_t host)
 {
-	return host != NOBODY && (fault->host == host || fault->other == host);
+	return host != NO_HOST && (fault->host == host || fault->other == host);
 }
 
 /* Whether @a leaves nothing of @b to be seen. A slow host may well be cut off from another. */
 static bool hides(const struct fault *a, const struct fault *b)
 {
-	if (a->other != NOBODY)
+	if (a->other != NO_HOST)
 		return touches(b, a->host) && touches(b, a->other);
-	return touches(b, a->host) &&
-	       !(a->share[WAY_SENDING] && b->other != NOBODY && !b->share[WAY_SENDING]);
+	return touches(b, a->host) && !(a->share[DIR_SEND] && b->other != NO_HOST && !b->share[DIR_SEND]);
 }
 
 static void plant(struct world *w)
 {
-	struct fault fault = { draw_below(w, w->size), draw_below(w, 2) ? draw_below(w, w->size) : NOBODY };
+	struct fault fault = { draw_below(w, w->size), draw_below(w, 2) ? draw_below(w, w->size) : NO_HOST };
 	float share = (float)(0.1 + 0.6 * erand48(w->seed));
-	unsigned ways = draw_below(w, 4);
+	unsigned dirs = draw_below(w, 4);
 
-	for (enum way way = 0; way < WAY_COUNT && ways; way++)
-		fault.share[way] = ways & 1 << way ? share : 1;
+	for (enum link_dir dir = 0; dir < DIR_COUNT && dirs; dir++)
+		fault.share[dir] = dirs & 1 << dir ? share : 1;
 	for (unsigned i = 0; i < w->fault_count; i++)
 		if (hides(&fault, &w->faults[i]) || hides(&w->faults[i], &fault))
 			return;
@@ -76,10 +75,10 @@ static double share_of(const struct world *w, struct hop hop)
 	double share = 1;
 
 	for (const struct fault *f = w->faults; f < w->faults + w->fault_count; f++) {
-		if (hop.from == f->host && (f->other == NOBODY || f->other == hop.to))
-			share = MIN(share, f->share[WAY_SENDING]);
-		if (hop.to == f->host && (f->other == NOBODY || f->other == hop.from))
-			share = MIN(share, f->share[WAY_RECEIVING]);
+		if (hop.from == f->host && (f->other == NO_HOST || f->other == hop.to))
+			share = MIN(share, f->share[DIR_SEND]);
+		if (hop.to == f->host && (f->other == NO_HOST || f->other == hop.from))
+			share = MIN(share, f->share[DIR_RECV]);
 	}
 	return share;
 }
@@ -103,26 +102,27 @@ static struct link_reading read_link(struct world *w, const struct flow *flow, s
 	if ((double)++w->readings == w->flap)
 		share = 0;
 	if (share && flow->test == TEST_LAT)
-		return (struct link_reading){ (float)(SOUND_NS / share), 1, .starved = starved };
-	share /= MAX(w->links_at[hop.from][WAY_SENDING], w->links_at[hop.to][WAY_RECEIVING]);
+		return (struct link_reading){ (float)(HEALTHY_NS / share), 1, .starved = starved };
+	share /= MAX(w->links_at[hop.from][DIR_SEND], w->links_at[hop.to][DIR_RECV]);
 	if (share)
-		return (struct link_reading){ (float)(SOUND_GBPS * share), 1, .starved = starved };
+		return (struct link_reading){ (float)(HEALTHY_GBPS * share), 1, .starved = starved };
 	error_set(&why, "stalled", NULL, "nothing arrived");
 	return (struct link_reading){ CELL_FAILED, 0, json_pack("{so}", "error", error_to_json(&why)) };
 }
 
-static int measure(void *context, const struct turn *turn, struct link_reading *readings, struct error *err)
+static int measure(void *context, const struct link_turn *turn, struct link_reading *readings,
+		   struct error *err)
 {
 	struct world *w = context;
 
 	(void)err;
 	*(turn->count == 1 ? &w->retests : &w->turns) += 1;
 	for (const struct hop *hop = turn->hops; hop < turn->hops + turn->count; hop++)
-		w->links_at[hop->from][WAY_SENDING]++, w->links_at[hop->to][WAY_RECEIVING]++;
+		w->links_at[hop->from][DIR_SEND]++, w->links_at[hop->to][DIR_RECV]++;
 	for (size_t i = 0; i < turn->count; i++)
 		readings[i] = read_link(w, &w->request->flows[turn->flow], turn->hops[i]);
 	for (const struct hop *hop = turn->hops; hop < turn->hops + turn->count; hop++)
-		w->links_at[hop->from][WAY_SENDING] = w->links_at[hop->to][WAY_RECEIVING] = 0;
+		w->links_at[hop->from][DIR_SEND] = w->links_at[hop->to][DIR_RECV] = 0;
 	return 0;
 }
 
@@ -143,17 +143,17 @@ static json_t *make_host_infos(uint32_t size)
 }
 
 /* In the words of a finding. */
-static json_t *fault_to_json(const struct fault *f, const struct roster *roster)
+static json_t *fault_to_json(const struct fault *f, const struct cluster_layout *layout)
 {
-	enum way out = f->other < f->host ? WAY_RECEIVING : WAY_SENDING;
-	bool pair = f->other != NOBODY, slow = f->share[out];
+	enum link_dir out = f->other < f->host ? DIR_RECV : DIR_SEND;
+	bool pair = f->other != NO_HOST, slow = f->share[out];
 
 	return json_pack("{ss s[ss*] ss*}", "kind",
 			 !slow	? "unreachable"
 			 : pair ? "slow_pair"
 				: "slow",
-			 "hosts", roster->members[MIN(f->host, f->other)].name,
-			 pair ? roster->members[MAX(f->host, f->other)].name : NULL, "direction",
+			 "hosts", layout->hosts[MIN(f->host, f->other)].name,
+			 pair ? layout->hosts[MAX(f->host, f->other)].name : NULL, "direction",
 			 !slow		       ? NULL
 			 : f->share[out] == 1  ? "receiving"
 			 : f->share[!out] == 1 ? "sending"
@@ -164,13 +164,13 @@ static int simulate(struct world *w, struct cluster_request *request)
 {
 	json_t *host_infos = make_host_infos(w->size), *planted = json_array(), *summary;
 	struct error err = { 0 };
-	struct roster roster;
+	struct cluster_layout layout;
 
-	if (roster_open(&roster, host_infos, &request->settings, &err) == 0)
-		sweep_run(request, &roster, &(struct link_runner){ measure, ignore_progress, .context = w },
+	if (layout_open(&layout, host_infos, &request->settings, &err) == 0)
+		sweep_run(request, &layout, &(struct link_runner){ measure, ignore_progress, .context = w },
 			  &err);
 	for (unsigned i = 0; i < w->fault_count; i++)
-		json_array_append_new(planted, fault_to_json(&w->faults[i], &roster));
+		json_array_append_new(planted, fault_to_json(&w->faults[i], &layout));
 	summary = json_pack("{so sO sI sI}", "planted", planted, "found",
 			    json_object_get(request->output.result, "findings"), "turns", w->turns, "retests",
 			    w->retests);
@@ -178,7 +178,7 @@ static int simulate(struct world *w, struct cluster_request *request)
 
 	json_dumpf(summary, stderr, 0);
 	json_decref(summary);
-	roster_close(&roster);
+	layout_close(&layout);
 	json_decref(host_infos);
 	return status;
 }

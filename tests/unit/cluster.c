@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* A cluster's schedules, its medians, who takes part, and what sets a culprit apart. */
+/* A cluster's schedules, its medians, who takes part, and what sets a faulty end apart. */
 #include "unit.h"
 
 #include "cluster/host_diff.h"
+#include "cluster/layout.h"
 #include "cluster/link_stats.h"
-#include "cluster/roster.h"
 #include "cluster/schedule.h"
 
 enum { MOST_HOSTS = 41 };
@@ -103,12 +103,12 @@ TEST(the_median_is_that_of_a_sort)
 	uint64_t seed = 7;
 
 	for (int trial = 0; trial < 5000; trial++) {
-		size_t count = 1 + next_random(&seed) % 40, spread = 1 + next_random(&seed) % 50;
+		size_t count = 1 + next_random(&seed) % 40, range = 1 + next_random(&seed) % 50;
 		bool lower_is_better = trial % 2;
 		float figures[40];
 
 		for (size_t i = 0; i < count; i++)
-			figures[i] = (float)(next_random(&seed) % spread);
+			figures[i] = (float)(next_random(&seed) % range);
 		float median = median_of(figures, count, lower_is_better);
 
 		qsort(figures, count, sizeof *figures, ascending);
@@ -138,17 +138,17 @@ TEST(rails_are_the_ports_that_most_hosts_have)
 		      " {'host': 'b', 'adapters': {'x10:1': false, 'x2:1': true}},"
 		      " {'host': 'c', 'adapters': {'x10:1': true, 'x2:1': true}},"
 		      " {'host': 'd', 'adapters': {'y0:1': true, 'y1:1': true}}]");
-	struct roster roster;
+	struct cluster_layout layout;
 
-	assert_int_equal(roster_open(&roster, host_infos, &(struct settings){ 0 }, &(struct error){ 0 }), 0);
-	assert_int_equal(roster.size, 4);
-	assert_int_equal(roster.idle_ranks, 1);
-	assert_int_equal(roster.members[1].rank, 2);
-	assert_int_equal(roster.rail_count, 2);
-	assert_string_equal(roster_device(&roster, 0, 0), "x2:1");
-	assert_string_equal(roster_device(&roster, 1, 1), "x10:1"); /* which is down, and will be found so */
-	assert_string_equal(roster_device(&roster, 3, 1), "y1:1");
-	roster_close(&roster);
+	assert_int_equal(layout_open(&layout, host_infos, &(struct settings){ 0 }, &(struct error){ 0 }), 0);
+	assert_int_equal(layout.size, 4);
+	assert_int_equal(layout.idle_ranks, 1);
+	assert_int_equal(layout.hosts[1].rank, 2);
+	assert_int_equal(layout.rail_count, 2);
+	assert_string_equal(layout_device(&layout, 0, 0), "x2:1");
+	assert_string_equal(layout_device(&layout, 1, 1), "x10:1"); /* which is down, and will be found so */
+	assert_string_equal(layout_device(&layout, 3, 1), "y1:1");
+	layout_close(&layout);
 	json_decref(host_infos);
 }
 
@@ -157,15 +157,15 @@ TEST(hosts_without_an_adapter_do_not_fall_back_among_hosts_that_have_one)
 	json_t *host_infos =
 		parse("[{'host': 'a', 'adapters': {'x:1': true}}, {'host': 'b'}, {'host': 'c'}]");
 	struct error err = { 0 };
-	struct roster roster;
+	struct cluster_layout layout;
 
-	assert_int_equal(roster_open(&roster, host_infos, &(struct settings){ 0 }, &err), -1);
+	assert_int_equal(layout_open(&layout, host_infos, &(struct settings){ 0 }, &err), -1);
 	assert_string_equal(err.message, "b has no RDMA adapter, although a has one");
-	roster_close(&roster);
+	layout_close(&layout);
 	json_decref(host_infos);
 }
 
-TEST(a_culprit_is_compared_with_most_of_the_others)
+TEST(a_faulty_end_is_compared_with_most_of_the_others)
 {
 	json_t *list = json_array(),
 	       *ends = parse(
@@ -195,7 +195,7 @@ int main(void)
 		cmocka_unit_test(the_median_is_that_of_a_sort),
 		cmocka_unit_test(rails_are_the_ports_that_most_hosts_have),
 		cmocka_unit_test(hosts_without_an_adapter_do_not_fall_back_among_hosts_that_have_one),
-		cmocka_unit_test(a_culprit_is_compared_with_most_of_the_others),
+		cmocka_unit_test(a_faulty_end_is_compared_with_most_of_the_others),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
