@@ -18,8 +18,7 @@ void fabric_prepare(const struct plan *plan)
 
 const struct transport *fabric_load(struct error *err)
 {
-	/* Keeps libinfinipath, which libfabric may link, from turning a crash into exit 1 and a stray file.
-	 */
+	/* Keeps libinfinipath, which libfabric may link, from turning a crash into exit 1 and a file. */
 	setenv("IPATH_NO_BACKTRACE", "1", 0);
 	/* An endpoint here has one peer; the default sizes queues beyond what some devices allow. */
 	setenv("FI_UNIVERSE_SIZE", "16", 0);
@@ -27,7 +26,7 @@ const struct transport *fabric_load(struct error *err)
 	setenv("FI_OFI_RXM_MSG_RX_SIZE", "128", 0);
 
 	void *plugin = dlopen("rdmameter-fabric.so", RTLD_NOW | RTLD_LOCAL);
-	const struct transport *transport = plugin ? dlsym(plugin, "fabric_transport") : NULL;
+	const struct transport *transport = plugin ? dlsym(plugin, "ofi_transport") : NULL;
 
 	if (!transport)
 		error_set(err, "no_libfabric", "install libfabric, and build rdmameter with it",

@@ -2,7 +2,7 @@
 /* The libfabric data path: the loops' instance for this transport, and the plug-in's one symbol. */
 #include "loop/loops.h"
 #include "loop/walk.h"
-#include "transport/ofi/ofi.h"
+#include "transport/ofi/post.h"
 
 #include <errno.h>
 #include <rdma/fi_atomic.h>
@@ -14,37 +14,8 @@ enum { POLL_BATCH = 64 };
 /* Where an atomic operation's values lie in its slot of the source buffer. */
 enum { RESULT_AT = 0, OPERAND_AT = 8, COMPARE_AT = 16 };
 
-static COLD int post_failed(struct worker *worker, ssize_t status)
-{
-	if (status == -FI_ENOMEM)
-		return fabric_check(fabric_worker(worker)->info, -FI_ENOMEM, "take a request",
-				    &worker->error);
-	return fail(&worker->error, "post", NULL, "libfabric refused a request: %s",
-		    fi_strerror((int)-status));
-}
-
-/* The next free context. It stays free until take_op_ctx(), since a post may be turned away. */
-static ALWAYS_INLINE struct op_ctx *next_op_ctx(struct fabric_worker *worker, struct fabric_queue *queue,
-						bool is_sync)
-{
-	worker->free_op_ctxs->queue = queue;
-	worker->free_op_ctxs->is_sync = is_sync;
-	return worker->free_op_ctxs;
-}
-
-static ALWAYS_INLINE void free_op_ctx(struct fabric_worker *worker, struct op_ctx *op_ctx)
-{
-	op_ctx->next_free = worker->free_op_ctxs;
-	worker->free_op_ctxs = op_ctx;
-}
-
-static ALWAYS_INLINE void take_op_ctx(struct fabric_worker *worker)
-{
-	worker->free_op_ctxs = worker->free_op_ctxs->next_free;
-}
-
 /* A write's immediate data names its queue, because its arrival comes with no context. */
-static ALWAYS_INLINE ssize_t inject(const struct fabric_queue *q, enum op op, uint64_t offset, size_t bytes)
+static ALWAYS_INLINE ssize_t inject(const struct ofi_queue *q, enum op op, uint64_t offset, size_t bytes)
 {
 	const void *from = q->base.source + offset;
 	uint64_t to = q->remote_memory + offset;
@@ -61,7 +32,7 @@ static ALWAYS_INLINE ssize_t inject(const struct fabric_queue *q, enum op op, ui
 	}
 }
 
-static ssize_t post(const struct fabric_queue *q, enum op op, uint64_t offset, size_t bytes,
+static ssize_t post(const struct ofi_queue *q, enum op op, uint64_t offset, size_t bytes,
 		    struct op_ctx *op_ctx)
 {
 	uint8_t *here = q->base.source + offset;
@@ -104,8 +75,8 @@ static __attribute__((noinline)) int vary(struct worker *worker, struct queue *q
 
 static ALWAYS_INLINE int backend_post(struct worker *base, struct queue *each, uint32_t count, bool last)
 {
-	struct fabric_worker *worker = fabric_worker(base);
-	struct fabric_queue *queue = fabric_queue(each);
+	struct ofi_worker *worker = ofi_worker(base);
+	struct ofi_queue *queue = ofi_queue(each);
 	const struct test_config *cfg = &base->cfg;
 
 	(void)last; /* every request has a completion of its own */
@@ -134,7 +105,7 @@ static ALWAYS_INLINE int backend_post_one(struct worker *worker, struct queue *q
 
 static ALWAYS_INLINE bool backend_posts_at_once(const struct worker *worker)
 {
-	return fabric_worker(worker)->injects;
+	return ofi_worker(worker)->injects;
 }
 
 static ALWAYS_INLINE bool backend_lands_unpolled(void)
@@ -142,37 +113,16 @@ static ALWAYS_INLINE bool backend_lands_unpolled(void)
 	return false;
 }
 
-int fabric_post_receive(struct fabric_worker *worker, struct fabric_queue *queue)
-{
-	uint64_t offset =
-		worker->base.cfg.varies ? walk_cut(&worker->base, queue->receives_posted).offset : 0;
-	void *place = worker->receive_bytes ? queue->base.target + offset : (void *)&queue->nothing_at;
-	ssize_t status = fi_recv(queue->endpoint, place, worker->receive_bytes,
-				 (worker->receive_bytes ? &queue->target : &queue->nothing)->descriptor,
-				 FI_ADDR_UNSPEC, next_op_ctx(worker, queue, false));
-
-	if (likely(!status)) {
-		queue->receives_posted++;
-		take_op_ctx(worker);
-	} else if (status == -FI_EAGAIN) {
-		queue->receives_owed++;
-		worker->owes_receives = true;
-	} else {
-		return post_failed(&worker->base, status);
-	}
-	return 0;
-}
-
-/* A provider may turn a receive away, like any request, until it has been polled. */
-static COLD int post_owed_receives(struct fabric_worker *worker)
+/* A provider may refuse a receive, like any request, until it has been polled. */
+static COLD int post_owed_receives(struct ofi_worker *worker)
 {
 	worker->owes_receives = false;
 	for_each_queue(each, &worker->base) {
-		struct fabric_queue *queue = fabric_queue(each);
+		struct ofi_queue *queue = ofi_queue(each);
 		uint32_t owed = queue->receives_owed;
 
 		for (queue->receives_owed = 0; owed && !queue->receives_owed; owed--)
-			if (fabric_post_receive(worker, queue))
+			if (ofi_post_receive(worker, queue))
 				return -1;
 		queue->receives_owed += owed;
 	}
@@ -181,12 +131,12 @@ static COLD int post_owed_receives(struct fabric_worker *worker)
 
 static ALWAYS_INLINE int backend_replenish(struct worker *worker, struct queue *queue)
 {
-	if (!fabric_worker(worker)->takes_receives)
+	if (!ofi_worker(worker)->takes_receives)
 		return 0;
-	return fabric_post_receive(fabric_worker(worker), fabric_queue(queue));
+	return ofi_post_receive(ofi_worker(worker), ofi_queue(queue));
 }
 
-static COLD int poll_failed(struct fabric_worker *worker, ssize_t status)
+static COLD int poll_failed(struct ofi_worker *worker, ssize_t status)
 {
 	struct fi_cq_err_entry entry = { .err = (int)-status };
 	const char *detail = NULL;
@@ -195,7 +145,7 @@ static COLD int poll_failed(struct fabric_worker *worker, ssize_t status)
 	if (status == -FI_EAVAIL && fi_cq_readerr(worker->cq, &entry, 0) > 0)
 		detail = fi_cq_strerror(worker->cq, entry.prov_errno, entry.err_data, text, sizeof text - 1);
 	if (entry.err == FI_ENOMEM)
-		return fabric_check(worker->info, -FI_ENOMEM, "finish a request", &worker->base.error);
+		return ofi_check(&worker->domain, -FI_ENOMEM, "finish a request");
 	if (!detail || !entry.prov_errno)
 		return fail(&worker->base.error, "completion", NULL, "a request ended with '%s'",
 			    fi_strerror(entry.err));
@@ -204,7 +154,14 @@ static COLD int poll_failed(struct fabric_worker *worker, ssize_t status)
 		    entry.prov_errno, detail);
 }
 
-static ALWAYS_INLINE int take_write(struct fabric_worker *worker, const struct fi_cq_data_entry *entry,
+static ALWAYS_INLINE int take_arrival(struct ofi_worker *worker, struct ofi_queue *queue, bool streaming)
+{
+	if (worker_on_arrival(&worker->base, &queue->base))
+		return -1;
+	return streaming ? ofi_post_receive(worker, queue) : 0;
+}
+
+static ALWAYS_INLINE int take_write(struct ofi_worker *worker, const struct fi_cq_data_entry *entry,
 				    bool streaming)
 {
 	struct worker *base = &worker->base;
@@ -214,15 +171,11 @@ static ALWAYS_INLINE int take_write(struct fabric_worker *worker, const struct f
 		return likely(entry->data < base->cfg.queues)
 			       ? worker_on_arrival(base, worker_queue(base, entry->data))
 			       : 0;
-	struct fabric_queue *queue = op_ctx->queue;
-
 	free_op_ctx(worker, op_ctx);
-	if (worker_on_arrival(base, &queue->base))
-		return -1;
-	return streaming ? fabric_post_receive(worker, queue) : 0;
+	return take_arrival(worker, op_ctx->queue, streaming);
 }
 
-static ALWAYS_INLINE int take_completion(struct fabric_worker *worker, const struct fi_cq_data_entry *entry,
+static ALWAYS_INLINE int take_completion(struct ofi_worker *worker, const struct fi_cq_data_entry *entry,
 					 bool streaming)
 {
 	struct worker *base = &worker->base;
@@ -231,7 +184,7 @@ static ALWAYS_INLINE int take_completion(struct fabric_worker *worker, const str
 	if (entry->flags & FI_REMOTE_WRITE || entry->flags == FI_REMOTE_CQ_DATA)
 		return take_write(worker, entry, streaming);
 	struct op_ctx *op_ctx = entry->op_context;
-	struct fabric_queue *queue = op_ctx->queue;
+	struct ofi_queue *queue = op_ctx->queue;
 
 	free_op_ctx(worker, op_ctx);
 	if (!(entry->flags & FI_RECV)) {
@@ -244,14 +197,14 @@ static ALWAYS_INLINE int take_completion(struct fabric_worker *worker, const str
 		/* sm2 delivers the data, but loses the flag FI_REMOTE_CQ_DATA. */
 		uint32_t word = base->cfg.blank ? 0 : (uint32_t)entry->data;
 
-		return worker_on_sync(base, &queue->base, word) ?: fabric_post_receive(worker, queue);
+		return worker_on_sync(base, &queue->base, word) ? -1 : ofi_post_receive(worker, queue);
 	}
-	return worker_on_arrival(base, &queue->base) ?: streaming ? fabric_post_receive(worker, queue) : 0;
+	return take_arrival(worker, queue, streaming);
 }
 
 static ALWAYS_INLINE int backend_poll(struct worker *base, bool streaming)
 {
-	struct fabric_worker *worker = fabric_worker(base);
+	struct ofi_worker *worker = ofi_worker(base);
 	struct fi_cq_data_entry entries[POLL_BATCH];
 	ssize_t found = fi_cq_read(worker->cq, entries, POLL_BATCH);
 
@@ -269,22 +222,22 @@ static ALWAYS_INLINE int backend_poll(struct worker *base, bool streaming)
  * A provider makes its send buffers for the first sync message, and if it cannot, only asks us to try again.
  * One ENOMEM proves nothing, since it may have tried huge pages first.
  */
-static int sync_turned_away(struct fabric_worker *worker)
+static int sync_refused(struct ofi_worker *worker)
 {
 	enum { TRIES = 16 };
 
 	worker->short_of_memory = errno == ENOMEM ? worker->short_of_memory + 1 : 0;
 	if (worker->short_of_memory < TRIES)
 		return 0;
-	return fabric_check(worker->info, -FI_ENOMEM, "make its send buffers", &worker->base.error);
+	return ofi_check(&worker->domain, -FI_ENOMEM, "make its send buffers");
 }
 
 static int post_sync(struct worker *base, struct queue *each, uint32_t word)
 {
-	struct fabric_worker *worker = fabric_worker(base);
-	struct fabric_queue *queue = fabric_queue(each);
+	struct ofi_worker *worker = ofi_worker(base);
+	struct ofi_queue *queue = ofi_queue(each);
 	struct op_ctx *op_ctx = next_op_ctx(worker, queue, true);
-	void *from = &queue->nothing_at, *desc = queue->nothing.descriptor;
+	void *from = &queue->empty_buffer, *desc = queue->empty.descriptor;
 
 	errno = 0;
 	ssize_t status = base->cfg.blank
@@ -292,7 +245,7 @@ static int post_sync(struct worker *base, struct queue *each, uint32_t word)
 				 : fi_senddata(queue->endpoint, from, 0, desc, word, queue->peer, op_ctx);
 
 	if (status)
-		return status == -FI_EAGAIN ? sync_turned_away(worker) : post_failed(base, status);
+		return status == -FI_EAGAIN ? sync_refused(worker) : post_failed(base, status);
 	worker->short_of_memory = 0;
 	take_op_ctx(worker);
 	return 1;
@@ -300,31 +253,31 @@ static int post_sync(struct worker *base, struct queue *each, uint32_t word)
 
 static int sleep_on_queue(struct worker *base, int timeout_ms)
 {
-	struct fabric_worker *worker = fabric_worker(base);
+	struct ofi_worker *worker = ofi_worker(base);
 
 	if (worker->owes_receives ||
-	    fi_trywait(worker->fabric, &(struct fid *){ &worker->cq->fid }, 1) != FI_SUCCESS)
+	    fi_trywait(worker->domain.fabric, &(struct fid *){ &worker->cq->fid }, 1) != FI_SUCCESS)
 		return 0;
 	return worker_wait_for(base, worker->wait_fd, timeout_ms) < 0 ? -1 : 0;
 }
 
-__attribute__((visibility("default"))) const struct transport fabric_transport = {
+__attribute__((visibility("default"))) const struct transport ofi_transport = {
 	.version = RDMAMETER_VERSION,
-	.worker_bytes = sizeof(struct fabric_worker),
-	.queue_bytes = sizeof(struct fabric_queue),
+	.worker_bytes = sizeof(struct ofi_worker),
+	.queue_bytes = sizeof(struct ofi_queue),
 	.loops = LOOPS(post_sync, sleep_on_queue),
-	.start_for_children = fabric_start_for_children,
-	.open_device = fabric_open_device,
-	.describe_device = fabric_describe_device,
-	.agree = fabric_agree,
-	.explain = fabric_explain,
-	.close_device = fabric_close_device,
-	.open = fabric_open,
-	.describe = fabric_describe,
-	.connect = fabric_connect,
-	.arm = fabric_arm,
-	.report = fabric_report,
-	.close = fabric_close,
-	.connector = &fabric_connector,
-	.registrar = &fabric_registrar,
+	.start_for_children = ofi_start_for_children,
+	.open_device = ofi_open_device,
+	.describe_device = ofi_describe_device,
+	.agree = ofi_agree,
+	.explain = ofi_explain,
+	.close_device = ofi_close_device,
+	.open = ofi_worker_open,
+	.describe = ofi_worker_describe,
+	.connect = ofi_worker_connect,
+	.arm = ofi_worker_arm,
+	.report = ofi_worker_report,
+	.close = ofi_worker_close,
+	.connector = &ofi_connector,
+	.registrar = &ofi_registrar,
 };

@@ -1,7 +1,9 @@
 fabric_sources += files(
-  'connections.c',
+  'connector.c',
   'datapath.c',
-  'endpoints.c',
+  'device.c',
+  'domain.c',
   'mr.c',
   'provider.c',
+  'worker.c',
 )

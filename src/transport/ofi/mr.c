@@ -1,57 +1,71 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Registers memory with a libfabric domain, for local and remote reading and writing. */
+/* Registers memory with a libfabric domain, for the workers and for the test register. */
 #include "transport/ofi/ofi.h"
 
 #include <stdlib.h>
 
-struct registry {
-	struct fi_info *info;
-	struct fid_fabric *fabric;
-	struct fid_domain *domain;
-	struct fid_mr *region;
+static int reg_mr(struct ofi_domain *domain, void *base, size_t bytes, uint64_t access, struct fid_mr **mr)
+{
+	return fi_mr_reg(domain->fid, base, bytes, access, 0, ++domain->keys, 0, mr, NULL);
+}
+
+bool ofi_binds_memory(const struct ofi_domain *domain)
+{
+	return domain->info && domain->info->domain_attr->mr_mode & FI_MR_ENDPOINT;
+}
+
+int ofi_mr_open(struct ofi_domain *domain, struct fid_ep *endpoint, struct ofi_mr *mr, void *base,
+		size_t bytes, uint64_t access)
+{
+	const char *what = "register memory";
+
+	if (!base)
+		return 0;
+	if (ofi_check(domain, reg_mr(domain, base, bytes, access, &mr->fid), what))
+		return -1;
+	if (ofi_binds_memory(domain) && (ofi_check(domain, fi_mr_bind(mr->fid, &endpoint->fid, 0), what) ||
+					 ofi_check(domain, fi_mr_enable(mr->fid), what)))
+		return -1;
+	mr->descriptor = fi_mr_desc(mr->fid);
+	return 0;
+}
+
+struct ofi_registry {
+	struct ofi_domain domain;
+	struct fid_mr *mr;
 };
 
-static int open_registry(struct device *device, bool on_demand, void **own, struct error *err)
+static int registry_open(struct device *device, bool on_demand, void **own, struct error *err)
 {
-	struct registry *registry = *own = calloc(1, sizeof *registry);
+	struct ofi_registry *registry = *own = calloc(1, sizeof *registry);
+	const struct test_config reads = { .op = OP_READ };
 
 	if (!registry)
 		return fail_memory(err);
 	if (on_demand)
 		return fail(err, "unsupported", NULL, "libfabric leaves on-demand paging to the provider");
-	registry->info = provider_find(device, &(struct test_config){ .op = OP_READ }, err);
-	if (!registry->info)
-		return -1;
-	int status = fi_fabric(registry->info->fabric_attr, &registry->fabric, NULL);
-
-	status = status ?: fi_domain(registry->fabric, registry->info, &registry->domain, NULL);
-	return fabric_check(registry->info, status, "open its domain", err);
+	return ofi_domain_open(&registry->domain, ofi_find_rdm(device, &reads, err), err);
 }
 
-static int reg_mr(void *own, void *memory, size_t bytes)
+static int registry_reg_mr(void *own, void *memory, size_t bytes)
 {
-	struct registry *registry = own;
+	struct ofi_registry *registry = own;
 
-	return -fi_mr_reg(registry->domain, memory, bytes,
-			  FI_SEND | FI_RECV | FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE, 0, 1, 0,
-			  &registry->region, NULL);
+	return -reg_mr(&registry->domain, memory, bytes,
+		       FI_SEND | FI_RECV | FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE,
+		       &registry->mr);
 }
 
-static int dereg_mr(void *own)
+static int registry_dereg_mr(void *own)
 {
-	return -fi_close(&((struct registry *)own)->region->fid);
+	return -fi_close(&((struct ofi_registry *)own)->mr->fid);
 }
 
-static void close_registry(void *own)
+static void registry_close(void *own)
 {
-	struct registry *registry = own;
-
-	if (!registry)
-		return;
-	CLOSE(registry->domain);
-	CLOSE(registry->fabric);
-	fi_freeinfo(registry->info);
-	free(registry);
+	if (own)
+		ofi_domain_close(&((struct ofi_registry *)own)->domain);
+	free(own);
 }
 
-const struct registrar fabric_registrar = { open_registry, reg_mr, dereg_mr, close_registry };
+const struct registrar ofi_registrar = { registry_open, registry_reg_mr, registry_dereg_mr, registry_close };
