@@ -67,7 +67,7 @@ def test_a_pcie_link_must_carry_the_line_rate(refdev, sysfs, files, said, remedy
 @pytest.mark.parametrize("node, cpus, with_memory, said, remedy", [
     (1, f"{CPU}", "0-1", "NUMA node 1", None),
     (1, f"2000-2001,{CPU}-{CPU + 3}", "0,1", "NUMA node 1", None),
-    (1, "2000-2015,3000", "0-1", "none of its processors (2000-2015,3000)", "affinity"),
+    (1, "2000-2015,3000", "0-1", "none of its CPUs (2000-2015,3000)", "affinity"),
     (1, f"{CPU}", "0", "has no memory", "fit memory"),
     (-1, f"{CPU}", "0-1", "does not say", "firmware"),
 ])

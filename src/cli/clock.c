@@ -6,6 +6,15 @@
 #include "host/machine.h"
 #include "result/result.h"
 
+static const struct field check_fields[] = {
+	FIELD(struct clock_check, drift_ppm, .rounded = true),
+	FIELD(struct clock_check, processors),
+	FIELD(struct clock_check, comparisons),
+	FIELD(struct clock_check, backward_steps),
+	FIELD(struct clock_check, worst_backward_ns, .empty = EMPTY_NULL, .rounded = true),
+	{ 0 },
+};
+
 static int check_clock(enum rdmm_clock_source source, struct output *output, struct error *err)
 {
 	struct error verdict = { 0 };
@@ -24,12 +33,8 @@ static int check_clock(enum rdmm_clock_source source, struct output *output, str
 		result_warn(output->result, &verdict);
 	}
 	json_object_update_new(row, clock_to_json(&clock));
-	json_object_update_new(
-		row, json_pack("{so si sI sI so sb}", "drift_ppm", figure(check.drift_ppm), "processors",
-			       check.processors, "comparisons", (json_int_t)check.comparisons,
-			       "backward_steps", (json_int_t)check.backward_steps, "worst_backward_ns",
-			       check.backward_steps ? figure(check.worst_backward_ns) : json_null(),
-			       "trusted", !error_held(&verdict)));
+	fields_to_json(row, check_fields, &check);
+	json_object_set_new(row, "trusted", json_boolean(!error_held(&verdict)));
 	json_array_append_new(json_object_get(output->result, "results"), row);
 	return output_row(output, row, err);
 }

@@ -3,14 +3,12 @@
 #include "host/checkup.h"
 
 #include "host/clockcheck.h"
+#include "host/pcie.h"
 #include "host/sysfs.h"
-#include "host/topology.h"
 #include "util/text.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -20,19 +18,18 @@
 
 enum { ROCE_HEADER_BYTES = 20 + 8 + 12 + 16 + 4 }; /* IPv4, UDP, transport, a write's address, checksum */
 
-void check_record(struct check check, const char *kind, const char *remedy, const char *format, ...)
+/* Returns where the new check's outcome goes. One that said nothing gives up its place to the next. */
+static struct error *add_check(struct checks *checks, const char *step, const char *device, int port)
 {
-	va_list arguments;
-	char message[1024];
+	if (checks->count == MAX_CHECKS ||
+	    (checks->count && !*checks->items[checks->count - 1].outcome.message))
+		checks->count--;
+	struct check *check = &checks->items[checks->count++];
 
-	va_start(arguments, format);
-	vsnprintf(message, sizeof message, format, arguments);
-	va_end(arguments);
-	json_array_append_new(check.list,
-			      json_pack("{ss ss* so* so so ss* so}", "step", check.step, "kind", kind, "port",
-					check.port ? json_integer(check.port) : NULL, "device",
-					text_to_json(check.device), "message", text_to_json(message),
-					"remedy", remedy, "passed", json_boolean(!kind)));
+	*check = (struct check){ .port = port };
+	TEXT_COPY(check->step, step);
+	TEXT_COPY(check->device, device);
+	return &check->outcome;
 }
 
 static const char driver_remedy[] = "load its kernel modules, and install ibverbs-providers";
@@ -46,18 +43,17 @@ static const char *state_remedy(const struct port *port)
 	return "it has a link that no subnet manager has set up: start one, such as opensm";
 }
 
-static void check_state(struct check check, const struct port *port)
+static void check_state(const struct port *port, struct error *outcome)
 {
-	char remedy[256];
+	const char *remedy = FORMAT("%s; if it is unused, name another with --device or --peer-device",
+				    state_remedy(port));
 
-	snprintf(remedy, sizeof remedy, "%s; if it is unused, name another with --device or --peer-device",
-		 state_remedy(port));
 	if (!port_is_active(port))
-		check_record(check, "port_down", remedy, "%s is %s", port_name(port).text, port->state);
+		error_set(outcome, "port_down", remedy, "%s is %s", port_name(port).text, port->state);
 	else if (port->gbps)
-		check_pass(check, "%s is active at %g Gb/s", port_name(port).text, port->gbps);
+		check_pass(outcome, "%s is active at %g Gb/s", port_name(port).text, port->gbps);
 	else
-		check_pass(check, "%s is active", port_name(port).text);
+		check_pass(outcome, "%s is active", port_name(port).text);
 }
 
 static bool is_routable(const struct port *port)
@@ -77,115 +73,126 @@ static const struct port *best_entry(const struct port *first, const struct port
 	return best;
 }
 
-static void check_gids(struct check check, const struct port *port)
+static void check_gids(const struct port *port, struct error *outcome)
 {
 	const char *remedy = port->link == LINK_IB ? "check the subnet manager's log"
 						   : "give the port's interface an IP address";
 
 	if (port->gid_index < 0)
-		check_record(check, "gid", remedy, "%s:%d has no GID", port->device, port->number);
+		error_set(outcome, "gid", remedy, "%s:%d has no GID", port->device, port->number);
 	else if (port->link != LINK_IB && !is_routable(port))
-		check_record(check, "gid", remedy, "%s:%d has no GID with a routable address", port->device,
-			     port->number);
+		error_set(outcome, "gid", remedy, "%s:%d has no GID with a routable address", port->device,
+			  port->number);
 	else
-		check_pass(check, "%s:%d has GID %d, %s, for %s", port->device, port->number, port->gid_index,
-			   ip_show(port->link == LINK_IB ? &port->gid : &port->address).text,
+		check_pass(outcome, "%s:%d has GID %d, %s, for %s", port->device, port->number,
+			   port->gid_index, ip_show(port->link == LINK_IB ? &port->gid : &port->address).text,
 			   link_names[port->link]);
 }
 
-static void check_mtu(struct check check, const struct port *port)
+static void check_mtu(const struct port *port, struct error *outcome)
 {
 	bool roce = port->link == LINK_ROCE_V1 || port->link == LINK_ROCE_V2;
 	long long carried = roce ? sysfs_number(0, "class/net/%s/mtu", port->interface) : 0;
-	char text[256] = "";
+	char *text = FORMAT("%s:%d has MTU %d", port->device, port->number, port->mtu);
 
-	text_append(text, sizeof text, "%s:%d has MTU %d", port->device, port->number, port->mtu);
 	if (carried)
-		text_append(text, sizeof text, ", on %s with MTU %lld", port->interface, carried);
+		text_append(text, FORMAT_BYTES, ", on %s with MTU %lld", port->interface, carried);
 	if (carried && carried < port->mtu + ROCE_HEADER_BYTES)
-		check_record(check, "mtu", "raise the interface's MTU",
-			     "%s, whose frames cannot hold its packets", text);
+		error_set(outcome, "mtu", "raise the interface's MTU",
+			  "%s, whose frames cannot hold its packets", text);
 	else
-		check_pass(check, "%s", text);
+		check_pass(outcome, "%s", text);
 }
 
-/* Returns how many ports there are. A device node that was @refused has its own finding. */
-static unsigned check_ports(json_t *checks, const struct inventory *inventory, bool refused)
-{
-	const struct port *end = inventory->ports + inventory->port_count, *last = NULL;
-	unsigned count = 0;
-
-	for (const struct port *port = inventory->ports; port < end; last = port++) {
-		if (port_is_interface(port) || (last && port_is_same(last, port)))
-			continue;
-		count++;
-		if (*port->unusable && !refused)
-			check_record((struct check){ checks, "adapter", port->device }, "no_driver",
-				     driver_remedy, "an RDMA adapter cannot be used: %s %s", port->device,
-				     port->unusable);
-		if (*port->unusable)
-			continue;
-		check_state((struct check){ checks, "port", port->device, port->number }, port);
-		if (!port_is_active(port) || *port->adapter)
-			continue;
-		const struct port *best = best_entry(port, end);
-
-		check_gids((struct check){ checks, "gid", port->device, port->number }, best);
-		check_mtu((struct check){ checks, "mtu", port->device, port->number }, best);
-		topology_check_pcie((struct check){ checks, "pcie", port->device, port->number }, port);
-		topology_check_numa((struct check){ checks, "numa", port->device, port->number }, port);
-	}
-	return count;
-}
-
-struct nodes {
-	json_t *checks;
-	unsigned refused;
+/* For an active verbs port. */
+static const struct {
+	const char *step;
+	void (*run)(const struct port *port, struct error *outcome);
+} port_checks[] = {
+	{ "gid", check_gids },
+	{ "mtu", check_mtu },
+	{ "pcie", pcie_check_link },
+	{ "numa", pcie_check_numa },
 };
 
-static void check_node(const char *name, void *context)
+static void check_port(struct checks *checks, const struct port *port)
 {
-	struct nodes *nodes = context;
-	char device[96], path[320];
+	check_state(port, add_check(checks, "port", port->device, port->number));
+	if (!port_is_active(port) || *port->adapter)
+		return;
+	for (size_t i = 0; i < ARRAY_SIZE(port_checks); i++)
+		port_checks[i].run(port, add_check(checks, port_checks[i].step, port->device, port->number));
+}
+
+/* Returns whether there is a port. A device node that was @refused has a finding of its own. */
+static bool check_ports(struct checks *checks, const struct inventory *inventory, bool refused)
+{
+	const struct port *last = NULL;
+
+	for_each_port(port, inventory) {
+		if (port_is_interface(port) || (last && port_is_same(last, port)))
+			continue;
+		last = port;
+		if (!*port->unusable)
+			check_port(checks, best_entry(port, inventory->ports + inventory->port_count));
+		else if (!refused)
+			error_set(add_check(checks, "adapter", port->device, 0), "no_driver", driver_remedy,
+				  "an RDMA adapter cannot be used: %s %s", port->device, port->unusable);
+	}
+	return last != NULL;
+}
+
+static bool may_use_node(const char *name)
+{
+	return faccessat(AT_FDCWD, FORMAT("/dev/infiniband/%s", name), R_OK | W_OK, AT_EACCESS) == 0;
+}
+
+static void find_refused_node(const char *name, void *refused)
+{
+	*(bool *)refused |= !may_use_node(name);
+}
+
+static void check_node(const char *name, void *checks)
+{
+	char device[96];
 
 	sysfs_text(device, sizeof device, "class/infiniband_verbs/%s/ibdev", name);
-	snprintf(path, sizeof path, "/dev/infiniband/%s", name);
-	struct check check = { nodes->checks, "permissions", device };
+	struct error *outcome = add_check(checks, "permissions", device, 0);
 
-	if (faccessat(AT_FDCWD, path, R_OK | W_OK, AT_EACCESS) == 0) {
-		check_pass(check, "%s can be read and written", path);
-		return;
-	}
-	nodes->refused++;
-	check_record(check, "permissions",
-		     errno == ENOENT
-			     ? "in a container, pass /dev/infiniband in; elsewhere, check that udev runs"
-			     : "give it mode 0666, as rdma-core's udev rules do, or join its group",
-		     "%s%s%s cannot be used: %m", path, *device ? " of " : "", device);
+	if (may_use_node(name))
+		check_pass(outcome, "/dev/infiniband/%s can be read and written", name);
+	else
+		error_set(outcome, "permissions",
+			  errno == ENOENT
+				  ? "in a container, pass /dev/infiniband in; elsewhere, check that udev runs"
+				  : "give it mode 0666, as rdma-core's udev rules do, or join its group",
+			  "/dev/infiniband/%s%s%s cannot be used: %m", name, *device ? " of " : "", device);
+}
+
+static void each_node(void (*visit)(const char *name, void *context), void *context)
+{
+	sysfs_each("class/infiniband_verbs/uverbs*", visit, context);
+	sysfs_each("class/misc/rdma_cm", visit, context);
 }
 
 /* Returns whether the host has an adapter, usable or not. */
-static bool check_adapters(json_t *checks, const struct inventory *inventory)
+static bool check_adapters(struct checks *checks, const struct inventory *inventory)
 {
-	struct check check = { checks, "adapter" };
-	struct nodes nodes = { json_array() };
+	bool refused = false;
 
-	sysfs_each("class/infiniband_verbs/uverbs*", check_node, &nodes);
-	sysfs_each("class/misc/rdma_cm", check_node, &nodes);
-	unsigned ports = check_ports(checks, inventory, nodes.refused);
+	each_node(find_refused_node, &refused);
+	bool found = check_ports(checks, inventory, refused) || *inventory->driverless;
 
-	json_array_extend(checks, nodes.checks);
-	json_decref(nodes.checks);
-	if (*inventory->driverless && !nodes.refused)
-		check_record(check, "no_driver", driver_remedy, "an RDMA adapter cannot be used: %s",
-			     inventory->driverless);
-	else if (!ports && !*inventory->driverless)
-		check_record(
-			check, "no_adapter",
-			"if one is fitted, look for it with 'lspci'; without one, rdmameter measures only "
-			"shared memory and TCP",
-			"this machine has no RDMA adapter");
-	return ports || *inventory->driverless;
+	each_node(check_node, checks);
+	if (*inventory->driverless && !refused)
+		error_set(add_check(checks, "adapter", "", 0), "no_driver", driver_remedy,
+			  "an RDMA adapter cannot be used: %s", inventory->driverless);
+	else if (!found)
+		error_set(add_check(checks, "adapter", "", 0), "no_adapter",
+			  "if one is fitted, look for it with 'lspci'; without one, rdmameter measures only "
+			  "shared memory and TCP",
+			  "this machine has no RDMA adapter");
+	return found;
 }
 
 /* CAP_IPC_LOCK lifts the limit, but not inside a user namespace, so ask the kernel. No page is touched. */
@@ -196,49 +203,47 @@ static bool may_lock(size_t bytes)
 	return memory != MAP_FAILED && munmap(memory, bytes) == 0;
 }
 
-static void check_memlock(struct check check)
+static void check_memlock(struct error *outcome)
 {
 	struct rlimit limit = { 0 };
 
 	getrlimit(RLIMIT_MEMLOCK, &limit);
 	if (limit.rlim_cur == RLIM_INFINITY)
-		check_pass(check, "locked memory is unlimited");
+		check_pass(outcome, "locked memory is unlimited");
 	else if (limit.rlim_cur >= ENOUGH_LOCKED_BYTES)
-		check_pass(check, "the locked-memory limit is %s", show_bytes(limit.rlim_cur).text);
+		check_pass(outcome, "the locked-memory limit is %s", show_bytes(limit.rlim_cur).text);
 	else if (may_lock(limit.rlim_cur + MIB))
-		check_pass(check, "the locked-memory limit is %s, but does not bind this privileged process",
+		check_pass(outcome,
+			   "the locked-memory limit is %s, but does not bind this privileged process",
 			   show_bytes(limit.rlim_cur).text);
 	else
-		check_record(check, "memlock",
-			     "raise it with 'ulimit -l unlimited', memlock in limits.conf, or a service's "
-			     "LimitMEMLOCK",
-			     "the locked-memory limit (ulimit -l) is only %s, and registered memory counts "
-			     "against it",
-			     show_bytes(limit.rlim_cur).text);
+		error_set(outcome, "memlock",
+			  "raise it with 'ulimit -l unlimited', memlock in limits.conf, or a service's "
+			  "LimitMEMLOCK",
+			  "the locked-memory limit (ulimit -l) is only %s, and registered memory counts "
+			  "against it",
+			  show_bytes(limit.rlim_cur).text);
 }
 
-static int check_clock(struct check check, enum rdmm_clock_source source, struct error *err)
+static int check_clock(enum rdmm_clock_source source, struct error *outcome, struct error *err)
 {
-	struct error verdict = { 0 };
-	struct clock_check outcome;
+	struct clock_check check;
 	struct rdmm_clock clock;
 
-	if (clock_open(&clock, source, err) || clock_check_run(&clock, &outcome, err))
+	if (clock_open(&clock, source, err) || clock_check_run(&clock, &check, err))
 		return -1;
-	if (clock_check_judge(&outcome, &verdict))
-		check_record(check, verdict.code, verdict.remedy, "%s", verdict.message);
-	else
-		check_pass(check, "the %s clock is steady on %u processor%s", clock_names[clock.source],
-			   outcome.processors, outcome.processors == 1 ? "" : "s");
+	if (clock_check_judge(&check, outcome) == 0)
+		check_pass(outcome, "the %s clock is steady on %u CPU%s", clock_names[clock.source],
+			   check.processors, check.processors == 1 ? "" : "s");
 	return 0;
 }
 
-int checkup_run(json_t *checks, const struct inventory *inventory, const struct settings *settings,
+int checkup_run(struct checks *checks, const struct inventory *inventory, const struct settings *settings,
 		bool with_verbs, struct error *err)
 {
 	if (with_verbs && check_adapters(checks, inventory)) {
-		check_memlock((struct check){ checks, "memlock" });
-		topology_check_gpus((struct check){ checks, "gpu" });
+		check_memlock(add_check(checks, "memlock", "", 0));
+		pcie_check_gpus(add_check(checks, "gpu", "", 0));
 	}
-	return check_clock((struct check){ checks, "clock" }, settings->clock, err);
+	return check_clock(settings->clock, add_check(checks, "clock", "", 0), err);
 }

@@ -11,7 +11,7 @@
 #include <stdatomic.h>
 #include <time.h>
 
-enum { MAX_DRIFT_PPM = 100, HANDOVERS = 20000 };
+enum { MAX_DRIFT_PPM = 100, TURNS = 20000 };
 #define PERIOD_NS (150 * MILLISECOND)
 #define PAIR_NS (20 * MILLISECOND)
 
@@ -19,7 +19,7 @@ int clock_open(struct rdmm_clock *clock, enum rdmm_clock_source source, struct e
 {
 	if (rdmm_clock_init(clock, source))
 		return fail(err, "clock", "leave --clock out",
-			    "this processor has no cycle counter of constant rate");
+			    "this CPU has no cycle counter of constant rate");
 	return 0;
 }
 
@@ -43,15 +43,15 @@ static void measure_drift(const struct rdmm_clock *clock, struct clock_check *ch
 }
 
 /* Two threads take turns to read the clock, and each compares its reading with the other's last. */
-struct relay {
+struct clock_turns {
 	const struct rdmm_clock *clock;
 	_Atomic unsigned turn;
 	_Atomic bool over;
 	uint64_t last_ticks, backward_steps, worst_ticks;
 };
 
-struct runner {
-	struct relay *relay;
+struct clock_reader {
+	struct clock_turns *turns;
 	unsigned parity;
 	int cpu;
 	pthread_t thread;
@@ -59,28 +59,28 @@ struct runner {
 
 static void *take_turns(void *argument)
 {
-	const struct runner *runner = argument;
-	struct relay *relay = runner->relay;
+	const struct clock_reader *reader = argument;
+	struct clock_turns *turns = reader->turns;
 
-	if (cpu_pin(runner->cpu, &(struct error){ 0 }))
-		relay->over = true;
+	if (cpu_pin(reader->cpu, &(struct error){ 0 }))
+		turns->over = true;
 	uint64_t deadline_ns = rdmm_monotonic_ns() + PAIR_NS;
 
-	for (unsigned turn = runner->parity, spins = 0; turn < HANDOVERS && !relay->over;) {
-		if (relay->turn != turn) {
+	for (unsigned turn = reader->parity, spins = 0; turn < TURNS && !turns->over;) {
+		if (turns->turn != turn) {
 			/* Both must have had a turn: on a busy machine the other may be slow to start. */
-			if (++spins % 4096 == 0 && relay->turn > 2 && rdmm_monotonic_ns() > deadline_ns)
-				relay->over = true;
+			if (++spins % 4096 == 0 && turns->turn > 2 && rdmm_monotonic_ns() > deadline_ns)
+				turns->over = true;
 			continue;
 		}
-		uint64_t now = rdmm_clock_read(relay->clock);
+		uint64_t now = rdmm_clock_read(turns->clock);
 
-		if (now < relay->last_ticks) {
-			relay->backward_steps++;
-			relay->worst_ticks = MAX(relay->worst_ticks, relay->last_ticks - now);
+		if (now < turns->last_ticks) {
+			turns->backward_steps++;
+			turns->worst_ticks = MAX(turns->worst_ticks, turns->last_ticks - now);
 		}
-		relay->last_ticks = now;
-		relay->turn = turn + 1;
+		turns->last_ticks = now;
+		turns->turn = turn + 1;
 		turn += 2;
 	}
 	return NULL;
@@ -89,24 +89,24 @@ static void *take_turns(void *argument)
 static int compare_pair(const struct rdmm_clock *clock, int first, int second, struct clock_check *check,
 			struct error *err)
 {
-	struct relay relay = { .clock = clock };
-	struct runner runners[] = { { &relay, 0, first, 0 }, { &relay, 1, second, 0 } };
+	struct clock_turns turns = { .clock = clock };
+	struct clock_reader readers[] = { { &turns, 0, first, 0 }, { &turns, 1, second, 0 } };
 	size_t started = 0;
 
 	while (started < 2 &&
-	       pthread_create(&runners[started].thread, NULL, take_turns, &runners[started]) == 0)
+	       pthread_create(&readers[started].thread, NULL, take_turns, &readers[started]) == 0)
 		started++;
-	if (started < 2)
-		relay.over = true;
+	if (started < 2) {
+		turns.over = true;
+		error_set(err, "system", NULL, "cannot start a thread");
+	}
 	for (size_t i = 0; i < started; i++)
-		pthread_join(runners[i].thread, NULL);
-	if (started < 2)
-		return fail(err, "system", NULL, "cannot start a thread");
-	check->comparisons += relay.turn ? relay.turn - 1 : 0;
-	check->backward_steps += relay.backward_steps;
+		pthread_join(readers[i].thread, NULL);
+	check->comparisons += turns.turn ? turns.turn - 1 : 0;
+	check->backward_steps += turns.backward_steps;
 	check->worst_backward_ns =
-		fmax(check->worst_backward_ns, (double)relay.worst_ticks * rdmm_clock_tick_ns(clock));
-	return 0;
+		fmax(check->worst_backward_ns, (double)turns.worst_ticks * rdmm_clock_tick_ns(clock));
+	return started < 2 ? -1 : 0;
 }
 
 int clock_check_run(const struct rdmm_clock *clock, struct clock_check *check, struct error *err)
@@ -133,7 +133,7 @@ int clock_check_judge(const struct clock_check *check, struct error *err)
 
 	if (check->backward_steps)
 		return fail(err, "clock", remedy,
-			    "the clock ran backwards between processors %" PRIu64 " times, by up to %s",
+			    "the clock ran backwards between CPUs %" PRIu64 " times, by up to %s",
 			    check->backward_steps, show_ns(check->worst_backward_ns).text);
 	if (fabs(check->drift_ppm) > MAX_DRIFT_PPM + check->uncertainty_ppm)
 		return fail(err, "clock", remedy,

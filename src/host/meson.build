@@ -6,10 +6,10 @@ core_sources += files(
   'cpus.c',
   'machine.c',
   'path.c',
+  'pcie.c',
   'port.c',
   'process.c',
   'shm.c',
   'spool.c',
   'sysfs.c',
-  'topology.c',
 )

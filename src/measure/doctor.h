@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The doctor's examination: of this host, of the far one, and of the path between. */
+/* The test doctor: it checks this host, the far one, and the path between. */
 #pragma once
 
 #include "host/path.h"
@@ -10,8 +10,8 @@ int doctor_alone(const struct settings *settings, json_t *rows, bool *must_exit,
 
 /*
  * Both ends call it between the welcome and the choice of a path; it does nothing unless the plan is
- * a doctor's. Adds both hosts' rows to the client's @rows. Returns 0, -1, or 1 if there is no path
- * to probe, which ends the session in good order.
+ * a doctor's. Adds both hosts' rows to the client's @rows; the far end passes NULL. Returns 0, -1, or 1 if
+ * there is no path to probe, which ends the session in good order.
  */
 int doctor_examine(struct session *session, json_t *rows, struct error *err);
 

@@ -82,11 +82,11 @@ json_t *IN_PLACE_OF(machine_to_json)(void)
 	return json_pack("{ss}", "host", "near");
 }
 
-int IN_PLACE_OF(checkup_run)(json_t *checks, const struct inventory *inventory,
+int IN_PLACE_OF(checkup_run)(struct checks *checks, const struct inventory *inventory,
 			     const struct settings *settings, bool with_verbs, struct error *err)
 {
 	(void)inventory, (void)settings, (void)with_verbs, (void)err;
-	check_pass(((struct check){ checks, "port", "ib0", 1 }), "it is active");
+	checks->items[checks->count++] = (struct check){ "port", "ib0", 1, { .message = "it is active" } };
 	return 0;
 }
 

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* A libfabric device: what it can do, and what is agreed with a peer that has another version. */
+#include "host/path.h"
 #include "transport/ofi/ofi.h"
 #include "util/text.h"
 

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Asks libfabric for a provider that can do what a flow needs. */
+#include "host/path.h"
 #include "transport/ofi/ofi.h"
 #include "util/text.h"
 
