@@ -27,7 +27,8 @@ CAUSES = [
 ]
 # A run may do without these, or get by another way: when one call fails, and when all later ones do too.
 NEEDLESS = (r"ibv_(close|de)|rdma_(destroy|ack|disconnect|notify|set_option)|ibv_create_qp_ex|ibv_get_async_event"
-            r"|ibv_query_qp|_ibv_query_gid_ex|ibv_modify_qp cm\.c|(malloc|pthread_create) supervisor\.c")
+            r"|ibv_query_qp|_ibv_query_gid_ex|ibv_modify_qp \S+ in qp_set_rnr_timer"
+            r"|(malloc|pthread_create) supervisor\.c")
 RETRIED = r"ibv_reg_mr|(ibv|rdma)_create_qp"
 
 
@@ -216,8 +217,8 @@ class Trial:
 
     def place(self, role, site):
         program = self.scene.folder / getattr(self.scene, role).split()[0]
-        lines = subprocess.check_output(["addr2line", "-ise", program, hex(int(site, 16) - 1)], text=True)
-        return " < ".join(re.findall(r"\S+:\d+", lines))
+        lines = subprocess.check_output(["addr2line", "-ifse", program, hex(int(site, 16) - 1)], text=True)
+        return " < ".join(f"{line} in {function}" for function, line in re.findall(r"(\S+)\n(\S+:\d+)", lines))
 
     def describe(self, flaw):
         text = f"{self.scene.name}: {flaw}"

@@ -159,7 +159,7 @@ static int listen_cm(struct perftest_run *c, struct relay_address *own, struct e
 	/* On iWARP, a listener on every IPv6 address takes no IPv4 caller. */
 	if (c->session->ours.ports[0].link == LINK_IWARP && !c->options.source_ip && !c->options.ipv6_control)
 		ip_parse("0.0.0.0", &own->ip);
-	c->relay = relay_listen(own, c->options.port, err);
+	c->relay = relay_open(own, c->options.port, NULL, err);
 	if (!c->relay)
 		return -1;
 	output_waiting(&c->output);

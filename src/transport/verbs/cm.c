@@ -1,303 +1,262 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Connects a worker's queue pairs through rdma_cm. */
-#include "transport/verbs/verbs.h"
+/* Makes every rdma_cm connection: a test's, those that connect times, and the relay's. */
+#include "transport/verbs/cm.h"
 
-#include <errno.h>
+#include "transport/connector.h"
+
 #include <fcntl.h>
+#include <rdmameter.h>
 #include <string.h>
 
-enum { DIALS_AT_ONCE = 64, RESOLVE_MS = 2000, BACKLOG = 1024, MAX_REDIALS = 100, REDIAL_MS = 50 };
+enum { BACKLOG = MAX_QUEUES /* the kernel lowers it to its own limit */ };
 
-/* A request's private data, big-endian. */
-struct introduction {
-	uint32_t place; /* the queue's index plus one, since requests can overtake each other */
-	uint32_t qpn;	/* which the listener of a datagram queue learns in no other way */
-};
+/* From the InfiniBand specification's list of reasons for a rejection. */
+enum { REJECT_TIMEOUT = 4, REJECT_NO_SERVICE = 8, REJECT_STALE = 10 };
 
-struct dialling {
-	struct verbs_worker *worker;
-	const struct address *theirs;
-	uint32_t started, connected, redials;
-};
-
-static int cm_failed(struct verbs_worker *worker, const char *call)
+int cm_fail(const struct cm *cm, const char *what)
 {
-	return fail(&worker->base.error, "connect", errno == EMFILE ? "raise 'ulimit -n'" : NULL,
-		    "%s failed: %m", call);
+	const char *remedy = NULL;
+
+	if (errno == EMFILE)
+		remedy = "raise 'ulimit -n'";
+	else if (errno == ENODEV)
+		remedy = "load the rdma_ucm module, and give the port an IP address";
+	return fail(cm->err, "connect", remedy, "rdma_cm cannot %s: %m", what);
 }
 
-static int new_id(struct verbs_worker *worker, void *context, struct rdma_cm_id **id)
+int cm_open(struct cm *cm)
 {
-	if (rdma_create_id(worker->cm_channel, id, context,
-			   uses_datagrams(worker) ? RDMA_PS_UDP : RDMA_PS_TCP))
-		return cm_failed(worker, "rdma_create_id");
-	return 0;
+	cm->channel = rdma_create_event_channel();
+	return cm->channel ? fcntl(cm->channel->fd, F_SETFL, O_NONBLOCK) : -1;
 }
 
-static int set_path_options(struct verbs_worker *worker, struct rdma_cm_id *id)
+static int create_id(const struct cm *cm, struct rdma_cm_id **id, struct verbs_conn *conn)
 {
-	uint8_t tos = worker->base.cfg.settings->tclass, timeout = worker->base.cfg.settings->qp_timeout;
-
-	if (tos && rdma_set_option(id, RDMA_OPTION_ID, RDMA_OPTION_ID_TOS, &tos, sizeof tos))
-		return cm_failed(worker, "setting the traffic class");
-	if (!uses_datagrams(worker) && worker->device->port.link != LINK_IWARP &&
-	    rdma_set_option(id, RDMA_OPTION_ID, RDMA_OPTION_ID_ACK_TIMEOUT, &timeout, sizeof timeout))
-		return cm_failed(worker, "setting the retransmission time-out");
-	return 0;
+	return rdma_create_id(cm->channel, id, conn, cm->datagrams ? RDMA_PS_UDP : RDMA_PS_TCP);
 }
 
-int cm_open(struct verbs_worker *worker)
+static int destroy_id(struct rdma_cm_id **id)
 {
-	const struct port *port = &worker->device->port;
-	struct in6_addr any = in6addr_any;
-	struct sockaddr_storage address;
+	int status = *id ? rdma_destroy_id(*id) : 0;
 
-	worker->cm_channel = rdma_create_event_channel();
-	if (!worker->cm_channel)
-		return cm_failed(worker, "rdma_create_event_channel");
-	fcntl(worker->cm_channel->fd, F_SETFL, O_NONBLOCK);
-	if (worker->base.cfg.dials)
-		return 0;
-	/* A foreign peer dials whichever address it reached us at. */
-	if (worker->base.cfg.foreign && ip_is_v4(&port->address))
-		ip_parse("0.0.0.0", &any);
-	ip_to_socket(worker->base.cfg.foreign ? &any : &port->address,
-		     worker->base.cfg.settings->tuning.cm_port, port->interface, &address);
-	if (new_id(worker, NULL, &worker->listener))
+	*id = NULL;
+	return status;
+}
+
+static int set_option(struct rdma_cm_id *id, int option, uint8_t value)
+{
+	return rdma_set_option(id, RDMA_OPTION_ID, option, &value, sizeof value);
+}
+
+static int set_path_options(const struct cm *cm, struct rdma_cm_id *id)
+{
+	if (cm->tos && set_option(id, RDMA_OPTION_ID_TOS, cm->tos))
 		return -1;
-	if (rdma_bind_addr(worker->listener, (struct sockaddr *)&address))
-		return cm_failed(worker, "rdma_bind_addr");
-	return rdma_listen(worker->listener, BACKLOG) ? cm_failed(worker, "rdma_listen") : 0;
+	return cm->sets_ack_timeout ? set_option(id, RDMA_OPTION_ID_ACK_TIMEOUT, cm->ack_timeout) : 0;
 }
 
-static int dial(struct dialling *dialling, struct verbs_queue *queue)
+int cm_listen(struct cm *cm, const char *code)
 {
-	struct verbs_worker *worker = dialling->worker;
-	uint16_t cm_port = worker->base.cfg.settings->tuning.cm_port ?: dialling->theirs->cm_port;
-	const struct port *port = &worker->device->port;
-	struct sockaddr_storage from, to;
+	struct sockaddr *address = (struct sockaddr *)&cm->from;
+	struct ip_text shown = ip_show((struct in6_addr[]){ ip_from_socket(address) });
 
-	ip_to_socket(&port->address, 0, port->interface, &from);
-	ip_to_socket(&worker->device->peer.address, cm_port, port->interface, &to);
-	if (new_id(worker, queue, &queue->id) || set_path_options(worker, queue->id))
-		return -1;
-	if (rdma_resolve_addr(queue->id, (struct sockaddr *)&from, (struct sockaddr *)&to, RESOLVE_MS))
-		return cm_failed(worker, "rdma_resolve_addr");
-	return 0;
+	if (create_id(cm, &cm->listener, NULL) == 0) {
+		if (cm->both_families)
+			rdma_set_option(cm->listener, RDMA_OPTION_ID, RDMA_OPTION_ID_AFONLY, &(int){ 0 },
+					sizeof(int));
+		if (rdma_bind_addr(cm->listener, address) == 0 && rdma_listen(cm->listener, BACKLOG) == 0)
+			return 0;
+	}
+	/* The port has the same place in both families. */
+	return fail(cm->err, code,
+		    errno == EADDRINUSE ? "stop what is listening there, or choose another port"
+					: "check the address",
+		    "rdma_cm cannot listen on %s, port %u: %m", shown.text,
+		    be16toh(((struct sockaddr_in *)address)->sin_port));
 }
 
-static int dial_next(struct dialling *dialling)
+void cm_stop_listening(struct cm *cm)
 {
-	return dial(dialling, verbs_queue(worker_queue(&dialling->worker->base, dialling->started++)));
+	destroy_id(&cm->listener);
 }
 
-/* A foreign server starts to listen only after it has said that it is ready. */
-static int redial(struct dialling *dialling, struct verbs_queue *queue)
+int cm_call(const struct cm *cm, struct verbs_conn *conn, enum step step)
 {
-	verbs_queue_close(dialling->worker, queue);
-	/* The refusal flushed its receives, and a device need not take their completions away with it. */
-	while (ibv_poll_cq(dialling->worker->cq, 1, &(struct ibv_wc){ 0 }) > 0)
-		;
-	if (dialling->redials++ % MIN(dialling->worker->base.cfg.queues, DIALS_AT_ONCE) == 0)
-		worker_wait_for(&dialling->worker->base, -1, REDIAL_MS);
-	return dial(dialling, queue);
+	switch (step) {
+	case STEP_CREATE_ID:
+		return create_id(cm, &conn->id, conn) ? -1 : set_path_options(cm, conn->id);
+	case STEP_BIND_ADDR:
+		return rdma_bind_addr(conn->id, (struct sockaddr *)&cm->from);
+	case STEP_RESOLVE_ADDR:
+		return rdma_resolve_addr(conn->id, NULL, (struct sockaddr *)&cm->to, cm->resolve_ms);
+	case STEP_RESOLVE_ROUTE:
+		return rdma_resolve_route(conn->id, cm->resolve_ms);
+	case STEP_ESTABLISH:
+		return cm->dials ? rdma_establish(conn->id) : 0;
+	case STEP_DISCONNECT:
+		return rdma_disconnect(conn->id);
+	default:
+		return destroy_id(&conn->id);
+	}
+}
+
+int cm_connect(const struct cm *cm, const struct verbs_conn *conn, struct rdma_conn_param *param)
+{
+	return cm->dials ? rdma_connect(conn->id, param) : rdma_accept(conn->id, param);
 }
 
 /* rdma_cm follows the routing table, which may lead over another device than the one that was chosen. */
-static int check_device(struct verbs_worker *worker, const struct rdma_cm_id *id)
+static int check_port(const struct cm *cm, const struct rdma_cm_id *id)
 {
-	const struct port *port = &worker->device->port;
+	const char *name = ibv_get_device_name(id->verbs->device);
+	const struct port *port = cm->port;
 
-	if (id->verbs == verbs_device(worker)->context && id->port_num == port->number)
+	if (!port || (strcmp(name, port->device) == 0 && id->port_num == port->number))
 		return 0;
-	return fail(&worker->base.error, "wrong_device",
-		    "name that device, or give each port an address of its own",
-		    "rdma_cm routes %s over %s:%d, not %s:%d", ip_show(&port->address).text,
-		    ibv_get_device_name(id->verbs->device), id->port_num, port->device, port->number);
+	return fail(cm->err, "wrong_device", "name that device, or give each port an address of its own",
+		    "rdma_cm routes %s over %s:%d, not %s:%d", ip_show(&port->address).text, name,
+		    id->port_num, port->device, port->number);
 }
 
-static struct rdma_conn_param parameters(const struct verbs_worker *worker)
+/* A negative status is an errno value; a positive one is the reason in a rejection. */
+static const char *event_reason(const struct rdma_cm_event *event)
 {
-	return (struct rdma_conn_param){
-		.responder_resources = verbs_reads_served(worker),
-		.initiator_depth = worker->reads,
-		.retry_count = worker->base.cfg.settings->retries,
-		.rnr_retry_count = RNR_RETRY_FOREVER,
+	static const char *const rejections[] = {
+		[REJECT_TIMEOUT] = "abandoned", [REJECT_NO_SERVICE] = "no_listener", [REJECT_STALE] = "stale"
 	};
+
+	if (event->status < 0)
+		return reason_of(-event->status);
+	if (event->event != RDMA_CM_EVENT_REJECTED)
+		return event->event == RDMA_CM_EVENT_DEVICE_REMOVAL ? "device_removed" : "unreachable";
+	if ((size_t)event->status < ARRAY_SIZE(rejections) && rejections[event->status])
+		return rejections[event->status];
+	return "rejected";
 }
 
-static int request(struct verbs_worker *worker, struct verbs_queue *queue)
+static int take_request(const struct cm *cm, struct verbs_conn *conn, struct rdma_cm_id *id)
 {
-	struct rdma_conn_param ours = parameters(worker);
-
-	if (verbs_queue_open(worker, queue))
-		return -1;
-	ours.private_data = &(struct introduction){ htobe32(queue_index(&worker->base, &queue->base) + 1),
-						    htobe32(queue->qp->qp_num) };
-	ours.private_data_len = worker->base.cfg.foreign ? 0 : sizeof(struct introduction);
-	return rdma_connect(queue->id, &ours) ? cm_failed(worker, "rdma_connect") : 0;
-}
-
-static int accept_request(struct dialling *dialling, const struct rdma_cm_event *event,
-			  const struct introduction *theirs)
-{
-	bool foreign = dialling->worker->base.cfg.foreign;
-	struct rdma_cm_id *id = event->id;
-	struct verbs_worker *worker = dialling->worker;
-	struct in6_addr from = ip_from_socket(rdma_get_peer_addr(id));
-	uint32_t index = foreign ? dialling->started++ : be32toh(theirs->place) - 1;
-	struct verbs_queue *queue =
-		index < worker->base.cfg.queues ? verbs_queue(worker_queue(&worker->base, index)) : NULL;
-	struct rdma_conn_param ours = parameters(worker);
-
-	if (!queue || queue->id || !(foreign || ip_equal(&from, &worker->device->peer.address))) {
+	if (!conn) {
 		rdma_reject(id, NULL, 0);
 		rdma_destroy_id(id);
 		return 0;
 	}
-	if (!uses_datagrams(worker)) {
-		ours.responder_resources =
-			MIN(ours.responder_resources, event->param.conn.responder_resources);
-		worker->reads = ours.initiator_depth =
-			MIN(ours.initiator_depth, event->param.conn.initiator_depth);
-	}
-	queue->id = id;
-	id->context = queue;
-	if (check_device(worker, id) || set_path_options(worker, id) || verbs_queue_open(worker, queue))
+	conn->id = id;
+	id->context = conn;
+	if (check_port(cm, id))
 		return -1;
-	if (rdma_accept(id, &ours))
-		return cm_failed(worker, "rdma_accept");
-	if (!uses_datagrams(worker))
-		return 0;
-	dialling->connected++;
-	if (foreign)
-		return 0;
-	struct ibv_ah_attr route = verbs_route(worker, queue);
-	queue->remote_qpn = be32toh(theirs->qpn);
-	queue->remote_qkey = RDMA_UDP_QKEY;
-	return verbs_queue_aim_datagrams(worker, queue, &route);
+	return set_path_options(cm, id) ? cm_fail(cm, "set the path's options") : 1;
 }
 
-static int handle(struct dialling *dialling, struct rdma_cm_event *event, const struct introduction *theirs)
+/* Finds the step that @event ends. Returns 1, 0 if it is of no interest, or -1. */
+static int classify(const struct cm *cm, struct cm_event *event)
 {
-	struct verbs_worker *worker = dialling->worker;
-	struct verbs_queue *queue = event->id->context;
+	const struct rdma_cm_event *raw = &event->raw;
 
-	switch (event->event) {
-	case RDMA_CM_EVENT_ADDR_RESOLVED:
-		if (check_device(worker, event->id))
-			return -1;
-		return rdma_resolve_route(event->id, RESOLVE_MS) ? cm_failed(worker, "rdma_resolve_route")
-								 : 0;
-	case RDMA_CM_EVENT_ROUTE_RESOLVED:
-		return request(worker, queue);
+	switch (raw->event) {
 	case RDMA_CM_EVENT_CONNECT_REQUEST:
-		return accept_request(dialling, event, theirs);
+		event->step = STEP_CREATE_ID;
+		return take_request(cm, event->conn, raw->id);
+	case RDMA_CM_EVENT_ADDR_RESOLVED:
+		event->step = STEP_RESOLVE_ADDR;
+		return check_port(cm, raw->id) ? -1 : 1;
+	case RDMA_CM_EVENT_ROUTE_RESOLVED:
+		event->step = STEP_RESOLVE_ROUTE;
+		return 1;
+	case RDMA_CM_EVENT_CONNECT_RESPONSE:
 	case RDMA_CM_EVENT_ESTABLISHED:
-		dialling->connected++;
-		if (!uses_datagrams(worker))
-			return 0;
-		queue->remote_qpn = event->param.ud.qp_num;
-		queue->remote_qkey = event->param.ud.qkey;
-		return verbs_queue_aim_datagrams(worker, queue, &event->param.ud.ah_attr)
-			       ?: verbs_introduce(worker, queue);
+		event->step = STEP_ESTABLISH;
+		return 1;
+	case RDMA_CM_EVENT_DISCONNECTED:
+		event->step = STEP_DISCONNECT;
+		event->reason = raw->status ? event_reason(raw) : NULL; /* nobody answered */
+		return 1;
+	case RDMA_CM_EVENT_TIMEWAIT_EXIT:
+	case RDMA_CM_EVENT_ADDR_CHANGE:
+		return 0;
 	default:
-		if (worker->base.cfg.foreign && worker->base.cfg.dials &&
-		    dialling->redials < MAX_REDIALS * worker->base.cfg.queues &&
-		    (event->event == RDMA_CM_EVENT_REJECTED || event->event == RDMA_CM_EVENT_UNREACHABLE))
-			return redial(dialling, queue);
-		return fail(&worker->base.error, "connect",
-			    "check that RDMA packets pass between the two addresses",
-			    "rdma_cm reported %s, status %d", rdma_event_str(event->event), event->status);
+		if (!event->conn)
+			return fail(cm->err, "device", NULL, "rdma_cm's listener got %s",
+				    rdma_event_str(raw->event));
+		event->reason = event_reason(raw);
+		return 1;
 	}
 }
 
-/* The event is acknowledged before it is handled, since destroying an id waits for that. */
-static int take_event(struct dialling *dialling)
+/* An event is acknowledged before it is handled, since destroying an id waits for that. */
+int cm_get_event(struct cm *cm, struct cm_event *event)
 {
-	struct verbs_worker *worker = dialling->worker;
-	struct introduction theirs = { 0 };
-	struct rdma_cm_event *event, copy;
+	struct rdma_cm_event *raw;
+	int got = 0;
 
-	if (rdma_get_cm_event(worker->cm_channel, &event)) {
-		if (errno != EAGAIN)
-			return cm_failed(worker, "rdma_get_cm_event");
-		return worker_wait_for(&worker->base, worker->cm_channel->fd, -1) < 0 ? -1 : 0;
+	while (!got) {
+		if (rdma_get_cm_event(cm->channel, &raw))
+			return errno == EAGAIN ? 0 : cm_fail(cm, "get an event");
+		*event = (struct cm_event){ raw->id->context, STEP_CONNECT, NULL, *raw };
+		if (raw->event == RDMA_CM_EVENT_CONNECT_REQUEST)
+			event->conn = cm->admit(cm, raw);
+		RDMM_LOG("cm", "%s, status %d", rdma_event_str(raw->event), raw->status);
+		rdma_ack_cm_event(raw);
+		got = classify(cm, event);
 	}
-	copy = *event;
-	if (copy.event == RDMA_CM_EVENT_CONNECT_REQUEST && copy.param.conn.private_data_len >= sizeof theirs)
-		memcpy(&theirs, copy.param.conn.private_data, sizeof theirs);
-	rdma_ack_cm_event(event);
-	RDMM_LOG("cm", "%s", rdma_event_str(copy.event));
-	worker_advance(&worker->base, 1);
-	return handle(dialling, &copy, &theirs);
+	return got;
 }
 
-/* rdma_cm leaves the timer at its longest, so each message that found no receive would stall for 655 ms. */
-static void shorten_rnr_wait(struct verbs_worker *worker)
+int cm_dial(const struct cm *cm, struct verbs_conn *conn)
 {
-	struct ibv_qp_attr attr = { .min_rnr_timer = rnr_timer(worker->base.cfg.settings) };
-
-	if (uses_datagrams(worker) || worker->device->port.link == LINK_IWARP || !worker->base.cfg.recv_depth)
-		return;
-	for_each_queue(queue, &worker->base) {
-		if (ibv_modify_qp(verbs_queue(queue)->qp, &attr, IBV_QP_MIN_RNR_TIMER))
-			RDMM_LOG("cm", "the device keeps its receiver-not-ready timer");
-		worker_advance(&worker->base, 1);
-	}
+	if (cm_call(cm, conn, STEP_CREATE_ID))
+		return cm_fail(cm, "make an id with the path's options");
+	if (cm->from.ss_family && cm_call(cm, conn, STEP_BIND_ADDR))
+		return cm_fail(cm, "bind the address");
+	return cm_call(cm, conn, STEP_RESOLVE_ADDR) ? cm_fail(cm, "resolve the address") : 0;
 }
 
-/* What a result prints must be what the connection got, not what was expected of it. */
-static int read_back(struct verbs_worker *worker)
+/* Makes the calls that follow @event. Returns 1 if its connection needs no more, 0, or -1. */
+static int advance(struct cm *cm, struct cm_event *event)
 {
-	struct verbs_device *device = verbs_device(worker);
-	const struct verbs_queue *queue = verbs_queue(worker->base.queues);
-	struct port *port = &worker->device->port;
-	struct ibv_gid_entry entry;
-	struct ibv_qp_attr attr;
+	struct rdma_conn_param param = { .rnr_retry_count = RNR_RETRY_FOREVER };
 
-	if (uses_datagrams(worker) || port->link == LINK_IWARP)
-		return 0;
-	/* The QP has the route's MTU. Asked for it, bnxt_re answers 256 whatever it is. */
-	if (queue->id->route.num_paths)
-		device->mtu = mtu_bytes(queue->id->route.path_rec->mtu);
-	if (ibv_query_qp(queue->qp, &attr, IBV_QP_AV, &(struct ibv_qp_init_attr){ 0 }))
-		return 0;
-	if (!attr.ah_attr.is_global || attr.ah_attr.grh.sgid_index == port->gid_index)
-		return 0;
-	if (worker->base.cfg.settings->gid != UNSET)
-		return fail(&worker->base.error, "wrong_device",
-			    "leave the GID to rdma_cm, or leave --cm out", "rdma_cm chose GID %d, not %d",
-			    attr.ah_attr.grh.sgid_index, port->gid_index);
-	if (ibv_query_gid_ex(device->context, port->number, attr.ah_attr.grh.sgid_index, &entry, 0) == 0) {
-		port->gid_index = (int)entry.gid_index;
-		port->link = link_of_gid(device->context, &entry);
-		memcpy(&port->gid, entry.gid.raw, sizeof port->gid);
+	if (event->step >= STEP_CONNECT)
+		return 1;
+	if (event->step == STEP_RESOLVE_ADDR)
+		return cm_call(cm, event->conn, STEP_RESOLVE_ROUTE) ? cm_fail(cm, "resolve the route") : 0;
+	if (cm->open_qp(cm, event, &param))
+		return -1;
+	if (cm_connect(cm, event->conn, &param) == 0) {
+		event->step = STEP_ESTABLISH;
+		return cm->datagrams && !cm->dials; /* no event follows there */
 	}
-	return 0;
+	if (cm->dials || errno != EINVAL)
+		return cm_fail(cm, cm->dials ? "connect" : "accept a connection");
+	/* The dialling end has left. */
+	*event = (struct cm_event){ event->conn,
+				    STEP_CONNECT,
+				    "abandoned",
+				    { .event = RDMA_CM_EVENT_CONNECT_ERROR, .status = -EINVAL } };
+	return 1;
 }
 
-int cm_connect(struct verbs_worker *worker, const struct address *theirs)
+int cm_next(struct cm *cm, struct cm_event *event)
 {
-	const struct test_config *cfg = &worker->base.cfg;
-	struct dialling dialling = { worker, theirs, 0, 0, 0 };
+	int got;
 
-	while (dialling.connected < cfg->queues) {
-		bool may_dial =
-			cfg->dials && dialling.started < MIN(cfg->queues, dialling.connected + DIALS_AT_ONCE);
-
-		if (worker_flags(&worker->base) & WORKER_QUIT ||
-		    (may_dial ? dial_next(&dialling) : take_event(&dialling)))
-			return -1;
-	}
-	shorten_rnr_wait(worker);
-	return read_back(worker);
+	while ((got = cm_get_event(cm, event)) > 0)
+		if ((got = advance(cm, event)))
+			break;
+	return got;
 }
 
-void cm_close(struct verbs_worker *worker)
+void cm_hang_up(const struct cm *cm, struct verbs_conn *conn)
 {
-	if (worker->listener)
-		rdma_destroy_id(worker->listener);
-	if (worker->cm_channel)
-		rdma_destroy_event_channel(worker->cm_channel);
+	if (conn->id && conn->qp && !cm->datagrams)
+		cm_call(cm, conn, STEP_DISCONNECT);
+	qp_destroy(conn);
+	destroy_id(&conn->id);
+}
+
+void cm_close(struct cm *cm)
+{
+	cm_stop_listening(cm);
+	if (cm->channel)
+		rdma_destroy_event_channel(cm->channel);
 }

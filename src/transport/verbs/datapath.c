@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The verbs data path: the loops' instance for this transport. */
 #include "loop/loops.h"
+#include "transport/verbs/cq.h"
 #include "transport/verbs/verbs.h"
 
-#include <errno.h>
 #include <string.h>
 
 static COLD int post_failed(struct worker *worker, int cause)
@@ -86,7 +86,7 @@ static ALWAYS_INLINE int post_range(struct verbs_worker *worker, struct verbs_qu
 				    struct ibv_send_wr *wr, const struct ibv_send_wr *end)
 {
 	const size_t batch = worker->base.cfg.batch;
-	struct ibv_qp *qp = queue->qp;
+	struct ibv_qp *qp = queue->conn.qp;
 	struct ibv_send_wr *bad;
 	int cause;
 
@@ -155,7 +155,7 @@ static ALWAYS_INLINE int backend_post_one(struct worker *worker, struct queue *b
 	struct ibv_send_wr *wr = queue->ring + cursor, *bad;
 	int cause = queue->builder
 			    ? post_by_builder(queue->builder, verbs_worker(worker)->variant, wr, wr + 1)
-			    : ibv_post_send(queue->qp, wr, &bad);
+			    : ibv_post_send(queue->conn.qp, wr, &bad);
 
 	return unlikely(cause) ? post_failed(worker, cause) : 1;
 }
@@ -174,7 +174,7 @@ static ALWAYS_INLINE bool backend_lands_unpolled(void)
 static int post_spare(struct worker *worker, struct verbs_queue *queue, struct ibv_send_wr *wr)
 {
 	struct ibv_send_wr *bad;
-	int cause = ibv_post_send(queue->qp, wr, &bad);
+	int cause = ibv_post_send(queue->conn.qp, wr, &bad);
 
 	return cause ? post_failed(worker, cause) : 0;
 }
@@ -202,7 +202,7 @@ static ALWAYS_INLINE int backend_replenish(struct worker *base, struct queue *qu
 	if (unlikely(base->cfg.varies) && !worker->srq)
 		verbs_vary_receives(worker, verbs_queue(queue), receives->chain);
 	int cause = worker->srq ? ibv_post_srq_recv(worker->srq, receives->chain, &bad)
-				: ibv_post_recv(verbs_queue(queue)->qp, receives->chain, &bad);
+				: ibv_post_recv(verbs_queue(queue)->conn.qp, receives->chain, &bad);
 
 	return unlikely(cause) ? post_failed(base, cause) : 0;
 }
@@ -338,14 +338,13 @@ static int sleep_on_channel(struct worker *base, int timeout_ms)
 
 	if (!worker->armed) {
 		worker->armed = true;
-		errno = ibv_req_notify_cq(worker->cq, 0);
-		return errno ? fail(&base->error, "device", NULL, "cannot ask for an event: %m") : 0;
+		return cq_arm(worker->cq, &base->error);
 	}
 	int readable = worker_wait_for(base, worker->channel->fd, timeout_ms);
 
 	if (readable <= 0)
 		return readable;
-	int taken = verbs_take_event(worker->channel, &base->error);
+	int taken = cq_take_event(worker->channel, &base->error);
 
 	worker->armed = taken <= 0;
 	return MIN(taken, 0);

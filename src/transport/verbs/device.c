@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Opens a verbs device, asks what it can do, and takes its asynchronous events. */
-#include "result/result.h"
-#include "transport/verbs/verbs.h"
+#include "transport/verbs/device.h"
+
+#include "transport/verbs/ports.h"
 #include "util/text.h"
 
-#include <errno.h>
 #include <fcntl.h>
-#include <stdlib.h>
+#include <rdmameter.h>
 #include <string.h>
 
 enum { FULL_MEMBER = 0x8000 /* the top bit of a partition key */ };
@@ -16,22 +16,33 @@ static bool is_named(struct ibv_device *device, const struct port *port)
 	return strcmp(ibv_get_device_name(device), port->device) == 0;
 }
 
-/* rdma_cm makes queue pairs only on the contexts that it opened itself. */
+int verbs_open_cm_context(struct verbs_device *own, const struct port *port, const char *code,
+			  const char *remedy, struct error *err)
+{
+	own->cm_contexts = rdma_get_devices(NULL);
+	if (!own->cm_contexts)
+		return fail(err, code, remedy, "rdma_cm cannot list its devices: %m");
+	for (struct ibv_context **at = own->cm_contexts; *at; at++)
+		if (is_named((*at)->device, port))
+			own->context = *at;
+	return own->context ? 0 : fail(err, code, remedy, "rdma_cm does not offer %s", port->device);
+}
+
+void verbs_close_context(struct verbs_device *own)
+{
+	if (own->pd)
+		ibv_dealloc_pd(own->pd);
+	if (own->cm_contexts)
+		rdma_free_devices(own->cm_contexts);
+	else if (own->context)
+		ibv_close_device(own->context);
+}
+
 static int open_context(struct device *device, struct verbs_device *own, struct error *err)
 {
-	static const char remedy[] = "load the rdma_ucm module, or leave --cm out";
-
-	if (uses_cm(device)) {
-		own->cm_contexts = rdma_get_devices(NULL);
-		if (!own->cm_contexts)
-			return fail(err, "no_cm", remedy, "rdma_cm cannot list its devices: %m");
-		for (struct ibv_context **at = own->cm_contexts; *at; at++)
-			if (is_named((*at)->device, &device->port))
-				own->context = *at;
-		return own->context
-			       ? 0
-			       : fail(err, "no_cm", remedy, "rdma_cm does not offer %s", device->port.device);
-	}
+	if (uses_cm(device))
+		return verbs_open_cm_context(own, &device->port, "no_cm",
+					     "load the rdma_ucm module, or leave --cm out", err);
 	struct ibv_device **all = ibv_get_device_list(NULL);
 
 	for (struct ibv_device **at = all; at && *at && !own->context; at++)
@@ -44,42 +55,36 @@ static int open_context(struct device *device, struct verbs_device *own, struct 
 	return rc;
 }
 
-/* Returns 1 if it is there, 0, or -1 with errno set. */
-static int seek_pkey(const struct device *device, struct verbs_device *own, int table_length, uint16_t wanted)
-{
-	__be16 pkey;
-
-	for (own->pkey_index = 0; own->pkey_index < table_length; own->pkey_index++) {
-		if (ibv_query_pkey(own->context, device->port.number, own->pkey_index, &pkey))
-			return -1;
-		if (be16toh(pkey) == wanted)
-			return 1;
-	}
-	return 0;
-}
-
-/* A port can be in a partition both ways, and two limited members cannot talk. */
+/* A port can be in a partition both ways, and two limited members cannot talk. So a full member wins. */
 static int find_pkey(struct device *device, struct verbs_device *own, int table_length, struct error *err)
 {
 	uint64_t wanted = device->settings->pkey;
+	const struct port *port = &device->port;
+	int found = -1;
+	__be16 pkey;
 
-	if (device->settings->tuning.pkey_index >= (uint32_t)MAX(table_length, 1))
-		return fail(err, "no_path", NULL, "%s:%d has only %d partition keys", device->port.device,
-			    device->port.number, table_length);
-	own->pkey_index = device->settings->tuning.pkey_index;
+	own->pkey_index = device->settings->pkey_index;
+	if (device->settings->pkey_index >= (uint32_t)MAX(table_length, 1))
+		return fail(err, "no_path", NULL, "%s:%d has only %d partition keys", port->device,
+			    port->number, table_length);
 	if (wanted == UNSET)
 		return 0;
-	int found = seek_pkey(device, own, table_length, wanted | FULL_MEMBER)
-			    ?: seek_pkey(device, own, table_length, wanted & ~FULL_MEMBER);
-
+	for (int index = 0; index < table_length; index++) {
+		if (ibv_query_pkey(own->context, port->number, index, &pkey))
+			return fail(err, "device", NULL, "cannot read the partition keys of %s: %m",
+				    port->device);
+		if (be16toh(pkey) == (wanted | FULL_MEMBER)) {
+			found = index;
+			break;
+		}
+		if (found < 0 && be16toh(pkey) == (wanted & ~FULL_MEMBER))
+			found = index;
+	}
 	if (found < 0)
-		return fail(err, "device", NULL, "cannot read the partition keys of %s: %m",
-			    device->port.device);
-	if (found)
-		return 0;
-	return fail(err, "no_path", "--pkey takes the key itself, not its place in the table",
-		    "%s:%d is not in partition %#x", device->port.device, device->port.number,
-		    (unsigned)wanted);
+		return fail(err, "no_path", "--pkey takes the key itself, not its place in the table",
+			    "%s:%d is not in partition %#x", port->device, port->number, (unsigned)wanted);
+	own->pkey_index = found;
+	return 0;
 }
 
 static int choose_mtu(struct device *device, struct verbs_device *own, struct error *err)
@@ -121,8 +126,7 @@ int verbs_open_device(struct device *device, struct error *err)
 		.max_read_entries = own->attr.max_sge_rd,
 		.reaches_gpus = true,
 		.atomics = own->attr.atomic_cap != IBV_ATOMIC_NONE,
-		/* iWARP completes a send once TCP has it, has no RNR retry, and lets only the dialler start.
-		 */
+		/* iWARP completes a send once TCP has it, has no RNR retry, and only its dialler starts. */
 		.immediates = !iwarp,
 		.unreliable_types = !iwarp,
 		.acknowledges = !iwarp,
@@ -187,16 +191,8 @@ void verbs_explain(struct device *device, char *text, size_t room)
 
 void verbs_close_device(struct device *device)
 {
-	struct verbs_device *own = device->own;
-
-	if (!own)
-		return;
-	if (own->pd)
-		ibv_dealloc_pd(own->pd);
-	if (own->cm_contexts)
-		rdma_free_devices(own->cm_contexts);
-	else if (own->context)
-		ibv_close_device(own->context);
-	free(own);
+	if (device->own)
+		verbs_close_context(device->own);
+	free(device->own);
 	device->own = NULL;
 }

@@ -1,10 +1,33 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Registers a worker's buffers, with only the access that the flow needs. */
+/* Registers all memory: a worker's buffers, with only the access that the test needs, and register's. */
+#include "host/machine.h"
+#include "transport/registrar.h"
 #include "transport/verbs/verbs.h"
 
-#include <errno.h>
-#include <stdlib.h>
 #include <string.h>
+
+struct ibv_mr *mr_register(struct ibv_pd *pd, void *base, size_t bytes, unsigned access)
+{
+	return ibv_reg_mr(pd, base, bytes, access);
+}
+
+int mr_deregister(struct ibv_mr *mr)
+{
+	return mr ? verbs_errno(ibv_dereg_mr(mr)) : 0;
+}
+
+int verbs_cannot(struct verbs_worker *worker, const char *what)
+{
+	const struct worker *base = &worker->base;
+	uint64_t needed = (uint64_t)(base->source.bytes + base->target.bytes) * base->cfg.settings->threads;
+	const char *name = worker->device->port.device;
+
+	if (errno == EOPNOTSUPP || errno == ENOSYS)
+		return fail(&worker->base.error, "unsupported", NULL, "%s cannot %s", name, what);
+	if (machine_blame_memlock(what, needed, &worker->base.error))
+		return -1;
+	return fail(&worker->base.error, "device", NULL, "cannot %s on %s: %m", what, name);
+}
 
 unsigned verbs_remote_access(const struct test_config *cfg)
 {
@@ -12,9 +35,9 @@ unsigned verbs_remote_access(const struct test_config *cfg)
 		return cfg->sends ? IBV_ACCESS_REMOTE_WRITE : 0;
 	if (!cfg->peer_sends || op_is_send(cfg->op))
 		return 0;
-	return op_is_atomic(cfg->op) ? IBV_ACCESS_REMOTE_ATOMIC
-	       : cfg->op == OP_READ  ? IBV_ACCESS_REMOTE_READ
-				     : IBV_ACCESS_REMOTE_WRITE;
+	if (op_is_atomic(cfg->op))
+		return IBV_ACCESS_REMOTE_ATOMIC;
+	return cfg->op == OP_READ ? IBV_ACCESS_REMOTE_READ : IBV_ACCESS_REMOTE_WRITE;
 }
 
 static struct ibv_mr *try_register(struct verbs_worker *worker, const struct buffer *buffer, uint8_t *base,
@@ -28,7 +51,7 @@ static struct ibv_mr *try_register(struct verbs_worker *worker, const struct buf
 
 		mr = dmabuf ? ibv_reg_dmabuf_mr(pd, base - buffer->base, bytes, (uintptr_t)base,
 						buffer->gpu.dmabuf_fd, (int)flags)
-			    : ibv_reg_mr(pd, base, bytes, flags);
+			    : mr_register(pd, base, bytes, flags);
 		if (mr)
 			worker->relaxed = relaxed;
 	}
@@ -39,8 +62,7 @@ static struct ibv_mr *try_register(struct verbs_worker *worker, const struct buf
 static int register_gpu(struct verbs_worker *worker, const struct buffer *buffer, uint8_t *base, size_t bytes,
 			unsigned access, struct ibv_mr **mr)
 {
-	bool exported = buffer->gpu.dmabuf_fd >= 0,
-	     may_fall_back = !worker->base.cfg.settings->tuning.needs_dmabuf;
+	bool exported = buffer->gpu.dmabuf_fd >= 0, may_fall_back = !worker->base.cfg.settings->dmabuf;
 
 	*mr = exported ? try_register(worker, buffer, base, bytes, access, true) : NULL;
 	int refusal = errno;
@@ -60,8 +82,7 @@ static int register_gpu(struct verbs_worker *worker, const struct buffer *buffer
 		    may_fall_back ? "; and no peer-memory module took it" : "");
 }
 
-/* Registers the @index'th of @count equal parts of what the queues use of @buffer, or all of it if @count is
- * 0. */
+/* Registers the @index'th of @count equal parts of what the QPs use of @buffer; with no parts, all of it. */
 static int register_part(struct verbs_worker *worker, const struct buffer *buffer, size_t index, size_t count,
 			 unsigned access, struct ibv_mr **mr)
 {
@@ -75,15 +96,16 @@ static int register_part(struct verbs_worker *worker, const struct buffer *buffe
 	if (buffer->gpu.allocation)
 		return register_gpu(worker, buffer, base, bytes, access, mr);
 	*mr = try_register(worker, buffer, base, bytes, access, false);
-	return *mr ? 0
-		   : verbs_cannot(worker, access & IBV_ACCESS_ON_DEMAND ? "register memory on demand"
-									: "register memory");
+	if (*mr)
+		return 0;
+	return verbs_cannot(worker,
+			    access & IBV_ACCESS_ON_DEMAND ? "register memory on demand" : "register memory");
 }
 
 static int register_regions(struct verbs_worker *worker)
 {
 	const struct test_config *cfg = &worker->base.cfg;
-	unsigned source = cfg->settings->tuning.on_demand_paging ? IBV_ACCESS_ON_DEMAND : 0;
+	unsigned source = cfg->settings->odp ? IBV_ACCESS_ON_DEMAND : 0;
 	unsigned target = source | (op_is_send(cfg->op) ? 0 : verbs_remote_access(cfg));
 	size_t parts = (size_t)cfg->queues * cfg->regions;
 
@@ -112,42 +134,76 @@ static int register_credits(struct verbs_worker *worker)
 {
 	struct worker *base = &worker->base;
 
-	return buffer_open(&worker->credit_buffer, base->cfg.queues * sizeof(struct credits), MEMORY_HOST, -1,
-			   &base->progress, &base->error)
-		       ?: register_part(worker, &worker->credit_buffer, 0, 0,
-					IBV_ACCESS_LOCAL_WRITE | verbs_remote_access(&base->cfg),
-					&worker->credit_mr);
+	if (buffer_open(&worker->credit_buffer, base->cfg.queues * sizeof(struct credits), MEMORY_HOST, -1,
+			&base->progress, &base->error))
+		return -1;
+	return register_part(worker, &worker->credit_buffer, 0, 0,
+			     IBV_ACCESS_LOCAL_WRITE | verbs_remote_access(&base->cfg), &worker->credit_mr);
 }
 
 int verbs_register(struct verbs_worker *worker)
 {
 	const struct test_config *cfg = &worker->base.cfg;
-	const struct tuning *tuning = &cfg->settings->tuning;
 
 	if (cfg->credited && register_credits(worker))
 		return -1;
-	if (tuning->null_region && !(worker->null_mr = ibv_alloc_null_mr(verbs_device(worker)->pd)))
+	if (cfg->settings->null_mr && !(worker->null_mr = ibv_alloc_null_mr(verbs_device(worker)->pd)))
 		return verbs_cannot(worker, "make a null memory region");
 	/* Relaxed ordering could let a watched byte land before the rest of its message. */
-	worker->relaxed = !config_watches(cfg) && !tuning->strict_ordering;
+	worker->relaxed = !config_watches(cfg) && !cfg->settings->strict_ordering;
 	return register_regions(worker);
-}
-
-static void deregister(struct ibv_mr *mr)
-{
-	if (mr)
-		ibv_dereg_mr(mr);
 }
 
 void verbs_deregister(struct verbs_worker *worker)
 {
 	for (size_t i = 0; i < worker->region_count; i++) {
-		deregister(worker->regions[i].source);
-		deregister(worker->regions[i].target);
+		mr_deregister(worker->regions[i].source);
+		mr_deregister(worker->regions[i].target);
 		worker_advance(&worker->base, 1);
 	}
 	free(worker->regions);
-	deregister(worker->null_mr);
-	deregister(worker->credit_mr);
+	mr_deregister(worker->null_mr);
+	mr_deregister(worker->credit_mr);
 	buffer_close(&worker->credit_buffer);
 }
+
+/* The one region that register makes and frees, again and again. */
+struct timed_mr {
+	struct ibv_pd *pd;
+	struct ibv_mr *mr;
+	unsigned access;
+};
+
+static int timed_open(struct device *device, bool on_demand, void **own, struct error *err)
+{
+	const struct verbs_device *verbs = device->own;
+	struct timed_mr *timed = *own = calloc(1, sizeof *timed);
+	struct ibv_device_attr_ex attr;
+
+	if (!timed)
+		return fail_memory(err);
+	if (on_demand && (ibv_query_device_ex(verbs->context, NULL, &attr) ||
+			  !(attr.odp_caps.general_caps & IBV_ODP_SUPPORT)))
+		return fail(err, "unsupported", NULL, "%s has no on-demand paging", device->port.device);
+	timed->pd = verbs->pd;
+	timed->access = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE |
+			(on_demand ? IBV_ACCESS_ON_DEMAND : 0);
+	return 0;
+}
+
+static int timed_register(void *own, void *memory, size_t bytes)
+{
+	struct timed_mr *timed = own;
+
+	timed->mr = mr_register(timed->pd, memory, bytes, timed->access);
+	if (timed->mr)
+		return 0;
+	return errno ?: EIO;
+}
+
+static int timed_deregister(void *own)
+{
+	return mr_deregister(((struct timed_mr *)own)->mr);
+}
+
+const struct registrar verbs_registrar = { timed_open, timed_register, timed_deregister, free };

@@ -1,8 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Lists every verbs port with each of its addresses. */
+#include "transport/verbs/ports.h"
+
 #include "host/adapters.h"
 #include "host/sysfs.h"
-#include "transport/verbs/verbs.h"
+#include "transport/transport.h"
 #include "util/text.h"
 
 #include <errno.h>
@@ -25,21 +27,21 @@ enum link link_of_gid(const struct ibv_context *context, const struct ibv_gid_en
 {
 	if (context->device->transport_type == IBV_TRANSPORT_IWARP)
 		return LINK_IWARP;
-	return entry->gid_type == IBV_GID_TYPE_ROCE_V2	 ? LINK_ROCE_V2
-	       : entry->gid_type == IBV_GID_TYPE_ROCE_V1 ? LINK_ROCE_V1
-							 : LINK_IB;
+	if (entry->gid_type == IBV_GID_TYPE_ROCE_V2)
+		return LINK_ROCE_V2;
+	return entry->gid_type == IBV_GID_TYPE_ROCE_V1 ? LINK_ROCE_V1 : LINK_IB;
 }
 
 /* Both fields are single bits. The rates are those left after the line code. */
 static double coded_gbps(const struct ibv_port_attr *attr)
 {
-	static const double workers[] = { 1, 4, 8, 12, 2, 0, 0, 0 };
+	static const double widths[] = { 1, 4, 8, 12, 2, 0, 0, 0 };
 	static const double infiniband[] = { 2, 4, 8, 10, 13.64, 25, 50, 100 };
 	static const double ethernet[] = { 2.5, 5, 10, 10, 14, 25, 50, 100 };
 
 	if (!attr->active_width || !attr->active_speed)
 		return 0;
-	return workers[__builtin_ctz(attr->active_width)] *
+	return widths[__builtin_ctz(attr->active_width)] *
 	       (attr->link_layer == IBV_LINK_LAYER_ETHERNET ? ethernet
 							    : infiniband)[__builtin_ctz(attr->active_speed)];
 }
@@ -133,7 +135,8 @@ static void add_gid(struct inventory *inventory, struct port port, const struct 
 }
 
 /* Other adapters may still serve, so it is listed with the reason. */
-static void pass_over(struct inventory *inventory, const char *name, int number, const char *what, int cause)
+static void add_unusable(struct inventory *inventory, const char *name, int number, const char *what,
+			 int cause)
 {
 	struct port port = { .state = "unusable", .number = number, .mtu = 256, .gid_index = -1 };
 
@@ -151,8 +154,8 @@ static void add_port(struct inventory *inventory, struct ibv_context *context, u
 	int cause = ibv_query_port(context, number, &attr);
 
 	if (cause) {
-		pass_over(inventory, ibv_get_device_name(context->device), number, "asked about its port",
-			  cause);
+		add_unusable(inventory, ibv_get_device_name(context->device), number, "asked about its port",
+			     cause);
 		return;
 	}
 	struct port port = {
@@ -188,14 +191,14 @@ static void add_device(struct inventory *inventory, struct ibv_device *device, s
 	struct ibv_device_attr attr = { 0 };
 
 	if (!context) {
-		pass_over(inventory, ibv_get_device_name(device), 1, "opened", errno);
+		add_unusable(inventory, ibv_get_device_name(device), 1, "opened", errno);
 		return;
 	}
 	ssize_t gid_count = ibv_query_gid_table(context, gids, MAX_GIDS, 0);
 	int cause = gid_count < 0 ? (int)-gid_count : ibv_query_device(context, &attr);
 
 	if (cause)
-		pass_over(inventory, ibv_get_device_name(device), 1, "queried", cause);
+		add_unusable(inventory, ibv_get_device_name(device), 1, "queried", cause);
 	for (unsigned number = 1; !cause && number <= attr.phys_port_cnt; number++)
 		add_port(inventory, context, number, gids, gid_count);
 	ibv_close_device(context);

@@ -3,17 +3,13 @@
 #include "loop/walk.h"
 #include "transport/verbs/verbs.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 static void build_receives(struct verbs_worker *worker, struct verbs_queue *queue, size_t first)
 {
 	const struct test_config *cfg = &worker->base.cfg;
 	bool has_payload = cfg->peer_sends && op_is_send(cfg->op);
-	/* Broadcom's hardware needs an entry in each receive. bnxt_re adds an empty one, but not on an SRQ.
-	 */
+	/* Broadcom's hardware needs an entry in each receive. bnxt_re adds one, but not on an SRQ. */
 	bool needs_entry = worker->srq && verbs_device(worker)->attr.vendor_id == VENDOR_BROADCOM;
-	uint32_t payload_bytes = has_payload ? MAX(cfg->largest_bytes, INTRODUCTION_BYTES) : 0;
+	uint32_t payload_bytes = has_payload ? MAX(cfg->largest_bytes, FIRST_DATAGRAM_BYTES) : 0;
 
 	queue->receives->chain = &worker->receive_requests[first];
 	for (uint32_t i = 0; i < cfg->recv_batch; i++) {
@@ -45,20 +41,7 @@ void verbs_vary_receives(const struct verbs_worker *worker, struct verbs_queue *
 	}
 }
 
-/* siw refuses a receive with no entry. Only then is it given an empty one, which mlx4 takes for 2 GiB. */
-int verbs_offer_receives(struct ibv_qp *qp, struct ibv_srq *srq, struct ibv_recv_wr *chain)
-{
-	struct ibv_recv_wr *bad;
-	int status = srq ? ibv_post_srq_recv(srq, chain, &bad) : ibv_post_recv(qp, chain, &bad);
-
-	if (verbs_errno(status) != EINVAL || chain->num_sge)
-		return status;
-	for (struct ibv_recv_wr *request = chain; request; request = request->next)
-		request->num_sge = 1;
-	return verbs_offer_receives(qp, srq, chain);
-}
-
-int verbs_stock_receives(struct verbs_worker *worker, struct verbs_queue *queue)
+int verbs_fill_receives(struct verbs_worker *worker, struct verbs_queue *queue)
 {
 	const struct test_config *cfg = &worker->base.cfg;
 
@@ -72,17 +55,15 @@ int verbs_stock_receives(struct verbs_worker *worker, struct verbs_queue *queue)
 
 		if (cfg->varies && !worker->srq)
 			verbs_vary_receives(worker, queue, chain);
-		int cause = verbs_offer_receives(queue->qp, worker->srq, chain);
-
-		if (cause)
-			return fail(&worker->base.error, "device", NULL, "cannot post a receive: %s",
-				    strerror(verbs_errno(cause)));
+		if ((errno = qp_post_receives(queue->conn.qp, worker->srq, chain)))
+			return fail(&worker->base.error, "device", NULL, "cannot post a receive: %m");
 		posted += count;
 	}
 	return 0;
 }
 
-static void aim(struct ibv_send_wr *request, const struct verbs_queue *queue, uint64_t memory, uint32_t key)
+static void set_remote(struct ibv_send_wr *request, const struct verbs_queue *queue, uint64_t memory,
+		       uint32_t key)
 {
 	if (queue->ah) {
 		request->wr.ud.ah = queue->ah;
@@ -123,7 +104,7 @@ int verbs_vary_sends(struct verbs_worker *worker, struct verbs_queue *queue, uin
 		struct cut cut = walk_cut(base, number);
 
 		gather(worker, queue, request, cut);
-		aim(request, queue, queue->remote_memory + cut.offset, queue->remote_keys[cut.region]);
+		set_remote(request, queue, queue->remote_memory + cut.offset, queue->remote_keys[cut.region]);
 		if (base->cfg.verifies && base->cfg.op == OP_CMP_SWAP) {
 			request->wr.atomic.compare_add = walk_lap(base, number);
 			request->wr.atomic.swap = request->wr.atomic.compare_add + 1;
@@ -163,7 +144,7 @@ static void build_ring(struct verbs_worker *worker, struct verbs_queue *queue,
 			.send_flags = flags | ((i + 1) % cfg->signal_every ? 0 : IBV_SEND_SIGNALED),
 		};
 		gather(worker, queue, &queue->ring[i], (struct cut){ offset, cfg->size_bytes, 0 });
-		aim(&queue->ring[i], queue, theirs->memory + offset, theirs->key);
+		set_remote(&queue->ring[i], queue, theirs->memory + offset, theirs->key);
 	}
 	if (queue->builder)
 		queue->builder->wr_id = (uintptr_t)queue;
@@ -174,8 +155,9 @@ static void build_credit(struct verbs_worker *worker, struct verbs_queue *queue,
 {
 	queue->credits =
 		(struct credits *)worker->credit_buffer.base + queue_index(&worker->base, &queue->base);
-	/* Counts restart with each size of a foreign sweep. Our own peer may have granted some already. */
-	if (worker->base.cfg.foreign) {
+	/* Counts restart with each size of a sweep on the same QPs. Otherwise the peer may have granted some
+	 * already. */
+	if (worker->base.cfg.resizes) {
 		*queue->credits = (struct credits){ 0 };
 		queue->base.received = queue->sent = 0;
 	}
@@ -188,7 +170,7 @@ static void build_credit(struct verbs_worker *worker, struct verbs_queue *queue,
 		.opcode = IBV_WR_RDMA_WRITE,
 		.send_flags = IBV_SEND_SIGNALED,
 	};
-	aim(&queue->credit_request, queue, theirs->memory, theirs->key);
+	set_remote(&queue->credit_request, queue, theirs->memory, theirs->key);
 }
 
 static int allocate_rings(struct verbs_worker *worker)

@@ -1,35 +1,18 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The verbs transport's own types, shared between its files. */
+/* A verbs worker and its QPs, for the files that set them up and drive them. */
 #pragma once
 
-#include "transport/transport.h"
+#include "transport/verbs/cm.h"
 
-#include <errno.h>
-#include <infiniband/verbs.h>
-#include <rdma/rdma_cma.h>
-
-enum {
-	UD_QKEY = 0x11111111,
-	HOP_LIMIT = 64,
-	PSN_MASK = 0xffffff,
-	RNR_RETRY_FOREVER = 7,
-	RNR_TIMER_10_US = 1,
-	CREDITS_PER_WINDOW = 3,
-	INTRODUCTION_BYTES = 4
-};
-
-enum { VENDOR_BROADCOM = 0x14e4 };
+enum { CREDITS_PER_WINDOW = 3, FIRST_DATAGRAM_BYTES = 4 };
 
 /* A request's wr_id is its queue's address, with one of these added unless it is a measured one. */
 enum { TAG_SYNC = 1, TAG_CREDIT = 2, TAG_RECEIVE = 3, TAG_MASK = 3 };
 
-struct verbs_device {
-	struct ibv_context *context;
-	struct ibv_context **cm_contexts; /* rdma_cm's, which ours is one of if it is used */
-	struct ibv_pd *pd;
-	struct ibv_device_attr attr;
-	uint16_t pkey_index;
-	uint32_t mtu; /* of the path */
+/* The private data of an rdma_cm request, big-endian. */
+struct request_data {
+	uint32_t place; /* the QP's index plus one, since requests can overtake each other */
+	uint32_t qpn;	/* which the listener of a datagram QP learns in no other way */
 };
 
 /* A chain of receives, posted again once that many have been used. */
@@ -52,7 +35,7 @@ struct region {
 
 struct verbs_queue {
 	struct queue base;
-	struct ibv_qp *qp;
+	struct verbs_conn conn;
 	struct ibv_qp_ex *builder; /* set if it posts through ibv_wr_* */
 	struct ibv_send_wr *ring;
 	struct receives *receives, own_receives;
@@ -69,7 +52,6 @@ struct verbs_queue {
 	bool joined;
 	uint32_t psn, remote_qpn, remote_qkey;
 	struct ibv_ah *ah;
-	struct rdma_cm_id *id;
 };
 
 struct verbs_worker {
@@ -104,8 +86,9 @@ struct verbs_worker {
 	struct ibv_recv_wr *receive_requests;
 	struct ibv_sge *entries, *receive_entries;
 
-	struct rdma_event_channel *cm_channel;
-	struct rdma_cm_id *listener;
+	union ibv_gid group; /* of multicast */
+	struct cm cm;
+	struct request_data request;
 };
 
 static inline struct verbs_worker *verbs_worker(const struct worker *worker)
@@ -123,20 +106,18 @@ static inline struct verbs_device *verbs_device(const struct verbs_worker *worke
 	return worker->device->own;
 }
 
-static inline bool uses_cm(const struct device *device)
-{
-	return device->settings->cm || device->port.link == LINK_IWARP;
-}
-
 static inline bool uses_datagrams(const struct verbs_worker *worker)
 {
-	return worker->base.cfg.settings->qp_type == QP_UD;
+	return settings_qp(worker->base.cfg.settings)->datagram;
 }
 
-/* How long a sender is told to wait when its message finds no receive. */
-static inline uint8_t rnr_timer(const struct settings *settings)
+/* The reads and atomics that each QP takes from its peer at once. */
+static inline uint32_t verbs_reads_served(const struct verbs_worker *worker)
 {
-	return settings->tuning.rnr_timer ?: RNR_TIMER_10_US;
+	const struct test_config *cfg = &worker->base.cfg;
+
+	return MIN(op_fetches(cfg->op) ? cfg->settings->reads : 1,
+		   (uint64_t)MIN(verbs_device(worker)->attr.max_qp_rd_atom, UINT8_MAX));
 }
 
 /* The queue that a message came to. */
@@ -147,87 +128,49 @@ static ALWAYS_INLINE struct verbs_queue *verbs_receiver(const struct verbs_worke
 
 	if (likely(!worker->srq))
 		return (struct verbs_queue *)(uintptr_t)(wc->wr_id - TAG_RECEIVE);
-	while (worker->by_number[slot & worker->number_mask]->qp->qp_num != wc->qp_num)
+	while (worker->by_number[slot & worker->number_mask]->conn.qp->qp_num != wc->qp_num)
 		slot++;
 	return worker->by_number[slot & worker->number_mask];
 }
 
 #define REQUEST_VARIANT(op, inlined, datagram) (4 * (op) + 2 * (inlined) + (datagram))
 
-/* Why a call failed. Providers return an errno value, its negative, or -1 with errno set. */
-static inline int verbs_errno(int status)
-{
-	return status == -1 ? errno : status < 0 ? -status : status;
-}
-
-/* Gets and acknowledges a completion event. Returns 1, 0 if there is none, or -1. */
-static inline int verbs_take_event(struct ibv_comp_channel *channel, struct error *err)
-{
-	struct ibv_cq *cq;
-
-	if (ibv_get_cq_event(channel, &cq, &(void *){ NULL }))
-		return errno == EAGAIN ? 0 : fail(err, "device", NULL, "cannot get an event: %m");
-	ibv_ack_cq_events(cq, 1);
-	return 1;
-}
-
-static inline int mtu_bytes(enum ibv_mtu mtu)
-{
-	return 128 << mtu;
-}
-
-/* ports.c */
-const char *port_state_name(enum ibv_port_state state);
-enum link link_of_gid(const struct ibv_context *context, const struct ibv_gid_entry *entry);
-
-/* device.c */
-int verbs_open_device(struct device *device, struct error *err);
-void verbs_describe_device(const struct device *device, struct device_facts *facts);
-int verbs_check_device(struct device *device, struct error *err);
-void verbs_explain(struct device *device, char *text, size_t room);
-void verbs_close_device(struct device *device);
-
 /* worker.c */
 int verbs_open(struct worker *base, struct device *device);
 int verbs_describe(struct worker *base, struct address *ours);
+int verbs_connect(struct worker *base, const struct address *theirs);
 void verbs_report(const struct worker *base, struct effective_settings *settings);
 void verbs_close(struct worker *base);
-/* Fails, for errno, with the locked-memory limit if that can be the cause. */
-int verbs_cannot(struct verbs_worker *worker, const char *what);
 
-/* regions.c */
-unsigned verbs_remote_access(const struct test_config *cfg);
-int verbs_register(struct verbs_worker *worker);
-void verbs_deregister(struct verbs_worker *worker);
-
-/* introduce.c */
-/* Due as soon as @queue is connected: a stock listener takes no further request until it has this. */
-int verbs_introduce(struct verbs_worker *worker, const struct verbs_queue *queue);
-int verbs_await_introductions(struct verbs_worker *worker);
+/* worker_cm.c */
+int verbs_cm_open(struct verbs_worker *worker);
+int verbs_cm_connect(struct verbs_worker *worker, const struct address *theirs);
 
 /* queue.c */
 int verbs_queue_open(struct verbs_worker *worker, struct verbs_queue *queue);
-int verbs_queue_aim_datagrams(struct verbs_worker *worker, struct verbs_queue *queue,
-			      struct ibv_ah_attr *route);
-struct ibv_ah_attr verbs_route(const struct verbs_worker *worker, const struct verbs_queue *queue);
-struct ibv_ah_attr verbs_route_of(const struct device *device, const struct settings *settings,
-				  uint32_t index);
-int verbs_connect(struct worker *base, const struct address *theirs);
+struct ibv_qp_attr verbs_queue_attributes(const struct verbs_worker *worker, const struct verbs_queue *queue);
+void verbs_queue_index_by_number(struct verbs_worker *worker, struct verbs_queue *queue);
+int verbs_queue_create_ah(struct verbs_worker *worker, struct verbs_queue *queue, struct ibv_ah_attr *route,
+			  uint32_t qpn, uint32_t qkey);
+int verbs_queue_connect(struct verbs_worker *worker, struct verbs_queue *queue,
+			const struct queue_address *theirs);
 void verbs_queue_close(struct verbs_worker *worker, struct verbs_queue *queue);
-uint32_t verbs_reads_served(const struct verbs_worker *worker);
+
+/* mr.c */
+struct ibv_mr *mr_register(struct ibv_pd *pd, void *base, size_t bytes, unsigned access);
+/* Returns 0 or an errno value. Takes NULL. */
+int mr_deregister(struct ibv_mr *mr);
+unsigned verbs_remote_access(const struct test_config *cfg);
+int verbs_register(struct verbs_worker *worker);
+void verbs_deregister(struct verbs_worker *worker);
+/* Fails, for errno, with the locked-memory limit if that can be the cause. */
+int verbs_cannot(struct verbs_worker *worker, const char *what);
 
 /* requests.c */
-/* The first post of @chain, to @srq if there is one. A receive with no entries must point at an empty one. */
-int verbs_offer_receives(struct ibv_qp *qp, struct ibv_srq *srq, struct ibv_recv_wr *chain);
-int verbs_stock_receives(struct verbs_worker *worker, struct verbs_queue *queue);
+int verbs_fill_receives(struct verbs_worker *worker, struct verbs_queue *queue);
 int verbs_arm(struct worker *base, const struct address *theirs);
 
 /* For a configuration that varies: these rewrite requests just before they are posted. */
 int verbs_vary_sends(struct verbs_worker *worker, struct verbs_queue *queue, uint32_t count);
 void verbs_vary_receives(const struct verbs_worker *worker, struct verbs_queue *queue,
 			 struct ibv_recv_wr *chain);
-
-/* cm.c */
-int cm_open(struct verbs_worker *worker);
-int cm_connect(struct verbs_worker *worker, const struct address *theirs);
-void cm_close(struct verbs_worker *worker);

@@ -1,26 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What a worker's queue pairs share: domains, registered memory, the completion queue and a shared queue. */
-#include "host/machine.h"
+/* Opens, connects and closes a worker, with what its QPs share: domains, the CQ and the SRQ. */
+#include "transport/verbs/cq.h"
 #include "transport/verbs/verbs.h"
 #include "util/text.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <stdlib.h>
-
 enum { POLL_BATCH = 32 };
-
-int verbs_cannot(struct verbs_worker *worker, const char *what)
-{
-	const struct worker *base = &worker->base;
-	uint64_t needed = (uint64_t)(base->source.bytes + base->target.bytes) * base->cfg.settings->threads;
-	const char *name = worker->device->port.device;
-
-	if (errno == EOPNOTSUPP || errno == ENOSYS)
-		return fail(&worker->base.error, "unsupported", NULL, "%s cannot %s", name, what);
-	return machine_blame_memlock(what, needed, &worker->base.error)
-		       ?: fail(&worker->base.error, "device", NULL, "cannot %s on %s: %m", what, name);
-}
 
 /* A thread domain lets the provider drop its locks. A device that has none works without. */
 static void try_thread_domain(struct verbs_worker *worker)
@@ -51,22 +35,18 @@ static struct ibv_cq_ex *try_lock_free_cq(const struct verbs_worker *worker, uin
 	return worker->parent_domain ? ibv_create_cq_ex(verbs_device(worker)->context, &attr) : NULL;
 }
 
-static int open_completion_queue(struct verbs_worker *worker)
+static int open_cq(struct verbs_worker *worker)
 {
 	const struct test_config *cfg = &worker->base.cfg;
 	struct ibv_context *context = verbs_device(worker)->context;
-	int vector = (int)cfg->settings->tuning.completion_vector;
+	int vector = (int)cfg->settings->comp_vector;
 	/* A queue that fails flushes every request, signalled or not. The signalled ones are known to fit. */
 	uint64_t entries = MIN((uint64_t)cfg->queues * (cfg->depth + SPARE_REQUESTS) +
 				       (uint64_t)cfg->recv_depth * (cfg->settings->srq ? 1 : cfg->queues),
 			       worker->device->caps.max_completions);
 
-	if (cfg->settings->events) {
-		worker->channel = ibv_create_comp_channel(context);
-		if (!worker->channel)
-			return verbs_cannot(worker, "raise completion events");
-		fcntl(worker->channel->fd, F_SETFL, O_NONBLOCK);
-	}
+	if (cfg->settings->events && !(worker->channel = cq_open_channel(context)))
+		return verbs_cannot(worker, "raise completion events");
 	if (vector && vector >= context->num_comp_vectors)
 		return fail(&worker->base.error, "device", NULL, "%s has %d completion vectors",
 			    worker->device->port.device, context->num_comp_vectors);
@@ -78,7 +58,7 @@ static int open_completion_queue(struct verbs_worker *worker)
 	return worker->cq ? 0 : verbs_cannot(worker, "make a completion queue");
 }
 
-static int open_shared_queue(struct verbs_worker *worker)
+static int open_srq(struct verbs_worker *worker)
 {
 	const struct test_config *cfg = &worker->base.cfg;
 
@@ -101,7 +81,7 @@ static int allocate_receives(struct verbs_worker *worker)
 
 	worker->receive_requests = calloc(receives, sizeof *worker->receive_requests);
 	worker->receive_entries = calloc(receives, sizeof *worker->receive_entries);
-	worker->poll_batch = (int)cfg->settings->tuning.poll_batch ?: POLL_BATCH;
+	worker->poll_batch = (int)cfg->settings->poll_batch ?: POLL_BATCH;
 	worker->completions = calloc(worker->poll_batch, sizeof *worker->completions);
 	if (!worker->completions || !worker->receive_requests || !worker->receive_entries)
 		return fail_memory(&worker->base.error);
@@ -129,13 +109,12 @@ int verbs_open(struct worker *base, struct device *device)
 	worker->builds = should_build(worker);
 	worker->granted_inline_bytes = base->cfg.inline_bytes;
 	try_thread_domain(worker);
-	if (allocate_receives(worker) || verbs_register(worker) || open_completion_queue(worker) ||
-	    open_shared_queue(worker))
+	if (allocate_receives(worker) || verbs_register(worker) || open_cq(worker) || open_srq(worker))
 		return -1;
 	if (uses_cm(device))
-		return cm_open(worker);
+		return verbs_cm_open(worker);
 	for_each_queue(queue, base)
-		if (worker_flags(base) & WORKER_QUIT || verbs_queue_open(worker, verbs_queue(queue)))
+		if (verbs_queue_open(worker, verbs_queue(queue)))
 			return -1;
 	return 0;
 }
@@ -151,11 +130,11 @@ int verbs_describe(struct worker *base, struct address *ours)
 	/* Some receives wait to be posted again as a chain, and two may be taken by sync messages. */
 	ours->receives = receives - MIN(receives, cfg->recv_batch + 1);
 	worker->credit_step = MAX(ours->receives / CREDITS_PER_WINDOW, 1);
-	ours->cm_port = worker->listener ? be16toh(rdma_get_src_port(worker->listener)) : 0;
+	ours->cm_port = worker->cm.listener ? be16toh(rdma_get_src_port(worker->cm.listener)) : 0;
 	for_each_queue(each, base) {
 		const struct verbs_queue *queue = verbs_queue(each);
 
-		*address = (struct queue_address){ .number = queue->qp ? queue->qp->qp_num : 0,
+		*address = (struct queue_address){ .number = queue->conn.qp ? queue->conn.qp->qp_num : 0,
 						   .psn = queue->psn };
 		if (cfg->credited) {
 			address->memory = (uintptr_t)worker->credit_buffer.base +
@@ -169,6 +148,36 @@ int verbs_describe(struct worker *base, struct address *ours)
 	}
 	for (size_t i = 0; i < ours->key_count && !op_is_send(cfg->op) && verbs_remote_access(cfg); i++)
 		ours->keys[i] = worker->regions[i].target->rkey;
+	return 0;
+}
+
+/* rdma_cm may have lowered the number, and mlx5 rounds it up to a power of two. */
+static void learn_reads(struct verbs_worker *worker)
+{
+	struct ibv_qp_attr attr = { 0 };
+
+	if (ibv_query_qp(verbs_queue(worker->base.queues)->conn.qp, &attr, IBV_QP_MAX_QP_RD_ATOMIC,
+			 &(struct ibv_qp_init_attr){ 0 }) == 0)
+		worker->reads = attr.max_rd_atomic ?: worker->reads;
+}
+
+int verbs_connect(struct worker *base, const struct address *theirs)
+{
+	struct verbs_worker *worker = verbs_worker(base);
+	const struct queue_address *address = theirs->queues;
+	bool cm = uses_cm(worker->device);
+
+	/* Through rdma_cm, an anonymous peer states its limit only as it connects. */
+	worker->reads = MIN(MIN(theirs->reads ?: verbs_reads_served(worker), base->cfg.settings->reads),
+			    (uint64_t)MIN(verbs_device(worker)->attr.max_qp_init_rd_atom, UINT8_MAX));
+	if (cm && verbs_cm_connect(worker, theirs))
+		return -1;
+	for_each_queue(queue, base)
+		if (!cm && (worker_flags(base) & WORKER_QUIT ||
+			    verbs_queue_connect(worker, verbs_queue(queue), address++)))
+			return -1;
+	if (op_fetches(base->cfg.op))
+		learn_reads(worker);
 	return 0;
 }
 
@@ -194,7 +203,7 @@ void verbs_report(const struct worker *base, struct effective_settings *settings
 	settings->inlined = OPT_FLAG(cfg->size_bytes <= worker->granted_inline_bytes);
 	settings->batch = OPT_COUNT(cfg->batch);
 	settings->signal_every = OPT_COUNT(cfg->signal_every);
-	settings->inline_bytes = (struct opt_count){ cfg->foreign, worker->granted_inline_bytes };
+	settings->inline_bytes = (struct opt_count){ cfg->resizes, worker->granted_inline_bytes };
 	if (op_fetches(cfg->op))
 		settings->reads = OPT_COUNT(worker->reads);
 	settings->qp_timeout = (struct opt_count){ retries, (int64_t)asked->qp_timeout };
@@ -209,13 +218,10 @@ void verbs_close(struct worker *base)
 		verbs_queue_close(worker, verbs_queue(queue));
 		worker_advance(base, 1);
 	}
-	cm_close(worker);
+	cm_close(&worker->cm);
 	if (worker->srq)
 		ibv_destroy_srq(worker->srq);
-	if (worker->cq)
-		ibv_destroy_cq(worker->cq);
-	if (worker->channel)
-		ibv_destroy_comp_channel(worker->channel);
+	cq_close(worker->cq, worker->channel);
 	verbs_deregister(worker);
 	if (worker->parent_domain)
 		ibv_dealloc_pd(worker->parent_domain);
