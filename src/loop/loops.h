@@ -6,7 +6,8 @@
 #pragma once
 
 #include "lib/histogram.h"
-#include "loop/worker.h"
+#include "loop/flags.h"
+#include "loop/records.h"
 
 /*
  * Posts up to @count requests of the ring, from queue->cursor. With @last the final one must be
@@ -73,7 +74,7 @@ static ALWAYS_INLINE void count_wait(struct worker *worker)
 		worker_on_wait(worker);
 }
 
-/* Posts for the queue that has waited longest. Returns how many requests, or -1. */
+/* Posts for the QP that has waited longest. Returns how many requests, or -1. */
 static ALWAYS_INLINE int stream_feed(struct worker *worker)
 {
 	struct queue *queue = worker->first_ready;
@@ -82,11 +83,18 @@ static ALWAYS_INLINE int stream_feed(struct worker *worker)
 
 	worker->first_ready = queue->next_ready;
 	queue->ready = false;
-	worker_enlist(worker, queue);
+	worker_make_ready(worker, queue);
 	return posted;
 }
 
-/* Keeps every queue full until each has posted what it had left, and all of that is complete. */
+static ALWAYS_INLINE enum worker_state stream_state(const struct worker *worker, int work_done)
+{
+	if (work_done)
+		return WORKER_BUSY;
+	return !worker->first_ready && worker->completed != worker->posted ? WORKER_IDLE : WORKER_BLOCKED;
+}
+
+/* Keeps every QP full until each has posted what it had left, and all of that is complete. */
 static int loop_stream(struct worker *worker)
 {
 	while (worker->first_ready || worker->completed != worker->posted) {
@@ -102,15 +110,9 @@ static int loop_stream(struct worker *worker)
 			count_wait(worker);
 		if (unlikely(worker->completed >= worker->next_mark))
 			worker_mark(worker);
-		if (unlikely(worker_flags(worker))) {
-			bool awaits = !worker->first_ready && worker->completed != worker->posted;
-			int rc = worker_check_flags(worker, posted + found ? WORKER_BUSY
-							    : awaits	   ? WORKER_IDLE
-									   : WORKER_BLOCKED);
-
-			if (rc)
-				return rc;
-		}
+		if (unlikely(worker_flags(worker)) &&
+		    worker_check_flags(worker, stream_state(worker, posted + found)))
+			return -1;
 	}
 	return 0;
 }
@@ -124,15 +126,12 @@ static int loop_sink(struct worker *worker)
 
 		if (unlikely(found < 0))
 			return -1;
-		worker_advance(worker,
-			       worker->received -
-				       received); /* our own sync messages' completions are no progress */
+		/* The completions of our own sync messages are no progress. */
+		worker_advance(worker, worker->received - received);
 		if (!found)
 			count_wait(worker);
-		int rc = check_flags(worker, found ? WORKER_BUSY : WORKER_IDLE);
-
-		if (unlikely(rc))
-			return rc;
+		if (unlikely(check_flags(worker, found ? WORKER_BUSY : WORKER_IDLE)))
+			return -1;
 	}
 	return 0;
 }
@@ -150,15 +149,17 @@ static int loop_post(struct worker *worker, struct queue *queue)
 /* How one end of a ping-pong learns that the other has answered. */
 enum signal { BY_COMPLETION, BY_RECEIVE, BY_LAST_BYTE };
 
-/* If @patient, it spins right here for as long as nothing comes and no flag is set. */
-static ALWAYS_INLINE int poll_one(struct worker *worker, enum worker_state otherwise, const bool patient)
+/* If @spins, it stays right here for as long as nothing comes and no flag is set. */
+static ALWAYS_INLINE int poll_one(struct worker *worker, enum worker_state otherwise, const bool spins)
 {
 	int found;
 
 	do
 		found = backend_poll(worker, false);
-	while (!found && patient && !worker_flags(worker));
-	return likely(found > 0) ? 0 : found < 0 ? -1 : check_flags(worker, otherwise);
+	while (!found && spins && !worker_flags(worker));
+	if (likely(found > 0))
+		return 0;
+	return found < 0 ? -1 : check_flags(worker, otherwise);
 }
 
 static __attribute__((noinline)) int post_when_possible(struct worker *worker, struct queue *queue)
@@ -168,10 +169,8 @@ static __attribute__((noinline)) int post_when_possible(struct worker *worker, s
 
 		if (posted)
 			return posted < 0 ? -1 : 0;
-		int rc = poll_one(worker, WORKER_BLOCKED, false);
-
-		if (rc)
-			return rc;
+		if (poll_one(worker, WORKER_BLOCKED, false))
+			return -1;
 	}
 }
 
@@ -181,8 +180,7 @@ static ALWAYS_INLINE int post_one(struct worker *worker, struct queue *queue, co
 
 	if (signal == BY_LAST_BYTE)
 		queue->source[worker->cfg.size_bytes - 1] = queue->serial;
-	/* A read or an atomic has a ring of one request, always signalled, and its predecessor is complete.
-	 */
+	/* A read or an atomic has a ring of one request, always signalled, and the last is complete. */
 	if (likely(!worker->cfg.varies) &&
 	    (signal == BY_COMPLETION || likely(queue->left > 1 && queue->inflight < worker->cfg.depth)))
 		posted = backend_post_one(worker, queue, signal == BY_COMPLETION ? 0 : queue->cursor);
@@ -219,8 +217,8 @@ static ALWAYS_INLINE int on_watched_write(struct worker *worker, struct queue *q
 }
 
 /* Housekeeping for a message that has been answered, done while the answer is in flight. */
-static ALWAYS_INLINE int tidy_up(struct worker *worker, struct queue *used, const struct queue *posted,
-				 const enum signal signal)
+static ALWAYS_INLINE int housekeep(struct worker *worker, struct queue *used, const struct queue *posted,
+				   const enum signal signal)
 {
 	if (signal == BY_RECEIVE && used)
 		return backend_replenish(worker, used);
@@ -229,19 +227,24 @@ static ALWAYS_INLINE int tidy_up(struct worker *worker, struct queue *used, cons
 	return 0;
 }
 
+static ALWAYS_INLINE bool is_answered(const struct worker *worker, const struct queue *queue, uint8_t serial,
+				      const enum signal signal)
+{
+	if (signal == BY_COMPLETION)
+		return !queue->inflight;
+	return signal == BY_RECEIVE ? worker->arrival != NULL : last_byte(worker, queue) == serial;
+}
+
 static ALWAYS_INLINE int await_answer(struct worker *worker, struct queue *queue, const enum signal signal)
 {
 	uint8_t serial = queue->serial + worker->serial_lead;
-	uint32_t spins = 0;
-	int rc = 0;
 
 	worker->waiting_since_ns = 0;
-	while (likely(!rc) && (signal == BY_COMPLETION ? queue->inflight != 0
-			       : signal == BY_RECEIVE  ? !worker->arrival
-						       : last_byte(worker, queue) != serial))
-		rc = signal == BY_LAST_BYTE ? watch_once(worker, &spins)
-					    : poll_one(worker, WORKER_IDLE, true);
-	return rc ?: on_watched_write(worker, queue, signal);
+	for (uint32_t spins = 0; !is_answered(worker, queue, serial, signal);)
+		if (unlikely(signal == BY_LAST_BYTE ? watch_once(worker, &spins)
+						    : poll_one(worker, WORKER_IDLE, true)))
+			return -1;
+	return on_watched_write(worker, queue, signal);
 }
 
 static ALWAYS_INLINE uint64_t without_clock(const struct worker *worker, uint64_t ticks)
@@ -280,10 +283,10 @@ static ALWAYS_INLINE int ping(struct worker *worker, const enum signal signal)
 			rc = post_one(worker, queue, signal);
 		}
 		worker_advance(worker, 1);
-		rc = rc ?: tidy_up(worker, used, queue, signal) ?: check_flags(worker, WORKER_BUSY) ?: await_answer(worker, queue, signal);
-		if (unlikely(rc)) {
+		if (unlikely(rc || housekeep(worker, used, queue, signal) ||
+			     check_flags(worker, WORKER_BUSY) || await_answer(worker, queue, signal))) {
 			worker->exchanges += unstamped;
-			return rc;
+			return -1;
 		}
 		unstamped++;
 		used = signal == BY_RECEIVE ? worker->arrival : queue;
@@ -293,8 +296,7 @@ static ALWAYS_INLINE int ping(struct worker *worker, const enum signal signal)
 		return 0;
 	uint64_t ticks = without_clock(worker, rdmm_clock_read(&worker->clock) - stamp);
 
-	/* Scaling a short last batch up would magnify any error in the clock's cost, so it errs on the long
-	 * side. */
+	/* Scaling a short last batch up magnifies any error in the clock's cost, so it errs long. */
 	if (unstamped < worker->stamp_every)
 		ticks += worker->clock_cost_ticks / 8;
 	record_sample(worker, (uint64_t)((long double)ticks * worker->stamp_every / unstamped));
@@ -302,7 +304,7 @@ static ALWAYS_INLINE int ping(struct worker *worker, const enum signal signal)
 	return signal == BY_RECEIVE ? backend_replenish(worker, used) : 0;
 }
 
-/* Makes exchanges, a queue at a time, until they have none left or an answer fails to come. */
+/* Makes exchanges, a QP at a time, until they have none left or an answer fails to come. */
 static int loop_ping(struct worker *worker)
 {
 	if (op_fetches(worker->cfg.op))
@@ -325,18 +327,18 @@ static ALWAYS_INLINE int pong(struct worker *worker, const enum signal signal)
 			if (signal == BY_LAST_BYTE)
 				queue->serial = last_byte(worker, queue);
 			worker->arrival = NULL;
-			rc = on_watched_write(worker, queue, signal) ?: post_one(worker, queue, signal) ?: tidy_up(worker, queue, queue, signal);
+			rc = on_watched_write(worker, queue, signal) || post_one(worker, queue, signal) ||
+			     housekeep(worker, queue, queue, signal);
 			worker->turn = queue->neighbour;
 			worker_advance(worker, 1);
 			spins = 0;
 		}
 		if (unlikely(rc))
-			return rc;
+			return -1;
 	}
 }
 
-/* Answers each message with one like it, until a sync message has come and nothing before it is unanswered.
- */
+/* Answers each message with one like it, until a sync message has come and all before it is answered. */
 static int loop_pong(struct worker *worker)
 {
 	return config_watches(&worker->cfg) ? pong(worker, BY_LAST_BYTE) : pong(worker, BY_RECEIVE);
@@ -346,10 +348,10 @@ static int loop_await(struct worker *worker)
 {
 	if (config_watches(&worker->cfg))
 		return await_answer(worker, worker->turn, BY_LAST_BYTE);
-	int rc = await_answer(worker, worker->turn, BY_RECEIVE);
-
+	if (await_answer(worker, worker->turn, BY_RECEIVE))
+		return -1;
 	worker->arrival = NULL;
-	return rc ?: backend_replenish(worker, worker->turn);
+	return backend_replenish(worker, worker->turn);
 }
 
 static int loop_answer(struct worker *worker)

@@ -1,5 +1,5 @@
 core_sources += files(
-  'foreign.c',
+  'flags.c',
   'open_loop.c',
   'pace.c',
   'phases.c',

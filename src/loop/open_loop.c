@@ -3,12 +3,13 @@
 #include "loop/open_loop.h"
 
 #include "lib/histogram.h"
+#include "loop/flags.h"
 #include "loop/pace.h"
 #include "loop/schedule.h"
 
 #include <stdlib.h>
 
-/* Each queue has a ring of the times at which its unanswered messages were due. */
+/* Each QP has a ring of the times at which its unanswered messages were due. */
 static uint64_t *due_at(const struct worker *worker, const struct queue *queue, uint64_t number)
 {
 	return &queue->dues[number & worker->due_mask];
@@ -26,10 +27,10 @@ static int take_answer(struct worker *worker, struct queue *queue)
 	return 0;
 }
 
-static int owe_answer(struct worker *worker, struct queue *queue)
+static int queue_answer(struct worker *worker, struct queue *queue)
 {
 	queue->left++;
-	worker_enlist(worker, queue);
+	worker_make_ready(worker, queue);
 	return 0;
 }
 
@@ -38,7 +39,7 @@ int open_loop_start(struct worker *worker)
 	const struct test_config *cfg = &worker->cfg;
 
 	if (!cfg->leads) {
-		worker->after_arrival = owe_answer;
+		worker->after_arrival = queue_answer;
 		return 0;
 	}
 	size_t ring = 2ULL << (31 - __builtin_clz(cfg->depth));
@@ -49,12 +50,15 @@ int open_loop_start(struct worker *worker)
 	worker->due_mask = ring - 1;
 	for_each_queue(queue, worker)
 		queue->dues = worker->scratch + ring * queue_index(worker, queue);
-	*(cfg->peer_sends ? &worker->after_arrival : &worker->after_completion) = take_answer;
+	if (cfg->peer_sends)
+		worker->after_arrival = take_answer;
+	else
+		worker->after_completion = take_answer;
 	return 0;
 }
 
 /* Returns 1 if the message left, 0 if there is no room for it yet, or -1. */
-static int ask(struct worker *worker, struct queue *queue, uint64_t due_ticks)
+static int post_due(struct worker *worker, struct queue *queue, uint64_t due_ticks)
 {
 	if (queue->asked - queue->answered >= worker->cfg.depth || queue->inflight >= worker->cfg.depth)
 		return 0;
@@ -83,13 +87,14 @@ int open_loop_lead(struct worker *worker)
 		if (asked == worker->exchanges)
 			rc = pace_wait(worker, due);
 		if (!rc && has_more(worker, &schedule) && rdmm_clock_read(&worker->clock) >= due)
-			posted = ask(worker, worker->turn, due);
+			posted = post_due(worker, worker->turn, due);
 		if (posted > 0) {
 			asked++;
 			worker->turn = worker->turn->neighbour;
 			schedule_step(&schedule);
 		}
-		rc = rc ?: posted < 0 ? -1 : worker_tick_over(worker);
+		if (!rc)
+			rc = posted < 0 ? -1 : worker_poll_once(worker);
 	}
 	worker->period_ends_ticks = schedule_end(&schedule);
 	return rc;
@@ -97,13 +102,10 @@ int open_loop_lead(struct worker *worker)
 
 int open_loop_follow(struct worker *worker)
 {
-	int rc = 0;
-
 	worker->winding_down = true; /* it answers for as long as it is asked, whatever the flags say */
-	while (!rc) {
+	do {
 		worker->goal = worker->received + 1;
 		worker->sync_arrival = NULL;
-		rc = worker->loops->sink(worker) ?: worker->loops->stream(worker);
-	}
-	return rc;
+	} while (!worker->loops->sink(worker) && !worker->loops->stream(worker));
+	return -1;
 }

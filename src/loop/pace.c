@@ -2,7 +2,7 @@
 /* Runs the loops a little at a time, to keep to a schedule. */
 #include "loop/pace.h"
 
-#include "loop/run.h"
+#include "loop/flags.h"
 #include "loop/schedule.h"
 #include "loop/verify.h"
 
@@ -12,19 +12,18 @@ enum { MOST_BURSTS_AT_ONCE = 1 << 16 };
 /* Waiting for its time is what the worker is meant to do, so it counts as progress. */
 int pace_wait(struct worker *worker, uint64_t due_ticks)
 {
-	uint64_t now = rdmm_clock_read(&worker->clock),
-		 beat_ticks = (uint64_t)(HEARTBEAT_NS / worker->tick_ns);
-	int rc = 0;
+	uint64_t beat_ticks = (uint64_t)(HEARTBEAT_NS / worker->tick_ns);
+	uint64_t now = rdmm_clock_read(&worker->clock), beat = now + beat_ticks;
 
-	for (uint64_t beat = now + beat_ticks; !rc && !worker->winding_down && now < due_ticks;
-	     now = rdmm_clock_read(&worker->clock)) {
-		rc = worker_tick_over(worker);
+	for (; !worker->winding_down && now < due_ticks; now = rdmm_clock_read(&worker->clock)) {
+		if (worker_poll_once(worker))
+			return -1;
 		if (now >= beat) {
 			beat += beat_ticks;
 			worker_advance(worker, 1);
 		}
 	}
-	return rc;
+	return 0;
 }
 
 /* A stream that has fallen behind gets all the bursts that are due. */
@@ -37,7 +36,7 @@ static void give_due_bursts(struct worker *worker, struct schedule *schedule)
 		struct queue *queue = worker_queue(worker, schedule->turn);
 
 		queue->left += schedule_burst(schedule);
-		worker_enlist(worker, queue);
+		worker_make_ready(worker, queue);
 		schedule_step(schedule);
 	}
 }
@@ -61,11 +60,10 @@ int pace_stream(struct worker *worker)
 	return rc;
 }
 
-int pace_close_window(struct worker *worker, struct window *window, int rc)
+int pace_finish_period(struct worker *worker, struct window *window)
 {
-	window->closed_ticks = rdmm_clock_read(&worker->clock);
-	if (rc || window->closed_ticks >= worker->period_ends_ticks)
-		return rc;
+	if (window->closed_ticks >= worker->period_ends_ticks)
+		return 0;
 	window->closed_ticks = worker->period_ends_ticks;
 	return pace_wait(worker, worker->period_ends_ticks);
 }
@@ -73,18 +71,21 @@ int pace_close_window(struct worker *worker, struct window *window, int rc)
 /* Alone in its loop, an exchange is timed from its post to its answer, so the pause is in no sample. */
 int pace_pings(struct worker *worker)
 {
-	uint64_t gap_ticks =
-		worker->cfg.leads ? (uint64_t)((double)worker->cfg.settings->tuning.gap_ns / worker->tick_ns)
-				  : 0;
-	struct queue *queue = worker->turn;
-	int rc = 0;
+	uint64_t gap_ticks = (uint64_t)((double)worker->cfg.settings->gap_ns / worker->tick_ns);
 
-	if (!gap_ticks)
+	if (!gap_ticks || !worker->cfg.leads)
 		return worker->loops->ping(worker);
-	for (uint64_t left = queue->left; !rc && left && !worker->winding_down; left--) {
-		rc = run_settle(worker) ?: pace_wait(worker, rdmm_clock_read(&worker->clock) + gap_ticks);
-		queue->left = 1;
-		rc = rc ?: worker->loops->ping(worker);
+	for_each_queue(queue, worker) {
+		queue->held += queue->left;
+		queue->left = 0;
 	}
-	return rc;
+	while (worker->turn->held && !worker->winding_down) {
+		if (worker_drain(worker) || pace_wait(worker, rdmm_clock_read(&worker->clock) + gap_ticks))
+			return -1;
+		worker->turn->held--;
+		worker->turn->left = 1;
+		if (worker->loops->ping(worker))
+			return -1;
+	}
+	return 0;
 }

@@ -10,8 +10,6 @@ int pace_wait(struct worker *worker, uint64_t due_ticks);
 int pace_stream(struct worker *worker);
 int pace_pings(struct worker *worker);
 
-/*
- * Closes the window after a loop that returned @rc: now, or where the last paced message's period ends. That
- * is waited for, unless the run has been stopped.
+/* Extends a closed window to the end of the last paced message's period, and waits for that unless stopped.
  */
-int pace_close_window(struct worker *worker, struct window *window, int rc);
+int pace_finish_period(struct worker *worker, struct window *window);

@@ -1,8 +1,19 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The course of a run between two ends of ours: a warm-up, then the measured window. */
+/*
+ * A run on one worker: a warm-up, then the measured window.
+ *
+ * With sync messages, the leader times the run, and the follower goes on until it is told to quit.
+ * Without them, each end posts exactly its count, times itself, and ends by itself:
+ *
+ *   A stream's sender     counts to its last completion; it may warm up first, if one-sided.
+ *   A stream's receiver   counts from its first arrivals to its last. window.sent is the messages in that
+ *                         window, .received all that came, and .lost those that did not.
+ *   With both directions  each end measures what it sends, and stays until it has received all.
+ *   A ping-pong           is timed at both ends, without its first exchange. The leader posts first.
+ */
 #pragma once
 
 #include "loop/run.h"
 
-/* Plays the worker's part. A follower goes on until told to quit. Returns 0, or -1 with worker->error set. */
+/* To be told to quit is no failure. */
 int phases_run(struct worker *worker, struct run *run, struct window *window);

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What a worker sync messages down as it runs: marks for the peak, readings for a sampler, and a log of
- * samples. */
+/* What a worker records as it runs: marks for the peak, readings, samples, and time off its CPU. */
+#include "loop/records.h"
+
 #include "host/cpus.h"
 #include "loop/walk.h"
 
@@ -9,18 +10,18 @@ enum { FIRST_MARK_DEPTHS = 4 };
 
 static void add_mark(struct worker *worker, uint64_t ticks)
 {
-	worker->marks.at[worker->marks.count++] = (struct mark){ ticks, worker->posted, worker->completed };
+	worker->marks.at[worker->marks.count++] =
+		(struct stream_mark){ ticks, worker->posted, worker->completed };
 }
 
 static struct window totals(const struct worker *worker, uint64_t ticks)
 {
 	const struct test_config *cfg = &worker->cfg;
+	uint64_t streamed = cfg->sends ? worker->completed : worker->received;
 
 	return (struct window){
 		.closed_ticks = ticks,
-		.sent = cfg->test == TEST_LAT ? worker->exchanges
-			: cfg->sends	      ? worker->completed
-					      : worker->received,
+		.sent = cfg->test == TEST_LAT ? worker->exchanges : streamed,
 		.received = worker->received,
 		.lost = worker->lost,
 		.bytes = walk_bytes_completed(worker),
@@ -64,7 +65,7 @@ void worker_mark(struct worker *worker)
 {
 	uint64_t ticks = rdmm_clock_read(&worker->clock);
 
-	worker->delivered = (struct mark){ ticks, worker->posted, worker->completed };
+	worker->delivered = (struct stream_mark){ ticks, worker->posted, worker->completed };
 	if (worker->log_count < worker->log_room)
 		log_completions(worker, ticks);
 	if (worker->marks.count == MAX_MARKS) {
@@ -76,20 +77,6 @@ void worker_mark(struct worker *worker)
 	if (worker->completed >= worker->marks.at[worker->marks.count - 1].completed + worker->mark_every)
 		add_mark(worker, ticks);
 	plan_next_mark(worker);
-}
-
-/* A stretch counts only what was posted after it began and complete before it ended. */
-double marks_peak(const struct marks *marks)
-{
-	const struct mark *end = marks->at + marks->count;
-	double best = 0;
-
-	for (const struct mark *from = marks->at; from < end; from++)
-		for (const struct mark *to = from + 1; to < end; to++)
-			if (to->completed > from->posted && to->ticks > from->ticks)
-				best = MAX(best, (double)(to->completed - from->posted) /
-							 (double)(to->ticks - from->ticks));
-	return best;
 }
 
 void worker_take_reading(struct worker *worker, uint64_t ticks)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The steps that every kind of run is made of. */
+/* Opens a phase: its work, its timers and its clock. */
 #include "loop/run.h"
 
 #include <sys/timerfd.h>
@@ -21,8 +21,10 @@ void run_give_work(struct worker *worker, const struct run *run, enum phase phas
 	worker->period_ends_ticks = 0;
 	worker->next_mark = UNSET;
 	worker_give_each(worker, skipped ? 0 : run->work[phase].count);
-	for_each_queue(queue, worker)
+	for_each_queue(queue, worker) {
 		queue->completed_before = queue->completed;
+		queue->held = 0;
+	}
 }
 
 void run_open_window(struct worker *worker, struct run *run, enum phase phase, struct window *window)
@@ -38,13 +40,4 @@ void run_open_window(struct worker *worker, struct run *run, enum phase phase, s
 	}
 	window->opened_ticks = rdmm_clock_read(&worker->clock);
 	worker_start_records(worker, window->opened_ticks);
-}
-
-int run_settle(struct worker *worker)
-{
-	int rc = 0;
-
-	while (!rc && worker->completed != worker->posted)
-		rc = worker_tick_over(worker);
-	return rc;
 }

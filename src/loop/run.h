@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What the workers of one end share during a run, and the steps that every kind of run is made of. */
+/* What the workers of one end share during a run, and how a phase opens. */
 #pragma once
 
-#include "loop/worker.h"
+#include "loop/flags.h"
+#include "loop/records.h"
 
 enum phase { PHASE_WARMUP, PHASE_MEASURE, PHASE_COUNT };
 
@@ -10,7 +11,7 @@ enum phase { PHASE_WARMUP, PHASE_MEASURE, PHASE_COUNT };
 enum { TIMER_READING = PHASE_COUNT, TIMER_COUNT };
 
 struct run {
-	/* A phase ends at its count per queue or after its time, whichever is first. */
+	/* A phase ends at its count per QP or after its time, whichever is first. */
 	struct amount work[PHASE_COUNT];
 	uint64_t first_reading_ns; /* or UNSET */
 	int timer_fd[TIMER_COUNT];
@@ -22,11 +23,8 @@ struct run {
 /* Expires once, after @ns; 0 turns it off. */
 void run_set_timer(const struct run *run, int timer, uint64_t ns);
 
-/* Gives each queue its count for @phase, if this end sends. */
+/* Gives each QP its count for @phase, if this end sends. */
 void run_give_work(struct worker *worker, const struct run *run, enum phase phase);
 
 /* Starts the phase's timers, and then the clock. */
 void run_open_window(struct worker *worker, struct run *run, enum phase phase, struct window *window);
-
-/* Waits for the completions of all that was posted. */
-int run_settle(struct worker *worker);

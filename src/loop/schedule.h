@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * When a worker's queues send. Deadlines are absolute, so that lateness never adds up. Evenly spaced, there
- * is one schedule for all queues of all threads: in each round every queue has one turn, and sends one burst.
+ * When a worker's QPs send. Deadlines are absolute, so that lateness never adds up. Evenly spaced, there
+ * is one schedule for all QPs of all threads: in each round every QP has one turn, and sends one burst.
  * As a Poisson process each worker has its own, since together they make one.
  */
 #pragma once
@@ -13,10 +13,10 @@
 struct schedule {
 	const struct test_config *cfg;
 	uint64_t began_ticks;
-	double gap;	     /* from one message to the next, of all queues; this and all below in ticks */
+	double gap;	     /* from one message to the next, of all QPs; this and all below in ticks */
 	double next, end;    /* from the beginning: the next turn, and the end of the last one's period */
 	double limit;	     /* no turn is taken from here on */
-	uint64_t done, left; /* each queue's messages before this round, and from it on */
+	uint64_t done, left; /* each QP's messages before this round, and from it on */
 	uint32_t turn;	     /* of this worker's, in the round */
 	uint64_t random;     /* 0 for even spacing */
 };
@@ -26,7 +26,7 @@ static inline uint32_t schedule_burst(const struct schedule *schedule)
 	return MIN(schedule->cfg->burst, schedule->left);
 }
 
-/* The threads alternate. Those that have one queue more than the rest take the round's last turns. */
+/* The threads alternate. Those that have one QP more than the rest take the round's last turns. */
 static inline uint64_t schedule_place(const struct schedule *schedule)
 {
 	const struct test_config *cfg = schedule->cfg;
@@ -45,7 +45,7 @@ static inline double schedule_even_time(const struct schedule *schedule)
 	return (double)before * schedule->gap;
 }
 
-/* For what each queue has left, and the time that the phase has. */
+/* For what each QP has left, and the time that the phase has. */
 static inline struct schedule schedule_start(const struct worker *worker)
 {
 	const struct test_config *cfg = &worker->cfg;

@@ -2,40 +2,38 @@
 /* Sync messages: how the two ends keep in step without leaving the data path. */
 #include "loop/sync.h"
 
+#include "loop/flags.h"
+
 #include <sys/random.h>
 
 #define FIRST_REPEAT_NS (250 * MICROSECOND)
 #define LONGEST_REPEAT_NS (100 * MILLISECOND)
 
-static int tell(struct worker *worker, struct queue *queue, uint32_t number)
+static int send_one(struct worker *worker, struct queue *queue, uint32_t number)
 {
-	for (;;) {
-		int sent = worker_try_sync(worker, queue, number);
+	queue->sync_sent = number;
+	if (worker_send_sync(worker, queue, number))
+		return -1;
+	queue->repeated = false;
+	return 0;
+}
 
-		if (sent) {
-			queue->told = number;
-			queue->repeated = false;
-			return sent < 0 ? -1 : 0;
-		}
-		int rc = worker_tick_over(worker);
-
-		if (rc)
-			return rc;
-	}
+/* On the QPs whose highest sync message from the peer is at most @most_received. */
+static int send_some(struct worker *worker, struct queues queues, uint32_t number, uint32_t most_received)
+{
+	for (struct queue *queue = queues.first; queues.count--; queue = queue->neighbour)
+		if (queue->heard <= most_received && send_one(worker, queue, number))
+			return -1;
+	return 0;
 }
 
 int sync_send(struct worker *worker, struct queues queues, uint32_t number)
 {
-	int rc = 0;
-
-	for (struct queue *queue = queues.first; queues.count-- && !rc; queue = queue->neighbour)
-		rc = tell(worker, queue, number);
-	return rc;
+	return send_some(worker, queues, number, UINT32_MAX);
 }
 
-/* Waits for a sync message. A stream's receives are replaced on the way; a late answer to a ping is dropped.
- */
-static int next_sync(struct worker *worker)
+/* A stream's receives are replaced on the way. A late answer to a ping is dropped. */
+static int await_sync(struct worker *worker)
 {
 	int rc = worker->loops->sink(worker);
 
@@ -45,17 +43,13 @@ static int next_sync(struct worker *worker)
 
 static int answer_repeats(struct worker *worker)
 {
-	int rc = 0;
-
-	if (!worker->cfg.lossy)
-		return 0;
 	for_each_queue(queue, worker)
-		if (!rc && queue->repeated && queue->told)
-			rc = tell(worker, queue, queue->told);
-	return rc;
+		if (queue->repeated && queue->sync_sent && send_one(worker, queue, queue->sync_sent))
+			return -1;
+	return 0;
 }
 
-/* Drops the leading queues that have heard @number. Returns whether any are left. */
+/* Drops the leading QPs that have received @number. Returns whether any are left. */
 static bool still_waiting(struct queues *queues, uint32_t number)
 {
 	for (; queues->count && queues->first->heard >= number; queues->count--)
@@ -65,30 +59,10 @@ static bool still_waiting(struct queues *queues, uint32_t number)
 
 int sync_wait(struct worker *worker, struct queues queues, uint32_t number)
 {
-	int rc = 0;
-
-	while (!rc && still_waiting(&queues, number))
-		rc = next_sync(worker) ?: answer_repeats(worker);
-	return rc;
-}
-
-int sync_idle(struct worker *worker)
-{
-	int rc = 0;
-
-	while (!rc)
-		rc = next_sync(worker) ?: answer_repeats(worker);
-	return rc;
-}
-
-static int tell_again(struct worker *worker, struct queues queues, uint32_t number)
-{
-	int rc = 0;
-
-	for (struct queue *queue = queues.first; queues.count-- && !rc; queue = queue->neighbour)
-		if (queue->heard < number)
-			rc = tell(worker, queue, number);
-	return rc;
+	while (still_waiting(&queues, number))
+		if (await_sync(worker) || (worker->cfg.lossy && answer_repeats(worker)))
+			return -1;
+	return 0;
 }
 
 int sync_exchange(struct worker *worker, struct queues queues, uint32_t number)
@@ -97,19 +71,19 @@ int sync_exchange(struct worker *worker, struct queues queues, uint32_t number)
 	int rc = sync_send(worker, queues, number);
 
 	while (!rc && still_waiting(&queues, number)) {
-		worker_set_patience(worker, worker->cfg.lossy ? wait_ns : UNSET);
-		rc = next_sync(worker);
-		if (rc == WORKER_GAVE_UP) {
+		worker_limit_waits(worker, worker->cfg.lossy ? wait_ns : UNSET);
+		rc = await_sync(worker);
+		if (worker_timed_out(worker)) {
 			wait_ns = MIN(2 * wait_ns, LONGEST_REPEAT_NS);
-			rc = tell_again(worker, queues, number);
+			rc = send_some(worker, queues, number, number - 1);
 		}
 	}
-	worker_set_patience(worker, usual_ns);
+	worker_limit_waits(worker, usual_ns);
 	worker->sync_arrival = NULL;
 	return rc;
 }
 
-static int challenge(struct worker *worker, struct queues handshake_done)
+static int challenge(struct worker *worker, struct queues queues)
 {
 	uint32_t word = 0;
 
@@ -117,22 +91,26 @@ static int challenge(struct worker *worker, struct queues handshake_done)
 		return fail(&worker->error, "system", NULL, "cannot get a random word: %m");
 	/* Later sync messages count up from it, so it leaves them half the range. */
 	worker->sync_number = (word & SYNC_NUMBER) + 1;
-	int rc = sync_exchange(worker, handshake_done, worker->sync_number);
-
-	if (!rc && worker->queues->heard != worker->sync_number)
+	if (sync_exchange(worker, queues, worker->sync_number))
+		return -1;
+	if (worker->queues->heard != worker->sync_number)
 		return fail(&worker->error, "protocol", NULL, "the peer echoed the wrong word");
-	return rc;
+	return 0;
+}
+
+static int echo(struct worker *worker, struct queues queues)
+{
+	if (sync_wait(worker, queues, 1))
+		return -1;
+	worker->sync_number = worker->queues->heard;
+	return sync_send(worker, queues, worker->sync_number) ? -1 : sync_idle(worker);
 }
 
 int sync_handshake(struct worker *worker)
 {
-	struct queues handshake_done = { worker->queues,
-					 worker->cfg.handshakes_on_every_queue ? worker->cfg.queues : 1 };
+	struct queues queues = { worker->queues,
+				 worker->cfg.handshakes_on_every_queue ? worker->cfg.queues : 1 };
+	int rc = config_challenges(&worker->cfg) ? challenge(worker, queues) : echo(worker, queues);
 
-	if (config_challenges(&worker->cfg))
-		return challenge(worker, handshake_done);
-	int rc = sync_wait(worker, handshake_done, 1);
-
-	worker->sync_number = worker->queues->heard;
-	return rc ?: sync_send(worker, handshake_done, worker->sync_number) ?: sync_idle(worker);
+	return error_held(&worker->error) ? rc : 0;
 }

@@ -2,6 +2,7 @@
 /* Checks every delivered byte. */
 #include "loop/verify.h"
 
+#include "loop/flags.h"
 #include "loop/walk.h"
 
 #include <endian.h>
@@ -11,7 +12,12 @@
 
 /* A datagram may follow any number of lost ones, so this many later patterns are tried. */
 enum { MOST_LOST_IN_A_ROW = 1 << 20 };
-#define STRAGGLER_NS (200 * MILLISECOND)
+#define LATE_BYTES_NS (200 * MILLISECOND)
+
+static uint64_t slot_count(const struct worker *worker)
+{
+	return (uint64_t)worker->cfg.region_slots * MAX(worker->cfg.regions, 1);
+}
 
 static uint64_t seed_of(const struct worker *worker, const struct queue *queue, uint64_t number)
 {
@@ -43,7 +49,7 @@ static int corrupt(struct worker *worker, const struct queue *queue, uint64_t nu
 {
 	return fail(&worker->error, "corrupt",
 		    "suspect the adapters' firmware, the PCIe links and the hosts' memory",
-		    "message %" PRIu64 " of queue %u is corrupt at offset %zu: 0x%02x where 0x%02x was due",
+		    "message %" PRIu64 " of QP %u is corrupt at offset %zu: 0x%02x where 0x%02x was due",
 		    number + 1, worker->cfg.first_queue + queue_index(worker, queue), offset, found,
 		    expected);
 }
@@ -125,7 +131,7 @@ static void skip_losses(struct worker *worker, struct queue *queue, const uint8_
 }
 
 /* With adaptive routing, and on EFA, a watched last byte can land before the rest of its message. */
-static int await_stragglers(struct worker *worker, const uint8_t *place, uint32_t bytes)
+static int await_late_bytes(struct worker *worker, const uint8_t *place, uint32_t bytes)
 {
 	/* On bytes that are still landing, memcmp() can find a difference, look again and answer "equal". */
 	uint8_t *still = room_for_copy(worker);
@@ -133,7 +139,7 @@ static int await_stragglers(struct worker *worker, const uint8_t *place, uint32_
 	for (uint64_t until_ns = 0; memcmp(memcpy(still, place, bytes), worker->scratch, bytes) != 0;) {
 		uint64_t now_ns = rdmm_monotonic_ns();
 
-		until_ns = until_ns ?: now_ns + STRAGGLER_NS;
+		until_ns = until_ns ?: now_ns + LATE_BYTES_NS;
 		if (now_ns > until_ns)
 			break;
 		if (worker->loops->poll(worker) < 0)
@@ -152,7 +158,7 @@ static int check_next(struct worker *worker, struct queue *queue, uint64_t offse
 	struct cut cut = walk_cut(worker, number);
 
 	make_pattern(worker->scratch, seed_of(worker, queue, number), cut.bytes);
-	if (config_watches(&worker->cfg) && await_stragglers(worker, place, patterned_bytes(worker, cut)))
+	if (config_watches(&worker->cfg) && await_late_bytes(worker, place, patterned_bytes(worker, cut)))
 		return -1;
 	return compare(worker, queue, number, &worker->target, place, patterned_bytes(worker, cut));
 }
@@ -164,7 +170,7 @@ static int check_arrival(struct worker *worker, struct queue *queue)
 
 	return check_next(
 		worker, queue,
-		walk_cut(worker, sent ? queue->received + queue->sync_number - 1 : queue->checked).offset);
+		walk_cut(worker, sent ? queue->received + queue->syncs_received - 1 : queue->checked).offset);
 }
 
 static int check_writes(struct worker *worker, struct queue *queue, uint32_t word)
@@ -173,14 +179,14 @@ static int check_writes(struct worker *worker, struct queue *queue, uint32_t wor
 		queue->awaits_check = false;
 		return 0;
 	}
-	if (((word - queue->checked) & SYNC_NUMBER) > worker->cfg.region_slots * MAX(worker->cfg.regions, 1))
+	if (((word - queue->checked) & SYNC_NUMBER) > slot_count(worker))
 		return fail(&worker->error, "protocol", NULL,
 			    "the peer asked for a check of more than there is room for");
 	while ((queue->checked ^ word) & SYNC_NUMBER)
 		if (check_next(worker, queue, walk_cut(worker, queue->checked).offset))
 			return -1;
-	queue->owed_sync = SYNC_CHECK | SYNC_CHECKED;
-	worker->flags |= WORKER_OWES;
+	queue->pending_sync = SYNC_CHECK | SYNC_CHECKED;
+	worker->flags |= WORKER_SYNC_PENDING;
 	worker_advance(worker, 1);
 	return 0;
 }
@@ -190,8 +196,7 @@ static int fill_for_reads(struct worker *worker)
 	const struct test_config *cfg = &worker->cfg;
 
 	for_each_queue(queue, worker) {
-		for (uint64_t number = 0; number < (uint64_t)cfg->region_slots * MAX(cfg->regions, 1);
-		     number++) {
+		for (uint64_t number = 0; number < slot_count(worker); number++) {
 			uint64_t offset = walk_cut(worker, number).offset;
 
 			make_pattern(worker->scratch, seed_of(worker, queue, offset), cfg->size_bytes);
@@ -224,51 +229,43 @@ int verify_start(struct worker *worker)
 	return worker->cfg.op == OP_READ && worker->cfg.peer_sends ? fill_for_reads(worker) : 0;
 }
 
-static int have_checked(struct worker *worker)
+/* Asks the target to check what has been written, and waits until it has. */
+static int request_checks(struct worker *worker)
 {
-	int rc = 0;
-
-	for_each_queue(queue, worker) {
-		int sent = 0;
-
-		while (!rc && queue->awaits_check &&
-		       !(sent = worker_try_sync(worker, queue,
-						SYNC_CHECK | (queue->completed & SYNC_NUMBER))))
-			rc = worker_tick_over(worker);
-		if (sent < 0)
-			return -1;
-	}
 	for_each_queue(queue, worker)
-		while (!rc && queue->awaits_check)
-			rc = worker_tick_over(worker);
-	return rc;
+		if (queue->awaits_check &&
+		    worker_send_sync(worker, queue, SYNC_CHECK | (queue->completed & SYNC_NUMBER)))
+			return -1;
+	for_each_queue(queue, worker)
+		while (queue->awaits_check)
+			if (worker_poll_once(worker))
+				return -1;
+	return 0;
 }
 
-/* Each queue gets as many requests as it has slots. Returns whether any got one. */
+/* Each QP gets as many requests as it has slots. Returns whether any got one. */
 static bool give_round(struct worker *worker)
 {
-	uint64_t slots = (uint64_t)worker->cfg.region_slots * MAX(worker->cfg.regions, 1);
 	bool any = false;
 
 	for_each_queue(queue, worker) {
-		queue->left = MIN(queue->held, slots);
+		queue->left = MIN(queue->held, slot_count(worker));
 		queue->held -= queue->left;
 		queue->awaits_check = queue->left;
 		any |= queue->awaits_check;
-		worker_enlist(worker, queue);
+		worker_make_ready(worker, queue);
 	}
 	return any;
 }
 
 int verify_stream(struct worker *worker)
 {
-	int rc = 0;
-
 	if (!writes_in_rounds(&worker->cfg))
 		return worker->loops->stream(worker);
 	for_each_queue(queue, worker)
 		queue->held = queue->left;
-	while (!rc && !worker->winding_down && give_round(worker))
-		rc = worker->loops->stream(worker) ?: have_checked(worker);
-	return rc;
+	while (!worker->winding_down && give_round(worker))
+		if (worker->loops->stream(worker) || request_checks(worker))
+			return -1;
+	return 0;
 }

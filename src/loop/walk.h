@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * For a configuration that varies: where each message lies and how long it is, as a function of its number
- * on its queue, so that a sender and a checker agree without talking.
+ * on its QP, so that a sender and a checker agree without talking.
  */
 #pragma once
 
@@ -10,9 +10,9 @@
 enum { MIX_CYCLE = 1024 };
 
 struct cut {
-	uint64_t offset; /* in the queue's area */
+	uint64_t offset; /* in the QP's area */
 	uint32_t bytes;
-	uint32_t region; /* which of the queue's registrations holds it */
+	uint32_t region; /* which of the QP's registrations holds it */
 };
 
 /* Slots are scattered over, to defeat an adapter's prefetching, unless a checker needs them in turn. */

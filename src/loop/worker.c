@@ -1,18 +1,13 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What the loops do off their fast path: stopping, idling and marking time. */
+/* Small operations on a worker's state. */
 #include "loop/worker.h"
 
 #include <errno.h>
 #include <poll.h>
-#include <sched.h>
-#include <time.h>
-
-enum { POLLS_PER_CLOCK_READ = 256 };
-#define NAP_NS (50 * MICROSECOND)
 
 int worker_on_sync(struct worker *worker, struct queue *queue, uint32_t word)
 {
-	queue->sync_number++;
+	queue->syncs_received++;
 	if (worker->cfg.blank)
 		word = queue->heard + 1;
 	if (word & SYNC_CHECK)
@@ -32,120 +27,23 @@ int worker_try_sync(struct worker *worker, struct queue *queue, uint32_t word)
 	return sent;
 }
 
-static int send_owed_syncs(struct worker *worker)
-{
-	worker->flags &= ~WORKER_OWES;
-	for_each_queue(queue, worker) {
-		int sent = queue->owed_sync ? worker_try_sync(worker, queue, queue->owed_sync) : 1;
-
-		if (sent < 0)
-			return -1;
-		if (sent)
-			queue->owed_sync = 0;
-		else
-			worker->flags |= WORKER_OWES;
-	}
-	return 0;
-}
-
 void worker_give_each(struct worker *worker, uint64_t count)
 {
 	for_each_queue(queue, worker) {
 		queue->left = count;
 		if (worker->cfg.test == TEST_BW)
-			worker_enlist(worker, queue);
+			worker_make_ready(worker, queue);
 	}
 }
 
-/* The clock is read only as a wait begins and ends, when there is nothing else to do. */
-static void time_stall(struct worker *worker, bool waiting)
-{
-	if (waiting == (worker->stalled_since_ticks != 0))
-		return;
-	uint64_t now = rdmm_clock_read(&worker->clock);
-
-	if (!waiting)
-		worker->longest_stall_ticks =
-			MAX(worker->longest_stall_ticks, now - worker->stalled_since_ticks);
-	worker->stalled_since_ticks = waiting ? now : 0;
-}
-
-/* Each queue posts at most one more request, whose completion accounts for any unsignalled ones. */
-static void wind_down(struct worker *worker)
-{
-	if (worker->winding_down)
-		return;
-	worker->winding_down = true;
-	for_each_queue(queue, worker) {
-		bool settled = worker->cfg.test == TEST_BW && queue->left &&
-			       queue->cursor % worker->cfg.signal_every == 0;
-
-		queue->left = settled ? 0 : MIN(queue->left, 1);
-	}
-}
-
-void worker_set_patience(struct worker *worker, uint64_t ns)
+void worker_limit_waits(struct worker *worker, uint64_t ns)
 {
 	worker->patience_ns = ns;
 	worker->waiting_since_ns = 0;
 	if (ns == UNSET)
-		worker->flags &= ~WORKER_IMPATIENT;
+		worker->flags &= ~WORKER_LIMITS_WAITS;
 	else
-		worker->flags |= WORKER_IMPATIENT;
-}
-
-static bool patience_is_over(struct worker *worker, unsigned flags)
-{
-	bool spinning = !(flags & (WORKER_SLEEPS | WORKER_YIELDS | WORKER_NAPS));
-
-	if (spinning && ++worker->idle_polls % POLLS_PER_CLOCK_READ)
-		return false;
-	uint64_t now_ns = rdmm_monotonic_ns();
-
-	if (!worker->waiting_since_ns)
-		worker->waiting_since_ns = now_ns;
-	return now_ns - worker->waiting_since_ns > worker->patience_ns;
-}
-
-int worker_check_flags(struct worker *worker, enum worker_state state)
-{
-	unsigned flags = worker_flags(worker);
-
-	if (flags & WORKER_QUIT)
-		return WORKER_ENDED;
-	if (flags & WORKER_STOP_WARMUP)
-		worker->flags &= ~WORKER_STOP_WARMUP;
-	if (flags & WORKER_STOP || (flags & WORKER_STOP_WARMUP && worker->warming))
-		wind_down(worker);
-	if (flags & WORKER_READ) {
-		worker_update_off_cpu(worker);
-		worker_take_reading(worker, rdmm_clock_read(&worker->clock));
-	}
-	if (flags & WORKER_OWES)
-		return send_owed_syncs(worker);
-	if (flags & WORKER_TIMES_STALLS)
-		time_stall(worker, state != WORKER_BUSY &&
-					   (worker->first_ready || worker->completed != worker->posted));
-	if (state == WORKER_BUSY) {
-		worker->waiting_since_ns = 0;
-		return 0;
-	}
-	if (state == WORKER_IDLE && flags & WORKER_IMPATIENT && patience_is_over(worker, flags))
-		return WORKER_GAVE_UP;
-	if (flags & (WORKER_SLEEPS | WORKER_YIELDS) && worker->cfg.test == TEST_BW)
-		worker_on_wait(worker);
-	if (flags & WORKER_NAPS)
-		nanosleep(&(struct timespec){ .tv_nsec = NAP_NS }, NULL);
-	else if (flags & WORKER_SLEEPS && state == WORKER_IDLE)
-		return worker->loops->sleep(worker, flags & (WORKER_IMPATIENT | WORKER_DOZES) ? 1 : -1);
-	else if (flags & (WORKER_YIELDS | WORKER_SLEEPS))
-		sched_yield();
-	return 0;
-}
-
-int worker_tick_over(struct worker *worker)
-{
-	return worker->loops->poll(worker) < 0 ? -1 : worker_check_flags(worker, WORKER_BLOCKED);
+		worker->flags |= WORKER_LIMITS_WAITS;
 }
 
 int worker_wait_for(struct worker *worker, int fd, int timeout_ms)
@@ -155,4 +53,18 @@ int worker_wait_for(struct worker *worker, int fd, int timeout_ms)
 	if (poll(fds, ARRAY_SIZE(fds), timeout_ms) < 0 && errno != EINTR)
 		return fail(&worker->error, "system", NULL, "cannot wait for an event: %m");
 	return fds[0].revents != 0;
+}
+
+/* A stretch counts only what was posted after it began and complete before it ended. */
+double marks_peak(const struct marks *marks)
+{
+	const struct stream_mark *end = marks->at + marks->count;
+	double best = 0;
+
+	for (const struct stream_mark *from = marks->at; from < end; from++)
+		for (const struct stream_mark *to = from + 1; to < end; to++)
+			if (to->completed > from->posted && to->ticks > from->ticks)
+				best = MAX(best, (double)(to->completed - from->posted) /
+							 (double)(to->ticks - from->ticks));
+	return best;
 }

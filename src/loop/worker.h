@@ -1,7 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * A worker is what one thread drives: some queues, one completion queue, and their buffers. A
- * transport extends both structs by putting them first in its own.
+ * A worker is what one thread drives: some QPs, one CQ, and their buffers. A transport extends both structs
+ * by putting them first in its own.
+ *
+ * The loops, and all that is built on them, return -1 for one of three reasons: a failure, which is then in
+ * worker->error; WORKER_QUIT; or a wait that timed out.
  */
 #pragma once
 
@@ -15,17 +18,17 @@ struct queue {
 	uint32_t inflight; /* posted, and not known to be complete */
 	uint32_t cursor;   /* the next request in the ring */
 	struct queue *next_ready;
-	bool ready;	      /* it is on the worker's list of queues that can post */
-	bool sync_inflight;   /* a sync message of ours has not completed */
-	bool repeated;	      /* the peer sent a sync message again, so it has missed our answer */
-	uint8_t serial;	      /* the last byte of the latest write, in a ping-pong of plain writes */
-	uint32_t heard, told; /* the highest sync message each way */
-	uint64_t completed, received, sync_number;
+	bool ready;		   /* it is on the worker's list of QPs that can post */
+	bool sync_inflight;	   /* a sync message of ours has not completed */
+	bool repeated;		   /* the peer sent a sync message again, so it has missed our answer */
+	uint8_t serial;		   /* the last byte of the latest write, in a ping-pong of plain writes */
+	uint32_t heard, sync_sent; /* the highest sync message each way */
+	uint64_t completed, received, syncs_received;
 	uint64_t completed_before; /* the window */
 	uint64_t checked;	   /* --verify: messages that have been compared */
-	uint32_t owed_sync;	   /* to send when there is room */
+	uint32_t pending_sync;	   /* to send when there is room */
 	bool awaits_check;
-	uint64_t held;			 /* requests kept back until a check has freed their slots */
+	uint64_t held; /* requests kept back for a gap, or until a check has freed their slots */
 	uint64_t asked, answered, *dues; /* an open loop's */
 	struct queue *neighbour;	 /* the next in a circle of all */
 	uint8_t *source, *target;	 /* its areas of the two buffers */
@@ -39,32 +42,26 @@ enum worker_flag {
 	WORKER_SLEEPS = 1 << 3,
 	WORKER_YIELDS = 1 << 4,
 	WORKER_NAPS = 1 << 5,
-	WORKER_IMPATIENT = 1 << 6, /* a wait ends after patience_ns */
-	WORKER_READ = 1 << 7,	   /* take a reading, and clear this */
-	WORKER_DOZES = 1 << 8,	   /* sleep only briefly, since readings may be asked for */
+	WORKER_LIMITS_WAITS = 1 << 6, /* a wait ends after patience_ns */
+	WORKER_READ = 1 << 7,	      /* take a reading, and clear this */
+	WORKER_DOZES = 1 << 8,	      /* sleep only briefly, since readings may be asked for */
 	WORKER_TIMES_STALLS = 1 << 9,
-	WORKER_OWES = 1 << 10, /* some queue has an owed_sync */
+	WORKER_SYNC_PENDING = 1 << 10, /* some QP has a pending_sync */
 };
 
-/* A sync message with the top bit is outside the numbering: it asks for a check up to a message, or confirms
- * one. */
+/* With the top bit, a sync message is not numbered: it asks for a check up to a message, or confirms one. */
 #define SYNC_CHECK (1U << 31)
 #define SYNC_CHECKED (1U << 30)
 #define SYNC_NUMBER (SYNC_CHECKED - 1)
 
-/* What a loop returns, besides 0 for done and -1 for failed. */
-enum { WORKER_ENDED = 1, WORKER_GAVE_UP = 2 };
-
-enum worker_state { WORKER_BUSY, WORKER_BLOCKED /* it has more to post, but no room */, WORKER_IDLE };
-
 /* The state of a stream at one instant. Any two marks bound a stretch, from which the peak is taken. */
-struct mark {
+struct stream_mark {
 	uint64_t ticks, posted, completed;
 };
 
 struct marks {
 	unsigned count;
-	struct mark at[MAX_MARKS];
+	struct stream_mark at[MAX_MARKS];
 };
 
 /* What a worker did in some stretch of time. */
@@ -77,8 +74,7 @@ struct window {
 	bool whole;
 };
 
-/* The time that a worker's thread was kept off its CPU, since its window opened or else since its run began.
- */
+/* The time that a worker's thread was kept off its CPU, since its window opened or its run began. */
 struct off_cpu {
 	bool may_sleep;		      /* see cpu_lost_ns() */
 	int64_t began_ns, checked_ns; /* readings of that clock */
@@ -95,11 +91,11 @@ struct loops {
 	int (*sink)(struct worker *worker);
 	int (*ping)(struct worker *worker);
 	int (*pong)(struct worker *worker);
-	int (*await)(
-		struct worker *worker); /* the two halves of an exchange, for the start and end of a run */
+	/* The two halves of an exchange, for the start and end of a run. */
+	int (*await)(struct worker *worker);
 	int (*answer)(struct worker *worker);
-	int (*post)(struct worker *worker,
-		    struct queue *queue); /* one request: 1, 0 if there is no room, or -1 */
+	/* One request. Returns 1, 0 if there is no room, or -1. */
+	int (*post)(struct worker *worker, struct queue *queue);
 	int (*poll)(struct worker *worker);
 	/* Sends a message of no bytes that carries @word. Returns 1, 0 to try again after a poll, or -1. */
 	int (*send_sync)(struct worker *worker, struct queue *queue, uint32_t word);
@@ -141,10 +137,10 @@ struct worker {
 
 	struct off_cpu off_cpu;
 
-	bool warming, winding_down;
+	bool warming, winding_down, timed_out;
 	uint64_t phase_ns;	    /* how long the phase may last, or UNSET */
 	uint64_t period_ends_ticks; /* of the last message that a schedule sent in it, or 0 */
-	uint32_t sync_number;	    /* the number of the latest sync message to all queues */
+	uint32_t sync_number;	    /* the number of the latest sync message to all QPs */
 	uint64_t patience_ns, waiting_since_ns, idle_polls;
 	uint32_t stride_bytes, slot_mask; /* request i uses the slot (i & slot_mask) of its area */
 
@@ -157,8 +153,8 @@ struct worker {
 
 	uint64_t mark_every;
 	struct marks marks, read_marks; /* since the last reading, and before it */
-	struct mark opened, logged;
-	struct mark delivered;		/* the latest that a completion made */
+	struct stream_mark opened, logged;
+	struct stream_mark delivered;	/* the latest that a completion made */
 	struct window read_at, reading; /* the totals at the last reading, and what that added */
 	struct rdmm_hist *read_hist;	/* the samples of the last reading; empty again before the next */
 	struct error error;
@@ -196,7 +192,7 @@ static inline void worker_advance(struct worker *worker, uint64_t steps)
 			      memory_order_relaxed);
 }
 
-static inline void worker_enlist(struct worker *worker, struct queue *queue)
+static inline void worker_make_ready(struct worker *worker, struct queue *queue)
 {
 	if (queue->ready || !queue->left || queue->inflight + worker->cfg.batch > worker->cfg.depth)
 		return;
@@ -221,7 +217,7 @@ static inline int worker_on_completion(struct worker *worker, struct queue *queu
 {
 	worker_count_completed(worker, queue, MIN(worker->cfg.signal_every, queue->inflight));
 	if (streaming)
-		worker_enlist(worker, queue);
+		worker_make_ready(worker, queue);
 	return unlikely(worker->after_completion) ? worker->after_completion(worker, queue) : 0;
 }
 
@@ -238,33 +234,19 @@ COLD int worker_on_sync(struct worker *worker, struct queue *queue, uint32_t wor
 /* Returns 1 if the sync message has left, 0 if it must be tried again after a poll, or -1. */
 int worker_try_sync(struct worker *worker, struct queue *queue, uint32_t word);
 
-/* Sets what each queue has left to post. */
+/* Sets what each QP has left to post. */
 void worker_give_each(struct worker *worker, uint64_t count);
 
-/* The loops' slow path, for when a flag is set. Returns 0 to go on, or what the loop should return. */
-int worker_check_flags(struct worker *worker, enum worker_state state);
-
-/* One turn of a wait for something other than a completion. */
-int worker_tick_over(struct worker *worker);
-
 /* Waits give up after @ns from now on; UNSET ends that. */
-void worker_set_patience(struct worker *worker, uint64_t ns);
+void worker_limit_waits(struct worker *worker, uint64_t ns);
 
-/* Starts the marks, the log and the readings afresh, at @ticks. */
-void worker_start_records(struct worker *worker, uint64_t ticks);
-COLD void worker_mark(struct worker *worker);
-void worker_take_reading(struct worker *worker, uint64_t ticks);
-void worker_forget_samples(struct worker *worker);
-
-/* These keep worker->off_cpu, on the worker's thread. A stream calls the last when it has nothing to do. */
-void worker_start_off_cpu(struct worker *worker);
-void worker_update_off_cpu(struct worker *worker);
-COLD void worker_on_wait(struct worker *worker);
-
-static inline void worker_log(struct worker *worker, uint64_t ticks)
+/* Whether that is why a loop has returned -1. Asking clears it. */
+static inline bool worker_timed_out(struct worker *worker)
 {
-	if (unlikely(worker->log_count < worker->log_room))
-		worker->log[worker->log_count++] = ticks;
+	bool timed_out = worker->timed_out;
+
+	worker->timed_out = false;
+	return timed_out;
 }
 
 /* The best rate between any two marks, in operations per tick. */
