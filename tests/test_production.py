@@ -98,7 +98,7 @@ def test_one_flipped_bit_is_found_and_named(sanitized, test, op, at, phase):
                            env={"REFDEV_CORRUPT_AT": at}, status=3)
     # Each round of writes ends in a note, which the device counts among its operations.
     message = at - (test == "bw" and op == "write" and phase == "window") * 2
-    assert f"message {message} of queue 0 is corrupt at offset 500" in ended.error["message"]
+    assert f"message {message} of QP 0 is corrupt at offset 500" in ended.error["message"]
     assert ended.result["findings"][0]["kind"] == "corrupt" and ended.row["status"] == "failed"
 
 
