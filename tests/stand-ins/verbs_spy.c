@@ -99,6 +99,27 @@ SHOWN struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t leng
 	return NEXT(ibv_reg_mr_iova2)(pd, addr, length, iova, access);
 }
 
+SHOWN struct ibv_cq *ibv_create_cq(struct ibv_context *context, int cqe, void *cq_context,
+				   struct ibv_comp_channel *channel, int comp_vector)
+{
+	tell("comp_vector", comp_vector);
+	return NEXT(ibv_create_cq)(context, cqe, cq_context, channel, comp_vector);
+}
+
+SHOWN struct ibv_ah *ibv_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
+{
+	tell("dgid_prefix", attr->grh.dgid.raw[0]);
+	return NEXT(ibv_create_ah)(pd, attr);
+}
+
+/* No emulated device has multicast. */
+SHOWN int ibv_attach_mcast(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid)
+{
+	(void)qp, (void)lid;
+	tell("group_suffix", gid->raw[15]);
+	return 0;
+}
+
 SHOWN struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init_attr)
 {
 	tell("qp_type", qp_init_attr->qp_type);
@@ -114,6 +135,7 @@ SHOWN int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_ma
 		tell("sl", attr->ah_attr.sl);
 		tell("static_rate", attr->ah_attr.static_rate);
 		tell("global", attr->ah_attr.is_global);
+		tell("hop_limit", attr->ah_attr.grh.hop_limit);
 		tell("tclass", attr->ah_attr.grh.traffic_class);
 		tell("flow_label", attr->ah_attr.grh.flow_label);
 		tell("mtu", 128U << attr->path_mtu);
