@@ -54,6 +54,7 @@ static bool asks_for(const struct cluster_request *request, enum test test)
 struct settings cluster_settings(const struct cluster_request *request, enum test test)
 {
 	bool contends = pattern_contends(request->pattern);
+	uint64_t alone_ns = (test == TEST_BW ? 200 : 50) * MILLISECOND;
 	struct settings s = request->settings;
 
 	s.judged = request->output.expect.count;
@@ -61,8 +62,7 @@ struct settings cluster_settings(const struct cluster_request *request, enum tes
 	s.peer_gid = s.gid;
 	s.peer_cpus = s.cpus;
 	if (s.count == UNSET)
-		s.time_ns =
-			given_or(s.time_ns, contends ? SECOND : (test == TEST_BW ? 200 : 50) * MILLISECOND);
+		s.time_ns = given_or(s.time_ns, contends ? SECOND : alone_ns);
 	/* Links that share a port would finish warming up apart, and so lose their common window. */
 	if (contends && s.warmup.count == UNSET && s.warmup.ns == UNSET)
 		s.warmup.count = 0;
@@ -107,7 +107,9 @@ static int check_request(struct cluster_request *request, struct error *err)
 		return -1;
 	request->rounds = given_or(request->rounds, 3);
 	request->fan = given_or(request->fan, 32);
-	return add_flows(request, TEST_BW, err) ?: add_flows(request, TEST_LAT, err);
+	if (add_flows(request, TEST_BW, err))
+		return -1;
+	return add_flows(request, TEST_LAT, err);
 }
 
 int cluster_parse(const struct command *command, char **argv, struct cluster_request *request,
@@ -130,17 +132,18 @@ int cluster_parse(const struct command *command, char **argv, struct cluster_req
 		{ NULL, timeout_options, settings },
 		{ "The path", rail_options, request },
 		{ NULL, path.table, settings },
-		{ "Queues", queue_options, settings },
-		{ "Processors, memory and clock", placement.table, settings },
+		{ "QPs", queue_options, settings },
+		{ "CPUs, memory and clock", placement.table, settings },
 		{ NULL, clock_options, settings },
 		{ "Output", output_options, &request->output },
 		{ 0 },
 	};
 
-	depth.table[0].help = "Operations in flight per queue (128, or 2MiB of them if fewer)";
+	depth.table[0].help = "Operations in flight per QP (128, or 2MiB of them if fewer)";
 	settings_preset(settings);
-	return command_parse(command, argv, groups, &(struct texts){ 0 }, 0, err)
-		       ?: check_request(request, err);
+	if (command_parse(command, argv, groups, &(struct texts){ 0 }, 0, err))
+		return -1;
+	return check_request(request, err);
 }
 
 /* Looks beside this program, as in a build, and then where it is installed. Returns only on failure. */

@@ -3,6 +3,7 @@
 #include "cluster/coordinator.h"
 
 #include "cluster/mpi.h"
+#include "host/process.h"
 #include "result/result.h"
 #include "util/json.h"
 
@@ -51,7 +52,6 @@ static int gather_host_infos(struct coordinator *c, json_t *host_infos, struct e
 
 		if (message_is(message, "census"))
 			json_array_set(host_infos, from, message);
-
 		while (json_is_object(json_array_get(host_infos, missing)))
 			missing++;
 		if (missing < c->rank->count && rank_awake_ns(c->rank) >= until_ns) {
@@ -67,10 +67,8 @@ static int gather_host_infos(struct coordinator *c, json_t *host_infos, struct e
 int coordinator_open(struct coordinator *c, struct rank *rank, const struct cluster_request *request,
 		     struct error *err)
 {
-	*c = (struct coordinator){ rank, request, .states = calloc(rank->count, sizeof *c->states),
-				   .described = calloc(rank->count, sizeof *c->described) };
-	if (!c->states || !c->described)
-		return fail_memory(err);
+	*c = (struct coordinator){ rank, request,
+				   .states = memory_or_leave(calloc(rank->count, sizeof *c->states)) };
 	for (int other = 0; other < rank->count; other++)
 		c->states[other].heard_ns = rank_awake_ns(rank);
 	json_auto_t *host_infos = json_array();
@@ -83,9 +81,7 @@ int coordinator_open(struct coordinator *c, struct rank *rank, const struct clus
 void coordinator_close(struct coordinator *c)
 {
 	layout_close(&c->layout);
-
 	free(c->states);
-	free(c->described);
 }
 
 static struct rank_state *rank_of(const struct coordinator *c, uint32_t host)
@@ -110,7 +106,7 @@ static void add_link_end(struct coordinator *c, size_t id, uint32_t host, uint32
 					c->layout.one_host ? "" : peer->info.address, "device",
 					layout_device(&c->layout, host, c->turn.rail), "peer_device",
 					layout_device(&c->layout, other, c->turn.rail), "wants_ends",
-					!c->described[host] || !c->described[other]));
+					!state->described || !rank_of(c, other)->described));
 }
 
 /* Whether two links may want the same CPU. Retests follow suit, so that they can be compared. */
@@ -147,7 +143,9 @@ static void send_turn(struct coordinator *c)
 				   "gated", c->turn.count > 1, "sleeps", must_sleep(c), "wants_rows",
 				   c->turn.wants_rows, "interface", c->layout.rails[c->turn.rail].interface,
 				   "bouts", link_ends));
-		c->states[rank] = (struct rank_state){ .heard_ns = c->states[rank].heard_ns, .busy = true };
+		c->states[rank] = (struct rank_state){ .heard_ns = c->states[rank].heard_ns,
+						       .busy = true,
+						       .described = c->states[rank].described };
 		c->busy++;
 	}
 	c->unready = c->busy;
@@ -251,7 +249,6 @@ static void run_turn(struct coordinator *c, struct link_reading *readings, struc
 
 		if (message)
 			take_message(c, message, &c->states[from], readings, err);
-
 		if (rdmm_monotonic_ns() >= watch_ns) {
 			look_for_lost(c, err);
 			watch_ns = rdmm_monotonic_ns() + WATCH_NS;
@@ -273,7 +270,7 @@ static struct link_reading reading_of_lost(const struct coordinator *c, struct h
 
 static void finish_reading(struct coordinator *c, struct hop hop, struct link_reading *reading)
 {
-	const struct rank_state *from = rank_of(c, hop.from), *to = rank_of(c, hop.to);
+	struct rank_state *from = rank_of(c, hop.from), *to = rank_of(c, hop.to);
 
 	if (from->lost || to->lost) {
 		json_decref(reading->details);
@@ -283,14 +280,15 @@ static void finish_reading(struct coordinator *c, struct hop hop, struct link_re
 	/* The links of a turn start together, so one rank's pause can fail any of them. */
 	reading->starved |= from->paused || to->paused || (c->disturbed && reading->cell == CELL_FAILED);
 	if (reading->cell > 0)
-		c->described[hop.from] = c->described[hop.to] = true;
+		from->described = to->described = true;
 }
 
 int coordinator_measure(struct coordinator *c, const struct link_turn *turn, struct link_reading *readings,
 			struct error *err)
 {
 	if (turn->rail != c->turn.rail || turn->flow != c->turn.flow)
-		memset(c->described, 0, c->layout.size * sizeof *c->described);
+		for (int rank = 0; rank < c->rank->count; rank++)
+			c->states[rank].described = false;
 	c->turn = *turn;
 	for (int tries = 1; !error_held(err); tries++) {
 		memset(readings, 0, turn->count * sizeof *readings);

@@ -10,8 +10,9 @@ struct rank_state {
 	json_t *link_ends;
 	uint64_t heard_ns;
 	bool busy, ready;
-	bool paused; /* during this turn */
-	bool lost;   /* it fell silent, and is asked for nothing more */
+	bool described; /* the result has the facts of its end, for this rail and flow */
+	bool paused;	/* during this turn */
+	bool lost;	/* it fell silent, and is asked for nothing more */
 };
 
 struct coordinator {
@@ -20,7 +21,7 @@ struct coordinator {
 
 	struct cluster_layout layout;
 	struct rank_state *states;
-	bool *described; /* for each host, during one pass */
+
 	bool lost_any;
 
 	struct link_turn turn;

@@ -8,12 +8,12 @@
 
 struct link_fault {
 	bool unreachable;	  /* rather than slow */
-	uint32_t host, other;	  /* @other is NOBODY unless it is a pair */
+	uint32_t host, other;	  /* @other is NO_HOST unless it is a pair */
 	float figures[DIR_COUNT]; /* @host's when tested again; 0 in a direction that is not slow */
 	float baseline;		  /* what a healthy link gives */
 };
 
-/* What has been blamed on one rail, so that the next kind of test does not blame it again. */
+/* The faults found on one rail, so that the next kind of test does not report them again. */
 struct fault_map {
 	uint8_t *marks; /* for each pair, and for each host on the diagonal */
 	uint32_t size;

@@ -4,6 +4,5 @@
 
 #include <jansson.h>
 
-/* Adds a sentence to @list for each such thing. The rail is @count of @ends from @first; @which counts within
- * it. */
+/* Adds a sentence to @list for each. The rail is @count of @ends from @first; @which counts within it. */
 void host_diff_list(json_t *list, const json_t *ends, size_t first, size_t count, size_t which);

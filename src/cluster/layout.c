@@ -189,10 +189,9 @@ static int choose_rails(struct cluster_layout *layout, const struct settings *se
 int layout_open(struct cluster_layout *layout, const json_t *host_infos, const struct settings *settings,
 		struct error *err)
 {
-	*layout = (struct cluster_layout){ .hosts = calloc(json_array_size(host_infos),
-							   sizeof *layout->hosts) };
-	if (!layout->hosts)
-		return fail_memory(err);
+	*layout = (struct cluster_layout){ .hosts = memory_or_leave(calloc(json_array_size(host_infos),
+									   sizeof *layout->hosts)) };
+
 	choose_hosts(layout, host_infos);
 	if (layout->size < 2)
 		return fail(err, "usage",

@@ -2,6 +2,8 @@
 /* Medians and counts over a matrix, in time that is linear in its cells. */
 #include "cluster/link_stats.h"
 
+#include "host/process.h"
+
 #include <stdlib.h>
 
 /* Hoare's selection. */
@@ -72,19 +74,15 @@ static void count_link(struct link_stats *s, struct hop hop)
 	}
 }
 
-int link_stats_open(struct link_stats *s, const struct matrix *matrix, bool lower_is_better, double threshold,
-		    struct error *err)
+void link_stats_open(struct link_stats *s, const struct matrix *matrix, bool lower_is_better,
+		     double threshold)
 {
-	float *medians = calloc(matrix->size, (1 + DIR_COUNT) * sizeof *medians);
+	float *medians = memory_or_leave(calloc(matrix->size, (1 + DIR_COUNT) * sizeof *medians));
 	size_t count = 0;
 
 	*s = (struct link_stats){ matrix, lower_is_better,
 				  lower_is_better ? 1 / (1 + threshold) : 1 - threshold,
-				  .hosts = calloc(matrix->size, sizeof *s->hosts) };
-	if (!medians || !s->hosts) {
-		free(medians);
-		return fail_memory(err);
-	}
+				  .hosts = memory_or_leave(calloc(matrix->size, sizeof *s->hosts)) };
 	for (uint32_t host = 0; host < matrix->size; host++) {
 		medians[count] = host_median(s, host, medians + matrix->size);
 		count += medians[count] > 0;
@@ -94,7 +92,6 @@ int link_stats_open(struct link_stats *s, const struct matrix *matrix, bool lowe
 	for (uint32_t from = 0; from < matrix->size; from++)
 		for (uint32_t to = 0; to < matrix->size; to++)
 			count_link(s, (struct hop){ from, to });
-	return 0;
 }
 
 void link_stats_close(struct link_stats *s)

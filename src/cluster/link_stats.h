@@ -27,8 +27,8 @@ struct link_stats {
 };
 
 /* @threshold is how much worse than the median a link may be, as a fraction of it. */
-int link_stats_open(struct link_stats *link_stats, const struct matrix *matrix, bool lower_is_better,
-		    double threshold, struct error *err);
+void link_stats_open(struct link_stats *link_stats, const struct matrix *matrix, bool lower_is_better,
+		     double threshold);
 void link_stats_close(struct link_stats *link_stats);
 
 /* 1 for a @figure that equals @baseline, 0.5 for half the bandwidth or twice the latency, 0 for a failure. */

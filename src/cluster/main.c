@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 #define LINE_NS (5 * SECOND)
-#define LAYOUT_NS_PER_RANK (10 * MILLISECOND) /* rank 0 is silent while it judges and saves a matrix */
+#define JUDGING_NS_PER_RANK (10 * MILLISECOND) /* rank 0 is silent while it judges and saves a matrix */
 
 struct root_rank {
 	struct coordinator coordinator;
@@ -40,6 +40,7 @@ static void show_progress(void *context, const json_t *row, uint32_t turn, uint3
 	root->line_ns = rdmm_monotonic_ns() + LINE_NS;
 	char *text = FORMAT("rdmameter: %s %s %s", text_at(row, "step"), text_at(row, "op"),
 			    show_bytes((uint64_t)number_at(row, "size_bytes")).text);
+
 	if (root->coordinator.layout.rail_count > 1)
 		text_append(text, FORMAT_BYTES, " on rail %.0f",
 			    number_at(json_object_get(row, "params"), "rail"));
@@ -50,10 +51,12 @@ static void show_progress(void *context, const json_t *row, uint32_t turn, uint3
 	fprintf(stderr, "%s%s", text, root->on_terminal ? "" : "\n");
 }
 
-static int run_test(struct root_rank *root, struct rank *rank, struct cluster_request *request)
+static int run_test(struct root_rank *root, struct rank *rank, struct cluster_request *request, char **argv)
 {
 	struct error err = { 0 };
 
+	if (output_open(&request->output, &cluster_view, argv, &err))
+		return command_finish(&err);
 	if (coordinator_open(&root->coordinator, rank, request, &err) == 0)
 		sweep_run(request, &root->coordinator.layout,
 			  &(struct link_runner){ measure, show_progress, root }, &err);
@@ -65,13 +68,9 @@ static int run_test(struct root_rank *root, struct rank *rank, struct cluster_re
 
 static _Noreturn void run_root(struct rank *rank, struct cluster_request *request, char **argv)
 {
-	uint64_t now_ns = rdmm_monotonic_ns();
 	struct root_rank root = { .on_terminal = isatty(STDERR_FILENO) && !request->output.verbose,
-				  .line_ns = now_ns + LINE_NS };
-	struct error err = { 0 };
-	int status = output_open(&request->output, &cluster_view, argv, &err)
-			     ? command_finish(&err)
-			     : run_test(&root, rank, request);
+				  .line_ns = rdmm_monotonic_ns() + LINE_NS };
+	int status = run_test(&root, rank, request, argv);
 
 	for (int other = 1; other < rank->count; other++)
 		mpi_send(other, "bye", NULL);
@@ -79,12 +78,11 @@ static _Noreturn void run_root(struct rank *rank, struct cluster_request *reques
 	mpi_exit(status, root.coordinator.lost_any);
 }
 
-/* The job's status is rank 0's. The others stay even after a signal, since a launcher kills all once one
- * goes. */
+/* The job's status is rank 0's. The others stay after a signal, as a launcher kills all once one goes. */
 static _Noreturn void run_other_rank(struct rank *rank)
 {
 	uint64_t silence_limit_ns =
-		RANK_SILENT_TIMEOUTS * rank->supervisor.timeout_ns + rank->count * LAYOUT_NS_PER_RANK;
+		RANK_SILENT_TIMEOUTS * rank->supervisor.timeout_ns + rank->count * JUDGING_NS_PER_RANK;
 	uint64_t heard_ns = rank_awake_ns(rank), now_ns;
 	bool bye = false;
 

@@ -25,7 +25,7 @@ struct link_end {
 	int peer;
 	bool dials, over;
 	struct channel control, report;
-	json_t *armed; /* the far end's word that lets the link start, held at the gate */
+	json_t *armed; /* the far end's message that lets the link start, held at the gate */
 	uint64_t heard_ns;
 };
 
@@ -49,12 +49,10 @@ struct rank {
 /* Starts the spawner and MPI, and tells rank 0 of this host. It can fail only before MPI has started. */
 int rank_open(struct rank *rank, const struct cluster_request *request, struct error *err);
 
-/* A clock that stops while this rank does not run, so that its own pause is not taken for another's silence.
- */
+/* A clock that stops while this rank does not run, so that its pause is not taken for another's silence. */
 uint64_t rank_awake_ns(struct rank *rank);
 
-/* Does the rank's work until @until_ns on that clock. Returns earlier with a message that is not part of it.
- */
+/* Does the rank's work until @until_ns on that clock. Returns earlier with any other message. */
 json_t *rank_poll(struct rank *rank, uint64_t until_ns, int *from);
 
 /* Ends the link processes. MPI is still to be ended. */

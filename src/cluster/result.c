@@ -3,6 +3,7 @@
 #include "cluster/result.h"
 
 #include "cluster/host_diff.h"
+#include "host/process.h"
 #include "result/result.h"
 #include "util/text.h"
 
@@ -156,11 +157,11 @@ static json_t *cell_figure(float cell)
 
 static double median_line_gbps(const struct cluster_result *out)
 {
-	float *rates = calloc(out->layout->size, sizeof *rates);
+	float *rates = memory_or_leave(calloc(out->layout->size, sizeof *rates));
 
-	for (uint32_t i = 0; rates && i < out->layout->size; i++)
+	for (uint32_t i = 0; i < out->layout->size; i++)
 		rates[i] = (float)number_at(end_of(out, i), "line_gbps");
-	double median = rates ? median_of(rates, out->layout->size, false) : 0;
+	double median = median_of(rates, out->layout->size, false);
 
 	free(rates);
 	return median;

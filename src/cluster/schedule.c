@@ -31,8 +31,7 @@ size_t schedule_width(const struct link_schedule *s)
 	return (size_t)s->hosts * (s->pattern == PATTERN_ALL_TO_ALL ? MIN(s->fan, s->hosts - 1) : 1);
 }
 
-/* As in a tournament: two hosts meet when their numbers add up to the round's, and the odd one out meets the
- * last. */
+/* Round robin: two hosts meet when their numbers add up to the round's, and the odd one meets the last. */
 static size_t pairs(const struct link_schedule *s, uint32_t turn, struct hop *hops)
 {
 	uint32_t circle = pair_rounds(s), round = turn / 2 * circle / rounds_taken(s);

@@ -6,9 +6,7 @@
 #include "host/process.h"
 #include "transport/transport.h"
 
-#include <signal.h>
 #include <string.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -30,15 +28,6 @@ static struct msghdr *request_header(struct spawn_request *spawn)
 	return &spawn->header;
 }
 
-static pid_t fork_mortal(void)
-{
-	pid_t parent = getpid(), child = fork();
-
-	if (child == 0 && (prctl(PR_SET_PDEATHSIG, SIGKILL) || getppid() != parent))
-		_exit(1);
-	return child;
-}
-
 static pid_t start_link_process(const struct cluster_request *request, struct spawn_request *spawn,
 				int spawner_fd)
 {
@@ -52,7 +41,7 @@ static pid_t start_link_process(const struct cluster_request *request, struct sp
 
 	if (fabric && *device)
 		fabric->start_for_children(device);
-	pid_t child = fork_mortal();
+	pid_t child = child_fork();
 
 	if (child == 0) {
 		close(spawner_fd);
@@ -86,7 +75,7 @@ int spawner_open(struct spawner *spawner, const struct cluster_request *request,
 
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, fds))
 		return fail(err, "system", NULL, "cannot make a socket pair: %m");
-	*spawner = (struct spawner){ fork_mortal(), fds[0] };
+	*spawner = (struct spawner){ child_fork(), fds[0] };
 	if (spawner->pid == 0) {
 		close(fds[0]);
 		spawner_run(request, fds[1]);

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * A rank never touches a QP. Each of its links gets a process, so a device that hangs or
- * a driver that crashes costs only that link. MPI does not promise that a rank may fork, so children
+ * a driver that crashes costs only that link. MPI does not promise that a rank may fork, so those
  * are forked by a spawner that was itself forked before MPI started.
  */
 #pragma once

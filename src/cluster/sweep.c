@@ -171,10 +171,10 @@ static int measure_turn(struct sweep_pass *p, uint32_t turn)
 	return 0;
 }
 
-static int open_link_stats(const struct sweep_pass *p, struct link_stats *link_stats)
+static void open_link_stats(const struct sweep_pass *p, struct link_stats *link_stats)
 {
-	return link_stats_open(link_stats, &p->matrix, p->out.flow->test == TEST_LAT,
-			       p->out.threshold_percent / 100, p->err);
+	link_stats_open(link_stats, &p->matrix, p->out.flow->test == TEST_LAT,
+			p->out.threshold_percent / 100);
 }
 
 static void fill_row(struct sweep_pass *p, json_t *row, const struct link_stats *link_stats)
@@ -196,11 +196,10 @@ static void checkpoint(struct sweep_pass *p)
 		return;
 	json_auto_t *row = json_copy(p->out.row);
 
-	if (open_link_stats(p, &link_stats) == 0)
-		fill_row(p, row, &link_stats);
+	open_link_stats(p, &link_stats);
+	fill_row(p, row, &link_stats);
 	link_stats_close(&link_stats);
 	output_checkpoint(&p->request->output, row);
-
 	p->checkpoint_ns =
 		began_ns + MAX(CHECKPOINT_NS, (rdmm_monotonic_ns() - began_ns) * TIME_PER_CHECKPOINT_TIME);
 }
@@ -240,11 +239,12 @@ static void measure_starved_again(struct sweep_pass *p)
 {
 	struct link_stats link_stats;
 	struct link_reading reading;
-	int rc = open_link_stats(p, &link_stats);
-	bool all = !rc && median_is_starved(p, &link_stats);
+
+	open_link_stats(p, &link_stats);
+	bool all = median_is_starved(p, &link_stats);
 
 	p->retest_until_ns = rdmm_monotonic_ns() + p->request->retest_ns;
-	for (size_t i = 0; !rc && i < (size_t)p->matrix.size * p->matrix.size; i++) {
+	for (size_t i = 0; i < (size_t)p->matrix.size * p->matrix.size; i++) {
 		struct hop hop = { i / p->matrix.size, i % p->matrix.size };
 		float first = p->matrix.cells[i];
 
@@ -252,9 +252,10 @@ static void measure_starved_again(struct sweep_pass *p)
 			continue;
 		if (first > 0 && !link_stats_is_slow(&link_stats, first) && !all)
 			continue;
-		rc = measure_alone(p, hop, &reading);
-		if (!rc && (!reading.starved ||
-			    link_score(&link_stats, reading.cell) > link_score(&link_stats, first)))
+		if (measure_alone(p, hop, &reading))
+			break;
+		if (!reading.starved ||
+		    link_score(&link_stats, reading.cell) > link_score(&link_stats, first))
 			record(p, hop, &reading);
 	}
 	link_stats_close(&link_stats);
@@ -342,15 +343,15 @@ static void judge(struct sweep_pass *p, const struct link_stats *link_stats)
 static int run_pass(struct sweep_pass *p, struct error *no_link_works)
 {
 	json_t *row = p->out.row;
-	struct link_stats link_stats = { 0 };
+	struct link_stats link_stats;
 
 	if (pass_open(p, p->err))
 		return -1;
 	/* Under contention a link's figure is its share, which it cannot give alone. */
 	if (measure_all(p) == 0 && p->starved_count && !pattern_contends(p->schedule.pattern))
 		measure_starved_again(p);
-	if (open_link_stats(p, &link_stats) == 0)
-		fill_row(p, row, &link_stats);
+	open_link_stats(p, &link_stats);
+	fill_row(p, row, &link_stats);
 	if (!error_held(p->err) && can_be_judged(p, &link_stats))
 		judge(p, &link_stats);
 	else if (!error_held(p->err))

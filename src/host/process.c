@@ -9,6 +9,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -126,6 +127,15 @@ void process_begin(void)
 	signal(SIGXFSZ, do_nothing);
 	json_set_alloc_funcs(allocate_or_leave, free);
 	on_exit(check_output, NULL);
+}
+
+pid_t child_fork(void)
+{
+	pid_t parent = getpid(), child = fork();
+
+	if (child == 0 && (prctl(PR_SET_PDEATHSIG, SIGKILL) || getppid() != parent))
+		_exit(EXIT_FAILURE);
+	return child;
 }
 
 static bool ends_within(pid_t child, uint64_t ns)

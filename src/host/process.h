@@ -31,5 +31,8 @@ uint64_t process_memory_left(void);
 /* Flushes @out, and fails with code "output" if anything that was printed to it is lost. */
 int stream_flush(FILE *out, struct error *err);
 
+/* fork(), but the child is killed when this process ends. */
+pid_t child_fork(void);
+
 /* Gives @child a moment to end by itself if @patient, then kills it. Never waits long. Takes 0. */
 void child_reap(pid_t child, bool patient);

@@ -3,6 +3,7 @@
 #include "lib/log.h"
 
 #include "lib/file_pattern.h"
+#include "lib/keep_errno.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -39,11 +40,10 @@ __attribute__((constructor)) static void remember_start(void)
 
 void rdmm_log_enable(const char *categories)
 {
-	int saved = errno;
+	KEEP_ERRNO;
 
 	pthread_once(&chosen, choose_categories);
 	snprintf(enabled, sizeof enabled, "%s", categories ?: "");
-	errno = saved;
 }
 
 static bool listed(const char *word)
@@ -135,26 +135,24 @@ static void open_log(void)
 
 void log_start_thread(void)
 {
-	int saved = errno;
+	KEEP_ERRNO;
 
 	pthread_once(&opened, open_log);
 	last_ns = last_ns ?: rdmm_monotonic_ns();
-	errno = saved;
 }
 
 void rdmm_log_write(int *off, const char *category, const char *format, ...)
 {
-	int saved = errno;
+	KEEP_ERRNO;
 	va_list arguments;
 
 	pthread_once(&chosen, choose_categories);
 	va_start(arguments, format);
 	if (listed("all") || listed(category)) {
 		pthread_once(&opened, open_log);
-		write_line(saved, format, arguments);
+		write_line(saved_errno, format, arguments);
 	} else {
 		__atomic_store_n(off, 1, __ATOMIC_RELAXED);
 	}
 	va_end(arguments);
-	errno = saved;
 }

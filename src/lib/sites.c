@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Timed sites: recording them, reading them, and the table at exit. */
 #include "lib/file_pattern.h"
+#include "lib/keep_errno.h"
 #include "lib/stats_shm.h"
 
 #include <errno.h>
@@ -41,7 +42,7 @@ static struct stats_shm *current_stats_shm(void)
 uint64_t rdmm_site_open(struct rdmm_site *site)
 {
 	if (!__atomic_load_n(&site->slot, __ATOMIC_ACQUIRE)) {
-		int saved = errno;
+		KEEP_ERRNO;
 
 		pthread_once(&once, start);
 		uint32_t slot = opened ? stats_shm_slot(SLOT_SITE, site->name) : 0;
@@ -49,7 +50,6 @@ uint64_t rdmm_site_open(struct rdmm_site *site)
 		__atomic_store_n(&site->slot, slot ?: NO_SLOT, __ATOMIC_RELEASE);
 		if (slot && opened->clock.source == RDMM_CLOCK_CYCLES)
 			__atomic_store_n(&site->cycle_slot, slot, __ATOMIC_RELEASE);
-		errno = saved;
 	}
 	return opened ? rdmm_clock_read(&opened->clock) : 0;
 }
@@ -59,14 +59,13 @@ static __attribute__((noinline)) void end_slowly(struct rdmm_site *site, uint64_
 {
 	uint64_t ticks = rdmm_site_open(site) - began;
 	uint32_t slot = __atomic_load_n(&site->slot, __ATOMIC_RELAXED);
-	int saved = errno;
+	KEEP_ERRNO;
 	struct slot_stats *cell = slot == NO_SLOT ? NULL : stats_shm_cell(slot);
 
 	if (cell) {
 		thread_stats = stats_shm_thread_stats();
 		tick_hist_record(&cell->ticks, ticks, true);
 	}
-	errno = saved;
 }
 
 void rdmm_span_end(struct rdmm_site *site, uint64_t began)
@@ -80,11 +79,6 @@ void rdmm_span_end(struct rdmm_site *site, uint64_t began)
 		tick_hist_record(&cell->ticks, rdmm_clock_read(&cycles) - began, true);
 	else
 		end_slowly(site, began);
-}
-
-static bool is_site(const struct stats_shm *shm, uint32_t slot)
-{
-	return __atomic_load_n(&shm->slots[slot].kind, __ATOMIC_ACQUIRE) == SLOT_SITE;
 }
 
 static struct rdmm_stats summarize(const char *name, const struct rdmm_hist *hist, double tick_ns)
@@ -122,7 +116,7 @@ static int gather(struct rdmm_stats **rows)
 	double tick_ns = rdmm_clock_tick_ns(&shm->clock);
 
 	for (uint32_t slot = 1; slot < STATS_SHM_SLOTS; slot++) {
-		if (!is_site(shm, slot))
+		if (!slot_is_site(shm, slot))
 			continue;
 		struct rdmm_hist *hist = rdmm_hist_init(*rows + STATS_SHM_SLOTS, TICK_HIST_PRECISION);
 
@@ -137,12 +131,12 @@ static int gather(struct rdmm_stats **rows)
 int rdmm_stats_read(struct rdmm_stats *rows, size_t room)
 {
 	struct rdmm_stats *all;
-	int saved = errno, count = gather(&all);
+	KEEP_ERRNO;
+	int count = gather(&all);
 
 	for (int i = 0; i < count && (size_t)i < room; i++)
 		rows[i] = all[i];
 	free(all);
-	errno = saved;
 	return count;
 }
 
@@ -162,7 +156,8 @@ static void print_row(FILE *out, const struct rdmm_stats *row)
 int rdmm_stats_print(FILE *out)
 {
 	struct rdmm_stats *rows;
-	int saved = errno, count = gather(&rows);
+	KEEP_ERRNO;
+	int count = gather(&rows);
 
 	fprintf(out, "%-28s %12s %15s %11s %11s %11s %11s\n", "site", "count", "total_ns", "p50_ns", "p99_ns",
 		"p99_9_ns", "max_ns");
@@ -175,19 +170,15 @@ int rdmm_stats_print(FILE *out)
 	if (fflush(out) || ferror(out))
 		rc = -(errno ?: EIO);
 	free(rows);
-	errno = saved;
 	return rc;
 }
 
 void rdmm_stats_reset(void)
 {
-	const struct stats_shm *shm = current_stats_shm();
-	int saved = errno;
+	KEEP_ERRNO;
 
-	for (uint32_t slot = 1; shm && slot < STATS_SHM_SLOTS; slot++)
-		if (is_site(shm, slot))
-			stats_shm_reset(slot);
-	errno = saved;
+	if (current_stats_shm())
+		stats_shm_reset_sites();
 }
 
 __attribute__((constructor)) static void remember_first_process(void)
@@ -218,10 +209,9 @@ static void save_table(const char *pattern)
 __attribute__((destructor)) static void save_at_exit(void)
 {
 	const char *pattern = secure_getenv("RDMAMETER_STATS");
-	int saved = errno;
+	KEEP_ERRNO;
 
 	if (pattern && *pattern && current_stats_shm() &&
 	    (getpid() == first_process || rdmm_stats_read(NULL, 0)))
 		save_table(pattern);
-	errno = saved;
 }

@@ -233,7 +233,7 @@ uint32_t stats_shm_slot(enum slot_kind kind, const char *name)
 static void archive_sites(struct thread_stats *stats)
 {
 	for (uint32_t slot = 1; slot < STATS_SHM_SLOTS; slot++) {
-		if (!stats->live[slot] || self.shm->slots[slot].kind != SLOT_SITE)
+		if (!stats->live[slot] || !slot_is_site(self.shm, slot))
 			continue;
 		const struct slot_stats *cell = shm_at(stats, stats->live[slot]);
 		shm_offset_t past =
@@ -320,9 +320,10 @@ struct slot_stats *stats_shm_cell(uint32_t slot)
 }
 
 /* A cell is only hidden here. Its own thread empties it, so recording needs no lock. */
-void stats_shm_reset(uint32_t slot)
+void stats_shm_reset_sites(void)
 {
 	for_each_thread(stats, self.shm)
-		if (is_mine(stats))
-			__atomic_store_n(&stats->live[slot], 0, __ATOMIC_RELAXED);
+		for (uint32_t slot = 1; is_mine(stats) && slot < STATS_SHM_SLOTS; slot++)
+			if (slot_is_site(self.shm, slot))
+				__atomic_store_n(&stats->live[slot], 0, __ATOMIC_RELAXED);
 }

@@ -62,6 +62,11 @@ static inline void *shm_at(const void *holder, shm_offset_t offset)
 	return (uint64_t *)holder + offset;
 }
 
+static inline bool slot_is_site(const struct stats_shm *shm, uint32_t slot)
+{
+	return __atomic_load_n(&shm->slots[slot].kind, __ATOMIC_ACQUIRE) == SLOT_SITE;
+}
+
 /* Sets one up in the empty file @fd, or with -1 in private memory. Returns NULL and sets errno. */
 struct stats_shm *stats_shm_create(int fd, const struct rdmm_clock *clock);
 
@@ -95,5 +100,5 @@ uint32_t stats_shm_slot(enum slot_kind kind, const char *name);
 struct thread_stats *stats_shm_thread_stats(void);
 struct slot_stats *stats_shm_cell(uint32_t slot);
 
-/* Empties @slot for this process. */
-void stats_shm_reset(uint32_t slot);
+/* Empties every site for this process. */
+void stats_shm_reset_sites(void);

@@ -61,12 +61,11 @@ static struct traced_cm_id *cm_id_new(const struct rdma_cm_id *id)
 
 static void set_synchronous(const struct rdma_cm_id *id, bool is_new, bool synchronous)
 {
-	tracer_lock();
+	HOLD_TRACER_LOCK;
 	struct traced_cm_id *record = is_new ? NULL : registry_find(&cm_ids, KEY(id));
 
 	if (record || (record = cm_id_new(id)))
 		record->synchronous = synchronous;
-	tracer_unlock();
 }
 
 struct step_attempt {
@@ -84,28 +83,26 @@ static struct step_attempt step_begin(const struct rdma_cm_id *id, enum traced_s
 	if (!tracer_start())
 		return attempt;
 	thread_counts(); /* a thread's first call takes it a while */
-	tracer_lock();
+	HOLD_TRACER_LOCK;
 	struct traced_cm_id *record = registry_find(&cm_ids, KEY(id)) ?: cm_id_new(id);
 
 	if (record && !record->began_ticks[step]) {
 		attempt.began_ticks = record->began_ticks[step] = now_ticks();
 		attempt.synchronous = record->synchronous;
 	}
-	tracer_unlock();
 	return attempt;
 }
 
 /* When @step began, or 0 if it is not under way. With @only, it must be the attempt that began then. */
 static uint64_t step_take(const struct rdma_cm_id *id, enum traced_step step, uint64_t only)
 {
-	tracer_lock();
+	HOLD_TRACER_LOCK;
 	struct traced_cm_id *record = registry_find(&cm_ids, KEY(id));
 	uint64_t began =
 		record && (!only || record->began_ticks[step] == only) ? record->began_ticks[step] : 0;
 
 	if (began)
 		record->began_ticks[step] = 0;
-	tracer_unlock();
 	return began;
 }
 
@@ -116,6 +113,20 @@ static int step_called(struct step_attempt attempt, int rc)
 	if (over && step_take(attempt.id, attempt.step, attempt.began_ticks) && attempt.synchronous)
 		step_record(&steps[attempt.step], attempt.began_ticks, rc, rc ? "failed" : "done");
 	return rc;
+}
+
+static void end_steps(const struct rdma_cm_event *event)
+{
+	if ((size_t)event->event >= ARRAY_SIZE(step_events))
+		return;
+	const struct step_event *ending = &step_events[event->event];
+
+	for (enum traced_step step = 0; step < STEPS; step++) {
+		uint64_t began = ending->steps & 1U << step ? step_take(event->id, step, 0) : 0;
+
+		if (began)
+			step_record(&steps[step], began, ending->failed, ending->name);
+	}
 }
 
 /* A function that begins @step on its first argument. */
@@ -175,28 +186,12 @@ TRACED(V(1.3), STATUS, int, rdma_reject_ece, struct rdma_cm_id *, const void *, 
 TRACED(V(1.3), STATUS, int, rdma_set_local_ece, struct rdma_cm_id *, struct ibv_ece *)
 TRACED(V(1.3), STATUS, int, rdma_get_remote_ece, struct rdma_cm_id *, struct ibv_ece *)
 TRACED(V(1.0), STATUS, int, rdma_notify, struct rdma_cm_id *, enum ibv_event_type)
-TRACED_BY_HAND(V(1.0), EVENT, int, rdma_get_cm_event, struct rdma_event_channel *, struct rdma_cm_event **)
+TRACED_THEN(V(1.0), EVENT, int, rdma_get_cm_event, end_steps(*b), struct rdma_event_channel *,
+	struct rdma_cm_event **)
 TRACED(V(1.0), STATUS, int, rdma_ack_cm_event, struct rdma_cm_event *)
 
-int wrap_rdma_get_cm_event(struct rdma_event_channel *channel, struct rdma_cm_event **event)
-/* clang-format on */
-{
-	int rc = timed_rdma_get_cm_event(channel, event);
-
-	if (rc || (size_t)(*event)->event >= ARRAY_SIZE(step_events))
-		return rc;
-	const struct step_event *ending = &step_events[(*event)->event];
-
-	for (enum traced_step step = 0; step < STEPS; step++) {
-		uint64_t began = ending->steps & 1U << step ? step_take((*event)->id, step, 0) : 0;
-
-		if (began)
-			step_record(&steps[step], began, ending->failed, ending->name);
-	}
-	return rc;
-}
-
 int wrap_rdma_destroy_id(struct rdma_cm_id *id)
+/* clang-format on */
 {
 	ref_drop(registry_ref(&cm_ids, KEY(id)));
 	return timed_rdma_destroy_id(id);

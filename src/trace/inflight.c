@@ -2,7 +2,8 @@
 /* Pairs a completion with its post. */
 #include "trace/inflight.h"
 
-#include <errno.h>
+#include "lib/keep_errno.h"
+
 #include <stdlib.h>
 
 enum { LEAST_ORDER = 4, MOST_ORDER = 20, SEARCH_DISTANCE = 32 };
@@ -13,7 +14,7 @@ bool inflight_open(struct inflight *inflight, uint32_t depth)
 {
 	unsigned order = clamp(32 - __builtin_clz(depth | 1), LEAST_ORDER, MOST_ORDER);
 	struct stamp_ring *stamps = free_rings[order];
-	int saved = errno;
+	KEEP_ERRNO;
 
 	if (stamps) {
 		free_rings[order] = stamps->next_free;
@@ -24,7 +25,6 @@ bool inflight_open(struct inflight *inflight, uint32_t depth)
 	}
 	__atomic_store_n(&inflight->stamps, stamps, __ATOMIC_RELEASE);
 	inflight_restart(inflight);
-	errno = saved;
 	return stamps;
 }
 

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The control verbs that are inline in the header, and so call through the context's pointers. */
 #include "trace/inline.h"
+
 #include "trace/wrap.h"
 
 /* Defines timed_FIELD, for a pointer in the context's @table. @owner finds the context from a. */

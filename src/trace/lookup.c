@@ -6,6 +6,8 @@
  */
 #include "trace/wrap.h"
 
+#include "lib/keep_errno.h"
+
 #include <dlfcn.h>
 #include <link.h>
 
@@ -93,11 +95,9 @@ static void *find(struct wrapped_symbol *symbol, int loading)
 
 static void *resolve(struct wrapped_symbol *symbol, int loading)
 {
-	int saved = errno;
-	void *real = __atomic_load_n(&symbol->real, __ATOMIC_ACQUIRE) ?: find(symbol, loading);
+	KEEP_ERRNO;
 
-	errno = saved;
-	return real;
+	return __atomic_load_n(&symbol->real, __ATOMIC_ACQUIRE) ?: find(symbol, loading);
 }
 
 void *symbol_resolve(struct wrapped_symbol *symbol)

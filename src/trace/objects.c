@@ -52,9 +52,8 @@ void context_track(struct ibv_context *context, bool is_new)
 {
 	if (!context || !tracer_start())
 		return;
-	tracer_lock();
+	HOLD_TRACER_LOCK;
 	track_context(context, is_new);
-	tracer_unlock();
 }
 
 static void count_in_cqs(const struct traced_qp *tqp, int change)
@@ -86,8 +85,11 @@ static void clear_qp(struct traced_qp *tqp)
 	tqp->extended = false;
 }
 
-static void add_qp(struct ibv_qp *qp, const struct ibv_qp_cap *cap, bool signals_all)
+void qp_track(struct ibv_qp *qp, const struct ibv_qp_cap *cap, bool signals_all)
 {
+	if (!tracer_start())
+		return;
+	HOLD_TRACER_LOCK;
 	struct traced_context *context = track_context(qp->context, false);
 	struct traced_qp *tqp = context ? registry_add(&traced_qps, KEY(qp), sizeof *tqp) : NULL;
 
@@ -111,40 +113,29 @@ static void add_qp(struct ibv_qp *qp, const struct ibv_qp_cap *cap, bool signals
 		__atomic_store_n(&numbered->tqp, tqp, __ATOMIC_RELEASE);
 }
 
-void qp_track(struct ibv_qp *qp, const struct ibv_qp_cap *cap, bool signals_all)
-{
-	if (!tracer_start())
-		return;
-	tracer_lock();
-	add_qp(qp, cap, signals_all);
-	tracer_unlock();
-}
-
 void qp_track_extended(struct ibv_qp_ex *qp)
 {
-	tracer_lock();
+	HOLD_TRACER_LOCK;
 	struct traced_qp *tqp = registry_find(&traced_qps, KEY(qp));
 
 	if (tqp && !tqp->extended) {
 		tqp->extended = true;
 		hook_builders(qp, &tqp->real, NULL);
 	}
-	tracer_unlock();
 }
 
 void qp_untrack(struct entry_ref ref)
 {
-	tracer_lock();
+	HOLD_TRACER_LOCK;
 	if (ref_is_valid(ref)) {
 		clear_qp((struct traced_qp *)ref.entry);
 		registry_drop(ref.entry);
 	}
-	tracer_unlock();
 }
 
 void qp_save_ops(struct saved_ops *before, struct ibv_qp *qp)
 {
-	tracer_lock();
+	HOLD_TRACER_LOCK;
 	const struct traced_qp *tqp = registry_find(&traced_qps, KEY(qp));
 	const size_t first = offsetof(struct ibv_qp_ex, wr_atomic_cmp_swp);
 
@@ -152,7 +143,6 @@ void qp_save_ops(struct saved_ops *before, struct ibv_qp *qp)
 	/* What lies in front of the functions is being written by whoever is posting. */
 	if (tqp && tqp->extended)
 		memcpy((char *)&before->qp + first, (char *)qp + first, sizeof before->qp - first);
-	tracer_unlock();
 }
 
 /* Each queue pair has its own copy of the posting functions, to spare a post a second look-up. */
@@ -178,7 +168,7 @@ static void rehook_context(struct ibv_context *context, const struct ibv_context
 
 void qp_modified(struct ibv_qp *qp, const struct saved_ops *before, enum ibv_qp_state state)
 {
-	tracer_lock();
+	HOLD_TRACER_LOCK;
 	struct traced_qp *tqp = registry_find(&traced_qps, KEY(qp));
 
 	rehook_context(qp->context, &before->context);
@@ -190,14 +180,13 @@ void qp_modified(struct ibv_qp *qp, const struct saved_ops *before, enum ibv_qp_
 	if (tqp && (state == IBV_QPS_RESET || state == IBV_QPS_RTS) &&
 	    (__atomic_exchange_n(&tqp->faulted, false, __ATOMIC_RELAXED) || state == IBV_QPS_RESET))
 		inflight_restart(&tqp->send);
-	tracer_unlock();
 }
 
 void cq_track(struct ibv_cq_ex *cq)
 {
 	if (!cq || !tracer_start())
 		return;
-	tracer_lock();
+	HOLD_TRACER_LOCK;
 	struct traced_cq *record =
 		track_context(cq->context, false) ? registry_add(&traced_cqs, KEY(cq), sizeof *record) : NULL;
 
@@ -206,5 +195,4 @@ void cq_track(struct ibv_cq_ex *cq)
 		record->sole_qp = NULL;
 		hook_extended_polls(cq, &record->real);
 	}
-	tracer_unlock();
 }

@@ -2,9 +2,9 @@
 /* Records of the program's objects. */
 #include "trace/registry.h"
 
+#include "lib/keep_errno.h"
 #include "trace/tracer.h"
 
-#include <errno.h>
 #include <stdlib.h>
 
 void registry_pad(struct object_registry *registry, struct registry_entry *padding)
@@ -18,7 +18,7 @@ void *registry_add(struct object_registry *registry, uint64_t key, size_t bytes)
 {
 	struct registry_entry **chain = &registry->chains[registry_chain(key)],
 			      *entry = registry_find(registry, key);
-	int saved = errno;
+	KEEP_ERRNO;
 
 	for (struct registry_entry *other = *chain; other && !entry; other = other->next)
 		if (!other->key)
@@ -31,24 +31,20 @@ void *registry_add(struct object_registry *registry, uint64_t key, size_t bytes)
 		entry->generation++;
 		__atomic_store_n(&entry->key, key, __ATOMIC_RELEASE);
 	}
-	errno = saved;
 	return entry;
 }
 
 struct entry_ref registry_ref(const struct object_registry *registry, uint64_t key)
 {
-	tracer_lock();
+	HOLD_TRACER_LOCK;
 	struct registry_entry *entry = registry_find(registry, key);
-	struct entry_ref ref = { entry, entry ? entry->generation : 0 };
 
-	tracer_unlock();
-	return ref;
+	return (struct entry_ref){ entry, entry ? entry->generation : 0 };
 }
 
 void ref_drop(struct entry_ref ref)
 {
-	tracer_lock();
+	HOLD_TRACER_LOCK;
 	if (ref_is_valid(ref))
 		registry_drop(ref.entry);
-	tracer_unlock();
 }

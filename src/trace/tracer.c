@@ -2,6 +2,7 @@
 /* Joins the shared memory, gives each thread its counts, and records calls, log lines and the timeline. */
 #include "trace/tracer.h"
 
+#include "lib/keep_errno.h"
 #include "lib/log.h"
 
 #include <errno.h>
@@ -34,7 +35,7 @@ static void forget_thread(void)
 
 static void start(void)
 {
-	int saved = errno;
+	KEEP_ERRNO;
 	struct stats_shm *shm = stats_shm_open(false, forget_thread);
 
 	if (shm && shm->extra) {
@@ -48,7 +49,6 @@ static void start(void)
 		pthread_atfork(tracer_lock, tracer_unlock, tracer_unlock);
 		rdmm_log_enable(tracer.log ? "trace" : "");
 	}
-	errno = saved;
 }
 
 bool tracer_start(void)
@@ -67,7 +67,7 @@ struct trace_counts *thread_register(void)
 {
 	if (thread.tid || !tracer_start())
 		return NULL;
-	int saved = errno;
+	KEEP_ERRNO;
 	struct thread_stats *thread_stats = stats_shm_thread_stats();
 
 	thread.pid = getpid();
@@ -77,7 +77,6 @@ struct trace_counts *thread_register(void)
 			stats_shm_allocate(tracer.shm, thread_stats, sizeof(struct trace_counts));
 	if (thread_stats && thread_stats->extra)
 		thread.counts = thread.own = shm_at(thread_stats, thread_stats->extra);
-	errno = saved;
 	return thread.counts;
 }
 
@@ -172,7 +171,7 @@ void call_leave(const struct call_timer *timer, enum call_outcome outcome, int c
 		return;
 	uint64_t ended = now_ticks();
 	struct timed_call *timed = timer->timed;
-	int saved = errno;
+	KEEP_ERRNO;
 
 	record(outcome == CALL_EMPTY ? slot_of(&timed->empty_slot, SLOT_EMPTY_CALL, name_of(timed))
 				     : slot_of(&timed->slot, SLOT_CALL, name_of(timed)),
@@ -185,17 +184,15 @@ void call_leave(const struct call_timer *timer, enum call_outcome outcome, int c
 		RDMM_LOG("trace", "%s failed after %llu us: %m", name_of(timed), in_us(ended - timer->began));
 	else if (tracer.log && outcome == CALL_DONE && !timed->frequent)
 		RDMM_LOG("trace", "%s took %llu us", name_of(timed), in_us(ended - timer->began));
-	errno = saved;
 }
 
 void step_record(struct timed_call *step, uint64_t began, bool failed, const char *ending)
 {
 	uint64_t ended = now_ticks();
-	int saved = errno;
+	KEEP_ERRNO;
 
 	record(slot_of(&step->slot, SLOT_CM_STEP, step->name), began, ended,
 	       failed ? CALL_FAILED : CALL_DONE);
 	if (tracer.log)
 		RDMM_LOG("trace", "step %s: %s after %llu us", step->name, ending, in_us(ended - began));
-	errno = saved;
 }

@@ -58,6 +58,16 @@ bool tracer_start(void);
 void tracer_lock(void);
 void tracer_unlock(void);
 
+static inline void tracer_unlock_scope(const bool *unused)
+{
+	(void)unused;
+	tracer_unlock();
+}
+
+/* Holds that lock until the enclosing block is left. */
+#define HOLD_TRACER_LOCK                                                                                     \
+	const bool locked __attribute__((cleanup(tracer_unlock_scope), unused)) = (tracer_lock(), true)
+
 struct trace_counts *thread_register(void);
 
 /* Where to count a call, or NULL if it is made inside another. */

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The functions that libibverbs exports. */
+#include "lib/keep_errno.h"
 #include "trace/objects.h"
 #include "trace/wrap.h"
 
@@ -30,7 +31,8 @@ TRACED(V(1.11), NUMBER, ssize_t, _ibv_query_gid_table, struct ibv_context *, str
 TRACED(V(1.1), STATUS, int, ibv_query_pkey, struct ibv_context *, uint8_t, int, __be16 *)
 TRACED(V(1.5), NUMBER, int, ibv_get_pkey_index, struct ibv_context *, uint8_t, __be16)
 
-TRACED_BY_HAND(V(1.1), POINTER, struct ibv_pd *, ibv_alloc_pd, struct ibv_context *)
+/* A context that a provider's own function opened is first seen here or in ibv_create_cq(). */
+TRACED_THEN(V(1.1), POINTER, struct ibv_pd *, ibv_alloc_pd, context_track(a, false), struct ibv_context *)
 TRACED(V(1.1), STATUS, int, ibv_dealloc_pd, struct ibv_pd *)
 TRACED(V(1.10), POINTER, struct ibv_pd *, ibv_import_pd, struct ibv_context *, uint32_t)
 TRACED_VOID(V(1.10), ibv_unimport_pd, struct ibv_pd *)
@@ -49,8 +51,8 @@ TRACED_VOID(V(1.13), ibv_unimport_dm, struct ibv_dm *)
 
 TRACED(V(1.0), POINTER, struct ibv_comp_channel *, ibv_create_comp_channel, struct ibv_context *)
 TRACED(V(1.0), STATUS, int, ibv_destroy_comp_channel, struct ibv_comp_channel *)
-TRACED_BY_HAND(V(1.1), POINTER, struct ibv_cq *, ibv_create_cq, struct ibv_context *, int, void *,
-	struct ibv_comp_channel *, int)
+TRACED_THEN(V(1.1), POINTER, struct ibv_cq *, ibv_create_cq, context_track(a, false), struct ibv_context *,
+	int, void *, struct ibv_comp_channel *, int)
 TRACED(V(1.1), STATUS, int, ibv_resize_cq, struct ibv_cq *, int)
 TRACED_DESTROY(V(1.1), ibv_destroy_cq, struct ibv_cq *, traced_cqs, ref_drop)
 EXPORT(V(1.1), ibv_get_cq_event, true);
@@ -87,20 +89,6 @@ TRACED(V(1.1), STATUS, int, ibv_resolve_eth_l2_from_gid, struct ibv_context *, s
 
 enum { REGION_BITS = 12 };
 /* clang-format on */
-
-/* A context that a provider's own function opened is first seen here or in ibv_create_cq(). */
-struct ibv_pd *wrap_ibv_alloc_pd(struct ibv_context *context)
-{
-	context_track(context, false);
-	return timed_ibv_alloc_pd(context);
-}
-
-struct ibv_cq *wrap_ibv_create_cq(struct ibv_context *context, int entries, void *user,
-				  struct ibv_comp_channel *channel, int vector)
-{
-	context_track(context, false);
-	return timed_ibv_create_cq(context, entries, user, channel, vector);
-}
 
 /* Remembers recent registrations by a hash, to notice the same one being made again. */
 static struct ibv_mr *registered(struct ibv_mr *mr, const struct ibv_pd *pd, const void *address,
@@ -154,11 +142,10 @@ static void track_if_unknown(struct ibv_qp *qp)
 		return;
 	__auto_type real = REAL(ibv_query_qp);
 	struct ibv_qp_init_attr init = { 0 };
-	int saved = errno;
+	KEEP_ERRNO;
 
 	if (real && real(qp, &(struct ibv_qp_attr){ 0 }, IBV_QP_CAP, &init))
 		init = (struct ibv_qp_init_attr){ 0 };
-	errno = saved;
 	qp_track(qp, &init.cap, init.sq_sig_all);
 }
 

@@ -82,16 +82,6 @@ static int set_environment(int shm_fd, struct error *err)
 	return 0;
 }
 
-/* A child that does not outlive us, as the command would not have outlived a kill that was meant for it. */
-static pid_t fork_dependant(void)
-{
-	pid_t parent = getpid(), child = fork();
-
-	if (child == 0 && (prctl(PR_SET_PDEATHSIG, SIGKILL) || getppid() != parent))
-		_exit(EXIT_TRACE_FAILED);
-	return child;
-}
-
 /*
  * A signal that was sent to us alone must be passed on, and one that went to our whole group must
  * not, or the command would get it twice. Nothing in a signal tells which, so a second process sits
@@ -122,8 +112,7 @@ static int monitor_start(struct signal_monitor *monitor, struct error *err)
 {
 	int ends[2];
 
-	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) ||
-	    (monitor->pid = fork_dependant()) < 0)
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) || (monitor->pid = child_fork()) < 0)
 		return fail(err, "system", NULL, "cannot start a process: %m");
 	if (!monitor->pid)
 		monitor_run(ends[1]);
@@ -146,7 +135,7 @@ static pid_t start_command(char **words, int *status, struct error *err)
 	int ends[2], cause;
 	pid_t child;
 
-	if (pipe2(ends, O_CLOEXEC) || (child = fork_dependant()) < 0)
+	if (pipe2(ends, O_CLOEXEC) || (child = child_fork()) < 0)
 		return fail(err, "system", NULL, "cannot start a process: %m");
 	if (!child) {
 		sigaction(SIGPIPE, &inherited.pipe, NULL);

@@ -4,7 +4,7 @@
 
 #include "cli/trace/advice.h"
 #include "result/result.h"
-#include "util/text.h"
+#include "util/json.h"
 
 #include <string.h>
 
@@ -35,7 +35,7 @@ static void set_count(json_t *object, const char *key, uint64_t count)
 
 static void add_count(json_t *object, const char *key, uint64_t count)
 {
-	set_count(object, key, json_integer_value(json_object_get(object, key)) + count);
+	set_count(object, key, integer_at(object, key) + count);
 }
 
 static json_t *add_row(const struct trace_collector *collector, const char *kind, const char *step,
@@ -151,7 +151,7 @@ static void add_completions(const struct trace_collector *collector, const struc
 
 static void add_errors(const struct trace_collector *collector, const struct trace_counts *sum)
 {
-	json_t *statuses = json_object();
+	json_auto_t *statuses = json_object();
 	uint64_t failed = 0;
 
 	for (unsigned status = 0; status < STATUSES; status++) {
@@ -162,15 +162,14 @@ static void add_errors(const struct trace_collector *collector, const struct tra
 	if (failed) {
 		json_t *row = add_row(collector, "completion_error", "completion_error", failed);
 
-		set_count(row, "failed", failed);
-		json_object_set(row, "statuses", statuses);
+		json_object_update_new(
+			row, json_pack("{sI sO}", "failed", (json_int_t)failed, "statuses", statuses));
 	}
-	json_decref(statuses);
 }
 
 static void add_messages(const struct trace_collector *collector, const struct size_class *classes, int kind)
 {
-	json_t *sizes = json_array();
+	json_auto_t *sizes = json_array();
 	uint64_t count = 0, bytes = 0;
 
 	for (int bit = 0; bit < SIZE_CLASSES; bit++) {
@@ -189,7 +188,6 @@ static void add_messages(const struct trace_collector *collector, const struct s
 		json_object_update_new(row, json_pack("{ss sI sO sb}", "op", message_names[kind], "bytes",
 						      (json_int_t)bytes, "sizes", sizes, "sampled", sampled));
 	}
-	json_decref(sizes);
 }
 
 static double cost_ns(const json_t *row)

@@ -56,7 +56,7 @@ static void write_event(FILE *out, const struct recording *recording, const stru
 	double at_us = (double)(int64_t)(event->began_ticks - recording->began_ticks) * tick_us;
 	double for_us = (double)MAX((int64_t)(event->ended_ticks - event->began_ticks), 0) * tick_us;
 	char text[STATS_SHM_NAME_BYTES];
-	json_t *name = json_string(TEXT_COPY(text, event_name(recording, event->what)));
+	json_auto_t *name = json_string(TEXT_COPY(text, event_name(recording, event->what)));
 
 	if (completion || step) {
 		write_head(out, name, step ? "cm_step" : "completion", 'b', at_us, event);
@@ -67,7 +67,6 @@ static void write_event(FILE *out, const struct recording *recording, const stru
 		write_head(out, name, "call", 'X', at_us, event);
 		fprintf(out, ",\"dur\":%.3f}", for_us);
 	}
-	json_decref(name);
 }
 
 int timeline_write(FILE *out, const void *content)
