@@ -22,7 +22,7 @@ def each(program: Path, what: str, prefix: str = "") -> float:
 
 
 def costs(folder: Path) -> list[tuple[str, float, Optional[int]]]:
-    enabled, disabled, library = folder / "enabled", folder / "disabled", ROOT / "build" / "src" / "probe"
+    enabled, disabled, library = folder / "enabled", folder / "disabled", ROOT / "build" / "src" / "lib"
     compiler = f"cc -O2 -I'{ROOT}/include' '{ROOT}/bench/probes.c' -libverbs"
     shell(f"{compiler} -o {enabled} -L'{library}' -Wl,-rpath,'{library}' -lrdmameter")
     shell(f"{compiler} -o {disabled} -DRDMM_DISABLE")

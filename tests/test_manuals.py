@@ -70,7 +70,7 @@ def test_each_compatible_command_has_a_page_with_its_options(host, name):
 
 
 def test_the_librarys_page_has_what_it_exports(host):
-    offered = set(re.findall(r"\brdmm_\w+", (ROOT / "src" / "probe" / "rdmameter.map").read_text()))
+    offered = set(re.findall(r"\brdmm_\w+", (ROOT / "src" / "lib" / "rdmameter.map").read_text()))
     documented = set(re.findall(r"(rdmm_\w+)\(", page(host, ROOT / "man" / "librdmameter.3")))
     assert offered - documented == {"rdmm_site_open", "rdmm_log_write"}, "only the macros' own may be left out"
 

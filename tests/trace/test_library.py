@@ -7,7 +7,7 @@ import pytest
 from harness import BUILD, ROOT
 from traced import PROBED, trace
 
-LIBRARY = BUILD / "src" / "probe" / "librdmameter.so"
+LIBRARY = BUILD / "src" / "lib" / "librdmameter.so"
 LINE = re.compile(r"([^:]+):([0-9a-f]+):([0-9a-f]+): (\d+) us\((\d+) us(!!!)?\): (.*)")
 
 
