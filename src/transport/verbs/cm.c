@@ -35,7 +35,7 @@ static int create_id(const struct cm *cm, struct rdma_cm_id **id, struct verbs_c
 	return rdma_create_id(cm->channel, id, conn, cm->datagrams ? RDMA_PS_UDP : RDMA_PS_TCP);
 }
 
-static int destroy_id(struct rdma_cm_id **id)
+int cm_destroy_id(struct rdma_cm_id **id)
 {
 	int status = *id ? rdma_destroy_id(*id) : 0;
 
@@ -75,18 +75,13 @@ int cm_listen(struct cm *cm, const char *code)
 		    be16toh(((struct sockaddr_in *)address)->sin_port));
 }
 
-void cm_stop_listening(struct cm *cm)
-{
-	destroy_id(&cm->listener);
-}
-
 int cm_call(const struct cm *cm, struct verbs_conn *conn, enum step step)
 {
 	switch (step) {
 	case STEP_CREATE_ID:
 		return create_id(cm, &conn->id, conn) ? -1 : set_path_options(cm, conn->id);
 	case STEP_BIND_ADDR:
-		return rdma_bind_addr(conn->id, (struct sockaddr *)&cm->from);
+		return cm->from.ss_family ? rdma_bind_addr(conn->id, (struct sockaddr *)&cm->from) : 0;
 	case STEP_RESOLVE_ADDR:
 		return rdma_resolve_addr(conn->id, NULL, (struct sockaddr *)&cm->to, cm->resolve_ms);
 	case STEP_RESOLVE_ROUTE:
@@ -96,7 +91,7 @@ int cm_call(const struct cm *cm, struct verbs_conn *conn, enum step step)
 	case STEP_DISCONNECT:
 		return rdma_disconnect(conn->id);
 	default:
-		return destroy_id(&conn->id);
+		return cm_destroy_id(&conn->id);
 	}
 }
 
@@ -151,36 +146,26 @@ static int take_request(const struct cm *cm, struct verbs_conn *conn, struct rdm
 /* Finds the step that @event ends. Returns 1, 0 if it is of no interest, or -1. */
 static int classify(const struct cm *cm, struct cm_event *event)
 {
+	static const enum step ends[RDMA_CM_EVENT_ADDR_CHANGE] = {
+		[RDMA_CM_EVENT_ADDR_RESOLVED] = STEP_RESOLVE_ADDR,
+		[RDMA_CM_EVENT_ROUTE_RESOLVED] = STEP_RESOLVE_ROUTE,
+		[RDMA_CM_EVENT_CONNECT_RESPONSE] = STEP_ESTABLISH,
+		[RDMA_CM_EVENT_ESTABLISHED] = STEP_ESTABLISH,
+		[RDMA_CM_EVENT_DISCONNECTED] = STEP_DISCONNECT,
+	};
 	const struct rdma_cm_event *raw = &event->raw;
 
-	switch (raw->event) {
-	case RDMA_CM_EVENT_CONNECT_REQUEST:
-		event->step = STEP_CREATE_ID;
+	if (raw->event == RDMA_CM_EVENT_CONNECT_REQUEST)
 		return take_request(cm, event->conn, raw->id);
-	case RDMA_CM_EVENT_ADDR_RESOLVED:
-		event->step = STEP_RESOLVE_ADDR;
-		return check_port(cm, raw->id) ? -1 : 1;
-	case RDMA_CM_EVENT_ROUTE_RESOLVED:
-		event->step = STEP_RESOLVE_ROUTE;
-		return 1;
-	case RDMA_CM_EVENT_CONNECT_RESPONSE:
-	case RDMA_CM_EVENT_ESTABLISHED:
-		event->step = STEP_ESTABLISH;
-		return 1;
-	case RDMA_CM_EVENT_DISCONNECTED:
-		event->step = STEP_DISCONNECT;
-		event->reason = raw->status ? event_reason(raw) : NULL; /* nobody answered */
-		return 1;
-	case RDMA_CM_EVENT_TIMEWAIT_EXIT:
-	case RDMA_CM_EVENT_ADDR_CHANGE:
+	if (raw->event >= ARRAY_SIZE(ends)) /* notices, such as the end of the time-wait state */
 		return 0;
-	default:
-		if (!event->conn)
-			return fail(cm->err, "device", NULL, "rdma_cm's listener got %s",
-				    rdma_event_str(raw->event));
+	if (!event->conn)
+		return fail(cm->err, "device", NULL, "rdma_cm's listener got %s", rdma_event_str(raw->event));
+	/* Any other event is a failure to connect. A disconnection with a status was not answered. */
+	event->step = ends[raw->event] ?: STEP_CONNECT;
+	if (event->step == STEP_CONNECT || (event->step == STEP_DISCONNECT && raw->status))
 		event->reason = event_reason(raw);
-		return 1;
-	}
+	return event->step == STEP_RESOLVE_ADDR && check_port(cm, raw->id) ? -1 : 1;
 }
 
 /* An event is acknowledged before it is handled, since destroying an id waits for that. */
@@ -192,7 +177,7 @@ int cm_get_event(struct cm *cm, struct cm_event *event)
 	while (!got) {
 		if (rdma_get_cm_event(cm->channel, &raw))
 			return errno == EAGAIN ? 0 : cm_fail(cm, "get an event");
-		*event = (struct cm_event){ raw->id->context, STEP_CONNECT, NULL, *raw };
+		*event = (struct cm_event){ raw->id->context, STEP_CREATE_ID, NULL, *raw };
 		if (raw->event == RDMA_CM_EVENT_CONNECT_REQUEST)
 			event->conn = cm->admit(cm, raw);
 		RDMM_LOG("cm", "%s, status %d", rdma_event_str(raw->event), raw->status);
@@ -204,11 +189,10 @@ int cm_get_event(struct cm *cm, struct cm_event *event)
 
 int cm_dial(const struct cm *cm, struct verbs_conn *conn)
 {
-	if (cm_call(cm, conn, STEP_CREATE_ID))
-		return cm_fail(cm, "make an id with the path's options");
-	if (cm->from.ss_family && cm_call(cm, conn, STEP_BIND_ADDR))
-		return cm_fail(cm, "bind the address");
-	return cm_call(cm, conn, STEP_RESOLVE_ADDR) ? cm_fail(cm, "resolve the address") : 0;
+	for (enum step step = STEP_CREATE_ID; step <= STEP_RESOLVE_ADDR; step++)
+		if (cm_call(cm, conn, step))
+			return cm_fail(cm, step_names[step]);
+	return 0;
 }
 
 /* Makes the calls that follow @event. Returns 1 if its connection needs no more, 0, or -1. */
@@ -219,7 +203,9 @@ static int advance(struct cm *cm, struct cm_event *event)
 	if (event->step >= STEP_CONNECT)
 		return 1;
 	if (event->step == STEP_RESOLVE_ADDR)
-		return cm_call(cm, event->conn, STEP_RESOLVE_ROUTE) ? cm_fail(cm, "resolve the route") : 0;
+		return cm_call(cm, event->conn, STEP_RESOLVE_ROUTE)
+			       ? cm_fail(cm, step_names[STEP_RESOLVE_ROUTE])
+			       : 0;
 	if (cm->open_qp(cm, event, &param))
 		return -1;
 	if (cm_connect(cm, event->conn, &param) == 0) {
@@ -251,12 +237,12 @@ void cm_hang_up(const struct cm *cm, struct verbs_conn *conn)
 	if (conn->id && conn->qp && !cm->datagrams)
 		cm_call(cm, conn, STEP_DISCONNECT);
 	qp_destroy(conn);
-	destroy_id(&conn->id);
+	cm_destroy_id(&conn->id);
 }
 
 void cm_close(struct cm *cm)
 {
-	cm_stop_listening(cm);
+	cm_destroy_id(&cm->listener);
 	if (cm->channel)
 		rdma_destroy_event_channel(cm->channel);
 }

@@ -50,7 +50,9 @@ int cm_fail(const struct cm *cm, const char *what);
 
 /* Listens on cm->from, or fails with @code. */
 int cm_listen(struct cm *cm, const char *code);
-void cm_stop_listening(struct cm *cm);
+
+/* Safe to repeat. */
+int cm_destroy_id(struct rdma_cm_id **id);
 
 /* Returns 1, 0 if there is no event, or -1. */
 int cm_get_event(struct cm *cm, struct cm_event *event);

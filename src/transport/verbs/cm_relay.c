@@ -9,6 +9,8 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
+#include <rdma/rdma_verbs.h>
+#include <string.h>
 #include <unistd.h>
 
 enum { SLOT_BYTES = 4096, RECEIVES = 15, SEND_SLOT = RECEIVES, RETRIES = 7, PROBES_PER_TIMEOUT = 4 };
@@ -38,28 +40,25 @@ static int cannot(const struct relay *r, const char *what)
 	return cm_fail(&r->cm, FORMAT("%s for the control connection", what));
 }
 
-static int post_receive(struct relay *r, uint64_t slot)
+/* A receive's wr_id is its slot's address, and a send's is 0. */
+static int post_receive(struct relay *r, uint8_t *slot)
 {
-	struct ibv_sge entry = { (uintptr_t)r->slots[slot], SLOT_BYTES, r->mr->lkey };
-
-	errno = qp_post_receives(r->conn.qp, NULL, &(struct ibv_recv_wr){ slot, NULL, &entry, 1 });
-	return errno ? cannot(r, "post a receive") : 0;
+	return rdma_post_recv(r->conn.id, slot, slot, SLOT_BYTES, r->mr) ? cannot(r, "post a receive") : 0;
 }
 
-/* With no bytes it is a write of nothing, which the peer's adapter answers and its program never sees. */
+/*
+ * With no bytes it is a write of nothing, which the peer's adapter answers and its program never sees.
+ * That write's key is not checked, but 0 is special to some iWARP adapters.
+ */
 static int post_send(struct relay *r, uint32_t bytes)
 {
-	struct ibv_sge entry = { (uintptr_t)r->slots[SEND_SLOT], bytes, r->mr->lkey };
-	struct ibv_send_wr *bad, request = {
-		SEND_SLOT,	  NULL, &entry, bytes != 0, bytes ? IBV_WR_SEND : IBV_WR_RDMA_WRITE,
-		IBV_SEND_SIGNALED
-	};
+	int status =
+		bytes ? rdma_post_send(r->conn.id, NULL, r->slots[SEND_SLOT], bytes, r->mr, IBV_SEND_SIGNALED)
+		      : rdma_post_writev(r->conn.id, NULL, NULL, 0, IBV_SEND_SIGNALED, 0, 1);
 
-	request.wr.rdma.rkey = 1; /* unchecked in an empty write, but 0 is special to some iWARP adapters */
 	r->sending = true;
 	r->posted_ns = rdmm_monotonic_ns();
-	errno = ibv_post_send(r->conn.qp, &request, &bad);
-	return errno ? cannot(r, "post a message") : 0;
+	return status ? cannot(r, "post a message") : 0;
 }
 
 /* A request that comes while we have a client is turned away. */
@@ -88,7 +87,7 @@ static int open_qp(struct cm *cm, const struct cm_event *event, struct rdma_conn
 	if (qp_create(&r->conn, QP_RC, &attr, true))
 		return cannot(r, "make a queue pair");
 	for (uint64_t slot = 0; slot < RECEIVES; slot++)
-		if (post_receive(r, slot))
+		if (post_receive(r, r->slots[slot]))
 			return -1;
 	param->retry_count = RETRIES;
 	return 0;
@@ -117,12 +116,14 @@ static int take_completions(struct relay *r)
 	if (cq_take_event(r->channel, &r->error) < 0 || cq_arm(r->cq, &r->error))
 		return -1;
 	while ((count = ibv_poll_cq(r->cq, 1, &wc)) == 1) {
+		uint8_t *slot = (uint8_t *)(uintptr_t)wc.wr_id;
+
 		if (wc.status != IBV_WC_SUCCESS)
 			return -1;
-		if (wc.wr_id == SEND_SLOT)
+		if (!slot)
 			r->sending = false;
-		else if ((send(r->fd, r->slots[wc.wr_id], wc.byte_len, MSG_NOSIGNAL) < 0 && errno != EPIPE) ||
-			 post_receive(r, wc.wr_id))
+		else if ((send(r->fd, slot, wc.byte_len, MSG_NOSIGNAL) < 0 && errno != EPIPE) ||
+			 post_receive(r, slot))
 			return -1;
 	}
 	return count ? fail(&r->error, "device", NULL, "cannot poll the rdma_cm control connection") : 0;
@@ -177,22 +178,22 @@ int relay_start(struct relay *r, uint64_t timeout_ns, struct error *err)
 {
 	int fds[2];
 
-	r->cm.err = err;
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, fds))
-		return cannot(r, "make a socket pair");
+		return fail(err, "connect", NULL, "cannot make a socket pair for the control connection: %m");
 	fcntl(fds[0], F_SETFL, O_NONBLOCK);
 	r->fd = fds[1];
 	r->timeout_ns = timeout_ns;
 	r->posted_ns = rdmm_monotonic_ns();
 	r->cm.err = &r->error;
-	errno = pthread_create(&r->thread, NULL, relay_thread, r);
-	r->relaying = !errno;
+	int cause = pthread_create(&r->thread, NULL, relay_thread, r);
+
+	r->relaying = !cause;
 	if (r->relaying)
 		return fds[0];
-	cannot(r, "start a thread");
 	close(fds[0]);
 	close(fds[1]);
-	return error_adopt(err, &r->error);
+	return fail(err, "connect", NULL, "cannot start a thread for the control connection: %s",
+		    strerror(cause));
 }
 
 struct relay *relay_open(const struct relay_address *own, uint16_t port, const struct sockaddr_storage *to,
@@ -249,7 +250,7 @@ const char *relay_last_event(const struct relay *r)
 
 void relay_stop_listening(struct relay *r)
 {
-	cm_stop_listening(&r->cm);
+	cm_destroy_id(&r->cm.listener);
 }
 
 struct in6_addr relay_ip(const struct relay *r, bool of_peer)

@@ -21,7 +21,7 @@ struct verbs_ctx {
 	struct ibv_cq *cq;		  /* NULL if no message is to cross */
 	struct ibv_comp_channel *channel; /* NULL if the device has no events, so that waits spin */
 
-	struct cm cm; /* this and the rest only with rdma_cm */
+	struct cm cm; /* this and the rest are for rdma_cm */
 	struct verbs_device device;
 	struct ibv_cq *idle_cq; /* for QPs that carry nothing */
 	bool managed;		/* rdma_cm moves the QPs through their states */
@@ -35,34 +35,34 @@ struct verbs_connection {
 	bool established; /* as far as rdma_cm has said */
 };
 
-static const char *reason_or_null(int status)
+static void plan_steps(struct conn_steps *sequence, const struct conn_params *params, bool managed)
 {
-	return status ? reason_of(verbs_errno(status)) : NULL;
-}
+	bool cm = params->method != METHOD_MANUAL, dials = cm && params->dials;
+	bool has_qp = params->method != METHOD_CM_NO_QP, moves_qp = has_qp && !managed;
+	const struct {
+		enum step step;
+		bool taken, awaited;
+	} steps[] = {
+		{ STEP_CREATE_ID, dials },
+		{ STEP_BIND_ADDR, dials && params->from.ss_family },
+		{ STEP_RESOLVE_ADDR, dials, true },
+		{ STEP_RESOLVE_ROUTE, dials, true },
+		{ STEP_CREATE_QP, has_qp },
+		{ STEP_QP_INIT, moves_qp },
+		{ STEP_CONNECT, dials, true }, /* the answer brings the peer's QP number */
+		{ STEP_QP_RTR, moves_qp },
+		{ STEP_QP_RTS, moves_qp },
+		{ STEP_CONNECT, cm && !dials },
+		{ STEP_ESTABLISH, cm && !(dials && managed), !dials },
+		{ STEP_FIRST_MESSAGE, has_qp && params->device, true },
+		{ STEP_DISCONNECT, cm, dials },
+		{ STEP_DESTROY_QP, has_qp },
+		{ STEP_DESTROY_ID, cm },
+	};
 
-static void add_steps(struct conn_steps *sequence, bool wanted, enum step first, enum step last)
-{
-	for (enum step step = first; wanted && step <= last; step++)
-		conn_steps_add(sequence, step,
-			       step == STEP_RESOLVE_ADDR || step == STEP_RESOLVE_ROUTE ||
-				       step == STEP_FIRST_MESSAGE);
-}
-
-static void plan_cm_steps(struct conn_steps *sequence, const struct conn_params *params, bool managed)
-{
-	bool dials = params->dials, has_qp = params->method == METHOD_CM;
-
-	add_steps(sequence, dials, STEP_CREATE_ID, params->from.ss_family ? STEP_BIND_ADDR : STEP_CREATE_ID);
-	add_steps(sequence, dials, STEP_RESOLVE_ADDR, STEP_RESOLVE_ROUTE);
-	add_steps(sequence, has_qp, STEP_CREATE_QP, STEP_CREATE_QP);
-	add_steps(sequence, has_qp && !managed, STEP_QP_INIT, dials ? STEP_QP_INIT : STEP_QP_RTS);
-	conn_steps_add(sequence, STEP_CONNECT, dials);
-	add_steps(sequence, has_qp && dials && !managed, STEP_QP_RTR, STEP_QP_RTS);
-	if (!dials || !managed)
-		conn_steps_add(sequence, STEP_ESTABLISH, !dials);
-	add_steps(sequence, has_qp && params->device, STEP_FIRST_MESSAGE, STEP_FIRST_MESSAGE);
-	conn_steps_add(sequence, STEP_DISCONNECT, dials);
-	add_steps(sequence, true, has_qp ? STEP_DESTROY_QP : STEP_DESTROY_ID, STEP_DESTROY_ID);
+	for (size_t i = 0; i < ARRAY_SIZE(steps); i++)
+		if (steps[i].taken)
+			conn_steps_add(sequence, steps[i].step, steps[i].awaited);
 }
 
 static int open_cq(struct verbs_ctx *ctx, struct ibv_pd *pd)
@@ -87,9 +87,7 @@ static int open_manual(struct conn_ctx *base)
 
 	if (device->port.link == LINK_IWARP)
 		return fail(&base->error, "unsupported", NULL, "iWARP connects only through rdma_cm");
-	add_steps(&base->sequence, true, STEP_CREATE_QP, STEP_QP_RTS);
-	add_steps(&base->sequence, true, STEP_FIRST_MESSAGE, STEP_FIRST_MESSAGE);
-	add_steps(&base->sequence, true, STEP_DESTROY_QP, STEP_DESTROY_QP);
+	plan_steps(&base->sequence, base->params, false);
 	return open_cq((struct verbs_ctx *)base, ((struct verbs_device *)device->own)->pd);
 }
 
@@ -162,7 +160,7 @@ static int open_cm(struct conn_ctx *base)
 			       .dials = params->dials,
 			       .resolve_ms = (int)params->resolve_ms,
 			       .admit = admit };
-	plan_cm_steps(&base->sequence, params, ctx->managed);
+	plan_steps(&base->sequence, params, ctx->managed);
 	if (cm_open(&ctx->cm)) {
 		if (errno != ENODEV || params->device)
 			return lacks_cm(&base->error);
@@ -219,30 +217,21 @@ static int create_qp(struct verbs_ctx *ctx, struct verbs_connection *connection)
 	return cause || !ctx->managed ? cause : expect_message(ctx, connection);
 }
 
-static int move_by_cm(struct verbs_ctx *ctx, const struct verbs_conn *conn, enum ibv_qp_state state)
-{
-	struct ibv_qp_attr attr;
-	int cause = qp_move_by_cm(conn, state, ctx->base.params->device->settings->qp_timeout, &attr);
-
-	if (state == IBV_QPS_RTR && attr.ah_attr.is_global)
-		ctx->gid_index = attr.ah_attr.grh.sgid_index;
-	return cause;
-}
-
 static int move_qp(struct verbs_ctx *ctx, const struct verbs_connection *connection, enum ibv_qp_state state)
 {
 	const struct conn_params *params = ctx->base.params;
 	uint32_t index = connection->base.index;
-
-	if (connection->conn.id)
-		return move_by_cm(ctx, &connection->conn, state);
 	struct ibv_qp_attr attr =
 		qp_attributes(params->device, params->device->settings, ctx->base.first + index);
 
-	attr.dest_qp_num = ctx->base.theirs->queues[index].number;
+	attr.dest_qp_num = connection->conn.id ? 0 : ctx->base.theirs->queues[index].number;
 	attr.rq_psn = attr.sq_psn = params->token & PSN_MASK;
 	attr.retry_cnt = params->retries;
-	return qp_move(connection->conn.qp, QP_RC, state, &attr);
+	int cause = qp_move(&connection->conn, QP_RC, state, &attr);
+
+	if (state == IBV_QPS_RTR && attr.ah_attr.is_global)
+		ctx->gid_index = attr.ah_attr.grh.sgid_index;
+	return cause;
 }
 
 static int init_qp(struct verbs_ctx *ctx, struct verbs_connection *connection)
@@ -307,7 +296,9 @@ static const char *take_step(struct connection *base, enum step step)
 		return "no_counterpart";
 	if (step == STEP_RESOLVE_ADDR)
 		ctx->cm.to = conn_destination(base->ctx);
-	return reason_or_null(call(ctx, (struct verbs_connection *)base, step));
+	int status = call(ctx, (struct verbs_connection *)base, step);
+
+	return status ? reason_of(verbs_errno(status)) : NULL;
 }
 
 static const char *completion_reason(enum ibv_wc_status status)

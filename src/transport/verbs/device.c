@@ -11,9 +11,27 @@
 
 enum { FULL_MEMBER = 0x8000 /* the top bit of a partition key */ };
 
-static bool is_named(struct ibv_device *device, const struct port *port)
+static bool is_named(struct ibv_device *device, const char *name)
 {
-	return strcmp(ibv_get_device_name(device), port->device) == 0;
+	return strcmp(ibv_get_device_name(device), name) == 0;
+}
+
+/* @list may be NULL. */
+static struct ibv_device *find_device(struct ibv_device **list, const char *name)
+{
+	while (list && *list && !is_named(*list, name))
+		list++;
+	return list ? *list : NULL;
+}
+
+bool verbs_offers(const char *name)
+{
+	struct ibv_device **list = ibv_get_device_list(NULL);
+	bool found = find_device(list, name) != NULL;
+
+	if (list)
+		ibv_free_device_list(list);
+	return found;
 }
 
 int verbs_open_cm_context(struct verbs_device *own, const struct port *port, const char *code,
@@ -23,7 +41,7 @@ int verbs_open_cm_context(struct verbs_device *own, const struct port *port, con
 	if (!own->cm_contexts)
 		return fail(err, code, remedy, "rdma_cm cannot list its devices: %m");
 	for (struct ibv_context **at = own->cm_contexts; *at; at++)
-		if (is_named((*at)->device, port))
+		if (is_named((*at)->device, port->device))
 			own->context = *at;
 	return own->context ? 0 : fail(err, code, remedy, "rdma_cm does not offer %s", port->device);
 }
@@ -43,15 +61,13 @@ static int open_context(struct device *device, struct verbs_device *own, struct 
 	if (uses_cm(device))
 		return verbs_open_cm_context(own, &device->port, "no_cm",
 					     "load the rdma_ucm module, or leave --cm out", err);
-	struct ibv_device **all = ibv_get_device_list(NULL);
+	struct ibv_device **list = ibv_get_device_list(NULL), *found = find_device(list, device->port.device);
 
-	for (struct ibv_device **at = all; at && *at && !own->context; at++)
-		if (is_named(*at, &device->port))
-			own->context = ibv_open_device(*at);
+	own->context = found ? ibv_open_device(found) : NULL;
 	int rc = own->context ? 0 : fail(err, "no_device", NULL, "cannot open %s: %m", device->port.device);
 
-	if (all)
-		ibv_free_device_list(all);
+	if (list)
+		ibv_free_device_list(list);
 	return rc;
 }
 
@@ -124,6 +140,7 @@ int verbs_open_device(struct device *device, struct error *err)
 		.max_shared_receives = own->attr.max_srq ? own->attr.max_srq_wr : 0,
 		.max_entries = own->attr.max_sge,
 		.max_read_entries = own->attr.max_sge_rd,
+		.max_reads = MIN(own->attr.max_qp_rd_atom, UINT8_MAX),
 		.reaches_gpus = true,
 		.atomics = own->attr.atomic_cap != IBV_ATOMIC_NONE,
 		/* iWARP completes a send once TCP has it, has no RNR retry, and only its dialler starts. */
@@ -166,7 +183,7 @@ int verbs_check_device(struct device *device, struct error *err)
 
 		ibv_ack_async_event(&event);
 		RDMM_LOG("device", "%s: %s", device->port.device, ibv_event_type_str(type));
-		/* A port that goes down may come back, and a broken queue's completions say more. */
+		/* A port that goes down may come back, and a broken QP's completions say more. */
 		if (type == IBV_EVENT_CQ_ERR || type == IBV_EVENT_QP_REQ_ERR ||
 		    type == IBV_EVENT_QP_ACCESS_ERR || type == IBV_EVENT_SRQ_ERR ||
 		    type == IBV_EVENT_DEVICE_FATAL)

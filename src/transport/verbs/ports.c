@@ -223,16 +223,3 @@ void verbs_list_ports(struct inventory *inventory)
 	if (devices)
 		ibv_free_device_list(devices);
 }
-
-bool verbs_offers(const char *name)
-{
-	struct ibv_device **devices = ibv_get_device_list(NULL);
-	bool found = false;
-
-	if (!devices)
-		return false;
-	for (struct ibv_device **device = devices; *device; device++)
-		found |= strcmp(ibv_get_device_name(*device), name) == 0;
-	ibv_free_device_list(devices);
-	return found;
-}

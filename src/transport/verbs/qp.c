@@ -88,19 +88,14 @@ struct ibv_qp_attr qp_attributes(const struct device *device, const struct setti
 	return attr;
 }
 
-int qp_move(struct ibv_qp *qp, enum qp_type type, enum ibv_qp_state state, struct ibv_qp_attr *attr)
+int qp_move(const struct verbs_conn *conn, enum qp_type type, enum ibv_qp_state state,
+	    struct ibv_qp_attr *attr)
 {
+	int mask = IBV_QP_STATE | types[type].masks[state - IBV_QPS_INIT];
+	uint8_t timeout = attr->timeout;
+
 	attr->qp_state = state;
-	return verbs_errno(ibv_modify_qp(qp, attr, IBV_QP_STATE | types[type].masks[state - IBV_QPS_INIT]));
-}
-
-int qp_move_by_cm(const struct verbs_conn *conn, enum ibv_qp_state state, uint8_t timeout,
-		  struct ibv_qp_attr *attr)
-{
-	int mask;
-
-	*attr = (struct ibv_qp_attr){ .qp_state = state };
-	if (rdma_init_qp_attr(conn->id, attr, &mask))
+	if (conn->id && rdma_init_qp_attr(conn->id, attr, &mask))
 		return errno;
 	attr->timeout = timeout;
 	return verbs_errno(ibv_modify_qp(conn->qp, attr, mask));

@@ -19,11 +19,12 @@ int qp_destroy(struct verbs_conn *conn);
 /* The attributes of the run's @index'th QP for every state, less those that the two ends exchange. */
 struct ibv_qp_attr qp_attributes(const struct device *device, const struct settings *settings,
 				 uint32_t index);
-/* Moves @qp to @state, with those of @attr that its type takes there. */
-int qp_move(struct ibv_qp *qp, enum qp_type type, enum ibv_qp_state state, struct ibv_qp_attr *attr);
-/* The same with rdma_cm's attributes, which it leaves in @attr, but for the ACK time-out. */
-int qp_move_by_cm(const struct verbs_conn *conn, enum ibv_qp_state state, uint8_t timeout,
-		  struct ibv_qp_attr *attr);
+/*
+ * Moves the QP to @state, with those of @attr that its type takes there. If it has an id, rdma_cm's
+ * attributes first replace all in @attr but the ACK time-out.
+ */
+int qp_move(const struct verbs_conn *conn, enum qp_type type, enum ibv_qp_state state,
+	    struct ibv_qp_attr *attr);
 /* rdma_cm leaves the timer at its longest, so each message that found no receive would stall for 655 ms. */
 void qp_set_rnr_timer(struct ibv_qp *qp, const struct settings *settings);
 

@@ -96,7 +96,7 @@ static int move(struct verbs_worker *worker, struct verbs_queue *queue, enum ibv
 	};
 
 	worker_advance(&worker->base, 1);
-	errno = qp_move(queue->conn.qp, worker->base.cfg.settings->qp_type, state, attr);
+	errno = qp_move(&queue->conn, worker->base.cfg.settings->qp_type, state, attr);
 	if (!errno)
 		return 0;
 	return fail(&worker->base.error, "connect",

@@ -6,7 +6,7 @@
 
 enum { CREDITS_PER_WINDOW = 3, FIRST_DATAGRAM_BYTES = 4 };
 
-/* A request's wr_id is its queue's address, with one of these added unless it is a measured one. */
+/* A request's wr_id is its verbs_queue's address, with one of these added unless it is a measured one. */
 enum { TAG_SYNC = 1, TAG_CREDIT = 2, TAG_RECEIVE = 3, TAG_MASK = 3 };
 
 /* The private data of an rdma_cm request, big-endian. */
@@ -66,7 +66,7 @@ struct verbs_worker {
 
 	struct ibv_srq *srq;
 	struct receives shared_receives;
-	struct verbs_queue **by_number; /* with a shared queue, an open hash table on qp_num */
+	struct verbs_queue **by_number; /* with an SRQ, an open hash table on qp_num */
 	uint32_t number_mask;
 
 	struct ibv_comp_channel *channel;
@@ -116,11 +116,10 @@ static inline uint32_t verbs_reads_served(const struct verbs_worker *worker)
 {
 	const struct test_config *cfg = &worker->base.cfg;
 
-	return MIN(op_fetches(cfg->op) ? cfg->settings->reads : 1,
-		   (uint64_t)MIN(verbs_device(worker)->attr.max_qp_rd_atom, UINT8_MAX));
+	return MIN(op_fetches(cfg->op) ? cfg->settings->reads : 1, worker->device->caps.max_reads);
 }
 
-/* The queue that a message came to. */
+/* The QP that a message came to. */
 static ALWAYS_INLINE struct verbs_queue *verbs_receiver(const struct verbs_worker *worker,
 							const struct ibv_wc *wc)
 {

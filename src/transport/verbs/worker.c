@@ -40,7 +40,7 @@ static int open_cq(struct verbs_worker *worker)
 	const struct test_config *cfg = &worker->base.cfg;
 	struct ibv_context *context = verbs_device(worker)->context;
 	int vector = (int)cfg->settings->comp_vector;
-	/* A queue that fails flushes every request, signalled or not. The signalled ones are known to fit. */
+	/* A QP that fails flushes every request, signalled or not. The signalled ones are known to fit. */
 	uint64_t entries = MIN((uint64_t)cfg->queues * (cfg->depth + SPARE_REQUESTS) +
 				       (uint64_t)cfg->recv_depth * (cfg->settings->srq ? 1 : cfg->queues),
 			       worker->device->caps.max_completions);
