@@ -20,7 +20,7 @@ const char *reason_of(int cause)
 	case ENETUNREACH:
 		return "unreachable";
 	default:
-		return (cause > 0 ? strerrorname_np(cause) : NULL) ?: "error";
+		return cause > 0 && strerrorname_np(cause) ? strerrorname_np(cause) : "error";
 	}
 }
 

@@ -58,11 +58,11 @@ struct conn_ctx {
 	const struct conn_params *params;
 	uint32_t first, count;
 	int wake_fd;		       /* every wait must end when this is readable */
-	struct address *ours, *theirs; /* a listener's port; with METHOD_MANUAL, the queue pairs */
+	struct address *ours, *theirs; /* a listener's port; with METHOD_MANUAL, the QPs */
 	struct conn_steps sequence;    /* open() fills it in */
 	struct error error;
 
-	struct conn_worker *worker; /* the engine's, for these three */
+	struct conn_worker *worker; /* for these three, which the caller sets */
 	/* The event that ends @step has come. STEP_DISCONNECT may come unasked, and a failure at any time. */
 	void (*heard)(struct connection *connection, enum step step, const char *reason);
 	/* The connection that a request is for, or NULL to refuse it. */
@@ -97,7 +97,7 @@ int cm_probe(struct error *err);
 /* The reason for an errno value: a word for those that the network causes, or else its name. */
 const char *reason_of(int cause);
 
-/* Where a dialling hub's connections go. */
+/* Where a dialling context's connections go. */
 struct sockaddr_storage conn_destination(const struct conn_ctx *ctx);
 
 struct conn_private_data connection_private_data(const struct connection *connection);

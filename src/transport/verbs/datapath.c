@@ -225,8 +225,9 @@ static ALWAYS_INLINE int take_receive(struct verbs_worker *worker, const struct 
 	if (unlikely(wc->byte_len == worker->empty_bytes && wc->opcode == IBV_WC_RECV)) {
 		uint32_t word = wc->wc_flags & IBV_WC_WITH_IMM ? be32toh(wc->imm_data) : 0;
 
-		return worker_on_sync(&worker->base, &queue->base, word)
-			       ?: backend_replenish(&worker->base, &queue->base);
+		if (worker_on_sync(&worker->base, &queue->base, word))
+			return -1;
+		return backend_replenish(&worker->base, &queue->base);
 	}
 	if (unlikely(worker_on_arrival(&worker->base, &queue->base)))
 		return -1;
@@ -328,7 +329,7 @@ static int post_sync(struct worker *worker, struct queue *base, uint32_t word)
 		.wr.ud = { queue->ah, queue->remote_qpn, queue->remote_qkey },
 	};
 
-	return post_spare(worker, queue, &wr) ?: 1;
+	return post_spare(worker, queue, &wr) ? -1 : 1;
 }
 
 /* Drain, arm, drain again: after arming it returns at once, and sleeps only if the next poll is empty too. */

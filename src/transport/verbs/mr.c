@@ -3,8 +3,7 @@
 #include "host/machine.h"
 #include "transport/registrar.h"
 #include "transport/verbs/verbs.h"
-
-#include <string.h>
+#include "util/text.h"
 
 struct ibv_mr *mr_register(struct ibv_pd *pd, void *base, size_t bytes, unsigned access)
 {
@@ -65,7 +64,8 @@ static int register_gpu(struct verbs_worker *worker, const struct buffer *buffer
 	bool exported = buffer->gpu.dmabuf_fd >= 0, may_fall_back = !worker->base.cfg.settings->dmabuf;
 
 	*mr = exported ? try_register(worker, buffer, base, bytes, access, true) : NULL;
-	int refusal = errno;
+	const char *why = exported ? FORMAT("the adapter's driver refused the dma-buf: %m")
+				   : "the GPU's driver gives no dma-buf";
 
 	worker->gpu_registration = *mr ? "dma-buf" : "peer-memory";
 	if (!*mr && may_fall_back)
@@ -75,10 +75,7 @@ static int register_gpu(struct verbs_worker *worker, const struct buffer *buffer
 	return fail(&worker->base.error, "gpu",
 		    "load the nvidia-peermem module; or, for dma-buf, use NVIDIA's open kernel driver and "
 		    "Linux 5.12 or later",
-		    "cannot register GPU memory on %s: %s%s%s", worker->device->port.device,
-		    exported ? "the adapter's driver refused the dma-buf: "
-			     : "the GPU's driver gives no dma-buf",
-		    exported ? strerror(refusal) : "",
+		    "cannot register GPU memory on %s: %s%s", worker->device->port.device, why,
 		    may_fall_back ? "; and no peer-memory module took it" : "");
 }
 

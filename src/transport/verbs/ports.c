@@ -38,12 +38,11 @@ static double coded_gbps(const struct ibv_port_attr *attr)
 	static const double widths[] = { 1, 4, 8, 12, 2, 0, 0, 0 };
 	static const double infiniband[] = { 2, 4, 8, 10, 13.64, 25, 50, 100 };
 	static const double ethernet[] = { 2.5, 5, 10, 10, 14, 25, 50, 100 };
+	const double *rates = attr->link_layer == IBV_LINK_LAYER_ETHERNET ? ethernet : infiniband;
 
 	if (!attr->active_width || !attr->active_speed)
 		return 0;
-	return widths[__builtin_ctz(attr->active_width)] *
-	       (attr->link_layer == IBV_LINK_LAYER_ETHERNET ? ethernet
-							    : infiniband)[__builtin_ctz(attr->active_speed)];
+	return widths[__builtin_ctz(attr->active_width)] * rates[__builtin_ctz(attr->active_speed)];
 }
 
 /* The speed of the port's own Ethernet interface, not of a bond or a VLAN on top of it; or 0. */
