@@ -1,11 +1,14 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Adds up what an end's threads measured, during a run or after it, and turns ticks into time. */
+/* Adds up what a side's threads measured, during a run or after it, and turns ticks into time. */
 #include "engine/collect.h"
 
-#include "result/result.h"
+#include "host/process.h"
 #include "util/text.h"
 
+#include <stdlib.h>
+
 #define ANSWER_NS (200 * MICROSECOND)
+#define EMPTY_WINDOW ((struct window){ .opened_ticks = UINT64_MAX, .whole = true })
 
 struct effective_settings side_settings(const struct test_side *side)
 {
@@ -40,28 +43,40 @@ static void add_window(struct window *sum, const struct window *window)
 	sum->whole &= window->whole;
 }
 
+static bool streams(const struct test_side *side)
+{
+	return side->cfg.test == TEST_BW && side->cfg.sends;
+}
+
+/* Only the samples of the whole run, in side->hist, keep their buckets. */
 static struct run_stats stats_of(const struct test_side *side, const struct window *sum,
 				 const struct rdmm_hist *hist, double peak_per_tick)
 {
-	struct run_stats stats = { sum->sent, sum->received, sum->lost, .whole = sum->whole,
-				   .bytes = sum->bytes };
+	struct run_stats stats = {
+		.sent = sum->sent,
+		.received = sum->received,
+		.lost = sum->lost,
+		.whole = sum->whole,
+		.bytes = sum->bytes,
+		.off_cpu_seconds = (double)sum->off_cpu_ns / SECOND,
+		.longest_off_cpu_seconds = (double)sum->longest_off_cpu_ns / SECOND,
+	};
 	double tick_ns = rdmm_clock_tick_ns(&side->node->clock);
 	double trips = (double)side->threads[0].worker->stamp_every * (config_halves(&side->cfg) ? 2 : 1);
 
-	stats.off_cpu_seconds = (double)sum->off_cpu_ns / SECOND;
-	stats.longest_off_cpu_seconds = (double)sum->longest_off_cpu_ns / SECOND;
-	if (sum->opened_ticks && sum->closed_ticks > sum->opened_ticks) {
-		stats.seconds = (double)(sum->closed_ticks - sum->opened_ticks) * tick_ns / SECOND;
-		stats.latency = hist ? latency_to_json(hist, tick_ns / trips) : NULL;
-		/* Threads' best stretches need not overlap, so only a single thread has a peak. */
-		if (side->cfg.test == TEST_BW && side->cfg.sends && side_measuring_threads(side) == 1)
-			stats.peak_per_second =
-				MAX(peak_per_tick / tick_ns * SECOND, (double)stats.sent / stats.seconds);
-	}
+	if (!sum->opened_ticks || sum->closed_ticks <= sum->opened_ticks)
+		return stats;
+	stats.seconds = (double)(sum->closed_ticks - sum->opened_ticks) * tick_ns / SECOND;
+	if (hist)
+		stats.latency = latency_from_hist(hist, tick_ns / trips, hist == side->hist);
+	/* Threads' best stretches need not overlap, so only a single thread has a peak. */
+	if (streams(side) && side_measuring_threads(side) == 1)
+		stats.peak_per_second =
+			MAX(peak_per_tick / tick_ns * SECOND, (double)stats.sent / stats.seconds);
 	return stats;
 }
 
-/* From one message to the next, of all queues together; 0 unless they are evenly paced. */
+/* From one message to the next, of all QPs together; 0 unless they are evenly paced. */
 static double pace_period_ticks(const struct test_side *side)
 {
 	const struct test_config *cfg = &side->cfg;
@@ -84,12 +99,10 @@ static bool readings_are_in(struct test_side *side)
 {
 	bool all = true;
 
-	for (unsigned i = 0; i < side_measuring_threads(side); i++) {
-		struct worker *worker = side->threads[i].worker;
-
-		if (side->threads[i].finished && worker->flags & WORKER_READ)
-			worker_take_reading(worker, side->threads[i].window.closed_ticks);
-		all &= !(worker->flags & WORKER_READ);
+	for_each_thread(thread, side) {
+		if (thread->finished && thread->worker->flags & WORKER_READ)
+			worker_take_reading(thread->worker, thread->window.closed_ticks);
+		all &= !(thread->worker->flags & WORKER_READ);
 	}
 	return all;
 }
@@ -100,7 +113,7 @@ static double window_bytes(const struct test_side *side, const struct window *wi
 }
 
 /* As for the peak, a stretch counts only what was posted after it began and complete before it ended. */
-static void prove_rate(struct test_side *side, const struct window *reading, uint64_t first_ticks)
+static void update_best_rate(struct test_side *side, const struct window *reading, uint64_t first_ticks)
 {
 	struct readings *all = &side->readings;
 	double completed_bytes = window_bytes(side, &all->sum) + window_bytes(side, reading);
@@ -132,7 +145,7 @@ static void fit_reading(struct test_side *side, struct window *reading, uint64_t
 	uint64_t began_ticks = MIN(before->opened_ticks, reading->opened_ticks);
 	double period = pace_period_ticks(side);
 
-	prove_rate(side, reading, first_ticks);
+	update_best_rate(side, reading, first_ticks);
 	reading->opened_ticks = MAX(began_ticks, before->closed_ticks);
 	uint64_t paced_ticks = began_ticks + (uint64_t)((double)(before->sent + reading->sent) * period);
 	uint64_t needed_ticks = 0;
@@ -146,16 +159,14 @@ static void fit_reading(struct test_side *side, struct window *reading, uint64_t
 
 static struct window sum_readings(struct test_side *side)
 {
-	struct window sum = { UINT64_MAX, .whole = true };
+	struct window sum = EMPTY_WINDOW;
 	uint64_t first_ticks = UINT64_MAX;
 
-	for (unsigned i = 0; i < side_measuring_threads(side); i++) {
-		const struct window *reading = &side->threads[i].worker->reading;
-
-		add_window(&sum, reading);
-		first_ticks = MIN(first_ticks, reading->closed_ticks);
+	for_each_thread(thread, side) {
+		add_window(&sum, &thread->worker->reading);
+		first_ticks = MIN(first_ticks, thread->worker->reading.closed_ticks);
 	}
-	if (side->cfg.test == TEST_BW && side->cfg.sends)
+	if (streams(side))
 		fit_reading(side, &sum, first_ticks);
 	int64_t off_cpu_ns = side->readings.sum.off_cpu_ns + sum.off_cpu_ns;
 
@@ -181,8 +192,7 @@ static uint64_t give_readings(struct test_side *side, double least_ns)
 	else
 		next_ns = roundup(rdmm_monotonic_ns() - side->run.opened_ns + 1,
 				  MAX(side->sampler.first_ns, 1));
-	side->peak_per_tick = MAX(side->peak_per_tick, peak_per_tick);
-	stats_clear(&interval);
+	side->readings.peak_per_tick = MAX(side->readings.peak_per_tick, peak_per_tick);
 	move_samples(side->hist, hist);
 	return next_ns;
 }
@@ -192,18 +202,17 @@ static void give_rest(struct test_side *side)
 {
 	if (side->reading_asked && readings_are_in(side))
 		give_readings(side, 0);
-	for (unsigned i = 0; i < side_measuring_threads(side); i++)
-		worker_take_reading(side->threads[i].worker, side->threads[i].window.closed_ticks);
+	for_each_thread(thread, side)
+		worker_take_reading(thread->worker, thread->window.closed_ticks);
 	give_readings(side, (double)side->sampler.first_ns / 10);
 }
 
-bool collect_reading(struct test_side *side)
+bool side_take_reading(struct test_side *side)
 {
-
 	/* The workers answer within a turn of their loops. Asking again later spares them a system call. */
 	if (!side->reading_asked)
-		for (unsigned i = 0; i < side_measuring_threads(side); i++)
-			side->threads[i].worker->flags |= WORKER_READ;
+		for_each_thread(thread, side)
+			thread->worker->flags |= WORKER_READ;
 	side->reading_asked = !readings_are_in(side);
 	if (side->reading_asked) {
 		run_set_timer(&side->run, TIMER_READING, ANSWER_NS);
@@ -216,19 +225,17 @@ bool collect_reading(struct test_side *side)
 	return next_ns;
 }
 
-static json_t *queue_shares(const struct test_side *side)
+static void collect_shares(const struct test_side *side, struct run_stats *stats)
 {
-	json_t *shares =
-		side->cfg.queues > 1 && side->cfg.test == TEST_BW && side->cfg.sends ? json_array() : NULL;
-
-	for (unsigned i = 0; shares && i < side_measuring_threads(side); i++)
-		for_each_queue(queue, side->threads[i].worker)
-			json_array_append_new(shares, json_integer((json_int_t)(queue->completed -
-										queue->completed_before)));
-	return shares;
+	if (side->cfg.queues == 1 || !streams(side))
+		return;
+	stats->shares = memory_or_leave(calloc(side->cfg.queues, sizeof *stats->shares));
+	for_each_thread(thread, side)
+		for_each_queue(queue, thread->worker)
+			stats->shares[stats->share_count++] = queue->completed - queue->completed_before;
 }
 
-/* A stream that hardly ever found its queues full was held back by its CPU, not by the path. */
+/* A stream that hardly ever found its QPs full was held back by its CPU, not by the path. */
 static bool never_waited(const struct test_side *side)
 {
 	enum { FEW_TURNS = 1000, TURNS_PER_WAIT = 50 };
@@ -238,30 +245,16 @@ static bool never_waited(const struct test_side *side)
 	       worker->turns > FEW_TURNS && worker->waits < worker->turns / TURNS_PER_WAIT;
 }
 
-static json_t *costs(const struct test_side *side, const struct run_stats *stats)
-{
-	const struct worker *worker = side->threads[0].worker;
-	int numa_node = buffer_node(worker->source.base ? &worker->source : &worker->target);
-
-	if (side->costs)
-		json_object_update_new(side->costs,
-				       json_pack("{so sb so}", "memory_node",
-						 numa_node < 0 ? json_null() : json_integer(numa_node),
-						 "never_waited", never_waited(side), "off_cpu_seconds",
-						 figure(stats->off_cpu_seconds)));
-	return json_incref(side->costs);
-}
-
 static double longest_stall_ns(const struct test_side *side, const struct run_stats *stats)
 {
 	uint64_t ticks = 0;
 
-	if (!end_has_intervals(side))
+	if (!side_has_intervals(side))
 		return 0;
-	if (stats->latency)
-		return number_at(stats->latency, "max") * (config_halves(&side->cfg) ? 2 : 1);
-	for (unsigned i = 0; i < side_measuring_threads(side); i++)
-		ticks = MAX(ticks, side->threads[i].worker->longest_stall_ticks);
+	if (stats->latency.count)
+		return stats->latency.max * (config_halves(&side->cfg) ? 2 : 1);
+	for_each_thread(thread, side)
+		ticks = MAX(ticks, thread->worker->longest_stall_ticks);
 	return (double)ticks * rdmm_clock_tick_ns(&side->node->clock);
 }
 
@@ -279,39 +272,39 @@ static double load_gbps(const struct test_side *side)
 
 void side_collect(struct test_side *side, struct run_stats *stats)
 {
-	struct window sum = { UINT64_MAX, .whole = true };
+	struct window sum = EMPTY_WINDOW;
 	const struct worker *first = side->threads[0].worker;
 
 	if (side->sampler.takes_rest && side->threads[0].window.whole)
 		give_rest(side);
-	double last_peak_per_tick = marks_peak(&first->marks);
-
-	for (unsigned i = 0; i < side_measuring_threads(side); i++) {
-		add_window(&sum, &side->threads[i].window);
-		move_samples(side->hist, side->threads[i].worker->hist);
-		move_samples(side->hist, side->threads[i].worker->read_hist);
+	for_each_rail(rail, side)
+		rail->window = EMPTY_WINDOW;
+	for_each_thread(thread, side) {
+		add_window(&thread->rail->window, &thread->window);
+		add_window(&sum, &thread->window);
+		move_samples(side->hist, thread->worker->hist);
+		move_samples(side->hist, thread->worker->read_hist);
 	}
-	*stats = stats_of(side, &sum, side->hist, MAX(side->peak_per_tick, last_peak_per_tick));
-	side->peak_per_tick = 0;
-	struct effective_settings settings = side_settings(side);
-
-	stats->settings = fields_to_json(json_object(), effective_settings_fields, &settings);
-	stats->shares = queue_shares(side);
-	stats->costs = costs(side, stats);
+	*stats = stats_of(side, &sum, side->hist,
+			  MAX(side->readings.peak_per_tick, marks_peak(&first->marks)));
+	collect_shares(side, stats);
 	stats->longest_stall_ns = longest_stall_ns(side, stats);
 	stats->load_gbps = load_gbps(side);
-	if (side->cfg.leads)
-		json_object_set_new(stats->settings, "warmup", json_integer((json_int_t)sum.warmup));
-	if (side->hist) {
-		json_object_set_new(stats->settings, "stamp_every",
-				    json_integer((json_int_t)first->stamp_every));
+	stats->settings = side_settings(side);
+	stats->settings.warmup = (struct opt_count){ side->cfg.leads, (int64_t)sum.warmup };
+	stats->settings.stamp_every = (struct opt_count){ side->hist != NULL, (int64_t)first->stamp_every };
+	stats->usage = side->usage;
+	stats->usage.memory_node =
+		OPT_COUNT(buffer_node(first->source.base ? &first->source : &first->target));
+	stats->usage.never_waited = never_waited(side);
+	stats->usage.off_cpu_seconds = stats->off_cpu_seconds;
+	if (side->hist)
 		rdmm_hist_init(side->hist, HIST_PRECISION);
-	}
 }
 
-void end_collect_so_far(const struct test_side *side, struct run_stats *stats)
+void side_collect_so_far(const struct test_side *side, struct run_stats *stats)
 {
-	*stats = stats_of(side, &side->readings.sum, side->hist, side->peak_per_tick);
+	*stats = stats_of(side, &side->readings.sum, side->hist, side->readings.peak_per_tick);
 }
 
 size_t side_samples(const struct test_side *side, const uint64_t **ticks)

@@ -1,8 +1,27 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Readings of a run in progress. For end.c only. */
+/* Adds up what a side's threads measured, during a run or after it. */
 #pragma once
 
-#include "engine/test.h"
+#include "engine/side.h"
+
+/* After SIDE_CONNECT. */
+struct effective_settings side_settings(const struct test_side *side);
 
 /* Call it each time TIMER_READING expires. Returns false if the sampler wants the run ended. */
-bool collect_reading(struct test_side *side);
+bool side_take_reading(struct test_side *side);
+
+/* After SIDE_RUN, also one that failed. */
+void side_collect(struct test_side *side, struct run_stats *stats);
+
+/*
+ * The sum of the readings so far, all zero before the first. It touches no device, so the supervisor's thread
+ * may call it while the run goes on (but not from the sampler), or after its threads were abandoned.
+ */
+void side_collect_so_far(const struct test_side *side, struct run_stats *stats);
+#define end_collect_so_far side_collect_so_far
+
+/*
+ * After SIDE_RUN, with log_samples: in order, each latency sample (whole round trips, of stamp_every
+ * exchanges) or the time from each completion to the next, in ticks. Returns how many.
+ */
+size_t side_samples(const struct test_side *side, const uint64_t **ticks);

@@ -2,6 +2,7 @@
 /* A rail: one adapter of a node, with all that belongs to it. */
 #pragma once
 
+#include "result/usage.h"
 #include "transport/transport.h"
 
 struct rail {
@@ -9,6 +10,10 @@ struct rail {
 	int numa_node;		 /* for its buffers and threads; -1 is anywhere */
 	enum memory_kind memory; /* of its buffers, which also names the GPU */
 	bool repeats_port; /* another rail has the same port, and answers for its counters and line rate */
+
+	/* Of the last run. */
+	struct window window;	  /* the sum of its threads' */
+	struct counters counters; /* how much each rose; during the run, where each began */
 };
 
 /* Touches no device, and cannot fail. */

@@ -3,7 +3,6 @@
 #include "engine/supervisor.h"
 
 #include "util/quantity.h"
-#include "util/text.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -60,7 +59,7 @@ void supervisor_close(struct supervisor *supervisor)
 	close(supervisor->done_fd);
 }
 
-static void doze(struct pollfd *fds, size_t count, uint64_t until_ns)
+static void sleep_until(struct pollfd *fds, size_t count, uint64_t until_ns)
 {
 	uint64_t now_ns = rdmm_monotonic_ns(), ns = MIN(until_ns - MIN(until_ns, now_ns), 3600 * SECOND);
 
@@ -84,7 +83,7 @@ static int take_signals(struct supervisor *s, uint64_t *wake_ns, struct error *e
 	if (!s->signal)
 		return 0;
 	*wake_ns = MIN(*wake_ns, s->signalled_ns + DRAIN_NS);
-	if (s->lenient && !again && rdmm_monotonic_ns() < s->signalled_ns + DRAIN_NS)
+	if (s->graceful && !again && rdmm_monotonic_ns() < s->signalled_ns + DRAIN_NS)
 		return 0;
 	return supervisor_interrupted(s, err);
 }
@@ -113,20 +112,22 @@ static int check_progress(const struct supervisor *s, struct job *job, uint64_t 
 	return 0;
 }
 
-static int tend(const struct supervisor *s, struct job *job, bool spoke, struct pollfd *fds,
-		uint64_t *wake_ns, struct error *err)
+static int poll_job(const struct supervisor *s, struct job *job, bool has_message, struct pollfd *fds,
+		    uint64_t *wake_ns, struct error *err)
 {
 	const struct task *task = &job->task;
-	bool released = task->follows && spoke;
+	bool released = task->follows && has_message;
 
 	if (task->stop && (released || s->stopping))
 		task->stop(task->subject, released);
-	if (task->follows && !spoke)
+	if (task->follows && !has_message)
 		job->progressed_ns = rdmm_monotonic_ns();
-	return check_progress(s, job, wake_ns, err) ?: task->tend ? task->tend(task->subject, fds, err) : 0;
+	if (check_progress(s, job, wake_ns, err))
+		return -1;
+	return task->poll_events ? task->poll_events(task->subject, fds, err) : 0;
 }
 
-/* Returns 0 when @job is done or, without one, when the peer has spoken. */
+/* Returns 0 when @job is done or, without one, when the peer has has_messagen. */
 static int watch(struct supervisor *s, struct job *job, struct error *err)
 {
 	bool alone = job && job->task.cleans_up;
@@ -139,23 +140,24 @@ static int watch(struct supervisor *s, struct job *job, struct error *err)
 			fds[i] = (struct pollfd){ .fd = -1, .events = POLLIN };
 		if (!alone && take_signals(s, &wake.at_ns, err))
 			return -1;
-		int spoke = alone || !s->attend ? 0 : s->attend(s->driver, &wake, err);
+		int has_message = alone || !s->poll_peer ? 0 : s->poll_peer(s->driver, &wake, err);
 
-		if (spoke < 0 || (job && tend(s, job, spoke, fds + FD_TASK, &wake.at_ns, err)))
+		if (has_message < 0 ||
+		    (job && poll_job(s, job, has_message, fds + FD_TASK, &wake.at_ns, err)))
 			return -1;
-		if (spoke && !job)
+		if (has_message && !job)
 			return 0;
 		fds[FD_SIGNAL].fd = alone ? -1 : s->signal_fd;
 		fds[FD_DONE].fd = s->done_fd;
 		memcpy(fds + FD_DRIVER, wake.fds, sizeof wake.fds);
-		doze(fds, FD_COUNT, s->recheck ? 0 : wake.at_ns);
+		sleep_until(fds, FD_COUNT, s->recheck ? 0 : wake.at_ns);
 		s->recheck = false;
 		if (job && fds[FD_DONE].revents)
 			return 0;
 	}
 }
 
-static void *do_job(void *argument)
+static void *run_job(void *argument)
 {
 	struct job *job = argument;
 
@@ -164,7 +166,7 @@ static void *do_job(void *argument)
 	return NULL;
 }
 
-static bool recall(struct supervisor *s, struct job *job)
+static bool cancel_job(struct supervisor *s, struct job *job)
 {
 	struct pollfd done = { s->done_fd, POLLIN, 0 };
 	uint64_t until_ns = rdmm_monotonic_ns() + QUIT_NS;
@@ -172,15 +174,8 @@ static bool recall(struct supervisor *s, struct job *job)
 	if (job->task.stop)
 		job->task.stop(job->task.subject, true);
 	while (!done.revents && rdmm_monotonic_ns() < until_ns)
-		doze(&done, 1, until_ns);
+		sleep_until(&done, 1, until_ns);
 	return done.revents;
-}
-
-static int name_step(const struct supervisor *s, int rc, struct error *err)
-{
-	if (rc && !*err->step)
-		TEXT_COPY(err->step, s->step);
-	return rc;
 }
 
 /* NULL, with errno set, if there is no memory or no thread for it. */
@@ -191,24 +186,25 @@ static struct job *start_job(const struct supervisor *s, const struct task *task
 	if (!job)
 		return NULL;
 	*job = (struct job){ .task = *task, .done_fd = s->done_fd, .progressed_ns = rdmm_monotonic_ns() };
-	errno = pthread_create(&job->thread, NULL, do_job, job);
+	errno = pthread_create(&job->thread, NULL, run_job, job);
 	if (!errno)
 		return job;
 	free(job);
 	return NULL;
 }
 
-static int see_through(struct supervisor *s, const struct task *task, struct error *err)
+static int run_task(struct supervisor *s, const struct task *task, struct error *err)
 {
 	struct job *job = start_job(s, task);
 
 	/* Cleaning up unwatched is better than not at all. */
+	if (!job && task->cleans_up)
+		return task->work(task->subject, err);
 	if (!job)
-		return task->cleans_up ? task->work(task->subject, err)
-				       : fail(err, "system", NULL, "cannot start a thread: %m");
+		return fail(err, "system", NULL, "cannot start a thread: %m");
 	int rc = watch(s, job, err);
 
-	s->abandoned = rc && !recall(s, job);
+	s->abandoned = rc && !cancel_job(s, job);
 	if (s->abandoned)
 		return rc; // NOLINT(clang-analyzer-unix.Malloc)
 	pthread_join(job->thread, NULL);
@@ -222,19 +218,17 @@ static int see_through(struct supervisor *s, const struct task *task, struct err
 int supervise(struct supervisor *s, const struct task *task, struct error *err)
 {
 	s->step = task->step;
-	if (s->abandoned)
-		return name_step(s, fail(err, "system", NULL, "cannot start more work"), err);
 	RDMM_LOG("step", "%s", task->step);
-	int rc = see_through(s, task, err);
+	int rc = s->abandoned ? fail(err, "system", NULL, "cannot start more work") : run_task(s, task, err);
 
 	RDMM_LOG("step", "%s %s", task->step, rc ? "failed" : "done");
-	return name_step(s, rc, err);
+	return rc ? error_in_step(err, s->step) : 0;
 }
 
 int supervisor_wait(struct supervisor *s, const char *step, struct error *err)
 {
 	s->step = step;
-	return name_step(s, watch(s, NULL, err), err);
+	return watch(s, NULL, err) ? error_in_step(err, s->step) : 0;
 }
 
 int supervisor_poll(struct supervisor *s, int fd, short events, uint64_t until_ns, struct error *err)
@@ -244,7 +238,7 @@ int supervisor_poll(struct supervisor *s, int fd, short events, uint64_t until_n
 	while (!take_signals(s, &until_ns, err)) {
 		if (fds[0].revents || rdmm_monotonic_ns() >= until_ns)
 			return fds[0].revents != 0;
-		doze(fds, ARRAY_SIZE(fds), until_ns);
+		sleep_until(fds, ARRAY_SIZE(fds), until_ns);
 	}
-	return name_step(s, -1, err);
+	return error_in_step(err, s->step);
 }

@@ -6,11 +6,11 @@
  */
 #pragma once
 
-#include "util/error.h"
+#include "config/settings.h"
 
 #include <poll.h>
 
-enum { TASK_FDS = 24 };
+enum { TASK_FDS = MAX_RAILS + 8 };
 
 /* A piece of work. Only step and work are needed; all but work run on the supervisor's thread. */
 struct task {
@@ -22,7 +22,7 @@ struct task {
 	/* Asks the work to end soon in good order, or with @at_once to return now. */
 	void (*stop)(void *subject, bool at_once);
 	/* Called on every waking. It sets the descriptors, at most TASK_FDS, that should cause the next. */
-	int (*tend)(void *subject, struct pollfd *fds, struct error *err);
+	int (*poll_events)(void *subject, struct pollfd *fds, struct error *err);
 	bool follows;	/* it goes on until the peer speaks, and the peer watches its progress */
 	bool cleans_up; /* it runs whatever has happened, and the channel is left alone */
 };
@@ -35,18 +35,23 @@ struct wake {
 
 struct supervisor {
 	uint64_t timeout_ns;
-	/* Does the channel's work without blocking. Returns 1 while the peer has something to say, 0, or -1.
+	/* Does the channel's work without blocking. Returns 1 while a message from the peer waits, 0, or -1.
 	 */
-	int (*attend)(void *driver, struct wake *wake, struct error *err);
+	union {
+		int (*poll_peer)(void *driver, struct wake *wake, struct error *err);
+		int (*attend)(void *driver, struct wake *wake, struct error *err);
+	};
 	void *driver;
 
 	const char *step;
-	bool lenient;  /* set by the driver while a signal should let the run end in good order */
+	union {
+		bool graceful; /* set by the driver while a signal should let the run end in good order */
+		bool lenient;
+	};
 	bool stopping; /* a signal came, or the driver says so: the work is asked to end */
-	bool recheck;  /* set from a task's tend(): attend() is called again before the next sleep */
-	int signal;    /* the first that came, or 0 */
-	/* A thread would not stop. Nothing that it uses may be freed, and the process must leave by _exit().
-	 */
+	bool recheck; /* set from a task's poll_events(): poll_peer() is called again before the next sleep */
+	int signal;   /* the first that came, or 0 */
+	/* A thread would not stop. Nothing that it uses may be freed, and the process must call _exit(). */
 	bool abandoned;
 
 	uint64_t signalled_ns;
@@ -63,7 +68,7 @@ int supervisor_interrupted(const struct supervisor *supervisor, struct error *er
 /* Runs @task to its end. An error is given the step's name. */
 int supervise(struct supervisor *supervisor, const struct task *task, struct error *err);
 
-/* Sleeps until attend() says that the peer has spoken. It is attend() that bounds this wait. */
+/* Sleeps until poll_peer() says that the peer has spoken. It is poll_peer() that bounds this wait. */
 int supervisor_wait(struct supervisor *supervisor, const char *step, struct error *err);
 
 /* Sleeps until @fd has @events (1), @until_ns has come (0), or a signal (-1). @fd may be -1. */

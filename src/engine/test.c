@@ -1,15 +1,14 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Runs each step of an end on all its threads. */
+/* Runs each step of one side of a test on all its threads. */
 #include "engine/test.h"
 
-#include "engine/collect.h"
 #include "engine/worker_thread.h"
 #include "host/counters.h"
-#include "memory/cuda.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
+#include <sys/resource.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
 
@@ -19,18 +18,18 @@ enum { WARMUP_OPERATIONS = 1000, DEFAULT_INTERVALS = 10 };
 static void plan_work(struct run *run, const struct test_config *cfg)
 {
 	const struct settings *s = cfg->settings;
-	struct amount *warmup = &run->work[PHASE_WARMUP];
-
 	uint64_t usual_ns = s->interval_ns == UNSET ? DEFAULT_TIME_NS : DEFAULT_INTERVALS * s->interval_ns;
+	bool timed = s->count == UNSET && !s->forever;
 
 	run->work[PHASE_MEASURE] =
-		(struct amount){ s->count,
-				 s->count == UNSET && !s->forever ? given_or(s->time_ns, usual_ns) : UNSET };
-	*warmup = s->warmup;
-	if (warmup->count == UNSET && warmup->ns == UNSET)
-		*warmup = cfg->foreign ? (struct amount){ 0, UNSET }
-				       : (struct amount){ clamp(WARMUP_OPERATIONS / cfg->queues, 1, s->count),
-							  WARMUP_NS };
+		(struct amount){ s->count, timed ? given_or(s->time_ns, usual_ns) : UNSET };
+	if (s->warmup.count != UNSET || s->warmup.ns != UNSET)
+		run->work[PHASE_WARMUP] = s->warmup;
+	else if (cfg->syncs)
+		run->work[PHASE_WARMUP] =
+			(struct amount){ clamp(WARMUP_OPERATIONS / cfg->queues, 1, s->count), WARMUP_NS };
+	else
+		run->work[PHASE_WARMUP] = (struct amount){ 0, UNSET };
 }
 
 /* Each adapter must be able to take its part; the one that can take least sets the configuration. */
@@ -62,11 +61,12 @@ static int plan_load(struct test_side *side, struct role role, struct error *err
 /* Each is tried whatever became of the others, so that side_free() closes none that is not ours. */
 static int open_descriptors(struct test_side *side, struct error *err)
 {
-	int *events[] = { &side->wake_fd, &side->ready_fd }, rc = 0;
+	int rc = 0;
 
-	for (size_t i = 0; i < ARRAY_SIZE(events); i++)
-		if ((*events[i] = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC)) < 0)
-			rc = fail(err, "system", NULL, "cannot make an event descriptor: %m");
+	side->wake_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
+	side->ready_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
+	if (side->wake_fd < 0 || side->ready_fd < 0)
+		rc = fail(err, "system", NULL, "cannot make an event descriptor: %m");
 	for (int timer = 0; timer < TIMER_COUNT; timer++)
 		if ((side->run.timer_fd[timer] =
 			     timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC)) < 0)
@@ -74,12 +74,25 @@ static int open_descriptors(struct test_side *side, struct error *err)
 	return rc;
 }
 
+static int set_up(struct test_side *side, const struct flow *flow, struct role role, struct error *err)
+{
+	if (open_descriptors(side, err) || resolve(side, flow, role, err) ||
+	    (flow->loaded && plan_load(side, role, err)))
+		return -1;
+	plan_work(&side->run, &side->cfg);
+	if (config_samples(&side->cfg) && !(side->hist = new_hist()))
+		return fail_memory(err);
+	while (side->thread_count < side_measuring_threads(side) + flow->loaded)
+		if (worker_thread_init(side, side->thread_count++, err))
+			return -1;
+	return 0;
+}
+
 struct test_side *side_new(struct node *node, struct rail *only, const struct flow *flow, struct role role,
 			   struct error *err)
 {
-	const struct settings *settings = node->settings;
-	unsigned threads = settings->threads + flow->loaded;
-	struct test_side *side = calloc(1, sizeof *side + threads * sizeof *side->threads);
+	struct test_side *side =
+		calloc(1, sizeof *side + (node->settings->threads + flow->loaded) * sizeof *side->threads);
 
 	if (!side) {
 		(void)fail_memory(err);
@@ -88,22 +101,8 @@ struct test_side *side_new(struct node *node, struct rail *only, const struct fl
 	side->node = node;
 	side->rails = only ?: node->rails;
 	side->rail_count = only ? 1 : node->rail_count;
-	if (resolve(side, flow, role, err)) {
-		free(side);
-		return NULL;
-	}
-	side->run.workers = settings->threads;
-	plan_work(&side->run, &side->cfg);
-	int rc = open_descriptors(side, err);
-
-	if (config_samples(&side->cfg) && !(side->hist = new_hist()))
-		rc = fail_memory(err);
-
-	if (!rc && flow->loaded)
-		rc = plan_load(side, role, err);
-	for (; !rc && side->thread_count < threads; side->thread_count++)
-		rc = worker_thread_init(side, side->thread_count, err);
-	if (!rc)
+	side->run.workers = node->settings->threads;
+	if (set_up(side, flow, role, err) == 0)
 		return side;
 	side_free(side);
 	return NULL;
@@ -118,7 +117,6 @@ void side_free(struct test_side *side)
 	for (int timer = 0; timer < TIMER_COUNT; timer++)
 		close(side->run.timer_fd[timer]);
 	free(side->hist);
-	json_decref(side->costs);
 	close(side->wake_fd);
 	close(side->ready_fd);
 	free(side);
@@ -179,15 +177,35 @@ static int close_all(struct test_side *side)
 	return 0;
 }
 
-static json_t *read_counters(const struct node *node)
+static double seconds_between(struct timeval from, struct timeval to)
 {
-	const struct port *ports[MAX_RAILS];
-	size_t count = 0;
+	return (double)(to.tv_sec - from.tv_sec) + (double)(to.tv_usec - from.tv_usec) / 1e6;
+}
 
-	for_each_rail(rail, node)
+static int run_with_usage(struct test_side *side, struct error *err)
+{
+	struct rusage before = { 0 }, after = { 0 };
+
+	for_each_rail(rail, side)
 		if (!rail->repeats_port)
-			ports[count++] = &rail->device.port;
-	return counters_read(ports, count);
+			counters_read(&rail->counters, &rail->device.port);
+	getrusage(RUSAGE_SELF, &before);
+	int rc = take_step_on_all(side, err);
+
+	getrusage(RUSAGE_SELF, &after);
+	side->usage = (struct usage){
+		.measured = true,
+		.user_seconds = seconds_between(before.ru_utime, after.ru_utime),
+		.system_seconds = seconds_between(before.ru_stime, after.ru_stime),
+	};
+	for_each_rail(rail, side) {
+		if (!rail->repeats_port)
+			counters_read_change(&rail->counters, &rail->device.port);
+		side->usage.counters.readable |= rail->counters.readable;
+		for_each_counter(counter, &rail->counters)
+			counters_add(&side->usage.counters, counter->name, counter->value);
+	}
+	return rc;
 }
 
 static int work(void *subject, struct error *err)
@@ -196,34 +214,26 @@ static int work(void *subject, struct error *err)
 
 	if (side->step == SIDE_CLOSE)
 		return close_all(side);
-	if (side->step != SIDE_RUN || side->cfg.foreign)
-		return take_step_on_all(side, err);
-	json_t *before = read_counters(side->node);
-	int rc = take_step_on_all(side, err);
-	json_t *after = read_counters(side->node);
-
-	json_decref(side->costs);
-	side->costs = counters_change(before, after);
-	json_decref(before);
-	json_decref(after);
-	return rc;
+	if (side->step == SIDE_RUN && side->cfg.syncs)
+		return run_with_usage(side, err);
+	return take_step_on_all(side, err);
 }
 
 uint64_t side_progress(struct test_side *side)
 {
 	uint64_t sum = 0;
 
-	/* During a run the load's progress is left out, or it would hide a probe that has stalled. */
-	bool probing = side->step == SIDE_RUN && side->finished_threads < side_measuring_threads(side);
+	/* During a run the load's progress is left out, or it would hide a latency test that has stalled. */
+	bool measuring = side->step == SIDE_RUN && side->finished_threads < side_measuring_threads(side);
 
-	for (unsigned i = 0; i < (probing ? side_measuring_threads(side) : side->thread_count); i++)
+	for (unsigned i = 0; i < (measuring ? side_measuring_threads(side) : side->thread_count); i++)
 		sum += atomic_load_explicit(&side->threads[i].worker->progress, memory_order_relaxed);
 	return sum;
 }
 
 static uint64_t progress(void *subject)
 {
-	return side_progress(subject) + cuda_progress();
+	return side_progress(subject) + memory_progress();
 }
 
 bool side_is_running(const struct test_side *side)
@@ -231,7 +241,7 @@ bool side_is_running(const struct test_side *side)
 	return side->running_threads == side->thread_count;
 }
 
-static int tend(void *subject, struct pollfd *fds, struct error *err)
+static int poll_events(void *subject, struct pollfd *fds, struct error *err)
 {
 	static const unsigned flags[PHASE_COUNT] = { WORKER_STOP_WARMUP, WORKER_STOP };
 	struct test_side *side = subject;
@@ -243,7 +253,7 @@ static int tend(void *subject, struct pollfd *fds, struct error *err)
 			continue;
 		if (timer != TIMER_READING)
 			raise_flag(side, flags[timer]);
-		else if (!collect_reading(side))
+		else if (!side_take_reading(side))
 			stop(side, true);
 	}
 	/* It only wakes the supervisor, so that the driver can see that the threads are running. */
@@ -295,10 +305,9 @@ struct task side_task(struct test_side *side, enum side_step step)
 		.work = work,
 		.progress = progress,
 		.stop = stop,
-		.tend = on_the_wire ? tend : NULL,
-		.follows = step == SIDE_HANDSHAKE
-				   ? !config_challenges(&side->cfg)
-				   : step == SIDE_RUN && !side->cfg.leads && !side->cfg.foreign,
+		.poll_events = on_the_wire ? poll_events : NULL,
+		.follows = (step == SIDE_HANDSHAKE && !config_challenges(&side->cfg)) ||
+			   (step == SIDE_RUN && !side->cfg.times),
 		.cleans_up = step == SIDE_CLOSE,
 	};
 }

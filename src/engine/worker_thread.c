@@ -1,14 +1,14 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The steps of an end, as one thread takes them. */
+/* The steps of a side, as one thread takes them. */
 #include "engine/worker_thread.h"
 
-#include "loop/foreign.h"
 #include "loop/open_loop.h"
 #include "loop/phases.h"
 #include "loop/sync.h"
 #include "loop/verify.h"
 #include "loop/walk.h"
 
+#include <endian.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/eventfd.h>
@@ -98,34 +98,38 @@ void worker_thread_free(struct worker_thread *thread)
 static int open_buffer(struct worker_thread *thread, struct buffer *buffer)
 {
 	struct worker *worker = thread->worker;
-
 	const struct settings *settings = worker->cfg.settings;
+	enum memory_kind memory = memory_is_gpu(settings->memory) ? thread->rail->memory : settings->memory;
 	uint64_t bytes = worker->cfg.queues * worker->cfg.area_bytes;
 
-	if (settings->tuning.mapped_path)
-		return buffer_map(buffer, bytes, settings->tuning.mapped_path,
-				  settings->tuning.mapped_offset +
+	if (settings->mmap_path)
+		return buffer_map(buffer, bytes, settings->mmap_path,
+				  settings->mmap_offset +
 					  roundup(worker->source.bytes, (size_t)getpagesize()),
 				  &worker->error);
-	return buffer_open(buffer, bytes,
-			   memory_is_gpu(settings->memory) ? thread->rail->memory : settings->memory,
-			   thread->rail->numa_node, &worker->progress, &worker->error);
+	return buffer_open(buffer, bytes, memory, thread->rail->numa_node, &worker->progress, &worker->error);
 }
 
 /* A mapped file is sent as it is, and an atomic operation's values start at zero. */
 static int fill_payload(struct worker *worker)
 {
-	const struct tuning *tuning = &worker->cfg.settings->tuning;
+	const struct settings *settings = worker->cfg.settings;
 	struct buffer *sent = worker->cfg.op == OP_READ ? &worker->target : &worker->source;
+	uint32_t word = htobe32(settings->payload_word);
 
-	if (!sent->base || (!tuning->payload_bytes && (tuning->mapped_path || op_is_atomic(worker->cfg.op))))
+	if (!sent->base)
 		return 0;
-	return buffer_fill(sent, tuning->payload, tuning->payload_bytes, &worker->progress, &worker->error);
+	if (settings->payload_word != UNSET)
+		return buffer_fill(sent, (uint8_t *)&word, sizeof word, &worker->progress, &worker->error);
+	if (!settings->payload_bytes && (settings->mmap_path || op_is_atomic(worker->cfg.op)))
+		return 0;
+	return buffer_fill(sent, settings->payload, settings->payload_bytes, &worker->progress,
+			   &worker->error);
 }
 
 static int open_records(struct worker *worker)
 {
-	uint64_t log_room = worker->cfg.settings->tuning.log_samples;
+	uint64_t log_room = worker->cfg.settings->log_samples;
 
 	if (config_samples(&worker->cfg) &&
 	    (!(worker->hist = new_hist()) || !(worker->read_hist = new_hist())))
@@ -155,9 +159,7 @@ static int open_memory(struct worker_thread *thread)
 	bool has_target = cfg->peer_sends || (config_header_bytes(cfg) && cfg->recv_depth);
 
 	if ((cfg->sends && open_buffer(thread, &worker->source)) ||
-	    (has_target && open_buffer(thread, &worker->target)))
-		return -1;
-	if (fill_payload(worker))
+	    (has_target && open_buffer(thread, &worker->target)) || fill_payload(worker))
 		return -1;
 	for (size_t i = 0; i < cfg->queues; i++) {
 		worker_queue(worker, i)->source =
@@ -165,23 +167,18 @@ static int open_memory(struct worker_thread *thread)
 		worker_queue(worker, i)->target =
 			worker->target.base ? worker->target.base + i * cfg->area_bytes : NULL;
 	}
-	if (worker->target.base && config_watches(cfg) && cfg->settings->tuning.mapped_path)
-		memset(worker->target.base, 0,
-		       worker->target.bytes); /* or the file's bytes would pass for a message */
+	/* The file's bytes would pass for a message. */
+	if (worker->target.base && config_watches(cfg) && cfg->settings->mmap_path)
+		memset(worker->target.base, 0, worker->target.bytes);
 	lay_out_slots(worker);
-	return open_records(worker) ?: walk_deal_mix(worker) ?: cfg->verifies ? verify_start(worker) : cfg->open_loop ? open_loop_start(worker) : 0;
-}
-
-static int open_thread(struct worker_thread *thread, struct device *device)
-{
-	if (open_memory(thread))
+	if (open_records(worker) || walk_deal_mix(worker))
 		return -1;
-	thread->opened = true;
-	return device->transport->open(thread->worker, device)
-		       ?: device->transport->describe(thread->worker, thread->ours);
+	if (cfg->verifies)
+		return verify_start(worker);
+	return cfg->open_loop ? open_loop_start(worker) : 0;
 }
 
-/* A probe starts once the load has filled the path, which its first completions show. */
+/* A latency test starts once the load has filled the path, which its first completions show. */
 static void wait_for_load(const struct test_side *side, struct worker *worker)
 {
 	struct worker *load = side->threads[side_measuring_threads(side)].worker;
@@ -209,13 +206,14 @@ static int run(struct worker_thread *thread)
 {
 	struct test_side *side = thread->side;
 	struct worker *worker = thread->worker;
+	int rc = 0;
 
 	if (worker->cfg.settings->events)
 		worker->flags |= WORKER_SLEEPS;
 	if (worker->cfg.settings->events && side->sampler.take &&
-	    (end_has_intervals(side) || worker->cfg.foreign))
+	    (side_has_intervals(side) || !worker->cfg.syncs))
 		worker->flags |= WORKER_DOZES;
-	if (end_has_intervals(side) && worker->cfg.test == TEST_BW)
+	if (side_has_intervals(side) && worker->cfg.test == TEST_BW)
 		worker->flags |= WORKER_TIMES_STALLS;
 	if (worker->cfg.loaded && worker->cfg.leads)
 		wait_for_load(side, worker);
@@ -227,12 +225,12 @@ static int run(struct worker_thread *thread)
 	if (++side->running_threads == side->thread_count && !worker->cfg.leads)
 		eventfd_write(side->ready_fd, 1);
 	worker_start_off_cpu(worker);
-	int rc = worker->cfg.foreign ? foreign_play(worker, thread->run, &thread->window)
-		 : worker->cfg.polls ? phases_run(worker, thread->run, &thread->window)
-				     : worker_wait_for(worker, -1, -1);
-
-	if (worker->cfg.polls)
+	if (worker->cfg.polls) {
+		rc = phases_run(worker, thread->run, &thread->window);
 		worker_update_off_cpu(worker);
+	} else if (worker->cfg.syncs) {
+		rc = worker_wait_for(worker, -1, -1);
+	}
 	thread->window.off_cpu_ns = worker->off_cpu.total_ns;
 	thread->window.longest_off_cpu_ns = worker->off_cpu.longest_ns;
 	thread->finished = true;
@@ -248,7 +246,11 @@ static int take_step(struct worker_thread *thread, enum side_step step)
 
 	switch (step) {
 	case SIDE_OPEN:
-		return open_thread(thread, device);
+		if (open_memory(thread))
+			return -1;
+		thread->opened = true;
+		return device->transport->open(worker, device)
+			       ?: device->transport->describe(worker, thread->ours);
 	case SIDE_CONNECT:
 		return device->transport->connect(worker, thread->theirs)
 			       ?: device->transport->describe(worker, thread->ours);
@@ -272,10 +274,8 @@ static int take_step(struct worker_thread *thread, enum side_step step)
 
 int worker_thread_step(struct worker_thread *thread, enum side_step step)
 {
-	if (step == SIDE_CLOSE)
-		return take_step(thread, step);
 	/* Also while setting up, so that the memory which the thread will use is first touched near it. */
-	if (cpu_confine(thread->cpu, &thread->cpus, &thread->worker->error))
+	if (step != SIDE_CLOSE && cpu_confine(thread->cpu, &thread->cpus, &thread->worker->error))
 		return -1;
 	int rc = take_step(thread, step);
 

@@ -1,13 +1,13 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* One thread's share of an end. For end.c only. */
+/* One thread's share of a side. For test.c only. */
 #pragma once
 
-#include "engine/test.h"
+#include "engine/side.h"
 
 /* Empty, with every page present; NULL when out of memory. Release it with free(). */
 struct rdmm_hist *new_hist(void);
 
-/* Sets up end->threads[@index]. worker_thread_free() is safe after a failure. */
+/* Sets up side->threads[@index]. worker_thread_free() is safe after a failure. */
 int worker_thread_init(struct test_side *side, unsigned index, struct error *err);
 void worker_thread_free(struct worker_thread *thread);
 

@@ -62,39 +62,47 @@ static void list_cores(const struct list *cpus, struct list *cores)
 		cores->item[cores->count] = core_of(cpus->item[cores->count]);
 }
 
+/* The best CPU for one more thread, given those @chosen so far and those of the other end. */
+static uint64_t best_cpu(int numa_node, const struct list *chosen, const struct neighbour *neighbour)
+{
+	struct list our_cores, their_cores;
+	cpu_set_t allowed = affinity();
+	uint64_t least = UINT64_MAX, best = 0;
+	int here = sched_getcpu();
+
+	list_cores(chosen, &our_cores);
+	list_cores(&neighbour->uses, &their_cores);
+	for (int cpu = 0; cpu < CPU_SETSIZE; cpu++) {
+		if (!CPU_ISSET(cpu, &allowed))
+			continue;
+		/* Each cost outweighs all that follow. Staying put keeps apart runs that were started
+		 * together. */
+		uint64_t cost = times_in(chosen, cpu) + times_in(&neighbour->uses, cpu);
+		uint64_t core = our_cores.count + their_cores.count ? core_of(cpu) : UNSET;
+
+		cost = cost << 1 | (numa_node >= 0 && numa_node_of_cpu(cpu) != numa_node);
+		cost = cost << 1 | (times_in(&our_cores, core) || times_in(&their_cores, core));
+		cost = cost << 1 | (times_in(&neighbour->could_use, cpu) != 0);
+		cost = cost * CPU_SETSIZE + (cpu - here + CPU_SETSIZE) % CPU_SETSIZE;
+		if (cost < least) {
+			least = cost;
+			best = cpu;
+		}
+	}
+	return best;
+}
+
 void cpus_choose(const struct settings *settings, const int *nodes, unsigned node_count,
 		 const struct neighbour *neighbour, struct list *chosen)
 {
-	struct list our_cores = { 0 }, their_cores;
-	cpu_set_t allowed = affinity();
-	int here = sched_getcpu();
+	const struct list *named = &settings->cpus;
 
-	list_cores(&neighbour->uses, &their_cores);
-	for (chosen->count = 0; chosen->count < settings->threads + settings->load; chosen->count++) {
-		int node = nodes[chosen->count % node_count];
-		uint64_t least = UINT64_MAX, *pick = &chosen->item[chosen->count];
-
-		*pick = settings->cpus.count ? settings->cpus.item[chosen->count % settings->cpus.count] : 0;
-		for (int cpu = 0; cpu < CPU_SETSIZE && !settings->cpus.count; cpu++) {
-			if (!CPU_ISSET(cpu, &allowed))
-				continue;
-			/* Each fault outweighs all that follow. Staying put spreads out runs started
-			 * together. */
-			uint64_t faults = times_in(chosen, cpu) + times_in(&neighbour->uses, cpu);
-			bool busy = our_cores.count + their_cores.count;
-			uint64_t core = busy ? core_of(cpu) : UNSET;
-
-			faults = faults << 1 | (node >= 0 && numa_node_of_cpu(cpu) != node);
-			faults = faults << 1 | (times_in(&our_cores, core) || times_in(&their_cores, core));
-			faults = faults << 1 | (times_in(&neighbour->could_use, cpu) != 0);
-			faults = faults * CPU_SETSIZE + (cpu - here + CPU_SETSIZE) % CPU_SETSIZE;
-			if (faults < least) {
-				least = faults;
-				*pick = cpu;
-			}
-		}
-		our_cores.item[our_cores.count++] = core_of(*pick);
-	}
+	for (chosen->count = 0; chosen->count < settings->threads + settings->load; chosen->count++)
+		if (named->count)
+			chosen->item[chosen->count] = named->item[chosen->count % named->count];
+		else
+			chosen->item[chosen->count] =
+				best_cpu(nodes[chosen->count % node_count], chosen, neighbour);
 }
 
 cpu_set_t cpus_around(uint64_t cpu, int node, const struct list *taken, const struct list *also_taken)
@@ -144,7 +152,7 @@ static int set_affinity(uint64_t cpu, const cpu_set_t *cpus, struct error *err)
 {
 	if (sched_setaffinity(0, sizeof *cpus, cpus))
 		return fail(err, "cpu", "check --cpu and --peer-cpu against 'lscpu'",
-			    "cannot run on processor %d: %m", (int)cpu);
+			    "cannot run on CPU %d: %m", (int)cpu);
 	return 0;
 }
 

@@ -21,8 +21,7 @@ struct neighbour {
 void cpus_choose(const struct settings *settings, const int *nodes, unsigned node_count,
 		 const struct neighbour *neighbour, struct list *chosen);
 
-/* Where a thread that was given @cpu may go: anywhere on its NUMA node, if it has a @node, but to those
- * taken. */
+/* Where a thread that was given @cpu may go: any CPU not taken, on the same NUMA node if it has a @node. */
 cpu_set_t cpus_around(uint64_t cpu, int node, const struct list *taken, const struct list *also_taken);
 
 /* Whether two threads, of this end or of both, have one CPU. */

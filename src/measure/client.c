@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The client's side of our protocol. */
+/* Runs a plan with a far end, row by row, and builds the result. */
 #include "measure/client.h"
 
 #include "host/machine.h"
@@ -13,7 +13,7 @@
 #include "result/intervals.h"
 #include "result/result.h"
 #include "result/warnings.h"
-#include "util/text.h"
+#include "util/json.h"
 
 #include <stdio.h>
 #include <time.h>
@@ -33,7 +33,7 @@ struct client {
 	struct error verdict; /* the first of the trials' */
 	uint64_t repeat;
 	double turn_told; /* the server's turn of which we have told the user, or -1 */
-	struct soak soak;
+	struct interval_log intervals;
 	struct error unshown; /* an interval could not be shown */
 };
 
@@ -54,9 +54,9 @@ static double row_fraction(const struct client *c)
 
 	if (work.ns != UNSET)
 		return MIN((double)c->progress.elapsed_ns / (double)work.ns, 1);
-	return side->cfg.leads && work.count != UNSET
-		       ? MIN((double)side_progress(side) / (double)work.count / side->cfg.queues, 1)
-		       : -1;
+	if (!side->cfg.leads || work.count == UNSET)
+		return -1;
+	return MIN((double)side_progress(side) / (double)work.count / side->cfg.queues, 1);
 }
 
 static void show_progress(struct client *c, uint64_t now_ns)
@@ -73,18 +73,18 @@ static void show_progress(struct client *c, uint64_t now_ns)
 static int take_welcome(struct client *c, json_t *welcome, struct error *err)
 {
 	struct session *s = c->session;
-	json_int_t protocol = json_integer_value(json_object_get(welcome, "protocol"));
+	json_int_t protocol = integer_at(welcome, "protocol");
 
 	if (protocol < PROTOCOL_OLDEST || protocol > PROTOCOL_NEWEST)
 		return fail(err, "protocol", NULL, "%s chose a protocol version that we did not offer",
 			    s->peer);
-	uint64_t max_time_ns = (uint64_t)json_integer_value(json_object_get(welcome, "max_time_ns"));
+	uint64_t max_time_ns = integer_at(welcome, "max_time_ns");
 
 	if (max_time_ns && s->plan.settings.forever)
 		fprintf(stderr, "rdmameter: %s will end this run after %s, which is its --max-time\n",
 			s->peer, show_typed(max_time_ns, UNIT_NS).text);
-	s->role.guarded = json_is_true(json_object_get(welcome, "guarded"));
-	session_pace(s, (uint64_t)json_integer_value(json_object_get(welcome, "timeout_ns")));
+	s->role.guarded = flag_at(welcome, "guarded");
+	session_pace(s, integer_at(welcome, "timeout_ns"));
 	if (inventory_from_json(&s->theirs, json_object_get(welcome, "inventory"), err))
 		return -1;
 	if (!ip_is_set(&s->theirs.control) && c->destination->host)
@@ -99,69 +99,35 @@ static int say_hello(struct client *c, struct error *err)
 	const struct settings *settings = &s->plan.settings;
 
 	s->with_verbs = !device_provider(settings->device ?: settings->peer_device);
-	channel_send(&s->channel, "hello",
+	session_send(s, "hello",
 		     json_pack("{s[ii] sb so}", "protocol", PROTOCOL_OLDEST, PROTOCOL_NEWEST, "verbs",
 			       s->with_verbs, "plan", plan_for_peer(&s->plan)));
-	if (dial_await_login(s, c->destination, err))
+	if (dial_await_login(s, c->destination, err) || session_take_inventory(s, err))
 		return -1;
-	json_t *welcome = session_take_inventory(s, err) ? NULL : session_expect(s, "welcome", "hello", err);
-	int rc = welcome ? take_welcome(c, welcome, err) : -1;
+	json_t *welcome = session_receive(s, "welcome", "hello", err);
 
-	json_decref(welcome);
-	return rc;
+	return welcome ? take_welcome(c, welcome, err) : -1;
 }
 
 /* A row of the flow in progress, with no figures yet. */
-static json_t *name_row(const struct client *c, uint32_t size_bytes)
+static json_t *new_row(const struct client *c, const struct test_config *cfg)
 {
-	const struct flow *flow = c->progress.flow;
-	const struct settings *settings = &c->session->plan.settings;
-	json_t *params = settings_params(settings), *row = row_new(test_names[flow->test], params, c->repeat);
-
-	if (flow->rate)
-		json_object_set_new(params, "rate", json_string(show_typed(flow->rate, UNIT_RATE).text));
-	if (flow->loaded)
-		json_object_set_new(params, "load", json_true());
-	if (settings->load)
-		json_object_set_new(row, "load", json_string(flow->loaded ? "loaded" : "idle"));
-	json_object_set_new(row, "op", json_string(op_names[flow->op]));
-	json_object_set_new(row, "size_bytes", json_integer(size_bytes));
-	return row;
+	return test_row_new(&c->session->plan.settings, c->progress.flow, cfg->size_bytes, c->repeat);
 }
 
-/* An interval's row is shown and then dropped, so that a soak's memory is bounded. */
-static void show_interval(void *context, const struct run_stats *interval)
+/* An interval's row is shown and then dropped, so that a long run's memory is bounded. */
+static void show_interval(void *context, const struct run_stats *stats)
 {
 	struct client *c = context;
 	const struct test_config *cfg = &c->session->side->cfg;
 
 	if (!c->progress.flow)
 		return;
-	json_t *row = name_row(c, cfg->size_bytes);
+	struct interval interval = intervals_add(&c->intervals, cfg, stats);
+	json_auto_t *row = object_add(new_row(c, cfg), "{ss}", "step", "interval");
 
-	json_object_set_new(row, "step", json_string("interval"));
-	json_object_update_new(row, soak_add(&c->soak, cfg, interval));
-	if (c->observer->row(c->observer->context, row, &c->unshown))
+	if (c->observer->row(c->observer->context, interval_to_json(row, cfg, &interval), &c->unshown))
 		c->session->supervisor.stopping = true;
-	json_decref(row);
-}
-
-/* Only the leader's count is known: what it sent, and with --bidir only its own direction. */
-static void fill_cut_row(json_t *row, const struct test_config *cfg, const struct run_stats *leader)
-{
-	struct run_stats unfinished = *leader;
-
-	unfinished.whole = false;
-	stats_fill_row(row, cfg, &unfinished, &(struct run_stats){ 0 });
-	if (json_object_get(row, "operations") || cfg->test != TEST_BW || leader->seconds <= 0)
-		return;
-	json_t *sent = json_object();
-
-	stats_fill_interval(sent, cfg, leader);
-	if (cfg->settings->bidir)
-		json_object_set_new(row, "directions", json_pack("[o]", sent));
-	else
-		json_object_update_new(row, sent);
 }
 
 static void checkpoint(const struct client *c, json_t *running)
@@ -176,12 +142,11 @@ static void checkpoint_running_row(const struct client *c)
 
 	if (!c->observer->checkpoint || !c->progress.flow || !s->side)
 		return;
-	json_t *row = name_row(c, s->side->cfg.size_bytes);
+	json_auto_t *row = new_row(c, &s->side->cfg);
 
-	fill_cut_row(row, &s->side->cfg, &s->so_far);
-	soak_fill_row(&c->soak, row);
+	test_row_fill_unfinished(row, &s->side->cfg, &s->so_far);
+	intervals_fill_row(&c->intervals, &s->side->cfg, row);
 	checkpoint(c, row);
-	json_decref(row);
 }
 
 static struct shown time_of_day(double in_ns)
@@ -231,53 +196,48 @@ static uint64_t tick(void *context)
 	return spool_drain() ? MIN(c->tick_ns, now_ns + DRAIN_NS) : c->tick_ns;
 }
 
-/* So that a reader of --jsonl can tell a run that finished from one that was killed. */
-static void mark_if_last(const struct client *c, json_t *row)
+/* Takes over @row. The last is marked, so that a reader of --jsonl can tell a finished run from a killed one.
+ */
+static void append_row(const struct client *c, json_t *row)
 {
 	if (c->progress.row == c->progress.rows)
 		json_object_set_new(row, "last", json_true());
+	json_array_append_new(json_object_get(c->result, "results"), row);
 }
 
 static json_t *make_row(struct client *c, const struct outcome *outcome, const struct error *err)
 {
-	json_t *row = name_row(c, outcome->cfg.size_bytes);
-	bool ended_as_asked = outcome->ran && outcome->cfg.settings->forever && error_is(err, "interrupted");
+	const struct test_config *cfg = &outcome->cfg;
+	bool ended_as_asked = outcome->ran && cfg->settings->forever && error_is(err, "interrupted");
+	bool has_figures = false;
+	json_t *row = new_row(c, cfg);
 
 	if (outcome->ran)
-		stats_fill_row(row, &outcome->cfg, outcome_leader(outcome), outcome_follower(outcome));
+		has_figures = test_row_fill(row, cfg, outcome_leader(outcome), outcome_follower(outcome));
 	else if (outcome_leader(outcome)->sent && !error_is(err, "corrupt"))
-		fill_cut_row(row, &outcome->cfg, outcome_leader(outcome));
-	if (error_held(err) && !ended_as_asked &&
-	    (json_object_get(row, "operations") || json_object_get(row, "directions")))
+		has_figures = test_row_fill_unfinished(row, cfg, outcome_leader(outcome));
+	if (has_figures && error_held(err) && !ended_as_asked)
 		json_object_set_new(row, "cut_short", json_true());
 	if (error_held(err) || error_held(&outcome->unsupported))
-		row_spoil(row, error_held(err) ? err : &outcome->unsupported);
+		row_set_error(row, error_held(err) ? err : &outcome->unsupported);
 	if (error_is(err, "corrupt"))
 		json_array_append_new(json_object_get(c->result, "findings"),
 				      json_pack("{ss ss ss}", "kind", "corrupt", "message", err->message,
 						"remedy", err->remedy));
-	soak_fill_row(&c->soak, row);
-	soak_clear(&c->soak);
-	advise(c->result, row);
-	if (number_at(row, "lost"))
-		result_warn_of(
-			c->result, "lost",
-			"lower --depth, raise --recv-depth, or look for drops in the switches' counters",
-			"messages were lost; the figures count only those that arrived");
+	intervals_fill_row(&c->intervals, cfg, row);
+	warnings_add(c->result, row, &outcome->ours.usage, &outcome->theirs.usage);
 	return row;
 }
 
-static int measure_row(struct client *c, unsigned index, uint64_t repeat, struct error *err)
+static int run_flow(struct client *c, const struct flow *flow, struct error *err)
 {
 	struct session *s = c->session;
-	const struct flow *flow = c->progress.flow = &s->plan.flows[index];
 	struct outcome outcome;
 
-	c->repeat = repeat;
-
-	c->row_began_ns = c->tick_ns = rdmm_monotonic_ns();
-	channel_send(&s->channel, "row", json_pack("{si}", "flow", index));
+	c->progress.flow = flow;
+	c->intervals.count = 0;
 	int rc = row_measure(s, flow, &outcome, err) ?: supervisor_interrupted(&s->supervisor, err);
+
 	if (error_held(&c->unshown))
 		rc = error_adopt(err, &c->unshown);
 	json_t *row = make_row(c, &outcome, err);
@@ -286,10 +246,9 @@ static int measure_row(struct client *c, unsigned index, uint64_t repeat, struct
 		node_describe_devices(&s->node, end_at(c, END_NEAR));
 	json_object_update(end_at(c, END_FAR), outcome.their_facts);
 	outcome_clear(&outcome);
-	json_array_append_new(json_object_get(c->result, "results"), row);
 	c->progress.flow = NULL;
 	c->progress.row++;
-	mark_if_last(c, row);
+	append_row(c, row);
 	checkpoint(c, NULL);
 	rc |= c->observer->row(c->observer->context, row, err);
 	if (!rc)
@@ -309,24 +268,19 @@ static void keep_trial_rows(void *context, json_t *rows, bool cut_short)
 		json_object_set_new(row, "repeat", json_integer((json_int_t)c->repeat));
 		if (cut_short && number_at(row, "operations"))
 			json_object_set_new(row, "cut_short", json_true());
-		mark_if_last(c, row);
-		json_array_append(json_object_get(c->result, "results"), row);
+		append_row(c, json_incref(row));
 	}
 	checkpoint(c, NULL);
 }
 
-static int run_trial(struct client *c, unsigned index, uint64_t repeat, struct error *err)
+static int run_trial(struct client *c, const struct trial *trial, struct error *err)
 {
-	struct session *s = c->session;
 	struct trial_results results = { .rows = json_array(), .keep = keep_trial_rows, .context = c };
 	json_t *row;
 	size_t i;
 
-	c->repeat = repeat;
-	c->progress.trial = &s->plan.trials[index];
-	c->row_began_ns = c->tick_ns = rdmm_monotonic_ns();
-	channel_send(&s->channel, "row", json_pack("{si}", "flow", s->plan.flow_count + index));
-	int rc = trial_run(s, c->progress.trial, &results, err);
+	c->progress.trial = trial;
+	int rc = trial_run(c->session, trial, &results, err);
 
 	if (error_held(&results.warning))
 		result_warn(c->result, &results.warning);
@@ -337,24 +291,35 @@ static int run_trial(struct client *c, unsigned index, uint64_t repeat, struct e
 	return rc;
 }
 
-static int converse(struct client *c, struct error *err)
+/* The plan's flows are numbered first, and then its trials. */
+static int run_row(struct client *c, unsigned index, struct error *err)
+{
+	const struct plan *plan = &c->session->plan;
+
+	c->row_began_ns = c->tick_ns = rdmm_monotonic_ns();
+	session_send(c->session, "row", json_pack("{si}", "flow", index));
+	if (index < plan->flow_count)
+		return run_flow(c, &plan->flows[index], err);
+	return run_trial(c, &plan->trials[index - plan->flow_count], err);
+}
+
+static int run_plan(struct client *c, struct error *err)
 {
 	struct session *s = c->session;
+	unsigned count = s->plan.flow_count + s->plan.trial_count;
 
-	c->progress.rows = (s->plan.flow_count + s->plan.trial_count) * s->plan.settings.repeat;
-	int rc = say_hello(c, err) ?: doctor_examine(s, json_object_get(c->result, "results"), err) ?: rails_choose(s, c->result, err);
+	c->progress.rows = count * s->plan.settings.repeat;
+	int rc = say_hello(c, err) ?: doctor_examine(s, json_object_get(c->result, "results"), err);
 
 	if (rc)
 		return MIN(rc, 0);
-	for (unsigned index = 0; index < s->plan.flow_count; index++)
-		for (uint64_t repeat = 0; repeat < s->plan.settings.repeat; repeat++)
-			if (measure_row(c, index, repeat, err))
+	if (rails_choose(s, c->result, err))
+		return -1;
+	for (unsigned index = 0; index < count; index++)
+		for (c->repeat = 0; c->repeat < s->plan.settings.repeat; c->repeat++)
+			if (run_row(c, index, err))
 				return -1;
-	for (unsigned index = 0; index < s->plan.trial_count; index++)
-		for (uint64_t repeat = 0; repeat < s->plan.settings.repeat; repeat++)
-			if (run_trial(c, index, repeat, err))
-				return -1;
-	channel_send(&s->channel, "bye", NULL);
+	session_send(s, "bye", NULL);
 	return 0;
 }
 
@@ -374,10 +339,10 @@ int client_run(const struct plan *plan, const struct destination *destination,
 	s->tick = tick;
 	s->interval = show_interval;
 	s->tick_context = &c;
-	int rc = dial(s, destination, respond_to_parent, &child, err) ?: converse(&c, err);
+	int rc = dial(s, destination, respond_to_parent, &child, err) ?: run_plan(&c, err);
 
-	if (rc && !*err->step)
-		TEXT_COPY(err->step, s->supervisor.step);
+	if (rc)
+		error_in_step(err, s->supervisor.step);
 	session_end(s, err);
 	child_reap(child, !error_is(err, "peer_silent") && (!rc || *s->theirs.host));
 	*must_exit = !session_free(s);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The client's side of our protocol: it runs a plan and builds the result. */
+/* The client: it runs a plan with a far end, and builds the result. */
 #pragma once
 
 #include "control/dial.h"
@@ -20,8 +20,7 @@ struct observer {
 	void (*progress)(void *context, const struct progress *progress); /* optional */
 	bool wants_frequent_progress;
 	void *context;
-	/* Optional: the result has grown. @running is the row in progress, with its figures so far, or NULL.
-	 */
+	/* Optional: the result has grown. @running is the row in progress as far as it has got, or NULL. */
 	void (*checkpoint)(void *context, json_t *running);
 };
 

@@ -6,15 +6,6 @@
 #include "result/result.h"
 #include "util/text.h"
 
-#include <string.h>
-
-static int take_step(struct session *s, enum side_step step, struct error *err)
-{
-	struct task task = side_task(s->side, step);
-
-	return supervise(&s->supervisor, &task, err);
-}
-
 static json_t *write_addresses(const struct test_side *side, json_t *(*write)(const struct address *))
 {
 	json_t *threads = json_array();
@@ -34,7 +25,7 @@ static int read_addresses(struct test_side *side, const json_t *message,
 	return 0;
 }
 
-/* Each end says either where its queues are, or why it cannot have any. */
+/* Each end says either where its QPs are, or why it cannot have any. */
 static int open_sides(struct session *s, const struct flow *flow, struct outcome *outcome, struct error *err)
 {
 	struct error *unsupported = &outcome->unsupported;
@@ -42,7 +33,7 @@ static int open_sides(struct session *s, const struct flow *flow, struct outcome
 	s->side = side_new(&s->node, NULL, flow, s->role, unsupported);
 	if (s->side) {
 		outcome->cfg = s->side->cfg;
-		take_step(s, SIDE_OPEN, unsupported);
+		session_side_step(s, SIDE_OPEN, unsupported);
 	}
 	if (error_held(unsupported) && !error_is(unsupported, "unsupported")) {
 		error_adopt(err, unsupported);
@@ -50,49 +41,40 @@ static int open_sides(struct session *s, const struct flow *flow, struct outcome
 		return -1;
 	}
 	bool opened = s->side && !error_held(unsupported);
-	json_t *ours = !opened ? json_pack("{ss}", "unsupported", unsupported->message)
-			       : write_addresses(s->side, address_queues_to_json);
-	json_t *theirs = session_swap(s, "opened", ours, "open", err);
-	int rc = theirs ? 0 : -1;
+	json_t *ours = opened ? write_addresses(s->side, address_queues_to_json)
+			      : json_pack("{ss}", "unsupported", unsupported->message);
+	const json_t *theirs = session_exchange(s, "opened", ours, "open", err);
 
+	if (!theirs)
+		return -1;
 	if (*text_at(theirs, "unsupported"))
 		error_set(unsupported, "unsupported", NULL, "at the far end, %s",
 			  text_at(theirs, "unsupported"));
-	else if (theirs && opened)
-		rc = read_addresses(s->side, theirs, address_queues_from_json, err);
-	json_decref(theirs);
-	return rc;
-}
-
-static int discard(json_t *message)
-{
-	json_decref(message);
-	return message ? 0 : -1;
+	return error_held(unsupported) ? 0 : read_addresses(s->side, theirs, address_queues_from_json, err);
 }
 
 /* The challenger's "memory" message is what ends the other's handshake, and gives out its keys. */
-static int join_sides(struct session *s, struct error *err)
+static int connect_sides(struct session *s, struct error *err)
 {
-	if (take_step(s, SIDE_CONNECT, err))
+	if (session_side_step(s, SIDE_CONNECT, err))
 		return -1;
-	if (s->side->cfg.handshakes && (discard(session_swap(s, "connected", NULL, "connect", err)) ||
-					take_step(s, SIDE_HANDSHAKE, err)))
+	if (s->side->cfg.handshakes && (!session_exchange(s, "connected", NULL, "connect", err) ||
+					session_side_step(s, SIDE_HANDSHAKE, err)))
 		return -1;
-	json_t *theirs =
-		session_swap(s, "memory", write_addresses(s->side, address_memory_to_json), "arm", err);
-	int rc = theirs ? read_addresses(s->side, theirs, address_memory_from_json, err) : -1;
+	const json_t *theirs =
+		session_exchange(s, "memory", write_addresses(s->side, address_memory_to_json), "arm", err);
 
-	json_decref(theirs);
-	return rc ?: take_step(s, SIDE_ARM, err);
+	if (!theirs || read_addresses(s->side, theirs, address_memory_from_json, err))
+		return -1;
+	return session_side_step(s, SIDE_ARM, err);
 }
 
 static void pass_on_interval(struct session *s, const struct run_stats *interval)
 {
-	json_object_del(interval->latency, "buckets");
 	if (s->interval)
 		s->interval(s->tick_context, interval);
 	else
-		channel_send(&s->channel, "interval", json_pack("{so}", "tally", stats_to_json(interval)));
+		session_send(s, "interval", json_pack("{so}", "tally", stats_to_json(interval)));
 }
 
 /* Readings are on a fixed grid, so one that is noticed late makes the next one short. */
@@ -120,17 +102,18 @@ static void start_readings(struct session *s)
 					     .takes_rest = interval_ns != UNSET };
 }
 
-/* The leader's "ran" ends the follower's run. Neither end closes its queues before it has the other's. */
+/* The leader's "ran" ends the follower's run. Neither end closes its QPs before it has the other's. */
 static int run_sides(struct session *s, struct outcome *outcome, struct error *err)
 {
 	bool leads = s->side->cfg.leads;
 
-	if (leads && discard(session_expect(s, "armed", "arm", err)))
+	s->supervisor.graceful = s->role.dials;
+	if (leads && !session_receive(s, "armed", "arm", err))
 		return -1;
 	if (leads)
 		start_readings(s);
 	s->owes_armed = !leads;
-	int rc = take_step(s, SIDE_RUN, err);
+	int rc = session_side_step(s, SIDE_RUN, err);
 
 	s->owes_armed = false;
 	if (!s->supervisor.abandoned)
@@ -141,14 +124,16 @@ static int run_sides(struct session *s, struct outcome *outcome, struct error *e
 	json_t *facts = json_object();
 
 	node_describe_devices(&s->node, facts);
-	json_t *theirs = session_swap(
+	const json_t *theirs = session_exchange(
 		s, "ran", json_pack("{so so}", "tally", stats_to_json(&outcome->ours), "end", facts), "run",
 		err);
 
+	if (!theirs)
+		return -1;
 	stats_from_json(&outcome->theirs, json_object_get(theirs, "tally"));
 	outcome->their_facts = facts_from_peer(json_object_get(theirs, "end"));
-	outcome->ran = theirs != NULL;
-	return discard(theirs);
+	outcome->ran = true;
+	return stats_check(&outcome->cfg, outcome_leader(outcome), outcome_follower(outcome), err);
 }
 
 /* A failed stream is counted up to its last mark. A later reading is better, if traffic went on after it. */
@@ -158,7 +143,7 @@ static bool reading_is_better(const struct session *s, const struct run_stats *o
 }
 
 /* The far end's last count goes out ahead of its error, and may arrive while the path is probed. */
-static void salvage(struct session *s, struct outcome *outcome, struct error *err)
+static void keep_partial_stats(struct session *s, struct outcome *outcome, struct error *err)
 {
 	struct run_stats *leader = outcome->cfg.leads ? &outcome->ours : &outcome->theirs;
 
@@ -178,16 +163,11 @@ int row_measure(struct session *s, const struct flow *flow, struct outcome *outc
 	*outcome = (struct outcome){ .cfg = { .size_bytes = flow->size_bytes } };
 	int rc = open_sides(s, flow, outcome, err);
 
-	if (!rc && !error_held(&outcome->unsupported)) {
-		rc = join_sides(s, err);
-		s->supervisor.lenient = s->role.dials;
-		rc = rc ?: run_sides(s, outcome, err);
-		s->supervisor.lenient = false;
-	}
-	if (!rc && outcome->ours.settings)
-		rc = stats_check(&outcome->cfg, outcome_leader(outcome), outcome_follower(outcome), err);
+	if (!rc && !error_held(&outcome->unsupported))
+		rc = connect_sides(s, err) ?: run_sides(s, outcome, err);
+	s->supervisor.graceful = false;
 	if (rc)
-		salvage(s, outcome, err);
+		keep_partial_stats(s, outcome, err);
 	stats_clear(&s->so_far);
 	s->so_far_news = false;
 	return rc;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Measures one flow. Both ends make the same calls, each with its own part to play. */
+/* Measures one flow. Both ends make the same calls, each in its own role. */
 #pragma once
 
 #include "control/session.h"

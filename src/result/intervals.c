@@ -1,77 +1,60 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What is kept of a run's intervals. */
+/* Keeps the worst of a run's intervals. */
 #include "result/intervals.h"
 
 #include "result/result.h"
 
 #include <math.h>
 
-enum { MAX_KEPT = 1024 };
-
-/* Higher is worse: the least bandwidth, or the highest maximum. An interval with no answer at all is worst.
- */
-static double badness(const json_t *interval)
+/* Higher is worse: the least bandwidth, or the highest maximum. An interval with no answer is worst. */
+static double badness(const struct test_config *cfg, const struct interval *interval)
 {
-	if (json_object_get(interval, "gbps"))
-		return -number_at(interval, "gbps");
-	return number_at(json_object_get(interval, "latency_ns"), "max") ?: INFINITY;
+	if (cfg->test == TEST_BW)
+		return -(interval->bytes ?: (double)interval->sent * cfg->size_bytes) / interval->seconds;
+	return interval->latency.max ?: INFINITY;
 }
 
-static json_t *worse(json_t *a, json_t *b)
+static const struct interval *worse(const struct test_config *cfg, const struct interval *a,
+				    const struct interval *b)
 {
-	return a && badness(a) >= badness(b) ? a : b;
+	return badness(cfg, a) >= badness(cfg, b) ? a : b;
 }
 
-static void keep(struct soak *soak, json_t *interval)
+struct interval intervals_add(struct interval_log *log, const struct test_config *cfg,
+			      const struct run_stats *stats)
 {
-	size_t place = soak->count / soak->span;
+	struct interval interval = interval_from_stats(cfg, stats);
 
-	if (place == MAX_KEPT) {
-		json_t *halved = json_array();
-
-		for (size_t i = 0; i < MAX_KEPT; i += 2)
-			json_array_append(halved, worse(json_array_get(soak->kept, i),
-							json_array_get(soak->kept, i + 1)));
-		json_decref(soak->kept);
-		soak->kept = halved;
-		soak->span *= 2;
-		place /= 2;
+	if (!log->count) {
+		log->span = 1;
+		log->elapsed_seconds = 0;
 	}
-	if (place == json_array_size(soak->kept))
-		json_array_append(soak->kept, interval);
-	else
-		json_array_set(soak->kept, place, worse(json_array_get(soak->kept, place), interval));
-}
+	interval.index = log->count++;
+	interval.start_seconds = log->elapsed_seconds;
+	log->elapsed_seconds += interval.seconds;
+	if (interval.index / log->span == INTERVALS_KEPT) {
+		for (size_t i = 0; i < INTERVALS_KEPT / 2; i++)
+			log->kept[i] = *worse(cfg, &log->kept[2 * i], &log->kept[2 * i + 1]);
+		log->span *= 2;
+	}
+	struct interval *kept = &log->kept[interval.index / log->span];
 
-json_t *soak_add(struct soak *soak, const struct test_config *cfg, const struct run_stats *stats)
-{
-	json_t *interval = json_pack("{sI so}", "interval", (json_int_t)soak->count, "start_seconds",
-				     figure(soak->elapsed_seconds));
-
-	stats_fill_interval(interval, cfg, stats);
-	if (!soak->kept)
-		*soak = (struct soak){ .kept = json_array(), .span = 1 };
-	keep(soak, interval);
-	json_t *worst = json_incref(worse(soak->worst, interval));
-
-	json_decref(soak->worst);
-	soak->worst = worst;
-	soak->count++;
-	soak->elapsed_seconds += stats->seconds;
+	*kept = interval.index % log->span ? *worse(cfg, kept, &interval) : interval;
 	return interval;
 }
 
-void soak_fill_row(const struct soak *soak, json_t *row)
+void intervals_fill_row(const struct interval_log *log, const struct test_config *cfg, json_t *row)
 {
-	if (soak->count)
-		json_object_update_new(row,
-				       json_pack("{sI sO sO}", "interval_count", (json_int_t)soak->count,
-						 "worst_interval", soak->worst, "intervals", soak->kept));
-}
+	const struct interval *worst = log->kept;
 
-void soak_clear(struct soak *soak)
-{
-	json_decref(soak->kept);
-	json_decref(soak->worst);
-	*soak = (struct soak){ 0 };
+	if (!log->count)
+		return;
+	json_t *kept = json_array();
+
+	for (size_t i = 0; i < howmany(log->count, log->span); i++) {
+		json_array_append_new(kept, interval_to_json(json_object(), cfg, &log->kept[i]));
+		worst = worse(cfg, worst, &log->kept[i]);
+	}
+	object_add(row, "{sI so so}", "interval_count", (json_int_t)log->count, "worst_interval",
+		   interval_to_json(json_object(), cfg, worst), "intervals", kept);
 }

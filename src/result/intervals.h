@@ -2,20 +2,21 @@
 /* What is kept of a run's intervals, in bounded memory however many there are. */
 #pragma once
 
-#include "result/stats.h"
+#include "result/test_row.h"
 
-struct soak {
+enum { INTERVALS_KEPT = 1024 };
+
+/* A count of 0 makes it empty. */
+struct interval_log {
 	uint64_t count;
 	double elapsed_seconds;
-	json_t *kept; /* the worst of each run of @span intervals */
-	uint64_t span;
-	json_t *worst;
+	uint64_t span; /* each that is kept is the worst of so many in a row */
+	struct interval kept[INTERVALS_KEPT];
 };
 
-/* Returns a new object with the interval's figures, and notes it. Start @soak zeroed. */
-json_t *soak_add(struct soak *soak, const struct test_config *cfg, const struct run_stats *interval);
+/* Records the next interval, and returns it. */
+struct interval intervals_add(struct interval_log *log, const struct test_config *cfg,
+			      const struct run_stats *stats);
 
 /* Adds the summary to @row, if there was an interval. */
-void soak_fill_row(const struct soak *soak, json_t *row);
-
-void soak_clear(struct soak *soak);
+void intervals_fill_row(const struct interval_log *log, const struct test_config *cfg, json_t *row);

@@ -2,8 +2,11 @@ core_sources += files(
   'facts.c',
   'fields.c',
   'intervals.c',
+  'latency.c',
   'matrix.c',
   'result.c',
   'stats.c',
+  'test_row.c',
+  'usage.c',
   'warnings.c',
 )

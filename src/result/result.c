@@ -5,18 +5,11 @@
 #include "config/settings.h"
 #include "util/text.h"
 
+#include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
 enum { MAX_FACTS = 64 };
-
-static const struct {
-	const char *key;
-	double fraction;
-} quantiles[] = {
-	{ "min", 0 },	    { "p50", 0.5 },	  { "p90", 0.9 }, { "p99", 0.99 },
-	{ "p99_9", 0.999 }, { "p99_99", 0.9999 }, { "max", 1 },
-};
 
 json_t *result_new(const char *command, char *const *argv)
 {
@@ -57,12 +50,12 @@ json_t *row_new(const char *test, json_t *params, uint64_t repeat)
 			 "status", "ok");
 }
 
-void row_spoil(json_t *row, const struct error *why)
+void row_set_error(json_t *row, const struct error *why)
 {
 	bool own_status = error_is(why, "unsupported") || error_is(why, "interrupted");
 
-	json_object_set_new(row, "status", json_string(own_status ? why->code : "failed"));
-	json_object_set_new(row, "reason", text_to_json(why->message));
+	object_add(row, "{ss so}", "status", own_status ? why->code : "failed", "reason",
+		   text_to_json(why->message));
 }
 
 bool row_has_status(const json_t *row, const char *status)
@@ -75,57 +68,26 @@ double number_at(const json_t *object, const char *key)
 	return json_number_value(json_object_get(object, key));
 }
 
-json_t *latency_to_json(const struct rdmm_hist *hist, double unit_ns)
+json_t *object_add(json_t *object, const char *format, ...)
 {
-	uint64_t value, count;
-	size_t cursor = 0;
+	va_list values;
 
-	if (!hist->count)
-		return NULL;
-	json_t *latency = json_pack("{sI}", "count", (json_int_t)hist->count), *buckets = json_array();
-
-	for (size_t i = 0; i < ARRAY_SIZE(quantiles); i++)
-		json_object_set_new(
-			latency, quantiles[i].key,
-			figure((double)rdmm_hist_quantile(hist, quantiles[i].fraction) * unit_ns));
-	json_object_set_new(latency, "mean", figure(rdmm_hist_mean(hist) * unit_ns));
-	json_object_set_new(latency, "stdev", figure(rdmm_hist_stdev(hist) * unit_ns));
-	while ((count = rdmm_hist_next(hist, &cursor, &value)))
-		json_array_append_new(buckets,
-				      json_pack("[oI]", figure((double)value * unit_ns), (json_int_t)count));
-	json_object_set_new(latency, "buckets", buckets);
-	return latency;
-}
-
-static bool copy_number(json_t *to, const json_t *from, const char *key)
-{
-	json_t *number = json_object_get(from, key);
-
-	return json_is_number(number) && json_object_set(to, key, number) == 0;
+	va_start(values, format);
+	json_object_update_new(object, json_vpack_ex(NULL, 0, format, values));
+	va_end(values);
+	return object;
 }
 
 json_t *latency_from_peer(const json_t *json)
 {
-	json_t *latency = json_object(), *buckets = json_array(), *bucket;
-	bool complete = copy_number(latency, json, "count");
-	json_int_t count;
-	double value;
-	size_t i;
+	struct latency latency = latency_from_json(json);
+	json_t *copy = latency_stats_to_json(&latency);
 
-	for (i = 0; i < ARRAY_SIZE(quantiles); i++)
-		complete &= copy_number(latency, json, quantiles[i].key);
-	complete &= copy_number(latency, json, "mean") && copy_number(latency, json, "stdev");
-	json_array_foreach(json_object_get(json, "buckets"), i, bucket)
-		if (json_unpack(bucket, "[FI]", &value, &count) == 0)
-			json_array_append_new(buckets, json_pack("[fI]", value, count));
-	json_object_set_new(latency, "buckets", buckets);
-	if (complete)
-		return latency;
-	json_decref(latency);
-	return NULL;
+	free(latency.buckets);
+	return copy;
 }
 
-static json_t *scalars_of(json_t *json)
+static json_t *copy_facts(json_t *json, bool with_objects)
 {
 	json_t *copy = json_object(), *value;
 	const char *key;
@@ -135,25 +97,21 @@ static json_t *scalars_of(json_t *json)
 
 		if (json_object_size(copy) == MAX_FACTS)
 			break;
+		TEXT_COPY(name, key);
 		if (json_is_string(value))
-			json_object_set_new(copy, TEXT_COPY(name, key),
+			json_object_set_new(copy, name,
 					    json_string(TEXT_COPY(text, json_string_value(value))));
+		else if (json_is_object(value) && with_objects)
+			json_object_set_new(copy, name, copy_facts(value, false));
 		else if (!json_is_object(value) && !json_is_array(value))
-			json_object_set(copy, TEXT_COPY(name, key), value);
+			json_object_set(copy, name, value);
 	}
 	return copy;
 }
 
 json_t *facts_from_peer(json_t *json)
 {
-	json_t *copy = scalars_of(json), *value;
-	const char *key;
-	char name[48];
-
-	json_object_foreach(json, key, value)
-		if (json_is_object(value) && json_object_size(copy) < MAX_FACTS)
-			json_object_set_new(copy, TEXT_COPY(name, key), scalars_of(value));
-	return copy;
+	return copy_facts(json, true);
 }
 
 json_t *clock_to_json(const struct rdmm_clock *clock)

@@ -1,14 +1,13 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The result document. It is kept as JSON, in the form that docs/result.schema.json gives, so that
+ * The result document. Typed results go into it in the form that docs/result.schema.json gives, so that
  * one just measured and one read from a file are rendered by the same code.
  */
 #pragma once
 
 #include "result/fields.h"
+#include "result/latency.h"
 #include "util/error.h"
-
-#include <rdmameter.h>
 
 enum { RESULT_SCHEMA = 1 };
 
@@ -42,15 +41,16 @@ int result_check_something_ran(const json_t *result, struct error *err);
 json_t *row_new(const char *test, json_t *params, uint64_t repeat);
 
 /* Gives @row the status that @why calls for (unsupported, interrupted or failed), and the reason. */
-void row_spoil(json_t *row, const struct error *why);
+void row_set_error(json_t *row, const struct error *why);
+#define row_spoil row_set_error
 
 bool row_has_status(const json_t *row, const char *status);
 
+/* Adds the keys of an object that is given as for json_pack(), and returns @object. */
+json_t *object_add(json_t *object, const char *format, ...);
+
 /* The number at @key in @object, or 0 if there is none. */
 double number_at(const json_t *object, const char *key);
-
-/* The latency_ns object for @hist, whose values are @unit_ns each; NULL if it is empty. */
-json_t *latency_to_json(const struct rdmm_hist *hist, double unit_ns);
 
 /* A copy with only the numbers that belong in one; NULL if one of them is missing. */
 json_t *latency_from_peer(const json_t *json);

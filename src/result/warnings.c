@@ -2,19 +2,20 @@
 /* Warnings drawn from a row's counters, its waiting, and where its memory was. */
 #include "result/warnings.h"
 
+#include "result/facts.h"
 #include "result/result.h"
+#include "util/json.h"
 #include "util/quantity.h"
-#include "util/text.h"
 
 #include <string.h>
 
 #define NEAR_LINE_RATE 0.9
 
 /* Drivers name their counters as they like, so each kind is known by parts of names. The first match wins. */
-static const struct symptom {
+static const struct counter_kind {
 	const char *code, *meaning, *remedy;
 	const char *parts[8];
-} symptoms[] = {
+} counter_kinds[] = {
 	{ "link_errors",
 	  "the link had errors",
 	  "check the cable, the transceivers and the switch's port",
@@ -38,111 +39,104 @@ static const struct symptom {
 	  { "pause", "xoff", "pfc" } },
 };
 
-static const struct symptom *symptom_of(const char *counter)
+static const struct counter_kind *kind_of(const char *counter)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(symptoms); i++)
-		for (const char *const *part = symptoms[i].parts; *part; part++)
+	for (size_t i = 0; i < ARRAY_SIZE(counter_kinds); i++)
+		for (const char *const *part = counter_kinds[i].parts; *part; part++)
 			if (strcasestr(counter, *part))
-				return &symptoms[i];
+				return &counter_kinds[i];
 	return NULL;
 }
 
-/* A sweep would otherwise repeat itself for every row; the rows themselves keep the figures. */
-static void warn_once(json_t *result, const struct error *warning)
+/* What the warnings about one end are drawn from. */
+struct end_summary {
+	int end;
+	const char *host, *row_name;
+	struct device_facts device;
+	const struct usage *usage;
+};
+
+/* Once for each code and end, or a sweep would repeat itself for every row; the rows keep the figures. */
+static void warn_once(json_t *result, int end, const char *code, const char *remedy, const char *message)
 {
+	struct error warning = { .end = end };
 	json_t *old;
 	size_t i;
 
 	json_array_foreach(json_object_get(result, "warnings"), i, old)
-		if (error_is(warning, text_at(old, "code")) && number_at(old, "end") == warning->end)
+		if (strcmp(code, text_at(old, "code")) == 0 && number_at(old, "end") == end)
 			return;
-	result_warn(result, warning);
+	error_set(&warning, code, remedy, "%s", message);
+	result_warn(result, &warning);
 }
 
-static const json_t *end_of(const json_t *holder, int end)
+static void warn_of_counters(json_t *result, const struct end_summary *summary,
+			     const struct counter_kind *kind)
 {
-	return json_array_get(json_object_get(holder, "ends"), end);
+	char counted[512] = "", message[1024];
+
+	for_each_counter(counter, &summary->usage->counters)
+		if (kind_of(counter->name) == kind)
+			text_append(counted, sizeof counted, "%s%s +%.0f", *counted ? ", " : "",
+				    counter->name, (double)counter->value);
+	if (*counted)
+		warn_once(result, summary->end, kind->code, kind->remedy,
+			  text_format(message, sizeof message, "%s during %s: %s counted %s", kind->meaning,
+				      summary->row_name, summary->host, counted));
 }
 
-static void advise_on_counters(json_t *result, const json_t *row, int end, const char *name)
+static void warn_of_end(json_t *result, const struct end_summary *summary, double line_share)
 {
-	for (const struct symptom *symptom = symptoms; symptom < symptoms + ARRAY_SIZE(symptoms); symptom++) {
-		struct error warning = { .end = end };
-		char counted[512] = "";
-		const char *counter;
-		json_t *change;
+	struct opt_count adapter = summary->device.numa_node, memory = summary->usage->memory_node;
 
-		json_object_foreach(json_object_get(end_of(row, end), "counters"), counter, change)
-			if (symptom_of(counter) == symptom)
-				text_append(counted, sizeof counted, "%s%s +%.0f", *counted ? ", " : "",
-					    counter, json_number_value(change));
-		if (!*counted)
-			continue;
-		error_set(&warning, symptom->code, symptom->remedy, "%s during %s: %s counted %s",
-			  symptom->meaning, name, text_at(end_of(result, end), "host"), counted);
-		warn_once(result, &warning);
-	}
+	for (size_t i = 0; i < ARRAY_SIZE(counter_kinds); i++)
+		warn_of_counters(result, summary, &counter_kinds[i]);
+	if (adapter.set && memory.set && MIN(adapter.value, memory.value) >= 0 &&
+	    adapter.value != memory.value)
+		warn_once(result, summary->end, "far_memory",
+			  "free some memory on the adapter's node, or check numactl's policy",
+			  FORMAT("on %s the buffer was on NUMA node %d, and the adapter is on node %d",
+				 summary->host, (int)memory.value, (int)adapter.value));
+	if (summary->usage->never_waited && summary->device.rdma && line_share < NEAR_LINE_RATE)
+		warn_once(result, summary->end, "processor_bound", "try --batch, or more --threads",
+			  FORMAT("the CPU of %s was the limit during %s: it hardly ever had to wait for the "
+				 "adapter",
+				 summary->host, summary->row_name));
 }
 
-static void advise_on_memory(json_t *result, const json_t *row, int end)
+static struct end_summary summarise(const json_t *result, int end, const char *row_name,
+				    const struct usage *usage)
 {
-	const json_t *adapter = json_object_get(end_of(result, end), "numa_node");
-	const json_t *memory = json_object_get(end_of(row, end), "memory_node");
-	struct error warning = { .end = end };
+	const json_t *facts = json_array_get(json_object_get(result, "ends"), end);
 
-	if (!json_is_integer(adapter) || !json_is_integer(memory) || json_equal(adapter, memory))
-		return;
-	error_set(&warning, "far_memory", "free some memory on the adapter's node, or check numactl's policy",
-		  "on %s the buffer was on NUMA node %.0f, and the adapter is on node %.0f",
-		  text_at(end_of(result, end), "host"), json_number_value(memory),
-		  json_number_value(adapter));
-	warn_once(result, &warning);
+	return (struct end_summary){ end, text_at(facts, "host"), row_name, device_facts_from_json(facts),
+				     usage };
 }
 
-static void advise_on_processor(json_t *result, const json_t *row, int end, const char *name)
+void warnings_add(json_t *result, json_t *row, const struct usage *near, const struct usage *far)
 {
-	struct error warning = { .end = end };
+	const char *name = FORMAT("%s of %s", text_at(row, "op"),
+				  show_bytes((uint64_t)number_at(row, "size_bytes")).text);
+	struct end_summary ends[] = { summarise(result, END_NEAR, name, near),
+				      summarise(result, END_FAR, name, far) };
+	double line_gbps = MIN(ends[END_NEAR].device.line_gbps, ends[END_FAR].device.line_gbps);
+	double directions = json_object_get(row, "directions") ? 2 : 1;
+	double line_share = line_gbps ? number_at(row, "gbps") / line_gbps / directions : 0;
 
-	if (!json_is_true(json_object_get(end_of(row, end), "never_waited")) ||
-	    !json_is_true(json_object_get(end_of(result, end), "rdma")) ||
-	    number_at(row, "line_share") >= NEAR_LINE_RATE)
-		return;
-	error_set(&warning, "processor_bound", "try --batch, or more --threads",
-		  "the processor of %s was the limit during %s: it hardly ever had to wait for the adapter",
-		  text_at(end_of(result, end), "host"), name);
-	warn_once(result, &warning);
-}
-
-static void advise_on_starvation(json_t *result, const json_t *row, const char *name)
-{
-	struct error warning = { 0 };
-
-	if (!json_is_true(json_object_get(row, "starved")))
-		return;
-	error_set(&warning, "starved",
-		  "measure when the host is idle, or give --cpu and --peer-cpu idle CPUs",
-		  "a measuring thread was kept off its CPU during %s, so rows marked starved understate the "
-		  "fabric",
-		  name);
-	warn_once(result, &warning);
-}
-
-void advise(json_t *result, json_t *row)
-{
-	double line_gbps = MIN(number_at(end_of(result, END_NEAR), "line_gbps"),
-			       number_at(end_of(result, END_FAR), "line_gbps"));
-	char name[96] = "";
-
-	if (line_gbps && number_at(row, "gbps"))
-		json_object_set_new(row, "line_share",
-				    figure(number_at(row, "gbps") / line_gbps /
-					   (json_object_get(row, "directions") ? 2 : 1)));
-	text_append(name, sizeof name, "%s of %s", text_at(row, "op"),
-		    show_bytes((uint64_t)number_at(row, "size_bytes")).text);
-	advise_on_starvation(result, row, name);
-	for (int end = END_NEAR; end <= END_FAR; end++) {
-		advise_on_counters(result, row, end, name);
-		advise_on_memory(result, row, end);
-		advise_on_processor(result, row, end, name);
-	}
+	if (line_share)
+		json_object_set_new(row, "line_share", figure(line_share));
+	if (flag_at(row, "starved"))
+		warn_once(result, END_NEAR, "starved",
+			  "measure when the host is idle, or give --cpu and --peer-cpu idle CPUs",
+			  FORMAT("a measuring thread was kept off its CPU during %s, so rows marked starved "
+				 "understate the "
+				 "fabric",
+				 name));
+	for (size_t i = 0; i < ARRAY_SIZE(ends) && json_object_get(row, "ends"); i++)
+		warn_of_end(result, &ends[i], line_share);
+	if (number_at(row, "lost"))
+		result_warn_of(
+			result, "lost",
+			"lower --depth, raise --recv-depth, or look for drops in the switches' counters",
+			"messages were lost; the figures count only those that arrived");
 }

@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Says in plain words why a figure is what it is, from what its row records. */
+/* Says in plain words why a latency or bandwidth is what it is. */
 #pragma once
 
-#include <jansson.h>
+#include "result/usage.h"
 
-/* Adds the row's share of the line rate, and any warnings that it calls for to @result. */
-void advise(json_t *result, json_t *row);
+/* Adds the share of the line rate to @row, and to @result the warnings that it and its ends' usage call for.
+ */
+void warnings_add(json_t *result, json_t *row, const struct usage *near, const struct usage *far);

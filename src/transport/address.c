@@ -1,10 +1,19 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The addresses of queues and their memory, as JSON. */
+/* The addresses of QPs and their memory, as JSON. */
 #include "transport/address.h"
+
+#include "result/fields.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+static const struct field fields[] = {
+	FIELD(struct address, reads),
+	FIELD(struct address, receives),
+	FIELD(struct address, cm_port),
+	{ 0 },
+};
 
 struct address *address_new(uint32_t queue_count, uint32_t key_count)
 {
@@ -20,7 +29,7 @@ struct address *address_new(uint32_t queue_count, uint32_t key_count)
 
 static int malformed(struct error *err)
 {
-	return fail(err, "protocol", NULL, "the peer described its queues wrongly");
+	return fail(err, "protocol", NULL, "the peer described its QPs wrongly");
 }
 
 json_t *address_queues_to_json(const struct address *address)
@@ -35,17 +44,14 @@ json_t *address_queues_to_json(const struct address *address)
 			snprintf(hex + 2 * i, 3, "%02x", q->name[i]);
 		json_array_append_new(queues, json_pack("[iis]", q->number, q->psn, hex));
 	}
-	return json_pack("{si si si so}", "reads", address->reads, "receives", address->receives, "cm_port",
-			 address->cm_port, "queues", queues);
+	return fields_to_json(json_pack("{so}", "queues", queues), fields, address);
 }
 
 int address_queues_from_json(struct address *address, json_t *json, struct error *err)
 {
-	json_t *queues;
+	json_t *queues = json_object_get(json, "queues");
 
-	if (json_unpack(json, "{si si si so}", "reads", &address->reads, "receives", &address->receives,
-			"cm_port", &address->cm_port, "queues", &queues) ||
-	    json_array_size(queues) != address->queue_count)
+	if (!fields_from_json(address, fields, json) || json_array_size(queues) != address->queue_count)
 		return malformed(err);
 	for (uint32_t i = 0; i < address->queue_count; i++) {
 		struct queue_address *q = &address->queues[i];

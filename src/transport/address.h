@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What one thread's queues tell their counterparts. Each driver carries it in its own way. */
+/* What one thread's QPs tell their counterparts. Each driver carries it in its own way. */
 #pragma once
 
 #include "util/error.h"
@@ -15,10 +15,10 @@ struct queue_address {
 
 struct address {
 	uint32_t reads;	   /* outstanding reads and atomics that this end will serve */
-	uint32_t receives; /* messages that each queue has room for, with credits */
+	uint32_t receives; /* messages that each QP has room for, with credits */
 	uint32_t cm_port;  /* where it listens, with rdma_cm */
 	uint32_t queue_count;
-	uint32_t key_count; /* where queues' memory is registered in pieces: a key for each piece of each */
+	uint32_t key_count; /* where QPs' memory is registered in pieces: a key for each piece of each */
 	uint64_t *keys;
 	struct queue_address queues[];
 };
@@ -28,7 +28,7 @@ struct address *address_new(uint32_t queue_count, uint32_t key_count);
 
 /*
  * The two halves travel apart, so that a server gives out its memory keys only once the client has
- * proved its address. Reading fails unless the peer has as many queues as @address.
+ * proved its address. Reading fails unless the peer has as many QPs as @address.
  */
 json_t *address_queues_to_json(const struct address *address);
 int address_queues_from_json(struct address *address, json_t *json, struct error *err);

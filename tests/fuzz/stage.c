@@ -212,7 +212,7 @@ static int pretend(void *subject, struct error *err)
 	}
 	if (side->hist)
 		rdmm_hist_add(side->hist, 1000);
-	side->costs = side->costs ?: json_object();
+	side->usage.measured = true;
 	return 0;
 }
 

@@ -4,7 +4,7 @@
 
 #include "loop/worker.h"
 #include "result/result.h"
-#include "result/stats.h"
+#include "result/test_row.h"
 
 static struct settings settings;
 
@@ -14,7 +14,7 @@ static json_t *row_of(struct test_config cfg, struct run_stats leader, struct ru
 
 	cfg.settings = &settings;
 	stats_from_json(&leader, sent);
-	stats_fill_row(row, &cfg, &leader, &follower);
+	test_row_fill(row, &cfg, &leader, &follower);
 	stats_clear(&leader);
 	json_decref(sent);
 	return row;

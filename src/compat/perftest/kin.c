@@ -126,7 +126,8 @@ static json_t *counts_of(const struct perftest_run *c)
 {
 	struct run_stats counts = c->round.stats;
 
-	counts.latency = c->params.gap_ns ? counts.latency : NULL;
+	if (!c->params.gap_ns)
+		counts.latency.count = 0;
 	return json_pack("{so}", "tally", stats_to_json(&counts));
 }
 
@@ -138,9 +139,9 @@ static void take_counts(struct perftest_run *c, json_t *message)
 	if (message && c->params.test == TEST_BW)
 		round_take_theirs(&c->round, run_config(c), params_counted(&c->params), &theirs);
 	/* Only the end that pauses can leave the pauses out of its samples. */
-	if (theirs.latency && !run_config(c)->leads) {
-		json_decref(c->round.stats.latency);
-		c->round.stats.latency = json_incref(theirs.latency);
+	if (theirs.latency.count && !run_config(c)->leads) {
+		c->round.stats.latency = theirs.latency;
+		c->round.stats.latency.buckets = NULL;
 	}
 	stats_clear(&theirs);
 }

@@ -249,10 +249,11 @@ static json_t *print_latency(const struct perftest_output *output, const struct 
 	bool timed = output->params->duration_ns;
 	uint64_t count = timed ? round->ours.count : output->params->count;
 	json_t *row = new_row(round->size_bytes, count);
+	json_auto_t *latency = latency_stats_to_json(&round->stats.latency);
 	double t[ARRAY_SIZE(keys)], unit = unit_ns(output, side);
 
 	for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
-		put(row, keys[i][0], 2, t[i] = number_at(round->stats.latency, keys[i][1]) / unit);
+		put(row, keys[i][0], 2, t[i] = number_at(latency, keys[i][1]) / unit);
 	if (timed)
 		put(row, "tps_average", 2, round->ours.per_second);
 	if (output->options->output) {

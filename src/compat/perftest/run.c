@@ -104,10 +104,10 @@ static double lap_cpu(struct timing *timing)
 
 static void keep_stats(struct perftest_run *c, const struct run_stats *stats)
 {
-	stats_clear(&c->round.stats);
 	c->round.stats = *stats;
-	c->round.stats.settings = c->round.stats.shares = c->round.stats.costs = NULL;
-	json_incref(stats->latency);
+	c->round.stats.shares = NULL;
+	c->round.stats.share_count = 0;
+	c->round.stats.latency.buckets = NULL;
 	c->round.cpu_percent = lap_cpu(&c->timing);
 	round_take_own(&c->round, run_config(c), params_counted(&c->params));
 }

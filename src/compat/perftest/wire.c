@@ -51,7 +51,7 @@ unsigned version_revision(const uint8_t bytes[VERSION_BYTES])
 	return memcmp(bytes + MARKER_AT, marker, REVISION_AT - MARKER_AT) == 0 ? bytes[REVISION_AT] : 0;
 }
 
-enum field {
+enum wire_field {
 	RUN_KIND,
 	TRANSPORT,
 	VERB,
