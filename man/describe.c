@@ -23,6 +23,8 @@ static json_t *describe_groups(const struct option_group *groups)
 	for (const char *title = ""; groups->table; groups++) {
 		title = groups->title ?: title;
 		for_each_option(row, groups->table) {
+			if (!group_offers(groups, row))
+				continue;
 			json_t *option = option_describe(row);
 
 			json_object_set_new(option, "group", json_string(title));

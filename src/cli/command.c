@@ -35,51 +35,53 @@ static void print_help(const struct command *command, const struct option_group 
 		if (groups->title)
 			printf("\n%s:\n", groups->title);
 		for_each_option(option, groups->table)
-			print_option(option);
+			if (group_offers(groups, option))
+				print_option(option);
 	}
 }
 
 static int unknown_option(const struct command *command, const struct option_group *groups, const char *word,
 			  struct error *err)
 {
-	char name[64], remedy[128];
-	struct suggestion suggestion = { .word = name };
+	const char *given = FORMAT("%.*s", (int)MIN(strcspn(word, "="), 80), word);
+	struct suggestion suggestion = { .word = given + strspn(given, "-") };
 
-	snprintf(name, sizeof name, "%s", word + strspn(word, "-"));
-	name[strcspn(name, "=")] = '\0';
 	for (; groups->table; groups++)
 		for_each_option(option, groups->table)
-			suggestion_offer(&suggestion, option->name);
-	if (suggestion.nearest)
-		snprintf(remedy, sizeof remedy, "did you mean --%s?", suggestion.nearest);
-	else
-		snprintf(remedy, sizeof remedy, "see 'rdmameter %s --help'", command->name);
-	return fail(err, "usage", remedy, "%s has no option %.*s", command->name,
-		    (int)MIN(strcspn(word, "="), 80), word);
+			if (group_offers(groups, option))
+				suggestion_offer(&suggestion, option->name);
+	const char *remedy = suggestion.nearest ? FORMAT("did you mean --%s?", suggestion.nearest)
+						: FORMAT("see 'rdmameter %s --help'", command->name);
+
+	return fail(err, "usage", remedy, "%s has no option %s", command->name, given);
 }
 
 /* Returns how many words it used, or -1. */
+static int set_option(const struct option_row *option, void *base, char **words, struct error *err)
+{
+	const char *equals = strchr(words[0], '=');
+
+	if (option->kind == OPTION_FLAG && equals)
+		return fail(err, "usage", NULL, "--%s takes no value", option->name);
+	if (option->kind == OPTION_FLAG || equals)
+		return option_set(option, base, equals ? equals + 1 : "", err) ? -1 : 1;
+	if (!words[1] || strncmp(words[1], "--", 2) == 0)
+		return fail(err, "usage", NULL, "--%s needs a value", option->name);
+	return option_set(option, base, words[1], err) ? -1 : 2;
+}
+
 static int take_option(const struct command *command, char **words, const struct option_group *groups,
 		       struct error *err)
 {
-	const char *equals = strchr(words[0], '=');
-	const struct option_row *option = NULL;
-	const struct option_group *group = groups;
-	char name[64];
+	const char *name = FORMAT("%.*s", (int)strcspn(words[0] + 2, "="), words[0] + 2);
 
-	snprintf(name, sizeof name, "%.*s", (int)strcspn(words[0] + 2, "="), words[0] + 2);
-	while (group->table && !(words[0][1] == '-' && (option = option_find(group->table, name))))
-		group++;
-	if (!option)
-		return unknown_option(command, groups, words[0], err);
-	if (option->kind == OPTION_FLAG)
-		return equals ? fail(err, "usage", NULL, "--%s takes no value", option->name)
-			      : option_set(option, group->base, "", err) ?: 1;
-	if (equals)
-		return option_set(option, group->base, equals + 1, err) ?: 1;
-	if (!words[1] || strncmp(words[1], "--", 2) == 0)
-		return fail(err, "usage", NULL, "--%s needs a value", option->name);
-	return option_set(option, group->base, words[1], err) ?: 2;
+	for (const struct option_group *group = groups; group->table && words[0][1] == '-'; group++) {
+		const struct option_row *option = option_find(group->table, name);
+
+		if (option && group_offers(group, option))
+			return set_option(option, group->base, words, err);
+	}
+	return unknown_option(command, groups, words[0], err);
 }
 
 int command_parse(const struct command *command, char **argv, const struct option_group *groups,
@@ -122,15 +124,14 @@ int command_finish(const struct error *err)
 {
 	if (!error_held(err))
 		return EXIT_DONE;
-	json_t *problem = error_to_json(err);
+	json_auto_t *problem = error_to_json(err);
 
 	if (error_is(err, "usage") || error_is(err, "interrupted"))
 		json_object_del(problem, "step");
 	text_problem(stderr, error_is(err, "interrupted") ? "stopped" : "error", problem);
-	json_decref(problem);
 	if (error_is(err, "corrupt"))
 		return EXIT_VERDICT;
-	return error_is(err, "usage")	      ? EXIT_USAGE
-	       : error_is(err, "interrupted") ? EXIT_INTERRUPTED
-					      : EXIT_FAILED;
+	if (error_is(err, "usage"))
+		return EXIT_USAGE;
+	return error_is(err, "interrupted") ? EXIT_INTERRUPTED : EXIT_FAILED;
 }

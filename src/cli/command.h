@@ -19,6 +19,7 @@ struct command {
 	const char *summary;
 	/* @argv is the whole command line: argv[1] is the command's name. Returns the exit status. */
 	int (*run)(const struct command *command, char **argv);
+	const struct view *view; /* how its rows are shown, where commands share a run() */
 };
 
 extern const struct command survey_command, lat_command, bw_command, serve_command, clock_command;
@@ -30,7 +31,13 @@ struct option_group {
 	const char *title;
 	const struct option_row *table;
 	void *base;
+	unsigned only; /* if set, only the rows with this flag are offered, such as OPTION_CONNECT */
 };
+
+static inline bool group_offers(const struct option_group *group, const struct option_row *option)
+{
+	return !group->only || option->flags & group->only;
+}
 
 /*
  * Gives each option of @groups, which ends with an empty one, its default and then what @argv says.

@@ -2,7 +2,6 @@
 /* The command doctor. */
 #include "measure/doctor.h"
 #include "cli/output.h"
-#include "cli/pick.h"
 #include "host/machine.h"
 #include "host/path.h"
 #include "measure/client.h"
@@ -18,11 +17,11 @@ struct visit {
 };
 
 /* These choose between two hosts' ports, or configuration the packets that cross. */
-static int check_alone(const struct settings *settings, const struct option_row *path, struct error *err)
+static int check_alone(const struct settings *settings, struct error *err)
 {
 	const char *given = settings->peer_device ? "peer-device" : settings->interface ? "interface" : NULL;
 
-	for_each_option(option, path)
+	for_each_option(option, path_options)
 		if (!given && option->kind != OPTION_TEXT && !option_is_default(option, settings))
 			given = option->name;
 	return given ? fail(err, "usage", NULL, "--%s needs a HOST", given) : 0;
@@ -31,12 +30,10 @@ static int check_alone(const struct settings *settings, const struct option_row 
 static int parse(const struct command *command, char **argv, struct visit *v, struct error *err)
 {
 	struct settings *settings = &v->plan.settings;
-	struct picked path =
-		options_pick(path_options, "device peer-device interface gid peer-gid mtu sl tclass pkey");
 	const struct option_group groups[] = {
 		{ "The far end", destination_options, &v->destination },
 		{ NULL, timeout_options, settings },
-		{ "The path", path.table, settings },
+		{ "The path", path_options, settings, OPTION_DOCTOR },
 		{ "Clock", clock_options, settings },
 		{ "Output", output_options, &v->output },
 		{ 0 },
@@ -52,7 +49,7 @@ static int parse(const struct command *command, char **argv, struct visit *v, st
 		return fail(err, "usage", "leave the device out to check every port, and probe one at a time",
 			    "doctor takes one device, not a list");
 	if (destination_check(&v->destination, err) || settings_check(settings, err) ||
-	    (!hosts.count && check_alone(settings, path.table, err)))
+	    (!hosts.count && check_alone(settings, err)))
 		return -1;
 	return output_open(&v->output, &doctor_view, argv, err);
 }

@@ -28,7 +28,7 @@ static void print_usage(FILE *out)
 	fputs("\nWith no HOST, the far end is a second process on this machine. With HOST it is\n"
 	      "'rdmameter serve' there, or is started there with --ssh.\n"
 	      "'rdmameter COMMAND --help' lists a command's options.\n"
-	      "'rdmameter --compat-dir' prints the folder of ib_write_bw and its kin, to put first on "
+	      "'rdmameter --compat-dir' prints the folder of ib_write_bw and the others, to put first on "
 	      "PATH.\n",
 	      out);
 }
@@ -46,7 +46,7 @@ static void print_compat_dir(void)
 static int dispatch(char **argv)
 {
 	struct suggestion suggestion = { .word = argv[1] };
-	char remedy[64] = "see 'rdmameter --help'";
+
 	struct error err = { 0 };
 
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
@@ -56,8 +56,9 @@ static int dispatch(char **argv)
 	}
 	if (strcasecmp(argv[1], "bandwidth") == 0)
 		suggestion.nearest = bw_command.name;
-	if (suggestion.nearest)
-		snprintf(remedy, sizeof remedy, "did you mean '%s'?", suggestion.nearest);
+	const char *remedy = suggestion.nearest ? FORMAT("did you mean '%s'?", suggestion.nearest)
+						: "see 'rdmameter --help'";
+
 	error_set(&err, "usage", remedy,
 		  *argv[1] == '-' ? "the command must come before %.80s" : "there is no command '%.80s'",
 		  argv[1]);
@@ -71,18 +72,17 @@ int main(int argc, char **argv)
 		print_usage(stderr);
 		return EXIT_USAGE;
 	}
-	if (text_find((const char *const[]){ "--version", "-V", "version", NULL }, argv[1]) >= 0) {
-		puts("rdmameter " RDMAMETER_VERSION);
-		return EXIT_DONE;
-	}
-	if (strcasecmp(argv[1], "--compat-dir") == 0) {
-		print_compat_dir();
-		return EXIT_DONE;
-	}
-	if (text_find((const char *const[]){ "--help", "-h", "help", NULL }, argv[1]) < 0)
-		return dispatch(argv);
-	if (argc > 2)
+	bool help = text_find((const char *const[]){ "--help", "-h", "help", NULL }, argv[1]) >= 0;
+
+	if (help && argc > 2)
 		return dispatch((char *[]){ argv[0], argv[2], "--help", NULL });
-	print_usage(stdout);
+	if (help)
+		print_usage(stdout);
+	else if (text_find((const char *const[]){ "--version", "-V", "version", NULL }, argv[1]) >= 0)
+		puts("rdmameter " RDMAMETER_VERSION);
+	else if (strcasecmp(argv[1], "--compat-dir") == 0)
+		print_compat_dir();
+	else
+		return dispatch(argv);
 	return EXIT_DONE;
 }

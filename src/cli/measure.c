@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The commands survey, lat, bw and connect. */
 #include "cli/output.h"
-#include "cli/pick.h"
 #include "measure/client.h"
 #include "report/connect.h"
 
@@ -67,73 +66,51 @@ static void checkpoint(void *context, json_t *running)
 
 static const struct option_row no_options[] = { { 0 } };
 
-static int read_arguments(const struct command *command, char **argv, const struct option_group *groups,
-			  struct measurement *m, struct error *err)
+static int make_plan(const struct command *command, struct plan *plan, struct connecting_lists *lists,
+		     struct error *err)
 {
-	struct texts hosts;
-
-	settings_preset(&m->plan.settings);
-	if (command_parse(command, argv, groups, &hosts, 1, err))
-		return -1;
-	m->plan.settings.judged = m->output.expect.count;
-	m->destination.host = hosts.count ? hosts.item[0] : NULL;
-	return destination_check(&m->destination, err);
+	if (command == &connect_command)
+		return plan_connect(plan, lists, err);
+	if (command == &survey_command)
+		return plan_survey(plan, err);
+	return plan_sweep(plan, command == &lat_command ? TEST_LAT : TEST_BW, err);
 }
 
-static int parse_flows(const struct command *command, char **argv, struct measurement *m, struct error *err)
+static int parse(const struct command *command, char **argv, struct measurement *m, struct error *err)
 {
 	struct settings *settings = &m->plan.settings;
-	bool lat = command == &lat_command, bw = command == &bw_command;
+	bool lat = command == &lat_command, bw = command == &bw_command,
+	     connect = command == &connect_command;
+	unsigned only = connect ? OPTION_CONNECT : 0;
+	struct connecting_lists lists;
+	struct texts hosts;
 	const struct option_group groups[] = {
-		{ "What to measure", lat || bw ? work_options : no_options, settings },
-		{ NULL, length_options, settings },
-		{ NULL,
-		  lat  ? latency_options
-		  : bw ? bandwidth_options
-		       : no_options,
-		  settings },
+		{ "What to measure", connect ? connecting_list_options : no_options, &lists },
+		{ NULL, lat || bw || connect ? work_options : no_options, settings, only },
+		{ NULL, length_options, settings, only },
+		{ NULL, lat ? latency_options : no_options, settings },
+		{ NULL, bw ? bandwidth_options : no_options, settings },
 		{ NULL, lat || bw ? workload_options : no_options, settings },
 		{ "The far end", destination_options, &m->destination },
 		{ NULL, timeout_options, settings },
-		{ "The path", path_options, settings },
-		{ "Queues", queue_options, settings },
-		{ "Processors, memory and clock", placement_options, settings },
+		{ "The path", path_options, settings, only },
+		{ "Queue pairs", queue_options, settings, only },
+		{ connect ? "CPUs and clock" : "CPUs, memory and clock", placement_options, settings, only },
 		{ NULL, clock_options, settings },
+		{ lat || bw ? "Tuning" : NULL, lat || bw ? tuning_options : no_options, settings },
 		{ "Output", output_options, &m->output },
 		{ NULL, lat ? histogram_options : no_options, &m->output },
 		{ 0 },
 	};
 
-	if (read_arguments(command, argv, groups, m, err) ||
-	    (lat || bw ? plan_sweep(&m->plan, lat ? TEST_LAT : TEST_BW, err) : plan_survey(&m->plan, err)))
+	settings_preset(settings);
+	if (command_parse(command, argv, groups, &hosts, 1, err))
 		return -1;
-	return output_open(&m->output, lat ? &latency_view : bw ? &bandwidth_view : &survey_view, argv, err);
-}
-
-static int parse_connect(const struct command *command, char **argv, struct measurement *m, struct error *err)
-{
-	struct settings *settings = &m->plan.settings;
-	struct picked repeat = options_pick(work_options, "repeat"),
-		      path = options_pick(path_options, "device peer-device interface gid peer-gid tclass"),
-		      queues = options_pick(queue_options, "qp-timeout retries"),
-		      placement = options_pick(placement_options, "threads cpu peer-cpu");
-	struct connecting_lists lists;
-	const struct option_group groups[] = {
-		{ "What to measure", connecting_list_options, &lists },
-		{ NULL, repeat.table, settings },
-		{ "The far end", destination_options, &m->destination },
-		{ NULL, timeout_options, settings },
-		{ "The path", path.table, settings },
-		{ NULL, queues.table, settings },
-		{ "Processors and clock", placement.table, settings },
-		{ NULL, clock_options, settings },
-		{ "Output", output_options, &m->output },
-		{ 0 },
-	};
-
-	if (read_arguments(command, argv, groups, m, err) || plan_connect(&m->plan, &lists, err))
+	settings->judged = m->output.expect.count;
+	m->destination.host = hosts.count ? hosts.item[0] : NULL;
+	if (destination_check(&m->destination, err))
 		return -1;
-	return output_open(&m->output, &connect_view, argv, err);
+	return make_plan(command, &m->plan, &lists, err);
 }
 
 static int measure(const struct command *command, char **argv)
@@ -142,7 +119,7 @@ static int measure(const struct command *command, char **argv)
 	struct error err = { 0 };
 	bool must_exit = false;
 
-	if ((command == &connect_command ? parse_connect : parse_flows)(command, argv, &m, &err))
+	if (parse(command, argv, &m, &err) || output_open(&m.output, command->view, argv, &err))
 		return command_finish(&err);
 	m.on_terminal = isatty(STDERR_FILENO) && !m.output.verbose;
 	struct observer observer = { show_row, show_progress, m.on_terminal, &m };
@@ -160,11 +137,12 @@ static int measure(const struct command *command, char **argv)
 
 const struct command survey_command = { "survey", "[HOST]",
 					"Every operation, latency and bandwidth, in about ten seconds",
-					measure };
+					measure, &survey_view };
 const struct command lat_command = { "lat", "[HOST]", "Latency; by default of 8-byte sends, for a second",
-				     measure };
+				     measure, &latency_view };
 const struct command bw_command = { "bw", "[HOST]",
 				    "Bandwidth and message rate; by default of 64 KiB writes, for a second",
-				    measure };
+				    measure, &bandwidth_view };
 const struct command connect_command = { "connect", "[HOST]",
-					 "Each step of setting up and tearing down connections", measure };
+					 "Each step of setting up and tearing down connections", measure,
+					 &connect_view };

@@ -2,7 +2,6 @@
 /* The command register. It needs no far end. */
 #include "measure/register.h"
 #include "cli/output.h"
-#include "cli/pick.h"
 #include "host/machine.h"
 #include "host/path.h"
 #include "report/connect.h"
@@ -54,14 +53,15 @@ static const struct option_row register_options[] = {
 
 static int parse(const struct command *command, char **argv, struct sweep *s, struct error *err)
 {
-	struct picked repeat = options_pick(work_options, "repeat"),
-		      device = options_pick(path_options, "device"),
-		      cpu = options_pick(placement_options, "cpu");
 	const struct option_group groups[] = {
-		{ "What to measure", register_options, s }, { NULL, repeat.table, &s->settings },
-		{ "Where", device.table, &s->settings },    { NULL, cpu.table, &s->settings },
-		{ NULL, clock_options, &s->settings },	    { NULL, timeout_options, &s->settings },
-		{ "Output", output_options, &s->output },   { 0 },
+		{ "What to measure", register_options, s },
+		{ NULL, work_options, &s->settings, OPTION_REGISTER },
+		{ "Where", path_options, &s->settings, OPTION_REGISTER },
+		{ NULL, placement_options, &s->settings, OPTION_REGISTER },
+		{ NULL, clock_options, &s->settings },
+		{ NULL, timeout_options, &s->settings },
+		{ "Output", output_options, &s->output },
+		{ 0 },
 	};
 
 	settings_preset(&s->settings);

@@ -6,13 +6,13 @@
 
 #include <unistd.h>
 
-struct arguments {
+struct serve_arguments {
 	struct server_settings server;
 	struct texts allow;
 	bool stdio, verbose;
 };
 
-#define AT(field) .offset = offsetof(struct arguments, field)
+#define AT(field) .offset = offsetof(struct serve_arguments, field)
 #define LIMIT(field, kind, least) OPTION_NUMBER, AT(server.limits.field), (kind), (least), (INT64_MAX / 2)
 
 /* clang-format off */
@@ -25,7 +25,7 @@ static const struct option_row serve_options[] = {
 	{ "once", OPTION_FLAG, AT(server.once), .help = "Exit after one test, with its status" },
 	{ "max-memory", LIMIT(memory_bytes, UNIT_BYTES, 1), .preset = "16GiB", .value = "BYTES",
 	  .help = "The most memory that a test may take, beside 256MiB for the program" },
-	{ "max-queues", LIMIT(queues, UNIT_COUNT, 1), .preset = "16384", .value = "N", .help = "The most queues" },
+	{ "max-queues", LIMIT(queues, UNIT_COUNT, 1), .preset = "16384", .value = "N", .help = "The most QPs" },
 	{ "max-time", LIMIT(time_ns, UNIT_NS, MILLISECOND), .preset = "1h", .value = "TIME",
 	  .help = "The longest that a client may keep its turn" },
 	{ "timeout", LIMIT(timeout_ns, UNIT_NS, MILLISECOND), .preset = "10s", .value = "TIME",
@@ -38,7 +38,7 @@ static const struct option_row serve_options[] = {
 
 static int serve(const struct command *command, char **argv)
 {
-	struct arguments arguments = { .server.respond = respond };
+	struct serve_arguments arguments = { .server.respond = respond };
 	struct error err = { 0 };
 	struct texts operands;
 

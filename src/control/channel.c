@@ -29,11 +29,10 @@ void channel_open(struct channel *channel, int in_fd, int out_fd, size_t limit)
 
 static void make_room(struct bytes *bytes, size_t more)
 {
-	size_t room = MAX(bytes->used + more, 2 * bytes->used);
-
 	if (bytes->used + more <= bytes->room)
 		return;
-	*bytes = (struct bytes){ memory_or_leave(realloc(bytes->data, room)), bytes->used, room };
+	bytes->room = MAX(bytes->used + more, 2 * bytes->used);
+	bytes->data = memory_or_leave(realloc(bytes->data, bytes->room));
 }
 
 static void drop(struct bytes *bytes, size_t count)
@@ -52,7 +51,7 @@ static int append(const char *text, size_t length, void *context)
 	return 0;
 }
 
-/* A failed write is not reported: the peer's last words, or its silence, say more. */
+/* A failed write is not reported: the peer's last message, or its silence, say more. */
 static void flush(struct channel *channel)
 {
 	ssize_t written =
@@ -66,11 +65,10 @@ static void flush(struct channel *channel)
 
 void channel_send(struct channel *channel, const char *type, json_t *body)
 {
-	json_t *message = json_pack("{ss}", "type", type);
+	json_auto_t *message = json_pack("{ss}", "type", type);
 
 	json_object_update_new(message, body);
 	json_dump_callback(message, append, &channel->out, JSON_COMPACT | RESULT_JSON_FLAGS);
-	json_decref(message);
 	append("\n", 1, &channel->out);
 	channel->spoke_ns = rdmm_monotonic_ns();
 	flush(channel);
@@ -97,7 +95,7 @@ static bool fill(struct channel *channel)
 	return count > 0;
 }
 
-static int not_ours(const struct channel *channel, struct error *err)
+static int fail_not_protocol(const struct channel *channel, struct error *err)
 {
 	return fail(err, "protocol", "check the port",
 		    "sent something that is not rdmameter's protocol: '%.*s'", (int)MIN(channel->in.used, 40),
@@ -112,7 +110,7 @@ int channel_receive(struct channel *channel, json_t **message, struct error *err
 	flush(channel);
 	while (!end) {
 		if (in->used && in->data[0] != '{')
-			return not_ours(channel, err);
+			return fail_not_protocol(channel, err);
 		if (in->used > channel->scanned)
 			end = memchr(in->data + channel->scanned, '\n', in->used - channel->scanned);
 		channel->scanned = end ? (size_t)(end - in->data) : in->used;
@@ -126,7 +124,7 @@ int channel_receive(struct channel *channel, json_t **message, struct error *err
 	if (!*text_at(*message, "type")) {
 		json_decref(*message);
 		*message = NULL;
-		return not_ours(channel, err);
+		return fail_not_protocol(channel, err);
 	}
 	drop(in, channel->scanned + 1);
 	channel->scanned = 0;

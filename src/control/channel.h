@@ -4,7 +4,7 @@
 
 #include "engine/supervisor.h"
 
-/* A stranger's first message is small; later ones hold the addresses of up to 65536 queues. */
+/* An unknown client's first message is small; later ones hold the addresses of up to 65536 QPs. */
 #define FIRST_MESSAGE_BYTES (64 * KIB)
 #define MESSAGE_BYTES (8 * MIB)
 #define HANG_UP_NS (200 * MILLISECOND) /* for the peer to take an error before the channel closes */

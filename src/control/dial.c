@@ -10,7 +10,6 @@
 #include <netdb.h>
 #include <netinet/tcp.h>
 #include <signal.h>
-#include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -23,6 +22,7 @@
 /* A process starts at most one remote shell. */
 static struct {
 	pid_t pid;
+	int tty_fd;
 	bool has_terminal;
 	struct termios terminal; /* as it was before the shell could ask for a password */
 } shell;
@@ -62,7 +62,7 @@ int destination_check(const struct destination *d, struct error *err)
 	return 0;
 }
 
-struct lookup {
+struct host_lookup {
 	char host[NI_MAXHOST], service[8];
 	const struct in6_addr *source;
 	struct addrinfo *found;
@@ -70,13 +70,14 @@ struct lookup {
 
 static int look_up(void *subject, struct error *err)
 {
-	struct lookup *lookup = subject;
+	struct host_lookup *lookup = subject;
 	int status = getaddrinfo(lookup->host, lookup->service,
 				 &(struct addrinfo){ .ai_socktype = SOCK_STREAM }, &lookup->found);
 
-	return status ? fail(err, "no_host", NULL, "cannot find %.200s: %s", lookup->host,
-			     gai_strerror(status))
-		      : 0;
+	if (status)
+		return fail(err, "no_host", NULL, "cannot find %.200s: %s", lookup->host,
+			    gai_strerror(status));
+	return 0;
 }
 
 /* Returns the socket, or -1 with errno set. */
@@ -106,7 +107,7 @@ static int try_address(struct supervisor *supervisor, const struct addrinfo *add
 	return -1;
 }
 
-static int try_until(struct supervisor *supervisor, const struct lookup *lookup, struct error *err)
+static int try_until(struct supervisor *supervisor, const struct host_lookup *lookup, struct error *err)
 {
 	uint64_t until_ns = rdmm_monotonic_ns() + supervisor->timeout_ns, addresses = 0;
 	int cause = ETIMEDOUT;
@@ -128,14 +129,13 @@ static int try_until(struct supervisor *supervisor, const struct lookup *lookup,
 	error_set(err, "no_server", "start the server there, and check the firewall; or use --ssh",
 		  "cannot reach %.200s port %s after trying for %s: %s", lookup->host, lookup->service,
 		  show_typed(supervisor->timeout_ns, UNIT_NS).text, strerror(cause));
-	TEXT_COPY(err->step, "dial");
-	return -1;
+	return error_in_step(err, "dial");
 }
 
 int dial_tcp(struct supervisor *supervisor, const char *host, uint16_t port, const struct in6_addr *source,
 	     struct error *err)
 {
-	struct lookup *lookup = calloc(1, sizeof *lookup);
+	struct host_lookup *lookup = calloc(1, sizeof *lookup);
 	int fd = -1;
 
 	if (!lookup)
@@ -153,99 +153,54 @@ int dial_tcp(struct supervisor *supervisor, const char *host, uint16_t port, con
 	return fd; // NOLINT(clang-analyzer-unix.Malloc)
 }
 
-static int start_local(int ours, int theirs, int (*serve)(int, int), pid_t *child, struct error *err)
-{
-	fflush(NULL);
-	*child = fork();
-	if (*child < 0)
-		return fail(err, "system", NULL, "cannot start the far end: %m");
-	if (*child)
-		return 0;
-	close(ours);
-	_exit(serve(theirs, theirs));
-}
-
 /* A remote shell reads its command as a script. Only a leading ~ is left for it to expand. */
 static void quote_path(char *quoted, size_t room, const char *path)
 {
 	for (const char *at = path; *at; at++) {
 		bool plain = isalnum((unsigned char)*at) || strchr("/._-", *at) || (at == path && *at == '~');
 
-		text_append(quoted, room, plain ? "%c" : *at == '\'' ? "\\%c" : "'%c'", *at);
+		if (*at == '\'')
+			text_append(quoted, room, "\\'");
+		else
+			text_append(quoted, room, plain ? "%c" : "'%c'", *at);
 	}
 }
 
-/* The controlling terminal, or -1 if there is none or we are in the background. */
-static int open_terminal(void)
+static bool owns_terminal(void)
 {
-	int fd = open("/dev/tty", O_RDWR | O_CLOEXEC);
-
-	if (fd < 0 || tcgetpgrp(fd) == getpgrp())
-		return fd;
-	close(fd);
-	return -1;
+	return tcgetpgrp(shell.tty_fd) == getpgrp();
 }
 
 static void save_terminal(void)
 {
-	int fd = open_terminal();
-
-	if (fd < 0)
-		return;
-	shell.has_terminal = tcgetattr(fd, &shell.terminal) == 0;
-	close(fd);
+	shell.tty_fd = open("/dev/tty", O_RDWR | O_CLOEXEC);
+	shell.has_terminal = owns_terminal() && tcgetattr(shell.tty_fd, &shell.terminal) == 0;
 }
 
-/* Half a password that was typed is dropped, or the user's shell would read it. */
-static void restore_terminal(void)
+/* Runs in the child. The host and the path are arguments of the shell, never part of its script. */
+static int exec_shell(const struct destination *d, int fd)
 {
-	int fd = shell.has_terminal ? open_terminal() : -1;
-
-	if (fd < 0)
-		return;
-	tcsetattr(fd, TCSAFLUSH, &shell.terminal);
-	close(fd);
-}
-
-/* The host and the path are arguments of the shell, never part of its script. */
-static int start_remote(const struct destination *d, int theirs, pid_t *child, struct error *err)
-{
-	posix_spawn_file_actions_t actions;
-	posix_spawnattr_t attributes;
 	char script[1024], remote[4096] = "";
-	sigset_t blocked;
+	sigset_t none;
 
 	snprintf(script, sizeof script, "exec %s \"$@\"", d->ssh_command ?: "ssh");
 	quote_path(remote, sizeof remote, d->remote_path ?: "rdmameter");
 	text_append(remote, sizeof remote, " serve --stdio");
-	save_terminal();
-	sigemptyset(&blocked);
-	posix_spawnattr_init(&attributes);
-	posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
-	posix_spawnattr_setsigmask(&attributes, &blocked);
-	posix_spawn_file_actions_init(&actions);
-	posix_spawn_file_actions_adddup2(&actions, theirs, STDIN_FILENO);
-	posix_spawn_file_actions_adddup2(&actions, theirs, STDOUT_FILENO);
-	/* It must outlive Ctrl-C, to bring back the far end's figures. */
-	void (*usual)(int) = signal(SIGINT, SIG_IGN);
-
-	errno = posix_spawn(child, "/bin/sh", &actions, &attributes,
-			    (char *const[]){ "sh", "-c", script, "rdmameter", (char *)d->host, remote, NULL },
-			    environ);
-	int rc = errno ? fail(err, "system", NULL, "cannot start the remote shell: %m") : 0;
-
-	shell.pid = *child;
-	signal(SIGINT, usual);
-	posix_spawn_file_actions_destroy(&actions);
-	posix_spawnattr_destroy(&attributes);
-	return rc;
+	signal(SIGINT, SIG_IGN); /* it must outlive Ctrl-C, to bring back the far end's figures */
+	sigemptyset(&none);
+	sigprocmask(SIG_SETMASK, &none, NULL);
+	dup2(fd, STDIN_FILENO);
+	dup2(fd, STDOUT_FILENO);
+	execl("/bin/sh", "sh", "-c", script, "rdmameter", d->host, remote, (char *)NULL);
+	perror("rdmameter: cannot start the remote shell");
+	return EXIT_FAILURE;
 }
 
 static int await_first_message(struct session *s, struct error *err)
 {
 	uint64_t wait_ns = MAX(s->supervisor.timeout_ns, shell.has_terminal ? LOGIN_NS : 0);
 	uint64_t until_ns = rdmm_monotonic_ns() + wait_ns;
-	char skipped[100] = "", printed[128] = "";
+	char skipped[100] = "";
 
 	while (!s->channel.ended && rdmm_monotonic_ns() < until_ns) {
 		short events = s->channel.out.used ? POLLIN | POLLOUT : POLLIN;
@@ -255,8 +210,8 @@ static int await_first_message(struct session *s, struct error *err)
 		if (channel_skip_to_first(&s->channel, skipped, sizeof skipped))
 			return 0;
 	}
-	if (*skipped)
-		snprintf(printed, sizeof printed, ", after printing '%s'", skipped);
+	const char *printed = *skipped ? FORMAT(", after printing '%s'", skipped) : "";
+
 	err->end = END_FAR;
 	if (s->channel.ended)
 		return fail(err, "peer_lost",
@@ -271,13 +226,22 @@ int dial_await_login(struct session *s, const struct destination *d, struct erro
 	if (d->reached_name || !destination_uses_shell(d))
 		return 0;
 	s->supervisor.step = "hello";
-	if (await_first_message(s, err) == 0)
-		return 0;
+	int rc = await_first_message(s, err);
+
 	/* One that has hung up may still be saying why. */
-	if (!s->channel.ended)
+	if (rc && !s->channel.ended)
 		kill(shell.pid, SIGKILL);
-	restore_terminal();
-	return -1;
+	/* Half a password that was typed is dropped, or the user's shell would read it. */
+	if (rc && shell.has_terminal && owns_terminal())
+		tcsetattr(shell.tty_fd, TCSAFLUSH, &shell.terminal);
+	close(shell.tty_fd);
+	return rc;
+}
+
+static void open_channel(struct session *s, int fd, const char *peer)
+{
+	channel_open(&s->channel, fd, fd, MESSAGE_BYTES);
+	TEXT_COPY(s->peer, peer);
 }
 
 static int start_child(struct session *s, const struct destination *d, int (*serve)(int, int), pid_t *child,
@@ -287,15 +251,20 @@ static int start_child(struct session *s, const struct destination *d, int (*ser
 
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, fds))
 		return fail(err, "system", NULL, "cannot make a socket pair: %m");
-	int rc = d->host ? start_remote(d, fds[1], child, err)
-			 : start_local(fds[0], fds[1], serve, child, err);
+	if (d->host)
+		save_terminal();
+	fflush(NULL);
+	*child = shell.pid = fork();
+	if (*child == 0) {
+		close(fds[0]);
+		_exit(d->host ? exec_shell(d, fds[1]) : serve(fds[1], fds[1]));
+	}
+	int rc = *child < 0 ? fail(err, "system", NULL, "cannot start the far end: %m") : 0;
 
 	close(fds[1]);
-	channel_open(&s->channel, fds[0], fds[0], MESSAGE_BYTES);
-	if (d->host)
-		snprintf(s->peer, sizeof s->peer, "%.100s (through the remote shell)", d->host);
-	else
-		snprintf(s->peer, sizeof s->peer, "the local peer (process %d)", (int)*child);
+	open_channel(s, fds[0],
+		     d->host ? FORMAT("%.100s (through the remote shell)", d->host)
+			     : FORMAT("the local peer (process %d)", (int)*child));
 	return rc;
 }
 
@@ -305,23 +274,17 @@ int dial(struct session *s, const struct destination *d, int (*serve)(int, int),
 	*child = 0;
 	s->role.dials = true;
 	if (d->reached_name) {
-		channel_open(&s->channel, d->reached_fd, d->reached_fd, MESSAGE_BYTES);
-		TEXT_COPY(s->peer, d->reached_name);
+		open_channel(s, d->reached_fd, d->reached_name);
 		return 0;
 	}
 	if (!d->host || destination_uses_shell(d))
 		return start_child(s, d, serve, child, err);
 	uint16_t port = given_or(d->port, DEFAULT_PORT);
-	int (*attend)(void *, struct wake *, struct error *) = s->supervisor.attend;
-
-	s->supervisor.attend = NULL; /* there is no channel yet */
 	int fd = dial_tcp(&s->supervisor, d->host, port, NULL, err);
 
-	s->supervisor.attend = attend;
 	if (fd < 0)
 		return -1;
-	channel_open(&s->channel, fd, fd, MESSAGE_BYTES);
+	open_channel(s, fd, FORMAT("%.100s port %u", d->host, port));
 	s->ours.control = ip_of_socket(fd, false);
-	snprintf(s->peer, sizeof s->peer, "%.100s port %u", d->host, port);
 	return 0;
 }

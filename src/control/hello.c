@@ -2,20 +2,18 @@
 /* Reads the plan in a client's first message, and holds it against a server's limits. */
 #include "control/hello.h"
 
-#include <stdio.h>
+#include "util/text.h"
 
 #define ROW_SETUP_NS (200 * MILLISECOND) /* with the usual warm-up */
 
 static int over_limit(const char *what, const char *option, uint64_t wanted, uint64_t limit, enum unit unit,
 		      struct error *err)
 {
-	char remedy[80];
-
 	if (wanted <= limit)
 		return 0;
-	snprintf(remedy, sizeof remedy, "ask for less, or raise %s on the server", option);
-	return fail(err, "refused", remedy, "the test needs %s %s, and the server's %s is %s",
-		    show_typed(wanted, unit).text, what, option, show_typed(limit, unit).text);
+	return fail(err, "refused", FORMAT("ask for less, or raise %s on the server", option),
+		    "the test needs %s %s, and the server's %s is %s", show_typed(wanted, unit).text, what,
+		    option, show_typed(limit, unit).text);
 }
 
 static int check_limits(const struct plan *plan, const struct limits *limits, struct error *err)
@@ -33,9 +31,9 @@ static int check_limits(const struct plan *plan, const struct limits *limits, st
 	}
 	for (unsigned i = 0; i < s->cpus.count; i++)
 		if (!cpu_allowed(s->cpus.item[i]))
-			return fail(err, "refused", "check --peer-cpu",
-				    "the server may not run on processor %d", (int)s->cpus.item[i]);
-	if (over_limit("queues", "--max-queues", queues, limits->queues, UNIT_COUNT, err) ||
+			return fail(err, "refused", "check --peer-cpu", "the server may not run on CPU %d",
+				    (int)s->cpus.item[i]);
+	if (over_limit("QPs", "--max-queues", queues, limits->queues, UNIT_COUNT, err) ||
 	    over_limit("of memory", "--max-memory", roundup(memory_bytes, 64 * KIB), limits->memory_bytes,
 		       UNIT_BYTES, err))
 		return -1;
@@ -60,7 +58,8 @@ int hello_read(struct plan *plan, json_t *hello, const struct limits *limits, st
 	if (!message_is(hello, "hello") || json_unpack(hello, "{s[ii]}", "protocol", &oldest, &newest))
 		return fail(err, "protocol", NULL, "the first message is not a hello");
 	if (oldest > PROTOCOL_NEWEST || newest < PROTOCOL_OLDEST)
-		return fail(err, "refused", "upgrade the older end",
+		return fail(err, "refused",
+			    oldest > PROTOCOL_NEWEST ? "upgrade the server" : "upgrade the client",
 			    "the client speaks protocol versions %d to %d, and the server %d to %d", oldest,
 			    newest, PROTOCOL_OLDEST, PROTOCOL_NEWEST);
 	if (plan_from_peer(plan, json_object_get(hello, "plan"), err))

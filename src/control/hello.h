@@ -6,7 +6,7 @@
 
 #define HELLO_NS (60 * SECOND) /* the longest wait for that message */
 
-/* What a server lets a stranger ask for. */
+/* What a server lets a client ask for. */
 struct limits {
 	uint64_t memory_bytes, queues, time_ns, timeout_ns;
 };

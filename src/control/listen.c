@@ -2,35 +2,32 @@
 /* A listening TCP socket, and who may use it. */
 #include "control/listen.h"
 
+#include "util/text.h"
+
 #include <errno.h>
-#include <ifaddrs.h>
 #include <netdb.h>
 #include <netinet/tcp.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
+enum { SUBNET_TEXT_BYTES = 64 };
+
 static int add_subnet(struct allowed *allowed, const char *text, size_t length, struct error *err)
 {
-	struct subnet subnet = { .bits = 128 };
-	char copy[64] = "", *bits = copy;
-	uint64_t number;
+	char *bits = FORMAT("%.*s", (int)length, text), *address = strsep(&bits, "/");
+	unsigned family_bits = strchr(address, ':') ? 128 : 32;
+	uint64_t prefix = family_bits;
+	struct in6_addr ip;
 
-	snprintf(copy, sizeof copy, "%.*s", (int)length, text);
-	bool good = length < sizeof copy && ip_parse(strsep(&bits, "/"), &subnet.address);
-	unsigned skipped = strchr(copy, ':') ? 0 : 96;
-
-	if (good && bits) {
-		good = !quantity_parse(bits, UNIT_COUNT, &number) && number <= 128 - skipped;
-		subnet.bits = good ? skipped + (unsigned)number : 0;
-	}
-	if (!good)
+	if (length >= SUBNET_TEXT_BYTES || !ip_parse(address, &ip) ||
+	    (bits && quantity_parse(bits, UNIT_COUNT, &prefix)) || prefix > family_bits)
 		return fail(err, "usage", NULL,
 			    "--allow: '%.*s' is not an address or a subnet such as 192.0.2.0/24",
 			    (int)MIN(length, 80), text);
 	if (allowed->count == LIST_MAX)
 		return fail(err, "usage", NULL, "--allow: more than %d values", LIST_MAX);
-	allowed->subnets[allowed->count++] = subnet;
+	allowed->subnets[allowed->count++] = (struct subnet){ ip, 128 - family_bits + (unsigned)prefix };
 	return 0;
 }
 
@@ -54,21 +51,13 @@ int allowed_parse(struct allowed *allowed, const struct texts *texts, struct err
 /* Asked for each client, since interfaces come and go. */
 static bool is_on_own_subnet(const struct in6_addr *address)
 {
-	struct ifaddrs *all;
-	bool found = false;
+	for_each_ifaddr(at) {
+		struct in6_addr own = ip_from_socket(at->ifa_addr);
 
-	if (getifaddrs(&all))
-		return false;
-	for (const struct ifaddrs *at = all; at && !found; at = at->ifa_next) {
-		struct in6_addr own = ip_from_socket(at->ifa_addr), mask = ip_from_socket(at->ifa_netmask);
-		unsigned bits = ip_is_v4(&own) ? 96 : 0;
-
-		for (unsigned word = bits / 32; word < 4; word++)
-			bits += __builtin_popcount(mask.s6_addr32[word]);
-		found = ip_is_set(&own) && ip_shares_prefix(&own, address, bits);
+		if (ip_is_set(&own) && ip_shares_prefix(&own, address, ip_prefix_bits(at->ifa_netmask)))
+			return true;
 	}
-	freeifaddrs(all);
-	return found;
+	return false;
 }
 
 bool allowed_has(const struct allowed *allowed, const struct in6_addr *address)
@@ -82,13 +71,22 @@ bool allowed_has(const struct allowed *allowed, const struct in6_addr *address)
 	return false;
 }
 
-static int listen_on(const char *host, uint16_t port, struct error *err)
+static const char *any_address(void)
 {
-	struct addrinfo *found;
-	char service[8];
+	int fd = socket(AF_INET6, SOCK_STREAM, 0);
 
-	snprintf(service, sizeof service, "%u", port);
-	int status = getaddrinfo(host, service, &(struct addrinfo){ .ai_socktype = SOCK_STREAM }, &found);
+	if (fd < 0)
+		return "0.0.0.0";
+	close(fd);
+	return "::";
+}
+
+int listen_tcp(const char *address, uint16_t port, struct error *err)
+{
+	const char *host = address ?: any_address();
+	struct addrinfo *found;
+	int status = getaddrinfo(host, FORMAT("%u", port), &(struct addrinfo){ .ai_socktype = SOCK_STREAM },
+				 &found);
 
 	if (status)
 		return fail(err, "no_host", NULL, "cannot find %.200s: %s", host, gai_strerror(status));
@@ -105,15 +103,6 @@ static int listen_on(const char *host, uint16_t port, struct error *err)
 	}
 	freeaddrinfo(found);
 	return fd;
-}
-
-int listen_tcp(const char *host, uint16_t port, struct error *err)
-{
-	int probe = host ? -1 : socket(AF_INET6, SOCK_STREAM, 0);
-
-	if (probe >= 0)
-		close(probe);
-	return listen_on(host ?: probe >= 0 ? "::" : "0.0.0.0", port, err);
 }
 
 int accept_tcp(int listener)

@@ -20,8 +20,8 @@ struct allowed {
 int allowed_parse(struct allowed *allowed, const struct texts *texts, struct error *err);
 bool allowed_has(const struct allowed *allowed, const struct in6_addr *address);
 
-/* Listens on @host, or on every address of both families if it is NULL. Returns the socket or -1. */
-int listen_tcp(const char *host, uint16_t port, struct error *err);
+/* Listens on @address, or on every address of both families if it is NULL. Returns the socket or -1. */
+int listen_tcp(const char *address, uint16_t port, struct error *err);
 
 /* The next connection, not blocking and without delay on small writes; or -1. */
 int accept_tcp(int listener);

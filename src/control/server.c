@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The server's waiting room. It reads only a client's first message, and never opens a device. */
+/* The server's queue of clients. It reads only a client's first message, and never opens a device. */
 #include "control/server.h"
 
 #include "host/process.h"
@@ -9,20 +9,19 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { MAX_GUESTS = 256 };
+enum { MAX_WAITERS = 256 };
 #define OVERTIME_NS (5 * SECOND) /* past --max-time, for the test's process to end by itself */
 /* A test is stopped at --max-memory and this. The manual's 256 MiB adds what it can take between checks. */
 #define PROGRAM_BYTES (64 * MIB)
 
 /* A connection that is waiting for its turn, or has not yet sent its plan. */
-struct guest {
+struct waiter {
 	struct channel channel;
 	char name[64];
 	uint64_t arrived_ns, reminder_ns;
@@ -39,59 +38,52 @@ struct server {
 	char client[64]; /* who has the turn */
 	struct turn_time turn;
 	uint64_t turn_began_ns, turns;
-	unsigned guest_count;
-	struct guest guests[MAX_GUESTS]; /* in order of arrival */
-	struct plan plan;		 /* scratch */
+	unsigned waiter_count;
+	struct waiter waiters[MAX_WAITERS]; /* in order of arrival */
+	struct plan plan;		    /* scratch */
 };
 
-static PRINTF(1, 2) void say(const char *format, ...)
-{
-	va_list arguments;
-	char line[1536];
+#define log_line(format, ...) fprintf(stderr, "rdmameter: " format "\n", __VA_ARGS__)
+#define for_each_waiter(each, server)                                                                        \
+	for (struct waiter * (each) = (server)->waiters;                                                     \
+	     (each) < (server)->waiters + (server)->waiter_count; (each)++)
 
-	va_start(arguments, format);
-	vsnprintf(line, sizeof line, format, arguments);
-	va_end(arguments);
-	fprintf(stderr, "rdmameter: %s\n", line);
+static void remove_waiter(struct server *server, struct waiter *waiter)
+{
+	channel_close(&waiter->channel, 0);
+	free(waiter->hello);
+	memmove(waiter, waiter + 1,
+		(size_t)(server->waiters + --server->waiter_count - waiter) * sizeof *waiter);
 }
 
-static void remove_guest(struct server *server, struct guest *guest)
-{
-	channel_close(&guest->channel, 0);
-	free(guest->hello);
-	memmove(guest, guest + 1, (size_t)(server->guests + --server->guest_count - guest) * sizeof *guest);
-}
-
-static void turn_away(struct server *server, struct guest *guest, struct error *why)
+static void reject(struct server *server, struct waiter *waiter, struct error *why)
 {
 	TEXT_COPY(why->step, "hello");
-	channel_send_error(&guest->channel, why);
-	say("dropped %s: %s%s%s", guest->name, why->message, *why->remedy ? "; " : "", why->remedy);
-	remove_guest(server, guest);
+	channel_send_error(&waiter->channel, why);
+	log_line("dropped %s: %s%s%s", waiter->name, why->message, *why->remedy ? "; " : "", why->remedy);
+	remove_waiter(server, waiter);
 }
 
-static struct guest *first_guest(struct server *server, bool with_plan)
+static struct waiter *first_waiter(struct server *server, bool with_plan)
 {
-	for (struct guest *guest = server->guests; guest < server->guests + server->guest_count; guest++)
-		if ((guest->hello != NULL) == with_plan)
-			return guest;
+	for_each_waiter(waiter, server)
+		if ((waiter->hello != NULL) == with_plan)
+			return waiter;
 	return NULL;
 }
 
 static void explain_refusal(const struct server *server, const char *address, struct error *why)
 {
-	char remedy[160];
+	const char *reason = server->settings->allowed.count
+				     ? "is not in the server's --allow"
+				     : "is public, and on none of the server's subnets";
 
-	snprintf(remedy, sizeof remedy, "to serve it, start the server with --allow %s", address);
-	if (server->settings->allowed.count)
-		error_set(why, "refused", remedy, "the address %s is not in the server's --allow", address);
-	else
-		error_set(why, "refused", remedy,
-			  "the address %s is public, and on none of the server's subnets", address);
+	error_set(why, "refused", FORMAT("to serve it, start the server with --allow %s", address),
+		  "the address %s %s", address, reason);
 }
 
-/* When the room is full the oldest silent connection goes, so that silence cannot keep clients out. */
-static void admit(struct server *server)
+/* When the queue is full the oldest silent connection goes, so that silence cannot keep clients out. */
+static void accept_client(struct server *server)
 {
 	int fd = accept_tcp(server->listener);
 	struct error why = { 0 };
@@ -99,83 +91,78 @@ static void admit(struct server *server)
 	if (fd < 0)
 		return;
 	struct in6_addr address = ip_of_socket(fd, true);
-	struct guest *guest = &server->guests[server->guest_count++];
+	struct waiter *waiter = &server->waiters[server->waiter_count++];
 
-	*guest = (struct guest){ .arrived_ns = rdmm_monotonic_ns() };
-	channel_open(&guest->channel, fd, fd, FIRST_MESSAGE_BYTES);
-	TEXT_COPY(guest->name, ip_show(&address).text);
+	*waiter = (struct waiter){ .arrived_ns = rdmm_monotonic_ns() };
+	channel_open(&waiter->channel, fd, fd, FIRST_MESSAGE_BYTES);
+	TEXT_COPY(waiter->name, ip_show(&address).text);
 	if (!allowed_has(&server->settings->allowed, &address)) {
-		explain_refusal(server, guest->name, &why);
-		turn_away(server, guest, &why);
-	} else if (server->guest_count == MAX_GUESTS) {
+		explain_refusal(server, waiter->name, &why);
+		reject(server, waiter, &why);
+	} else if (server->waiter_count == MAX_WAITERS) {
 		error_set(&why, "refused", "try again later", "the server has too many connections");
-		turn_away(server, first_guest(server, false), &why);
+		reject(server, first_waiter(server, false), &why);
 	}
 }
 
-static int take_hello(struct server *server, struct guest *guest, json_t *hello, struct error *why)
+static int take_hello(struct server *server, struct waiter *waiter, json_t *hello, struct error *why)
 {
 	const struct limits *limits = &server->settings->limits;
 
 	if (hello_read(&server->plan, hello, limits, why))
 		return -1;
-	guest->hello = memory_or_leave(json_dumps(hello, JSON_COMPACT));
-	guest->turn = turn_time(&server->plan, limits);
-	guest->reminder_ns = clamp(server->plan.settings.timeout_ns / 4, 10 * MILLISECOND, SECOND);
-	guest->channel.spoke_ns = 0;
+	waiter->hello = memory_or_leave(json_dumps(hello, JSON_COMPACT));
+	waiter->turn = turn_time(&server->plan, limits);
+	waiter->reminder_ns = clamp(server->plan.settings.timeout_ns / 4, 10 * MILLISECOND, SECOND);
+	waiter->channel.spoke_ns = 0;
 	return 0;
 }
 
-static int hear_guest(struct server *server, struct guest *guest, struct error *why)
+static int read_from_waiter(struct server *server, struct waiter *waiter, struct error *why)
 {
 	enum { MESSAGES_PER_TURN = 16 };
-	const struct limits *limits = &server->settings->limits;
-	json_t *message;
-	int got = 1;
 
-	for (int i = 0; i < MESSAGES_PER_TURN && (got = channel_receive(&guest->channel, &message, why)) > 0;
-	     i++) {
-		int rc = 0;
+	for (int i = 0; i < MESSAGES_PER_TURN; i++) {
+		json_auto_t *message = NULL;
+		int got = channel_receive(&waiter->channel, &message, why);
 
-		if (!guest->hello)
-			rc = take_hello(server, guest, message, why);
-		else if (!message_is(message, "alive"))
-			rc = fail(why, "peer_stopped", NULL, "it gave up waiting");
-		json_decref(message);
-		if (rc)
+		if (got < 0)
+			return -1;
+		if (!got)
+			break;
+		if (waiter->hello && !message_is(message, "alive"))
+			return fail(why, "peer_stopped", NULL, "it gave up waiting");
+		if (!waiter->hello && take_hello(server, waiter, message, why))
 			return -1;
 	}
-	if (got >= 0 && !guest->hello && rdmm_monotonic_ns() - guest->arrived_ns >= limits->timeout_ns)
+	if (!waiter->hello && rdmm_monotonic_ns() - waiter->arrived_ns >= server->settings->limits.timeout_ns)
 		return fail(why, "peer_silent", NULL, "it sent no plan");
-	return got < 0 ? -1 : 0;
+	return 0;
 }
 
-static __attribute__((noreturn)) void run_test(struct server *server, struct guest *guest)
+static __attribute__((noreturn)) void run_test(struct server *server, struct waiter *waiter)
 {
 	struct error err = { 0 };
-	char client[80];
 
 	close(server->listener);
 	close(server->child_fd);
 	supervisor_close(&server->supervisor);
-	for (const struct guest *other = server->guests; other < server->guests + server->guest_count;
-	     other++)
-		if (other != guest)
+	for_each_waiter(other, server)
+		if (other != waiter)
 			close(other->channel.in_fd);
-	snprintf(client, sizeof client, "the client at %s", guest->name);
-	say("serving %s", guest->name);
+	log_line("serving %s", waiter->name);
 	process_limit_memory(server->settings->limits.memory_bytes + PROGRAM_BYTES);
-	json_t *hello = json_loads(guest->hello, 0, NULL);
-	int rc = server->settings->respond(&guest->channel, hello, client, &server->settings->limits, &err);
+	json_t *hello = json_loads(waiter->hello, 0, NULL);
+	int rc = server->settings->respond(&waiter->channel, hello, FORMAT("the client at %s", waiter->name),
+					   &server->settings->limits, &err);
 
 	json_decref(hello);
-	if (!rc)
-		_exit(0);
-	say("the test for %s failed in step '%s': %s", guest->name, err.step, err.message);
-	_exit(1);
+	if (rc)
+		log_line("the test for %s failed in step '%s': %s", waiter->name, err.step, err.message);
+	_exit(rc ? EXIT_FAILURE : EXIT_SUCCESS);
 }
 
-static void give_turn(struct server *server, struct guest *guest)
+static void start_turn(struct server *server, struct waiter *waiter)
 {
 	struct error why = { 0 };
 	int fds[2] = { -1, -1 };
@@ -183,18 +170,18 @@ static void give_turn(struct server *server, struct guest *guest)
 	server->child = pipe2(fds, O_CLOEXEC) ? -1 : fork();
 	server->child_fd = fds[0];
 	if (server->child == 0)
-		run_test(server, guest);
+		run_test(server, waiter);
 	if (server->child < 0) {
 		error_set(&why, "system", "try again later", "the server cannot start a process: %m");
 		close(fds[0]);
 		server->child = 0;
-		turn_away(server, guest, &why);
+		reject(server, waiter, &why);
 	} else {
-		TEXT_COPY(server->client, guest->name);
-		server->turn = guest->turn;
+		TEXT_COPY(server->client, waiter->name);
+		server->turn = waiter->turn;
 		server->turn_began_ns = rdmm_monotonic_ns();
 		server->turns++;
-		remove_guest(server, guest);
+		remove_waiter(server, waiter);
 	}
 	close(fds[1]);
 }
@@ -206,70 +193,70 @@ static bool end_turn(struct server *server)
 
 	waitpid(server->child, &status, 0);
 	if (WIFSIGNALED(status))
-		say("a test's process was killed by SIG%s", sigabbrev_np(WTERMSIG(status)) ?: "?");
+		log_line("a test's process was killed by SIG%s", sigabbrev_np(WTERMSIG(status)) ?: "?");
 	close(server->child_fd);
 	server->child = 0;
 	shm_sweep();
 	return status == 0;
 }
 
-static void send_waiting(const struct server *server, struct guest *guest, unsigned ahead)
+static void send_waiting(const struct server *server, struct waiter *waiter, unsigned ahead)
 {
 	uint64_t passed_ns = rdmm_monotonic_ns() - server->turn_began_ns;
 	uint64_t planned_ns = server->turn.planned_ns, allowed_ns = server->turn.allowed_ns;
 
-	channel_send(&guest->channel, "waiting",
+	channel_send(&waiter->channel, "waiting",
 		     json_pack("{sI ss sI sI si}", "turn", (json_int_t)server->turns, "client",
 			       server->client, "planned_ns",
 			       (json_int_t)(planned_ns - MIN(planned_ns, passed_ns)), "allowed_ns",
 			       (json_int_t)(allowed_ns - MIN(allowed_ns, passed_ns)), "ahead", ahead));
 }
 
-static void look_after_guests(struct server *server)
+static void update_waiters(struct server *server)
 {
 	unsigned ahead = 0;
 
-	for (unsigned i = server->guest_count; i--;) {
+	for (unsigned i = server->waiter_count; i--;) {
 		struct error why = { 0 };
 
-		if (hear_guest(server, &server->guests[i], &why))
-			turn_away(server, &server->guests[i], &why);
+		if (read_from_waiter(server, &server->waiters[i], &why))
+			reject(server, &server->waiters[i], &why);
 	}
-	if (!server->child && first_guest(server, true))
-		give_turn(server, first_guest(server, true));
-	for (struct guest *guest = server->guests; guest < server->guests + server->guest_count; guest++) {
-		if (guest->hello && !guest->channel.out.used &&
-		    rdmm_monotonic_ns() - guest->channel.spoke_ns >= guest->reminder_ns)
-			send_waiting(server, guest, ahead);
-		ahead += guest->hello != NULL;
+	if (!server->child && first_waiter(server, true))
+		start_turn(server, first_waiter(server, true));
+	for_each_waiter(waiter, server) {
+		if (waiter->hello && !waiter->channel.out.used &&
+		    rdmm_monotonic_ns() - waiter->channel.spoke_ns >= waiter->reminder_ns)
+			send_waiting(server, waiter, ahead);
+		ahead += waiter->hello != NULL;
 	}
 }
 
-enum { FD_SIGNAL, FD_LISTENER, FD_CHILD, FD_GUESTS };
+enum { FD_SIGNAL, FD_LISTENER, FD_CHILD, FD_WAITERS };
 
-static void doze(const struct server *server, struct pollfd *fds)
+static void wait_for_events(const struct server *server, struct pollfd *fds)
 {
-	uint64_t wait_ns = server->guest_count || server->child ? SECOND : UNSET;
+	uint64_t wait_ns = server->waiter_count || server->child ? SECOND : UNSET;
 
 	fds[FD_SIGNAL] = (struct pollfd){ server->supervisor.signal_fd, POLLIN, 0 };
 	fds[FD_LISTENER] = (struct pollfd){ server->listener, POLLIN, 0 };
 	fds[FD_CHILD] = (struct pollfd){ server->child ? server->child_fd : -1, POLLIN, 0 };
-	for (unsigned i = 0; i < server->guest_count; i++) {
-		fds[FD_GUESTS + i] = (struct pollfd){ server->guests[i].channel.in_fd, POLLIN, 0 };
-		wait_ns = MIN(wait_ns, server->guests[i].reminder_ns ?: UNSET);
+	for (unsigned i = 0; i < server->waiter_count; i++) {
+		fds[FD_WAITERS + i] = (struct pollfd){ server->waiters[i].channel.in_fd, POLLIN, 0 };
+		wait_ns = MIN(wait_ns, server->waiters[i].reminder_ns ?: UNSET);
 	}
-	poll(fds, FD_GUESTS + server->guest_count, wait_ns == UNSET ? -1 : (int)(wait_ns / MILLISECOND));
+	poll(fds, FD_WAITERS + server->waiter_count, wait_ns == UNSET ? -1 : (int)(wait_ns / MILLISECOND));
 }
 
 static int serve(struct server *server, struct error *err)
 {
-	struct pollfd fds[FD_GUESTS + MAX_GUESTS];
+	struct pollfd fds[FD_WAITERS + MAX_WAITERS];
 
 	while (supervisor_poll(&server->supervisor, -1, 0, 0, err) == 0) {
-		look_after_guests(server);
-		doze(server, fds);
+		update_waiters(server);
+		wait_for_events(server, fds);
 		if (fds[FD_LISTENER].revents)
-			admit(server);
+			accept_client(server);
 		if (server->child &&
 		    rdmm_monotonic_ns() - server->turn_began_ns >= server->turn.allowed_ns + OVERTIME_NS)
 			kill(server->child, SIGKILL);
@@ -293,15 +280,16 @@ int server_run(const struct server_settings *settings, struct error *err)
 	server->settings = settings;
 	if (supervisor_open(&server->supervisor, settings->limits.timeout_ns, err) == 0 &&
 	    (server->listener = listen_tcp(settings->bind, settings->port, err)) >= 0) {
-		say("listening on %s, port %u, for %s", settings->bind ?: "every address",
-		    (unsigned)settings->port,
-		    settings->allowed.count ? "the clients in --allow"
-					    : "clients on this host's subnets or with private addresses");
+		log_line("listening on %s, port %u, for %s", settings->bind ?: "every address",
+			 (unsigned)settings->port,
+			 settings->allowed.count
+				 ? "the clients in --allow"
+				 : "clients on this host's subnets or with private addresses");
 		rc = serve(server, err);
 		close(server->listener);
 	}
-	while (server->guest_count)
-		remove_guest(server, server->guests);
+	while (server->waiter_count)
+		remove_waiter(server, server->waiters);
 	if (server->child) {
 		kill(server->child, SIGTERM);
 		child_reap(server->child, true);

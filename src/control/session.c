@@ -2,7 +2,6 @@
 /* Messages, heartbeats and failures between two ends. */
 #include "control/session.h"
 
-#include "host/machine.h"
 #include "host/process.h"
 #include "host/shm.h"
 #include "transport/plugin.h"
@@ -15,12 +14,12 @@
 
 enum { HEARTBEATS_PER_TIMEOUT = 4, FAULTED_BYTES_PER_NS = 10 };
 
-static int take_peer_error(struct session *s, const json_t *message, struct error *err)
+int session_peer_error(struct session *s, const json_t *message, struct error *err)
 {
 	struct error theirs;
 
 	error_from_json(&theirs, json_object_get(message, "error"));
-	theirs.end = s->role.dials ? END_FAR : END_NEAR;
+	theirs.end = session_peer_end(s);
 	/* Its interruption is not ours, and a client's own checks have passed, so neither is a usage error.
 	 */
 	if (error_is(&theirs, "interrupted"))
@@ -32,8 +31,7 @@ static int take_peer_error(struct session *s, const json_t *message, struct erro
 		return -1;
 	error_set(err, theirs.code, theirs.remedy, "%s reports: %s", s->peer, theirs.message);
 	err->end = theirs.end;
-	TEXT_COPY(err->step, theirs.step);
-	return -1;
+	return error_in_step(err, theirs.step);
 }
 
 static void take_interval(struct session *s, const json_t *message)
@@ -58,7 +56,7 @@ void session_note_so_far(struct session *s, struct run_stats *stats)
 	s->so_far_news = true;
 	*stats = (struct run_stats){ 0 };
 	if (!s->role.dials)
-		channel_send(&s->channel, "alive", json_pack("{so}", "so_far", stats_to_json(&s->so_far)));
+		session_send(s, "alive", json_pack("{so}", "so_far", stats_to_json(&s->so_far)));
 }
 
 static void take_heartbeat(struct session *s, const json_t *message)
@@ -71,74 +69,65 @@ static void take_heartbeat(struct session *s, const json_t *message)
 	session_note_so_far(s, &so_far);
 }
 
-static void take_waiting(struct session *s, json_t *message)
-{
-	json_decref(s->waiting);
-	s->waiting = json_incref(message);
-}
-
 /* Deals with the messages that can come at any time; keeps the first other one. */
 static int take_message(struct session *s, json_t *message, struct error *err)
 {
-	int rc = 0;
-
 	if (message_is(message, "error"))
-		rc = take_peer_error(s, message, err);
-	else if (message_is(message, "stop"))
+		return session_peer_error(s, message, err);
+	if (message_is(message, "stop")) {
 		s->supervisor.stopping = s->told_stop = true;
-	else if (message_is(message, "interval"))
+	} else if (message_is(message, "interval")) {
 		take_interval(s, message);
-	else if (message_is(message, "waiting"))
-		take_waiting(s, message);
-	else if (message_is(message, "alive"))
+	} else if (message_is(message, "waiting")) {
+		json_decref(s->waiting);
+		s->waiting = json_incref(message);
+	} else if (message_is(message, "alive")) {
 		take_heartbeat(s, message);
-	else
+	} else {
 		s->pending = json_incref(message);
-	json_decref(message);
-	return rc;
-}
-
-static int blame_peer(struct session *s, const struct error *why, struct error *err)
-{
-	if (!error_held(err)) {
-		error_set(err, why->code, why->remedy, "%s %s", s->peer, why->message);
-		err->end = s->role.dials ? END_FAR : END_NEAR;
 	}
-	return -1;
+	return 0;
 }
 
-static int listen_to_peer(struct session *s, struct error *err)
+static int read_messages(struct session *s, struct error *err)
 {
 	uint64_t timeout_ns = s->supervisor.timeout_ns;
 	struct error why = { 0 };
-	json_t *message;
-	int got = 0;
 
-	while (!s->pending && (got = channel_receive(&s->channel, &message, &why)) > 0)
+	while (!s->pending) {
+		json_auto_t *message = NULL;
+
+		if (channel_receive(&s->channel, &message, &why) <= 0)
+			break;
 		if (take_message(s, message, err))
 			return -1;
-	if (!s->pending && !got && rdmm_monotonic_ns() - s->channel.heard_ns >= timeout_ns)
-		got = fail(&why, "peer_silent", "check that it is still running, or raise --timeout",
-			   "has not answered for %s", show_typed(timeout_ns, UNIT_NS).text);
-	return got < 0 ? blame_peer(s, &why, err) : 0;
+	}
+	if (!s->pending && rdmm_monotonic_ns() - s->channel.heard_ns >= timeout_ns)
+		error_set(&why, "peer_silent", "check that it is still running, or raise --timeout",
+			  "has not answered for %s", show_typed(timeout_ns, UNIT_NS).text);
+	if (!error_held(&why))
+		return 0;
+	if (!error_held(err))
+		err->end = session_peer_end(s);
+	return fail(err, why.code, why.remedy, "%s %s", s->peer, why.message);
 }
 
-static void speak_to_peer(struct session *s)
+static void send_due_messages(struct session *s)
 {
 	if (s->supervisor.stopping && !s->told_stop) {
 		s->told_stop = true;
-		channel_send(&s->channel, "stop", NULL);
+		session_send(s, "stop", NULL);
 	}
 	if (s->owes_armed && side_is_running(s->side)) {
 		s->owes_armed = false;
-		channel_send(&s->channel, "armed", NULL);
+		session_send(s, "armed", NULL);
 	}
 	if (rdmm_monotonic_ns() - s->channel.spoke_ns >= s->heartbeat_ns)
-		channel_send(&s->channel, "alive", NULL);
+		session_send(s, "alive", NULL);
 }
 
 /* A thread that is inside a provider would go on taking memory for as long as an orderly end took. */
-static _Noreturn void leave_for_memory(struct session *s)
+static _Noreturn void exit_for_memory(struct session *s)
 {
 	struct error err = { 0 };
 
@@ -165,7 +154,7 @@ static int check_limits(struct session *s, struct wake *wake, struct error *err)
 		uint64_t left = process_memory_left(), threads = MAX(s->plan.settings.threads, 1);
 
 		if (!left)
-			leave_for_memory(s);
+			exit_for_memory(s);
 		s->memory_check_ns = now_ns + MAX(left / threads / FAULTED_BYTES_PER_NS, MILLISECOND);
 	}
 	wake->at_ns = MIN(wake->at_ns, MIN(s->deadline_ns, s->memory_check_ns ?: UNSET));
@@ -188,10 +177,12 @@ static int attend(void *driver, struct wake *wake, struct error *err)
 {
 	struct session *s = driver;
 
+	if (!s->channel.limit) /* it is not open yet */
+		return 0;
 	renew_so_far(s);
-	if (check_limits(s, wake, err) || listen_to_peer(s, err))
+	if (check_limits(s, wake, err) || read_messages(s, err))
 		return -1;
-	speak_to_peer(s);
+	send_due_messages(s);
 	channel_wants(&s->channel, wake->fds);
 	/* While a message is held nothing more is read, and the peer, having spoken, is waiting for us. */
 	if (s->pending)
@@ -272,15 +263,14 @@ json_t *session_expect(struct session *s, const char *type, const char *step, st
 
 json_t *session_swap(struct session *s, const char *type, json_t *body, const char *step, struct error *err)
 {
-	channel_send(&s->channel, type, body);
+	session_send(s, type, body);
 	return session_expect(s, type, step, err);
 }
 
-static int take_inventory(void *subject, struct error *err)
+static int take_inventory(void *subject, UNUSED struct error *err)
 {
 	struct session *s = subject;
 
-	(void)err;
 	inventory_take(&s->ours, &s->plan.settings, s->with_verbs);
 	return 0;
 }
@@ -288,17 +278,7 @@ static int take_inventory(void *subject, struct error *err)
 int session_take_inventory(struct session *s, struct error *err)
 {
 	fabric_prepare(&s->plan);
-	return supervise(&s->supervisor, &(struct task){ "find_devices", s, .work = take_inventory }, err);
-}
-
-json_t *session_open_node(struct session *s, struct error *err)
-{
-	if (node_open(&s->node, &s->supervisor, err))
-		return NULL;
-	json_t *facts = machine_to_json();
-
-	node_describe(&s->node, facts);
-	return facts;
+	return session_run(s, (struct task){ "find_devices", s, .work = take_inventory }, err);
 }
 
 /* Ping can work where RDMA does not, and then the two ports' settings are what a person needs. */
@@ -307,8 +287,7 @@ void session_explain(struct session *s, struct error *err)
 	static const char *const on_the_path[] = { "stalled", "completion",	   "connect", "post",
 						   "lost",    "nothing_delivered", NULL };
 
-	if (!*err->step)
-		TEXT_COPY(err->step, s->supervisor.step);
+	error_in_step(err, s->supervisor.step);
 	if (!s->side || s->peer_failed || text_find(on_the_path, err->code) < 0)
 		return;
 	text_append(err->message, sizeof err->message, ", with %s", s->peer);
@@ -320,12 +299,12 @@ void session_explain(struct session *s, struct error *err)
 
 void session_end(struct session *s, const struct error *err)
 {
-	bool hears = !error_is(err, "peer_silent");
+	bool peer_listens = !error_is(err, "peer_silent");
 
 	if (error_held(err) && !s->peer_failed && s->channel.limit)
 		channel_send_error(&s->channel, err);
-	/* The peer learns the cause first, and only then sees our queues go. */
-	channel_close(&s->channel, hears && error_held(err) ? HANG_UP_NS : 0);
+	/* The peer learns the cause first, and only then sees our QPs go. */
+	channel_close(&s->channel, peer_listens && error_held(err) ? HANG_UP_NS : 0);
 	session_close_side(s);
 	node_close(&s->node, &s->supervisor, &(struct error){ 0 });
 	json_decref(s->pending);
@@ -336,14 +315,12 @@ void session_end(struct session *s, const struct error *err)
 	shm_sweep();
 }
 
-/* The figures are complete before this, so nothing that goes wrong here can spoil them. */
+/* The figures are complete before this, so nothing that goes wrong here can change them. */
 void session_close_side(struct session *s)
 {
 	if (!s->side || s->supervisor.abandoned)
 		return;
-	struct task task = side_task(s->side, SIDE_CLOSE);
-
-	supervise(&s->supervisor, &task, &(struct error){ 0 });
+	session_side_step(s, SIDE_CLOSE, &(struct error){ 0 });
 	if (!s->supervisor.abandoned)
 		side_free(s->side);
 	s->side = NULL;

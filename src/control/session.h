@@ -42,7 +42,7 @@ struct session {
 	bool owes_armed;  /* the leader waits to hear that our threads are running */
 	bool told_stop;	  /* the peer knows that we were interrupted */
 	bool peer_failed; /* the error came from it, so it need not be told */
-	json_t *waiting;  /* the server's latest word that it is busy */
+	json_t *waiting;  /* the server's latest message that it is busy */
 	/* Optional: called on every waking, to show progress. Returns when it wants the next call. */
 	uint64_t (*tick)(void *context);
 	/* The client's: called for each interval of a row, whichever end measured it. */
@@ -55,6 +55,12 @@ struct session *session_new(uint64_t timeout_ns, struct error *err);
 
 /* Sets how often to speak, so that neither end's time-out is reached while both are well. */
 void session_pace(struct session *session, uint64_t peer_timeout_ns);
+
+/* END_NEAR or END_FAR. */
+static inline int session_peer_end(const struct session *session)
+{
+	return session->role.dials ? END_FAR : END_NEAR;
+}
 
 /* Sends a message of @type with the keys of @body, which it takes over and which may be NULL. */
 static inline void session_send(struct session *session, const char *type, json_t *body)
@@ -87,8 +93,8 @@ json_t *session_swap(struct session *session, const char *type, json_t *body, co
 
 int session_take_inventory(struct session *session, struct error *err);
 
-/* Opens the node, which has been placed. Returns a new object with this end's facts, or NULL. */
-json_t *session_open_node(struct session *session, struct error *err);
+/* Fails with the error in the peer's "error" @message. */
+int session_peer_error(struct session *session, const json_t *message, struct error *err);
 
 /* Gives the failure in @err its step and, if it happened on the path, the peer and both ports. */
 void session_explain(struct session *session, struct error *err);

@@ -5,7 +5,6 @@
 #include "host/sysfs.h"
 #include "util/text.h"
 
-#include <ifaddrs.h>
 #include <net/ethernet.h>
 #include <net/if.h>
 #include <net/if_arp.h>
@@ -22,36 +21,25 @@ enum {
 	PCI_CLASS_SERIAL_INFINIBAND = 0x0c06
 };
 
-static int prefix_bits(const struct sockaddr *netmask)
+static void add_port(struct inventory *inventory, const struct port *port)
 {
-	struct in6_addr mask = ip_from_socket(netmask);
-	int bits = netmask && netmask->sa_family == AF_INET ? 96 : 0;
-
-	for (int word = bits / 32; word < 4; word++)
-		bits += __builtin_popcount(mask.s6_addr32[word]);
-	return bits;
+	if (inventory->port_count < MAX_PORTS)
+		inventory->ports[inventory->port_count++] = *port;
 }
 
 void interfaces_list(struct inventory *inventory)
 {
-	struct ifaddrs *all;
+	for_each_ifaddr(at) {
+		struct port port = { .link = LINK_IP,
+				     .address = ip_from_socket(at->ifa_addr),
+				     .prefix_bits = ip_prefix_bits(at->ifa_netmask) };
 
-	if (getifaddrs(&all))
-		return;
-	for (const struct ifaddrs *at = all; at; at = at->ifa_next) {
-		struct in6_addr address = ip_from_socket(at->ifa_addr);
-		struct port *port = ip_is_set(&address) ? inventory_add(inventory) : NULL;
-
-		if (!port)
-			continue;
-		port->link = LINK_IP;
-		port->address = address;
-		port->prefix_bits = prefix_bits(at->ifa_netmask);
-		TEXT_COPY(port->interface, at->ifa_name);
-		port->interface[strcspn(port->interface, ":")] = '\0'; /* eth0:1 is a label on eth0 */
-		TEXT_COPY(port->state, at->ifa_flags & IFF_RUNNING ? "active" : "down");
+		TEXT_COPY(port.interface, at->ifa_name);
+		port.interface[strcspn(port.interface, ":")] = '\0'; /* eth0:1 is a label on eth0 */
+		TEXT_COPY(port.state, at->ifa_flags & IFF_RUNNING ? "active" : "down");
+		if (ip_is_set(&port.address))
+			add_port(inventory, &port);
 	}
-	freeifaddrs(all);
 }
 
 static bool has_gid(const struct sockaddr_ll *link, const struct in6_addr *gid)
@@ -69,20 +57,15 @@ static bool has_gid(const struct sockaddr_ll *link, const struct in6_addr *gid)
 
 bool interface_of_gid(const struct in6_addr *gid, unsigned nth, char name[16])
 {
-	struct ifaddrs *all;
-	bool found = false;
-
-	if (getifaddrs(&all))
-		return false;
-	for (const struct ifaddrs *at = all; at && !found; at = at->ifa_next) {
+	for_each_ifaddr(at) {
 		const struct sockaddr_ll *link = (const struct sockaddr_ll *)at->ifa_addr;
 
-		found = link && link->sll_family == AF_PACKET && has_gid(link, gid) && nth-- == 0;
-		if (found)
+		if (link && link->sll_family == AF_PACKET && has_gid(link, gid) && nth-- == 0) {
 			text_copy(name, IFNAMSIZ, at->ifa_name);
+			return true;
+		}
 	}
-	freeifaddrs(all);
-	return found;
+	return false;
 }
 
 /* The kernel makes a port's default GID from its interface's Ethernet address, whether or not IPv6 is on. */
@@ -96,20 +79,15 @@ static bool is_default_gid(const struct sockaddr_ll *link, const struct in6_addr
 
 bool interface_has_default_gid(const char *interface, const struct in6_addr *gid)
 {
-	struct ifaddrs *all;
-	bool found = false;
-
-	if (getifaddrs(&all))
-		return false;
-	for (const struct ifaddrs *at = all; at && !found; at = at->ifa_next)
-		found = at->ifa_addr && at->ifa_addr->sa_family == AF_PACKET &&
-			strcmp(at->ifa_name, interface) == 0 &&
-			is_default_gid((const struct sockaddr_ll *)at->ifa_addr, gid);
-	freeifaddrs(all);
-	return found;
+	for_each_ifaddr(at)
+		if (at->ifa_addr && at->ifa_addr->sa_family == AF_PACKET &&
+		    strcmp(at->ifa_name, interface) == 0 &&
+		    is_default_gid((const struct sockaddr_ll *)at->ifa_addr, gid))
+			return true;
+	return false;
 }
 
-static void note_pci_adapter(const char *slot, void *context)
+static void check_pci_driver(const char *slot, void *context)
 {
 	struct inventory *inventory = context;
 	long long class = sysfs_number(0, "bus/pci/devices/%s/class", slot) >> 8;
@@ -121,7 +99,7 @@ static void note_pci_adapter(const char *slot, void *context)
 }
 
 /* For a host that has no RDMA device at all. */
-static void note_driverless(struct inventory *inventory)
+static void find_driverless(struct inventory *inventory)
 {
 	/* An Ethernet driver offers its RDMA half as an auxiliary device, whether or not that gets a driver.
 	 */
@@ -135,10 +113,10 @@ static void note_driverless(struct inventory *inventory)
 		if (sysfs_first(undriven[i], name, sizeof name))
 			snprintf(inventory->driverless, sizeof inventory->driverless,
 				 "%s has no verbs driver", name);
-	sysfs_each("bus/pci/devices/*", note_pci_adapter, inventory);
+	sysfs_each("bus/pci/devices/*", check_pci_driver, inventory);
 }
 
-struct listing {
+struct adapter_scan {
 	struct inventory *inventory;
 	bool with_verbs;
 	bool (*is_offered)(const char *name);
@@ -147,13 +125,10 @@ struct listing {
 static void add_for_libfabric(struct inventory *inventory, struct port port, const char *provider,
 			      const char *name, const char *domain_suffix)
 {
-	struct port *slot = inventory_add(inventory);
-
 	port.link = LINK_IP;
 	TEXT_COPY(port.adapter, name);
 	snprintf(port.device, sizeof port.device, "fi:%s/%s%s", provider, port.adapter, domain_suffix);
-	if (slot)
-		*slot = port;
+	add_port(inventory, &port);
 	if (!*inventory->provider)
 		TEXT_COPY(inventory->provider, provider);
 }
@@ -176,15 +151,13 @@ static struct port read_port(const char *name)
 
 static void mark_unusable(struct port *port)
 {
-	char pattern[192], node[32], path[64];
+	char node[32];
+	bool has_node =
+		sysfs_first(FORMAT("class/infiniband/%s/device/infiniband_verbs/uverbs*", port->device), node,
+			    sizeof node);
 
-	snprintf(pattern, sizeof pattern, "class/infiniband/%s/device/infiniband_verbs/uverbs*",
-		 port->device);
-	bool has_node = sysfs_first(pattern, node, sizeof node);
-
-	snprintf(path, sizeof path, "/dev/infiniband/%s", node);
 	TEXT_COPY(port->state, "unusable");
-	if (has_node && access(path, F_OK) == 0)
+	if (has_node && access(FORMAT("/dev/infiniband/%s", node), F_OK) == 0)
 		TEXT_COPY(port->unusable, "has no verbs driver");
 	else
 		TEXT_COPY(port->unusable, "has no device node in /dev/infiniband");
@@ -192,35 +165,29 @@ static void mark_unusable(struct port *port)
 
 static bool is_listed(const struct inventory *inventory, const char *name)
 {
-	for (unsigned i = 0; i < inventory->port_count; i++)
-		if (strcmp(inventory->ports[i].device, name) == 0)
+	for_each_port(port, inventory)
+		if (strcmp(port->device, name) == 0)
 			return true;
 	return false;
 }
 
 static void add_rdma_device(const char *name, void *context)
 {
-	const struct listing *listing = context;
-	struct inventory *inventory = listing->inventory;
-	char path[192], driver[32];
+	const struct adapter_scan *scan = context;
+	struct inventory *inventory = scan->inventory;
+	struct port port = read_port(name);
+	char driver[32];
 
-	snprintf(path, sizeof path, "class/infiniband/%s/device/driver", name);
-	sysfs_link(path, driver, sizeof driver);
+	sysfs_link(FORMAT("class/infiniband/%s/device/driver", name), driver, sizeof driver);
 	if (strcmp(driver, "hfi1") == 0) {
-		add_for_libfabric(inventory, read_port(name), "opx", name, "");
+		add_for_libfabric(inventory, port, "opx", name, "");
 	} else if (strcmp(driver, "efa") == 0) {
-		struct port port = read_port(name);
-
-		if (!listing->is_offered(name))
+		if (!scan->is_offered(name))
 			mark_unusable(&port);
 		add_for_libfabric(inventory, port, "efa", name, "-rdm");
-	} else if (listing->with_verbs && !is_listed(inventory, name)) {
-		struct port *port = inventory_add(inventory);
-
-		if (port) {
-			*port = read_port(name);
-			mark_unusable(port);
-		}
+	} else if (scan->with_verbs && !is_listed(inventory, name)) {
+		mark_unusable(&port);
+		add_port(inventory, &port);
 	}
 }
 
@@ -228,10 +195,9 @@ static void add_rdma_device(const char *name, void *context)
 static void add_cxi_device(const char *name, void *context)
 {
 	struct port port = { .number = 1, .gid_index = -1 };
-	char pattern[192], state[16];
+	char state[16];
 
-	snprintf(pattern, sizeof pattern, "class/cxi/%s/device/net/*", name);
-	sysfs_first(pattern, port.interface, sizeof port.interface);
+	sysfs_first(FORMAT("class/cxi/%s/device/net/*", name), port.interface, sizeof port.interface);
 	sysfs_text(state, sizeof state, "class/net/%s/operstate", port.interface);
 	TEXT_COPY(port.state, strcmp(state, "down") == 0 ? "down" : "active");
 	long long mbps = sysfs_number(0, "class/net/%s/speed", port.interface);
@@ -243,11 +209,11 @@ static void add_cxi_device(const char *name, void *context)
 void adapters_list(struct inventory *inventory, bool with_verbs, bool (*is_offered)(const char *name))
 {
 	sysfs_each("class/infiniband/*", add_rdma_device,
-		   &(struct listing){ inventory, with_verbs, is_offered });
+		   &(struct adapter_scan){ inventory, with_verbs, is_offered });
 	sysfs_each("class/cxi/*", add_cxi_device, inventory);
 	if (with_verbs &&
 	    (!inventory->port_count || port_is_interface(&inventory->ports[inventory->port_count - 1])))
-		note_driverless(inventory);
+		find_driverless(inventory);
 }
 
 int adapter_node(const struct port *port)

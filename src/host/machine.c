@@ -20,7 +20,7 @@ void machine_identify(struct inventory *inventory)
 	file_line("/proc/sys/kernel/random/boot_id", inventory->machine, sizeof inventory->machine);
 }
 
-static json_t *processor_name(void)
+static json_t *cpu_model(void)
 {
 	FILE *file = fopen("/proc/cpuinfo", "re");
 	char line[256], name[128] = "";
@@ -40,7 +40,7 @@ json_t *machine_to_json(void)
 	uname(&names);
 	return json_pack("{so so so so ss}", "host", text_to_json(names.nodename), "kernel",
 			 text_to_json(names.release), "architecture", text_to_json(names.machine),
-			 "processor", processor_name(), "version", RDMAMETER_VERSION);
+			 "processor", cpu_model(), "version", RDMAMETER_VERSION);
 }
 
 int machine_blame_memlock(const char *what, uint64_t needed_bytes, struct error *err)

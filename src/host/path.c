@@ -12,7 +12,7 @@
 enum { PROBES_PER_KIND = MAX_PROBES / 2 };
 
 /* One end, and what the user asked of it. */
-struct side {
+struct port_filter {
 	int end;
 	const struct inventory *inventory;
 	const char *device, *interface;
@@ -21,15 +21,15 @@ struct side {
 	bool over_ip; /* the choice is among network interfaces, for a provider such as tcp */
 };
 
-struct choice {
+struct path_choice {
 	const struct path_search *search;
-	struct side near, far;
+	struct port_filter near, far;
 	const char *near_provider, *far_provider; /* if it was named, or is the fallback */
 	bool same_machine, fallback;
 	struct error needs_verbs; /* held if an option rules libfabric out */
 };
 
-struct pair {
+struct port_pair {
 	const struct port *near, *far;
 };
 
@@ -39,12 +39,12 @@ const char *device_provider(const char *device)
 }
 
 /* Of fi:PROVIDER/DOMAIN, the length without the domain. */
-static int without_domain(const char *device)
+static int provider_length(const char *device)
 {
 	return (int)strcspn(device, "/");
 }
 
-static bool of_kind(const struct side *side, const struct port *port)
+static bool of_kind(const struct port_filter *side, const struct port *port)
 {
 	return side->over_ip == port_is_interface(port);
 }
@@ -53,39 +53,37 @@ static bool has_name(const struct port *port, const char *name)
 {
 	if (strcasecmp(name, port->device) == 0 || strcasecmp(name, port_name(port).text) == 0)
 		return true;
-	return *port->adapter && (int)strlen(name) == without_domain(port->device) &&
+	return *port->adapter && (int)strlen(name) == provider_length(port->device) &&
 	       strncasecmp(name, port->device, strlen(name)) == 0;
 }
 
-static bool named(const struct side *side, const struct port *port)
+static bool named(const struct port_filter *side, const struct port *port)
 {
 	return !side->device || has_name(port, side->device);
 }
 
-static bool usable(const struct side *side, const struct port *port)
+static bool usable(UNUSED const struct port_filter *side, const struct port *port)
 {
-	(void)side;
 	return !*port->unusable;
 }
 
-static bool active(const struct side *side, const struct port *port)
+static bool active(UNUSED const struct port_filter *side, const struct port *port)
 {
-	(void)side;
 	return port_is_active(port);
 }
 
-static bool on_interface(const struct side *side, const struct port *port)
+static bool on_interface(const struct port_filter *side, const struct port *port)
 {
 	return !side->interface || strcmp(side->interface, port->interface) == 0;
 }
 
-static bool has_gid(const struct side *side, const struct port *port)
+static bool has_gid(const struct port_filter *side, const struct port *port)
 {
 	return port->link == LINK_IP ||
 	       (port->gid_index >= 0 && given_or(side->gid, port->gid_index) == (uint64_t)port->gid_index);
 }
 
-static bool addressed(const struct side *side, const struct port *port)
+static bool addressed(const struct port_filter *side, const struct port *port)
 {
 	return *port->adapter || !(side->cm || port->link == LINK_IWARP) || ip_is_set(&port->address);
 }
@@ -94,10 +92,10 @@ static const char driver_remedy[] =
 	"load its kernel modules, install ibverbs-providers, and check access to /dev/infiniband";
 
 /* A port must pass all of these. The first that no port passes is the one to complain of. */
-static const struct sieve {
-	bool (*passes)(const struct side *, const struct port *);
+static const struct requirement {
+	bool (*passes)(const struct port_filter *, const struct port *);
 	const char *code, *lack, *remedy;
-} sieves[] = {
+} requirements[] = {
 	{ of_kind, "no_device", "has no such device",
 	  "check 'ibv_devices' there, or test plain TCP with --device fi:tcp" },
 	{ named, "no_device", "has no such device", "name one of those, or leave the device out" },
@@ -112,30 +110,26 @@ static const struct sieve {
 	  "give the port's interface an address" },
 };
 
-static size_t sieves_passed(const struct side *side, const struct port *port)
+static size_t requirements_met(const struct port_filter *side, const struct port *port)
 {
 	size_t passed = 0;
 
-	while (passed < ARRAY_SIZE(sieves) && sieves[passed].passes(side, port))
+	while (passed < ARRAY_SIZE(requirements) && requirements[passed].passes(side, port))
 		passed++;
 	return passed;
 }
 
-static void list_ports(const struct side *side, size_t passed, char *text, size_t room)
+static void list_ports(const struct port_filter *side, size_t passed, char *text, size_t room)
 {
-	const struct inventory *inventory = side->inventory;
-	const char *separator = "";
-
-	for (unsigned i = 0; i < inventory->port_count; i++) {
-		if (sieves_passed(side, &inventory->ports[i]) >= passed) {
-			text_append(text, room, "%s", separator);
-			port_describe(&inventory->ports[i], text, room);
-			separator = ", ";
-		}
+	for_each_port(port, side->inventory) {
+		if (requirements_met(side, port) < passed)
+			continue;
+		text_append(text, room, "%s", *text ? ", " : "");
+		port_describe(port, text, room);
 	}
 }
 
-static int check_side(const struct side *side, struct error *err)
+static int check_side(const struct port_filter *side, struct error *err)
 {
 	const struct inventory *inventory = side->inventory;
 	const struct port *nearest = NULL;
@@ -143,12 +137,12 @@ static int check_side(const struct side *side, struct error *err)
 	size_t most = 0;
 
 	for_each_port(port, inventory) {
-		if (sieves_passed(side, port) > most) {
-			most = sieves_passed(side, port);
+		if (requirements_met(side, port) > most) {
+			most = requirements_met(side, port);
 			nearest = port;
 		}
 	}
-	if (most == ARRAY_SIZE(sieves))
+	if (most == ARRAY_SIZE(requirements))
 		return 0;
 	if (error_held(err))
 		return -1;
@@ -157,11 +151,12 @@ static int check_side(const struct side *side, struct error *err)
 		return fail(err, "no_driver", driver_remedy, "%s has an RDMA adapter that it cannot use: %s",
 			    inventory->host, inventory->driverless);
 	if (!side->over_ip && !most && !side->device)
-		return fail(err, "no_device", sieves[0].remedy, "%s has no RDMA device", inventory->host);
-	if (nearest && sieves[most].passes == usable)
+		return fail(err, "no_device", requirements[0].remedy, "%s has no RDMA device",
+			    inventory->host);
+	if (nearest && requirements[most].passes == usable)
 		return fail(err, "no_driver", driver_remedy, "%s %s: %s %s", inventory->host,
-			    sieves[most].lack, nearest->device, nearest->unusable);
-	if (nearest && sieves[most].passes == on_interface && *nearest->adapter && !*nearest->interface)
+			    requirements[most].lack, nearest->device, nearest->unusable);
+	if (nearest && requirements[most].passes == on_interface && *nearest->adapter && !*nearest->interface)
 		return fail(err, "no_path", "leave --interface out; --device chooses among such adapters",
 			    "%s of %s does not use IP, so it is on no interface", nearest->device,
 			    inventory->host);
@@ -172,15 +167,16 @@ static int check_side(const struct side *side, struct error *err)
 	if (side->gid != UNSET)
 		text_append(asked, sizeof asked, " GID %d", (int)side->gid);
 	list_ports(side, MAX(most, 1), ports, sizeof ports);
-	return fail(err, sieves[most].code, sieves[most].remedy, "%s %s%s%s; it has %s", inventory->host,
-		    sieves[most].lack, *asked ? ":" : "", asked, *ports ? ports : "none");
+	return fail(err, requirements[most].code, requirements[most].remedy, "%s %s%s%s; it has %s",
+		    inventory->host, requirements[most].lack, *asked ? ":" : "", asked,
+		    *ports ? ports : "none");
 }
 
 static bool same_kind(const struct port *a, const struct port *b)
 {
 	if (a->link != b->link || !*a->adapter != !*b->adapter)
 		return false;
-	return !*a->adapter || strncmp(a->device, b->device, without_domain(a->device) + 1) == 0;
+	return !*a->adapter || strncmp(a->device, b->device, provider_length(a->device) + 1) == 0;
 }
 
 static bool same_family(const struct in6_addr *a, const struct in6_addr *b)
@@ -188,7 +184,7 @@ static bool same_family(const struct in6_addr *a, const struct in6_addr *b)
 	return ip_is_v4(a) == ip_is_v4(b) && ip_is_link_local(a) == ip_is_link_local(b);
 }
 
-static bool can_talk(const struct choice *c, const struct port *a, const struct port *b)
+static bool can_talk(const struct path_choice *c, const struct port *a, const struct port *b)
 {
 	if (!same_kind(a, b) || ip_is_loopback(&a->address) != ip_is_loopback(&b->address))
 		return false;
@@ -224,7 +220,7 @@ static bool has_failed(const struct path_search *search, const struct port *a, c
 }
 
 /* Why @port is taken only when there is no other, or NULL. */
-static const char *drawback(const struct choice *c, const struct port *port)
+static const char *drawback(const struct path_choice *c, const struct port *port)
 {
 	if (*port->adapter && error_held(&c->needs_verbs))
 		return c->needs_verbs.message;
@@ -235,7 +231,7 @@ static const char *drawback(const struct choice *c, const struct port *port)
 	return NULL;
 }
 
-static bool carries_control(const struct port *port, const struct side *side)
+static bool carries_control(const struct port *port, const struct port_filter *side)
 {
 	return ip_is_set(&port->address) && ip_equal(&port->address, &side->inventory->control);
 }
@@ -257,18 +253,18 @@ static int common_bits(const struct in6_addr *a, const struct in6_addr *b)
 	return bits;
 }
 
-static bool is_left_to_us(const struct choice *c)
+static bool is_automatic(const struct path_choice *c)
 {
 	return !c->near.device && !c->far.device && !c->near.interface;
 }
 
 /* Each entry outranks all that follow it, and more is better. The ports' names come between the two parts. */
-struct merit {
+struct pair_score {
 	double ports[14], addresses[2];
 };
 
 /* With a port named at one end, the other end's is the one that faces it, and not the fastest. */
-static struct merit merit_of(const struct choice *c, struct pair pair)
+static struct pair_score score_pair(const struct path_choice *c, struct port_pair pair)
 {
 	const struct port *a = pair.near, *b = pair.far;
 	const struct in6_addr *dialled = &c->far.inventory->control;
@@ -276,10 +272,10 @@ static struct merit merit_of(const struct choice *c, struct pair pair)
 	bool addressed =
 		ip_is_set(&a->address) && ip_is_set(&b->address) && same_family(&a->address, &b->address);
 
-	return (struct merit){
+	return (struct pair_score){
 		.ports = {
 			!drawback(c, a) && !drawback(c, b),
-			is_left_to_us(c) ? pair_gbps(a, b) : 0,
+			is_automatic(c) ? pair_gbps(a, b) : 0,
 			*a->adapter != '\0',
 			c->search->connects && addressed,
 			a->link == LINK_IB || !ip_is_link_local(&a->address),
@@ -292,14 +288,14 @@ static struct merit merit_of(const struct choice *c, struct pair pair)
 			pair_gbps(a, b),
 			carries_control(a, &c->near),
 			/* Routed rails share no subnet, but each tends to have a block of addresses. */
-			is_roce(a) && !is_left_to_us(c) && !port_is_same(a, b) ? common_bits(&a->address, &b->address) : 0,
+			is_roce(a) && !is_automatic(c) && !port_is_same(a, b) ? common_bits(&a->address, &b->address) : 0,
 		},
 		.addresses = { strcmp(a->interface, b->interface) == 0, ip_is_v4(&a->address) },
 	};
 }
 
 /* As strcmp(), with the better one first. */
-static int compare_merits(const double *a, const double *b, size_t count)
+static int compare_scores(const double *a, const double *b, size_t count)
 {
 	for (size_t i = 0; i < count; i++)
 		if (a[i] != b[i])
@@ -312,26 +308,26 @@ static int compare_names(const struct port *a, const struct port *b)
 	return strverscmp(port_name(a).text, port_name(b).text);
 }
 
-static bool is_better(const struct choice *c, struct pair pair, struct pair best)
+static bool is_better(const struct path_choice *c, struct port_pair pair, struct port_pair best)
 {
-	struct merit ours = merit_of(c, pair), theirs = merit_of(c, best);
-	int order = compare_merits(ours.ports, theirs.ports, ARRAY_SIZE(ours.ports));
+	struct pair_score ours = score_pair(c, pair), theirs = score_pair(c, best);
+	int order = compare_scores(ours.ports, theirs.ports, ARRAY_SIZE(ours.ports));
 
 	if (!order)
 		order = compare_names(pair.near, best.near);
 	if (!order)
 		order = compare_names(pair.far, best.far);
 	if (!order)
-		order = compare_merits(ours.addresses, theirs.addresses, ARRAY_SIZE(ours.addresses));
+		order = compare_scores(ours.addresses, theirs.addresses, ARRAY_SIZE(ours.addresses));
 	return order < 0;
 }
 
-static bool passes(const struct side *side, const struct port *port)
+static bool passes(const struct port_filter *side, const struct port *port)
 {
-	return sieves_passed(side, port) == ARRAY_SIZE(sieves);
+	return requirements_met(side, port) == ARRAY_SIZE(requirements);
 }
 
-static int choose_pair(const struct choice *c, struct pair *best, struct error *err)
+static int choose_pair(const struct path_choice *c, struct port_pair *best, struct error *err)
 {
 	const struct inventory *ours = c->near.inventory, *theirs = c->far.inventory;
 	char near_ports[400] = "", far_ports[400] = "";
@@ -341,13 +337,13 @@ static int choose_pair(const struct choice *c, struct pair *best, struct error *
 			continue;
 		for_each_port(a, ours)
 			if (can_talk(c, a, b) && passes(&c->near, a) && !has_failed(c->search, a, b) &&
-			    (!best->near || is_better(c, (struct pair){ a, b }, *best)))
-				*best = (struct pair){ a, b };
+			    (!best->near || is_better(c, (struct port_pair){ a, b }, *best)))
+				*best = (struct port_pair){ a, b };
 	}
 	if (best->near)
 		return 0;
-	list_ports(&c->near, ARRAY_SIZE(sieves), near_ports, sizeof near_ports);
-	list_ports(&c->far, ARRAY_SIZE(sieves), far_ports, sizeof far_ports);
+	list_ports(&c->near, ARRAY_SIZE(requirements), near_ports, sizeof near_ports);
+	list_ports(&c->far, ARRAY_SIZE(requirements), far_ports, sizeof far_ports);
 	return fail(err, "no_path", "give both ends the same kind of link, and addresses of one family",
 		    "no port of %s matches one of %s: %s against %s", ours->host, theirs->host, near_ports,
 		    far_ports);
@@ -368,7 +364,7 @@ static bool has_adapter(const struct inventory *inventory)
 }
 
 /* With no device named: the provider to use if the adapters are not listed, or NULL. */
-static const char *default_provider(struct choice *c)
+static const char *default_provider(struct path_choice *c)
 {
 	const struct inventory *near = c->near.inventory, *far = c->far.inventory;
 
@@ -376,17 +372,19 @@ static const char *default_provider(struct choice *c)
 		return near->provider;
 	if (has_adapter(near) || has_adapter(far))
 		return NULL;
+	bool is_local = c->same_machine && !ip_is_set(&near->control) && !ip_is_set(&far->control);
+
 	c->fallback = true;
-	return c->same_machine && !ip_is_set(&near->control) && !ip_is_set(&far->control) ? "shm" : "tcp";
+	return is_local ? "shm" : "tcp";
 }
 
-static void choice_init(struct choice *c, const struct path_search *search)
+static void choice_init(struct path_choice *c, const struct path_search *search)
 {
 	const struct settings *s = search->settings;
 	const struct inventory *near = search->near, *far = search->far;
 	const char *ours = s->device ?: s->peer_device, *theirs = s->peer_device ?: s->device;
 
-	*c = (struct choice){
+	*c = (struct path_choice){
 		.search = search,
 		.near = { END_NEAR, near, s->device, s->interface, s->gid, s->cm },
 		.far = { END_FAR, far, s->peer_device, NULL, s->peer_gid, s->cm },
@@ -443,13 +441,13 @@ static void name_for_libfabric(struct port *port, const char *provider)
 	if (provider)
 		snprintf(port->device, sizeof port->device, "fi:%s", provider);
 	else
-		port->device[without_domain(port->device)] = '\0';
+		port->device[provider_length(port->device)] = '\0';
 }
 
 int path_search_next(const struct path_search *search, struct path *path, struct error *err)
 {
-	struct pair best = { 0 };
-	struct choice c;
+	struct port_pair best = { 0 };
+	struct path_choice c;
 
 	choice_init(&c, search);
 	*path = (struct path){ .same_machine = c.same_machine, .fallback = c.fallback };
@@ -494,32 +492,38 @@ bool path_search_has_other(const struct path_search *search, const struct path *
 	return path_search_next(&after, &(struct path){ 0 }, &(struct error){ 0 }) == 0;
 }
 
-/* Why @port of @side is not used, although it outranks @used. Returns false if a probe ruled it out. */
-static bool explain_unused(const struct choice *c, const struct side *side, const struct port *port,
-			   const struct port *used, char *text, size_t room)
+/* Whether the other end has a port that could have served with @port, so that only a probe ruled it out. */
+static bool has_partner(const struct path_choice *c, const struct port_filter *side, const struct port *port,
+			const struct port *used)
 {
-	const struct side *other = side == &c->near ? &c->far : &c->near;
+	const struct port_filter *other = side == &c->near ? &c->far : &c->near;
 
-	for_each_port(peer, other->inventory) {
+	for_each_port(peer, other->inventory)
 		if (passes(side, port) && passes(other, peer) && !drawback(c, port) && !drawback(c, peer) &&
 		    can_talk(c, port, peer) && port_outranks(peer, used))
-			return false;
-	}
+			return true;
+	return false;
+}
+
+/* Why @port, which has no partner, is not used. The answer may be in @text. */
+static const char *explain_unused(const struct path_choice *c, const struct port_filter *side,
+				  const struct port *port, char *text, size_t room)
+{
+	const struct inventory *other = side == &c->near ? c->far.inventory : c->near.inventory;
+
 	if (*port->unusable)
-		snprintf(text, room, "it %s", port->unusable);
-	else if (!port_is_active(port))
-		snprintf(text, room, "it is %s", port->state);
-	else if (port->link != LINK_IP && port->gid_index < 0)
-		snprintf(text, room, "it has no GID in this network namespace");
-	else if (!has_gid(side, port))
-		snprintf(text, room, "it has no GID %d", (int)side->gid);
-	else if (!addressed(side, port))
-		snprintf(text, room, "it has no IP address, which rdma_cm needs");
-	else if (drawback(c, port))
-		snprintf(text, room, "%s", drawback(c, port));
-	else
-		snprintf(text, room, "%s has no usable port of that kind and speed", other->inventory->host);
-	return true;
+		return text_format(text, room, "it %s", port->unusable);
+	if (!port_is_active(port))
+		return text_format(text, room, "it is %s", port->state);
+	if (port->link != LINK_IP && port->gid_index < 0)
+		return "it has no GID in this network namespace";
+	if (!has_gid(side, port))
+		return text_format(text, room, "it has no GID %d", (int)side->gid);
+	if (!addressed(side, port))
+		return "it has no IP address, which rdma_cm needs";
+	return drawback(c, port)
+		       ?: text_format(text, room, "%s has no usable port of that kind and speed",
+				      other->host);
 }
 
 static struct port_name with_rate(const struct port *port)
@@ -536,23 +540,24 @@ static struct port_name with_rate(const struct port *port)
 static const char faster_remedy[] = "run 'rdmameter doctor', or name the port that you mean with --device";
 
 /* The fastest port of one end stands for all that outrank the one in use. */
-static void warn_of_end(const struct choice *c, const struct side *side, const struct port *used,
+static void warn_of_end(const struct path_choice *c, const struct port_filter *side, const struct port *used,
 			json_t *result)
 {
 	const struct port *fastest = used;
-	char reason[sizeof c->needs_verbs.message];
+	char reason[160];
 
 	for_each_port(port, side->inventory) {
 		if (port_is_interface(port) || !port_outranks(port, used) || port_outranks(fastest, port))
 			continue;
 		int order = port_outranks(port, fastest) ? -1 : compare_names(port, fastest);
 
-		if (order < 0 || (!order && sieves_passed(side, port) > sieves_passed(side, fastest)))
+		if (order < 0 || (!order && requirements_met(side, port) > requirements_met(side, fastest)))
 			fastest = port;
 	}
-	if (fastest != used && explain_unused(c, side, fastest, used, reason, sizeof reason))
+	if (fastest != used && !has_partner(c, side, fastest, used))
 		result_warn_of(result, "faster_port", faster_remedy, "%s uses %s and not %s: %s",
-			       side->inventory->host, with_rate(used).text, with_rate(fastest).text, reason);
+			       side->inventory->host, with_rate(used).text, with_rate(fastest).text,
+			       explain_unused(c, side, fastest, reason, sizeof reason));
 }
 
 /*
@@ -586,18 +591,18 @@ static void warn_of_down(const struct inventory *inventory, const struct port *u
 void path_search_warn(const struct path_search *search, const struct path *path, json_t *result)
 {
 	const struct path_failure *first = search->failures;
-	char others[64] = "";
-	struct choice c;
+	const char *others = search->failure_count > 1
+				     ? FORMAT("; %u pairs of ports failed in all", search->failure_count)
+				     : "";
+	struct path_choice c;
 
 	choice_init(&c, search);
-	if (is_left_to_us(&c) && !c.near.over_ip) {
+	if (is_automatic(&c) && !c.near.over_ip) {
 		warn_of_end(&c, &c.near, &path->near, result);
 		warn_of_end(&c, &c.far, &path->far, result);
 		warn_of_down(search->near, &path->near, result);
 		warn_of_down(search->far, &path->far, result);
 	}
-	if (search->failure_count > 1)
-		snprintf(others, sizeof others, "; %u pairs of ports failed in all", search->failure_count);
 	if (search->failure_count)
 		result_warn_of(result, "faster_port", faster_remedy,
 			       "the test runs from %s to %s, and not from %s to %s: %s%s",

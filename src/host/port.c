@@ -2,6 +2,7 @@
 /* Ports and inventories, and their JSON. */
 #include "host/port.h"
 
+#include "result/fields.h"
 #include "util/text.h"
 
 #include <math.h>
@@ -50,51 +51,61 @@ struct port_name port_name(const struct port *port)
 
 void port_describe(const struct port *port, char *text, size_t room)
 {
-	if (*port->adapter || *port->unusable) {
+	if (*port->adapter || *port->unusable)
 		text_append(text, room, "%s (%s)", port_name(port).text, port->state);
-		return;
-	}
-	if (port->link == LINK_IP) {
+	else if (port->link == LINK_IP)
 		text_append(text, room, "%s (%s %s)", port->device, port->interface,
 			    ip_show(&port->address).text);
-		return;
-	}
-	text_append(text, room, "%s:%d (", port->device, port->number);
-	if (port->link == LINK_IB)
-		text_append(text, room, "LID %d, ", port->lid);
-	text_append(text, room, "GID %d %s, MTU %d, %s)", port->gid_index, ip_show(&port->gid).text,
-		    port->mtu, port->state);
+	else
+		text_append(text, room, "%s (%sGID %d %s, MTU %d, %s)", port_name(port).text,
+			    port->link == LINK_IB ? FORMAT("LID %d, ", port->lid) : "", port->gid_index,
+			    ip_show(&port->gid).text, port->mtu, port->state);
 }
+
+static const struct field port_fields[] = {
+	FIELD(struct port, number),	 FIELD(struct port, mtu),	FIELD(struct port, lid),
+	FIELD(struct port, sm_lid),	 FIELD(struct port, gid_index), FIELD(struct port, gbps),
+	FIELD(struct port, prefix_bits), FIELD(struct port, needs_grh), { 0 },
+};
+
+/* A peer may leave these out. */
+static const struct field port_texts[] = {
+	FIELD(struct port, device),
+	FIELD(struct port, state),
+	FIELD(struct port, interface),
+	FIELD(struct port, gid),
+	FIELD(struct port, address),
+	FIELD(struct port, adapter, .empty = EMPTY_OMITTED),
+	FIELD(struct port, unusable, .empty = EMPTY_OMITTED),
+	{ 0 },
+};
+
+static const struct field inventory_fields[] = {
+	FIELD(struct inventory, probes),
+	FIELD(struct inventory, host),
+	FIELD(struct inventory, machine),
+	FIELD(struct inventory, provider),
+	FIELD(struct inventory, driverless),
+	FIELD(struct inventory, control),
+	{ 0 },
+};
 
 json_t *port_to_json(const struct port *port)
 {
-	return json_pack("{ss ss ss ss si si si si si sb sf ss ss si ss* ss*}", "device", port->device,
-			 "state", port->state, "interface", port->interface, "link", link_names[port->link],
-			 "number", port->number, "mtu", port->mtu, "lid", port->lid, "sm_lid", port->sm_lid,
-			 "gid_index", port->gid_index, "needs_grh", port->needs_grh, "gbps", port->gbps,
-			 "gid", ip_show(&port->gid).text, "address", ip_show(&port->address).text,
-			 "prefix_bits", port->prefix_bits, "adapter", *port->adapter ? port->adapter : NULL,
-			 "unusable", *port->unusable ? port->unusable : NULL);
+	json_t *json = fields_to_json(json_pack("{ss}", "link", link_names[port->link]), port_fields, port);
+
+	return fields_to_json(json, port_texts, port);
 }
 
 int port_from_json(struct port *port, json_t *json, struct error *err)
 {
 	int link = text_find(link_names, text_at(json, "link"));
 
-	*port = (struct port){ .link = link };
-	if (link < 0 ||
-	    json_unpack(json, "{si si si si si sb sF si}", "number", &port->number, "mtu", &port->mtu, "lid",
-			&port->lid, "sm_lid", &port->sm_lid, "gid_index", &port->gid_index, "needs_grh",
-			&port->needs_grh, "gbps", &port->gbps, "prefix_bits", &port->prefix_bits) ||
-	    (unsigned)port->prefix_bits > 128 || (link != LINK_IP && (port->mtu < 256 || port->mtu > 4096)))
+	port->link = link;
+	fields_from_json(port, port_texts, json);
+	if (link < 0 || !fields_from_json(port, port_fields, json) || (unsigned)port->prefix_bits > 128 ||
+	    (link != LINK_IP && (port->mtu < 256 || port->mtu > 4096)))
 		return fail(err, "protocol", NULL, "the peer described a port wrongly");
-	TEXT_COPY(port->device, text_at(json, "device"));
-	TEXT_COPY(port->state, text_at(json, "state"));
-	TEXT_COPY(port->interface, text_at(json, "interface"));
-	TEXT_COPY(port->adapter, text_at(json, "adapter"));
-	TEXT_COPY(port->unusable, text_at(json, "unusable"));
-	ip_parse(text_at(json, "gid"), &port->gid);
-	ip_parse(text_at(json, "address"), &port->address);
 	return 0;
 }
 
@@ -125,25 +136,17 @@ json_t *inventory_to_json(const struct inventory *inventory)
 {
 	json_t *ports = json_array();
 
-	for (unsigned i = 0; i < inventory->port_count; i++)
-		json_array_append_new(ports, port_to_json(&inventory->ports[i]));
-	return json_pack("{sb ss ss ss ss ss so so}", "probes", inventory->probes, "host", inventory->host,
-			 "machine", inventory->machine, "provider", inventory->provider, "driverless",
-			 inventory->driverless, "control", ip_show(&inventory->control).text, "cpus",
-			 cpus_to_json(&inventory->cpus), "ports", ports);
+	for_each_port(port, inventory)
+		json_array_append_new(ports, port_to_json(port));
+	return fields_to_json(json_pack("{so so}", "cpus", cpus_to_json(&inventory->cpus), "ports", ports),
+			      inventory_fields, inventory);
 }
 
 int inventory_from_json(struct inventory *inventory, json_t *json, struct error *err)
 {
 	const json_t *ports = json_object_get(json, "ports");
 
-	TEXT_COPY(inventory->host, text_at(json, "host"));
-	TEXT_COPY(inventory->machine, text_at(json, "machine"));
-	TEXT_COPY(inventory->provider, text_at(json, "provider"));
-	TEXT_COPY(inventory->driverless, text_at(json, "driverless"));
-	inventory->probes = json_is_true(json_object_get(json, "probes"));
-	inventory->control = in6addr_any;
-	ip_parse(text_at(json, "control"), &inventory->control);
+	fields_from_json(inventory, inventory_fields, json);
 	cpus_from_json(&inventory->cpus, json_object_get(json, "cpus"));
 	inventory->port_count = MIN(json_array_size(ports), MAX_PORTS);
 	for (unsigned i = 0; i < inventory->port_count; i++)

@@ -19,7 +19,7 @@ struct port {
 	char interface[16];
 	enum link link;
 	int number, mtu, lid, sm_lid, gid_index;
-	int needs_grh;
+	bool needs_grh;
 	double gbps; /* 0 if unknown */
 	struct in6_addr gid, address;
 	int prefix_bits;   /* of the address's subnet, out of 128 */

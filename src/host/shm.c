@@ -2,9 +2,10 @@
 /* Files in /dev/shm, named so that those of a killed process can be found and removed. */
 #include "host/shm.h"
 
+#include "util/text.h"
+
 #include <errno.h>
 #include <glob.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -32,19 +33,15 @@ struct shm_name shm_name(void)
 /* Unlike kill(), this also knows a process that has ended and has not been waited for. */
 static bool has_ended(long pid)
 {
-	char path[64];
-
-	snprintf(path, sizeof path, "/proc/%ld/exe", pid);
-	return access(path, F_OK) && errno == ENOENT;
+	return access(FORMAT("/proc/%ld/exe", pid), F_OK) && errno == ENOENT;
 }
 
 void shm_sweep(void)
 {
 	unsigned namespace = pid_namespace();
-	char pattern[64];
+	const char *pattern = FORMAT("/dev/shm/rdmameter-%x-[1-9]*-[0-9]*", namespace);
 	glob_t found;
 
-	snprintf(pattern, sizeof pattern, "/dev/shm/rdmameter-%x-[1-9]*-[0-9]*", namespace);
 	if (!namespace || glob(pattern, GLOB_NOSORT, NULL, &found))
 		return;
 	for (size_t i = 0; i < found.gl_pathc; i++)

@@ -207,7 +207,6 @@ int doctor_alone(const struct settings *settings, json_t *rows, bool *must_exit,
 
 	if (!s)
 		return -1;
-	s->supervisor.attend = NULL; /* there is no channel */
 	s->plan.settings = *settings;
 	s->with_verbs = !device_provider(settings->device);
 	int rc = session_take_inventory(s, err) ? -1 : examine(s, rows, true, err);
@@ -240,15 +239,15 @@ static void add_leg_row(json_t *rows, const struct session *s, const struct leg 
 {
 	struct check check = { "packet" };
 
-	if (leg->fate == FATE_UNTRIED)
+	if (leg->state == LEG_UNTRIED)
 		return;
 	check_pass(&check.outcome, "a %s packet (%s) from %s to %s %s",
 		   packet == PACKET_SMALL ? "small" : "full-size", show_bytes(leg->size_bytes).text,
 		   probe_end_name(s, from), probe_end_name(s, !from),
-		   leg->fate == FATE_ARRIVED ? "arrived" : "did not get through");
+		   leg->state == LEG_ARRIVED ? "arrived" : "did not get through");
 	json_object_update_new(add_row(rows, s, BOTH_ENDS, &check),
 			       json_pack("{si si sb}", "size_bytes", leg->size_bytes, "sender", from,
-					 "passed", leg->fate == FATE_ARRIVED));
+					 "passed", leg->state == LEG_ARRIVED));
 }
 
 int doctor_converse(struct session *s, const struct trial *trial, struct trial_results *results,

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * Probes a path in four legs, each a short stream of sends on a new queue. They are datagrams where
+ * Probes a path in four legs, each a short stream of sends on a new QP. They are datagrams where
  * the device has them: those need no acknowledgement, so each direction is seen alone. The far end
  * sends only after its handshake has been echoed, and the handshake itself is its small packet if not.
  *
@@ -8,23 +8,23 @@
  */
 #include "measure/path_check.h"
 
-#include "util/text.h"
+#include "util/json.h"
 
 enum {
 	PACKETS = 8, /* one that arrives is enough, so a lossy path does not pass for a closed one */
 	SMALL_BYTES = 8,
 	RELIABLE_FULL_BYTES = 16384, /* more than any MTU */
-	PATIENCES_PER_TIMEOUT = 5,
+	WAITS_PER_TIMEOUT = 5,
 };
-#define LONGEST_PATIENCE_NS (2 * SECOND)
-#define REACH_PATIENCE_NS SECOND
+#define LONGEST_WAIT_NS (2 * SECOND)
+#define REACH_WAIT_NS SECOND
 #define AFTER_FAILURE_NS (6 * SECOND)
 
 struct probe {
 	struct session *session;
 	struct probe_result *result;
 	int (*attend)(void *driver, struct wake *wake, struct error *err); /* the session's own */
-	uint64_t patience_ns;
+	uint64_t wait_ns;
 	uint64_t step_until_ns, until_ns; /* UNSET for no deadline */
 	bool after_peer;		  /* the step's time starts when the peer has spoken */
 	bool small_only;		  /* it asks only whether the peer can be reached */
@@ -40,33 +40,39 @@ static int attend(void *driver, struct wake *wake, struct error *err)
 
 	p->broken |= spoke < 0;
 	if (spoke > 0 && p->after_peer)
-		p->step_until_ns = MIN(p->step_until_ns, now_ns + p->patience_ns);
+		p->step_until_ns = MIN(p->step_until_ns, now_ns + p->wait_ns);
 	wake->at_ns = MIN(wake->at_ns, MIN(p->step_until_ns, p->until_ns));
 	return now_ns < p->step_until_ns ? spoke : fail(err, "stalled", NULL, "no packet came");
 }
 
-static void begin(struct probe *p, struct session *s, struct probe_result *result)
+static void probe_begin(struct probe *p, struct session *s, struct probe_result *result)
 {
 	*result = (struct probe_result){ .rail = s->node.rails };
 	*p = (struct probe){ s,
 			     result,
 			     s->supervisor.attend,
-			     MIN(s->supervisor.timeout_ns / PATIENCES_PER_TIMEOUT, LONGEST_PATIENCE_NS),
+			     MIN(s->supervisor.timeout_ns / WAITS_PER_TIMEOUT, LONGEST_WAIT_NS),
 			     .step_until_ns = UNSET,
 			     .until_ns = UNSET };
 	s->supervisor.attend = attend;
 	s->supervisor.driver = p;
 }
 
-static void finish(const struct probe *p)
+static void probe_end(const struct probe *p)
 {
 	p->session->supervisor.attend = p->attend;
 	p->session->supervisor.driver = p->session;
 }
 
+/* Whether a failed step also ends the conversation. */
+static bool must_end(const struct probe *p)
+{
+	return p->broken || p->session->supervisor.signal || p->session->supervisor.abandoned;
+}
+
 /*
  * Returns 1 if the step was done, 0 if not, or -1 if the conversation is over. A step that
- * @crosses the path has a deadline, and to miss it is no trouble, since that is what is being asked.
+ * @crosses the path has a deadline, and to miss it is no failure, since that is what is being asked.
  */
 static int take_step(struct probe *p, enum side_step step, bool crosses, struct error *err)
 {
@@ -74,118 +80,111 @@ static int take_step(struct probe *p, enum side_step step, bool crosses, struct 
 	struct task task = side_task(s->side, step);
 	struct error why = { 0 };
 
-	p->after_peer = step == SIDE_RUN && s->side->cfg.foreign && !s->side->cfg.sends;
+	p->after_peer = step == SIDE_RUN && !s->side->cfg.syncs && !s->side->cfg.sends;
 	if (crosses && !task.follows && !p->after_peer)
-		p->step_until_ns = rdmm_monotonic_ns() + p->patience_ns;
-	int rc = supervise(&s->supervisor, &task, &why);
+		p->step_until_ns = rdmm_monotonic_ns() + p->wait_ns;
+	int rc = session_run(s, task, &why);
 
 	p->step_until_ns = UNSET;
 	p->after_peer = false;
-	if (rc && (p->broken || s->supervisor.signal || s->supervisor.abandoned))
+	if (rc && must_end(p))
 		return error_adopt(err, &why);
 	bool unanswered = error_is(&why, "stalled") || (p->result->reliable && error_is(&why, "completion"));
 
 	if (rc && !(crosses && unanswered))
-		error_adopt(&p->result->trouble, &why);
+		error_adopt(&p->result->error, &why);
 	return !rc;
 }
 
 /*
- * Swaps @body, which may be NULL, and whether each end is @done with the step. Returns 1 if both are,
- * 0 or -1. The peer's message is left in *@theirs, if that is given.
+ * Exchanges @body, which may be NULL, and whether each end is @done with the step. Returns 1 if both are,
+ * 0 or -1. The peer's message is then session->received.
  */
-static int agree(struct probe *p, int done, json_t *body, json_t **theirs, struct error *err)
+static int sync_step(struct probe *p, int done, json_t *body, struct error *err)
 {
-	struct error *trouble = &p->result->trouble;
-	json_t *ours = body ?: json_object();
+	struct session *s = p->session;
+	struct error *error = &p->result->error;
+	json_auto_t *ours = body ?: json_object();
 
-	if (done < 0) {
-		json_decref(ours);
+	if (done < 0)
 		return -1;
-	}
-	trouble->end = p->session->role.dials ? END_NEAR : END_FAR;
+	error->end = s->role.dials ? END_NEAR : END_FAR;
 	json_object_set_new(ours, "done", json_boolean(done));
-	if (error_held(trouble))
-		json_object_set_new(ours, "trouble", error_to_json(trouble));
-	json_t *message = session_swap(p->session, "probe", ours, "probe", err);
-	bool both = done && json_is_true(json_object_get(message, "done"));
-
-	/* The client's trouble outranks the far end's, so that both go on alike. */
-	if (json_object_get(message, "trouble") && (!error_held(trouble) || !p->session->role.dials)) {
-		error_from_json(trouble, json_object_get(message, "trouble"));
-		trouble->end = p->session->role.dials ? END_FAR : END_NEAR;
-	}
-	if (!message)
+	if (error_held(error))
+		json_object_set_new(ours, "trouble", error_to_json(error));
+	if (!session_exchange(s, "probe", json_incref(ours), "probe", err))
 		return -1;
-	if (theirs)
-		*theirs = message;
-	else
-		json_decref(message);
-	return both && !error_held(trouble);
+	const json_t *their_error = json_object_get(s->received, "trouble");
+
+	/* The client's error outranks the far end's, so that both go on alike. */
+	if (their_error && (!error_held(error) || !s->role.dials)) {
+		error_from_json(error, their_error);
+		error->end = session_peer_end(s);
+	}
+	return done && flag_at(s->received, "done") && !error_held(error);
 }
 
 static int swap_addresses(struct probe *p, int done, json_t *(*write)(const struct address *),
 			  int (*read)(struct address *, json_t *, struct error *), json_t *body,
-			  json_t **theirs, struct error *err)
+			  struct error *err)
 {
-	struct test_side *side = p->session->side;
+	struct session *s = p->session;
 
 	if (done > 0)
-		json_object_set_new(body, "address", write(side->threads[0].ours));
-	int rc = agree(p, done, body, theirs, err);
+		json_object_set_new(body, "address", write(s->side->threads[0].ours));
+	int rc = sync_step(p, done, body, err);
 
 	if (done <= 0 || rc <= 0)
 		return MIN(rc, 0);
-	return read(side->threads[0].theirs, json_object_get(*theirs, "address"), err) ? -1 : 1;
+	return read(s->side->threads[0].theirs, json_object_get(s->received, "address"), err) ? -1 : 1;
 }
 
 /* A port that has gone down drops packets too, but no firewall is to blame. explain() reads its state again.
  */
-static int check_port(struct device *device, struct error *trouble)
+static int check_port(struct device *device, struct error *error)
 {
-	char unused[8] = "";
-
 	if (!device->transport->explain)
 		return 0;
-	device->transport->explain(device, unused, sizeof unused);
+	device->transport->explain(device, (char[8]){ 0 }, 8);
 	if (port_is_active(&device->port))
 		return 0;
-	return fail(trouble, "port_down", "check the cable, the switch's port and the interface",
-		    "%s:%d is %s", device->port.device, device->port.number, device->port.state);
+	return fail(error, "port_down", "check the cable, the switch's port and the interface", "%s:%d is %s",
+		    device->port.device, device->port.number, device->port.state);
 }
 
 static int open_leg(struct probe *p, int from, uint32_t size_bytes, struct error *err)
 {
 	struct session *s = p->session;
 	bool handshakes = from == END_FAR || p->result->reliable;
-	struct role role = { .dials = s->role.dials, .guarded = handshakes, .foreign = !handshakes };
-	json_t *theirs = NULL;
+	struct role role = { .dials = s->role.dials,
+			     .guarded = handshakes,
+			     .no_sync = !handshakes,
+			     .cm_anonymous = !handshakes };
 
 	s->plan.settings.qp_type = p->result->reliable ? QP_RC : QP_UD;
 	s->plan.settings.reverse = from == END_FAR;
-	if (check_port(&p->result->rail->device, &p->result->trouble) == 0)
+	if (check_port(&p->result->rail->device, &p->result->error) == 0)
 		s->side = side_new(&s->node, p->result->rail,
 				   &(struct flow){ .test = TEST_BW, .op = OP_SEND, .size_bytes = size_bytes },
-				   role, &p->result->trouble);
+				   role, &p->result->error);
 	int rc = swap_addresses(p, s->side ? take_step(p, SIDE_OPEN, false, err) : 0, address_queues_to_json,
-				address_queues_from_json, json_object(), &theirs, err);
+				address_queues_from_json, json_object(), err);
 
-	json_decref(theirs);
-	return rc <= 0 ? rc : agree(p, take_step(p, SIDE_CONNECT, p->result->reliable, err), NULL, NULL, err);
+	if (rc <= 0)
+		return rc;
+	return sync_step(p, take_step(p, SIDE_CONNECT, p->result->reliable, err), NULL, err);
 }
 
-/* Sets *@heard if the word reached the client, though its echo may not have come back. */
+/* Sets *@heard if the handshake reached the client, though its echo may not have come back. */
 static int handshake(struct probe *p, bool *heard, struct error *err)
 {
 	struct test_side *side = p->session->side;
 	int done = take_step(p, SIDE_HANDSHAKE, true, err);
-	bool noted = done >= 0 && side->threads[0].worker->queues->heard;
-	json_t *theirs = NULL;
+	bool heard_here = done >= 0 && side->threads[0].worker->queues->heard;
 	int rc = swap_addresses(p, done, address_memory_to_json, address_memory_from_json,
-				json_pack("{sb}", "heard", noted), &theirs, err);
+				json_pack("{sb}", "heard", heard_here), err);
 
-	*heard = side->cfg.dials ? noted : json_is_true(json_object_get(theirs, "heard"));
-	json_decref(theirs);
+	*heard = side->cfg.dials ? heard_here : flag_at(p->session->received, "heard");
 	return rc;
 }
 
@@ -193,7 +192,7 @@ static int handshake(struct probe *p, bool *heard, struct error *err)
 static int send_packets(struct probe *p, struct error *err)
 {
 	struct test_side *side = p->session->side;
-	int rc = agree(p, take_step(p, SIDE_ARM, false, err), NULL, NULL, err);
+	int rc = sync_step(p, take_step(p, SIDE_ARM, false, err), NULL, err);
 	struct run_stats stats;
 
 	if (rc <= 0)
@@ -206,7 +205,7 @@ static int send_packets(struct probe *p, struct error *err)
 		rc = side->cfg.sends || stats.received;
 		stats_clear(&stats);
 	}
-	return agree(p, rc, NULL, NULL, err);
+	return sync_step(p, rc, NULL, err);
 }
 
 static int try_leg(struct probe *p, enum packet packet, int from, struct error *err)
@@ -215,22 +214,22 @@ static int try_leg(struct probe *p, enum packet packet, int from, struct error *
 	struct probe_result *result = p->result;
 	struct leg *leg = &result->legs[packet][from];
 	bool heard = false;
+	uint32_t full_bytes =
+		result->reliable ? RELIABLE_FULL_BYTES : result->rail->device.caps.datagram_bytes;
 
-	leg->size_bytes = packet == PACKET_SMALL ? SMALL_BYTES
-			  : result->reliable	 ? RELIABLE_FULL_BYTES
-						 : result->rail->device.caps.datagram_bytes;
+	leg->size_bytes = packet == PACKET_SMALL ? SMALL_BYTES : full_bytes;
 	int rc = open_leg(p, from, leg->size_bytes, err);
 
 	if (rc > 0 && s->side->cfg.handshakes)
 		rc = handshake(p, &heard, err);
 	if (rc > 0) {
 		rc = send_packets(p, err);
-		leg->fate = rc > 0 ? FATE_ARRIVED : FATE_DROPPED;
+		leg->state = rc > 0 ? LEG_ARRIVED : LEG_DROPPED;
 	} else if (packet == PACKET_SMALL) {
-		*leg = (struct leg){ heard && !result->reliable ? FATE_ARRIVED : FATE_DROPPED, 0 };
+		*leg = (struct leg){ heard && !result->reliable ? LEG_ARRIVED : LEG_DROPPED, 0 };
 	}
-	if (rc < 0 || error_held(&result->trouble))
-		leg->fate = FATE_UNTRIED;
+	if (rc < 0 || error_held(&result->error))
+		leg->state = LEG_UNTRIED;
 	session_close_side(s);
 	return rc < 0 ? -1 : 0;
 }
@@ -242,27 +241,26 @@ static int try_legs(struct probe *p, struct error *err)
 
 	if (try_leg(p, PACKET_SMALL, END_NEAR, err))
 		return -1;
-	if (error_is(&result->trouble, "unsupported") && !result->reliable) {
-		*result = (struct probe_result){ .reliable = true };
+	if (error_is(&result->error, "unsupported") && !result->reliable) {
+		*result = (struct probe_result){ .rail = result->rail, .reliable = true };
 		return try_legs(p, err);
 	}
-	if (error_held(&result->trouble) || (result->reliable && small[END_NEAR].fate != FATE_ARRIVED))
-		return 0;
-	if (p->small_only && small[END_NEAR].fate != FATE_ARRIVED)
+	bool reached = small[END_NEAR].state == LEG_ARRIVED;
+
+	if (error_held(&result->error) || (!reached && (result->reliable || p->small_only)))
 		return 0;
 	if (try_leg(p, PACKET_SMALL, END_FAR, err))
 		return -1;
-	if (p->small_only)
+	if (p->small_only || !reached)
 		return 0;
-	for (int from = END_NEAR; from <= END_FAR && !error_held(&result->trouble); from++)
-		if (small[END_NEAR].fate == FATE_ARRIVED && small[from].fate == FATE_ARRIVED &&
-		    try_leg(p, PACKET_FULL, from, err))
+	for (int from = END_NEAR; from <= END_FAR && !error_held(&result->error); from++)
+		if (small[from].state == LEG_ARRIVED && try_leg(p, PACKET_FULL, from, err))
 			return -1;
 	return 0;
 }
 
 /* The legs take the plan's path and none of its workload. A node reads its settings from the plan. */
-static int sound(struct probe *p, struct error *err)
+static int run_probe(struct probe *p, struct error *err)
 {
 	struct settings *settings = &p->session->plan.settings, asked = *settings;
 
@@ -285,48 +283,51 @@ int probe_path(struct session *s, struct probe_result *result, struct error *err
 {
 	struct probe p;
 
-	begin(&p, s, result);
-	int rc = sound(&p, err);
+	probe_begin(&p, s, result);
+	int rc = run_probe(&p, err);
 
-	finish(&p);
+	probe_end(&p);
 	return rc;
 }
 
 const char *probe_end_name(const struct session *s, int end)
 {
-	if (s->role.dials)
-		return end == END_NEAR ? s->ours.host : s->theirs.host;
-	return end == END_NEAR ? "the client" : s->ours.host;
+	if (s->role.dials && end == END_FAR)
+		return s->theirs.host;
+	return !s->role.dials && end == END_NEAR ? "the client" : s->ours.host;
 }
 
 /* Returns false if no leg of @legs was dropped. */
-static bool name_direction(const struct session *s, const struct leg legs[2], bool both_or_either, char *text,
+static bool name_direction(const struct session *s, const struct leg legs[2], bool either_way, char *text,
 			   size_t room)
 {
-	int from = legs[END_NEAR].fate == FATE_DROPPED ? END_NEAR : END_FAR;
+	int from = legs[END_NEAR].state == LEG_DROPPED ? END_NEAR : END_FAR;
 
 	*text = '\0';
-	if (both_or_either || legs[!from].fate == FATE_DROPPED)
-		text_append(text, room, "%s between %s and %s",
-			    both_or_either ? "one way or both" : "both ways", probe_end_name(s, END_NEAR),
-			    probe_end_name(s, END_FAR));
+	if (either_way || legs[!from].state == LEG_DROPPED)
+		text_append(text, room, "%s between %s and %s", either_way ? "one way or both" : "both ways",
+			    probe_end_name(s, END_NEAR), probe_end_name(s, END_FAR));
 	else
 		text_append(text, room, "from %s to %s", probe_end_name(s, from), probe_end_name(s, !from));
-	return legs[from].fate == FATE_DROPPED;
+	return legs[from].state == LEG_DROPPED;
 }
 
-static int blame_filter(const struct session *s, const struct device *device, const char *direction,
-			struct error *verdict)
+static const char *filter_remedy(enum link link)
+{
+	if (link == LINK_ROCE_V2)
+		return "let UDP port 4791 through every firewall and switch on the way, and check the VLAN "
+		       "and traffic class";
+	if (link == LINK_IB)
+		return "check the partition key, the service level and the subnet manager's routes";
+	return "check the firewalls, and the switches' filters and VLANs";
+}
+
+static int fail_filtered(const struct session *s, const struct device *device, const char *direction,
+			 struct error *verdict)
 {
 	const struct in6_addr *address = s->role.dials ? &device->peer.address : &device->port.address;
 	const struct in6_addr *control = s->role.dials ? &s->theirs.control : &s->ours.control;
-	const char *remedy =
-		device->port.link == LINK_ROCE_V2
-			? "let UDP port 4791 through every firewall and switch on the way, and check "
-			  "the VLAN and traffic class"
-		: device->port.link == LINK_IB
-			? "check the partition key, the service level and the subnet manager's routes"
-			: "check the firewalls, and the switches' filters and VLANs";
+	const char *remedy = filter_remedy(device->port.link);
 	const char *packets = device->port.link == LINK_IP ? "packets" : "RDMA packets";
 
 	if (ip_is_set(address) && ip_equal(address, control))
@@ -336,33 +337,33 @@ static int blame_filter(const struct session *s, const struct device *device, co
 			"to %s passes",
 			packets, direction, ip_show(address).text);
 	return fail(verdict, "packets_dropped", remedy,
-		    "%s are dropped %s; our control connection passes, but goes to another address", packets,
+		    "%s are dropped %s; TCP works between the hosts, but on another address", packets,
 		    direction);
 }
 
 int probe_judge(const struct session *s, const struct probe_result *result, struct error *verdict)
 {
-	const struct error *trouble = &result->trouble;
+	const struct error *error = &result->error;
 	const struct leg *full = result->legs[PACKET_FULL];
 	char direction[200];
 
 	if (name_direction(s, result->legs[PACKET_SMALL], result->reliable, direction, sizeof direction))
-		return blame_filter(s, &result->rail->device, direction, verdict);
+		return fail_filtered(s, &result->rail->device, direction, verdict);
 	if (name_direction(s, full, false, direction, sizeof direction))
 		return fail(verdict, "large_packets_dropped",
 			    "raise the MTU of every switch and router on the way, or lower that of both "
 			    "interfaces; --mtu tries a smaller one",
 			    "only large packets are dropped %s: %s passes and %s does not", direction,
 			    show_bytes(SMALL_BYTES).text, show_bytes(full[END_NEAR].size_bytes).text);
-	if (error_held(trouble))
+	if (error_held(error))
 		return fail(
 			verdict, "probe_failed",
-			*trouble->remedy
-				? trouble->remedy
+			*error->remedy
+				? error->remedy
 				: "check that the ports' addresses can ping each other, and the kernel log",
-			"packets could not be tried: at %s, %s", probe_end_name(s, trouble->end),
-			trouble->message);
-	if (full[END_NEAR].fate != FATE_ARRIVED || full[END_FAR].fate != FATE_ARRIVED)
+			"packets could not be tried: at %s, %s", probe_end_name(s, error->end),
+			error->message);
+	if (full[END_NEAR].state != LEG_ARRIVED || full[END_FAR].state != LEG_ARRIVED)
 		return fail(verdict, "packets_dropped", "look for drops in the switches' counters",
 			    "small packets passed between %s and %s, and then stopped",
 			    probe_end_name(s, END_NEAR), probe_end_name(s, END_FAR));
@@ -372,42 +373,35 @@ int probe_judge(const struct session *s, const struct probe_result *result, stru
 /* Returns 1 if both ends have opened their ports, 0 or -1. */
 static int open_ports(struct probe *p, struct error *err)
 {
-	struct supervisor *supervisor = &p->session->supervisor;
-	struct node *node = &p->session->node;
-	struct error why = { 0 };
-	int rc = node_open(node, supervisor, &why);
+	struct session *s = p->session;
+	struct error *error = &p->result->error;
+	int rc = node_open(&s->node, &s->supervisor, error);
 
-	if (rc && (p->broken || supervisor->signal || supervisor->abandoned))
-		return error_adopt(err, &why);
-	json_t *facts = json_object(), *theirs = NULL;
+	if (rc && must_end(p))
+		return error_adopt(err, error);
+	json_t *facts = json_object();
 
-	if (rc)
-		error_adopt(&p->result->trouble, &why);
-	else
-		node_describe_devices(node, facts);
-	rc = agree(p, !rc, json_pack("{so}", "end", facts), &theirs, err);
-	if (rc > 0) {
-		bool agreed =
-			node_agree(node, json_object_get(theirs, "end"), true, &p->result->trouble) == 0;
-
-		rc = agree(p, agreed, NULL, NULL, err);
-	}
-	json_decref(theirs);
-	return rc;
+	if (!rc)
+		node_describe_devices(&s->node, facts);
+	rc = sync_step(p, !rc, json_pack("{so}", "end", facts), err);
+	if (rc <= 0)
+		return rc;
+	return sync_step(p, node_agree(&s->node, json_object_get(s->received, "end"), true, error) == 0, NULL,
+			 err);
 }
 
 static void judge_reach(const struct session *s, const struct probe_result *result, bool opened,
 			struct error *verdict)
 {
-	const struct error *trouble = &result->trouble;
+	const struct error *error = &result->error;
 	char direction[200];
 
-	if (error_held(trouble))
-		error_set(verdict, "probe_failed", trouble->remedy, "at %s, %s",
-			  probe_end_name(s, trouble->end), trouble->message);
+	if (error_held(error))
+		error_set(verdict, "probe_failed", error->remedy, "at %s, %s", probe_end_name(s, error->end),
+			  error->message);
 	else if (name_direction(s, result->legs[PACKET_SMALL], result->reliable, direction, sizeof direction))
 		error_set(verdict, "packets_dropped", NULL, "a probe's packets were dropped %s", direction);
-	verdict->end = opened ? -1 : trouble->end;
+	verdict->end = opened ? -1 : error->end;
 }
 
 /*
@@ -419,14 +413,14 @@ int probe_reach(struct session *s, bool with_packets, struct error *verdict, str
 	struct probe_result result;
 	struct probe p;
 
-	begin(&p, s, &result);
-	p.patience_ns = MIN(p.patience_ns, REACH_PATIENCE_NS);
+	probe_begin(&p, s, &result);
+	p.wait_ns = MIN(p.wait_ns, REACH_WAIT_NS);
 	p.small_only = true;
 	s->node.crowded = true; /* the ends have not told each other their CPUs */
 	int opened = open_ports(&p, err);
-	int rc = opened > 0 && with_packets ? sound(&p, err) : opened;
+	int rc = opened > 0 && with_packets ? run_probe(&p, err) : opened;
 
-	finish(&p);
+	probe_end(&p);
 	if (rc < 0)
 		return -1;
 	judge_reach(s, &result, opened, verdict);
@@ -434,30 +428,29 @@ int probe_reach(struct session *s, bool with_packets, struct error *verdict, str
 }
 
 /* Skips what the peer said before it knew, and its own report if it failed at the same moment. */
-static bool meet_again(struct probe *p, const struct error *failure)
+static bool resync(struct probe *p, const struct error *failure)
 {
 	struct session *s = p->session;
 	bool met = false, reported = s->peer_failed;
 
 	if (!reported)
-		channel_send(&s->channel, "error", json_pack("{so}", "error", error_to_json(failure)));
-	channel_send(&s->channel, "probe", NULL);
-	p->until_ns = rdmm_monotonic_ns() + LONGEST_PATIENCE_NS;
+		channel_send_error(&s->channel, failure);
+	session_send(s, "probe", NULL);
+	p->until_ns = rdmm_monotonic_ns() + LONGEST_WAIT_NS;
 	for (bool talking = true; talking && !met;) {
 		s->peer_failed = false;
-		json_t *message = session_expect(s, NULL, "probe", &(struct error){ 0 });
+		const json_t *message = session_receive(s, NULL, "probe", &(struct error){ 0 });
 
 		met = message_is(message, "probe");
 		talking = message || (s->peer_failed && !reported);
 		reported |= s->peer_failed;
-		json_decref(message);
 	}
 	p->broken = false;
 	return met;
 }
 
 /* Probes each rail in turn, until one fails. */
-static void name_cause(struct probe *p, struct error *err)
+static void add_cause(struct probe *p, struct error *err)
 {
 	struct session *s = p->session;
 	struct error cause = { 0 };
@@ -465,7 +458,7 @@ static void name_cause(struct probe *p, struct error *err)
 
 	for_each_rail(rail, &s->node) {
 		*p->result = (struct probe_result){ .rail = rail };
-		if (sound(p, &(struct error){ 0 }))
+		if (run_probe(p, &(struct error){ 0 }))
 			return;
 		if (probe_judge(s, p->result, &cause) && s->node.rail_count > 1)
 			text_append(where, sizeof where, " of %s:%d", rail->device.port.device,
@@ -475,7 +468,7 @@ static void name_cause(struct probe *p, struct error *err)
 	}
 	text_append(err->message, sizeof err->message, "; a probe%s then found that %s", where,
 		    error_held(&cause) ? cause.message : "small and full-size packets pass both ways");
-	if (error_held(&cause) && (!error_is(&cause, "probe_failed") || *p->result->trouble.remedy))
+	if (error_held(&cause) && (!error_is(&cause, "probe_failed") || *p->result->error.remedy))
 		TEXT_COPY(err->remedy, cause.remedy);
 }
 
@@ -490,12 +483,12 @@ void probe_after_failure(struct session *s, struct error *err)
 
 	if (!on_the_path || silent || s->channel.ended || s->supervisor.stopping || s->supervisor.abandoned)
 		return;
-	begin(&p, s, &result);
-	if (meet_again(&p, err)) {
+	probe_begin(&p, s, &result);
+	if (resync(&p, err)) {
 		p.until_ns = until_ns;
 		session_close_side(s);
-		name_cause(&p, err);
+		add_cause(&p, err);
 	}
-	finish(&p);
+	probe_end(&p);
 	s->peer_failed = true; /* it knows of the failure by now */
 }

@@ -7,11 +7,11 @@
 
 #include "control/session.h"
 
-enum fate { FATE_UNTRIED, FATE_ARRIVED, FATE_DROPPED };
+enum leg_state { LEG_UNTRIED, LEG_ARRIVED, LEG_DROPPED };
 enum packet { PACKET_SMALL, PACKET_FULL, PACKET_KINDS };
 
 struct leg {
-	enum fate fate;
+	enum leg_state state;
 	uint32_t size_bytes;
 };
 
@@ -19,7 +19,7 @@ struct probe_result {
 	struct rail *rail;		  /* the one that was probed */
 	struct leg legs[PACKET_KINDS][2]; /* by the end that sent: END_NEAR is the client */
 	bool reliable;			  /* there were no datagrams, so every leg needed its answer */
-	struct error trouble;		  /* held if an end could not make or use its queue */
+	struct error error;		  /* held if an end could not make or use its QP */
 };
 
 /* Dropped packets are an answer, not a failure. It fails only if the conversation does. */

@@ -2,18 +2,22 @@
 /* How the two ends agree on their ports and CPUs, and open them. */
 #include "measure/rails.h"
 
+#include "host/machine.h"
 #include "host/path.h"
 #include "measure/doctor.h"
 #include "measure/path_check.h"
 #include "result/result.h"
-#include "util/text.h"
+#include "util/json.h"
 
 #include <stdio.h>
 
-static json_t *rail_for_peer(const struct path *path)
+/* Adds to @message which of its ports the far end is to use, and which of ours faces it. */
+static json_t *rail_for_peer(const struct path *path, json_t *message)
 {
-	return json_pack("{si ss? so}", "port", path->far_index, "provider",
-			 device_provider(path->far.device), "peer", port_to_json(&path->near));
+	json_object_update_new(message, json_pack("{si ss? so}", "port", path->far_index, "provider",
+						  device_provider(path->far.device), "peer",
+						  port_to_json(&path->near)));
+	return message;
 }
 
 static struct path_search search_for_plan(const struct session *s)
@@ -40,10 +44,7 @@ static bool needs_packets(const struct path *path)
 
 static int try_path(struct session *s, const struct path *path, struct error *verdict, struct error *err)
 {
-	json_t *message = rail_for_peer(path);
-
-	json_object_set_new(message, "packets", json_boolean(needs_packets(path)));
-	channel_send(&s->channel, "try", message);
+	session_send(s, "try", rail_for_peer(path, json_pack("{sb}", "packets", needs_packets(path))));
 	node_add_rail(&s->node, &s->plan.settings, &path->near, &path->far, &(struct neighbour){ 0 });
 	return probe_reach(s, needs_packets(path), verdict, err);
 }
@@ -91,38 +92,40 @@ static int choose_path(struct session *s, struct path *path, json_t *result, str
 	return 0;
 }
 
+/* Opens the rails that have been added, and adds what they say of themselves to @facts. */
+static int open_node(struct session *s, json_t *facts, struct error *err)
+{
+	if (node_open(&s->node, &s->supervisor, err))
+		return -1;
+	node_describe(&s->node, facts);
+	return 0;
+}
+
 /* Chooses the ports and the CPUs, and tells the far end. */
 static int place_node(struct session *s, struct path *first, struct neighbour *neighbour, json_t *result,
 		      struct error *err)
 {
-	json_t *more = json_array(), *message;
+	json_auto_t *more = json_array();
 	struct path path;
 
 	s->supervisor.step = "choose_path";
-	int rc = choose_path(s, first, result, err);
-
-	if (!rc && first->same_machine)
+	if (choose_path(s, first, result, err))
+		return -1;
+	if (first->same_machine)
 		neighbour->could_use = s->theirs.cpus;
-	if (!rc)
-		node_add_rail(&s->node, &s->plan.settings, &first->near, &first->far, neighbour);
-	for (unsigned rail = 1; !rc && rail < rails_named(&s->plan.settings); rail++) {
-		rc = path_choose_rail(&path, rail, &s->ours, &s->theirs, &s->plan.settings, err);
-		if (!rc) {
-			node_add_rail(&s->node, &s->plan.settings, &path.near, &path.far, neighbour);
-			json_array_append_new(more, rail_for_peer(&path));
-		}
+	node_add_rail(&s->node, &s->plan.settings, &first->near, &first->far, neighbour);
+	for (unsigned rail = 1; rail < rails_named(&s->plan.settings); rail++) {
+		if (path_choose_rail(&path, rail, &s->ours, &s->theirs, &s->plan.settings, err))
+			return -1;
+		node_add_rail(&s->node, &s->plan.settings, &path.near, &path.far, neighbour);
+		json_array_append_new(more, rail_for_peer(&path, json_object()));
 	}
-	if (!rc) {
-		message = rail_for_peer(first);
-		json_object_update_new(
-			message,
-			json_pack("{sb sb sO so}", "agrees", true, "fallback", first->fallback, "more", more,
-				  "cpus",
-				  cpus_to_json(first->same_machine ? &s->node.cpus : &neighbour->uses)));
-		channel_send(&s->channel, "path", message);
-	}
-	json_decref(more);
-	return rc;
+	json_t *cpus = cpus_to_json(first->same_machine ? &s->node.cpus : &neighbour->uses);
+
+	session_send(s, "path",
+		     rail_for_peer(first, json_pack("{sb sb sO so}", "agrees", true, "fallback",
+						    first->fallback, "more", more, "cpus", cpus)));
+	return 0;
 }
 
 int rails_choose(struct session *s, json_t *result, struct error *err)
@@ -131,38 +134,32 @@ int rails_choose(struct session *s, json_t *result, struct error *err)
 	struct neighbour neighbour = { 0 };
 	struct path path;
 
-	if (place_node(s, &path, &neighbour, result, err))
+	if (place_node(s, &path, &neighbour, result, err) ||
+	    open_node(s, json_array_get(ends, END_NEAR), err))
 		return -1;
-	json_t *facts = session_open_node(s, err),
-	       *ready = facts ? session_expect(s, "ready", "open_device", err) : NULL;
+	json_t *ready = session_receive(s, "ready", "open_device", err);
 
-	json_object_update_new(json_array_get(ends, END_NEAR), facts);
 	if (!ready)
 		return -1;
 	json_object_update_new(json_array_get(ends, END_FAR), facts_from_peer(json_object_get(ready, "end")));
 	if (path.same_machine)
 		cpus_from_json(&neighbour.uses, json_object_get(ready, "cpus"));
 	node_set_peer_cpus(&s->node, &neighbour.uses);
-	if ((s->node.crowded || json_is_true(json_object_get(ready, "crowded"))) &&
-	    !s->plan.settings.events && s->plan.flow_count)
-		result_warn_of(
-			result, "shared_cpu", "give each thread of each end a processor of its own",
-			"two spinning threads share a processor and take turns, so the figures include the "
-			"scheduler");
-	bool mutual = json_is_true(json_object_get(ready, "agrees"));
+	if ((s->node.crowded || flag_at(ready, "crowded")) && !s->plan.settings.events && s->plan.flow_count)
+		result_warn_of(result, "shared_cpu", "give each thread of each end a CPU of its own",
+			       "two spinning threads share a CPU and take turns, so the figures include the "
+			       "scheduler");
+	bool mutual = flag_at(ready, "agrees");
 
 	if (mutual)
-		channel_send(&s->channel, "ready", json_pack("{sO}", "end", json_array_get(ends, END_NEAR)));
-	int rc = node_agree(&s->node, json_object_get(ready, "end"), mutual, err);
-
-	json_decref(ready);
-	return rc;
+		session_send(s, "ready", json_pack("{sO}", "end", json_array_get(ends, END_NEAR)));
+	return node_agree(&s->node, json_object_get(ready, "end"), mutual, err);
 }
 
 /* The client picks one of the ports that we offered, so it cannot name anything of its own. */
 static int place_rail(struct session *s, json_t *path, const struct neighbour *neighbour, struct error *err)
 {
-	size_t index = (size_t)json_integer_value(json_object_get(path, "port"));
+	size_t index = (size_t)integer_at(path, "port");
 	const char *provider = text_at(path, "provider");
 	struct port port, peer;
 
@@ -197,7 +194,7 @@ static int place_rails(struct session *s, json_t *path, struct error *err)
 	for (size_t i = 0; i <= json_array_size(more); i++)
 		if (place_rail(s, i ? json_array_get(more, i - 1) : path, &neighbour, err))
 			return -1;
-	s->fallback = *text_at(path, "provider") && json_is_true(json_object_get(path, "fallback"));
+	s->fallback = *text_at(path, "provider") && flag_at(path, "fallback");
 	node_set_peer_cpus(&s->node, &neighbour.uses);
 	return 0;
 }
@@ -206,21 +203,17 @@ static int place_rails(struct session *s, json_t *path, struct error *err)
 static json_t *expect_path(struct session *s, struct error *err)
 {
 	for (unsigned probes = 0;; probes++) {
-		json_t *message = session_expect(s, probes < MAX_PROBES ? NULL : "path", "choose_path", err);
-		int rc;
+		json_t *message = session_receive(s, probes < MAX_PROBES ? NULL : "path", "choose_path", err);
 
 		if (!message || message_is(message, "path"))
 			return message;
-		if (!message_is(message, "try"))
-			rc = fail(err, "protocol", NULL, "%s sent '%.20s' where 'path' was due", s->peer,
+		if (!message_is(message, "try")) {
+			error_set(err, "protocol", NULL, "%s sent '%.20s' where 'path' was due", s->peer,
 				  text_at(message, "type"));
-		else
-			rc = place_rail(s, message, &(struct neighbour){ 0 }, err);
-		if (!rc)
-			rc = probe_reach(s, json_is_true(json_object_get(message, "packets")),
-					 &(struct error){ 0 }, err);
-		json_decref(message);
-		if (rc)
+			return NULL;
+		}
+		if (place_rail(s, message, &(struct neighbour){ 0 }, err) ||
+		    probe_reach(s, flag_at(message, "packets"), &(struct error){ 0 }, err))
 			return NULL;
 	}
 }
@@ -228,21 +221,18 @@ static json_t *expect_path(struct session *s, struct error *err)
 int rails_accept(struct session *s, struct error *err)
 {
 	json_t *path = expect_path(s, err);
-	json_t *facts = path && !place_rails(s, path, err) ? session_open_node(s, err) : NULL;
-	bool mutual = facts && json_is_true(json_object_get(path, "agrees")) &&
-		      s->node.rails->device.transport->agree;
+	json_auto_t *facts = machine_to_json();
 
-	json_decref(path);
-	if (!facts)
+	if (!path || place_rails(s, path, err) || open_node(s, facts, err))
 		return -1;
-	channel_send(&s->channel, "ready",
-		     json_pack("{so so sb sb}", "end", facts, "cpus", cpus_to_json(&s->node.cpus), "crowded",
+	bool mutual = flag_at(path, "agrees") && s->node.rails->device.transport->agree;
+
+	session_send(s, "ready",
+		     json_pack("{sO so sb sb}", "end", facts, "cpus", cpus_to_json(&s->node.cpus), "crowded",
 			       s->node.crowded, "agrees", mutual));
 	if (!mutual)
 		return 0;
-	json_t *theirs = session_expect(s, "ready", "open_device", err);
-	int rc = theirs ? node_agree(&s->node, json_object_get(theirs, "end"), true, err) : -1;
-
-	json_decref(theirs);
-	return rc;
+	if (!session_receive(s, "ready", "open_device", err))
+		return -1;
+	return node_agree(&s->node, json_object_get(s->received, "end"), true, err);
 }

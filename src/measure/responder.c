@@ -6,7 +6,7 @@
 #include "measure/lat_bw.h"
 #include "measure/rails.h"
 #include "measure/trial.h"
-#include "util/text.h"
+#include "util/json.h"
 
 #include <signal.h>
 #include <stdio.h>
@@ -35,11 +35,11 @@ static int welcome(struct session *s, json_t *hello, const struct limits *limits
 	s->supervisor.timeout_ns = MIN(s->plan.settings.timeout_ns, limits ? limits->timeout_ns : UNSET);
 	session_pace(s, s->plan.settings.timeout_ns);
 	s->so_far_every_ns = SO_FAR_OFTEN_NS;
-	s->with_verbs = json_is_true(json_object_get(hello, "verbs"));
+	s->with_verbs = flag_at(hello, "verbs");
 	s->ours.control = control_address(s);
 	if (session_take_inventory(s, err))
 		return -1;
-	channel_send(&s->channel, "welcome",
+	session_send(s, "welcome",
 		     json_pack("{si sb sI so* so}", "protocol", PROTOCOL_NEWEST, "guarded", s->role.guarded,
 			       "timeout_ns", (json_int_t)s->supervisor.timeout_ns, "max_time_ns",
 			       limits ? json_integer((json_int_t)limits->time_ns) : NULL, "inventory",
@@ -64,20 +64,34 @@ static int serve_row(struct session *s, size_t index, struct error *err)
 
 static int serve_rows(struct session *s, struct error *err)
 {
-	for (;;) {
-		json_t *request = session_expect(s, NULL, "next_row", err);
-		size_t index = (size_t)json_integer_value(json_object_get(request, "flow"));
-		bool bye = message_is(request, "bye"),
-		     row = message_is(request, "row") && index < s->plan.flow_count + s->plan.trial_count;
+	for (const json_t *request; (request = session_receive(s, NULL, "next_row", err));) {
+		size_t index = (size_t)integer_at(request, "flow");
 
-		json_decref(request);
-		if (!row)
-			return bye ? 0
-				   : fail(err, "protocol", NULL,
-					  "the client asked for a row that is not in its plan");
+		if (message_is(request, "bye"))
+			return 0;
+		if (!message_is(request, "row") || index >= s->plan.flow_count + s->plan.trial_count)
+			return fail(err, "protocol", NULL,
+				    "the client asked for a row that is not in its plan");
 		if (serve_row(s, index, err))
-			return -1;
+			break;
 	}
+	return -1;
+}
+
+static int serve_plan(struct session *s, json_t *first, const struct limits *limits, struct error *err)
+{
+	json_t *hello = first ?: session_receive(s, "hello", "hello", err);
+
+	s->supervisor.step = "hello";
+	if (!hello || welcome(s, hello, limits, err))
+		return -1;
+	int rc = doctor_examine(s, NULL, err);
+
+	if (rc)
+		return MIN(rc, 0); /* 1 is a doctor's plan with no path to probe */
+	if (rails_accept(s, err))
+		return -1;
+	return serve_rows(s, err);
 }
 
 int respond(struct channel *channel, json_t *hello, const char *client, const struct limits *limits,
@@ -95,14 +109,10 @@ int respond(struct channel *channel, json_t *hello, const char *client, const st
 	s->channel.heard_ns = rdmm_monotonic_ns();
 	s->role.guarded = limits != NULL;
 	TEXT_COPY(s->peer, client);
-	hello = json_incref(hello) ?: session_expect(s, "hello", "hello", err);
-	s->supervisor.step = "hello";
-	int rc = !hello || welcome(s, hello, limits, err) ? -1 : doctor_examine(s, NULL, err);
+	int rc = serve_plan(s, hello, limits, err);
 
-	rc = rc ? MIN(rc, 0) : rails_accept(s, err) ?: serve_rows(s, err);
-	json_decref(hello);
-	if (rc && !*err->step)
-		TEXT_COPY(err->step, s->supervisor.step);
+	if (rc)
+		error_in_step(err, s->supervisor.step);
 	session_end(s, err);
 	session_free(s);
 	return rc;

@@ -11,6 +11,7 @@
 #define likely(condition) __builtin_expect(!!(condition), 1)
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
 #define ALWAYS_INLINE inline __attribute__((always_inline))
+#define UNUSED __attribute__((unused))
 #define COLD __attribute__((cold, noinline))
 #define PRINTF(format_at, first_at) __attribute__((format(printf, format_at, first_at)))
 

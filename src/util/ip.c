@@ -8,10 +8,7 @@
 
 static struct in6_addr mapped(struct in_addr v4)
 {
-	struct in6_addr ip = { .s6_addr = { [10] = 0xff, 0xff } };
-
-	ip.s6_addr32[3] = v4.s_addr;
-	return ip;
+	return (struct in6_addr){ .s6_addr32 = { 0, 0, htonl(0xffff), v4.s_addr } };
 }
 
 bool ip_parse(const char *text, struct in6_addr *ip)
@@ -65,6 +62,16 @@ socklen_t ip_to_socket(const struct in6_addr *ip, uint16_t port, const char *int
 	memset(address, 0, sizeof *address);
 	memcpy(address, ip_is_v4(ip) ? (void *)&v4 : (void *)&v6, length);
 	return length;
+}
+
+int ip_prefix_bits(const struct sockaddr *netmask)
+{
+	struct in6_addr mask = ip_from_socket(netmask);
+	int bits = netmask && netmask->sa_family == AF_INET ? 96 : 0;
+
+	for (int word = bits / 32; word < 4; word++)
+		bits += __builtin_popcount(mask.s6_addr32[word]);
+	return bits;
 }
 
 bool ip_shares_prefix(const struct in6_addr *a, const struct in6_addr *b, unsigned bits)

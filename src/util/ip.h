@@ -4,6 +4,7 @@
 
 #include "util/base.h"
 
+#include <ifaddrs.h>
 #include <netinet/in.h>
 
 struct ip_text {
@@ -23,6 +24,9 @@ struct in6_addr ip_of_socket(int fd, bool of_peer);
 socklen_t ip_to_socket(const struct in6_addr *ip, uint16_t port, const char *interface,
 		       struct sockaddr_storage *address);
 
+/* How many bits of 128 a subnet with @netmask has. */
+int ip_prefix_bits(const struct sockaddr *netmask);
+
 /* Whether the first @bits of 128 agree. */
 bool ip_shares_prefix(const struct in6_addr *a, const struct in6_addr *b, unsigned bits);
 
@@ -36,3 +40,22 @@ static inline bool ip_equal(const struct in6_addr *a, const struct in6_addr *b)
 {
 	return ip_shares_prefix(a, b, 128);
 }
+
+static inline struct ifaddrs *ifaddrs_get(void)
+{
+	struct ifaddrs *all;
+
+	return getifaddrs(&all) ? NULL : all;
+}
+
+static inline void ifaddrs_free(struct ifaddrs **all)
+{
+	freeifaddrs(*all);
+}
+
+/* Each address of each interface, link addresses included. The loop may be left early. */
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define for_each_ifaddr(at)                                                                                  \
+	for (struct ifaddrs * all __attribute__((cleanup(ifaddrs_free))) = ifaddrs_get(), *at = all; at;     \
+	     at = at->ifa_next)
+// NOLINTEND(bugprone-macro-parentheses)

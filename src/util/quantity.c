@@ -98,9 +98,8 @@ static char *cut_ending(char *text, const char *ending)
 /* Letter case is free here too, except that a capital B before a lower-case "ps" or "/s" is bytes. */
 static const char *parse_rate(const char *text, uint64_t *value)
 {
-	static const char *const bits[] = { "bit/s", "bits/s", "bps", "b/s", "bit" }, *const messages[] = {
-		"pps", "/s", "hz"
-	};
+	static const char *const bits[] = { "bit/s", "bits/s", "bps", "b/s", "bit" };
+	static const char *const messages[] = { "pps", "/s", "hz" };
 	char number[64], *ending = NULL;
 	uint64_t factor = 0;
 
@@ -113,11 +112,14 @@ static const char *parse_rate(const char *text, uint64_t *value)
 	uint64_t rate = 0;
 	const char *why = parse_scaled(number, UNIT_RATE, &rate);
 
-	if (!why && (!rate || rate > (factor ? 1e15 : 1e10)))
-		return rate ? "is too large" : "is no rate at all";
-	if (!why)
-		*value = factor ? rate * factor + RATE_IN_BITS : rate;
-	return why;
+	if (why)
+		return why;
+	if (!rate)
+		return "is no rate at all";
+	if (rate > (factor ? 1e15 : 1e10))
+		return "is too large";
+	*value = factor ? rate * factor + RATE_IN_BITS : rate;
+	return NULL;
 }
 
 const char *quantity_parse(const char *text, enum unit unit, uint64_t *value)
