@@ -2,7 +2,6 @@
 /* The command cluster: its options, and the start of the MPI program. */
 #include "cli/cluster.h"
 
-#include "cli/pick.h"
 #include "host/path.h"
 #include "lib/file_pattern.h"
 
@@ -116,30 +115,25 @@ int cluster_parse(const struct command *command, char **argv, struct cluster_req
 		  struct error *err)
 {
 	struct settings *settings = &request->settings;
-	struct picked work = options_pick(work_options, "op size"),
-		      length = options_pick(length_options, "count time warmup"),
-		      depth = options_pick(workload_options, "depth"),
-		      posting = options_pick(bandwidth_options, "batch signal-every"),
-		      path = options_pick(path_options, "cm gid mtu sl tclass pkey flow-label"),
-		      placement = options_pick(placement_options, "threads cpu memory");
+	struct option_row depth[] = { *option_find(workload_options, "depth"), { 0 } };
 	const struct option_group groups[] = {
 		{ "What to measure", pattern_options, request },
-		{ NULL, work.table, settings },
-		{ NULL, length.table, settings },
-		{ NULL, depth.table, settings },
-		{ NULL, posting.table, settings },
+		{ NULL, work_options, settings, OPTION_CLUSTER },
+		{ NULL, length_options, settings, OPTION_CLUSTER },
+		{ NULL, depth, settings },
+		{ NULL, bandwidth_options, settings, OPTION_CLUSTER },
 		{ "The verdict", verdict_options, request },
 		{ NULL, timeout_options, settings },
 		{ "The path", rail_options, request },
-		{ NULL, path.table, settings },
+		{ NULL, path_options, settings, OPTION_CLUSTER },
 		{ "QPs", queue_options, settings },
-		{ "CPUs, memory and clock", placement.table, settings },
+		{ "CPUs, memory and clock", placement_options, settings, OPTION_CLUSTER },
 		{ NULL, clock_options, settings },
 		{ "Output", output_options, &request->output },
 		{ 0 },
 	};
 
-	depth.table[0].help = "Operations in flight per QP (128, or 2MiB of them if fewer)";
+	depth[0].help = "Operations in flight per QP (128, or 2MiB of them if fewer)";
 	settings_preset(settings);
 	if (command_parse(command, argv, groups, &(struct texts){ 0 }, 0, err))
 		return -1;

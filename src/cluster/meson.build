@@ -2,7 +2,7 @@
 cluster_library = static_library(
   'cluster',
   files('result.c', 'sweep.c', 'host_diff.c', 'host_info.c', 'layout.c', 'schedule.c', 'link_stats.c', 'diagnose.c'),
-  files('../cli/cluster.c', '../cli/command.c', '../cli/output.c', '../cli/pick.c'),
+  files('../cli/cluster.c', '../cli/command.c', '../cli/output.c'),
   dependencies: core,
 )
 cluster = declare_dependency(link_with: cluster_library, dependencies: core)

@@ -15,6 +15,7 @@
 
 #include "cluster/spawner.h"
 #include "control/channel.h"
+#include "engine/supervisor.h"
 
 /* A rank that is silent for so many time-outs is given up. A shorter pause only costs a turn. */
 enum { RANK_SILENT_TIMEOUTS = 6 };

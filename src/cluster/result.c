@@ -44,9 +44,8 @@ void cluster_result_open(struct cluster_result *out, const struct cluster_reques
 				    json_integer((json_int_t)MIN(request->fan, layout->size - 1)));
 	if (rail)
 		json_object_set_new(params, "rail", json_integer(rail));
-	json_object_update_new(out->row,
-			       json_pack("{ss ss sI}", "step", test_names[flow->test], "op",
-					 op_names[flow->op], "size_bytes", (json_int_t)flow->size_bytes));
+	object_add(out->row, "{ss ss sI}", "step", test_names[flow->test], "op", op_names[flow->op],
+		   "size_bytes", (json_int_t)flow->size_bytes);
 }
 
 static int end_index(const struct cluster_result *out, uint32_t host)
@@ -112,11 +111,10 @@ static void keep_row(struct cluster_result *out, struct hop hop, json_t *row)
 
 	json_object_del(params, "pattern");
 	json_object_del(params, "fan");
-	json_object_update_new(
-		params, json_pack("{ss ss}", "from", name_of(out, hop.from), "to", name_of(out, hop.to)));
+	object_add(params, "{ss ss}", "from", name_of(out, hop.from), "to", name_of(out, hop.to));
 	for (size_t i = out->first_row; i < json_array_size(rows); i++)
 		repeat += json_equal(params, json_object_get(json_array_get(rows, i), "params"));
-	json_object_update_new(row, json_pack("{so sI}", "params", params, "repeat", repeat));
+	object_add(row, "{so sI}", "params", params, "repeat", repeat);
 	json_array_append(rows, row);
 }
 
@@ -172,17 +170,15 @@ void cluster_result_fill_row(const struct cluster_result *out, json_t *row, cons
 	bool latency = out->flow->test == TEST_LAT;
 	double line_gbps = median_line_gbps(out);
 
-	json_object_update_new(row, json_pack("{sI sI sI sf}", "links",
-					      (json_int_t)s->measured + (json_int_t)s->failed, "failed",
-					      (json_int_t)s->failed, "slow", (json_int_t)s->slow,
-					      "threshold_percent", out->threshold_percent));
+	object_add(row, "{sI sI sI sf}", "links", (json_int_t)s->measured + (json_int_t)s->failed, "failed",
+		   (json_int_t)s->failed, "slow", (json_int_t)s->slow, "threshold_percent",
+		   out->threshold_percent);
 	if (s->measured) {
 		json_object_set_new(row, latency ? "latency_ns" : "gbps",
 				    latency ? json_pack("{so}", "p50", cell_figure(s->median))
 					    : cell_figure(s->median));
-		json_object_update_new(row, json_pack("{so so s[ii]}", "best", cell_figure(s->best), "worst",
-						      cell_figure(s->worst), "worst_link", s->worst_hop.from,
-						      s->worst_hop.to));
+		object_add(row, "{so so s[ii]}", "best", cell_figure(s->best), "worst", cell_figure(s->worst),
+			   "worst_link", s->worst_hop.from, s->worst_hop.to);
 	}
 	if (s->measured && !latency && line_gbps)
 		json_object_set_new(row, "line_share", figure(s->median / line_gbps));
@@ -320,10 +316,9 @@ void cluster_result_add_fault(struct cluster_result *out, struct link_fault faul
 
 void cluster_result_add_unexplained(struct cluster_result *out, const struct unexplained_links *left)
 {
-	json_object_update_new(out->row,
-			       json_pack("{sI sI sI}", "starved_suspects", (json_int_t)left->starved,
-					 "cleared", (json_int_t)left->cleared + (json_int_t)left->recovered,
-					 "untested", (json_int_t)left->untested));
+	object_add(out->row, "{sI sI sI}", "starved_suspects", (json_int_t)left->starved, "cleared",
+		   (json_int_t)left->cleared + (json_int_t)left->recovered, "untested",
+		   (json_int_t)left->untested);
 	if (left->recovered)
 		result_warn_of(out->result, "intermittent", "look for a flapping link, or raise --timeout",
 			       "links that failed once, and worked when tried again: %zu, such as %s to %s",
@@ -351,13 +346,13 @@ void cluster_result_give_up(struct cluster_result *out, struct error *no_link_wo
 	/* The only pair has already been found unreachable. */
 	if (!error_held(first)) {
 		error_set(&why, "no_path", NULL, "no link was left to try");
-		row_spoil(out->row, &why);
+		row_set_error(out->row, &why);
 		return;
 	}
 	error_set(&why, first->code, first->remedy, "no link works; the first failed thus: %s",
 		  first->message);
 	TEXT_COPY(why.step, first->step);
-	row_spoil(out->row, error_is(first, "unsupported") ? first : &why);
+	row_set_error(out->row, error_is(first, "unsupported") ? first : &why);
 	if (!error_is(first, "unsupported"))
 		error_adopt(no_link_works, &why);
 }

@@ -357,7 +357,7 @@ static int run_pass(struct sweep_pass *p, struct error *no_link_works)
 	else if (!error_held(p->err))
 		cluster_result_give_up(&p->out, no_link_works);
 	if (error_held(p->err)) {
-		row_spoil(row, p->err);
+		row_set_error(row, p->err);
 		json_object_set_new(row, "cut_short", json_true());
 	}
 	json_array_insert(json_object_get(p->out.result, "results"), p->out.first_row, row);

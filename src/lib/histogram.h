@@ -76,28 +76,29 @@ static inline void hist_add_wide(uint64_t wide[2], uint64_t value, const bool sh
 		__atomic_fetch_add(&wide[1], 1, __ATOMIC_RELAXED);
 }
 
-/* Returns false, and does nothing, if @value is not usual. */
-static inline __attribute__((always_inline)) bool hist_add_usual(struct rdmm_hist *hist, uint64_t precision,
+#define HIST_IS_UNUSUAL(hist, value)                                                                         \
+	__builtin_expect((value) < hist_words(hist)[HIST_USUAL_MIN] ||                                       \
+				 (value) >= hist_words(hist)[HIST_USUAL_LIMIT],                              \
+			 0)
+
+static inline __attribute__((always_inline)) void hist_add_usual(struct rdmm_hist *hist, uint64_t precision,
 								 uint64_t value, const bool shared)
 {
-	uint64_t *words = hist_words(hist);
-
-	if (__builtin_expect(value < words[HIST_USUAL_MIN] || value >= words[HIST_USUAL_LIMIT], 0))
-		return false;
-	uint64_t *bucket = &words[hist_bucket(precision, (double)(int64_t)value)];
+	uint64_t *bucket = &hist_words(hist)[hist_bucket(precision, (double)(int64_t)value)];
 
 	hist_store(bucket, *bucket + 1, shared);
 	hist_add_wide(hist->sum, value, shared);
 	hist_add_wide(hist->squares, value * value, shared);
-	return true;
 }
 
 /* For a caller that knows @precision, the histogram's own, as a constant. */
 static inline void hist_record_at(struct rdmm_hist *hist, uint64_t precision, uint64_t value)
 {
 	hist->count++;
-	if (!hist_add_usual(hist, precision, value, false))
+	if (HIST_IS_UNUSUAL(hist, value))
 		hist_add_unusual(hist, value);
+	else
+		hist_add_usual(hist, precision, value, false);
 }
 
 static inline void hist_record(struct rdmm_hist *hist, uint64_t value)
@@ -109,6 +110,8 @@ static inline void hist_record(struct rdmm_hist *hist, uint64_t value)
 static inline __attribute__((always_inline)) void tick_hist_record(struct tick_hist *ticks, uint64_t value,
 								   const bool shared)
 {
-	if (!hist_add_usual(&ticks->hist, TICK_HIST_PRECISION, value, shared))
+	if (HIST_IS_UNUSUAL(&ticks->hist, value))
 		tick_hist_add_unusual(ticks, value);
+	else
+		hist_add_usual(&ticks->hist, TICK_HIST_PRECISION, value, shared);
 }

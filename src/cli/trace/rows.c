@@ -3,6 +3,7 @@
 #include "cli/trace/rows.h"
 
 #include "cli/trace/advice.h"
+#include "result/latency.h"
 #include "result/result.h"
 #include "util/json.h"
 
@@ -162,8 +163,7 @@ static void add_errors(const struct trace_collector *collector, const struct tra
 	if (failed) {
 		json_t *row = add_row(collector, "completion_error", "completion_error", failed);
 
-		json_object_update_new(
-			row, json_pack("{sI sO}", "failed", (json_int_t)failed, "statuses", statuses));
+		object_add(row, "{sI sO}", "failed", (json_int_t)failed, "statuses", statuses);
 	}
 }
 
@@ -185,8 +185,8 @@ static void add_messages(const struct trace_collector *collector, const struct s
 		json_t *row = add_row(collector, "message", "message", count);
 		bool sampled = kind != MESSAGE_RECV && collector->recording->head->stamp_every > 1;
 
-		json_object_update_new(row, json_pack("{ss sI sO sb}", "op", message_names[kind], "bytes",
-						      (json_int_t)bytes, "sizes", sizes, "sampled", sampled));
+		object_add(row, "{ss sI sO sb}", "op", message_names[kind], "bytes", (json_int_t)bytes,
+			   "sizes", sizes, "sampled", sampled);
 	}
 }
 
