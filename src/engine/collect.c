@@ -260,14 +260,14 @@ static double longest_stall_ns(const struct test_side *side, const struct run_st
 
 static double load_gbps(const struct test_side *side)
 {
-	const struct window *window =
-		side->cfg.loaded ? &side->threads[side_measuring_threads(side)].window : NULL;
+	const struct window *window = &side->threads[side->thread_count - 1].window;
 
-	if (!window || !window->whole || window->closed_ticks <= window->opened_ticks)
+	if (!side->cfg.loaded || !window->whole || window->closed_ticks <= window->opened_ticks)
 		return 0;
-	return (double)window->sent * side->load_cfg.size_bytes * 8 /
-	       ((double)(window->closed_ticks - window->opened_ticks) *
-		rdmm_clock_tick_ns(&side->node->clock));
+	double ns = (double)(window->closed_ticks - window->opened_ticks) *
+		    rdmm_clock_tick_ns(&side->node->clock);
+
+	return (double)window->sent * side->load_cfg.size_bytes * 8 / ns;
 }
 
 void side_collect(struct test_side *side, struct run_stats *stats)
@@ -281,10 +281,11 @@ void side_collect(struct test_side *side, struct run_stats *stats)
 		rail->window = EMPTY_WINDOW;
 	for_each_thread(thread, side) {
 		add_window(&thread->rail->window, &thread->window);
-		add_window(&sum, &thread->window);
 		move_samples(side->hist, thread->worker->hist);
 		move_samples(side->hist, thread->worker->read_hist);
 	}
+	for_each_rail(rail, side)
+		add_window(&sum, &rail->window);
 	*stats = stats_of(side, &sum, side->hist,
 			  MAX(side->readings.peak_per_tick, marks_peak(&first->marks)));
 	collect_shares(side, stats);

@@ -178,30 +178,23 @@ static bool cancel_job(struct supervisor *s, struct job *job)
 	return done.revents;
 }
 
-/* NULL, with errno set, if there is no memory or no thread for it. */
-static struct job *start_job(const struct supervisor *s, const struct task *task)
+static int run_task(struct supervisor *s, const struct task *task, struct error *err)
 {
 	struct job *job = malloc(sizeof *job);
 
-	if (!job)
-		return NULL;
-	*job = (struct job){ .task = *task, .done_fd = s->done_fd, .progressed_ns = rdmm_monotonic_ns() };
-	errno = pthread_create(&job->thread, NULL, run_job, job);
-	if (!errno)
-		return job;
-	free(job);
-	return NULL;
-}
-
-static int run_task(struct supervisor *s, const struct task *task, struct error *err)
-{
-	struct job *job = start_job(s, task);
-
-	/* Cleaning up unwatched is better than not at all. */
-	if (!job && task->cleans_up)
-		return task->work(task->subject, err);
-	if (!job)
+	if (job) {
+		*job = (struct job){ .task = *task,
+				     .done_fd = s->done_fd,
+				     .progressed_ns = rdmm_monotonic_ns() };
+		errno = pthread_create(&job->thread, NULL, run_job, job);
+	}
+	if (!job || errno) {
+		free(job);
+		/* Cleaning up unwatched is better than not at all. */
+		if (task->cleans_up)
+			return task->work(task->subject, err);
 		return fail(err, "system", NULL, "cannot start a thread: %m");
+	}
 	int rc = watch(s, job, err);
 
 	s->abandoned = rc && !cancel_job(s, job);

@@ -19,17 +19,14 @@ static void plan_work(struct run *run, const struct test_config *cfg)
 {
 	const struct settings *s = cfg->settings;
 	uint64_t usual_ns = s->interval_ns == UNSET ? DEFAULT_TIME_NS : DEFAULT_INTERVALS * s->interval_ns;
+	struct amount usual_warmup = { clamp(WARMUP_OPERATIONS / cfg->queues, 1, s->count), WARMUP_NS };
 	bool timed = s->count == UNSET && !s->forever;
 
 	run->work[PHASE_MEASURE] =
 		(struct amount){ s->count, timed ? given_or(s->time_ns, usual_ns) : UNSET };
-	if (s->warmup.count != UNSET || s->warmup.ns != UNSET)
-		run->work[PHASE_WARMUP] = s->warmup;
-	else if (cfg->syncs)
-		run->work[PHASE_WARMUP] =
-			(struct amount){ clamp(WARMUP_OPERATIONS / cfg->queues, 1, s->count), WARMUP_NS };
-	else
-		run->work[PHASE_WARMUP] = (struct amount){ 0, UNSET };
+	run->work[PHASE_WARMUP] = s->warmup;
+	if (s->warmup.count == UNSET && s->warmup.ns == UNSET)
+		run->work[PHASE_WARMUP] = cfg->syncs ? usual_warmup : (struct amount){ 0, UNSET };
 }
 
 /* Each adapter must be able to take its part; the one that can take least sets the configuration. */
@@ -47,6 +44,7 @@ static int resolve(struct test_side *side, const struct flow *flow, struct role 
 	return 0;
 }
 
+/* The load is one thread, and so uses one rail. */
 static int plan_load(struct test_side *side, struct role role, struct error *err)
 {
 	struct flow flow = flow_for_load(side->cfg.settings);
@@ -163,18 +161,9 @@ static int take_step_on_all(struct test_side *side, struct error *err)
 	for (unsigned i = 0; i < started; i++) {
 		if (i)
 			pthread_join(side->threads[i].thread, NULL);
-		if (error_held(&side->threads[i].worker->error))
-			error_adopt(err, &side->threads[i].worker->error);
+		error_adopt(err, &side->threads[i].worker->error);
 	}
 	return error_held(err) ? -1 : 0;
-}
-
-/* On one thread, so that it also works where no more can be started. */
-static int close_all(struct test_side *side)
-{
-	for (unsigned i = 0; i < side->thread_count; i++)
-		worker_thread_step(&side->threads[i], SIDE_CLOSE);
-	return 0;
 }
 
 static double seconds_between(struct timeval from, struct timeval to)
@@ -212,11 +201,14 @@ static int work(void *subject, struct error *err)
 {
 	struct test_side *side = subject;
 
-	if (side->step == SIDE_CLOSE)
-		return close_all(side);
 	if (side->step == SIDE_RUN && side->cfg.syncs)
 		return run_with_usage(side, err);
-	return take_step_on_all(side, err);
+	if (side->step != SIDE_CLOSE)
+		return take_step_on_all(side, err);
+	/* On one thread, so that it also works where no more can be started. */
+	for (unsigned i = 0; i < side->thread_count; i++)
+		worker_thread_close(&side->threads[i]);
+	return 0;
 }
 
 uint64_t side_progress(struct test_side *side)

@@ -55,13 +55,15 @@ int worker_thread_init(struct test_side *side, unsigned index, struct error *err
 	struct worker_thread *thread = &side->threads[index];
 	struct worker *worker = allocate_apart(transport->worker_bytes);
 
-	*thread = (struct worker_thread){ side,
-					  worker,
-					  address_new(cfg.queues, keys),
-					  address_new(cfg.queues, keys),
-					  rail,
-					  load ? &side->load_run : &side->run,
-					  node->cpus.item[index] };
+	*thread = (struct worker_thread){
+		.side = side,
+		.worker = worker,
+		.ours = address_new(cfg.queues, keys),
+		.theirs = address_new(cfg.queues, keys),
+		.rail = rail,
+		.run = load ? &side->load_run : &side->run,
+		.cpu = node->cpus.item[index],
+	};
 	if (!worker || !thread->ours || !thread->theirs ||
 	    !(worker->queues = allocate_apart(cfg.queues * transport->queue_bytes)))
 		return fail_memory(err);
@@ -129,15 +131,14 @@ static int fill_payload(struct worker *worker)
 
 static int open_records(struct worker *worker)
 {
-	uint64_t log_room = worker->cfg.settings->log_samples;
+	uint64_t room = worker->cfg.settings->log_samples;
 
 	if (config_samples(&worker->cfg) &&
 	    (!(worker->hist = new_hist()) || !(worker->read_hist = new_hist())))
 		return fail_memory(&worker->error);
-	if (log_room &&
-	    (log_room > SIZE_MAX / 16 || !(worker->log = allocate_apart(log_room * sizeof *worker->log))))
+	if (room && (room > SIZE_MAX / 16 || !(worker->log = allocate_apart(room * sizeof *worker->log))))
 		return fail_memory(&worker->error);
-	worker->log_room = log_room;
+	worker->log_room = room;
 	return 0;
 }
 
@@ -256,26 +257,28 @@ static int take_step(struct worker_thread *thread, enum side_step step)
 			       ?: device->transport->describe(worker, thread->ours);
 	case SIDE_HANDSHAKE:
 		worker->flags |= WORKER_NAPS;
-		return sync_handshake(worker) < 0 ? -1 : 0;
+		return sync_handshake(worker);
 	case SIDE_ARM:
 		lay_out_slots(worker);
 		return device->transport->arm(worker, thread->theirs);
-	case SIDE_RUN:
-		return run(thread);
 	default:
-		if (thread->opened)
-			device->transport->close(worker);
-		thread->opened = false;
-		buffer_close(&worker->source);
-		buffer_close(&worker->target);
-		return 0;
+		return run(thread);
 	}
+}
+
+void worker_thread_close(struct worker_thread *thread)
+{
+	if (thread->opened)
+		thread->rail->device.transport->close(thread->worker);
+	thread->opened = false;
+	buffer_close(&thread->worker->source);
+	buffer_close(&thread->worker->target);
 }
 
 int worker_thread_step(struct worker_thread *thread, enum side_step step)
 {
 	/* Also while setting up, so that the memory which the thread will use is first touched near it. */
-	if (step != SIDE_CLOSE && cpu_confine(thread->cpu, &thread->cpus, &thread->worker->error))
+	if (cpu_confine(thread->cpu, &thread->cpus, &thread->worker->error))
 		return -1;
 	int rc = take_step(thread, step);
 

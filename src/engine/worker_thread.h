@@ -11,5 +11,9 @@ struct rdmm_hist *new_hist(void);
 int worker_thread_init(struct test_side *side, unsigned index, struct error *err);
 void worker_thread_free(struct worker_thread *thread);
 
-/* Takes @step on the calling thread, kept to the thread's CPUs. Fails into worker->error. */
+/* Takes any @step but SIDE_CLOSE on the calling thread, kept to the thread's CPUs. Fails into worker->error.
+ */
 int worker_thread_step(struct worker_thread *thread, enum side_step step);
+
+/* Safe at any point, and on any thread. */
+void worker_thread_close(struct worker_thread *thread);

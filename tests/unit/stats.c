@@ -3,6 +3,7 @@
 #include "unit.h"
 
 #include "loop/worker.h"
+#include "result/intervals.h"
 #include "result/result.h"
 #include "result/test_row.h"
 
@@ -84,6 +85,44 @@ TEST(only_lost_time_that_can_change_the_figure_starves_a_row)
 	assert_true(starved((struct test_config){ .test = TEST_LAT }, 1000, 0.5, 0));
 }
 
+TEST(only_values_of_the_right_type_are_taken_from_a_peer)
+{
+	json_auto_t *sent = json_loads(
+		"{\"sent\": -1, \"received\": \"9\", \"lost\": 3, \"latency_ns\": {\"count\": 1, \"p50\": 2},"
+		" \"settings\": {\"provider\": \"a\\u001bb\", \"depth\": null, \"retries\": 0, \"mtu\": [], "
+		"\"x\": 1},"
+		" \"costs\": {\"counters\": {\"rnr\": 2, \"text\": \"7\"}}}",
+		0, NULL);
+	json_auto_t *kept = json_pack("{ss sn si}", "provider", "a?b", "depth", "retries", 0);
+	struct run_stats stats;
+
+	stats_from_json(&stats, sent);
+	json_auto_t *again = stats_to_json(&stats);
+
+	assert_int_equal(stats.sent + stats.received + stats.latency.count, 0);
+	assert_int_equal(stats.lost, 3);
+	assert_int_equal(stats.usage.counters.count, 1);
+	assert_true(json_equal(json_object_get(again, "settings"), kept));
+	stats_clear(&stats);
+}
+
+TEST(the_worst_interval_of_each_span_is_kept)
+{
+	enum { COUNT = 2 * INTERVALS_KEPT + 1, SLOW = 1001 };
+	const struct test_config cfg = { .test = TEST_BW, .size_bytes = 8, .settings = &settings };
+	static struct interval_log log;
+	json_auto_t *row = json_object();
+
+	for (int i = 0; i < COUNT; i++)
+		intervals_add(&log, &cfg, &(struct run_stats){ .sent = i == SLOW ? 1 : 100, .seconds = 1 });
+	intervals_fill_row(&log, &cfg, row);
+	const json_t *kept = json_object_get(row, "intervals");
+
+	assert_int_equal(json_array_size(kept), COUNT / 4 + 1);
+	assert_near(number_at(json_array_get(kept, SLOW / 4), "interval"), SLOW, 0);
+	assert_near(number_at(json_object_get(row, "worst_interval"), "start_seconds"), SLOW, 0);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -91,6 +130,8 @@ int main(void)
 		cmocka_unit_test(both_directions_share_one_window_and_count_only_what_arrived),
 		cmocka_unit_test(a_burst_of_late_completions_is_no_peak),
 		cmocka_unit_test(only_lost_time_that_can_change_the_figure_starves_a_row),
+		cmocka_unit_test(only_values_of_the_right_type_are_taken_from_a_peer),
+		cmocka_unit_test(the_worst_interval_of_each_span_is_kept),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
