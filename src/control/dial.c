@@ -135,22 +135,18 @@ static int try_until(struct supervisor *supervisor, const struct host_lookup *lo
 int dial_tcp(struct supervisor *supervisor, const char *host, uint16_t port, const struct in6_addr *source,
 	     struct error *err)
 {
-	struct host_lookup *lookup = calloc(1, sizeof *lookup);
-	int fd = -1;
+	static struct host_lookup lookup; /* a thread that is abandoned keeps it */
+	const char *name = host + (*host == '[');
 
-	if (!lookup)
-		return fail_memory(err);
-	lookup->source = source;
-	host += *host == '[';
-	snprintf(lookup->host, sizeof lookup->host, "%.*s", (int)strcspn(host, "]"), host);
-	snprintf(lookup->service, sizeof lookup->service, "%u", port);
-	if (supervise(supervisor, &(struct task){ "dial", lookup, .work = look_up }, err) == 0) {
-		fd = try_until(supervisor, lookup, err);
-		freeaddrinfo(lookup->found);
-	}
-	if (!supervisor->abandoned)
-		free(lookup);
-	return fd; // NOLINT(clang-analyzer-unix.Malloc)
+	lookup.source = source;
+	snprintf(lookup.host, sizeof lookup.host, "%.*s", (int)strcspn(name, "]"), name);
+	snprintf(lookup.service, sizeof lookup.service, "%u", port);
+	if (supervise(supervisor, &(struct task){ "dial", &lookup, .work = look_up }, err))
+		return -1;
+	int fd = try_until(supervisor, &lookup, err);
+
+	freeaddrinfo(lookup.found);
+	return fd;
 }
 
 /* A remote shell reads its command as a script. Only a leading ~ is left for it to expand. */

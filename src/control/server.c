@@ -272,30 +272,26 @@ static int serve(struct server *server, struct error *err)
 
 int server_run(const struct server_settings *settings, struct error *err)
 {
-	struct server *server = calloc(1, sizeof *server);
+	struct server server = { .settings = settings };
 	int rc = -1;
 
-	if (!server)
-		return fail_memory(err);
-	server->settings = settings;
-	if (supervisor_open(&server->supervisor, settings->limits.timeout_ns, err) == 0 &&
-	    (server->listener = listen_tcp(settings->bind, settings->port, err)) >= 0) {
+	if (supervisor_open(&server.supervisor, settings->limits.timeout_ns, err) == 0 &&
+	    (server.listener = listen_tcp(settings->bind, settings->port, err)) >= 0) {
 		log_line("listening on %s, port %u, for %s", settings->bind ?: "every address",
 			 (unsigned)settings->port,
 			 settings->allowed.count
 				 ? "the clients in --allow"
 				 : "clients on this host's subnets or with private addresses");
-		rc = serve(server, err);
-		close(server->listener);
+		rc = serve(&server, err);
+		close(server.listener);
 	}
-	while (server->waiter_count)
-		remove_waiter(server, server->waiters);
-	if (server->child) {
-		kill(server->child, SIGTERM);
-		child_reap(server->child, true);
-		close(server->child_fd);
+	while (server.waiter_count)
+		remove_waiter(&server, server.waiters);
+	if (server.child) {
+		kill(server.child, SIGTERM);
+		child_reap(server.child, true);
+		close(server.child_fd);
 	}
-	supervisor_close(&server->supervisor);
-	free(server);
+	supervisor_close(&server.supervisor);
 	return rc;
 }

@@ -19,9 +19,10 @@ int session_peer_error(struct session *s, const json_t *message, struct error *e
 	struct error theirs;
 
 	error_from_json(&theirs, json_object_get(message, "error"));
-	theirs.end = session_peer_end(s);
-	/* Its interruption is not ours, and a client's own checks have passed, so neither is a usage error.
-	 */
+	/* A plan that passed the checks here fails them there only if the releases differ. */
+	if (s->role.dials && error_is(&theirs, "usage") && strcmp(theirs.step, "hello") == 0)
+		TEXT_COPY(theirs.remedy, "if the far end has an older release, upgrade rdmameter there");
+	/* Neither its interruption nor its usage error is ours. */
 	if (error_is(&theirs, "interrupted"))
 		TEXT_COPY(theirs.code, "peer_stopped");
 	else if (error_is(&theirs, "usage") || error_is(&theirs, "unsupported"))
@@ -30,7 +31,7 @@ int session_peer_error(struct session *s, const json_t *message, struct error *e
 	if (error_held(err))
 		return -1;
 	error_set(err, theirs.code, theirs.remedy, "%s reports: %s", s->peer, theirs.message);
-	err->end = theirs.end;
+	err->end = session_peer_end(s);
 	return error_in_step(err, theirs.step);
 }
 
@@ -45,7 +46,7 @@ static void take_interval(struct session *s, const json_t *message)
 }
 
 /* It travels in a heartbeat, where a client that does not know it ignores it. */
-void session_note_so_far(struct session *s, struct run_stats *stats)
+void session_set_so_far(struct session *s, struct run_stats *stats)
 {
 	if (!stats->sent) {
 		stats_clear(stats);
@@ -66,10 +67,10 @@ static void take_heartbeat(struct session *s, const json_t *message)
 	if (!s->role.dials || !s->plan.settings.reverse || !json_object_get(message, "so_far"))
 		return;
 	stats_from_json(&so_far, json_object_get(message, "so_far"));
-	session_note_so_far(s, &so_far);
+	session_set_so_far(s, &so_far);
 }
 
-/* Deals with the messages that can come at any time; keeps the first other one. */
+/* Handles the messages that can come at any time; keeps the first other one. */
 static int take_message(struct session *s, json_t *message, struct error *err)
 {
 	if (message_is(message, "error"))
@@ -133,7 +134,7 @@ static _Noreturn void exit_for_memory(struct session *s)
 
 	error_set(&err, "refused", "lower --queues, or raise --max-memory on the server",
 		  "the test takes more memory than the server's --max-memory");
-	TEXT_COPY(err.step, s->supervisor.step);
+	error_in_step(&err, s->supervisor.step);
 	channel_send_error(&s->channel, &err);
 	fprintf(stderr, "rdmameter: stopped %s: %s\n", s->peer, err.message);
 	_exit(EXIT_FAILURE);
@@ -169,11 +170,11 @@ static void renew_so_far(struct session *s)
 		return;
 	s->so_far_stale = false;
 	s->so_far_progress = side_progress(s->side);
-	end_collect_so_far(s->side, &so_far);
-	session_note_so_far(s, &so_far);
+	side_collect_so_far(s->side, &so_far);
+	session_set_so_far(s, &so_far);
 }
 
-static int attend(void *driver, struct wake *wake, struct error *err)
+static int poll_peer(void *driver, struct wake *wake, struct error *err)
 {
 	struct session *s = driver;
 
@@ -202,14 +203,15 @@ struct session *session_new(uint64_t timeout_ns, struct error *err)
 {
 	struct session *s = calloc(1, sizeof *s);
 
-	if (!s || supervisor_open(&s->supervisor, timeout_ns, err)) {
+	if (!s) {
 		(void)fail_memory(err);
-		if (s)
-			supervisor_close(&s->supervisor);
-		free(s);
 		return NULL;
 	}
-	s->supervisor.attend = attend;
+	if (supervisor_open(&s->supervisor, timeout_ns, err)) {
+		session_free(s);
+		return NULL;
+	}
+	s->supervisor.poll_peer = poll_peer;
 	s->supervisor.driver = s;
 	s->deadline_ns = UNSET;
 	s->so_far_every_ns = SO_FAR_SELDOM_NS;
@@ -235,7 +237,7 @@ json_t *session_receive(struct session *s, const char *type, const char *step, s
 		return s->received;
 	error_set(err, "protocol", NULL, "%s sent '%.20s' where '%s' was due", s->peer,
 		  text_at(s->received, "type"), type);
-	TEXT_COPY(err->step, step);
+	error_in_step(err, step);
 	return NULL;
 }
 

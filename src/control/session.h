@@ -100,7 +100,7 @@ int session_peer_error(struct session *session, const json_t *message, struct er
 void session_explain(struct session *session, struct error *err);
 
 /* Takes over @stats as session->so_far, and from the far end sends it to the client. */
-void session_note_so_far(struct session *session, struct run_stats *stats);
+void session_set_so_far(struct session *session, struct run_stats *stats);
 
 /* Closes and frees session->side, if there is one. */
 void session_close_side(struct session *session);

@@ -258,13 +258,19 @@ static bool is_automatic(const struct path_choice *c)
 	return !c->near.device && !c->far.device && !c->near.interface;
 }
 
-/* Each entry outranks all that follow it, and more is better. The ports' names come between the two parts. */
+static int compare_names(const struct port *a, const struct port *b)
+{
+	return strverscmp(port_name(a).text, port_name(b).text);
+}
+
+/* Each entry outranks all that follow it, and more is better. */
 struct pair_score {
-	double ports[14], addresses[2];
+	double entries[18];
 };
 
 /* With a port named at one end, the other end's is the one that faces it, and not the fastest. */
-static struct pair_score score_pair(const struct path_choice *c, struct port_pair pair)
+static struct pair_score score_pair(const struct path_choice *c, struct port_pair pair,
+				    struct port_pair rival)
 {
 	const struct port *a = pair.near, *b = pair.far;
 	const struct in6_addr *dialled = &c->far.inventory->control;
@@ -272,54 +278,38 @@ static struct pair_score score_pair(const struct path_choice *c, struct port_pai
 	bool addressed =
 		ip_is_set(&a->address) && ip_is_set(&b->address) && same_family(&a->address, &b->address);
 
-	return (struct pair_score){
-		.ports = {
-			!drawback(c, a) && !drawback(c, b),
-			is_automatic(c) ? pair_gbps(a, b) : 0,
-			*a->adapter != '\0',
-			c->search->connects && addressed,
-			a->link == LINK_IB || !ip_is_link_local(&a->address),
-			a->link != LINK_ROCE_V1,
-			near_is_free && carries_control(b, &c->far),
-			may_share_subnet(a, b),
-			!c->far.device && carries_control(a, &c->near),
-			ip_is_loopback(&a->address) == (!ip_is_set(dialled) || ip_is_loopback(dialled)),
-			port_is_same(a, b),
-			pair_gbps(a, b),
-			carries_control(a, &c->near),
-			/* Routed rails share no subnet, but each tends to have a block of addresses. */
-			is_roce(a) && !is_automatic(c) && !port_is_same(a, b) ? common_bits(&a->address, &b->address) : 0,
-		},
-		.addresses = { strcmp(a->interface, b->interface) == 0, ip_is_v4(&a->address) },
-	};
-}
-
-/* As strcmp(), with the better one first. */
-static int compare_scores(const double *a, const double *b, size_t count)
-{
-	for (size_t i = 0; i < count; i++)
-		if (a[i] != b[i])
-			return a[i] > b[i] ? -1 : 1;
-	return 0;
-}
-
-static int compare_names(const struct port *a, const struct port *b)
-{
-	return strverscmp(port_name(a).text, port_name(b).text);
+	return (struct pair_score){ {
+		!drawback(c, a) && !drawback(c, b),
+		is_automatic(c) ? pair_gbps(a, b) : 0,
+		*a->adapter != '\0',
+		c->search->connects && addressed,
+		a->link == LINK_IB || !ip_is_link_local(&a->address),
+		a->link != LINK_ROCE_V1,
+		near_is_free && carries_control(b, &c->far),
+		may_share_subnet(a, b),
+		!c->far.device && carries_control(a, &c->near),
+		ip_is_loopback(&a->address) == (!ip_is_set(dialled) || ip_is_loopback(dialled)),
+		port_is_same(a, b),
+		pair_gbps(a, b),
+		carries_control(a, &c->near),
+		/* Routed rails share no subnet, but each tends to have a block of addresses. */
+		is_roce(a) && !is_automatic(c) && !port_is_same(a, b) ? common_bits(&a->address, &b->address)
+								      : 0,
+		-compare_names(a, rival.near),
+		-compare_names(b, rival.far),
+		strcmp(a->interface, b->interface) == 0,
+		ip_is_v4(&a->address),
+	} };
 }
 
 static bool is_better(const struct path_choice *c, struct port_pair pair, struct port_pair best)
 {
-	struct pair_score ours = score_pair(c, pair), theirs = score_pair(c, best);
-	int order = compare_scores(ours.ports, theirs.ports, ARRAY_SIZE(ours.ports));
+	struct pair_score ours = score_pair(c, pair, best), theirs = score_pair(c, best, pair);
 
-	if (!order)
-		order = compare_names(pair.near, best.near);
-	if (!order)
-		order = compare_names(pair.far, best.far);
-	if (!order)
-		order = compare_scores(ours.addresses, theirs.addresses, ARRAY_SIZE(ours.addresses));
-	return order < 0;
+	for (size_t i = 0; i < ARRAY_SIZE(ours.entries); i++)
+		if (ours.entries[i] != theirs.entries[i])
+			return ours.entries[i] > theirs.entries[i];
+	return false;
 }
 
 static bool passes(const struct port_filter *side, const struct port *port)

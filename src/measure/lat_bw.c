@@ -148,7 +148,7 @@ static void keep_partial_stats(struct session *s, struct outcome *outcome, struc
 	struct run_stats *leader = outcome->cfg.leads ? &outcome->ours : &outcome->theirs;
 
 	if (!outcome->ran && outcome->cfg.leads && leader->sent && !reading_is_better(s, leader))
-		session_note_so_far(s, leader);
+		session_set_so_far(s, leader);
 	session_explain(s, err);
 	probe_after_failure(s, err);
 	if (outcome->ran || !s->so_far.sent)

@@ -23,7 +23,7 @@ enum {
 struct probe {
 	struct session *session;
 	struct probe_result *result;
-	int (*attend)(void *driver, struct wake *wake, struct error *err); /* the session's own */
+	int (*poll_peer)(void *driver, struct wake *wake, struct error *err); /* the session's own */
 	uint64_t wait_ns;
 	uint64_t step_until_ns, until_ns; /* UNSET for no deadline */
 	bool after_peer;		  /* the step's time starts when the peer has spoken */
@@ -31,11 +31,11 @@ struct probe {
 	bool broken;			  /* the conversation cannot go on */
 };
 
-static int attend(void *driver, struct wake *wake, struct error *err)
+static int poll_peer(void *driver, struct wake *wake, struct error *err)
 {
 	struct probe *p = driver;
 	uint64_t now_ns = rdmm_monotonic_ns();
-	int spoke = now_ns < p->until_ns ? p->attend(p->session, wake, err)
+	int spoke = now_ns < p->until_ns ? p->poll_peer(p->session, wake, err)
 					 : fail(err, "stalled", NULL, "the probe ran out of time");
 
 	p->broken |= spoke < 0;
@@ -50,17 +50,17 @@ static void probe_begin(struct probe *p, struct session *s, struct probe_result 
 	*result = (struct probe_result){ .rail = s->node.rails };
 	*p = (struct probe){ s,
 			     result,
-			     s->supervisor.attend,
+			     s->supervisor.poll_peer,
 			     MIN(s->supervisor.timeout_ns / WAITS_PER_TIMEOUT, LONGEST_WAIT_NS),
 			     .step_until_ns = UNSET,
 			     .until_ns = UNSET };
-	s->supervisor.attend = attend;
+	s->supervisor.poll_peer = poll_peer;
 	s->supervisor.driver = p;
 }
 
 static void probe_end(const struct probe *p)
 {
-	p->session->supervisor.attend = p->attend;
+	p->session->supervisor.poll_peer = p->poll_peer;
 	p->session->supervisor.driver = p->session;
 }
 
@@ -454,22 +454,24 @@ static void add_cause(struct probe *p, struct error *err)
 {
 	struct session *s = p->session;
 	struct error cause = { 0 };
-	char where[128] = "";
 
 	for_each_rail(rail, &s->node) {
+		const struct port *port = &rail->device.port;
+
 		*p->result = (struct probe_result){ .rail = rail };
 		if (run_probe(p, &(struct error){ 0 }))
 			return;
-		if (probe_judge(s, p->result, &cause) && s->node.rail_count > 1)
-			text_append(where, sizeof where, " of %s:%d", rail->device.port.device,
-				    rail->device.port.number);
-		if (error_held(&cause))
-			break;
+		if (probe_judge(s, p->result, &cause) == 0)
+			continue;
+		text_append(err->message, sizeof err->message, "; a probe%s then found that %s",
+			    s->node.rail_count > 1 ? FORMAT(" of %s:%d", port->device, port->number) : "",
+			    cause.message);
+		if (!error_is(&cause, "probe_failed") || *p->result->error.remedy)
+			TEXT_COPY(err->remedy, cause.remedy);
+		return;
 	}
-	text_append(err->message, sizeof err->message, "; a probe%s then found that %s", where,
-		    error_held(&cause) ? cause.message : "small and full-size packets pass both ways");
-	if (error_held(&cause) && (!error_is(&cause, "probe_failed") || *p->result->error.remedy))
-		TEXT_COPY(err->remedy, cause.remedy);
+	text_append(err->message, sizeof err->message,
+		    "; a probe then found that small and full-size packets pass both ways");
 }
 
 void probe_after_failure(struct session *s, struct error *err)

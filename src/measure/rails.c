@@ -14,10 +14,8 @@
 /* Adds to @message which of its ports the far end is to use, and which of ours faces it. */
 static json_t *rail_for_peer(const struct path *path, json_t *message)
 {
-	json_object_update_new(message, json_pack("{si ss? so}", "port", path->far_index, "provider",
-						  device_provider(path->far.device), "peer",
-						  port_to_json(&path->near)));
-	return message;
+	return object_add(message, "{si ss? so}", "port", path->far_index, "provider",
+			  device_provider(path->far.device), "peer", port_to_json(&path->near));
 }
 
 static struct path_search search_for_plan(const struct session *s)

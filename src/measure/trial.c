@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Finds a trial's conversation. */
+/* Runs a trial, by its kind. */
 #include "measure/trial.h"
 
 int trial_run(struct session *session, const struct trial *trial, struct trial_results *results,
@@ -13,7 +13,7 @@ int trial_run(struct session *session, const struct trial *trial, struct trial_r
 	int rc = conversations[trial->kind](session, trial, results, err);
 
 	results_keep(results, rc);
-	session->supervisor.lenient = false;
+	session->supervisor.graceful = false;
 	session->fraction = NULL;
 	return rc;
 }

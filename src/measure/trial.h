@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Runs one trial. Both ends make the same call, each with its own part to play. */
+/* Runs one trial. Both ends make the same call, and act by their role. */
 #pragma once
 
 #include "control/session.h"
@@ -13,7 +13,7 @@ struct trial_results {
 	void *context;
 };
 
-/* Has the rows kept, once. A conversation calls it before it cleans up, in which a driver may crash. */
+/* Has the rows kept, once. A trial calls it before it cleans up, in which a driver may crash. */
 static inline void results_keep(struct trial_results *results, bool cut_short)
 {
 	if (results->keep)
@@ -25,7 +25,7 @@ static inline void results_keep(struct trial_results *results, bool cut_short)
 int trial_run(struct session *session, const struct trial *trial, struct trial_results *results,
 	      struct error *err);
 
-/* The conversations. */
+/* One for each kind of trial. */
 int connect_converse(struct session *session, const struct trial *trial, struct trial_results *results,
 		     struct error *err);
 int doctor_converse(struct session *session, const struct trial *trial, struct trial_results *results,
