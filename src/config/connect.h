@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The ways to make a connection, the steps in its life, and the rows that report them. */
+/* The plan of the test connect: the ways to make a connection, its steps, and how many to make. */
 #pragma once
 
 #include "config/settings.h"
@@ -51,13 +51,3 @@ struct connecting_lists {
 };
 
 extern const struct option_row connecting_list_options[];
-
-/* A new object, as a row's params. */
-json_t *connecting_params(const struct connecting *batch, const struct settings *settings);
-
-/*
- * Adds to @rows a copy of @pattern for each of @steps, which conn_bench_collect() made at one end and
- * which need not be trusted. If a connection failed, sets @verdict to say where and why.
- */
-void connecting_add_rows(json_t *rows, const json_t *pattern, const json_t *steps, int end,
-			 struct error *verdict);

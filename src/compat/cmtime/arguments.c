@@ -2,7 +2,7 @@
 /* The table of cmtime's flags. */
 #include "compat/cmtime/arguments.h"
 
-#define AT(field) .offset = offsetof(struct arguments, field)
+#define AT(field) .offset = offsetof(struct cmtime_args, field)
 
 const struct option_row cmtime_options[] = {
 	{ "s", OPTION_TEXT, AT(server), .value = "server_address",

@@ -6,7 +6,7 @@
 
 enum { MOST_CONNECTIONS = 1 << 18 };
 
-struct arguments {
+struct cmtime_args {
 	const char *server, *bind, *port;
 	uint64_t count, retries, timeout_ms;
 };

@@ -4,21 +4,22 @@
 #include "host/clockcheck.h"
 #include "host/process.h"
 #include "measure/connect/bench.h"
-#include "result/result.h"
-#include "util/text.h"
+#include "measure/connect/stats.h"
 
 #include <getopt.h>
+#include <inttypes.h>
 #include <netdb.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-enum { PATIENCE_PER_TIMEOUT = 10, MOST_CM_RETRIES = 7 };
+enum { TRIES_PER_STALL = 10, MOST_CM_RETRIES = 7 };
 
 static const char letters[] = "sbcprt";
 
 /* Every connection finishes a stage before any begins the next. */
-static const struct stage {
+static const struct cmtime_stage {
 	const char *progress, *label;
 	enum step timed, last;
 } stages[] = {
@@ -33,11 +34,11 @@ static const struct stage {
 };
 
 struct cmtime {
-	struct arguments arguments;
+	struct cmtime_args arguments;
 	struct conn_params params;
 	struct supervisor supervisor;
 	struct rdmm_clock clock;
-	struct conn_bench *bench;
+	struct conn_bench bench;
 	uint64_t stage_ns[ARRAY_SIZE(stages)]; /* 0 if it was not reached */
 };
 
@@ -49,7 +50,7 @@ static void print_usage(void)
 }
 
 /* Returns 1 if it has answered --help or --version. */
-static int parse(int argc, char **argv, struct arguments *arguments, struct error *err)
+static int parse(int argc, char **argv, struct cmtime_args *arguments, struct error *err)
 {
 	static const struct option long_options[] = { { "help", 0, NULL, 'h' },
 						      { "version", 0, NULL, 'V' },
@@ -101,7 +102,7 @@ static int look_up(const char *host, const char *port, int family, struct sockad
 
 static int find_addresses(void *subject, struct error *err)
 {
-	const struct arguments *a = &((struct cmtime *)subject)->arguments;
+	const struct cmtime_args *a = &((struct cmtime *)subject)->arguments;
 	struct conn_params *params = &((struct cmtime *)subject)->params;
 
 	if (!a->server)
@@ -109,14 +110,6 @@ static int find_addresses(void *subject, struct error *err)
 	if (a->bind && look_up(a->bind, NULL, AF_UNSPEC, &params->from, err))
 		return -1;
 	return look_up(a->server, a->port, params->from.ss_family, &params->to, err);
-}
-
-static int take_phase(struct cmtime *c, enum conn_bench_phase phase, enum step last, struct error *err)
-{
-	struct task task = conn_bench_task(c->bench, phase, last);
-
-	task.cleans_up = phase == CONN_BENCH_CLOSE;
-	return supervise(&c->supervisor, &task, err);
 }
 
 static void tell_failure(enum step step, const char *reason)
@@ -127,8 +120,8 @@ static void tell_failure(enum step step, const char *reason)
 
 static int open_conn_bench(struct cmtime *c, struct error *err)
 {
-	const struct arguments *a = &c->arguments;
-	uint64_t patience_ns = MAX(PATIENCE_PER_TIMEOUT * a->timeout_ms * MILLISECOND, 2 * SECOND);
+	const struct cmtime_args *a = &c->arguments;
+	uint64_t stall_ns = MAX(TRIES_PER_STALL * a->timeout_ms * MILLISECOND, 2 * SECOND);
 
 	c->params = (struct conn_params){
 		.method = METHOD_CM,
@@ -139,72 +132,61 @@ static int open_conn_bench(struct cmtime *c, struct error *err)
 		.resolve_ms = a->timeout_ms,
 		.resolve_retries = a->retries,
 		.retries = MIN(a->retries, MOST_CM_RETRIES),
-		.timeout_ns = patience_ns,
+		.timeout_ns = stall_ns,
 		.call_failed = a->server ? NULL : tell_failure,
 	};
-	if (supervisor_open(&c->supervisor, patience_ns, err) ||
-	    clock_open(&c->clock, RDMM_CLOCK_AUTO, err) ||
+	if (supervisor_open(&c->supervisor, stall_ns, err) || clock_open(&c->clock, RDMM_CLOCK_AUTO, err) ||
 	    supervise(&c->supervisor, &(struct task){ "look_up", c, .work = find_addresses }, err))
 		return -1;
-	c->bench = conn_bench_new(&c->params, &c->clock, NULL, err);
-	return c->bench ? take_phase(c, CONN_BENCH_OPEN, 0, err) : -1;
+	c->bench = (struct conn_bench){ c->params, &c->supervisor, &c->clock };
+	return conn_bench_open(&c->bench, err);
 }
 
-static const json_t *find_step(const json_t *rows, enum step step)
+static struct step_stats collect(const struct cmtime *c, enum step step)
 {
-	json_t *row;
-	size_t i;
+	struct step_stats stats = step_stats_collect(&c->bench, step);
 
-	json_array_foreach(rows, i, row)
-		if (strcmp(text_at(row, "step"), step_names[step]) == 0)
-			return row;
-	return NULL;
+	free(stats.latency.buckets);
+	return stats;
 }
 
-static void print_table(const struct cmtime *c, const json_t *rows)
+static void print_table(const struct cmtime *c)
 {
 	puts("step              total ms     max ms     min us  us / conn");
 	for (size_t i = 0; i < ARRAY_SIZE(stages); i++) {
-		const json_t *latency = json_object_get(find_step(rows, stages[i].timed), "latency_ns");
+		struct latency latency = collect(c, stages[i].timed).latency;
 		double ns = (double)c->stage_ns[i];
 
-		if (latency)
+		if (latency.count)
 			printf("%-13s: %11.2f%11.2f%11.2f%11.2f\n", stages[i].label, ns / MILLISECOND,
-			       number_at(latency, "max") / MILLISECOND,
-			       number_at(latency, "min") / MICROSECOND, ns / MICROSECOND / c->params.count);
+			       latency.max / MILLISECOND, latency.min / MICROSECOND,
+			       ns / MICROSECOND / c->params.count);
 	}
 	fflush(stdout);
 }
 
-static void print_failures(const struct cmtime *c, const json_t *rows)
+/* Fails if a connection did, in any step. */
+static int print_failures(const struct cmtime *c, struct error *err)
 {
-	const json_t *total = find_step(rows, STEP_TOTAL);
+	struct step_stats total = collect(c, STEP_TOTAL);
 
-	for (size_t i = 0; i < ARRAY_SIZE(stages); i++)
-		if (number_at(find_step(rows, stages[i].timed), "failed"))
-			fprintf(stderr, "%s: %s\n", stages[i].label,
-				text_at(find_step(rows, stages[i].timed), "reason"));
-	fprintf(stderr, "of %u connections, %.0f were made, %.0f failed and %.0f were not finished\n",
-		c->params.count, number_at(total, "operations"), number_at(total, "failed"),
-		number_at(total, "unfinished"));
-}
+	for (size_t i = 0; i < ARRAY_SIZE(stages); i++) {
+		struct step_stats stats = collect(c, stages[i].timed);
+		struct error why = { 0 };
 
-static int report(const struct cmtime *c, struct error *err)
-{
-	json_t *rows = json_array(), *steps = conn_bench_collect(c->bench);
-	json_t *pattern = row_new("connect", json_pack("{si}", "count", c->params.count), 0);
-	struct error verdict = { 0 };
-
-	connecting_add_rows(rows, pattern, steps, END_NEAR, &verdict);
-	print_table(c, rows);
-	if (error_held(&verdict))
-		error_set(err, verdict.code, NULL, "connections failed");
-	if (error_held(err))
-		print_failures(c, rows);
-	json_decref(pattern);
-	json_decref(steps);
-	json_decref(rows);
-	return error_held(err) ? -1 : 0;
+		if (step_stats_check(&stats, c->params.count, END_NEAR, &why))
+			fprintf(stderr, "%s: %s\n", stages[i].label, why.message);
+	}
+	for (enum step step = 0; step < STEP_COUNT; step++)
+		if (collect(c, step).failed)
+			error_set(err, "connections_failed", NULL, "connections failed");
+	if (!error_held(err))
+		return 0;
+	fprintf(stderr,
+		"of %u connections, %" PRIu64 " were made, %" PRIu64 " failed and %" PRId64
+		" were not finished\n",
+		c->params.count, total.operations, total.failed, total.unfinished.value);
+	return -1;
 }
 
 static int run_client(struct cmtime *c, struct error *err)
@@ -214,35 +196,36 @@ static int run_client(struct cmtime *c, struct error *err)
 			continue;
 		puts(stages[i].progress);
 		fflush(stdout);
-		take_phase(c, CONN_BENCH_ADVANCE, stages[i].last, err);
-		c->stage_ns[i] = c->bench->phase_ns;
+		conn_bench_advance(&c->bench, stages[i].last, err);
+		c->stage_ns[i] = c->bench.phase_ns;
 	}
-	return c->supervisor.abandoned ? -1 : report(c, err);
+	if (c->supervisor.abandoned)
+		return -1;
+	print_table(c);
+	return print_failures(c, err);
 }
 
 int main(int argc, char **argv)
 {
 	static struct cmtime c;
 	struct error err = { 0 };
+
 	process_begin();
 	int rc = parse(argc, argv, &c.arguments, &err);
 
 	if (rc > 0)
 		return 0;
-	rc = rc ?: open_conn_bench(&c, &err);
-	if (!rc)
+	if (rc || open_conn_bench(&c, &err))
+		rc = -1;
+	else
 		rc = c.params.dials ? run_client(&c, &err)
-				    : take_phase(&c, CONN_BENCH_ANSWER, STEP_ESTABLISH, &err);
+				    : conn_bench_answer(&c.bench, STEP_ESTABLISH, &err);
 	if (error_held(&err) && !error_is(&err, "connections_failed"))
 		fprintf(stderr, "%s%s%s\n", err.message, *err.remedy ? "; " : "", err.remedy);
-	if (c.bench)
-		take_phase(&c, CONN_BENCH_CLOSE, 0, &(struct error){ 0 });
+	conn_bench_close(&c.bench);
 	int status = error_is(&err, "interrupted") ? 128 + c.supervisor.signal : rc != 0;
 
 	if (c.supervisor.abandoned)
 		_exit(status);
-	conn_bench_free(c.bench);
-	if (c.supervisor.step)
-		supervisor_close(&c.supervisor);
 	return status;
 }

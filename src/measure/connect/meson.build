@@ -1,5 +1,7 @@
 core_sources += files(
   'bench.c',
+  'rows.c',
   'run.c',
+  'stats.c',
   'worker.c',
 )

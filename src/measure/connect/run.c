@@ -1,285 +1,194 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The trial connect: what the two ends tell each other between the phases of a benchmark. */
+/* The test connect: what the two ends tell each other between the phases of a benchmark. */
 #include "host/path.h"
 #include "host/process.h"
 #include "measure/connect/bench.h"
-#include "measure/trial.h"
-#include "result/result.h"
+#include "measure/connect/rows.h"
+#include "util/json.h"
 #include "util/text.h"
 
 #include <malloc.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/random.h>
-#include <unistd.h>
 
 enum { RESOLVE_MS = 2000, RESOLVE_RETRIES = 2 };
 
-/* On the heap, since a thread that is abandoned keeps the device. */
-struct meeting {
+/* On the heap, since a thread that is abandoned keeps it. */
+struct conn_test {
 	struct session *session;
-	const struct connecting *batch;
 	struct device device;
-	struct conn_bench *bench;
-	struct error unsupported, passed_over; /* why this method cannot run; why the one before could not */
-	bool opened;
-	double resident_bytes; /* that the connections took */
-	json_t *theirs;	       /* the far end's last message */
+	struct conn_outcome outcome;
+	struct conn_bench bench;
+	bool opened; /* at both ends */
 };
 
 static double fraction_done(void *subject)
 {
-	const struct meeting *m = subject;
+	const struct conn_test *test = subject;
+	uint64_t finished = 0;
 
-	return m->opened ? (double)conn_bench_finished(m->bench) / (double)m->batch->count : -1;
+	for_each_conn_worker(worker, &test->bench)
+		finished += worker->finished;
+	return test->opened ? (double)finished / test->bench.params.count : -1;
 }
 
-static int take_phase(struct meeting *m, enum conn_bench_phase phase, enum step last, struct error *err)
+static json_t *addresses_to_json(const struct conn_bench *bench)
 {
-	struct task task = conn_bench_task(m->bench, phase, last);
+	json_t *addresses = json_array();
 
-	return supervise(&m->session->supervisor, &task, err);
+	for_each_conn_worker(worker, bench)
+		json_array_append_new(addresses, address_queues_to_json(worker->ctx->ours));
+	return json_pack("{so sI}", "threads", addresses, "token", (json_int_t)bench->params.token);
 }
 
-static int swap(struct meeting *m, const char *type, json_t *body, const char *step, struct error *err)
+static int addresses_from_json(struct conn_bench *bench, const json_t *message, struct error *err)
 {
-	json_decref(m->theirs);
-	m->theirs = session_swap(m->session, type, body, step, err);
-	return m->theirs ? 0 : -1;
-}
+	const json_t *addresses = json_object_get(message, "threads");
 
-static json_t *write_addresses(const struct conn_bench *bench)
-{
-	json_t *ctxs = json_array();
-
-	for (unsigned i = 0; i < bench->params.threads; i++)
-		json_array_append_new(ctxs, address_queues_to_json(conn_bench_ctx(bench, i)->ours));
-	return json_pack("{so sI}", "threads", ctxs, "token", (json_int_t)bench->params.token);
-}
-
-static int read_addresses(struct meeting *m, struct error *err)
-{
-	const json_t *ctxs = json_object_get(m->theirs, "threads");
-
-	if (m->bench->params.dials)
-		m->bench->params.token = (uint32_t)json_integer_value(json_object_get(m->theirs, "token"));
-	for (unsigned i = 0; i < m->bench->params.threads; i++)
-		if (address_queues_from_json(conn_bench_ctx(m->bench, i)->theirs, json_array_get(ctxs, i),
-					     err))
+	if (bench->params.dials)
+		bench->params.token = (uint32_t)integer_at(message, "token");
+	for_each_conn_worker(worker, bench)
+		if (address_queues_from_json(worker->ctx->theirs,
+					     json_array_get(addresses, worker - bench->workers), err))
 			return -1;
 	return 0;
 }
 
-static struct conn_params make_params(struct meeting *m, enum method method)
+static struct conn_params make_params(struct conn_test *test, enum method method)
 {
-	const struct session *s = m->session;
-	const struct port *port = &m->device.port;
+	const struct session *s = test->session;
+	const struct port *port = &test->device.port;
 	struct conn_params params = {
 		.method = method,
 		.dials = s->role.dials,
-		.count = m->batch->count,
-		.depth = m->batch->depth,
+		.count = test->outcome.batch->count,
+		.depth = test->outcome.batch->depth,
 		.threads = s->plan.settings.threads,
 		.resolve_ms = RESOLVE_MS,
 		.resolve_retries = RESOLVE_RETRIES,
 		.retries = s->plan.settings.retries,
 		.timeout_ns = s->supervisor.timeout_ns,
-		.device = &m->device,
+		.device = &test->device,
 	};
 
 	if (getrandom(&params.token, sizeof params.token, GRND_NONBLOCK) < 0)
 		params.token = rdmm_monotonic_ns();
 	ip_to_socket(&port->address, 0, port->interface, &params.from);
-	ip_to_socket(&m->device.peer.address, 0, port->interface, &params.to);
+	ip_to_socket(&test->device.peer.address, 0, port->interface, &params.to);
 	return params;
 }
 
 /* Each end says either where it can be reached, or why it cannot use @method. */
-static int open_storms(struct meeting *m, enum method method, struct error *err)
+static int open_benches(struct conn_test *test, enum method method, struct error *err)
 {
-	struct node *node = &m->session->node;
-	struct conn_params params = make_params(m, method);
-	struct error why = { 0 };
+	struct session *s = test->session;
+	struct error *why = &test->outcome.unsupported;
 
-	m->bench = conn_bench_new(&params, &node->clock, &node->cpus, err);
-	if (!m->bench)
+	test->bench = (struct conn_bench){ make_params(test, method), &s->supervisor, &s->node.clock,
+					   &s->node.cpus };
+	*why = (struct error){ 0 };
+	if (conn_bench_open(&test->bench, why) && !error_is(why, "unsupported"))
+		return error_adopt(err, why);
+	json_t *ours = error_held(why) ? json_pack("{ss}", "unsupported", why->message)
+				       : addresses_to_json(&test->bench);
+	const json_t *theirs = session_exchange(s, "opened", ours, "open", err);
+
+	if (!theirs)
 		return -1;
-	if (take_phase(m, CONN_BENCH_OPEN, 0, &why) && !error_is(&why, "unsupported"))
-		return error_adopt(err, &why);
-	if (swap(m, "opened",
-		 error_held(&why) ? json_pack("{ss}", "unsupported", why.message) : write_addresses(m->bench),
-		 "open", err))
+	if (*text_at(theirs, "unsupported"))
+		error_set(why, "unsupported", NULL, "at the far end, %s", text_at(theirs, "unsupported"));
+	test->opened = !error_held(why);
+	return test->opened ? addresses_from_json(&test->bench, theirs, err) : 0;
+}
+
+static int agree_on_method(struct conn_test *test, enum method method, struct error *err)
+{
+	if (method != METHOD_AUTO)
+		return open_benches(test, method, err);
+	if (device_provider(test->device.port.device))
+		return open_benches(test, METHOD_FABRIC, err);
+	if (open_benches(test, METHOD_CM, err))
 		return -1;
-	if (*text_at(m->theirs, "unsupported"))
-		error_set(&why, "unsupported", NULL, "at the far end, %s", text_at(m->theirs, "unsupported"));
-	m->unsupported = why;
-	if (error_held(&why))
+	if (test->opened)
 		return 0;
-	m->opened = true;
-	return read_addresses(m, err);
+	test->outcome.without_cm = test->outcome.unsupported;
+	conn_bench_close(&test->bench);
+	return test->session->supervisor.abandoned ? error_adopt(err, &test->outcome.without_cm)
+						   : open_benches(test, METHOD_MANUAL, err);
 }
 
-/* The figures are complete before this, so nothing that goes wrong here can spoil them. */
-static void close_conn_bench(struct meeting *m)
+/* Without rdma_cm, the QP numbers cross in one message. Nobody sends until both ends can receive. */
+static int connect_manually(struct session *s, struct conn_bench *bench, struct error *err)
 {
-	struct supervisor *supervisor = &m->session->supervisor;
-
-	m->opened = false;
-	if (!m->bench || supervisor->abandoned)
-		return;
-	struct task task = conn_bench_task(m->bench, CONN_BENCH_CLOSE, 0);
-
-	task.cleans_up = true;
-	supervise(supervisor, &task, &(struct error){ 0 });
-	if (!supervisor->abandoned)
-		conn_bench_free(m->bench);
-	m->bench = NULL;
-}
-
-static int agree_on_method(struct meeting *m, struct error *err)
-{
-	if (m->batch->method != METHOD_AUTO)
-		return open_storms(m, m->batch->method, err);
-	if (device_provider(m->device.port.device))
-		return open_storms(m, METHOD_FABRIC, err);
-	if (open_storms(m, METHOD_CM, err))
-		return -1;
-	if (m->opened)
+	if (bench->params.method != METHOD_MANUAL)
 		return 0;
-	m->passed_over = m->unsupported;
-	close_conn_bench(m);
-	return open_storms(m, METHOD_MANUAL, err);
-}
-
-/* The numbers cross in one message, and nobody sends until both ends are ready to receive. */
-static int join_by_hand(struct meeting *m, struct error *err)
-{
-	if (take_phase(m, CONN_BENCH_ADVANCE, STEP_QP_INIT, err) ||
-	    swap(m, "queues", write_addresses(m->bench), "set_up", err) || read_addresses(m, err) ||
-	    take_phase(m, CONN_BENCH_ADVANCE, STEP_QP_RTS, err))
+	if (conn_bench_advance(bench, STEP_QP_INIT, err))
 		return -1;
-	return swap(m, "connected", NULL, "set_up", err);
+	const json_t *theirs = session_exchange(s, "queues", addresses_to_json(bench), "set_up", err);
+
+	if (!theirs || addresses_from_json(bench, theirs, err) || conn_bench_advance(bench, STEP_QP_RTS, err))
+		return -1;
+	return session_exchange(s, "connected", NULL, "set_up", err) ? 0 : -1;
 }
 
-static bool is_conn_bench(const struct meeting *m)
+/* Where there is a rate, the first messages wait until all is set up, so that they do not lower it. */
+static int run_client(struct session *s, struct conn_bench *bench, struct conn_outcome *outcome,
+		      struct error *err)
 {
-	return m->batch->depth > 1 || m->bench->params.threads > 1;
-}
-
-/* In a benchmark the messages wait until all is set up, so that they do not count against the rate. */
-static int play_dialler(struct meeting *m, struct error *err)
-{
-	m->session->supervisor.lenient = true;
+	s->supervisor.graceful = true;
 	malloc_trim(0); /* or an earlier batch's memory would be used again unseen */
 	double before = (double)process_resident_bytes();
 
-	if ((m->bench->params.method == METHOD_MANUAL && join_by_hand(m, err)) ||
-	    (is_conn_bench(m) && take_phase(m, CONN_BENCH_ADVANCE, STEP_TOTAL, err)) ||
-	    take_phase(m, CONN_BENCH_ADVANCE, STEP_FIRST_MESSAGE, err))
+	if (connect_manually(s, bench, err) ||
+	    (connect_has_rate(&bench->params) && conn_bench_advance(bench, STEP_TOTAL, err)) ||
+	    conn_bench_advance(bench, STEP_FIRST_MESSAGE, err))
 		return -1;
-	m->resident_bytes = (double)process_resident_bytes() - before;
-	return take_phase(m, CONN_BENCH_ADVANCE, STEP_DESTROY_ID, err)
-		       ?: swap(m, "ran", NULL, "tear_down", err);
+	outcome->resident_bytes = (double)process_resident_bytes() - before;
+	if (conn_bench_advance(bench, STEP_DESTROY_ID, err))
+		return -1;
+	const json_t *theirs = session_exchange(s, "ran", NULL, "tear_down", err);
+
+	outcome->far_steps = json_object_get(theirs, "steps");
+	return theirs ? 0 : -1;
 }
 
-static int play_acceptor(struct meeting *m, struct error *err)
+static int run_server(struct session *s, struct conn_bench *bench, struct error *err)
 {
-	if ((m->bench->params.method == METHOD_MANUAL && join_by_hand(m, err)) ||
-	    take_phase(m, CONN_BENCH_ANSWER, STEP_FIRST_MESSAGE, err))
+	if (connect_manually(s, bench, err) || conn_bench_answer(bench, STEP_FIRST_MESSAGE, err) ||
+	    !session_receive(s, "ran", "accept", err) || conn_bench_advance(bench, STEP_DESTROY_ID, err))
 		return -1;
-	json_t *ran = session_expect(m->session, "ran", "accept", err);
-
-	json_decref(ran);
-	if (!ran || take_phase(m, CONN_BENCH_ADVANCE, STEP_DESTROY_ID, err))
-		return -1;
-	channel_send(&m->session->channel, "ran", json_pack("{so}", "steps", conn_bench_collect(m->bench)));
+	session_send(s, "ran", json_pack("{so}", "steps", connect_steps_to_json(bench)));
 	return 0;
-}
-
-static json_t *effective_settings(const struct meeting *m, json_t *figures)
-{
-	const struct conn_params *params = &m->bench->params;
-	json_t *settings = json_pack("{ss si si}", "method", method_names[params->method], "depth",
-				     MIN(params->depth, howmany(params->count, params->threads)), "threads",
-				     params->threads);
-
-	if (error_held(&m->passed_over))
-		json_object_set_new(settings, "without_cm", text_to_json(m->passed_over.message));
-	if (m->bench->connector->report)
-		m->bench->connector->report(conn_bench_ctx(m->bench, 0), settings, figures);
-	return settings;
-}
-
-static void add_totals(const struct meeting *m, json_t *total, struct trial_results *results)
-{
-	double seconds = conn_bench_seconds(m->bench), made = number_at(total, "operations");
-
-	if (number_at(total, "cm_resent"))
-		error_set(&results->warning, "cm_resent", "look for lost packets, or lower --depth",
-			  "the kernel sent rdma_cm messages again; it does not say for which connections, so "
-			  "its waits are among the longest times of connect and disconnect");
-	if (!made)
-		return;
-	json_object_set_new(total, "seconds", figure(seconds));
-	if (is_conn_bench(m))
-		json_object_set_new(total, "connections_per_second", figure(made / seconds));
-	if (m->resident_bytes > 0)
-		json_object_set_new(total, "memory_each_bytes",
-				    json_integer((json_int_t)(m->resident_bytes / made)));
-}
-
-static void add_rows(const struct meeting *m, struct trial_results *results, const struct error *err)
-{
-	json_t *pattern = row_new("connect", connecting_params(m->batch, &m->session->plan.settings), 0);
-
-	if (error_held(err) || !m->opened)
-		row_spoil(pattern, error_held(err) ? err : &m->unsupported);
-	if (!m->opened || m->session->supervisor.abandoned) {
-		json_object_set_new(pattern, "step", json_string(step_names[STEP_TOTAL]));
-		json_array_append_new(results->rows, pattern);
-		return;
-	}
-	json_t *figures = json_object(), *settings = effective_settings(m, figures),
-	       *steps = conn_bench_collect(m->bench);
-
-	json_object_set_new(pattern, "settings", settings);
-	connecting_add_rows(results->rows, pattern, steps, END_NEAR, &results->verdict);
-	json_t *total = json_array_get(results->rows, json_array_size(results->rows) - 1);
-
-	json_object_update_new(total, figures);
-	add_totals(m, total, results);
-	json_object_del(settings, "gid_index");
-	connecting_add_rows(results->rows, pattern, json_object_get(m->theirs, "steps"), END_FAR,
-			    &results->verdict);
-	json_decref(steps);
-	json_decref(pattern);
 }
 
 int connect_converse(struct session *s, const struct trial *trial, struct trial_results *results,
 		     struct error *err)
 {
-	struct meeting *m = calloc(1, sizeof *m);
+	struct conn_test *test = calloc(1, sizeof *test);
 
-	if (!m)
+	if (!test)
 		return fail_memory(err);
-	*m = (struct meeting){ s, &trial->connect, s->node.rails->device };
+	*test = (struct conn_test){ s, s->node.rails->device, { &trial->connect, &s->plan.settings } };
 	/* Shared memory, which a survey falls back to, has no connections. */
 	if (s->fallback)
-		TEXT_COPY(m->device.port.device, "fi:tcp");
+		TEXT_COPY(test->device.port.device, "fi:tcp");
 	s->fraction = fraction_done;
-	s->fraction_subject = m;
-	int rc = agree_on_method(m, err);
+	s->fraction_subject = test;
+	int rc = agree_on_method(test, trial->connect.method, err);
 
-	if (!rc && m->opened)
-		rc = s->role.dials ? play_dialler(m, err) : play_acceptor(m, err);
+	if (!rc && test->opened)
+		rc = s->role.dials ? run_client(s, &test->bench, &test->outcome, err)
+				   : run_server(s, &test->bench, err);
 	if (s->role.dials) {
-		rc = rc ?: supervisor_interrupted(&s->supervisor, err);
-		add_rows(m, results, err);
+		if (!rc)
+			rc = supervisor_interrupted(&s->supervisor, err);
+		connect_add_rows(results, &test->outcome,
+				 test->opened && !s->supervisor.abandoned ? &test->bench : NULL, err);
 		results_keep(results, rc);
 	}
-	close_conn_bench(m);
-	json_decref(m->theirs);
+	test->opened = false;
+	conn_bench_close(&test->bench);
 	if (!s->supervisor.abandoned)
-		free(m);
+		free(test);
 	return rc; // NOLINT(clang-analyzer-unix.Malloc)
 }

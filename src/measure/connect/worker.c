@@ -9,8 +9,8 @@
 
 enum { WAKES_PER_TIMEOUT = 8, TIMEOUTS_TO_GIVE_UP = 2, LONGEST_WAIT_MS = 1000 };
 
-/* To look for events after each start would slow a benchmark down. */
-enum { STARTS_PER_LOOK = 32 };
+/* To poll for events after each start would slow the benchmark down. */
+enum { STARTS_PER_POLL = 32 };
 
 static struct connection *connection_at(const struct conn_worker *worker, uint32_t index)
 {
@@ -28,28 +28,28 @@ static enum step step_at(const struct conn_worker *worker, unsigned place)
 	return place < worker->ctx->sequence.length ? worker->ctx->sequence.steps[place] : STEP_COUNT;
 }
 
-static struct connection *bring_forth(struct conn_worker *worker, uint32_t index)
+static struct connection *new_connection(struct conn_worker *worker, uint32_t index)
 {
 	struct connection *connection = connection_at(worker, index);
 
 	*connection = (struct connection){ worker->ctx, index };
-	worker->records[index] = (struct conn_record){ .state = CONN_HELD };
+	worker->records[index] = (struct conn_record){ .state = CONN_PAUSED };
 	return connection;
 }
 
-static void settle(struct conn_worker *worker, uint32_t index, enum conn_state state)
+static void set_state(struct conn_worker *worker, uint32_t index, enum conn_state state)
 {
 	struct conn_record *record = &worker->records[index];
 
-	worker->moving -= record->state == CONN_MOVING;
+	worker->active -= record->state == CONN_ACTIVE;
 	record->state = state;
-	if (state == CONN_OVER) {
+	if (state == CONN_DONE) {
 		record->next_free = worker->first_free;
 		worker->first_free = index + 1;
 	}
 }
 
-static void give_up(struct conn_worker *worker, uint32_t index, const char *reason)
+static void fail_connection(struct conn_worker *worker, uint32_t index, const char *reason)
 {
 	struct conn_record *record = &worker->records[index];
 
@@ -58,7 +58,7 @@ static void give_up(struct conn_worker *worker, uint32_t index, const char *reas
 	record->reason = reason;
 	worker->finished += step_sets_up(step_at(worker, record->place));
 	worker->bench->connector->release(connection_at(worker, index));
-	settle(worker, index, CONN_OVER);
+	set_state(worker, index, CONN_DONE);
 }
 
 /* The total has stamps of its own, so it includes whatever we do between the steps. */
@@ -76,10 +76,10 @@ static void finish_step(struct conn_worker *worker, struct conn_record *record, 
 		worker->set_up_ticks = ticks;
 		worker->finished++;
 	}
-	worker->heard_ticks = ticks;
+	worker->event_ticks = ticks;
 }
 
-/* Takes steps until one must wait for its event, or fails, or the connection is to be held. */
+/* Takes steps until one must wait for its event, or fails, or the connection is to pause. */
 static void proceed(struct conn_worker *worker, uint32_t index, unsigned until)
 {
 	const struct conn_steps *sequence = &worker->ctx->sequence;
@@ -94,24 +94,24 @@ static void proceed(struct conn_worker *worker, uint32_t index, unsigned until)
 		if (reason) {
 			if (worker->ctx->params->call_failed)
 				worker->ctx->params->call_failed(step, reason);
-			give_up(worker, index, reason);
+			fail_connection(worker, index, reason);
 			return;
 		}
 		if (sequence->awaited & ~record->arrived & 1U << step)
 			return;
 		finish_step(worker, record, now(worker));
 	}
-	worker->succeeded_ticks = worker->heard_ticks;
-	settle(worker, index, record->place == sequence->length ? CONN_OVER : CONN_HELD);
+	worker->succeeded_ticks = worker->event_ticks;
+	set_state(worker, index, record->place == sequence->length ? CONN_DONE : CONN_PAUSED);
 }
 
 static void resume(struct conn_worker *worker, uint32_t index, unsigned until)
 {
 	struct conn_record *record = &worker->records[index];
 
-	record->state = CONN_MOVING;
-	worker->moving++;
-	worker->heard_ticks = record->span_began = now(worker);
+	record->state = CONN_ACTIVE;
+	worker->active++;
+	worker->event_ticks = record->span_began = now(worker);
 	worker->began_ticks = worker->began_ticks ?: record->span_began;
 	proceed(worker, index, until);
 }
@@ -122,7 +122,7 @@ static bool retry(struct conn_worker *worker, uint32_t index, const char *reason
 	struct conn_record *record = &worker->records[index];
 	unsigned which = step_at(worker, record->place) - STEP_RESOLVE_ADDR;
 
-	if (record->state != CONN_MOVING || which >= ARRAY_SIZE(record->retries) ||
+	if (record->state != CONN_ACTIVE || which >= ARRAY_SIZE(record->retries) ||
 	    record->retries[which] >= worker->ctx->params->resolve_retries)
 		return false;
 	record->retries[which]++;
@@ -132,7 +132,7 @@ static bool retry(struct conn_worker *worker, uint32_t index, const char *reason
 	return true;
 }
 
-static void heard(struct connection *connection, enum step step, const char *reason)
+static void on_event(struct connection *connection, enum step step, const char *reason)
 {
 	struct conn_worker *worker = connection->ctx->worker;
 	uint64_t ticks = now(worker);
@@ -140,14 +140,14 @@ static void heard(struct connection *connection, enum step step, const char *rea
 	struct conn_record *record = &worker->records[index];
 	enum step due = step_at(worker, record->place);
 
-	if (record->state == CONN_OVER)
+	if (record->state == CONN_DONE)
 		return;
 	worker->progress++;
-	worker->heard_ticks = ticks;
+	worker->event_ticks = ticks;
 	if (reason) {
 		if (!retry(worker, index, reason))
-			give_up(worker, index, reason);
-	} else if (step == due && record->state == CONN_MOVING) {
+			fail_connection(worker, index, reason);
+	} else if (step == due && record->state == CONN_ACTIVE) {
 		finish_step(worker, record, ticks);
 		proceed(worker, index, worker->until);
 	} else if (step != STEP_DISCONNECT) {
@@ -155,7 +155,7 @@ static void heard(struct connection *connection, enum step step, const char *rea
 	} else if (due == STEP_DISCONNECT && !worker->ctx->params->dials) {
 		resume(worker, index, worker->ctx->sequence.length);
 	} else {
-		give_up(worker, index, "disconnected");
+		fail_connection(worker, index, "disconnected");
 	}
 }
 
@@ -169,7 +169,7 @@ static struct connection *admit_anyone(struct conn_worker *worker)
 		worker->first_free = worker->records[index].next_free;
 	else
 		worker->used++;
-	return bring_forth(worker, index);
+	return new_connection(worker, index);
 }
 
 static struct connection *admit(struct conn_ctx *ctx, const void *data, size_t bytes)
@@ -179,15 +179,15 @@ static struct connection *admit(struct conn_ctx *ctx, const void *data, size_t b
 
 	if (!ctx->params->device)
 		return admit_anyone(worker);
-	if (bytes < sizeof private_data || worker->bench->phase != CONN_BENCH_ANSWER)
+	if (bytes < sizeof private_data || !worker->bench->answering)
 		return NULL;
 	memcpy(&private_data, data, sizeof private_data);
 	uint32_t index = be32toh(private_data.index);
 
 	if (be32toh(private_data.token) != ctx->params->token || index >= ctx->count ||
-	    worker->records[index].state != CONN_UNBORN)
+	    worker->records[index].state != CONN_UNUSED)
 		return NULL;
-	return bring_forth(worker, index);
+	return new_connection(worker, index);
 }
 
 static void begin(struct connection *connection)
@@ -197,15 +197,22 @@ static void begin(struct connection *connection)
 	resume(worker, connection->index, worker->until);
 }
 
-int conn_worker_init(struct conn_worker *worker, struct conn_bench *bench, unsigned index, struct error *err)
+static int pin(const struct conn_worker *worker, struct error *err)
 {
+	const struct conn_bench *bench = worker->bench;
+
+	return bench->cpus ? cpu_pin(bench->cpus->item[worker - bench->workers], err) : 0;
+}
+
+int conn_worker_open(struct conn_worker *worker, struct error *err)
+{
+	const struct conn_bench *bench = worker->bench;
 	const struct conn_params *params = &bench->params;
-	uint32_t first = (uint64_t)params->count * index / params->threads;
-	uint32_t count = (uint64_t)params->count * (index + 1) / params->threads - first;
+	uint64_t index = worker - bench->workers;
+	uint32_t first = params->count * index / params->threads;
+	uint32_t count = params->count * (index + 1) / params->threads - first;
 	uint32_t described = params->method == METHOD_MANUAL ? count : 0;
 
-	worker->bench = bench;
-	worker->cpu = bench->cpus ? bench->cpus->item[index] : UNSET;
 	worker->ctx = calloc(1, bench->connector->ctx_bytes);
 	worker->records = calloc(count, sizeof *worker->records);
 	worker->connections = calloc(count, bench->connector->connection_bytes);
@@ -218,21 +225,15 @@ int conn_worker_init(struct conn_worker *worker, struct conn_bench *bench, unsig
 					  .ours = address_new(described, 0),
 					  .theirs = address_new(described, 0),
 					  .worker = worker,
-					  .heard = heard,
+					  .heard = on_event,
 					  .admit = admit,
 					  .begin = begin };
-	return worker->ctx->ours && worker->ctx->theirs ? 0 : fail_memory(err);
-}
-
-void conn_worker_free(struct conn_worker *worker)
-{
-	if (worker->ctx) {
-		free(worker->ctx->ours);
-		free(worker->ctx->theirs);
-	}
-	free(worker->ctx);
-	free(worker->records);
-	free(worker->connections);
+	if (!worker->ctx->ours || !worker->ctx->theirs)
+		return fail_memory(err);
+	if (pin(worker, err))
+		return -1;
+	worker->opened = true;
+	return bench->connector->open(worker->ctx) ? error_adopt(err, &worker->ctx->error) : 0;
 }
 
 /* The place after @last or, if the sequence has no such step, after all that would come before it. */
@@ -248,11 +249,11 @@ static unsigned place_after(const struct conn_steps *sequence, enum step last)
 	return place;
 }
 
-static void give_up_waiting(struct conn_worker *worker, const char *reason)
+static void fail_active(struct conn_worker *worker, const char *reason)
 {
-	for (uint32_t index = 0; worker->moving && index < worker->ctx->count; index++, worker->progress++)
-		if (worker->records[index].state == CONN_MOVING)
-			give_up(worker, index, reason);
+	for (uint32_t index = 0; worker->active && index < worker->ctx->count; index++, worker->progress++)
+		if (worker->records[index].state == CONN_ACTIVE)
+			fail_connection(worker, index, reason);
 }
 
 /* Resumes connection @index if it has somewhere to go. */
@@ -260,22 +261,24 @@ static void start(struct conn_worker *worker, uint32_t index)
 {
 	const struct conn_record *record = &worker->records[index];
 
-	/* One that was never proved has nothing to show by being torn down. */
-	if (record->state == CONN_HELD && record->place < worker->until &&
+	/* One that never carried a message has nothing to show by being torn down. */
+	if (record->state == CONN_PAUSED && record->place < worker->until &&
 	    (!step_tears_down(worker->bench->last) || record->done & 1U << STEP_TOTAL))
 		resume(worker, index, worker->until);
 }
 
-static int wait_ms(const struct conn_worker *worker, uint64_t most_ns)
+/* Waits for events, for a part of the time-out at most. */
+static int wait_for_events(struct conn_worker *worker, uint64_t most_ns)
 {
 	uint64_t ns = MIN(most_ns, worker->ctx->params->timeout_ns / WAKES_PER_TIMEOUT);
 
-	return (int)clamp(howmany(ns, MILLISECOND), 1, LONGEST_WAIT_MS);
+	return worker->bench->connector->listen(worker->ctx,
+						(int)clamp(howmany(ns, MILLISECOND), 1, LONGEST_WAIT_MS));
 }
 
 /*
- * In a benchmark a connection may wait long for its turn, so none has a deadline of its own: all that
- * are waiting fail when nothing has been heard for the time-out. The rest are tried, until none has
+ * A connection may wait long for its turn, so none has a deadline of its own: all that
+ * are waiting fail when no event has come for the time-out. The rest are tried, until none has
  * succeeded for twice that.
  */
 static int advance(struct conn_worker *worker)
@@ -283,82 +286,78 @@ static int advance(struct conn_worker *worker)
 	const struct conn_bench *bench = worker->bench;
 	const struct conn_params *params = &bench->params;
 	double tick_ns = rdmm_clock_tick_ns(bench->clock);
-	uint64_t patience = (uint64_t)((double)params->timeout_ns / tick_ns);
-	/* The first phase brings connections forth, except those that must wait for a request. */
-	bool breeds = !worker->began_ticks && (params->dials || params->method == METHOD_MANUAL);
+	uint64_t timeout_ticks = (uint64_t)((double)params->timeout_ns / tick_ns);
+	/* The first phase creates the connections, except those that must wait for a request. */
+	bool creates = !worker->began_ticks && (params->dials || params->method == METHOD_MANUAL);
 	uint32_t next = 0;
 
 	if (!params->dials && !bench->stopping)
-		give_up_waiting(worker, "abandoned");
-	worker->succeeded_ticks = worker->heard_ticks = now(worker);
-	for (; !bench->quitting && (next < worker->ctx->count || (worker->moving && params->dials));
+		fail_active(worker, "abandoned");
+	worker->succeeded_ticks = worker->event_ticks = now(worker);
+	for (; !bench->quitting && (next < worker->ctx->count || (worker->active && params->dials));
 	     worker->progress++) {
-		uint64_t ticks = now(worker), quiet = ticks - worker->heard_ticks;
+		uint64_t ticks = now(worker), quiet = ticks - worker->event_ticks;
 
-		if (bench->stopping || (ticks - worker->succeeded_ticks) / TIMEOUTS_TO_GIVE_UP >= patience)
+		if (bench->stopping ||
+		    (ticks - worker->succeeded_ticks) / TIMEOUTS_TO_GIVE_UP >= timeout_ticks)
 			next = worker->ctx->count;
-		if (worker->moving && quiet >= patience) {
-			give_up_waiting(worker, "timeout");
-		} else if (next < worker->ctx->count && worker->moving < params->depth) {
-			if (breeds)
-				bring_forth(worker, next);
+		if (worker->active && quiet >= timeout_ticks) {
+			fail_active(worker, "timeout");
+		} else if (next < worker->ctx->count && worker->active < params->depth) {
+			if (creates)
+				new_connection(worker, next);
 			start(worker, next++);
-			if (next % STARTS_PER_LOOK == 0 && worker->moving && worker->moving < params->depth &&
+			if (next % STARTS_PER_POLL == 0 && worker->active && worker->active < params->depth &&
 			    bench->connector->listen(worker->ctx, 0))
 				return -1;
-		} else if (worker->moving &&
-			   bench->connector->listen(
-				   worker->ctx,
-				   wait_ms(worker, (uint64_t)((double)(patience - quiet) * tick_ns)))) {
+		} else if (worker->active &&
+			   wait_for_events(worker, (uint64_t)((double)(timeout_ticks - quiet) * tick_ns))) {
 			return -1;
 		}
 	}
 	return 0;
 }
 
-/* The dialling end keeps the time. What it did before it spoke is heard before this returns. */
+/* The dialling end keeps the time. What it did before it spoke is seen before this returns. */
 static int answer(struct conn_worker *worker)
 {
 	const struct conn_bench *bench = worker->bench;
-	uint64_t heard_ticks;
+	uint64_t event_ticks;
 
 	for (uint32_t index = 0; bench->params.method == METHOD_MANUAL && index < worker->ctx->count; index++)
 		start(worker, index);
 	for (; !bench->quitting; worker->progress++)
-		if (bench->connector->listen(worker->ctx, wait_ms(worker, UNSET)))
+		if (wait_for_events(worker, UNSET))
 			return -1;
 	do {
-		heard_ticks = worker->heard_ticks;
+		event_ticks = worker->event_ticks;
 		if (bench->connector->listen(worker->ctx, 0))
 			return -1;
-	} while (bench->params.device && worker->heard_ticks != heard_ticks);
+	} while (bench->params.device && worker->event_ticks != event_ticks);
 	return 0;
 }
 
-static void close_ctx(struct conn_worker *worker)
+int conn_worker_run(struct conn_worker *worker)
 {
-	for (uint32_t index = 0; index < worker->ctx->count; index++, worker->progress++)
-		if (worker->records[index].state == CONN_HELD || worker->records[index].state == CONN_MOVING)
+	if (pin(worker, &worker->ctx->error))
+		return -1;
+	worker->until = place_after(&worker->ctx->sequence, worker->bench->last);
+	return worker->bench->answering ? answer(worker) : advance(worker);
+}
+
+void conn_worker_close(struct conn_worker *worker)
+{
+	for (uint32_t index = 0; worker->opened && index < worker->ctx->count; index++, worker->progress++)
+		if (worker->records[index].state == CONN_PAUSED ||
+		    worker->records[index].state == CONN_ACTIVE)
 			worker->bench->connector->release(connection_at(worker, index));
 	if (worker->opened)
 		worker->bench->connector->close(worker->ctx);
-	worker->opened = false;
-}
-
-int conn_worker_work(struct conn_worker *worker)
-{
-	const struct conn_bench *bench = worker->bench;
-
-	if (bench->phase == CONN_BENCH_CLOSE) {
-		close_ctx(worker);
-		return 0;
+	if (worker->ctx) {
+		free(worker->ctx->ours);
+		free(worker->ctx->theirs);
 	}
-	if (worker->cpu != UNSET && cpu_pin(worker->cpu, &worker->ctx->error))
-		return -1;
-	if (bench->phase == CONN_BENCH_OPEN) {
-		worker->opened = true;
-		return bench->connector->open(worker->ctx);
-	}
-	worker->until = place_after(&worker->ctx->sequence, bench->last);
-	return bench->phase == CONN_BENCH_ADVANCE ? advance(worker) : answer(worker);
+	free(worker->ctx);
+	free(worker->records);
+	free(worker->connections);
 }
