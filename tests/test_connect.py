@@ -42,8 +42,8 @@ def test_without_an_adapter_it_connects_over_tcp_and_says_so(host, tmp_path):
     assert all_made(far, 100) == "create_qp qp_init connect establish disconnect destroy_qp total".split()
     assert 0.5 < explained(near) <= 1.000001 and "connections_per_second" not in near["total"]
     assert "not RDMA hardware" in out.splitlines()[0] and "fi:tcp" in out.splitlines()[0]
-    dearest = max(["create_qp", "qp_init", "connect"], key=lambda step: time_of(near[step]))
-    assert re.findall(r"^(\w+) .*# <- dearest$", out, re.M)[0] == dearest
+    slowest = max(["create_qp", "qp_init", "connect"], key=lambda step: time_of(near[step]))
+    assert re.findall(r"^(\w+) .*# <- slowest$", out, re.M)[0] == slowest
 
 
 def test_each_combination_is_a_batch_and_only_a_storm_has_a_rate(tcp, tmp_path):

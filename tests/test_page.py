@@ -32,7 +32,7 @@ PAGES = {
     "soak": (UNJUDGED, ["Bandwidth over time"], "write 64 KiB\n26.77 Gb/s at 0"),
     "soak-lat": (UNJUDGED, ["Latency over time", "Latency distribution"], "read 8 B: "),
     "survey": (UNJUDGED, ["Bandwidth", "Message rate"] + LATENCY + STEPS, "send 64 KiB\n40.38 Gb/s"),
-    "trace": (UNJUDGED, ["Time in RDMA calls", "Distribution of the dearest calls", "rdma_cm, from call to event",
+    "trace": (UNJUDGED, ["Time in RDMA calls", "Distribution of the slowest calls", "rdma_cm, from call to event",
                          "From post to completion", "Messages by size"], "ibv_get_device_list\n1.95 s"),
 }
 MARKS = ".plot circle, .plot rect"

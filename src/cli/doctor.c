@@ -5,7 +5,6 @@
 #include "host/machine.h"
 #include "host/path.h"
 #include "measure/client.h"
-#include "report/doctor.h"
 #include "util/text.h"
 
 #include <unistd.h>

@@ -2,7 +2,6 @@
 /* The commands survey, lat, bw and connect. */
 #include "cli/output.h"
 #include "measure/client.h"
-#include "report/connect.h"
 
 #include <poll.h>
 #include <unistd.h>

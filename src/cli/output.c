@@ -4,30 +4,38 @@
 
 #include "host/process.h"
 #include "host/spool.h"
-#include "report/csv.h"
 #include "report/expect.h"
-#include "result/result.h"
-#include "util/text.h"
+#include "report/label.h"
 
 #include <ctype.h>
-#include <string.h>
 
 enum { TIME_PER_SAVING_TIME = 20 };
 
 #define AT(field) .offset = offsetof(struct output, field)
 
-const struct option_row output_options[] = {
-	{ "json", OPTION_FLAG, AT(json), .help = "Print the result as one JSON document" },
-	{ "jsonl", OPTION_FLAG, AT(jsonl), .help = "Print each row as a line of JSON, as it is measured" },
-	{ "csv", OPTION_FLAG, AT(csv), .help = "Print each row as CSV" },
+/* clang-format off */
+#define EXPECT_OPTION \
+	{ "expect", OPTION_TEXTS, AT(expect), .value = "THRESHOLD", \
+	  .help = "Exit 3 if a row misses it, 4 if one is not judged: 'gbps>=90%', 'read,4k:p99<5us'; " \
+		  "may be repeated" }
+/* clang-format on */
+
+const struct option_row expect_options[] = { EXPECT_OPTION, { 0 } };
+
+static const struct option_row other_options[] = {
 	{ "output", OPTION_TEXT, AT(pattern), .value = "FILE",
 	  .help = "Also save the JSON document; %h, %p and %r are host, process and rank; - prints it" },
-	{ "expect", OPTION_TEXTS, AT(expect), .value = "THRESHOLD",
-	  .help = "Exit 3 if a row misses it, 4 if one is not judged: 'gbps>=90%', 'read,4k:p99<5us'; may be "
-		  "repeated" },
+	EXPECT_OPTION,
 	{ "verbose", OPTION_FLAG, AT(verbose), .help = "Log each step, with its time, to standard error" },
 	{ 0 },
 };
+
+struct option_row output_options[MOST_FORMATS + ARRAY_SIZE(other_options)];
+
+__attribute__((constructor)) static void list_options(void)
+{
+	memcpy(output_options + format_options(output_options, FOR_RUN), other_options, sizeof other_options);
+}
 
 const struct option_row histogram_options[] = {
 	{ "histogram", OPTION_FLAG, AT(histogram), .help = "Draw each row's distribution" },
@@ -40,9 +48,15 @@ static bool is_displaced(const struct output *output)
 	return output->file.is_stdout && output->stream != stderr;
 }
 
-static bool is_text(const struct output *output)
+static const struct format *format_of(const struct output *output)
 {
-	return !output->json && !output->jsonl && !output->csv && !is_displaced(output);
+	return is_displaced(output) ? &json_format : output->format;
+}
+
+static struct live_run run_of(const struct output *output)
+{
+	return (struct live_run){ output->stream, output->result, output->view, output->histogram,
+				  output->started };
 }
 
 int output_open(struct output *output, const struct view *view, char **argv, struct error *err)
@@ -52,16 +66,14 @@ int output_open(struct output *output, const struct view *view, char **argv, str
 	/* The command was found in any letter case. */
 	for (char *at = TEXT_COPY(command, argv[1]); *at; at++)
 		*at = (char)tolower((unsigned char)*at);
-	if (output->json + output->jsonl + output->csv > 1)
-		return fail(err, "usage", NULL, "give only one of --json, --jsonl and --csv");
-	if (expect_check(&output->expect, command, err))
+	output->format = format_choose(&output->choice, err);
+	if (!output->format || expect_check(&output->expect, command, err))
 		return -1;
 	if (output->pattern && file_prepare(&output->file, "--output", output->pattern, err))
 		return -1;
-	if (output->file.is_stdout && (output->jsonl || output->csv))
+	if (output->file.is_stdout && output->format != &plain_format && output->format != &json_format)
 		return fail(err, "usage", "give --output a file of its own",
-			    "--output and --%s would both go to standard output",
-			    output->csv ? "csv" : "jsonl");
+			    "--output and --%s would both go to standard output", output->format->name);
 	if (output->verbose)
 		rdmm_log_enable("all");
 	output->opened_ns = rdmm_monotonic_ns();
@@ -73,30 +85,16 @@ int output_open(struct output *output, const struct view *view, char **argv, str
 
 int output_row(struct output *output, const json_t *row, struct error *err)
 {
-	const struct view *view = output->view;
-	FILE *out = output->stream;
+	struct live_run run = run_of(output);
 
-	if (strcmp(text_at(row, "step"), "interval") == 0 && spool_is_full()) {
+	if (text_is(row, "step", "interval") && spool_is_full()) {
 		output->unshown_intervals++;
 		return 0;
 	}
-	if (output->jsonl) {
-		json_dumpf(row, out, RESULT_JSON_FLAGS);
-		fputc('\n', out);
-	} else if (output->csv) {
-		if (!output->headed)
-			csv_heading(out, false);
-		csv_row(out, output->result, row, NULL);
-	} else if (is_text(output)) {
-		if (!output->headed && view->heading)
-			view->heading(out, output->result);
-		if (view->row)
-			view->row(out, output->result, row);
-		if (output->histogram)
-			text_histogram(out, json_object_get(row, "latency_ns"));
-	}
-	output->headed = true;
-	return stream_flush(out, err);
+	if (format_of(output)->row)
+		format_of(output)->row(&run, row);
+	output->started = true;
+	return stream_flush(run.out, err);
 }
 
 bool output_has_checkpoints(const struct output *output)
@@ -111,12 +109,11 @@ static json_t *partial_result(json_t *result, json_t *running)
 
 	error_set(&cut, "interrupted", NULL, "the test was still running when this was saved");
 	if (running) {
-		row_spoil(running, &cut);
+		row_set_error(running, &cut);
 		json_object_set_new(running, "cut_short", json_true());
 		json_array_append(rows, running);
 	}
-	json_object_update_new(partial, json_pack("{so so sb}", "results", rows, "error", error_to_json(&cut),
-						  "partial", true));
+	object_add(partial, "{so so sb}", "results", rows, "error", error_to_json(&cut), "partial", true);
 	return partial;
 }
 
@@ -129,10 +126,9 @@ void output_checkpoint(struct output *output, json_t *running)
 
 	if (!output_has_checkpoints(output) || output->saving_ns > share_ns)
 		return;
-	json_t *partial = partial_result(output->result, running);
+	json_auto_t *partial = partial_result(output->result, running);
 	bool failed = file_save_partial(&output->file, partial, !output->partial_tried, &unsaved);
 
-	json_decref(partial);
 	if (failed && !output->partial_failed)
 		fprintf(stderr, "rdmameter: warning: %s; the run goes on, but may not be saved\n",
 			unsaved.message);
@@ -156,7 +152,7 @@ static void save(struct output *output, struct error *err)
 /* A threshold that fits no row is the run's error, unless it has one already. */
 static void judge(struct output *output, struct error *err)
 {
-	json_t *results = json_pack("[O]", output->result);
+	json_auto_t *results = json_pack("[O]", output->result);
 	struct error unfit = { 0 };
 
 	if (error_held(err))
@@ -165,21 +161,22 @@ static void judge(struct output *output, struct error *err)
 		error_adopt(err, &unfit);
 		json_object_set_new(output->result, "error", error_to_json(err));
 	}
-	json_decref(results);
 }
 
-static int verdict_of(const json_t *result)
+int output_verdict(const json_t *result)
 {
-	if (json_array_size(json_object_get(result, "findings")))
+	if (count_at(result, "findings"))
 		return EXIT_VERDICT;
-	return json_array_size(json_object_get(result, "not_judged")) ? EXIT_NOT_JUDGED : EXIT_DONE;
+	return count_at(result, "not_judged") ? EXIT_NOT_JUDGED : EXIT_DONE;
 }
 
 int output_close(struct output *output, struct error *err)
 {
-	json_t *result = output->result, *warning;
+	json_auto_t *result = output->result;
+	const struct format *format = format_of(output);
+	bool on_stderr = output->stream == stderr;
+	struct live_run run = run_of(output);
 	struct error unsaved = { 0 };
-	size_t i;
 
 	if (output->unshown_intervals)
 		result_warn_of(result, "output", NULL,
@@ -188,24 +185,20 @@ int output_close(struct output *output, struct error *err)
 	judge(output, err);
 	if (output->pattern && !is_displaced(output))
 		save(output, &unsaved);
-	if (output->json || is_displaced(output))
-		json_write_document(output->stream, result);
-	else if (is_text(output) && output->headed)
-		text_closing(output->stream, result, output->view);
+	if (format->end)
+		format->end(&run);
 	stream_flush(output->stream, err);
-	bool on_stderr = output->stream == stderr, was_text = is_text(output);
-
 	spool_finish(err);
-	/* A document on standard error has its warnings in it, and text after it would spoil it. */
-	if (!output->json || !on_stderr) {
-		json_array_foreach(json_object_get(result, "warnings"), i, warning)
+	/* A document on standard error has its warnings in it, and text after it would make it invalid. */
+	if (format != &json_format || !on_stderr) {
+		for_each_at(warning, result, "warnings")
 			text_problem(stderr, "warning", warning);
-		if (!was_text)
+		if (format != &plain_format)
 			expect_print(stderr, result, true);
 	}
 	int status = command_finish(err), saving = command_finish(&unsaved);
-	int verdict = verdict_of(result);
 
-	json_decref(result);
-	return status ?: saving ?: verdict;
+	if (!status)
+		status = saving ?: output_verdict(result);
+	return status;
 }

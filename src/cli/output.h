@@ -1,21 +1,23 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Where a command's result goes: standard output in one of four forms, and perhaps a file. */
+/* Where a command's result goes: standard output in one of the formats, and perhaps a file. */
 #pragma once
 
 #include "cli/command.h"
 #include "report/file.h"
-#include "report/text.h"
+#include "report/formats.h"
 
 struct output {
-	bool json, jsonl, csv, verbose, histogram;
+	struct format_choice choice; /* first, as format_options() requires */
+	bool verbose, histogram;
 	const char *pattern;
 	struct texts expect; /* a command that chooses a device sets settings.judged if there are any */
 
 	FILE *stream; /* standard output, unless the command sets another after output_open() */
+	const struct format *format;
 	const struct view *view;
 	json_t *result;
 	struct saved_file file;
-	bool headed;
+	bool started;		    /* a row has been shown */
 	uint64_t unshown_intervals; /* standard output had no room for them */
 
 	/* FILE.partial */
@@ -23,7 +25,8 @@ struct output {
 	uint64_t opened_ns, saving_ns;
 };
 
-extern const struct option_row output_options[], histogram_options[];
+extern struct option_row output_options[];
+extern const struct option_row expect_options[], histogram_options[];
 
 /* Checks the options, and starts output->result. Nothing has been measured if it fails. */
 int output_open(struct output *output, const struct view *view, char **argv, struct error *err);
@@ -40,6 +43,8 @@ bool output_has_checkpoints(const struct output *output);
  */
 void output_checkpoint(struct output *output, json_t *running);
 
-/* Records @err, applies --expect, finishes the output, saves the file and frees the result. Returns the exit
- * status. */
+/* Records @err, applies --expect, ends the output, saves and frees the result. Returns the exit status. */
 int output_close(struct output *output, struct error *err);
+
+/* The exit status that the findings and the not_judged of a result or a comparison call for. */
+int output_verdict(const json_t *document);

@@ -1,40 +1,24 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The commands report and compare, which read saved results. */
 #include "cli/output.h"
-#include "cli/pick.h"
 #include "host/process.h"
-#include "report/compare.h"
-#include "report/csv.h"
+#include "report/compare/compare.h"
 #include "report/expect.h"
 #include "report/outcome.h"
-#include "report/page/page.h"
-#include "report/prometheus.h"
-#include "report/ranking.h"
-#include "report/replay.h"
-#include "util/text.h"
 
-#include <string.h>
-
-struct request {
-	bool csv, json, prometheus, markdown;
+struct report_request {
+	struct output
+		output; /* first, for its formats; and for the options that the measuring commands have too */
+	enum format_use use;
 	uint64_t threshold, tail_threshold;
 	struct texts files, figures, only;
-	struct output output; /* for the options that the measuring commands have too */
-	const char *html;
-	struct saved_file page;
-	struct sources sources;
+	struct saved_file saved[MOST_FORMATS]; /* for the formats that name a FILE */
+	struct saved_runs runs;
 };
 
-#define AT(field) .offset = offsetof(struct request, field)
+#define AT(field) .offset = offsetof(struct report_request, field)
 
 /* clang-format off */
-static const struct option_row report_options[] = {
-	{ "csv", OPTION_FLAG, AT(csv), .help = "Print each row as CSV" },
-	{ "json", OPTION_FLAG, AT(json), .help = "Print the result as one JSON document" },
-	{ "prometheus", OPTION_FLAG, AT(prometheus), .help = "Print gauges for node_exporter's textfile collector" },
-	{ 0 },
-};
-
 static const struct option_row compare_options[] = {
 	{ "threshold", OPTION_NUMBER, AT(threshold), UNIT_PERCENT, 0, 10000 * PERCENT, .preset = "5%",
 	  .value = "PERCENT", .help = "A regression is worse by more than this, and beyond the noise" },
@@ -44,116 +28,98 @@ static const struct option_row compare_options[] = {
 	  .help = "Compare only these rows, in the words of --expect: write,64k; may be repeated" },
 	{ "figure", OPTION_TEXTS, AT(figures), .value = "LIST",
 	  .help = "What to judge, as --expect names it: p99,max (bandwidth, median, p99, connections a second)" },
-	{ "json", OPTION_FLAG, AT(json), .help = "Print the comparison as one JSON document" },
-	{ "markdown", OPTION_FLAG, AT(markdown), .help = "Print it as Markdown" },
-	{ 0 },
-};
-static const struct option_row page_options[] = {
-	{ "html", OPTION_TEXT, AT(html), .value = "FILE", .help = "Save a web page that needs no network" },
 	{ 0 },
 };
 /* clang-format on */
 
-/* Someone who takes --html for a flag would lose the first of their results, even one that we cannot read. */
-static int prepare_page(struct request *r, struct error *err)
+/*
+ * Leaves output.format NULL if nothing more is to be printed. Someone who takes --html for a flag would lose
+ * the first of their results, even one that we cannot read, so the old file is checked.
+ */
+static int prepare_formats(struct report_request *r, struct error *err)
 {
-	if (!r->html)
-		return 0;
-	if (file_prepare(&r->page, "--html", r->html, err))
-		return -1;
-	if (r->page.is_stdout && r->csv + r->json + r->prometheus + r->markdown)
-		return fail(err, "usage", "give the page a FILE", "--html - takes all of standard output");
-	return file_check_kind(&r->page, "--html", "<!DOCTYPE html", err);
+	const struct format *printed = r->output.format = format_choose(&r->output.choice, err);
+
+	for (size_t i = 0; printed && formats[i]; i++) {
+		if (!r->output.choice.paths[i])
+			continue;
+		struct label option = label_of("--%s", formats[i]->name);
+
+		if (file_prepare(&r->saved[i], option.text, r->output.choice.paths[i], err) ||
+		    file_check_kind(&r->saved[i], option.text, formats[i]->opening, err))
+			return -1;
+		if (r->saved[i].is_stdout && printed != &plain_format)
+			return fail(err, "usage", "give the page a FILE", "%s - takes all of standard output",
+				    option.text);
+		if (printed == &plain_format && (r->saved[i].is_stdout || r->use == FOR_REPORT))
+			r->output.format = NULL;
+	}
+	return printed ? 0 : -1;
 }
 
-static int save_page(const struct request *r, const json_t *comparison, struct error *err)
+struct rendering {
+	const struct format *format;
+	const struct saved_runs *runs;
+};
+
+static int render(FILE *out, const void *content)
 {
-	return r->html ? file_save(&r->page, page_write, &(struct page_content){ &r->sources, comparison },
-				   err)
-		       : 0;
+	const struct rendering *what = content;
+
+	if (what->runs->comparison)
+		return what->format->compare(out, what->runs);
+	return what->format->report(out, what->runs);
 }
 
-static int finish(struct request *r, int verdict, struct error *err)
+static void print_and_save(const struct report_request *r, struct error *err)
 {
-	sources_free(&r->sources);
+	if (r->output.format)
+		render(stdout, &(struct rendering){ r->output.format, &r->runs });
+	for (size_t i = 0; formats[i] && !error_held(err); i++)
+		if (r->output.choice.paths[i])
+			file_save(&r->saved[i], render, &(struct rendering){ formats[i], &r->runs }, err);
+}
+
+static int finish(struct report_request *r, int verdict, struct error *err)
+{
+	sources_free(&r->runs.sources);
 	stream_flush(stdout, err);
 	return command_finish(err) ?: verdict;
 }
 
-static int check_report(const struct request *r, struct error *err)
+static int read_results(struct report_request *r, struct error *err)
 {
 	if (!r->files.count)
 		return fail(err, "usage", "save one with --output FILE", "report needs a FILE");
-	if (r->csv + r->json + r->prometheus > 1)
-		return fail(err, "usage", NULL, "give only one of --csv, --json and --prometheus");
-	return expect_check(&r->output.expect, NULL, err);
-}
-
-static int read_results(struct request *r, struct error *err)
-{
-	if (sources_read(&r->sources, &r->files, err))
+	if (expect_check(&r->output.expect, NULL, err) ||
+	    sources_read(&r->runs.sources, &r->files, false, err))
 		return -1;
-	if (r->json && json_array_size(r->sources.results) > 1)
+	if (r->output.format == &json_format && json_array_size(r->runs.sources.results) > 1)
 		return fail(err, "usage", NULL, "--json takes one FILE");
-	return 0;
+	return expect_judge(&r->output.expect, r->runs.sources.results, err);
 }
 
 /* What a run said on standard error. */
 static void print_problems(const json_t *result, const char *name)
 {
-	const json_t *error = json_object_get(result, "error");
-	char kind[400];
-	json_t *warning;
-	size_t i;
-
-	fflush(stdout);
-	snprintf(kind, sizeof kind, "%.300s: warning", name);
-	json_array_foreach(json_object_get(result, "warnings"), i, warning)
-		text_problem(stderr, TEXT_COPY(kind, kind), warning);
-	snprintf(kind, sizeof kind, "%.300s: the run ended early", name);
-	if (json_is_object(error))
-		text_problem(stderr, TEXT_COPY(kind, kind), error);
+	for_each_at(warning, result, "warnings")
+		text_problem(stderr, label_of("%.300s: warning", name).text, warning);
+	if (result_has_error(result))
+		text_problem(stderr, label_of("%.300s: the run ended early", name).text,
+			     json_object_get(result, "error"));
 	else if (*result_unfinished(result).text)
 		fprintf(stderr, "rdmameter: %.300s: the run %s\n", name, result_unfinished(result).text);
 }
 
-static bool is_text(const struct request *r)
-{
-	return !r->csv && !r->json && !r->prometheus && !r->html;
-}
-
-static void print_result(const struct request *r, size_t index)
-{
-	const json_t *result = json_array_get(r->sources.results, index);
-	const char *name = source_name(&r->sources, index);
-	bool several = json_array_size(r->sources.results) > 1;
-
-	if (is_text(r) && several)
-		printf("%s==> %s <==\n", index ? "\n" : "", name);
-	if (is_text(r))
-		replay_text(stdout, result, r->output.histogram);
-	else if (r->csv)
-		replay_csv(stdout, result, several ? name : NULL);
-	else if (r->json)
-		json_write_document(stdout, result);
-	print_problems(result, name);
-	if (r->output.expect.count && !is_text(r))
-		expect_print(stderr, result, true);
-}
-
 /* Only the thresholds of this command line count. */
-static int verdict_of_thresholds(const struct request *r)
+static int verdict_of_thresholds(const json_t *results)
 {
 	int verdict = EXIT_DONE;
-	json_t *result;
-	size_t i;
 
-	if (!r->output.expect.count)
-		return EXIT_DONE;
-	json_array_foreach(r->sources.results, i, result) {
+	for_each_json(result, results) {
 		if (expect_missed(result))
 			return EXIT_VERDICT;
-		if (json_array_size(json_object_get(result, "not_judged")))
+		if (count_at(result, "not_judged"))
 			verdict = EXIT_NOT_JUDGED;
 	}
 	return verdict;
@@ -161,44 +127,39 @@ static int verdict_of_thresholds(const struct request *r)
 
 static int report(const struct command *command, char **argv)
 {
-	struct request r = { 0 };
-	struct picked expect = options_pick(output_options, "expect");
-	const struct option_group groups[] = { { "Options", report_options, &r },
-					       { NULL, page_options, &r },
-					       { NULL, expect.table, &r.output },
+	struct report_request r = { .use = FOR_REPORT };
+	struct option_row format_rows[MOST_FORMATS] = { 0 };
+	const struct option_group groups[] = { { "Options", format_rows, &r },
+					       { NULL, expect_options, &r.output },
 					       { NULL, histogram_options, &r.output },
 					       { 0 } };
 	struct error err = { 0 };
 
-	if (command_parse(command, argv, groups, &r.files, LIST_MAX, &err) || prepare_page(&r, &err) ||
-	    check_report(&r, &err) || read_results(&r, &err) ||
-	    expect_judge(&r.output.expect, r.sources.results, &err))
+	format_options(format_rows, r.use);
+	if (command_parse(command, argv, groups, &r.files, LIST_MAX, &err) || prepare_formats(&r, &err) ||
+	    read_results(&r, &err))
 		return finish(&r, EXIT_DONE, &err);
-	if (is_text(&r) && r.output.expect.count)
-		expect_print_outcome(stdout, r.sources.results);
-	if (is_text(&r))
-		ranking_print(stdout, r.sources.results);
-	if (r.csv)
-		csv_heading(stdout, json_array_size(r.sources.results) > 1);
-	for (size_t i = 0; i < json_array_size(r.sources.results); i++)
-		print_result(&r, i);
-	if (r.prometheus)
-		prometheus_print(stdout, r.sources.results);
-	save_page(&r, NULL, &err);
-	return finish(&r, verdict_of_thresholds(&r), &err);
+	r.runs.histograms = r.output.histogram;
+	r.runs.judged = r.output.expect.count;
+	print_and_save(&r, &err);
+	fflush(stdout);
+	for_each_json(result, r.runs.sources.results) {
+		print_problems(result, source_name(&r.runs.sources, index_of(result)));
+		if (r.runs.judged && r.output.format != &plain_format)
+			expect_print(stderr, result, true);
+	}
+	return finish(&r, r.runs.judged ? verdict_of_thresholds(r.runs.sources.results) : EXIT_DONE, &err);
 }
 
 const struct command report_command = { "report", "FILE...",
 					"Results, or perftest's, as text, CSV, metrics or a web page",
 					report };
 
-static int check_compare(const struct request *r, json_t *figures_asked, struct error *err)
+static int read_sides(struct report_request *r, json_t *figures_asked, struct error *err)
 {
 	if (r->files.count != 2)
 		return fail(err, "usage", "save each with --repeat 5 --output FILE",
 			    "compare needs two files or folders, OLD and NEW");
-	if (r->json && r->markdown)
-		return fail(err, "usage", NULL, "give only one of --json and --markdown");
 	for (unsigned i = 0; i < r->figures.count; i++) {
 		char copy[512], *rest = TEXT_COPY(copy, r->figures.item[i]), *word;
 
@@ -210,44 +171,30 @@ static int check_compare(const struct request *r, json_t *figures_asked, struct 
 			json_object_set_new(figures_asked, figure->name, json_true());
 		}
 	}
-	return 0;
-}
-
-static int show_comparison(struct request *r, const json_t *figures_asked, struct error *err)
-{
-	struct criteria criteria = { (double)r->threshold / PERCENT, (double)r->tail_threshold / PERCENT,
-				     figures_asked, &r->only };
-	json_t *comparison = compare(&r->sources, &criteria, err);
-	int verdict = EXIT_DONE;
-
-	if (json_array_size(json_object_get(comparison, "findings")))
-		verdict = EXIT_VERDICT;
-	else if (json_array_size(json_object_get(comparison, "not_judged")))
-		verdict = EXIT_NOT_JUDGED;
-	if (r->json)
-		json_write_document(stdout, comparison);
-	else if (!r->page.is_stdout)
-		comparison_print(stdout, comparison, r->markdown);
-	if (!error_held(err))
-		save_page(r, comparison, err);
-	json_decref(comparison);
-	return verdict;
+	return sources_read(&r->runs.sources, &r->files, true, err);
 }
 
 static int compare_files(const struct command *command, char **argv)
 {
-	struct request r = { 0 };
+	struct report_request r = { .use = FOR_COMPARE };
+	struct option_row format_rows[MOST_FORMATS] = { 0 };
 	const struct option_group groups[] = { { "Options", compare_options, &r },
-					       { NULL, page_options, &r },
+					       { NULL, format_rows, &r },
 					       { 0 } };
-	json_t *figures_asked = json_object();
+	json_auto_t *figures_asked = json_object(), *comparison = NULL;
 	struct error err = { 0 };
-	int verdict = EXIT_DONE;
 
-	if (!command_parse(command, argv, groups, &r.files, 2, &err) && !prepare_page(&r, &err) &&
-	    !check_compare(&r, figures_asked, &err) && !sources_read_merged(&r.sources, &r.files, &err))
-		verdict = show_comparison(&r, figures_asked, &err);
-	json_decref(figures_asked);
+	format_options(format_rows, r.use);
+	if (!command_parse(command, argv, groups, &r.files, 2, &err) && !prepare_formats(&r, &err) &&
+	    !read_sides(&r, figures_asked, &err)) {
+		struct criteria criteria = { (double)r.threshold / PERCENT,
+					     (double)r.tail_threshold / PERCENT, figures_asked, &r.only };
+
+		r.runs.comparison = comparison = compare(&r.runs.sources, &criteria, &err);
+		print_and_save(&r, &err);
+	}
+	int verdict = output_verdict(comparison);
+
 	return finish(&r, verdict, &err);
 }
 

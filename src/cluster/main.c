@@ -5,7 +5,6 @@
 #include "cluster/sweep.h"
 #include "host/process.h"
 #include "host/spool.h"
-#include "report/cluster.h"
 #include "result/result.h"
 #include "util/text.h"
 

@@ -7,31 +7,27 @@
 #include "report/rerun.h"
 #include "report/rows.h"
 #include "report/threshold.h"
-#include "result/result.h"
-#include "util/text.h"
 
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
 /* A row's figure, or one link's. */
-struct reading {
+struct observation {
 	const json_t *row;
 	bool of_link;
-	struct link link; /* its value is the row's too, and NAN where that failed */
+	struct link link; /* for a row too, whose value is NAN if it failed */
 	double judged;	  /* that, or its share of the line rate */
-	bool starved;
 };
 
 /* How one threshold fares on one result. */
-struct hearing {
+struct threshold_check {
 	const struct threshold *threshold;
 	const json_t *result;
 	size_t count, missed;
-	struct reading worst;
+	struct observation worst;
 	bool no_line_rate;
-	size_t doubts;	      /* rows and links that cannot be judged */
-	struct reading doubt; /* the first of them */
+	size_t doubts;		  /* rows and links that cannot be judged */
+	struct observation doubt; /* the first of them */
 	const char *why;
 	const json_t *lacking; /* a row that should have the figure, and does not */
 };
@@ -67,64 +63,53 @@ static double badness(const struct threshold *t, double value)
 		return INFINITY;
 	if (t->relation == (BELOW | ABOVE))
 		return -fabs(over);
-	return t->relation & BELOW ? over : t->relation & ABOVE ? -over : fabs(over);
+	if (t->relation & BELOW)
+		return over;
+	return t->relation & ABOVE ? -over : fabs(over);
 }
 
-static void doubt(struct hearing *h, struct reading reading, const char *why)
+static void doubt(struct threshold_check *c, struct observation seen, const char *why)
 {
-	if (h->doubts++)
+	if (c->doubts++)
 		return;
-	h->doubt = reading;
-	h->why = why;
+	c->doubt = seen;
+	c->why = why;
 }
 
-/* Starving spoils rates and times. It is no excuse for a failure or a loss. */
-static void hear(struct hearing *h, struct reading reading)
+/* Starving makes rates and times worse. It is no excuse for a failure or a loss. */
+static void check_value(struct threshold_check *c, struct observation seen)
 {
-	if (isnan(reading.judged) && !isnan(reading.link.value)) {
-		h->no_line_rate = true;
-		return;
-	}
-	if (reading.starved && !isnan(reading.judged) && !threshold_is_met(h->threshold, reading.judged) &&
-	    (h->threshold->figure->measure != MEASURE_COUNT || h->threshold->figure->higher_is_better)) {
-		doubt(h, reading, "falls short, but its thread was starved of CPU time");
+	if (isnan(seen.judged) && !isnan(seen.link.value)) {
+		c->no_line_rate = true;
 		return;
 	}
-	if (!h->count++ || badness(h->threshold, reading.judged) > badness(h->threshold, h->worst.judged))
-		h->worst = reading;
-	h->missed += !threshold_is_met(h->threshold, reading.judged);
-}
-
-static const char *hop_key(char key[static 48], size_t from, size_t to)
-{
-	snprintf(key, 48, "%zu %zu", from, to);
-	return key;
+	if (seen.link.starved && !isnan(seen.judged) && !threshold_is_met(c->threshold, seen.judged) &&
+	    (c->threshold->figure->measure != MEASURE_COUNT || c->threshold->figure->higher_is_better)) {
+		doubt(c, seen, "falls short, but its thread was starved of CPU time");
+		return;
+	}
+	if (!c->count++ || badness(c->threshold, seen.judged) > badness(c->threshold, c->worst.judged))
+		c->worst = seen;
+	c->missed += !threshold_is_met(c->threshold, seen.judged);
 }
 
 /* The line rate is looked up only where it is needed: there may be millions of links. */
-static void hear_links(struct hearing *h, const json_t *row)
+static void check_links(struct threshold_check *c, const json_t *row)
 {
-	json_t *starved = json_object(), *hop;
-	char key[48];
-	size_t i;
+	struct link_index index = links_index(row);
 
-	json_array_foreach(links_starved(row), i, hop)
-		json_object_set_new(starved,
-				    hop_key(key, json_integer_value(json_array_get(hop, 0)),
-					    json_integer_value(json_array_get(hop, 1))),
-				    json_true());
-	for_each_link(each, row) {
-		bool is_starved = json_object_size(starved) &&
-				  flag_at(starved, hop_key(key, each.link.from, each.link.to));
+	if (!index.links)
+		doubt(c, (struct observation){ row }, "has more links than there is memory for");
+	for (size_t i = 0; index.links && i < index.count; i++) {
+		struct link link = index.links[i];
 		double line = 1;
 
-		if (h->threshold->of_line)
-			line = fmin(number_at(links_end(h->result, row, each.link.from), "line_gbps"),
-				    number_at(links_end(h->result, row, each.link.to), "line_gbps"));
-		hear(h, (struct reading){ row, true, each.link, line > 0 ? each.link.value / line : NAN,
-					  is_starved });
+		if (c->threshold->of_line)
+			line = fmin(number_at(links_end(c->result, row, link.from), "line_gbps"),
+				    number_at(links_end(c->result, row, link.to), "line_gbps"));
+		check_value(c, (struct observation){ row, true, link, line > 0 ? link.value / line : NAN });
 	}
-	json_decref(starved);
+	free(index.links);
 }
 
 /* Nothing that a row goes on to measure can take back a sample, a stall or a loss. */
@@ -139,12 +124,9 @@ static bool is_missed_for_good(const struct threshold *t, double value)
 /* By default register tries each kind of memory and paging, to see which of them the host has. */
 static bool was_asked_for(const json_t *result, const json_t *row)
 {
-	const char *key;
-	json_t *value;
-
-	if (strcmp(text_at(row, "test"), "register") != 0)
+	if (!text_is(row, "test", "register"))
 		return true;
-	json_object_foreach(json_object_get(row, "params"), key, value)
+	for_each_member(key, value, json_object_get(row, "params"))
 		if (!strcasestr(rerun_arguments(result).text, value_label(value).text))
 			return false;
 	return true;
@@ -152,183 +134,162 @@ static bool was_asked_for(const json_t *result, const json_t *row)
 
 static bool is_always_measured(const struct figure *figure, const json_t *row)
 {
-	bool is_flow = strcmp(text_at(row, "test"), "lat") == 0 || strcmp(text_at(row, "test"), "bw") == 0;
+	bool is_flow = text_is(row, "test", "lat") || text_is(row, "test", "bw");
 
-	return is_flow && (figure->is_main || figure->in_latency || strcmp(figure->name, "lost") == 0);
+	return is_flow && (figure->is_main || figure->in_latency || figure_is(figure, "lost"));
 }
 
-static void hear_row(struct hearing *h, const json_t *row)
+static void check_row(struct threshold_check *c, const json_t *row)
 {
-	const struct threshold *t = h->threshold;
+	const struct threshold *t = c->threshold;
 	const json_t *share = json_object_get(row, "line_share");
 	bool failed = row_has_status(row, "failed"), applies = figure_is_of(t->figure, text_at(row, "test"));
-	double value = failed && strcmp(t->figure->name, "failed") != 0 ? NAN : figure_in(t->figure, row);
-	struct reading reading = { row, .link.value = value, .judged = value,
-				   .starved = flag_at(row, "starved") };
+	double value = failed && !figure_is(t->figure, "failed") ? NAN : figure_in(t->figure, row);
+	struct observation seen = { row, .link.value = value, .judged = value,
+				    .link.starved = flag_at(row, "starved") };
 
 	if (row_is_retest(row) || !selector_matches(t->selector, row))
 		return;
-	if (row_has_status(row, "unsupported") && !was_asked_for(h->result, row))
+	if (row_has_status(row, "unsupported") && !was_asked_for(c->result, row))
 		return;
 	if (t->of_line)
-		reading.judged = json_is_number(share) && !failed ? json_number_value(share) : NAN;
+		seen.judged = json_is_number(share) && !failed ? json_number_value(share) : NAN;
 	if (links_figure(row) == t->figure)
-		hear_links(h, row);
+		check_links(c, row);
 	else if (applies && row_has_status(row, "unsupported"))
-		doubt(h, reading, "is unsupported");
+		doubt(c, seen, "is unsupported");
 	else if (applies && !failed && row_is_cut_short(row) && !is_missed_for_good(t, value))
-		doubt(h, reading, "was cut short");
+		doubt(c, seen, "was cut short");
 	else if (!isnan(value) || (failed && applies))
-		hear(h, reading);
+		check_value(c, seen);
 	else if (applies && is_always_measured(t->figure, row))
-		h->lacking = row;
+		c->lacking = row;
 }
 
-static const char *host_at(const struct hearing *h, const struct reading *reading, size_t place)
+static struct label name_of(const struct threshold_check *c, const struct observation *seen)
 {
-	return text_at(links_end(h->result, reading->row, place), "host");
-}
+	struct label name = row_name(seen->row, NAME_WHOLE);
 
-static struct label name_of(const struct hearing *h, const struct reading *reading)
-{
-	struct label name = row_name(reading->row, NAME_WHOLE);
-
-	if (reading->of_link)
-		text_append(name.text, sizeof name.text, " from %s to %s",
-			    host_at(h, reading, reading->link.from), host_at(h, reading, reading->link.to));
+	if (seen->of_link)
+		label_add(&name, " from %s to %s", links_host(c->result, seen->row, seen->link.from),
+			  links_host(c->result, seen->row, seen->link.to));
 	return name;
 }
 
-static struct label describe_worst(const struct hearing *h)
+static struct label describe_worst(const struct threshold_check *c)
 {
-	const struct reading *worst = &h->worst;
-	struct label said = name_of(h, worst);
+	const struct observation *worst = &c->worst;
+	struct label said = name_of(c, worst);
 
 	if (isnan(worst->link.value))
-		text_append(said.text, sizeof said.text, ", which failed");
+		label_add(&said, ", which failed");
 	else
-		text_append(said.text, sizeof said.text, ", with %s%s",
-			    figure_show(h->threshold->figure, worst->link.value).text,
-			    strcmp(h->threshold->figure->name, "failed") == 0 ? " failed" : "");
-	if (h->threshold->of_line && !isnan(worst->link.value))
-		text_append(said.text, sizeof said.text, " (%.1f%% of the line rate)", 100 * worst->judged);
+		label_add(&said, ", with %s%s", figure_show(c->threshold->figure, worst->link.value).text,
+			  figure_is(c->threshold->figure, "failed") ? " failed" : "");
+	if (c->threshold->of_line && !isnan(worst->link.value))
+		label_add(&said, " (%.1f%% of the line rate)", 100 * worst->judged);
 	return said;
 }
 
-static json_t *add_expectation(json_t *result, const struct hearing *h, bool met, const char *message)
+static json_t *add_expectation(json_t *result, const struct threshold_check *c, bool met, json_t *message)
 {
-	json_t *entry =
-		json_pack("{ss sb sI sI so so}", "threshold", h->threshold->text, "met", met, "judged",
-			  (json_int_t)h->count, "missed", (json_int_t)h->missed, "worst",
-			  figure(h->count ? h->worst.link.value : NAN), "message", text_to_json(message));
+	json_t *entry = json_pack("{ss sb sI sI so sO}", "threshold", c->threshold->text, "met", met,
+				  "judged", (json_int_t)c->count, "missed", (json_int_t)c->missed, "worst",
+				  figure(c->count ? c->worst.link.value : NAN), "message", message);
 
-	json_array_append_new(json_object_get(result, "expectations"), entry);
+	append_at(result, "expectations", entry);
 	return entry;
 }
 
-static struct label what_would_settle(const struct hearing *h)
+static struct label what_would_settle(const struct threshold_check *c)
 {
-	const struct threshold *t = h->threshold;
-	struct label advice = { "" }, op = label_at(h->worst.row, "op");
+	const struct threshold *t = c->threshold;
+	struct label op = label_at(c->worst.row, "op");
 
-	if (!row_has_status(h->doubt.row, "unsupported") && (!h->lacking || h->doubt.row != h->lacking))
-		return rerun_advice(h->result, h->doubt.row, 0);
-	if (!*op.text || strcmp(op.text, text_at(h->doubt.row, "op")) == 0)
+	if (!row_has_status(c->doubt.row, "unsupported") && (!c->lacking || c->doubt.row != c->lacking))
+		return rerun_advice(c->result, c->doubt.row, 0);
+	if (!*op.text || strcmp(op.text, text_at(c->doubt.row, "op")) == 0)
 		return (struct label){
 			"leave that row out of the run's options, or of the threshold's words"
 		};
-	text_append(advice.text, sizeof advice.text, "name the rows that have it, as in --expect '%s%s%s'",
-		    op.text, *t->selector ? "," : ":", t->text);
-	return advice;
+	return label_of("name the rows that have it, as in --expect '%s%s%s'", op.text,
+			*t->selector ? "," : ":", t->text);
 }
 
-static void record_doubt(json_t *result, const struct hearing *h)
+static void record_doubt(json_t *result, const struct threshold_check *c)
 {
-	char message[2048] = "";
+	struct label why = c->doubts ? label_of("%s %s", name_of(c, &c->doubt).text, c->why)
+				     : label_of("the run %s", result_unfinished(result).text);
 
-	text_append(message, sizeof message, "%s cannot be judged: ", h->threshold->text);
-	if (h->doubts)
-		text_append(message, sizeof message, "%s %s", name_of(h, &h->doubt).text, h->why);
-	else
-		text_append(message, sizeof message, "the run %s", result_unfinished(result).text);
-	if (h->doubts > 1)
-		text_append(message, sizeof message, " (the first of %zu)", h->doubts);
-	json_object_set_new(add_expectation(result, h, false, message), "not_judged", json_true());
-	not_judged_add(result, "threshold", what_would_settle(h).text, "%s", message);
+	if (c->doubts > 1)
+		label_add(&why, " (the first of %zu)", c->doubts);
+	json_t *message = sentence("%s cannot be judged: %s", c->threshold->text, why.text);
+
+	json_object_set_new(add_expectation(result, c, false, message), "not_judged", json_true());
+	not_judged_add(result, "threshold", what_would_settle(c).text, message);
 }
 
-static void record(json_t *result, const struct hearing *h, const char *outcome)
+/* Takes over @message. */
+static void record(json_t *result, const struct threshold_check *c, json_t *message)
 {
-	bool met = h->count && !h->missed;
-	char message[2048];
+	const struct observation *worst = &c->worst;
+	bool met = c->count && !c->missed;
+	json_t *hosts = NULL;
 
-	snprintf(message, sizeof message, "%s %s", h->threshold->text, outcome);
-	add_expectation(result, h, met, message);
-	if (met)
-		return;
-	json_t *finding = json_pack("{ss ss so}", "kind", "threshold", "threshold", h->threshold->text,
-				    "message", text_to_json(message));
-
-	if (h->worst.of_link)
-		json_object_set_new(finding, "hosts",
-				    json_pack("[ss]", host_at(h, &h->worst, h->worst.link.from),
-					      host_at(h, &h->worst, h->worst.link.to)));
-	json_array_append_new(json_object_get(result, "findings"), finding);
-}
-
-static bool broke_off(const json_t *result)
-{
-	const json_t *error = json_object_get(result, "error");
-
-	return json_is_object(error) && strcmp(text_at(error, "code"), "interrupted") != 0;
+	add_expectation(result, c, met, message);
+	if (!met && worst->of_link)
+		hosts = json_pack("[ss]", links_host(result, worst->row, worst->link.from),
+				  links_host(result, worst->row, worst->link.to));
+	if (!met)
+		append_at(result, "findings",
+			  json_pack("{ss ss sO so*}", "kind", "threshold", "threshold", c->threshold->text,
+				    "message", message, "hosts", hosts));
+	json_decref(message);
 }
 
 /* Returns whether @t came to a verdict on @result. */
 static bool judge(const struct threshold *t, json_t *result, struct error *err)
 {
-	struct hearing h = { t, result };
-	char outcome[1536];
-	json_t *row;
-	size_t i;
+	struct threshold_check c = { t, result };
 
-	json_array_foreach(json_object_get(result, "results"), i, row)
-		hear_row(&h, row);
-	if (h.count && h.lacking)
-		doubt(&h, (struct reading){ h.lacking }, "does not have that figure");
-	const char *things = h.worst.of_link ? "links" : "rows", *verb = h.missed ? "missed" : "met";
+	for_each_row(row, result)
+		check_row(&c, row);
+	if (c.count && c.lacking)
+		doubt(&c, (struct observation){ c.lacking }, "does not have that figure");
+	const char *things = c.worst.of_link ? "links" : "rows", *verb = c.missed ? "missed" : "met";
 
-	if (broke_off(result) && !h.missed) {
-		record(result, &(struct hearing){ t }, "cannot be met, as the run failed");
+	if (result_failed(result) && !c.missed) {
+		record(result, &(struct threshold_check){ t },
+		       sentence("%s cannot be met, as the run failed", t->text));
 		return true;
 	}
-	if (h.no_line_rate)
+	if (c.no_line_rate)
 		error_set(err, "usage", "give it in Gb/s, as in 'gbps>=380'",
 			  "--expect: '%s' needs the line rate, and this result does not have it", t->text);
-	if (!h.no_line_rate && !h.missed &&
-	    (h.doubts || (*result_unfinished(result).text &&
-			  (h.count || command_gives(text_at(result, "command"), t->figure))))) {
-		record_doubt(result, &h);
+	if (!c.no_line_rate && !c.missed &&
+	    (c.doubts || (*result_unfinished(result).text &&
+			  (c.count || command_gives(text_at(result, "command"), t->figure))))) {
+		record_doubt(result, &c);
 		return true;
 	}
-	if (!h.count || h.no_line_rate)
+	if (!c.count || c.no_line_rate)
 		return false;
-	if (h.count == 1)
-		snprintf(outcome, sizeof outcome, "was %s by %s", verb, describe_worst(&h).text);
+	if (c.count == 1)
+		record(result, &c, sentence("%s was %s by %s", t->text, verb, describe_worst(&c).text));
 	else
-		snprintf(outcome, sizeof outcome, "was %s by %zu of %zu %s; the worst is %s", verb,
-			 h.missed ?: h.count, h.count, things, describe_worst(&h).text);
-	record(result, &h, outcome);
+		record(result, &c,
+		       sentence("%s was %s by %zu of %zu %s; the worst is %s", t->text, verb,
+				c.missed ?: c.count, c.count, things, describe_worst(&c).text));
 	return true;
 }
 
 /* A new array of the items of @list whose @key is not "threshold". */
 static json_t *without_thresholds(const json_t *list, const char *key)
 {
-	json_t *others = json_array(), *item;
-	size_t i;
+	json_t *others = json_array();
 
-	json_array_foreach(list, i, item)
-		if (strcmp(text_at(item, key), "threshold") != 0)
+	for_each_json(item, list)
+		if (!text_is(item, key, "threshold"))
 			json_array_append(others, item);
 	return others;
 }
@@ -341,12 +302,10 @@ json_t *expect_other_findings(const json_t *result)
 int expect_judge(const struct texts *thresholds, json_t *results, struct error *err)
 {
 	struct threshold t;
-	json_t *result;
-	size_t i;
 
 	if (!thresholds->count)
 		return 0;
-	json_array_foreach(results, i, result) {
+	for_each_json(result, results) {
 		json_object_set_new(result, "findings", expect_other_findings(result));
 		json_object_set_new(result, "expectations", json_array());
 		if (json_object_get(result, "not_judged"))
@@ -357,7 +316,7 @@ int expect_judge(const struct texts *thresholds, json_t *results, struct error *
 	for (unsigned n = 0; n < thresholds->count && !threshold_parse(&t, thresholds->item[n], err); n++) {
 		bool applied = false;
 
-		json_array_foreach(results, i, result)
+		for_each_json(result, results)
 			applied |= judge(&t, result, err);
 		if (!applied)
 			error_set(err, "usage", NULL, "--expect: '%s' matches no row: none%s%s has %s",
@@ -373,10 +332,9 @@ static bool was_missed(const json_t *expectation)
 
 size_t expect_missed(const json_t *result)
 {
-	size_t missed = 0, i;
-	json_t *each;
+	size_t missed = 0;
 
-	json_array_foreach(json_object_get(result, "expectations"), i, each)
+	for_each_at(each, result, "expectations")
 		missed += was_missed(each);
 	return missed;
 }
@@ -385,19 +343,17 @@ void expect_print(FILE *out, const json_t *result, bool only_unmet)
 {
 	const json_t *expectations = json_object_get(result, "expectations"),
 		     *unjudged = json_object_get(result, "not_judged");
-	json_t *each;
-	size_t i;
 
 	if (!only_unmet && json_array_size(expectations) + json_array_size(unjudged))
 		fputc('\n', out);
-	json_array_foreach(expectations, i, each) {
+	for_each_json(each, expectations) {
 		if (was_missed(each))
 			fprintf(out, "%s%s\n", only_unmet ? "rdmameter: " : "FAIL  ",
 				label_at(each, "message").text);
 		else if (flag_at(each, "met") && !only_unmet)
 			fprintf(out, "PASS  %s\n", label_at(each, "message").text);
 	}
-	json_array_foreach(unjudged, i, each) {
+	for_each_json(each, unjudged) {
 		fprintf(out, "%s%s\n", only_unmet ? "rdmameter: not judged: " : "NOT JUDGED  ",
 			label_at(each, "message").text);
 		if (*text_at(each, "remedy"))
@@ -407,15 +363,12 @@ void expect_print(FILE *out, const json_t *result, bool only_unmet)
 
 void expect_print_outcome(FILE *out, const json_t *results)
 {
-	json_t *missed = json_array(), *unjudged = json_array(), *result, *each;
-	size_t i, j;
+	json_auto_t *missed = json_array(), *unjudged = gather_at(results, "not_judged");
 
-	json_array_foreach(results, i, result) {
-		json_array_extend(unjudged, json_object_get(result, "not_judged"));
-		json_array_foreach(json_object_get(result, "expectations"), j, each)
+	for_each_json(result, results)
+		for_each_at(each, result, "expectations")
 			if (was_missed(each))
 				json_array_append(missed, each);
-	}
 	if (json_array_size(missed))
 		fprintf(out, "Missed: %s%s", not_judged_summary(missed).text,
 			json_array_size(unjudged) ? ". " : "");
@@ -423,6 +376,4 @@ void expect_print_outcome(FILE *out, const json_t *results)
 		fprintf(out, "Not judged: %s", not_judged_summary(unjudged).text);
 	fputs(json_array_size(missed) + json_array_size(unjudged) ? "\n\n" : "Every threshold was met.\n\n",
 	      out);
-	json_decref(missed);
-	json_decref(unjudged);
 }

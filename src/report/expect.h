@@ -22,8 +22,7 @@ json_t *expect_other_findings(const json_t *result);
 /* How many of the expectations of @result were missed. */
 size_t expect_missed(const json_t *result);
 
-/* A line for each of the expectations of @result, or only for those not met; and for all that was not judged.
- */
+/* A line for each expectation of @result, or only for those not met; and for all that was not judged. */
 void expect_print(FILE *out, const json_t *result, bool only_unmet);
 
 /* One line for the array @results: whether all thresholds were met, or one was missed, or not judged. */

@@ -2,8 +2,7 @@
 /* The figures that a row may have. */
 #include "report/figures.h"
 
-#include "result/result.h"
-#include "util/text.h"
+#include "report/label.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -62,10 +61,9 @@ const struct figure *figure_named(const char *word)
 		if (strcmp(each->name, word) == 0)
 			return each;
 	for_each_figure(each) {
-		char column[48];
+		struct label column = label_of(each->in_latency ? "%s_ns" : "%s", each->key);
 
-		snprintf(column, sizeof column, each->in_latency ? "%s_ns" : "%s", each->key);
-		if (text_find((const char *const[]){ each->name, each->key, each->title, column, NULL },
+		if (text_find((const char *const[]){ each->name, each->key, each->title, column.text, NULL },
 			      word) >= 0)
 			return each;
 	}
@@ -87,10 +85,7 @@ const struct figure *figure_asked(const char *option, const char *word, struct e
 
 bool figure_is_of(const struct figure *figure, const char *test)
 {
-	char word[32];
-
-	snprintf(word, sizeof word, " %s ", test);
-	return !figure->tests || strstr(figure->tests, word);
+	return !figure->tests || strstr(figure->tests, label_of(" %s ", test).text);
 }
 
 const json_t *figure_json(const struct figure *figure, const json_t *row)
@@ -103,7 +98,7 @@ double figure_in(const struct figure *figure, const json_t *row)
 	const json_t *value = figure_json(figure, row);
 	bool failed = row_has_status(row, "failed") || json_is_false(json_object_get(row, "passed"));
 
-	if (strcmp(figure->name, "failed") == 0 && !row_has_status(row, "unsupported"))
+	if (figure_is(figure, "failed") && !row_has_status(row, "unsupported"))
 		return json_number_value(value) ?: failed;
 	return json_is_number(value) ? json_number_value(value) : NAN;
 }

@@ -2,16 +2,16 @@
 /* The figures that a row may have. Thresholds, comparisons, pages and metrics all work from this table. */
 #pragma once
 
-#include "util/error.h"
+#include "report/access.h"
 #include "util/quantity.h"
 
-enum measure { MEASURE_GBPS, MEASURE_MPPS, MEASURE_NS, MEASURE_RATE, MEASURE_COUNT, MEASURE_RATIO };
+enum figure_unit { MEASURE_GBPS, MEASURE_MPPS, MEASURE_NS, MEASURE_RATE, MEASURE_COUNT, MEASURE_RATIO };
 
 struct figure {
 	const char *name;  /* as it is typed */
 	const char *key;   /* in a row, or in its latency_ns */
 	const char *title; /* for a person; it may be typed too */
-	enum measure measure;
+	enum figure_unit measure;
 	bool in_latency;
 	bool higher_is_better;
 	bool is_main;	    /* the figure that one quotes for its row */
@@ -30,6 +30,11 @@ const struct figure *figure_named(const char *word);
 
 /* The same for a word that a user gave to @option. Returns NULL with @err set. */
 const struct figure *figure_asked(const char *option, const char *word, struct error *err);
+
+static inline bool figure_is(const struct figure *figure, const char *name)
+{
+	return strcmp(figure->name, name) == 0;
+}
 
 bool figure_is_of(const struct figure *figure, const char *test);
 

@@ -5,12 +5,10 @@
 #include "host/process.h"
 #include "host/spool.h"
 #include "lib/file_pattern.h"
-#include "result/result.h"
-#include "util/text.h"
+#include "report/outcome.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <libgen.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -128,17 +126,10 @@ int file_check_kind(const struct saved_file *file, const char *option, const cha
 
 static int stat_folder(const char *path, struct stat *folder)
 {
-	char copy[PATH_MAX];
+	char name[PATH_MAX + SUFFIX_BYTES];
 
-	snprintf(copy, sizeof copy, "%s", path);
-	return stat(dirname(copy), folder);
-}
-
-static const char *last_part(const char *path)
-{
-	const char *slash = strrchr(path, '/');
-
-	return slash ? slash + 1 : path;
+	snprintf(name, sizeof name, "%.*s.", (int)(basename(path) - path), path);
+	return stat(name, folder);
 }
 
 /* Saving replaces a name in a folder. file_prepare() has followed the links that lead anywhere. */
@@ -148,7 +139,7 @@ bool file_same(const struct saved_file *a, const struct saved_file *b)
 
 	if (a->in_place || b->in_place)
 		return a->is_stdout && b->is_stdout;
-	return strcmp(last_part(a->path), last_part(b->path)) == 0 && stat_folder(a->path, &folder_a) == 0 &&
+	return strcmp(basename(a->path), basename(b->path)) == 0 && stat_folder(a->path, &folder_a) == 0 &&
 	       stat_folder(b->path, &folder_b) == 0 && same_inode(&folder_a, &folder_b);
 }
 
@@ -185,22 +176,15 @@ int file_save(const struct saved_file *file, int (*write)(FILE *out, const void 
 	return rc ? fail(err, "output", NULL, "cannot write to standard output: %m") : 0;
 }
 
-static bool is_failure(const json_t *result)
-{
-	return json_is_object(json_object_get(result, "error"));
-}
-
 /* A soak usually ends by a signal, and so is a failure with hours of figures. */
 static bool is_worth_keeping(const char *path)
 {
-	json_t *old = json_load_file(path, 0, NULL), *row;
-	bool worth = !is_failure(old);
-	size_t i;
+	json_auto_t *old = json_load_file(path, 0, NULL);
+	bool worth = !result_has_error(old);
 
-	json_array_foreach(json_object_get(old, "results"), i, row)
+	for_each_row(row, old)
 		worth |= row_has_status(row, "ok") || json_object_get(row, "cut_short") ||
 			 json_object_get(row, "operations") || json_object_get(row, "matrix");
-	json_decref(old);
 	return worth;
 }
 
@@ -222,7 +206,7 @@ static void keep_old_file(const char *path)
 
 int file_save_result(const struct saved_file *file, const json_t *result, struct error *err)
 {
-	if (is_failure(result) && !file->in_place)
+	if (result_has_error(result) && !file->in_place)
 		keep_old_file(file->path);
 	return file_save(file, json_write_document, result, err);
 }
@@ -253,25 +237,22 @@ void file_remove_partial(const struct saved_file *file)
 int json_write_document(FILE *out, const void *document)
 {
 	const size_t flags = JSON_ENCODE_ANY | RESULT_JSON_FLAGS;
-	const char *key, *separator = "{";
-	json_t *value, *item;
+	const char *separator = "{";
 	int rc = 0;
-	size_t i;
 
-	json_object_foreach((json_t *)document, key, value) {
-		json_t *name = json_string(key);
+	for_each_member(key, value, document) {
+		json_auto_t *name = json_string(key);
 
 		fprintf(out, "%s\n  ", separator);
 		rc |= json_dumpf(name, out, flags);
-		json_decref(name);
 		separator = ",";
 		fputs(": ", out);
 		if (!json_is_object(json_array_get(value, 0))) {
 			rc |= json_dumpf(value, out, flags);
 			continue;
 		}
-		json_array_foreach(value, i, item) {
-			fputs(i ? ",\n    " : "[\n    ", out);
+		for_each_json(item, value) {
+			fputs(index_of(item) ? ",\n    " : "[\n    ", out);
 			rc |= json_dumpf(item, out, flags);
 		}
 		fputs("\n  ]", out);

@@ -2,8 +2,7 @@
 /* The links in a cluster's row. */
 #include "report/links.h"
 
-#include "report/rows.h"
-#include "util/text.h"
+#include "report/noise.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -18,25 +17,9 @@ const struct figure *links_figure(const json_t *row)
 	return part_of(row, "figure") ? figure_named(json_string_value(part_of(row, "figure"))) : NULL;
 }
 
-size_t links_places(const json_t *row)
-{
-	return json_array_size(part_of(row, "ends"));
-}
-
 const json_t *links_end(const json_t *result, const json_t *row, size_t place)
 {
-	return json_array_get(json_object_get(result, "ends"),
-			      json_integer_value(json_array_get(part_of(row, "ends"), place)));
-}
-
-const json_t *links_starved(const json_t *row)
-{
-	return part_of(row, "starved");
-}
-
-bool row_is_retest(const json_t *row)
-{
-	return json_object_get(json_object_get(row, "params"), "from");
+	return item_at(result, "ends", json_integer_value(json_array_get(part_of(row, "ends"), place)));
 }
 
 struct link_cursor links_open(const json_t *row)
@@ -67,6 +50,44 @@ bool links_next(struct link_cursor *c)
 				 json_integer_value(json_array_get(item, 1)),
 				 good ? json_number_value(json_array_get(item, 2)) : NAN };
 	return item;
+}
+
+static int compare_links(const void *left, const void *right)
+{
+	const struct link *a = left, *b = right;
+
+	if (a->from != b->from)
+		return a->from < b->from ? -1 : 1;
+	return (a->to > b->to) - (a->to < b->to);
+}
+
+struct link *links_find(const struct link_index *index, size_t from, size_t to)
+{
+	if (!index->links)
+		return NULL;
+	return bsearch(&(struct link){ from, to }, index->links, index->count, sizeof *index->links,
+		       compare_links);
+}
+
+struct link_index links_index(const json_t *row)
+{
+	struct link_cursor all = links_open(row);
+	size_t room = all.size * all.size + json_array_size(all.links) + json_array_size(all.failed);
+	struct link_index index = { calloc(room + 1, sizeof *index.links) };
+
+	if (!index.links)
+		return index;
+	while (links_next(&all))
+		index.links[index.count++] = all.link;
+	qsort(index.links, index.count, sizeof *index.links, compare_links);
+	for_each_json(hop, links_starved(row)) {
+		struct link *link = links_find(&index, json_integer_value(json_array_get(hop, 0)),
+					       json_integer_value(json_array_get(hop, 1)));
+
+		if (link)
+			link->starved = true;
+	}
+	return index;
 }
 
 /* Sorts each figure into two runs of one array: its sender's and its receiver's. */

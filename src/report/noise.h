@@ -1,8 +1,13 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Whether a difference between two sets of repeats is more than their noise. All is on a ratio scale. */
+/* Statistics of repeats: medians, and whether a difference, on a ratio scale, is more than the noise. */
 #pragma once
 
 #include "report/figures.h"
+
+void sort_values(double *values, size_t count);
+
+/* Sorts @values. NAN if there are none. */
+double median_of_values(double *values, size_t count);
 
 /* What the repeats of one side say of a figure. */
 struct sample {

@@ -1,47 +1,30 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What could not be judged. */
+/* How a run ended, and what could not be judged. */
 #include "report/outcome.h"
 
 #include "report/rows.h"
-#include "result/result.h"
-#include "util/text.h"
-
-#include <stdarg.h>
-#include <string.h>
 
 struct label result_unfinished(const json_t *result)
 {
-	const json_t *error = json_object_get(result, "error"), *rows = json_object_get(result, "results");
-	const json_t *last = json_array_get(rows, json_array_size(rows) - 1);
-	bool interrupted = strcmp(text_at(error, "code"), "interrupted") == 0;
-	struct label why = { "" };
+	const json_t *last = result_last_row(result);
 
-	if (json_is_object(error) && !interrupted)
-		snprintf(why.text, sizeof why.text, "failed (%.600s)", label_at(error, "message").text);
-	else if (flag_at(result, "partial"))
-		TEXT_COPY(why.text, "had not finished when this was saved");
-	else if (interrupted && (!flag_at(last, "last") || row_is_cut_short(last)))
-		TEXT_COPY(why.text, "was interrupted");
-	else if (flag_at(result, "rows_only"))
-		TEXT_COPY(why.text, "may not have finished, as no line of its --jsonl is marked as the last");
-	return why;
+	if (result_failed(result))
+		return label_of("failed (%.600s)", text_at(json_object_get(result, "error"), "message"));
+	if (flag_at(result, "partial"))
+		return label_of("had not finished when this was saved");
+	if (result_has_error(result) && (!flag_at(last, "last") || row_is_cut_short(last)))
+		return label_of("was interrupted");
+	if (flag_at(result, "rows_only"))
+		return label_of("may not have finished, as no line of its --jsonl is marked as the last");
+	return (struct label){ "" };
 }
 
-void not_judged_add(json_t *document, const char *code, const char *remedy, const char *format, ...)
+void not_judged_add(json_t *document, const char *code, const char *remedy, json_t *message)
 {
-	char message[1400];
-	va_list arguments;
+	json_t *entry = error_to_json(&(struct error){ 0 });
 
-	va_start(arguments, format);
-	vsnprintf(message, sizeof message, format, arguments);
-	va_end(arguments);
-	if (!json_is_array(json_object_get(document, "not_judged")))
-		json_object_set_new(document, "not_judged", json_array());
-	json_t *entry = error_to_json(&(struct error){ .code = "not_judged" });
-
-	json_object_update_new(entry, json_pack("{ss so so}", "code", code, "message", text_to_json(message),
-						"remedy", text_to_json(remedy)));
-	json_array_append_new(json_object_get(document, "not_judged"), entry);
+	object_add(entry, "{ss so so}", "code", code, "message", message, "remedy", text_to_json(remedy));
+	append_at(document, "not_judged", entry);
 }
 
 struct summary not_judged_summary(const json_t *not_judged)

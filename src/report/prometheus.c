@@ -1,17 +1,14 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Results as gauges in base units. The collector refuses time stamps, and any series that comes twice. */
-#include "report/prometheus.h"
-
+/* The format --prometheus: gauges in base units. The collector refuses time stamps and repeated series. */
+#include "report/escape.h"
+#include "report/format.h"
 #include "report/links.h"
 #include "report/outcome.h"
 #include "report/rerun.h"
 #include "report/rows.h"
-#include "result/result.h"
-#include "util/text.h"
 
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 #include <time.h>
 
 /* Labels as they are written. A value is cut at 255 bytes, so that all fit. */
@@ -21,18 +18,13 @@ struct labels {
 
 static struct labels with(struct labels labels, const char *name, const char *value)
 {
-	char copy[256];
+	static const struct escapes escapes = { { ['"'] = "\\\"", ['\\'] = "\\\\" } };
+	char escaped[512] = "";
 
-	if (!*TEXT_COPY(copy, value))
-		return labels;
-	text_append(labels.text, sizeof labels.text, "%s%s=\"", *labels.text ? "," : "", name);
-	char *end = strchr(labels.text, '\0');
-
-	for (const char *at = copy; *at && end < labels.text + sizeof labels.text - 4; *end++ = *at++)
-		if (*at == '"' || *at == '\\')
-			*end++ = '\\';
-	*end = '\0';
-	text_append(labels.text, sizeof labels.text, "\"");
+	escape_append(escaped, sizeof escaped, label_of("%.255s", value).text, &escapes);
+	if (*escaped)
+		text_append(labels.text, sizeof labels.text, "%s%s=\"%s\"", *labels.text ? "," : "", name,
+			    escaped);
 	return labels;
 }
 
@@ -55,19 +47,13 @@ static void set_figure(json_t *metrics, const char *prefix, const struct figure 
 		[MEASURE_GBPS] = 1e9 / 8, [MEASURE_MPPS] = 1e6, [MEASURE_NS] = 1e-9,
 		[MEASURE_RATE] = 1,	  [MEASURE_COUNT] = 1,	[MEASURE_RATIO] = 1
 	};
-	char name[96], help[96];
+	struct label help = label_of("The %s %s.", figure->in_latency ? "latency" : figure->name,
+				     *prefix ? "of a host's median link" : "of a row, over its repeats");
 
-	snprintf(name, sizeof name, "%s%s", prefix, figure->metric);
-	snprintf(help, sizeof help, "The %s %s.", figure->in_latency ? "latency" : figure->name,
-		 *prefix ? "of a host's median link" : "of a row, over its repeats");
 	if (figure->in_latency)
 		labels = with(labels, "statistic", figure->name);
-	set(metrics, name, help, &labels, value * scales[figure->measure]);
-}
-
-static bool is_cluster(const json_t *result)
-{
-	return json_object_get(json_array_get(json_object_get(result, "ends"), END_NEAR), "rail");
+	set(metrics, label_of("%s%s", prefix, figure->metric).text, help.text, &labels,
+	    value * scales[figure->measure]);
 }
 
 static struct labels with_end(struct labels labels, const json_t *end)
@@ -79,11 +65,8 @@ static struct labels with_end(struct labels labels, const json_t *end)
 static struct labels with_cluster(struct labels labels, const json_t *ends)
 {
 	const char *first = text_at(json_array_get(ends, 0), "host"), *last = first;
-	char name[256];
-	json_t *end;
-	size_t i;
 
-	json_array_foreach(ends, i, end) {
+	for_each_json(end, ends) {
 		const char *host = text_at(end, "host");
 
 		if (strverscmp(host, first) < 0)
@@ -91,8 +74,7 @@ static struct labels with_cluster(struct labels labels, const json_t *ends)
 		if (strverscmp(host, last) > 0)
 			last = host;
 	}
-	snprintf(name, sizeof name, "%.120s..%.120s", first, last);
-	return with(labels, "cluster", name);
+	return with(labels, "cluster", label_of("%.120s..%.120s", first, last).text);
 }
 
 /* Every series has these, so that those of two runs differ unless one repeats the other. */
@@ -102,7 +84,7 @@ static struct labels run_labels(const json_t *result)
 	struct labels labels = with((struct labels){ "" }, "command", text_at(result, "command"));
 
 	labels = with(labels, "arguments", rerun_arguments(result).text);
-	if (is_cluster(result))
+	if (result_is_cluster(result))
 		return with_cluster(labels, ends);
 	labels = with_end(labels, json_array_get(ends, END_NEAR));
 	return with(with(labels, "peer_host", text_at(far, "host")), "peer_device", text_at(far, "device"));
@@ -111,12 +93,12 @@ static struct labels run_labels(const json_t *result)
 /* A series for each link would be millions. */
 static void add_hosts(json_t *metrics, const json_t *result, const json_t *row, const struct labels *labels)
 {
-	double *medians = links_figure(row) && is_cluster(result) ? links_medians(row) : NULL;
+	double *medians = links_figure(row) && result_is_cluster(result) ? links_medians(row) : NULL;
 
 	for (size_t i = 0; medians && i < 2 * links_places(row); i++)
 		set_figure(metrics, "host_", links_figure(row),
 			   with(with_end(*labels, links_end(result, row, i / 2)), "direction",
-				i % 2 ? "receiving" : "sending"),
+				links_direction(i)),
 			   medians[i]);
 	free(medians);
 }
@@ -130,64 +112,55 @@ static void add_rows(json_t *metrics, const json_t *result, const json_t *rows, 
 		labels = with(labels, keys[i], value_label(json_object_get(first, keys[i])).text);
 	add_hosts(metrics, result, first, &labels);
 	set(metrics, "starved", "1 if a thread of the row lost enough CPU time to change its figures.",
-	    &labels, strstr(rows_marks(rows), "starved") != NULL);
-	set(metrics, "cut_short", "1 if the row ended early.", &labels,
-	    strstr(rows_marks(rows), "cut short") != NULL);
+	    &labels, find_flag(rows, "starved") != NULL);
+	set(metrics, "cut_short", "1 if the row ended early.", &labels, find_flag(rows, "cut_short") != NULL);
 	for_each_figure(each)
 		set_figure(metrics, "", each, labels, rows_figure(rows, each));
 }
 
 static void add_counters(json_t *metrics, struct labels labels, const json_t *end)
 {
-	json_t *counters = sorted_copy(json_object_get(end, "counters")), *rise;
-	const char *name;
+	json_auto_t *counters = sorted_copy(json_object_get(end, "counters"));
 
-	json_object_foreach(counters, name, rise) {
+	for_each_member(name, rise, counters) {
 		struct labels all = with(labels, "counter", name);
-		const json_t *values =
-			json_object_get(json_object_get(metrics, "port_counter_increase"), "values");
+		const json_t *values = value_at(metrics, "port_counter_increase.values");
 
 		set(metrics, "port_counter_increase", "How much a port's counter rose during the run.", &all,
 		    fmin(number_at(values, all.text) + json_number_value(rise), 1e19));
 	}
-	json_decref(counters);
 }
 
 /* A cluster's ends have their sums. Elsewhere each row has its own, which are summed apart from other files'.
  */
 static void add_all_counters(json_t *metrics, const json_t *result, const struct labels *run)
 {
-	json_t *sums = json_object(), *each;
-	size_t i;
+	json_auto_t *sums = json_object();
 
-	if (is_cluster(result)) {
-		json_array_foreach(json_object_get(result, "ends"), i, each)
+	if (result_is_cluster(result)) {
+		for_each_at(each, result, "ends")
 			add_counters(sums,
 				     with(with_end(*run, each), "rail",
 					  value_label(json_object_get(each, "rail")).text),
 				     each);
 	} else {
-		json_array_foreach(json_object_get(result, "results"), i, each) {
-			add_counters(sums, with(*run, "end", "near"),
-				     json_array_get(json_object_get(each, "ends"), END_NEAR));
-			add_counters(sums, with(*run, "end", "far"),
-				     json_array_get(json_object_get(each, "ends"), END_FAR));
+		for_each_row(each, result) {
+			add_counters(sums, with(*run, "end", "near"), item_at(each, "ends", END_NEAR));
+			add_counters(sums, with(*run, "end", "far"), item_at(each, "ends", END_FAR));
 		}
 	}
 	json_object_update_recursive(metrics, sums);
-	json_decref(sums);
 }
 
 static void add_findings(json_t *metrics, const json_t *result, const struct labels *run)
 {
-	json_t *findings = json_object_get(result, "findings"), *each;
-	size_t i;
+	json_t *findings = json_object_get(result, "findings");
 
 	set(metrics, "findings", "How many bad verdicts the run came to.", run,
 	    (double)json_array_size(findings));
 	set(metrics, "not_judged", "How many things the run could not judge.", run,
-	    (double)json_array_size(json_object_get(result, "not_judged")));
-	json_array_foreach(findings, i, each) {
+	    (double)count_at(result, "not_judged"));
+	for_each_json(each, findings) {
 		struct labels labels = with(*run, "kind", text_at(each, "kind"));
 		struct label hosts = list_label(json_object_get(each, "hosts"), ",");
 
@@ -195,22 +168,20 @@ static void add_findings(json_t *metrics, const json_t *result, const struct lab
 		labels = with(labels, "rail", value_label(json_object_get(each, "rail")).text);
 		set(metrics, "finding_info", "A bad verdict, and the hosts that it names.", &labels, 1);
 	}
-	json_array_foreach(json_object_get(result, "expectations"), i, each) {
+	for_each_at(each, result, "expectations") {
 		struct labels labels = with(*run, "threshold", text_at(each, "threshold"));
 
 		set(metrics, "expectation_met", "1 if a threshold of --expect was met.", &labels,
-		    json_is_true(json_object_get(each, "met")));
+		    flag_at(each, "met"));
 	}
 }
 
 static void add_result(json_t *metrics, const json_t *result)
 {
 	struct labels run = run_labels(result);
-	json_t *groups = rows_group(result), *rows;
-	const json_t *rdma =
-		json_object_get(json_array_get(json_object_get(result, "ends"), END_NEAR), "rdma");
+	json_auto_t *groups = rows_group(result);
+	const json_t *rdma = json_object_get(item_at(result, "ends", END_NEAR), "rdma");
 	struct tm started = { 0 };
-	const char *key;
 
 	set(metrics, "success", "1 if the run finished without an error.", &run,
 	    !*result_unfinished(result).text);
@@ -221,25 +192,26 @@ static void add_result(json_t *metrics, const json_t *result)
 		    (double)timegm(&started));
 	add_findings(metrics, result, &run);
 	add_all_counters(metrics, result, &run);
-	json_object_foreach(groups, key, rows)
+	for_each_member(key, rows, groups)
 		if (!row_is_retest(json_array_get(rows, 0)))
 			add_rows(metrics, result, rows, run);
-	json_decref(groups);
 }
 
-void prometheus_print(FILE *out, const json_t *results)
+/* Where two results give the same series, the later one's stands. */
+static int print_report(FILE *out, const struct saved_runs *runs)
 {
-	json_t *metrics = json_object(), *each, *value;
-	const char *name, *labels;
-	size_t i;
+	json_auto_t *metrics = json_object();
 
-	json_array_foreach(results, i, each)
+	for_each_json(each, runs->sources.results)
 		add_result(metrics, each);
-	json_object_foreach(metrics, name, each) {
+	for_each_member(name, each, metrics) {
 		fprintf(out, "# HELP rdmameter_%s %s\n# TYPE rdmameter_%s gauge\n", name,
 			text_at(each, "help"), name);
-		json_object_foreach(json_object_get(each, "values"), labels, value)
+		for_each_member(labels, value, json_object_get(each, "values"))
 			fprintf(out, "rdmameter_%s{%s} %.12g\n", name, labels, json_real_value(value));
 	}
-	json_decref(metrics);
+	return 0;
 }
+
+const struct format prometheus_format = { "prometheus", "Print gauges for node_exporter's textfile collector",
+					  .report = print_report };

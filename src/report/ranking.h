@@ -2,17 +2,15 @@
 /* Ranks the hosts of results that measured the same rows, each on another host. */
 #pragma once
 
-#include "util/error.h"
-
-#include <stdio.h>
+#include "report/table.h"
 
 struct ranking {
-	json_t *tables; /* of table.h, the worst host first; none unless three hosts or more have the same row
-			 */
+	char *tables; /* printed, the worst host first; empty unless three hosts or more have the same row */
+	size_t length;
 	json_t *outliers; /* a sentence for each host that stands out */
 };
 
-struct ranking ranking_of(const json_t *results);
+struct ranking ranking_of(const json_t *results, const struct markup *markup);
 void ranking_free(struct ranking *ranking);
 
 /* Prints nothing if there is no ranking. */

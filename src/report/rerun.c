@@ -2,34 +2,24 @@
 /* The command that measures a result again. */
 #include "report/rerun.h"
 
-#include "report/rows.h"
-#include "result/result.h"
-#include "util/text.h"
-
-#include <string.h>
+#include "report/escape.h"
 
 #define PLAIN "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-+=.,:/%@"
 
 /* The line comes from a file, and will be pasted into a shell. */
 static void append_quoted(struct label *line, const char *word)
 {
-	bool plain = *word && !word[strspn(word, PLAIN)];
+	static const struct escapes escapes = { { ['\''] = "'\\''" } };
+	char escaped[sizeof line->text] = "";
 
-	text_append(line->text, sizeof line->text, plain ? " " : " '");
-	for (; *word; word++)
-		text_append(line->text, sizeof line->text, *word == '\'' ? "'\\''" : "%c", *word);
-	if (!plain)
-		text_append(line->text, sizeof line->text, "'");
+	escape_append(escaped, sizeof escaped, word, &escapes);
+	label_add(line, *word && !word[strspn(word, PLAIN)] ? " %s" : " '%s'", escaped);
 }
 
 static bool is_option(const char *word, const char *const *names)
 {
-	char name[32];
-
-	if (strncmp(word, "--", 2) != 0)
-		return false;
-	snprintf(name, sizeof name, "%.*s", (int)strcspn(word + 2, "="), word + 2);
-	return text_find(names, name) >= 0;
+	return strncmp(word, "--", 2) == 0 &&
+	       text_find(names, label_of("%.*s", (int)strcspn(word + 2, "="), word + 2).text) >= 0;
 }
 
 /* Appends the words after the command, less the flags for output and the options in @unwanted. */
@@ -55,29 +45,24 @@ struct label rerun_arguments(const json_t *result)
 	struct label line = { "" };
 
 	append_arguments(&line, result, (const char *const[]){ "output", "repeat", "expect", NULL });
-	TEXT_COPY(line.text, text_strip(line.text, ""));
-	return line;
+	return label_of("%s", text_strip(line.text, ""));
 }
 
 static void append_row(struct label *line, const json_t *row)
 {
-	const char *key;
-	json_t *value;
-
 	append_quoted(line, "HOST");
 	if (*text_at(row, "op")) {
 		append_quoted(line, "--op");
 		append_quoted(line, text_at(row, "op"));
 	}
 	if (number_at(row, "size_bytes"))
-		text_append(line->text, sizeof line->text, " --size %.0f", number_at(row, "size_bytes"));
-	json_object_foreach(json_object_get(row, "params"), key, value) {
-		char option[64];
+		label_add(line, " --size %.0f", number_at(row, "size_bytes"));
+	for_each_member(key, value, json_object_get(row, "params")) {
+		struct label option = label_of("--%s", key);
 
-		snprintf(option, sizeof option, "--%s", key);
-		for (char *at = option; (at = strchr(at, '_'));)
+		for (char *at = option.text; (at = strchr(at, '_'));)
 			*at = '-';
-		append_quoted(line, option);
+		append_quoted(line, option.text);
 		if (json_is_array(value))
 			append_quoted(line, list_label(value, ",").text);
 		else if (!json_is_true(value))
@@ -88,7 +73,7 @@ static void append_row(struct label *line, const json_t *row)
 struct label rerun_advice(const json_t *result, const json_t *row, size_t repeats)
 {
 	static const char *const repeatable[] = { "lat", "bw", "connect", "register", NULL };
-	bool has_line = json_array_size(json_object_get(result, "command_line"));
+	bool has_line = count_at(result, "command_line");
 	const char *command = has_line ? text_at(result, "command") : text_at(row, "test");
 	bool by_folder = repeats && text_find(repeatable, command) < 0;
 	struct label line = { "run" }, options = { "" };
@@ -96,19 +81,18 @@ struct label rerun_advice(const json_t *result, const json_t *row, size_t repeat
 	if (!has_line && !row)
 		return (struct label){ "run its command again, and save the result with --output" };
 	if (by_folder)
-		text_append(line.text, sizeof line.text, " %zu times, into a new folder 'again'", repeats);
+		label_add(&line, " %zu times, into a new folder 'again'", repeats);
 	if (strcmp(command, "cluster") == 0)
-		text_append(line.text, sizeof line.text, " under its launcher");
-	text_append(line.text, sizeof line.text, ": rdmameter");
+		label_add(&line, " under its launcher");
+	label_add(&line, ": rdmameter");
 	append_quoted(&line, command);
 	if (repeats && !by_folder)
-		text_append(options.text, sizeof options.text, " --repeat %zu", repeats);
-	text_append(options.text, sizeof options.text, " --output %s",
-		    by_folder ? "again/%p.json" : "again.json");
+		label_add(&options, " --repeat %zu", repeats);
+	label_add(&options, " --output %s", by_folder ? "again/%p.json" : "again.json");
 
 	/* What follows the program of trace is that program's. */
 	if (strcmp(command, "trace") == 0) {
-		text_append(line.text, sizeof line.text, "%s", options.text);
+		label_add(&line, "%s", options.text);
 		*options.text = '\0';
 	}
 	if (has_line)
@@ -116,7 +100,6 @@ struct label rerun_advice(const json_t *result, const json_t *row, size_t repeat
 				 (const char *const[]){ "output", repeats ? "repeat" : NULL, NULL });
 	else if (strcmp(command, "lat") == 0 || strcmp(command, "bw") == 0)
 		append_row(&line, row);
-	text_append(line.text, sizeof line.text, "%s", options.text);
-	TEXT_COPY(line.text, line.text);
+	label_add(&line, "%s", options.text);
 	return line;
 }

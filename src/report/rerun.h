@@ -2,7 +2,7 @@
 /* The command that measures a result again. */
 #pragma once
 
-#include "report/text.h"
+#include "report/label.h"
 
 /* The arguments that say what @result measured: all but those for its output, thresholds and repeats. */
 struct label rerun_arguments(const json_t *result);

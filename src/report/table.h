@@ -1,29 +1,61 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* A table of text, to be shown in a terminal, as Markdown or in a page. It is a JSON object. */
+/* The one table printer: for a terminal, Markdown and the page, and for rows as they are measured. */
 #pragma once
 
-#include "util/error.h"
+#include "report/escape.h"
+#include "report/label.h"
 
-#include <stdio.h>
+enum { LEFT = -1, RIGHT = 1 };
 
-/* Adds a table to the array @tables, and returns it. Its first line is the heading. */
-json_t *table_add(json_t *tables, const char *title);
+/* A list of them ends with an empty one. */
+struct column {
+	const char *title;
+	int width;		      /* the least; negative to align left, as in printf() */
+	const char *path;	      /* of its value in a row; NULL if the caller gives the cell */
+	struct shown (*show)(double); /* NULL if that value is text */
+};
 
-/* Starts a line, and adds a printable copy of a cell to it. A heading's cell that starts with '>' is of
- * figures. */
-void table_line(json_t *table);
-PRINTF(2, 3) void table_cell(json_t *table, const char *format, ...);
+/* The cells of the columns that have no path, in order. A line ends where they run out. */
+#define CELLS(...) ((const char *const[]){ __VA_ARGS__, NULL })
 
-/* A line with the cells in @cells, which has '|' between them. */
-void table_heading(json_t *table, const char *cells);
+/* A table whose columns grow to fit its lines. Set the first two, add lines, and print it once. */
+struct table {
+	const char *title; /* NULL for none, in a terminal */
+	const struct column *columns;
+	json_t *lines;
+};
 
-size_t table_lines(const json_t *table);
-size_t table_columns(const json_t *table);
-const char *table_text(const json_t *table, size_t line, size_t column);
-bool table_is_of_figures(const json_t *table, size_t column);
+struct line_tags {
+	const char *start, *left_cell, *right_cell, *cell_end, *end;
+};
 
-void table_print(FILE *out, const json_t *table);
-void table_print_markdown(FILE *out, const json_t *table);
+/* What is written around the parts of a table. */
+struct markup {
+	const struct escapes *escapes;
+	int gap; /* between columns, which are then padded */
+	const char *start, *start_long, *after_title, *end;
+	struct line_tags heading, body;
+	const char *left_rule, *right_rule, *rule_end; /* under the heading */
+};
 
-/* So that it stays text. */
-void markdown_text(FILE *out, const char *text);
+extern const struct markup plain_markup, markdown_markup, html_markup;
+
+/* If @row is NULL, the columns that have a path stay empty. @cells may be NULL. */
+void table_add(struct table *table, const json_t *row, const char *const *cells);
+
+/* Adds to the last line. */
+void table_add_cell(struct table *table, const char *text);
+
+/* Prints nothing if there is no line. Frees the lines. */
+void table_print(FILE *out, struct table *table, const struct markup *markup);
+
+/* For lines that cannot wait for the rest. The caller ends a row's line, perhaps with remarks. */
+void table_print_heading(FILE *out, const struct column *columns);
+void table_print_row(FILE *out, const struct column *columns, const json_t *row, const char *const *cells);
+
+/* The number at @path as @show gives it, or "-" if there is none. */
+struct shown show_at(const json_t *object, const char *path, struct shown (*show)(double));
+
+/* For a column's @show. */
+struct shown show_whole(double count);
+struct shown show_size(double bytes);

@@ -2,40 +2,11 @@
 /* The parts of a text report that every command shares. */
 #include "report/text.h"
 
-#include "report/expect.h"
-#include "report/rows.h"
-#include "result/result.h"
-#include "util/quantity.h"
-#include "util/text.h"
+#include "report/label.h"
 
-#include <string.h>
-
-enum { LINE_COLUMNS = 100 };
-
-struct label label_at(const json_t *object, const char *key)
+const char *text_not_rdma(const json_t *end)
 {
-	struct label label;
-
-	TEXT_COPY(label.text, text_at(object, key));
-	return label;
-}
-
-struct shown show_at(const json_t *object, const char *key, struct shown (*show)(double))
-{
-	return json_is_number(json_object_get(object, key)) ? show(number_at(object, key))
-							    : (struct shown){ "-" };
-}
-
-void text_closing(FILE *out, const json_t *result, const struct view *view)
-{
-	json_t *plain = json_copy((json_t *)result);
-
-	json_object_set_new(plain, "findings", expect_other_findings(result));
-	if (view->closing)
-		view->closing(out, plain);
-	json_decref(plain);
-	text_repeats(out, result);
-	expect_print(out, result, false);
+	return json_is_false(json_object_get(end, "rdma")) ? "This is not RDMA hardware: " : "";
 }
 
 static void print_end(FILE *out, const json_t *end)
@@ -49,12 +20,10 @@ static void print_end(FILE *out, const json_t *end)
 
 void text_ends(FILE *out, const json_t *result)
 {
-	const json_t *ends = json_object_get(result, "ends");
-	const json_t *near = json_array_get(ends, END_NEAR), *far = json_array_get(ends, END_FAR);
+	const json_t *near = item_at(result, "ends", END_NEAR), *far = item_at(result, "ends", END_FAR);
 
-	if (json_is_false(json_object_get(near, "rdma")))
-		fputs("This is not RDMA hardware: ", out);
-	if (strcmp(text_at(result, "command"), "perftest") == 0)
+	fputs(text_not_rdma(near), out);
+	if (text_is(result, "command", "perftest"))
 		fputs("Measured by perftest:", out);
 	print_end(out, near);
 	if (far) {
@@ -69,12 +38,6 @@ void text_ends(FILE *out, const json_t *result)
 	fputs("\n\n", out);
 }
 
-void text_row_name(FILE *out, const json_t *row)
-{
-	fprintf(out, "%-9.20s %8s", label_at(row, "op").text,
-		show_bytes((uint64_t)number_at(row, "size_bytes")).text);
-}
-
 void text_row_end(FILE *out, const json_t *row)
 {
 	const json_t *settings = json_object_get(row, "settings");
@@ -85,7 +48,7 @@ void text_row_end(FILE *out, const json_t *row)
 		fprintf(out, ": %s", label_at(row, "reason").text);
 	if (flag_at(settings, "emulated"))
 		fputs("  emulated", out);
-	else if (strcmp(text_at(settings, "fabric"), "efa-direct") == 0)
+	else if (text_is(settings, "fabric", "efa-direct"))
 		fputs("  efa-direct", out);
 	if (flag_at(row, "cut_short"))
 		fputs("  cut short", out);
@@ -94,53 +57,6 @@ void text_row_end(FILE *out, const json_t *row)
 	if (number_at(row, "lost"))
 		fprintf(out, "  %s lost", show_count(number_at(row, "lost")).text);
 	fputc('\n', out);
-}
-
-json_t *settings_in_common(const json_t *result)
-{
-	json_t *common = NULL, *row, *value;
-	const char *key;
-	void *next;
-	size_t i;
-
-	json_array_foreach(json_object_get(result, "results"), i, row) {
-		json_t *settings = json_object_get(row, "settings");
-
-		if (!settings)
-			continue;
-		common = common ?: sorted_copy(settings);
-		json_object_foreach_safe(common, next, key, value)
-			if (!json_equal(value, json_object_get(settings, key)))
-				json_object_del(common, key);
-	}
-	return common;
-}
-
-void text_common_settings(FILE *out, const json_t *result)
-{
-	json_t *common = settings_in_common(result), *value;
-	const char *key;
-	int column = 0;
-
-	json_object_foreach(common, key, value) {
-		char item[160] = "";
-
-		if (json_is_false(value) || json_is_null(value))
-			continue;
-		text_append(item, sizeof item, "%s", key);
-		if (json_is_number(value))
-			text_append(item, sizeof item, " %.15g", json_number_value(value));
-		else if (json_is_string(value))
-			text_append(item, sizeof item, " %s", json_string_value(value));
-		if (column + strlen(item) > LINE_COLUMNS - 4)
-			column = fprintf(out, ",\n         ") - 2;
-		else
-			column += fprintf(out, column ? "," : "Settings:");
-		column += fprintf(out, " %s", TEXT_COPY(item, item));
-	}
-	if (column)
-		fputc('\n', out);
-	json_decref(common);
 }
 
 void text_problem(FILE *out, const char *kind, const json_t *problem)

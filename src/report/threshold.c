@@ -3,8 +3,6 @@
 #include "report/threshold.h"
 
 #include "report/rows.h"
-#include "result/result.h"
-#include "util/text.h"
 
 #include <ctype.h>
 #include <math.h>
@@ -46,17 +44,18 @@ static double unit_worth(const struct figure *figure, const char *suffix)
 		[MEASURE_GBPS] = UNIT_RATE, [MEASURE_MPPS] = UNIT_RATE,	  [MEASURE_NS] = UNIT_NS,
 		[MEASURE_RATE] = UNIT_RATE, [MEASURE_COUNT] = UNIT_COUNT, [MEASURE_RATIO] = UNIT_COUNT
 	};
-	char one[64];
 	uint64_t worth;
 
-	snprintf(one, sizeof one, "1%s", suffix);
 	if (!isalpha((unsigned char)*suffix) && *suffix != '/' && isascii(*suffix))
 		return NAN;
-	if (strpbrk(suffix, "0123456789") || quantity_parse(one, units[figure->measure], &worth))
+	if (strpbrk(suffix, "0123456789") ||
+	    quantity_parse(label_of("1%s", suffix).text, units[figure->measure], &worth))
 		return NAN;
 	if (figure->measure == MEASURE_GBPS)
 		return worth & RATE_IN_BITS || !suffix[1] ? (double)(worth & ~RATE_IN_BITS) / 1e9 : NAN;
-	return worth & RATE_IN_BITS ? NAN : (double)worth / (figure->measure == MEASURE_MPPS ? 1e6 : 1);
+	if (worth & RATE_IN_BITS)
+		return NAN;
+	return (double)worth / (figure->measure == MEASURE_MPPS ? 1e6 : 1);
 }
 
 /* Returns NULL, or what is wrong with @text. @named is the figure as it was typed. */
@@ -70,12 +69,12 @@ static const char *parse_limit(struct threshold *t, const char *named, char *tex
 		[MEASURE_COUNT] = "a number such as 0 or 50k",
 		[MEASURE_RATIO] = "a number such as 0.95",
 	};
-	enum measure measure = t->figure->measure;
+	enum figure_unit measure = t->figure->measure;
 	char *suffix;
 	double number = strtod(text, &suffix);
 
 	suffix = text_strip(suffix, "");
-	t->of_line = strcmp(suffix, "%") == 0 && strcmp(t->figure->name, "gbps") == 0;
+	t->of_line = strcmp(suffix, "%") == 0 && figure_is(t->figure, "gbps");
 	if (t->of_line || (strcmp(suffix, "%") == 0 && measure == MEASURE_RATIO))
 		number /= 100;
 	else if (*suffix)
@@ -85,10 +84,9 @@ static const char *parse_limit(struct threshold *t, const char *named, char *tex
 	if (!isfinite(number) || !isdigit((unsigned char)text[*text == '.']))
 		return wanted[measure];
 	/* Rounded as figures are, so that 1.1us is exactly a figure of 1100. */
-	json_t *rounded = figure(number);
+	json_auto_t *rounded = figure(number);
 
 	t->limit = measure == MEASURE_COUNT && number > 1e9 ? number : json_number_value(rounded);
-	json_decref(rounded);
 	return NULL;
 }
 
@@ -128,7 +126,7 @@ static bool row_answers_to(const json_t *row, char *word)
 		return true;
 	/* Params leave out what is at its default. */
 	if (strcasecmp(word, "rail=0") == 0 && json_object_get(row, "matrix"))
-		return !number_at(json_object_get(row, "params"), "rail");
+		return !param_at(row, "rail");
 	if (!quantity_parse(word, UNIT_BYTES, &bytes))
 		return (double)bytes == (number_at(row, "size_bytes") ?: NAN);
 	const json_t *param =
@@ -149,5 +147,6 @@ bool selector_matches(const char *selector, const json_t *row)
 
 bool threshold_is_met(const struct threshold *t, double value)
 {
-	return !isnan(value) && t->relation & (value < t->limit ? BELOW : value > t->limit ? ABOVE : EQUAL);
+	return (value < t->limit && t->relation & BELOW) || (value == t->limit && t->relation & EQUAL) ||
+	       (value > t->limit && t->relation & ABOVE);
 }

@@ -2,8 +2,7 @@
 /* The checks and inputs that the fuzz targets share. */
 #include "fuzz.h"
 
-#include "report/prometheus.h"
-#include "report/replay.h"
+#include "report/formats.h"
 #include "result/result.h"
 
 #include <ctype.h>
@@ -36,12 +35,13 @@ void require_explained(int rc, const struct error *err)
 
 static void render(FILE *out, json_t *result)
 {
-	json_t *results = json_pack("[O]", result);
+	struct saved_runs runs = { { json_pack("[s]", "input"), json_pack("[O]", result) },
+				   .histograms = true };
 
-	replay_text(out, result, true);
-	replay_csv(out, result, NULL);
-	prometheus_print(out, results);
-	json_decref(results);
+	for (const struct format *const *format = formats; *format; format++)
+		if ((*format)->report && !(*format)->opening && *format != &json_format)
+			(*format)->report(out, &runs);
+	sources_free(&runs.sources);
 }
 
 void require_harmless(json_t *result)

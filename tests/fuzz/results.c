@@ -1,7 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The input is a saved result: ours, or perftest's tables or JSON. It is shown, and compared with itself. */
 #include "fuzz.h"
-#include "report/compare.h"
+#include "report/compare/compare.h"
+#include "report/compare/print.h"
+#include "report/read/read.h"
 
 #include <string.h>
 

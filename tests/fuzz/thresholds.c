@@ -2,7 +2,7 @@
 /* Each line of the input is a threshold of --expect. They judge a small result. */
 #include "fuzz.h"
 #include "report/expect.h"
-#include "report/read.h"
+#include "report/read/read.h"
 #include "report/threshold.h"
 
 #include <math.h>

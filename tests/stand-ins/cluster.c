@@ -9,7 +9,6 @@
  * A starved reading has 30% of its due. SIMULATED_STARVED is the chance of one, and every link of the
  * host with the number SIMULATED_BUSY is starved. The reading with the number SIMULATED_FLAP fails.
  */
-#include "report/cluster.h"
 #include "cluster/diagnose.h"
 #include "cluster/sweep.h"
 #include "result/result.h"

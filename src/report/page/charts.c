@@ -2,23 +2,21 @@
 /* The plots of figures against size, load and time, and of latency's distribution. */
 #include "report/page/plot.h"
 #include "report/rows.h"
-#include "result/result.h"
-#include "util/text.h"
+#include "result/latency.h"
 
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
 enum { POINTS_IN_A_NINE = 10, MOST_NINES = 12, SURVEY_SMALL_BYTES = 8 };
 
 /* A survey has a small size for the message rate, and a large one for the bandwidth. */
-enum sizes { ANY_SIZE, SURVEY_SMALL, SURVEY_LARGE };
+enum survey_sizes { ANY_SIZE, SURVEY_SMALL, SURVEY_LARGE };
 
 static const struct chart {
 	const char *title, *y_title, *test, *figure;
 	enum axis_unit unit;
 	double scale;
-	enum sizes sizes;
+	enum survey_sizes sizes;
 } charts[] = {
 	{ "Bandwidth", "Payload delivered", "bw", "gbps", AXIS_GBPS, 1, SURVEY_LARGE },
 	{ "Message rate", "Messages a second", "bw", "mpps", AXIS_RATE, 1e6, SURVEY_SMALL },
@@ -28,28 +26,28 @@ static const struct chart {
 	{ "Connection rate", "Connections a second", "connect", "connections_per_second", AXIS_RATE, 1 },
 };
 
-static bool is_in_chart(const struct item *item, const struct chart *chart)
+static bool is_in_chart(const struct page_item *item, const struct chart *chart)
 {
 	bool small = number_at(item->row, "size_bytes") <= SURVEY_SMALL_BYTES;
 
-	return item_is(item, "test", chart->test) &&
-	       (!chart->sizes || strcmp(text_at(item->result, "command"), "survey") != 0 ||
+	return text_is(item->row, "test", chart->test) &&
+	       (!chart->sizes || !text_is(item->result, "command", "survey") ||
 		small == (chart->sizes == SURVEY_SMALL));
 }
 
-static const char *basis_note(const struct page *page)
+static const char *basis_caption(const struct page *page)
 {
 	bool half = false, whole = false;
 
 	for_each_item(item, page) {
-		half |= item_is(item, "basis", "half_round_trip");
-		whole |= item_is(item, "basis", "round_trip");
+		half |= text_is(item->row, "basis", "half_round_trip");
+		whole |= text_is(item->row, "basis", "round_trip");
 	}
-	return half && whole
-		       ? "Half a round trip for ping-pongs of sends and writes, and otherwise a whole one"
-	       : half  ? "Half a round trip"
-	       : whole ? "A whole round trip"
-		       : NULL;
+	if (half && whole)
+		return "Half a round trip for ping-pongs of sends and writes, and otherwise a whole one";
+	if (half)
+		return "Half a round trip";
+	return whole ? "A whole round trip" : NULL;
 }
 
 /* Against the number at @x_key; or as bars, if that is NULL. The line rate is drawn if all rows share one. */
@@ -58,7 +56,7 @@ static struct plot gather(const struct page *page, const struct chart *chart, co
 {
 	struct plot plot = { page,
 			     chart->title,
-			     strcmp(chart->test, "lat") == 0 ? basis_note(page) : NULL,
+			     strcmp(chart->test, "lat") == 0 ? basis_caption(page) : NULL,
 			     .y_title = chart->y_title,
 			     .y_unit = chart->unit,
 			     .reference_title = "line rate" };
@@ -74,8 +72,8 @@ static struct plot gather(const struct page *page, const struct chart *chart, co
 
 		if (!e.count)
 			continue;
-		mark_note(&mark, item->rows,
-			  (const char *const[]){ "achieved_per_second", "load_gbps", "lost", NULL });
+		mark_remark(&mark, item->rows,
+			    (const char *const[]){ "achieved_per_second", "load_gbps", "lost", NULL });
 		plot_add(&plot, item->file, row_name(item->row, WITHOUT_TEST | without).text, mark);
 		if (line < 1e9) {
 			lowest_line = fmin(lowest_line, line);
@@ -93,10 +91,9 @@ static bool draw_against(const struct page *page, const struct chart *chart, boo
 	struct plot plot = gather(page, chart, load ? "offered_per_second" : "size_bytes",
 				  load ? WITHOUT_RATE : WITHOUT_SIZE);
 	bool drawn = plot_has_curve(&plot);
-	char title[64];
+	struct label title = label_of("%s against %s", chart->title, load ? "load" : "size");
 
-	snprintf(title, sizeof title, "%s against %s", chart->title, load ? "load" : "size");
-	plot.title = title;
+	plot.title = title.text;
 	plot.x_title = load ? "Messages offered a second" : "Size";
 	plot.x_unit = load ? AXIS_RATE : AXIS_BYTES;
 	(drawn ? plot_curves : plot_free)(&plot);
@@ -106,7 +103,7 @@ static bool draw_against(const struct page *page, const struct chart *chart, boo
 static bool has_intervals(const struct page *page)
 {
 	for_each_item(item, page)
-		if (json_array_size(json_object_get(item->row, "intervals")))
+		if (count_at(item->row, "intervals"))
 			return true;
 	return false;
 }
@@ -123,13 +120,9 @@ static void draw_chart(const struct page *page, const struct chart *chart)
 	(plot.count > 1 || (chart->unit != AXIS_NS && !has_intervals(page)) ? plot_bars : plot_free)(&plot);
 }
 
-struct bucket {
-	double value, count;
-};
-
 static int compare_buckets(const void *a, const void *b)
 {
-	double left = ((const struct bucket *)a)->value, right = ((const struct bucket *)b)->value;
+	double left = ((const struct latency_bucket *)a)->ns, right = ((const struct latency_bucket *)b)->ns;
 
 	return (left > right) - (left < right);
 }
@@ -140,35 +133,36 @@ static const json_t *buckets_of(const json_t *rows, size_t index)
 }
 
 /* A new array of the buckets of all the repeats, in order; or NULL if there are none. */
-static struct bucket *merge_buckets(const json_t *rows, size_t *count)
+static struct latency_bucket *merge_buckets(const json_t *rows, size_t *count)
 {
-	size_t room = 0, i;
-	json_t *each;
+	size_t room = 0;
 
 	for (size_t row = 0; row < json_array_size(rows); row++)
 		room += json_array_size(buckets_of(rows, row));
-	struct bucket *buckets = room ? calloc(room, sizeof *buckets) : NULL;
+	struct latency_bucket *buckets = room ? calloc(room, sizeof *buckets) : NULL;
 
 	*count = 0;
 	if (!buckets)
 		return NULL;
 	for (size_t row = 0; row < json_array_size(rows); row++)
-		json_array_foreach(buckets_of(rows, row), i, each)
-			buckets[(*count)++] = (struct bucket){ json_number_value(json_array_get(each, 0)),
-							       json_number_value(json_array_get(each, 1)) };
+		for_each_json(each, buckets_of(rows, row))
+			buckets[(*count)++] = (struct latency_bucket){
+				json_number_value(json_array_get(each, 0)),
+				(uint64_t)json_number_value(json_array_get(each, 1))
+			};
 	qsort(buckets, *count, sizeof *buckets, compare_buckets);
 	return buckets;
 }
 
 /* The curve runs to where one sample is left, which is the maximum. Three tenths of a nine is the median. */
-static void add_buckets(struct plot *plot, const struct item *item, const char *name,
-			const struct bucket *buckets, size_t count)
+static void add_buckets(struct plot *plot, const struct page_item *item, const char *name,
+			const struct latency_bucket *buckets, size_t count)
 {
 	double total = 0, below = 0;
 	size_t at = 0;
 
 	for (size_t i = 0; i < count; i++)
-		total += buckets[i].count;
+		total += (double)buckets[i].count;
 	double end = fmin(log10(fmax(total, 2)), MOST_NINES);
 
 	for (int step = 0; step < end * POINTS_IN_A_NINE - 0.1; step++) {
@@ -176,22 +170,21 @@ static void add_buckets(struct plot *plot, const struct item *item, const char *
 				     .quiet = step != 3 && step % POINTS_IN_A_NINE };
 
 		while (at + 1 < count &&
-		       below + buckets[at].count < total * (1 - pow(10, -mark.x)) * (1 - 1e-12))
-			below += buckets[at++].count;
-		mark.y = buckets[at].value;
+		       below + (double)buckets[at].count < total * (1 - pow(10, -mark.x)) * (1 - 1e-12))
+			below += (double)buckets[at++].count;
+		mark.y = buckets[at].ns;
 		TEXT_COPY(mark.where, step ? "" : "the minimum");
 		plot_add(plot, item->file, name, mark);
 	}
-	struct mark last = { end,
-			     fmax(buckets[count - 1].value, rows_figure(item->rows, figure_named("max"))),
+	struct mark last = { end, fmax(buckets[count - 1].ns, rows_figure(item->rows, figure_named("max"))),
 			     .where = "the maximum" };
 
-	snprintf(last.note, sizeof last.note, "of %s samples", show_count(total).text);
+	snprintf(last.remark, sizeof last.remark, "of %s samples", show_count(total).text);
 	plot_add(plot, item->file, name, last);
 }
 
 /* perftest keeps only a few percentiles. */
-static void add_percentiles(struct plot *plot, const struct item *item, const char *name)
+static void add_percentiles(struct plot *plot, const struct page_item *item, const char *name)
 {
 	const double end = fmin(log10(fmax(number_at(item->row, "operations"), 1)), MOST_NINES);
 	const struct {
@@ -214,12 +207,12 @@ static void add_percentiles(struct plot *plot, const struct item *item, const ch
 	}
 }
 
-static void add_distribution(struct plot *plot, const struct item *item)
+static void add_distribution(struct plot *plot, const struct page_item *item)
 {
-	struct label name =
-		row_name(item->row, WITHOUT_TEST | (item_is(item, "test", "connect") ? WITHOUT_STEP : 0));
+	struct label name = row_name(
+		item->row, WITHOUT_TEST | (text_is(item->row, "test", "connect") ? WITHOUT_STEP : 0));
 	size_t count;
-	struct bucket *buckets = merge_buckets(item->rows, &count);
+	struct latency_bucket *buckets = merge_buckets(item->rows, &count);
 
 	if (buckets)
 		add_buckets(plot, item, name.text, buckets, count);
@@ -228,11 +221,10 @@ static void add_distribution(struct plot *plot, const struct item *item)
 	free(buckets);
 }
 
-static struct plot distribution_plot(const struct page *page, const char *title, const char *note)
+static struct plot distribution_plot(const struct page *page, const char *title, const char *caption)
 {
-	return (struct plot){
-		page, title, note, "Share of samples at or below", "Time", AXIS_NINES, AXIS_NS
-	};
+	return (struct plot){ page,   title,	  caption, "Share of samples at or below",
+			      "Time", AXIS_NINES, AXIS_NS };
 }
 
 /* Of a long sweep, only the two ends. */
@@ -243,7 +235,7 @@ static void draw_latency_distribution(const struct page *page)
 	size_t count = 0;
 
 	for_each_item(item, page) {
-		if (!item_is(item, "test", "lat"))
+		if (!text_is(item->row, "test", "lat"))
 			continue;
 		least = fmin(least, number_at(item->row, "size_bytes"));
 		most = fmax(most, number_at(item->row, "size_bytes"));
@@ -252,53 +244,50 @@ static void draw_latency_distribution(const struct page *page)
 	for_each_item(item, page) {
 		double size = number_at(item->row, "size_bytes");
 
-		if (item_is(item, "test", "lat") && (count <= PAGE_COLOURS || size == least || size == most))
+		if (text_is(item->row, "test", "lat") &&
+		    (count <= PAGE_COLOURS || size == least || size == most))
 			add_distribution(&plot, item);
 	}
 	plot_curves(&plot);
 }
 
-/* A trace has its dearest calls first. */
+/* A trace has its slowest calls first. */
 static void draw_other_distributions(const struct page *page)
 {
 	struct plot calls =
-		distribution_plot(page, "Distribution of the dearest calls", "Out to the slowest call");
+		distribution_plot(page, "Distribution of the slowest calls", "Out to the slowest call");
 	struct plot setups = distribution_plot(page, "Distribution of the time to connect",
 					       "Out to the slowest connection");
 	size_t taken[SOURCES_MAX] = { 0 };
 
 	for_each_item(item, page) {
-		if (item_is(item, "test", "trace") && item_is(item, "kind", "call") &&
+		if (text_is(item->row, "test", "trace") && text_is(item->row, "kind", "call") &&
 		    taken[item->file]++ < PAGE_COLOURS / 2)
 			add_distribution(&calls, item);
-		else if (item_is(item, "step", "total") &&
-			 strcmp(text_at(item->result, "command"), "connect") == 0)
+		else if (text_is(item->row, "step", "total") && text_is(item->result, "command", "connect"))
 			add_distribution(&setups, item);
 	}
 	plot_curves(&calls);
 	plot_curves(&setups);
 }
 
-static void add_intervals(struct plot *plot, const struct item *item, const char *figure_name)
+static void add_intervals(struct plot *plot, const struct page_item *item, const char *figure_name)
 {
 	const struct figure *figure = figure_named(figure_name);
-	json_t *row, *interval;
-	size_t repeat, i;
 
-	json_array_foreach(item->rows, repeat, row) {
+	for_each_json(row, item->rows) {
 		struct label name = row_name(row, WITHOUT_TEST);
 
 		if (json_array_size(item->rows) > 1)
-			text_append(name.text, sizeof name.text, ", run %zu", repeat + 1);
+			label_add(&name, ", run %zu", index_of(row) + 1);
 		if (figure->in_latency)
-			text_append(name.text, sizeof name.text, ": %s", figure->title);
-		json_array_foreach(json_object_get(row, "intervals"), i, interval)
+			label_add(&name, ": %s", figure->title);
+		for_each_at(interval, row, "intervals")
 			plot_add(plot, item->file, name.text,
 				 (struct mark){ number_at(interval, "start_seconds"),
 						figure_in(figure, interval) });
-		if (number_at(row, "interval_count") >
-		    (double)json_array_size(json_object_get(row, "intervals")))
-			plot->note = "Each point is the worst of several intervals";
+		if (number_at(row, "interval_count") > (double)count_at(row, "intervals"))
+			plot->caption = "Each point is the worst of several intervals";
 	}
 }
 
@@ -320,10 +309,10 @@ static void draw_intervals(const struct page *page)
 				AXIS_NS };
 
 	for_each_item(item, page) {
-		if (item_is(item, "test", "bw"))
+		if (text_is(item->row, "test", "bw"))
 			add_intervals(&bandwidth, item, "gbps");
 		for (const char *const *name = (const char *const[]){ "p50", "p99", "max", NULL };
-		     *name && item_is(item, "test", "lat"); name++)
+		     *name && text_is(item->row, "test", "lat"); name++)
 			add_intervals(&latency, item, *name);
 	}
 	plot_curves(&bandwidth);

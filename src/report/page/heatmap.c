@@ -4,13 +4,10 @@
 #include "report/page/html.h"
 #include "report/page/plot.h"
 #include "report/rows.h"
-#include "result/result.h"
-#include "util/text.h"
 
 #include <ctype.h>
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
 /* A page has about so many squares in all, however many maps it has. */
 enum {
@@ -33,8 +30,8 @@ struct square {
 	struct link worst;
 };
 
-struct map {
-	const struct item *item;
+struct heat_map {
+	const struct page_item *item;
 	const struct figure *figure;
 	FILE *out;
 	double median, threshold_percent;
@@ -43,17 +40,19 @@ struct map {
 };
 
 /* Higher is worse, and a failure is worst. */
-static double badness(const struct map *map, double value)
+static double badness(const struct heat_map *map, double value)
 {
-	return isnan(value) ? INFINITY : map->figure->higher_is_better ? -value : value;
+	if (isnan(value))
+		return INFINITY;
+	return map->figure->higher_is_better ? -value : value;
 }
 
-static double percent_worse(const struct map *map, double value)
+static double percent_worse(const struct heat_map *map, double value)
 {
 	return 100 * (badness(map, value) - badness(map, map->median)) / map->median;
 }
 
-static int shade_at(const struct map *map, size_t index)
+static int shade_at(const struct heat_map *map, size_t index)
 {
 	const struct square *square = &map->squares[index];
 	int shade = 0;
@@ -66,12 +65,12 @@ static int shade_at(const struct map *map, size_t index)
 	return shade;
 }
 
-static const char *host_at(const struct map *map, size_t place)
+static const char *host_at(const struct heat_map *map, size_t place)
 {
-	return text_at(links_end(map->item->result, map->item->row, place), "host");
+	return links_host(map->item->result, map->item->row, place);
 }
 
-static struct shown show_square(const struct map *map, const struct square *square)
+static struct shown show_square(const struct heat_map *map, const struct square *square)
 {
 	if (square->inferred)
 		return (struct shown){ "not tried: the pair is cut" };
@@ -79,7 +78,7 @@ static struct shown show_square(const struct map *map, const struct square *squa
 					  : figure_show(map->figure, square->worst.value);
 }
 
-static void write_squares(const struct map *map)
+static void write_squares(const struct heat_map *map)
 {
 	for (size_t i = 0; i < map->across * map->across; i++) {
 		const struct link *link = &map->squares[i].worst;
@@ -97,7 +96,7 @@ static void write_squares(const struct map *map)
 }
 
 /* One path for each shade, made of the runs along each line. */
-static void write_runs(const struct map *map)
+static void write_runs(const struct heat_map *map)
 {
 	for (int shade = 0; shade < SHADE_COUNT; shade++) {
 		fprintf(map->out, "<path class=\"h%d\" d=\"", shade);
@@ -116,14 +115,11 @@ static void write_runs(const struct map *map)
 }
 
 /* For page.js: each square's worst link as its two places within the square and its figure. */
-static void write_hover_data(const struct map *map)
+static void write_hover_data(const struct heat_map *map)
 {
 	fprintf(map->out, " data-span=\"%zu\" data-hosts=\"", map->span);
-	for (size_t i = 0; i < map->hosts; i++) {
-		char name[101];
-
-		html_text(map->out, "%s\n", TEXT_COPY(name, host_at(map, i)));
-	}
+	for (size_t i = 0; i < map->hosts; i++)
+		html_text(map->out, "%s\n", label_of("%.100s", host_at(map, i)).text);
 	fputs("\" data-links=\"", map->out);
 	for (size_t i = 0; i < map->across * map->across; i++) {
 		const struct link *link = &map->squares[i].worst;
@@ -137,7 +133,7 @@ static void write_hover_data(const struct map *map)
 }
 
 /* A long name keeps its end, where a cluster's hosts differ. */
-static void write_host_names(const struct map *map)
+static void write_host_names(const struct heat_map *map)
 {
 	size_t stride = map->across > MOST_NAMED ? howmany(map->across, AXIS_NAMES) : 1;
 
@@ -162,10 +158,10 @@ static void write_host_names(const struct map *map)
 }
 
 /* The place of the @nth end that a finding names; the number of hosts if that is not on this map. */
-static size_t place_of(const struct map *map, const json_t *finding, size_t nth)
+static size_t place_of(const struct heat_map *map, const json_t *finding, size_t nth)
 {
-	const json_t *index = json_array_get(json_object_get(finding, "ends"), nth);
-	const json_t *ends = json_object_get(json_object_get(map->item->row, "matrix"), "ends");
+	const json_t *index = item_at(finding, "ends", nth);
+	const json_t *ends = value_at(map->item->row, "matrix.ends");
 	size_t place = 0;
 
 	while (place < map->hosts && !json_equal(json_array_get(ends, place), index))
@@ -174,7 +170,7 @@ static size_t place_of(const struct map *map, const json_t *finding, size_t nth)
 }
 
 /* The middle of its square, in percent; or NAN. */
-static double middle_of(const struct map *map, const json_t *finding, size_t nth)
+static double middle_of(const struct heat_map *map, const json_t *finding, size_t nth)
 {
 	size_t place = place_of(map, finding, nth), square = place / map->span;
 
@@ -182,7 +178,7 @@ static double middle_of(const struct map *map, const json_t *finding, size_t nth
 }
 
 /* A bad host is a line across the map, but a bad pair is a dot, like any link that was slow by chance. */
-static bool write_rings(const struct map *map)
+static bool write_rings(const struct heat_map *map)
 {
 	const json_t *findings = json_object_get(map->item->result, "findings");
 	bool any = false;
@@ -198,7 +194,7 @@ static bool write_rings(const struct map *map)
 	return any;
 }
 
-static void write_legend(const struct map *map, bool ringed)
+static void write_legend(const struct heat_map *map, bool ringed)
 {
 	fputs("<ul class=\"legend\">", map->out);
 	for (int shade = 0; shade < SHADE_WORST; shade++)
@@ -210,24 +206,21 @@ static void write_legend(const struct map *map, bool ringed)
 	fputs(ringed ? "<li><i class=\"ring\"></i>a pair at fault</li></ul>" : "</ul>", map->out);
 }
 
-static void draw_map(const struct map *map, const char *name)
+static void draw_map(const struct heat_map *map, const char *name)
 {
-	char title[1100], note[300];
+	struct label caption = label_of("From each row to each column, of %zu hosts. The median is %s.",
+					map->hosts, figure_show(map->figure, map->median).text);
 	size_t longest = 0;
 
 	for (size_t i = 0; i < map->hosts; i++)
 		longest = MAX(longest, MIN(strlen(host_at(map, i)), NAME_BYTES));
-	snprintf(title, sizeof title, "Links: %s", name);
-	snprintf(note, sizeof note, "From each row to each column, of %zu hosts. The median is %s.",
-		 map->hosts, figure_show(map->figure, map->median).text);
 	if (map->span > 1)
-		text_append(note, sizeof note, " A square has the worst link of %zu hosts to %zu others.",
-			    map->span, map->span);
+		label_add(&caption, " A square has the worst link of %zu hosts to %zu others.", map->span,
+			  map->span);
 	if (number_at(map->item->row, "cleared"))
-		text_append(note, sizeof note,
-			    " Links that were bad at first, and sound when tested again: %.0f.",
-			    number_at(map->item->row, "cleared"));
-	html_figure(map->out, title, note);
+		label_add(&caption, " Links that were bad at first, and healthy when tested again: %.0f.",
+			  number_at(map->item->row, "cleared"));
+	html_figure(map->out, label_of("Links: %s", name).text, caption.text);
 	fprintf(map->out,
 		"<div class=\"frame map\" style=\"--across:%zu;--names:%zupx\"><svg class=\"plot\" "
 		"role=\"img\" "
@@ -246,12 +239,12 @@ static void draw_map(const struct map *map, const char *name)
 	fputs("</figure>\n", map->out);
 }
 
-static void draw_slowest(const struct page *page, const struct map *map, const char *name)
+static void draw_slowest(const struct page *page, const struct heat_map *map, const char *name)
 {
 	struct page alone = { page->out, .file_count = 1 };
-	char title[1100];
+	struct label title = label_of("Slowest hosts: %s", name);
 	struct plot plot = { &alone,
-			     title,
+			     title.text,
 			     "Each host's median link, sending and receiving",
 			     .y_title = map->figure->in_latency ? "Latency" : "Bandwidth",
 			     .y_unit = map->figure->in_latency ? AXIS_NS : AXIS_GBPS,
@@ -259,9 +252,7 @@ static void draw_slowest(const struct page *page, const struct map *map, const c
 			     .reference_title = "median" };
 	double *medians = links_medians(map->item->row);
 
-	snprintf(title, sizeof title, "Slowest hosts: %s", name);
 	for (int n = 0; medians && n < SLOWEST; n++) {
-		struct label host = { "" };
 		size_t worst = 0;
 
 		for (size_t i = 0; i < 2 * map->hosts; i++)
@@ -270,9 +261,8 @@ static void draw_slowest(const struct page *page, const struct map *map, const c
 				worst = i;
 		if (isnan(medians[worst]))
 			break;
-		text_append(host.text, sizeof host.text, "%.100s %s", host_at(map, worst / 2),
-			    worst % 2 ? "receiving" : "sending");
-		plot_add(&plot, 0, host.text,
+		plot_add(&plot, 0,
+			 label_of("%.100s %s", host_at(map, worst / 2), links_direction(worst)).text,
 			 (struct mark){ .y = medians[worst],
 					.alarming = percent_worse(map, medians[worst]) >
 						    map->threshold_percent });
@@ -282,13 +272,13 @@ static void draw_slowest(const struct page *page, const struct map *map, const c
 	plot_bars(&plot);
 }
 
-static struct square *square_at(const struct map *map, size_t from, size_t to)
+static struct square *square_at(const struct heat_map *map, size_t from, size_t to)
 {
 	return &map->squares[from / map->span * map->across + to / map->span];
 }
 
 /* A link that was measured keeps its figure. Where a square has many, the cut pair is the worst of them. */
-static void mark_cut(const struct map *map, size_t from, size_t to)
+static void mark_cut(const struct heat_map *map, size_t from, size_t to)
 {
 	struct square *square = square_at(map, from, to);
 
@@ -298,16 +288,13 @@ static void mark_cut(const struct map *map, size_t from, size_t to)
 }
 
 /* A link that fails is not tried the other way, nor in later matrices. */
-static void mark_cut_pairs(const struct map *map)
+static void mark_cut_pairs(const struct heat_map *map)
 {
-	json_t *finding;
-	size_t i;
-
 	for_each_link(each, map->span == 1 ? map->item->row : NULL)
 		if (isnan(each.link.value))
 			mark_cut(map, each.link.to, each.link.from);
-	json_array_foreach(json_object_get(map->item->result, "findings"), i, finding) {
-		if (strcmp(text_at(finding, "kind"), "unreachable") != 0)
+	for_each_at(finding, map->item->result, "findings") {
+		if (!text_is(finding, "kind", "unreachable"))
 			continue;
 		size_t one = place_of(map, finding, 0), other = place_of(map, finding, 1);
 
@@ -318,9 +305,9 @@ static void mark_cut_pairs(const struct map *map)
 	}
 }
 
-static void draw_cluster(const struct page *page, const struct item *item, size_t most_across)
+static void draw_cluster(const struct page *page, const struct page_item *item, size_t most_across)
 {
-	struct map map = { item, links_figure(item->row), page->out, .hosts = links_places(item->row) };
+	struct heat_map map = { item, links_figure(item->row), page->out, .hosts = links_places(item->row) };
 	struct label name = row_name(item->row, WITHOUT_TEST);
 
 	map.median = figure_in(map.figure, item->row);
@@ -338,13 +325,13 @@ static void draw_cluster(const struct page *page, const struct item *item, size_
 	}
 	mark_cut_pairs(&map);
 	if (page->file_count > 1)
-		text_append(name.text, sizeof name.text, " \u00b7 %s", page->file_names[item->file]);
+		label_add(&name, " \u00b7 %s", page->file_names[item->file]);
 	draw_map(&map, name.text);
 	draw_slowest(page, &map, name.text);
 	free(map.squares);
 }
 
-static bool has_map(const struct item *item)
+static bool has_map(const struct page_item *item)
 {
 	return links_figure(item->row) && links_places(item->row);
 }

@@ -12,11 +12,8 @@ PRINTF(2, 3) void html_text(FILE *out, const char *format, ...);
 /* A whole element. @opening is its name and any attributes, and is written as it is. */
 PRINTF(3, 4) void html_element(FILE *out, const char *opening, const char *format, ...);
 
-/* A table of table.h, under its title. A long one starts folded. */
-void html_table(FILE *out, const json_t *table);
-
-/* Starts a figure with its caption; the caller closes it. @note may be NULL. */
-void html_figure(FILE *out, const char *title, const char *note);
+/* Starts a figure with its caption; the caller closes it. @caption may be NULL. */
+void html_figure(FILE *out, const char *title, const char *caption);
 
 /* The files page.css and page.js, which the build turns into strings. */
 extern const char page_css[], page_js[];

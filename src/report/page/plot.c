@@ -4,11 +4,9 @@
 
 #include "report/page/html.h"
 #include "report/rows.h"
-#include "util/text.h"
 
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
 enum {
 	FAR_BELOW = 5,
@@ -25,22 +23,22 @@ enum {
 enum { BAR_PIXELS = 14, BAR_GAP_PIXELS = 3, GROUP_GAP_PIXELS = 7, LABEL_PIXELS = 17 };
 
 /* The marks of one figure. */
-struct sheet {
+struct panel {
 	const struct plot *plot;
 	FILE *out;
 	const struct mark *first, *end;
 	struct axis x, y;
 };
 
-void mark_note(struct mark *mark, const json_t *rows, const char *const *names)
+void mark_remark(struct mark *mark, const json_t *rows, const char *const *names)
 {
-	TEXT_COPY(mark->note, rows_marks(rows));
+	TEXT_COPY(mark->remark, rows_marks(rows));
 	for (; *names; names++) {
 		const struct figure *figure = figure_named(*names);
 		double value = rows_figure(rows, figure);
 
 		if (value > 0)
-			text_append(mark->note, sizeof mark->note, "%s%s %s", *mark->note ? ", " : "",
+			text_append(mark->remark, sizeof mark->remark, "%s%s %s", *mark->remark ? ", " : "",
 				    figure->title, figure_show(figure, value).text);
 	}
 }
@@ -86,7 +84,9 @@ static int compare_marks(const void *left, const void *right)
 
 	if (same_series(a, b))
 		return (a->x > b->x) - (a->x < b->x);
-	return (a->name == b->name ? a->file < b->file : a->name < b->name) ? -1 : 1;
+	if (a->name != b->name)
+		return a->name < b->name ? -1 : 1;
+	return a->file < b->file ? -1 : 1;
 }
 
 static void sort_marks(struct plot *plot)
@@ -105,18 +105,18 @@ bool plot_has_curve(struct plot *plot)
 	return false;
 }
 
-static const char *name_of(const struct sheet *s, const struct mark *mark)
+static const char *name_of(const struct panel *s, const struct mark *mark)
 {
 	return json_string_value(json_array_get(s->plot->names, mark->name)) ?: "";
 }
 
-static void write_series_name(const struct sheet *s, const struct mark *mark)
+static void write_series_name(const struct panel *s, const struct mark *mark)
 {
 	html_text(s->out, s->plot->page->file_count > 1 ? "%s \u00b7 %s" : "%s", name_of(s, mark),
 		  s->plot->page->file_names[mark->file]);
 }
 
-static void write_tip(const struct sheet *s, const struct mark *mark, bool with_x)
+static void write_tip(const struct panel *s, const struct mark *mark, bool with_x)
 {
 	enum axis_unit unit = s->plot->y_unit;
 
@@ -129,12 +129,12 @@ static void write_tip(const struct sheet *s, const struct mark *mark, bool with_
 	if (mark->low < mark->high)
 		html_text(s->out, "\nrepeats from %s to %s", axis_show(unit, mark->low).text,
 			  axis_show(unit, mark->high).text);
-	if (*mark->note)
-		html_text(s->out, "\n%s", mark->note);
+	if (*mark->remark)
+		html_text(s->out, "\n%s", mark->remark);
 	fputs("</title>", s->out);
 }
 
-static void open_svg(const struct sheet *s, int pixels)
+static void open_svg(const struct panel *s, int pixels)
 {
 	fprintf(s->out, "<svg class=\"plot\" width=\"100%%\" height=\"%d\" role=\"img\" aria-label=\"",
 		pixels);
@@ -162,7 +162,7 @@ static void write_x_axis(FILE *out, const struct axis *axis, const char *title)
 	write_axis_title(out, "text class=\"axis x\" x=\"50%\" y=\"100%\" dy=\"37\"", title, axis);
 }
 
-static void write_y_axis(const struct sheet *s)
+static void write_y_axis(const struct panel *s)
 {
 	for (unsigned i = 0; i < s->y.tick_count; i++) {
 		double y = 100 - axis_place(&s->y, s->y.ticks[i]);
@@ -175,7 +175,7 @@ static void write_y_axis(const struct sheet *s)
 	write_axis_title(s->out, "text class=\"axis y\" x=\"-66\" y=\"-16\"", s->plot->y_title, &s->y);
 }
 
-static void write_reference(const struct sheet *s, bool upright)
+static void write_reference(const struct panel *s, bool upright)
 {
 	double place = axis_place(&s->y, s->plot->reference), y = 100 - place;
 
@@ -198,7 +198,7 @@ static void write_reference(const struct sheet *s, bool upright)
 }
 
 /* A file has the same colour throughout a page that has several. Dashes show a line that another covers. */
-static void write_style(const struct sheet *s, const struct mark *mark, size_t number)
+static void write_style(const struct panel *s, const struct mark *mark, size_t number)
 {
 	bool several = s->plot->page->file_count > 1;
 	size_t nth = mark->name - s->first->name;
@@ -207,7 +207,7 @@ static void write_style(const struct sheet *s, const struct mark *mark, size_t n
 		nth % DASHES);
 }
 
-static const struct mark *series_end(const struct sheet *s, const struct mark *first)
+static const struct mark *series_end(const struct panel *s, const struct mark *first)
 {
 	const struct mark *end = first;
 
@@ -216,7 +216,7 @@ static const struct mark *series_end(const struct sheet *s, const struct mark *f
 	return end;
 }
 
-static void write_curve(const struct sheet *s, const struct mark *first, const struct mark *end,
+static void write_curve(const struct panel *s, const struct mark *first, const struct mark *end,
 			size_t number)
 {
 	size_t dots = 0;
@@ -250,7 +250,7 @@ static void write_curve(const struct sheet *s, const struct mark *first, const s
 }
 
 /* A curve's number, which stands beside one of its points. */
-struct tag {
+struct curve_tag {
 	const struct mark *mark;
 	size_t number;
 	double y; /* in percent from the top */
@@ -258,7 +258,7 @@ struct tag {
 
 static int compare_tags(const void *left, const void *right)
 {
-	const struct tag *a = left, *b = right;
+	const struct curve_tag *a = left, *b = right;
 
 	if (a->y != b->y)
 		return a->y < b->y ? -1 : 1;
@@ -266,7 +266,7 @@ static int compare_tags(const void *left, const void *right)
 }
 
 /* Tags each curve at its point nearest to @x, from the top down. Returns how many. */
-static size_t place_tags(const struct sheet *s, double x, struct tag tags[static PAGE_COLOURS])
+static size_t place_tags(const struct panel *s, double x, struct curve_tag tags[static PAGE_COLOURS])
 {
 	size_t count = 0, number = 0;
 
@@ -279,18 +279,19 @@ static size_t place_tags(const struct sheet *s, double x, struct tag tags[static
 			if (!isnan(m->y) && (!nearest || fabs(m->x - x) < fabs(nearest->x - x)))
 				nearest = m;
 		if (nearest)
-			tags[count++] = (struct tag){ nearest, number, 100 - axis_place(&s->y, nearest->y) };
+			tags[count++] =
+				(struct curve_tag){ nearest, number, 100 - axis_place(&s->y, nearest->y) };
 	}
 	qsort(tags, count, sizeof *tags, compare_tags);
 	return count;
 }
 
 /* The x at which the curves are most apart. */
-static double widest_place(const struct sheet *s)
+static double widest_place(const struct panel *s)
 {
 	size_t points = series_end(s, s->first) - s->first;
 	double best_x = 0, best = -1;
-	struct tag tags[PAGE_COLOURS];
+	struct curve_tag tags[PAGE_COLOURS];
 
 	for (size_t i = 0; i < points; i += howmany(points, PLACES_TRIED)) {
 		size_t count = place_tags(s, s->first[i].x, tags);
@@ -307,9 +308,9 @@ static double widest_place(const struct sheet *s)
 }
 
 /* The tags of curves that nearly meet stand side by side. */
-static void write_tags(const struct sheet *s)
+static void write_tags(const struct panel *s)
 {
-	struct tag tags[PAGE_COLOURS];
+	struct curve_tag tags[PAGE_COLOURS];
 	size_t count = place_tags(s, widest_place(s), tags), leader = 0;
 
 	for (size_t i = 0; i < count; i++) {
@@ -328,7 +329,7 @@ static void write_tags(const struct sheet *s)
 	}
 }
 
-static void write_legend(const struct sheet *s, bool numbered)
+static void write_legend(const struct panel *s, bool numbered)
 {
 	size_t number = 0;
 
@@ -346,7 +347,7 @@ static void write_legend(const struct sheet *s, bool numbered)
 	fputs("</ul>", s->out);
 }
 
-static void draw_curves(struct sheet *s)
+static void draw_curves(struct panel *s)
 {
 	size_t count = 0;
 	double left = INFINITY, right = 0, bottom = INFINITY, top = 0;
@@ -374,7 +375,7 @@ static void draw_curves(struct sheet *s)
 	write_legend(s, count > MOST_UNNUMBERED);
 }
 
-static void write_bar(const struct sheet *s, const struct mark *m, int y)
+static void write_bar(const struct panel *s, const struct mark *m, int y)
 {
 	double start = axis_place(&s->y, m->x), end = axis_place(&s->y, m->x + m->y);
 
@@ -393,8 +394,19 @@ static void write_bar(const struct sheet *s, const struct mark *m, int y)
 		fmax(end, axis_place(&s->y, m->high)), y + BAR_PIXELS - 3, axis_show(s->y.unit, m->y).text);
 }
 
+static void write_file_legend(const struct page *page)
+{
+	fputs("<ul class=\"legend\">", page->out);
+	for (size_t i = 0; i < page->file_count; i++) {
+		fprintf(page->out, "<li><i class=\"c%zu\"></i>", i % PAGE_COLOURS);
+		html_text(page->out, "%s", page->file_names[i]);
+		fputs("</li>", page->out);
+	}
+	fputs("</ul>\n", page->out);
+}
+
 /* Short names stand beside their bars, and long ones above, where a phone has room for them. */
-static void draw_bars(struct sheet *s)
+static void draw_bars(struct panel *s)
 {
 	size_t longest = 0, names = s->end[-1].name - s->first->name + 1;
 	double most = s->plot->reference;
@@ -426,17 +438,18 @@ static void draw_bars(struct sheet *s)
 		write_bar(s, m, y);
 	}
 	fputs("</svg></div>\n", s->out);
-	page_file_legend(s->plot->page);
+	if (s->plot->page->file_count > 1)
+		write_file_legend(s->plot->page);
 }
 
-struct layout {
-	void (*draw_sheet)(struct sheet *s);
+struct plot_layout {
+	void (*draw_panel)(struct panel *s);
 	size_t most_names, most_series; /* in one figure */
-	size_t most_sheets;
+	size_t most_panels;
 };
 
 /* The series of one name stay together as far as they fit, so that the files can be compared. */
-static const struct mark *sheet_end(const struct plot *plot, const struct layout *layout,
+static const struct mark *panel_end(const struct plot *plot, const struct plot_layout *layout,
 				    const struct mark *first)
 {
 	const struct mark *end = first;
@@ -458,22 +471,22 @@ static size_t count_series(const struct plot *plot, const struct mark *first)
 	return count;
 }
 
-static void draw(struct plot *plot, const struct layout *layout)
+static void draw(struct plot *plot, const struct plot_layout *layout)
 {
-	struct sheet s = { plot, plot->page->out, plot->marks };
+	struct panel s = { plot, plot->page->out, plot->marks };
 	const struct mark *end = plot->marks;
-	size_t sheets = 0;
-	char title[1100];
+	size_t panels = 0;
 
 	sort_marks(plot);
-	for (; plot->count && end < plot->marks + plot->count && sheets < layout->most_sheets; sheets++)
-		end = sheet_end(plot, layout, end);
-	for (size_t n = 1; n <= sheets; n++, s.first = s.end) {
-		s.end = sheet_end(plot, layout, s.first);
-		snprintf(title, sizeof title, sheets > 1 ? "%s (%zu of %zu)" : "%s", plot->title, n, sheets);
-		html_figure(s.out, title, plot->note);
-		layout->draw_sheet(&s);
-		if (n == sheets && count_series(plot, end))
+	for (; plot->count && end < plot->marks + plot->count && panels < layout->most_panels; panels++)
+		end = panel_end(plot, layout, end);
+	for (size_t n = 1; n <= panels; n++, s.first = s.end) {
+		s.end = panel_end(plot, layout, s.first);
+		html_figure(s.out,
+			    label_of(panels > 1 ? "%s (%zu of %zu)" : "%s", plot->title, n, panels).text,
+			    plot->caption);
+		layout->draw_panel(&s);
+		if (n == panels && count_series(plot, end))
 			html_element(s.out, "p class=\"more\"", "%zu more are not drawn.",
 				     count_series(plot, end));
 		if (plot->broken)
@@ -486,12 +499,12 @@ static void draw(struct plot *plot, const struct layout *layout)
 
 void plot_curves(struct plot *plot)
 {
-	draw(plot, &(struct layout){ draw_curves, MAX(PAGE_COLOURS / plot->page->file_count, 1), PAGE_COLOURS,
-				     MOST_FIGURES });
+	draw(plot, &(struct plot_layout){ draw_curves, MAX(PAGE_COLOURS / plot->page->file_count, 1),
+					  PAGE_COLOURS, MOST_FIGURES });
 }
 
 void plot_bars(struct plot *plot)
 {
-	draw(plot, &(struct layout){ draw_bars, plot->most_bars ?: BARS_IN_FIGURE, SIZE_MAX,
-				     plot->most_bars ? 1 : MOST_FIGURES });
+	draw(plot, &(struct plot_layout){ draw_bars, plot->most_bars ?: BARS_IN_FIGURE, SIZE_MAX,
+					  plot->most_bars ? 1 : MOST_FIGURES });
 }

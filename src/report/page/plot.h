@@ -6,7 +6,7 @@
 #pragma once
 
 #include "report/page/axis.h"
-#include "report/page/page.h"
+#include "report/page/parts.h"
 
 /* A point of a curve; or a bar, which starts at @x and is @y long. */
 struct mark {
@@ -15,17 +15,18 @@ struct mark {
 	bool quiet;	  /* it only shapes the curve */
 	bool alarming;	  /* its bar is red */
 	char where[24];	  /* shown on hover in place of @x */
-	char note[112];	  /* shown on hover */
+	char remark[112]; /* shown on hover */
 	size_t name, file;
 };
 
-/* Notes the marks of @rows, and those of the figures in @names that are above zero there. */
-void mark_note(struct mark *mark, const json_t *rows, const char *const *names);
+/* Gives @mark a remark with the marks of @rows, and those of the figures in @names that are above zero there.
+ */
+void mark_remark(struct mark *mark, const json_t *rows, const char *const *names);
 
 /* Set the first part, add marks, and draw it once. */
 struct plot {
 	const struct page *page;
-	const char *title, *note;
+	const char *title, *caption;
 	const char *x_title, *y_title;
 	enum axis_unit x_unit, y_unit;
 	double reference; /* a line across at this y, unless it is 0 */

@@ -3,21 +3,17 @@
 #include "config/connect.h"
 #include "report/page/plot.h"
 #include "report/rows.h"
-#include "report/trace.h"
-#include "result/result.h"
-#include "util/text.h"
 
 #include <math.h>
-#include <string.h>
 
 enum { MOST_BATCHES = 16, MOST_CALLS = 10 };
 
-static void add_time(struct plot *plot, const struct item *item, const char *name, const json_t *rows,
+static void add_time(struct plot *plot, const struct page_item *item, const char *name, const json_t *rows,
 		     double start, double length)
 {
 	struct mark mark = { start, length };
 
-	mark_note(&mark, rows, (const char *const[]){ "operations", "p50", "p99", "max", "failed", NULL });
+	mark_remark(&mark, rows, (const char *const[]){ "operations", "p50", "p99", "max", "failed", NULL });
 	if (!isnan(length))
 		plot_add(plot, item->file, name, mark);
 }
@@ -26,20 +22,20 @@ static void add_time(struct plot *plot, const struct item *item, const char *nam
 static void draw_batch(const struct page *page, const json_t *params)
 {
 	bool accepting = number_at(params, "end");
-	json_t *others = json_copy((json_t *)params);
+	json_auto_t *others = json_copy((json_t *)params);
 	double elapsed[LIST_MAX] = { 0 };
 
 	json_object_del(others, "end");
-	struct label note = value_label(others);
+	struct label caption = value_label(others);
 	struct plot setup = { page,
 			      accepting ? "Steps of a connection: accepting"
 					: "Steps of a connection: dialling",
-			      note.text, .y_title = "Mean time", .y_unit = AXIS_NS },
+			      caption.text, .y_title = "Mean time", .y_unit = AXIS_NS },
 		    after = setup;
 
 	after.title = "First message and teardown";
 	for_each_item(item, page) {
-		if (!item_is(item, "test", "connect") ||
+		if (!text_is(item->row, "test", "connect") ||
 		    !json_equal(json_object_get(item->row, "params") ?: json_null(), params))
 			continue;
 		const char *name = text_at(item->row, "step");
@@ -53,15 +49,14 @@ static void draw_batch(const struct page *page, const json_t *params)
 	}
 	plot_bars(&setup);
 	plot_bars(&after);
-	json_decref(others);
 }
 
 static void draw_connections(const struct page *page)
 {
-	json_t *seen = json_object();
+	json_auto_t *seen = json_object();
 
 	for_each_item(item, page) {
-		if (!item_is(item, "test", "connect"))
+		if (!text_is(item->row, "test", "connect"))
 			continue;
 		const json_t *params = json_object_get(item->row, "params") ?: json_null();
 		struct label batch = value_label(params);
@@ -73,7 +68,6 @@ static void draw_connections(const struct page *page)
 	if (json_object_size(seen) > MOST_BATCHES)
 		fprintf(page->out, "<p class=\"more\">The steps of %zu more are only in the table.</p>\n",
 			json_object_size(seen) - MOST_BATCHES);
-	json_decref(seen);
 }
 
 static void draw_calls(const struct page *page, const char *kind, const char *title)
@@ -83,15 +77,14 @@ static void draw_calls(const struct page *page, const char *kind, const char *ti
 	const struct figure *total = figure_named("total");
 
 	for_each_item(item, page) {
-		if (!item_is(item, "test", "trace") || !item_is(item, "kind", kind))
+		if (!text_is(item->row, "test", "trace") || !text_is(item->row, "kind", kind))
 			continue;
 		struct label name = label_at(item->row, *text_at(item->row, "op") ? "op" : "step");
-		json_t *empty = json_pack("[O*]", json_object_get(item->row, "empty"));
+		json_auto_t *empty = json_pack("[O*]", json_object_get(item->row, "empty"));
 
 		add_time(&plot, item, name.text, item->rows, 0, rows_figure(item->rows, total));
-		text_append(name.text, sizeof name.text, " (empty)");
+		label_add(&name, " (empty)");
 		add_time(&plot, item, name.text, empty, 0, rows_figure(empty, total));
-		json_decref(empty);
 	}
 	plot_bars(&plot);
 }
@@ -99,12 +92,10 @@ static void draw_calls(const struct page *page, const char *kind, const char *ti
 static void draw_message_sizes(const struct page *page)
 {
 	struct plot plot = { page, "Messages by size", .y_title = "Messages", .y_unit = AXIS_COUNT };
-	json_t *class;
-	size_t i;
 
 	for_each_item(item, page)
-		json_array_foreach(json_object_get(item->row, "sizes"), i, class)
-			plot_add(&plot, item->file, trace_size_name(item->row, class, 0).text,
+		for_each_at(class, item->row, "sizes")
+			plot_add(&plot, item->file, row_size_name(item->row, class, 0).text,
 				 (struct mark){ .y = number_at(class, "count") });
 	plot_bars(&plot);
 }

@@ -1,100 +1,88 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The top of the page: the verdict, and the figures that one would quote. */
-#include "report/compare.h"
+#include "report/compare/print.h"
 #include "report/expect.h"
 #include "report/outcome.h"
 #include "report/page/html.h"
-#include "report/page/page.h"
+#include "report/page/parts.h"
 #include "report/rows.h"
-#include "result/result.h"
-#include "util/text.h"
 
 #include <math.h>
-#include <string.h>
 
 enum { MOST_LISTED = 50 };
 
-struct tally {
-	size_t failed, unfinished, unjudged, faults, thresholds, missed, examined;
+struct page_summary {
+	const char *class;
+	struct label words;
 };
-
-static size_t count_at(const json_t *object, const char *key)
-{
-	return json_array_size(json_object_get(object, key));
-}
 
 /* These commands come to a verdict unasked, unless they left something untested. */
 static bool was_examined(const json_t *result)
 {
-	json_t *warning;
-	size_t i;
-
-	json_array_foreach(json_object_get(result, "warnings"), i, warning)
-		if (strcmp(text_at(warning, "code"), "untested") == 0)
-			return false;
-	return text_find((const char *const[]){ "cluster", "doctor", "clock", NULL },
+	return !find_text(json_object_get(result, "warnings"), "code", "untested") &&
+	       text_find((const char *const[]){ "cluster", "doctor", "clock", NULL },
 			 text_at(result, "command")) >= 0;
 }
 
-static struct tally take_tally(const struct page *page)
+/* What the page's results add up to. */
+struct verdict_counts {
+	size_t failed, unfinished, unjudged, faults, thresholds, missed, examined;
+};
+
+static struct verdict_counts count_verdicts(const struct page *page)
 {
-	struct tally n = { 0 };
-	json_t *result;
-	size_t file;
+	struct verdict_counts n = { 0 };
 
-	json_array_foreach(page->results, file, result) {
-		const json_t *error = json_object_get(result, "error");
-		json_t *faults = expect_other_findings(result);
+	for_each_json(result, page->results) {
+		json_auto_t *faults = expect_other_findings(result);
 
-		if (json_is_object(error) && strcmp(text_at(error, "code"), "interrupted") != 0)
-			n.failed++;
-		else if (*result_unfinished(result).text)
-			n.unfinished++;
+		n.failed += result_failed(result);
+		n.unfinished += *result_unfinished(result).text != '\0';
 		n.unjudged += count_at(result, "not_judged");
 		n.faults += json_array_size(faults);
 		n.thresholds += count_at(result, "expectations");
 		n.examined += was_examined(result);
 		n.missed += expect_missed(result);
-		json_decref(faults);
 	}
 	return n;
 }
 
-/* Returns its class. */
-static const char *sum_up(const struct page *page, char *text, size_t room)
+/* The page's first words, and their colour. */
+static struct page_summary sum_up(const struct page *page, const struct ranking *ranking)
 {
-	struct tally n = take_tally(page);
+	struct verdict_counts n = count_verdicts(page);
 
 	if (n.failed)
-		snprintf(text, room, page->file_count == 1 ? "The run failed" : "%zu of %zu runs failed",
-			 n.failed, page->file_count);
-	else if (n.faults)
-		snprintf(text, room, "%zu fault%s found", n.faults, n.faults == 1 ? "" : "s");
-	else if (n.missed)
-		snprintf(text, room,
-			 n.thresholds == 1 ? "The threshold was missed" : "%zu of %zu thresholds missed",
-			 n.missed, n.thresholds);
-	if (n.failed || n.faults || n.missed)
-		return "bad";
-	if (n.unjudged || n.unfinished) {
-		snprintf(text, room, n.unjudged ? "Not judged" : "Not finished");
-		return "warn";
-	}
-	if (n.thresholds) {
-		snprintf(text, room, n.thresholds == 1 ? "The threshold was met" : "All %zu thresholds met",
-			 n.thresholds);
-		return "good";
-	}
-	snprintf(text, room,
-		 n.examined == page->file_count ? "No fault found" : "Measured; no threshold was set");
-	return n.examined == page->file_count ? "good" : "plain";
+		return (struct page_summary){
+			"bad", label_of(page->file_count == 1 ? "The run failed" : "%zu of %zu runs failed",
+					n.failed, page->file_count)
+		};
+	if (n.faults)
+		return (struct page_summary){ "bad", label_of("%zu fault%s found", n.faults,
+							      n.faults == 1 ? "" : "s") };
+	if (n.missed)
+		return (struct page_summary){ "bad",
+					      label_of(n.thresholds == 1 ? "The threshold was missed"
+									 : "%zu of %zu thresholds missed",
+						       n.missed, n.thresholds) };
+	if (n.unjudged || n.unfinished)
+		return (struct page_summary){ "warn", label_of(n.unjudged ? "Not judged" : "Not finished") };
+	if (n.thresholds)
+		return (struct page_summary){ "good", label_of(n.thresholds == 1 ? "The threshold was met"
+										 : "All %zu thresholds met",
+							       n.thresholds) };
+	if (n.examined == page->file_count)
+		return (struct page_summary){ "good", { "No fault found" } };
+	if (json_array_size(ranking->outliers))
+		return (struct page_summary){ "warn", { "Some hosts stand out" } };
+	return (struct page_summary){ "plain", label_of(ranking->length ? "No host stands out"
+									: "Measured; no threshold was set") };
 }
 
 /* @said has a message or a kind, and may have differences and a remedy. */
 static void write_point(const struct page *page, size_t file, const char *class, const char *word,
 			const json_t *said)
 {
-	const json_t *differences = json_object_get(said, "differences");
 
 	fprintf(page->out, "<li><b class=\"%s\">%s</b><div>", class, word);
 	if (page->file_count > 1)
@@ -104,28 +92,24 @@ static void write_point(const struct page *page, size_t file, const char *class,
 	else
 		html_text(page->out, "%s %s", text_at(said, "kind"),
 			  list_label(json_object_get(said, "hosts"), ", ").text);
-	for (size_t i = 0; i < json_array_size(differences); i++)
-		html_element(page->out, "small", "%s", value_label(json_array_get(differences, i)).text);
+	for_each_at(difference, said, "differences")
+		html_element(page->out, "small", "%s", value_label(difference).text);
 	if (*text_at(said, "remedy"))
 		html_element(page->out, "small", "Remedy: %s", text_at(said, "remedy"));
 	fputs("</div></li>\n", page->out);
 }
 
 /* Takes over @message. */
-static void write_note(const struct page *page, size_t file, json_t *message)
+static void write_remark(const struct page *page, size_t file, json_t *message)
 {
-	json_t *said = json_pack("{so}", "message", message);
+	json_auto_t *said = json_pack("{so}", "message", message);
 
 	write_point(page, file, "warn", "Note", said);
-	json_decref(said);
 }
 
 static bool is_software(const json_t *result)
 {
-	json_t *end;
-	size_t i;
-
-	json_array_foreach(json_object_get(result, "ends"), i, end)
+	for_each_at(end, result, "ends")
 		if (json_is_false(json_object_get(end, "rdma")))
 			return true;
 	return false;
@@ -134,85 +118,67 @@ static bool is_software(const json_t *result)
 static void write_points(const struct page *page, size_t file, bool with_faults)
 {
 	const json_t *result = json_array_get(page->results, file);
-	json_t *faults = expect_other_findings(with_faults ? result : NULL), *each;
+	json_auto_t *faults = expect_other_findings(with_faults ? result : NULL);
 	double status = number_at(json_object_get(result, "trace"), "exit_status");
-	size_t i;
 
 	if (is_software(result))
-		write_note(
+		write_remark(
 			page, file,
 			json_string("This is not RDMA hardware: the figures are of shared memory or TCP."));
 	if (status)
-		write_note(page, file, json_sprintf("The traced command ended with status %.0f.", status));
-	if (json_is_object(json_object_get(result, "error")))
+		write_remark(page, file, json_sprintf("The traced command ended with status %.0f.", status));
+	if (result_has_error(result))
 		write_point(page, file, "bad", "Error", json_object_get(result, "error"));
 	else if (*result_unfinished(result).text)
-		write_note(page, file, json_sprintf("The run %s.", result_unfinished(result).text));
-	for (i = 0; i < MIN(json_array_size(faults), MOST_LISTED); i++)
+		write_remark(page, file, json_sprintf("The run %s.", result_unfinished(result).text));
+	for (size_t i = 0; i < MIN(json_array_size(faults), MOST_LISTED); i++)
 		write_point(page, file, "bad", "Fault", json_array_get(faults, i));
 	if (json_array_size(faults) > MOST_LISTED)
 		html_element(page->out, "li", "And %zu more, which the result file has.",
 			     json_array_size(faults) - MOST_LISTED);
-	json_array_foreach(json_object_get(result, "expectations"), i, each) {
-		bool met = json_is_true(json_object_get(each, "met"));
+	for_each_at(each, result, "expectations") {
+		bool met = flag_at(each, "met");
 
 		if (!flag_at(each, "not_judged"))
 			write_point(page, file, met ? "good" : "bad", met ? "Pass" : "Fail", each);
 	}
-	json_array_foreach(with_faults ? json_object_get(result, "not_judged") : NULL, i, each)
+	for_each_json(each, with_faults ? json_object_get(result, "not_judged") : NULL)
 		write_point(page, file, "warn", "Not judged", each);
-	json_array_foreach(json_object_get(result, "warnings"), i, each)
+	for_each_at(each, result, "warnings")
 		write_point(page, file, "warn", "Warning", each);
-
-	json_decref(faults);
 }
 
-static void write_sentences(const struct page *page, const json_t *sentences, size_t first)
+static void open_verdict(const struct page *page, struct page_summary summary, const char *gist,
+			 const json_t *sentences)
 {
-	for (size_t i = first; i < json_array_size(sentences); i++)
-		html_element(page->out, "li", "%s", json_string_value(json_array_get(sentences, i)) ?: "");
-}
-
-static void open_verdict(const struct page *page, const char *class, const char *headline, const char *gist)
-{
-	fprintf(page->out, "<section class=\"verdict %s\">", class);
-	html_element(page->out, "h1", "%s", headline);
+	fprintf(page->out, "<section class=\"verdict %s\">", summary.class);
+	html_element(page->out, "h1", "%s", summary.words.text);
 	if (*gist)
 		html_element(page->out, "p", "%s", gist);
 	fputs("<ul>", page->out);
+	for_each_json(each, sentences)
+		html_element(page->out, "li", "%s", json_string_value(each));
 }
 
 /* The files' own faults are among what the comparison says. */
 static void write_comparison(const struct page *page, const json_t *comparison)
 {
-	json_t *said = comparison_verdict(comparison);
-	const char *outcome = text_at(comparison, "outcome");
+	struct comparison_verdict verdict = comparison_verdict(comparison);
+	const char *class =
+		text_is(comparison, "outcome", "not_judged") ? "warn" : text_at(comparison, "outcome");
 
-	open_verdict(page, strcmp(outcome, "not_judged") == 0 ? "warn" : outcome,
-		     json_string_value(json_array_get(said, 0)) ?: "",
-		     json_string_value(json_array_get(said, 1)) ?: "");
-	write_sentences(page, said, 2);
-	json_decref(said);
+	open_verdict(page, (struct page_summary){ class, verdict.outcome },
+		     json_string_value(verdict.gist) ?: "", verdict.details);
+	comparison_verdict_free(&verdict);
 }
 
 static void write_results(const struct page *page, const struct ranking *ranking)
 {
-	json_t *unjudged = json_array(), *result;
-	char headline[80];
-	const char *class = sum_up(page, headline, sizeof headline);
-	size_t i;
+	json_auto_t *unjudged = gather_at(page->results, "not_judged");
 
-	json_array_foreach(page->results, i, result)
-		json_array_extend(unjudged, json_object_get(result, "not_judged"));
-	if (json_array_size(ranking->tables) && strcmp(class, "plain") == 0) {
-		TEXT_COPY(headline,
-			  json_array_size(ranking->outliers) ? "Some hosts stand out" : "No host stands out");
-		class = json_array_size(ranking->outliers) ? "warn" : class;
-	}
-	open_verdict(page, class, headline,
-		     json_array_size(unjudged) > 1 ? not_judged_summary(unjudged).text : "");
-	write_sentences(page, ranking->outliers, 0);
-	json_decref(unjudged);
+	open_verdict(page, sum_up(page, ranking),
+		     json_array_size(unjudged) > 1 ? not_judged_summary(unjudged).text : "",
+		     ranking->outliers);
 }
 
 void page_verdict(const struct page *page, const json_t *comparison, const struct ranking *ranking)
@@ -239,23 +205,23 @@ static const struct headline {
 	{ "Median link's latency", "cluster", "step", "lat", "p50" },
 	{ "Median time to connect", "connect", "step", "total", "p50" },
 	{ "Most connections a second", "connect", "step", "total", "connections_per_second", true },
-	{ "Dearest registration", "register", "step", "register", "p50", true },
-	{ "Dearest call, in all", "trace", "kind", "call", "total", true },
+	{ "Slowest registration", "register", "step", "register", "p50", true },
+	{ "Slowest call, in all", "trace", "kind", "call", "total", true },
 	{ "Cost of reading the clock", "clock", "step", "", "cost" },
 	{ "Resolution of the clock", "clock", "step", "", "resolution" },
 };
 
-static double headline_value(const struct headline *h, const struct item *item)
+static double headline_value(const struct headline *h, const struct page_item *item)
 {
-	if (!item_is(item, "test", h->test) || !item_is(item, h->key, h->value) ||
-	    number_at(json_object_get(item->row, "params"), "end"))
+	if (!text_is(item->row, "test", h->test) || !text_is(item->row, h->key, h->value) ||
+	    param_at(item->row, "end"))
 		return NAN;
 	return rows_figure(item->rows, figure_named(h->figure));
 }
 
 static void write_headline(const struct page *page, const struct headline *h)
 {
-	const struct item *best[SOURCES_MAX] = { 0 };
+	const struct page_item *best[SOURCES_MAX] = { 0 };
 	double values[SOURCES_MAX];
 	bool any = false;
 
