@@ -6,7 +6,6 @@
 #include "util/text.h"
 
 #include <ctype.h>
-#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -58,7 +57,7 @@ static int parse_number(const struct option_row *option, const char *text, uint6
 static int parse_word(const struct option_row *option, const char *text, int *word, struct error *err)
 {
 	struct suggestion suggestion = { .word = text };
-	char why[256] = "is not one of ", remedy[80] = "";
+	char why[256] = "is not one of ";
 
 	*word = text_find(option->words, text);
 	if (*word >= 0 && *text)
@@ -67,9 +66,9 @@ static int parse_word(const struct option_row *option, const char *text, int *wo
 		text_append(why, sizeof why, "%s%s", i && *option->words[i] ? ", " : "", option->words[i]);
 		suggestion_offer(&suggestion, option->words[i]);
 	}
-	if (suggestion.nearest)
-		snprintf(remedy, sizeof remedy, "did you mean '%s'?", suggestion.nearest);
-	return fail(err, "usage", remedy, "--%s: '%.80s' %s", option->name, text, why);
+	return fail(err, "usage",
+		    suggestion.nearest ? FORMAT("did you mean '%s'?", suggestion.nearest) : NULL,
+		    "--%s: '%.80s' %s", option->name, text, why);
 }
 
 static int list_add(const struct option_row *option, struct list *list, uint64_t item, struct error *err)
@@ -248,19 +247,19 @@ static int set_value(const struct option_row *option, void *base, const char *te
 /* "2,5M" is a list, and is also how much of the world writes 2.5M. "8,4k" is not: 8.4k is no size. */
 static int check_decimal_comma(const struct option_row *option, const char *text, struct error *err)
 {
-	char whole[3], fraction[8], unit[16], decimal[32], remedy[128];
+	char whole[3], fraction[8], unit[16];
 	int length = 0;
 
 	if (sscanf(text, " %2[0-9],%7[0-9]%15[^0-9,.-]%n", whole, fraction, unit, &length) != 3 ||
 	    text[length])
 		return 0;
-	snprintf(decimal, sizeof decimal, "%s.%s%s", whole, fraction, unit);
+	const char *decimal = FORMAT("%s.%s%s", whole, fraction, unit);
+
 	if (quantity_parse(decimal, option->unit, &(uint64_t){ 0 }))
 		return 0;
-	snprintf(remedy, sizeof remedy, "write %s for one value, or '%s, %s%s' for two", decimal, whole,
-		 fraction, unit);
-	return fail(err, "usage", remedy, "--%s: the comma in '%s' may be a decimal comma", option->name,
-		    text);
+	return fail(err, "usage",
+		    FORMAT("write %s for one value, or '%s, %s%s' for two", decimal, whole, fraction, unit),
+		    "--%s: the comma in '%s' may be a decimal comma", option->name, text);
 }
 
 /* Whoever writes "1,10,100Gbps" does not mean one message a second. */
@@ -346,16 +345,13 @@ json_t *option_to_json(const struct option_row *option, const void *base)
 
 int option_set_json(const struct option_row *option, void *base, const json_t *value, struct error *err)
 {
-	char digits[24];
-
 	if (option->kind == OPTION_FLAG && json_is_boolean(value))
 		return json_is_true(value) ? set_value(option, base, "", err) : 0;
 	if (option->kind != OPTION_FLAG && json_is_string(value))
 		return set_value(option, base, json_string_value(value), err);
 	if (option->kind == OPTION_FLAG || !json_is_integer(value))
 		return fail(err, "usage", NULL, "--%s: the value is of the wrong type", option->name);
-	snprintf(digits, sizeof digits, "%" JSON_INTEGER_FORMAT, json_integer_value(value));
-	return set_value(option, base, digits, err);
+	return set_value(option, base, FORMAT("%" JSON_INTEGER_FORMAT, json_integer_value(value)), err);
 }
 
 json_t *option_describe(const struct option_row *option)

@@ -2,6 +2,7 @@
 /* Turns settings into flows and trials, and carries them to the far end. */
 #include "config/plan.h"
 
+#include "util/json.h"
 #include "util/text.h"
 
 const char *const test_names[] = { "lat", "bw", NULL };
@@ -189,7 +190,7 @@ static int flow_from_peer(struct plan *plan, const json_t *json, struct error *e
 {
 	int test = text_find(test_names, text_at(json, "test")),
 	    op = text_find(op_names, text_at(json, "op"));
-	uint64_t size_bytes = (uint64_t)json_integer_value(json_object_get(json, "size_bytes"));
+	uint64_t size_bytes = integer_at(json, "size_bytes");
 
 	if (test < 0 || op < 0)
 		return fail(err, "refused", "upgrade the server",
@@ -198,8 +199,7 @@ static int flow_from_peer(struct plan *plan, const json_t *json, struct error *e
 	if (size_bytes < 1 || size_bytes > MAX_MESSAGE_BYTES)
 		return fail(err, "usage", NULL, "--size is not between 1 and %s",
 			    show_typed(MAX_MESSAGE_BYTES, UNIT_BYTES).text);
-	struct flow flow = { test, op, size_bytes, json_is_true(json_object_get(json, "shrinks")),
-			     json_is_true(json_object_get(json, "loaded")) };
+	struct flow flow = { test, op, size_bytes, flag_at(json, "shrinks"), flag_at(json, "loaded") };
 
 	if (json_object_get(json, "rate") && quantity_parse(text_at(json, "rate"), UNIT_RATE, &flow.rate))
 		return fail(err, "usage", NULL, "--rate: '%.40s' is not a rate", text_at(json, "rate"));

@@ -2,9 +2,10 @@
 /* Memory on an NVIDIA GPU. The driver's few calls are declared here, so the build needs no CUDA. */
 #include "memory/cuda.h"
 
+#include "util/text.h"
+
 #include <dlfcn.h>
 #include <pthread.h>
-#include <stdio.h>
 #include <unistd.h>
 
 enum { SYNC_MEMOPS = 6, DMA_BUF_HANDLE = 1 };
@@ -98,10 +99,9 @@ int cuda_find(const char *bus_id, struct error *err)
 /* The primary context is kept until exit, since making it again for each row would take a second. */
 static int open_gpu(struct gpu_memory *own, int gpu, struct error *err)
 {
-	char what[32];
+	const char *what = FORMAT("open GPU %d", gpu);
 	int device;
 
-	snprintf(what, sizeof what, "open GPU %d", gpu);
 	if (start(err) || check(cu.device_get(&device, gpu), what, err) ||
 	    check(cu.context_retain(&own->context, device), what, err))
 		return -1;
