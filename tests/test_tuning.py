@@ -23,7 +23,7 @@ def seen(ended, name):
     ("bw", "--strict-ordering", "relaxed", [1, 1], [0, 0]),
     ("bw --queues 2", "--mr-per-qp", "region_bytes", [131072] * 2, [65536] * 4),
     ("bw --op send --size 8", "--recv-batch 5", "recv_chain", [16], [5]),
-    ("lat", "--poll-batch 5", "poll_batch", [32, 32], [5, 5]),
+    ("bw --op send", "--poll-batch 5", "poll_batch", [32, 32], [5, 5]),
     ("lat", "--comp-vector 3", "comp_vector", [0, 0], [3, 3]),
     ("lat", "--rnr-timer 0", "rnr_timer", [1, 1], [0, 0]),
     ("lat --grh", "--hop-limit 9", "hop_limit", [64, 64], [9, 9]),
@@ -31,11 +31,16 @@ def seen(ended, name):
     ("bw", "--static-rate 600", "static_rate", [0, 0], [22, 22]),
     ("lat", "--grh", "global", [0, 0], [1, 1]),
     ("lat", "--pkey-index 2", "pkey_index", [0, 0], [2, 2]),
-    ("bw --rate 1k --size 8", "--burst 4", "send_chain", [1], [4]),
 ])
 def test_an_option_reaches_verbs(refdev, line, option, name, usual, values):
     spy_on(refdev)
     assert [seen(refdev.run(line, ONCE, given), name) for given in ("", option)] == [usual, values]
+
+
+def test_a_burst_leaves_at_once(refdev):
+    """The second turn is due only after the run has ended."""
+    line = "bw --size 8 --rate 1 --time 500ms --warmup 0"
+    assert [refdev.json(line, given).row["operations"] for given in ("", "--burst 7")] == [1, 7]
 
 
 def test_a_null_mr_stands_for_the_local_buffer(refdev):

@@ -173,7 +173,7 @@ const struct option_row tuning_options[] = {
 	{ "recv-batch", NUMBER(recv_batch, 0, 4096), .preset = "0", VERBS_WORKLOAD,
 	  .help = "Receives per post; 0 to choose" },
 	{ "poll-batch", NUMBER(poll_batch, 0, 65535), .preset = "0", VERBS_WORKLOAD,
-	  .help = "Completions per poll; 0 to choose" },
+	  .help = "Completions per poll, except in a ping-pong; 0 to choose" },
 	{ "comp-vector", NUMBER(comp_vector, 0, 65535), .preset = "0", VERBS_SHARED, .help = "The CQs' completion vector" },
 	{ "rnr-timer", NUMBER(rnr_timer, 0, 31), .preset = "1", VERBS_WORKLOAD,
 	  .help = "The QPs' min_rnr_timer: 1 is 10us, 12 is 640us" },
