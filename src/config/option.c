@@ -98,7 +98,7 @@ static int add_words(const struct option_row *option, char *text, struct list *l
 static int add_numbers(const struct option_row *option, char *text, struct list *list, struct error *err)
 {
 	char *mark = strstr(text, "..") ?: strchr(text + 1, '-');
-	const char *upper = mark ? mark + (*mark == '.' ? 2 : 1) : text;
+	const char *upper = mark ? mark + 1 + (*mark == '.') : text;
 	uint64_t first, last;
 
 	if (list->count && text[0] == '0' && isdigit((unsigned char)text[1]))

@@ -47,7 +47,7 @@ static void choose_roles(struct test_config *cfg, const struct dev_caps *caps, s
 	cfg->peer_polls = cfg->peer_sends || op_takes_receive(cfg->op) || cfg->fenced || caps->needs_progress;
 	cfg->handshakes = cfg->syncs && (role.guarded || caps->needs_handshake);
 	cfg->handshakes_on_every_queue = caps->needs_handshake;
-	cfg->blank = !caps->immediates;
+	cfg->counts_syncs = !caps->immediates;
 }
 
 /* clang-format off */
@@ -141,8 +141,9 @@ static uint64_t receives_wanted(const struct test_config *cfg)
 		return cfg->fenced || (cfg->lossy && cfg->syncs) || cfg->handshakes ? SYNC_RECEIVES : 0;
 	if (config_pings(cfg))
 		return PING_RECEIVES;
-	/* Each checked receive needs a slot of its own, so those are kept few. */
-	return cfg->verifies ? ahead + SYNC_RECEIVES : MAX(s->srq ? SHARED_RECEIVES : STREAM_RECEIVES, ahead);
+	if (cfg->verifies) /* each checked receive needs a slot of its own, so those are kept few */
+		return ahead + SYNC_RECEIVES;
+	return MAX(s->srq ? SHARED_RECEIVES : STREAM_RECEIVES, ahead);
 }
 
 /* Receives are as deep as the completion queue has room for, after the sends have had theirs. */
@@ -168,7 +169,7 @@ static int choose_receiving(struct test_config *cfg, const struct dev_caps *caps
 		return unsupported(err, "the device's receive queues hold %" PRIu64 " requests", limit);
 	if (taken + rings * cfg->recv_depth > caps->max_completions)
 		return unsupported(err,
-				   "the device's completion queues hold %u entries, and this needs %" PRIu64
+				   "the device's CQs hold %u entries, and this needs %" PRIu64
 				   "; lower --queues, --depth or --recv-depth",
 				   caps->max_completions, taken + rings * cfg->recv_depth);
 	return 0;

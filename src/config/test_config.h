@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* One end's part in a flow, with every choice made: all that a transport needs to build its queues. */
+/* One end's part in a flow, with every choice made: all that a transport needs to build its QPs. */
 #pragma once
 
 #include "config/dev_caps.h"
@@ -18,7 +18,7 @@ struct test_config {
 	enum test test;
 	enum op op;
 	uint32_t size_bytes;
-	uint32_t largest_bytes; /* of a sweep on the same queues */
+	uint32_t largest_bytes; /* of a sweep on the same QPs */
 
 	bool dials;	 /* this is the end that connects */
 	bool leads;	 /* it speaks first and holds the clock */
@@ -38,22 +38,22 @@ struct test_config {
 	bool credited;
 	bool polls; /* it needs a thread while the flow runs */
 	bool peer_polls;
-	bool handshakes; /* sync messages cross before the first run */
-	bool blank;	 /* sync messages carry no word, so they are counted instead */
+	bool handshakes;   /* sync messages cross before the first run */
+	bool counts_syncs; /* sync messages carry no word, so they are counted instead */
 	bool handshakes_on_every_queue;
 
 	uint32_t queues, first_queue;
-	uint32_t all_queues, thread; /* of a share: the whole's queues, and which share it is */
+	uint32_t all_queues, thread; /* of a share: the whole's QPs, and which share it is */
 	uint32_t depth, batch, signal_every;
-	uint32_t ring; /* requests built beforehand for each queue */
+	uint32_t ring; /* requests built beforehand for each QP */
 	uint32_t inline_bytes;
-	double per_second; /* for each queue, or 0 for as fast as it goes */
+	double per_second; /* for each QP, or 0 for as fast as it goes */
 	uint32_t burst;
-	uint32_t recv_depth; /* per queue, or in all with a shared queue; 0 if nothing arrives */
+	uint32_t recv_depth; /* per QP, or in all with a shared queue; 0 if nothing arrives */
 	uint32_t recv_batch;
-	/* Each queue has an area of each buffer, made of regions, each of slots. */
+	/* Each QP has an area of each buffer, made of regions, each of slots. */
 	uint64_t area_bytes, region_bytes;
-	uint32_t regions; /* registered apart; 0 if one registration covers all queues */
+	uint32_t regions; /* registered apart; 0 if one registration covers all QPs */
 	uint32_t region_slots;
 };
 
@@ -73,7 +73,7 @@ struct role {
 int config_resolve(struct test_config *cfg, const struct settings *settings, const struct flow *flow,
 		   const struct dev_caps *caps, struct role role, struct error *err);
 
-/* Chooses the posting again for a smaller message, on queues that are already made. */
+/* Chooses the posting again for a smaller message, on QPs that are already made. */
 void config_resize(struct test_config *cfg, uint32_t size_bytes, const struct dev_caps *caps);
 
 /* The part of @whole that thread @index takes. */
@@ -120,7 +120,7 @@ static inline bool config_halves(const struct test_config *cfg)
  * first. */
 static inline bool config_challenges(const struct test_config *cfg)
 {
-	return cfg->dials == cfg->blank;
+	return cfg->dials == cfg->counts_syncs;
 }
 
 /* Whether arrival is seen by watching the message's last byte. */

@@ -75,7 +75,7 @@ int worker_thread_init(struct test_side *side, unsigned index, struct error *err
 	worker->clock_cost_ticks = node->clock_cost_ticks;
 	worker->off_cpu.may_sleep = cfg.settings->events || rail->device.port.link == LINK_IP;
 	worker->wake_fd = side->wake_fd;
-	worker->patience_ns = worker->next_mark = worker->goal = UNSET;
+	worker->wait_limit_ns = worker->next_mark = worker->goal = UNSET;
 	worker->turn = worker->queues;
 	for (uint32_t i = 0; i < cfg.queues; i++)
 		worker_queue(worker, i)->neighbour = worker_queue(worker, (i + 1) % cfg.queues);
@@ -213,7 +213,7 @@ static int run(struct worker_thread *thread)
 		worker->flags |= WORKER_SLEEPS;
 	if (worker->cfg.settings->events && side->sampler.take &&
 	    (side_has_intervals(side) || !worker->cfg.syncs))
-		worker->flags |= WORKER_DOZES;
+		worker->flags |= WORKER_SLEEPS_BRIEFLY;
 	if (side_has_intervals(side) && worker->cfg.test == TEST_BW)
 		worker->flags |= WORKER_TIMES_STALLS;
 	if (worker->cfg.loaded && worker->cfg.leads)

@@ -63,7 +63,7 @@ static bool wait_is_over(struct worker *worker, unsigned flags)
 
 	if (!worker->waiting_since_ns)
 		worker->waiting_since_ns = now_ns;
-	return now_ns - worker->waiting_since_ns > worker->patience_ns;
+	return now_ns - worker->waiting_since_ns > worker->wait_limit_ns;
 }
 
 int worker_check_flags(struct worker *worker, enum worker_state state)
@@ -98,7 +98,8 @@ int worker_check_flags(struct worker *worker, enum worker_state state)
 	if (flags & WORKER_NAPS)
 		nanosleep(&(struct timespec){ .tv_nsec = NAP_NS }, NULL);
 	else if (flags & WORKER_SLEEPS && state == WORKER_IDLE)
-		return worker->loops->sleep(worker, flags & (WORKER_LIMITS_WAITS | WORKER_DOZES) ? 1 : -1);
+		return worker->loops->sleep(worker,
+					    flags & (WORKER_LIMITS_WAITS | WORKER_SLEEPS_BRIEFLY) ? 1 : -1);
 	else if (flags & (WORKER_YIELDS | WORKER_SLEEPS))
 		sched_yield();
 	return 0;

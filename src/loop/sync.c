@@ -67,7 +67,7 @@ int sync_wait(struct worker *worker, struct queues queues, uint32_t number)
 
 int sync_exchange(struct worker *worker, struct queues queues, uint32_t number)
 {
-	uint64_t usual_ns = worker->patience_ns, wait_ns = FIRST_REPEAT_NS;
+	uint64_t usual_ns = worker->wait_limit_ns, wait_ns = FIRST_REPEAT_NS;
 	int rc = sync_send(worker, queues, number);
 
 	while (!rc && still_waiting(&queues, number)) {
@@ -87,7 +87,7 @@ static int challenge(struct worker *worker, struct queues queues)
 {
 	uint32_t word = 0;
 
-	if (!worker->cfg.blank && getrandom(&word, sizeof word, 0) != sizeof word)
+	if (!worker->cfg.counts_syncs && getrandom(&word, sizeof word, 0) != sizeof word)
 		return fail(&worker->error, "system", NULL, "cannot get a random word: %m");
 	/* Later sync messages count up from it, so it leaves them half the range. */
 	worker->sync_number = (word & SYNC_NUMBER) + 1;

@@ -39,9 +39,9 @@ static void make_pattern(uint64_t *words, uint64_t seed, uint32_t bytes)
 }
 
 /* A watched last byte carries the turn instead. */
-static uint32_t patterned_bytes(const struct worker *worker, struct cut cut)
+static uint32_t patterned_bytes(const struct worker *worker, struct msg_slot slot)
 {
-	return cut.bytes - config_watches(&worker->cfg);
+	return slot.bytes - config_watches(&worker->cfg);
 }
 
 static int corrupt(struct worker *worker, const struct queue *queue, uint64_t number, size_t offset,
@@ -76,38 +76,39 @@ static int compare(struct worker *worker, const struct queue *queue, uint64_t nu
 }
 
 /* What a fetch must bring back, in worker->scratch. */
-static void expect_fetch(struct worker *worker, const struct queue *queue, uint64_t number, struct cut cut)
+static void expect_fetch(struct worker *worker, const struct queue *queue, uint64_t number,
+			 struct msg_slot slot)
 {
 	if (op_is_atomic(worker->cfg.op))
 		*worker->scratch = walk_lap(worker, number);
 	else
-		make_pattern(worker->scratch, seed_of(worker, queue, cut.offset), cut.bytes);
+		make_pattern(worker->scratch, seed_of(worker, queue, slot.offset), slot.bytes);
 }
 
 /* A fetch's slot is given the opposite of what must come, so that one that brings nothing shows. */
 static int before_post(struct worker *worker, struct queue *queue, uint64_t number)
 {
-	struct cut cut = walk_cut(worker, number);
+	struct msg_slot slot = walk_slot(worker, number);
 
 	if (op_fetches(worker->cfg.op)) {
-		expect_fetch(worker, queue, number, cut);
-		for (size_t i = 0; i < howmany(cut.bytes, sizeof *worker->scratch); i++)
+		expect_fetch(worker, queue, number, slot);
+		for (size_t i = 0; i < howmany(slot.bytes, sizeof *worker->scratch); i++)
 			worker->scratch[i] = ~worker->scratch[i];
 	} else {
-		make_pattern(worker->scratch, seed_of(worker, queue, number), cut.bytes);
+		make_pattern(worker->scratch, seed_of(worker, queue, number), slot.bytes);
 	}
-	return buffer_put(&worker->source, queue->source + cut.offset, worker->scratch,
-			  patterned_bytes(worker, cut), &worker->error);
+	return buffer_put(&worker->source, queue->source + slot.offset, worker->scratch,
+			  patterned_bytes(worker, slot), &worker->error);
 }
 
 static int check_fetches(struct worker *worker, struct queue *queue)
 {
 	for (; queue->checked < queue->completed; queue->checked++) {
-		struct cut cut = walk_cut(worker, queue->checked);
+		struct msg_slot slot = walk_slot(worker, queue->checked);
 
-		expect_fetch(worker, queue, queue->checked, cut);
-		if (compare(worker, queue, queue->checked, &worker->source, queue->source + cut.offset,
-			    cut.bytes))
+		expect_fetch(worker, queue, queue->checked, slot);
+		if (compare(worker, queue, queue->checked, &worker->source, queue->source + slot.offset,
+			    slot.bytes))
 			return -1;
 	}
 	return 0;
@@ -116,7 +117,7 @@ static int check_fetches(struct worker *worker, struct queue *queue)
 /* Skips the numbers of messages that were lost, if the one at @place starts like a later one. */
 static void skip_losses(struct worker *worker, struct queue *queue, const uint8_t *place)
 {
-	uint32_t bytes = MIN(patterned_bytes(worker, walk_cut(worker, 0)), sizeof(uint64_t));
+	uint32_t bytes = MIN(patterned_bytes(worker, walk_slot(worker, 0)), sizeof(uint64_t));
 	uint8_t copy[sizeof(uint64_t)];
 	const uint8_t *start = buffer_view(&worker->target, place, bytes, copy, &worker->error);
 
@@ -155,12 +156,12 @@ static int check_next(struct worker *worker, struct queue *queue, uint64_t offse
 	if (worker->cfg.lossy)
 		skip_losses(worker, queue, place);
 	uint64_t number = queue->checked++;
-	struct cut cut = walk_cut(worker, number);
+	struct msg_slot slot = walk_slot(worker, number);
 
-	make_pattern(worker->scratch, seed_of(worker, queue, number), cut.bytes);
-	if (config_watches(&worker->cfg) && await_late_bytes(worker, place, patterned_bytes(worker, cut)))
+	make_pattern(worker->scratch, seed_of(worker, queue, number), slot.bytes);
+	if (config_watches(&worker->cfg) && await_late_bytes(worker, place, patterned_bytes(worker, slot)))
 		return -1;
-	return compare(worker, queue, number, &worker->target, place, patterned_bytes(worker, cut));
+	return compare(worker, queue, number, &worker->target, place, patterned_bytes(worker, slot));
 }
 
 /* A send lands where the oldest receive pointed, and sync messages take their turn at those too. */
@@ -170,7 +171,8 @@ static int check_arrival(struct worker *worker, struct queue *queue)
 
 	return check_next(
 		worker, queue,
-		walk_cut(worker, sent ? queue->received + queue->syncs_received - 1 : queue->checked).offset);
+		walk_slot(worker, sent ? queue->received + queue->syncs_received - 1 : queue->checked)
+			.offset);
 }
 
 static int check_writes(struct worker *worker, struct queue *queue, uint32_t word)
@@ -183,7 +185,7 @@ static int check_writes(struct worker *worker, struct queue *queue, uint32_t wor
 		return fail(&worker->error, "protocol", NULL,
 			    "the peer asked for a check of more than there is room for");
 	while ((queue->checked ^ word) & SYNC_NUMBER)
-		if (check_next(worker, queue, walk_cut(worker, queue->checked).offset))
+		if (check_next(worker, queue, walk_slot(worker, queue->checked).offset))
 			return -1;
 	queue->pending_sync = SYNC_CHECK | SYNC_CHECKED;
 	worker->flags |= WORKER_SYNC_PENDING;
@@ -197,7 +199,7 @@ static int fill_for_reads(struct worker *worker)
 
 	for_each_queue(queue, worker) {
 		for (uint64_t number = 0; number < slot_count(worker); number++) {
-			uint64_t offset = walk_cut(worker, number).offset;
+			uint64_t offset = walk_slot(worker, number).offset;
 
 			make_pattern(worker->scratch, seed_of(worker, queue, offset), cfg->size_bytes);
 			if (buffer_put(&worker->target, queue->target + offset, worker->scratch,

@@ -9,14 +9,14 @@
 
 enum { MIX_CYCLE = 1024 };
 
-struct cut {
+struct msg_slot {
 	uint64_t offset; /* in the QP's area */
 	uint32_t bytes;
 	uint32_t region; /* which of the QP's registrations holds it */
 };
 
 /* Slots are scattered over, to defeat an adapter's prefetching, unless a checker needs them in turn. */
-static inline struct cut walk_cut(const struct worker *worker, uint64_t number)
+static inline struct msg_slot walk_slot(const struct worker *worker, uint64_t number)
 {
 	const uint32_t golden_ratio = 0x9e3779b9;
 	const struct test_config *cfg = &worker->cfg;
@@ -27,7 +27,7 @@ static inline struct cut walk_cut(const struct worker *worker, uint64_t number)
 		region = number % MAX(cfg->regions, 1);
 		slot = number / MAX(cfg->regions, 1) % cfg->region_slots;
 	}
-	return (struct cut){
+	return (struct msg_slot){
 		.offset = region * cfg->region_bytes + (uint64_t)slot * worker->stride_bytes,
 		.bytes = worker->mix ? (uint32_t)(worker->mix[number % MIX_CYCLE + 1] -
 						  worker->mix[number % MIX_CYCLE])

@@ -8,7 +8,7 @@
 int worker_on_sync(struct worker *worker, struct queue *queue, uint32_t word)
 {
 	queue->syncs_received++;
-	if (worker->cfg.blank)
+	if (worker->cfg.counts_syncs)
 		word = queue->heard + 1;
 	if (word & SYNC_CHECK)
 		return worker->after_check_sync ? worker->after_check_sync(worker, queue, word) : 0;
@@ -38,7 +38,7 @@ void worker_give_each(struct worker *worker, uint64_t count)
 
 void worker_limit_waits(struct worker *worker, uint64_t ns)
 {
-	worker->patience_ns = ns;
+	worker->wait_limit_ns = ns;
 	worker->waiting_since_ns = 0;
 	if (ns == UNSET)
 		worker->flags &= ~WORKER_LIMITS_WAITS;

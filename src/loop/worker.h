@@ -42,9 +42,9 @@ enum worker_flag {
 	WORKER_SLEEPS = 1 << 3,
 	WORKER_YIELDS = 1 << 4,
 	WORKER_NAPS = 1 << 5,
-	WORKER_LIMITS_WAITS = 1 << 6, /* a wait ends after patience_ns */
-	WORKER_READ = 1 << 7,	      /* take a reading, and clear this */
-	WORKER_DOZES = 1 << 8,	      /* sleep only briefly, since readings may be asked for */
+	WORKER_LIMITS_WAITS = 1 << 6,	/* a wait ends after wait_limit_ns */
+	WORKER_READ = 1 << 7,		/* take a reading, and clear this */
+	WORKER_SLEEPS_BRIEFLY = 1 << 8, /* sleep only briefly, since readings may be asked for */
 	WORKER_TIMES_STALLS = 1 << 9,
 	WORKER_SYNC_PENDING = 1 << 10, /* some QP has a pending_sync */
 };
@@ -141,7 +141,7 @@ struct worker {
 	uint64_t phase_ns;	    /* how long the phase may last, or UNSET */
 	uint64_t period_ends_ticks; /* of the last message that a schedule sent in it, or 0 */
 	uint32_t sync_number;	    /* the number of the latest sync message to all QPs */
-	uint64_t patience_ns, waiting_since_ns, idle_polls;
+	uint64_t wait_limit_ns, waiting_since_ns, idle_polls;
 	uint32_t stride_bytes, slot_mask; /* request i uses the slot (i & slot_mask) of its area */
 
 	const struct loops *loops;

@@ -4,7 +4,5 @@
 
 #include "memory/ops.h"
 
-#define cuda_progress memory_progress
-
 /* The index of the GPU at a PCI address such as 0000:3b:00.0, or -1. */
 int cuda_find(const char *bus_id, struct error *err);

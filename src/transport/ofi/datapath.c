@@ -61,14 +61,14 @@ static ssize_t post(const struct ofi_queue *q, enum op op, uint64_t offset, size
 }
 
 static __attribute__((noinline)) int vary(struct worker *worker, struct queue *queue, uint64_t number,
-					  struct cut *cut)
+					  struct msg_slot *slot)
 {
-	*cut = walk_cut(worker, number);
+	*slot = walk_slot(worker, number);
 	if (worker->cfg.verifies && op_is_atomic(worker->cfg.op)) {
-		uint64_t lap = walk_lap(worker, number), *slot = (uint64_t *)(queue->source + cut->offset);
+		uint64_t lap = walk_lap(worker, number), *words = (uint64_t *)(queue->source + slot->offset);
 
-		slot[OPERAND_AT / sizeof *slot] = worker->cfg.op == OP_FETCH_ADD ? 1 : lap + 1;
-		slot[COMPARE_AT / sizeof *slot] = lap;
+		words[OPERAND_AT / sizeof *words] = worker->cfg.op == OP_FETCH_ADD ? 1 : lap + 1;
+		words[COMPARE_AT / sizeof *words] = lap;
 	}
 	return worker->before_post ? worker->before_post(worker, queue, number) : 0;
 }
@@ -81,12 +81,12 @@ static ALWAYS_INLINE int backend_post(struct worker *base, struct queue *each, u
 
 	(void)last; /* every request has a completion of its own */
 	for (uint32_t i = 0; i < count; i++) {
-		struct cut cut = { worker_slot_offset(base, each->cursor + i), cfg->size_bytes, 0 };
+		struct msg_slot slot = { worker_slot_offset(base, each->cursor + i), cfg->size_bytes, 0 };
 
-		if (unlikely(cfg->varies) && vary(base, each, each->completed + each->inflight + i, &cut))
+		if (unlikely(cfg->varies) && vary(base, each, each->completed + each->inflight + i, &slot))
 			return -1;
-		ssize_t status = worker->injects ? inject(queue, cfg->op, cut.offset, cut.bytes)
-						 : post(queue, cfg->op, cut.offset, cut.bytes,
+		ssize_t status = worker->injects ? inject(queue, cfg->op, slot.offset, slot.bytes)
+						 : post(queue, cfg->op, slot.offset, slot.bytes,
 							next_op_ctx(worker, queue, false));
 
 		if (unlikely(status))
@@ -195,7 +195,7 @@ static ALWAYS_INLINE int take_completion(struct ofi_worker *worker, const struct
 	}
 	if (unlikely(!entry->len)) {
 		/* sm2 delivers the data, but loses the flag FI_REMOTE_CQ_DATA. */
-		uint32_t word = base->cfg.blank ? 0 : (uint32_t)entry->data;
+		uint32_t word = base->cfg.counts_syncs ? 0 : (uint32_t)entry->data;
 
 		return worker_on_sync(base, &queue->base, word) ? -1 : ofi_post_receive(worker, queue);
 	}
@@ -240,7 +240,7 @@ static int post_sync(struct worker *base, struct queue *each, uint32_t word)
 	void *from = &queue->empty_buffer, *desc = queue->empty.descriptor;
 
 	errno = 0;
-	ssize_t status = base->cfg.blank
+	ssize_t status = base->cfg.counts_syncs
 				 ? fi_send(queue->endpoint, from, 0, desc, queue->peer, op_ctx)
 				 : fi_senddata(queue->endpoint, from, 0, desc, word, queue->peer, op_ctx);
 

@@ -38,7 +38,7 @@ static ALWAYS_INLINE void take_op_ctx(struct ofi_worker *worker)
 static inline int ofi_post_receive(struct ofi_worker *worker, struct ofi_queue *queue)
 {
 	uint64_t offset =
-		worker->base.cfg.varies ? walk_cut(&worker->base, queue->receives_posted).offset : 0;
+		worker->base.cfg.varies ? walk_slot(&worker->base, queue->receives_posted).offset : 0;
 	void *place = worker->receive_bytes ? queue->base.target + offset : (void *)&queue->empty_buffer;
 	ssize_t status = fi_recv(queue->endpoint, place, worker->receive_bytes,
 				 (worker->receive_bytes ? &queue->target : &queue->empty)->descriptor,

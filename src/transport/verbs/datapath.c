@@ -323,7 +323,7 @@ static int post_sync(struct worker *worker, struct queue *base, uint32_t word)
 	struct verbs_queue *queue = verbs_queue(base);
 	struct ibv_send_wr wr = {
 		.wr_id = (uintptr_t)queue | TAG_SYNC,
-		.opcode = worker->cfg.blank ? IBV_WR_SEND : IBV_WR_SEND_WITH_IMM,
+		.opcode = worker->cfg.counts_syncs ? IBV_WR_SEND : IBV_WR_SEND_WITH_IMM,
 		.send_flags = IBV_SEND_SIGNALED,
 		.imm_data = htobe32(word),
 		.wr.ud = { queue->ah, queue->remote_qpn, queue->remote_qkey },

@@ -34,10 +34,10 @@ void verbs_vary_receives(const struct verbs_worker *worker, struct verbs_queue *
 			 struct ibv_recv_wr *chain)
 {
 	for (; chain && chain->sg_list->length; chain = chain->next) {
-		struct cut cut = walk_cut(&worker->base, queue->receives->posted++);
+		struct msg_slot slot = walk_slot(&worker->base, queue->receives->posted++);
 
-		chain->sg_list->addr = (uintptr_t)queue->base.target + cut.offset;
-		chain->sg_list->lkey = queue->regions[cut.region].target->lkey;
+		chain->sg_list->addr = (uintptr_t)queue->base.target + slot.offset;
+		chain->sg_list->lkey = queue->regions[slot.region].target->lkey;
 	}
 }
 
@@ -83,16 +83,16 @@ static void set_remote(struct ibv_send_wr *request, const struct verbs_queue *qu
 
 /* Spreads a message evenly over the request's entries. */
 static void gather(const struct verbs_worker *worker, const struct verbs_queue *queue,
-		   struct ibv_send_wr *request, struct cut cut)
+		   struct ibv_send_wr *request, struct msg_slot slot)
 {
-	uint64_t at = (uintptr_t)queue->base.source + cut.offset;
-	uint32_t key = (worker->null_mr ?: queue->regions[cut.region].source)->lkey;
-	uint32_t piece = request->num_sge == 1 ? 0 : cut.bytes / request->num_sge;
+	uint64_t at = (uintptr_t)queue->base.source + slot.offset;
+	uint32_t key = (worker->null_mr ?: queue->regions[slot.region].source)->lkey;
+	uint32_t piece = request->num_sge == 1 ? 0 : slot.bytes / request->num_sge;
 	struct ibv_sge *entry = request->sg_list;
 
-	for (; entry + 1 < request->sg_list + request->num_sge; at += piece, cut.bytes -= piece)
+	for (; entry + 1 < request->sg_list + request->num_sge; at += piece, slot.bytes -= piece)
 		*entry++ = (struct ibv_sge){ at, piece, key };
-	*entry = (struct ibv_sge){ at, cut.bytes, key };
+	*entry = (struct ibv_sge){ at, slot.bytes, key };
 }
 
 int verbs_vary_sends(struct verbs_worker *worker, struct verbs_queue *queue, uint32_t count)
@@ -101,10 +101,11 @@ int verbs_vary_sends(struct verbs_worker *worker, struct verbs_queue *queue, uin
 	uint64_t number = queue->base.completed + queue->base.inflight;
 
 	for (struct ibv_send_wr *request = queue->ring + queue->base.cursor; count--; request++, number++) {
-		struct cut cut = walk_cut(base, number);
+		struct msg_slot slot = walk_slot(base, number);
 
-		gather(worker, queue, request, cut);
-		set_remote(request, queue, queue->remote_memory + cut.offset, queue->remote_keys[cut.region]);
+		gather(worker, queue, request, slot);
+		set_remote(request, queue, queue->remote_memory + slot.offset,
+			   queue->remote_keys[slot.region]);
 		if (base->cfg.verifies && base->cfg.op == OP_CMP_SWAP) {
 			request->wr.atomic.compare_add = walk_lap(base, number);
 			request->wr.atomic.swap = request->wr.atomic.compare_add + 1;
@@ -143,7 +144,7 @@ static void build_ring(struct verbs_worker *worker, struct verbs_queue *queue,
 			.opcode = opcodes[cfg->op],
 			.send_flags = flags | ((i + 1) % cfg->signal_every ? 0 : IBV_SEND_SIGNALED),
 		};
-		gather(worker, queue, &queue->ring[i], (struct cut){ offset, cfg->size_bytes, 0 });
+		gather(worker, queue, &queue->ring[i], (struct msg_slot){ offset, cfg->size_bytes, 0 });
 		set_remote(&queue->ring[i], queue, theirs->memory + offset, theirs->key);
 	}
 	if (queue->builder)
