@@ -35,11 +35,9 @@ static json_t *add_row(json_t *rows, const struct session *s, int end, const str
 {
 	json_t *row = fields_to_json(row_new("doctor", json_object(), 0), check_fields, check);
 
-	json_object_update_new(row, json_pack("{so s[s* s*] sb}", "end",
-					      end == BOTH_ENDS ? json_null() : json_integer(end), "hosts",
-					      end == END_FAR ? NULL : s->ours.host,
-					      end == END_NEAR ? NULL : s->theirs.host, "passed",
-					      !error_held(&check->outcome)));
+	object_add(row, "{so s[s* s*] sb}", "end", end == BOTH_ENDS ? json_null() : json_integer(end),
+		   "hosts", end == END_FAR ? NULL : s->ours.host, end == END_NEAR ? NULL : s->theirs.host,
+		   "passed", !error_held(&check->outcome));
 	json_array_append_new(rows, row);
 	return row;
 }
@@ -110,7 +108,7 @@ static int find_path(struct session *s, json_t *rows, struct error *err)
 	*why = (struct error){ .message = "no packets were sent, as there is no RDMA path" };
 	json_t *row = add_row(rows, s, BOTH_ENDS, &check);
 
-	row_spoil(row, &skipped);
+	row_set_error(row, &skipped);
 	json_object_del(row, "passed");
 	return 0;
 }
@@ -245,9 +243,8 @@ static void add_leg_row(json_t *rows, const struct session *s, const struct leg 
 		   packet == PACKET_SMALL ? "small" : "full-size", show_bytes(leg->size_bytes).text,
 		   probe_end_name(s, from), probe_end_name(s, !from),
 		   leg->state == LEG_ARRIVED ? "arrived" : "did not get through");
-	json_object_update_new(add_row(rows, s, BOTH_ENDS, &check),
-			       json_pack("{si si sb}", "size_bytes", leg->size_bytes, "sender", from,
-					 "passed", leg->state == LEG_ARRIVED));
+	object_add(add_row(rows, s, BOTH_ENDS, &check), "{si si sb}", "size_bytes", leg->size_bytes, "sender",
+		   from, "passed", leg->state == LEG_ARRIVED);
 }
 
 int doctor_converse(struct session *s, const struct trial *trial, struct trial_results *results,

@@ -1,22 +1,18 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Times registering and deregistering one buffer, again and again. */
+/* The test register: it times registering and deregistering one buffer, by size and kind. */
 #pragma once
 
-#include "engine/node.h"
+#include "measure/client.h"
 
-/* The caller sets all above @stopping, and zeroes the rest. */
-struct registration {
-	struct node *node;
-	uint64_t size_bytes;
-	enum memory_kind memory;
-	bool untouched, on_demand;
-	struct amount work; /* it ends at whichever comes first */
-
-	_Atomic bool stopping;
-	_Atomic uint64_t progress;
-	/* New latency_ns objects, also after a failure; NULL if nothing was timed. */
-	json_t *registering, *deregistering;
+/* Each combination is measured. */
+struct register_plan {
+	struct list sizes, kinds, pages, pagings; /* the last three are places in the lists of names */
+	struct amount work;			  /* each ends at whichever comes first */
+	struct settings settings;
 };
 
-/* The task may fail as "unsupported". */
-struct task registration_task(struct registration *registration);
+extern const char *const register_kind_names[], *const register_pages_names[], *const register_paging_names[];
+
+/* As client_run(), but there is no far end. */
+int register_run(const struct register_plan *plan, const struct observer *observer, json_t *result,
+		 bool *must_exit, struct error *err);
