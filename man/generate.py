@@ -55,6 +55,10 @@ def rdmameter_page(commands: list[Row]) -> Fields:
                                 for text, option in first.items() if len(users[text]) > 1])}
 
 
+def spelled(names: str) -> str:
+    return " ".join("--" + re.sub("/(.)", r" (-\1)", name) for name in names.split())
+
+
 def perftest_page(tool: Row) -> Fields:
     return {
         "SUMMARY": roff(tool["summary"][0].lower() + tool["summary"][1:]),
@@ -62,6 +66,8 @@ def perftest_page(tool: Row) -> Fields:
         "PEER": "This command of perftest 1.2 talks only to rdmameter's." if tool["old"] else
                 "The other end may be rdmameter's command or perftest's, in either role.",
         "OPTIONS": grouped([(option["group"], entry(option)) for option in tool["options"]]),
+        "REFUSED": "".join(f".TP\nFor {roff(what)}\n{roff(spelled(names))}\n"
+                           for what, names in tool["refused"].items()),
     }
 
 

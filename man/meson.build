@@ -22,7 +22,7 @@ describe = executable(
 
 # describe jumps out of each command, past whatever that would free.
 commands = custom_target(output: 'commands.json', command: describe, capture: true, env: ['ASAN_OPTIONS=detect_leaks=0'])
-tools = custom_target(output: 'tools.json', command: [perftest_manual, 'json'], capture: true)
+tools = custom_target(output: 'tools.json', command: [perftest_manual], capture: true)
 
 # Each is [file, template, tables, folder]. The compatible commands' pages stand beside perftest's own.
 man1 = get_option('mandir') / 'man1'

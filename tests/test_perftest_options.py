@@ -345,7 +345,7 @@ def test_memory_prefers_the_adapters_node(refdev, tmp_path, option, preferred):
 def test_a_numa_node_is_taken_or_refused(refdev):
     client = pair(refdev, "ib_write_bw", "", "--numa_node 0", env={"RDMAMETER_LOG": "place"})[0]
     assert "memory on node 0" in client.err and banner(client)["NUMA node"] == "0"
-    assert "--numa_node names no processor" in alone(refdev, "ib_write_bw", "--numa_node 1000").err
+    assert "--numa_node names no CPU" in alone(refdev, "ib_write_bw", "--numa_node 1000").err
 
 
 def test_queues_are_kept_after_the_table(refdev):
@@ -408,8 +408,3 @@ def test_own_instructions_per_write():
 
 def test_the_clock_test_is_rdmameters(host):
     assert alone(host, "ib_clock_test", "--help", status=0).out.startswith("Usage: rdmameter clock")
-
-
-def test_the_manual_has_the_current_tables():
-    tables = subprocess.check_output([BUILD / "src" / "perftest" / "perftest-manual"], text=True)
-    assert (ROOT / "docs" / "perftest.md").read_text().endswith(tables)

@@ -1,5 +1,6 @@
 """The compatible commands when the other end differs, stops or is no perftest at all."""
 import json
+import mmap
 import re
 import select
 import signal
@@ -13,17 +14,6 @@ from harness import BUILD, free_port, wait_until
 from perftest_kit import OURS, RULE, STOCK, calibrated, pair, row, rows, sampled, serve, start_pair, stock_version
 
 PEERS = pytest.mark.parametrize("peer", [OURS, STOCK], ids=["ours", "stock"])
-
-
-def messages_from(end):
-    """Yields, for each read, the whole messages that it completed. A stock end waits for an answer to each message, so
-    a read is one. After its marked version an end of ours sends lines, which a read may join or split."""
-    version = end.recv(16, socket.MSG_WAITALL)
-    yield [version]
-    rest = b""
-    while data := end.recv(65536):
-        *lines, rest = (rest + data).split(b"\n")
-        yield [line + b"\n" for line in lines] if b"rdmm" in version else [data]
 
 
 class Cut:
@@ -42,21 +32,19 @@ class Cut:
                 end.close()
 
     def carry(self, ours, peer, count):
-        """Returns whether it has come to the cut."""
-        reads = messages_from(peer)
+        """Returns whether it has come to the cut. Each message waits for an answer, so a read is about one."""
         while ready := select.select(self.ends, [], [], 30)[0]:
             if ready[0] is ours:
                 if not (data := ours.recv(65536)):
                     return False
                 peer.sendall(data)
                 continue
-            if (messages := next(reads, None)) is None:
+            if not (data := peer.recv(65536)):
                 return False
-            for message in messages:
-                count -= b'"type":"alive"' not in message
-                if count < 0:
-                    return True
-                ours.sendall(message)
+            count -= bool(data.replace(b'{"type":"alive"}\n', b""))
+            if count < 0:
+                return True
+            ours.sendall(data)
         return False
 
 
@@ -123,7 +111,7 @@ def test_the_client_may_start_first(refdev, peer):
 
 
 @pytest.mark.parametrize("commands, client, server, name", [
-    (("ib_write_bw", "ib_read_bw"), "", "", "operation"), (("ib_send_bw", "ib_send_lat"), "", "", "test"),
+    (("ib_write_bw", "ib_read_bw"), "", "", "the operation"), (("ib_send_bw", "ib_send_lat"), "", "", "the test"),
     (("ib_write_bw",) * 2, "-b", "", "--bidirectional"), (("ib_write_bw",) * 2, "-q 2", "", "--qp"),
     (("ib_send_bw",) * 2, "-n 10", "-n 20", "--iters"), (("ib_write_lat",) * 2, "-s 8", "-s 16", "--size"),
     (("ib_send_bw",) * 2, "-s 16", "-s 8", "--size"), (("ib_send_bw",) * 2, "-c UC", "", "--connection"),
@@ -142,7 +130,27 @@ def test_the_server_falls_in_with_the_clients_size_and_length(refdev, command, c
     assert rows(ends[0])[-1][0] == rows(ends[1])[-1][0] and ("the other end's" in ends[1].err) == bool(server)
 
 
-def test_an_old_command_talks_to_its_newer_kin(refdev):
+@pytest.mark.parametrize("client, server", [("--reversed", ""), ("", "--reversed")])
+def test_ends_that_differ_in_who_governs_say_so(refdev, client, server):
+    for ended in pair(refdev, "ib_write_bw", "", f"{client} -n 10", f"{server} -n 20", status=1):
+        assert "the two ends differ: --reversed is" in ended.err
+
+
+def test_the_last_releases_marker_gets_perftests_messages_and_no_more(refdev):
+    """That release takes an end without its own marker for perftest, so a run needs nothing else."""
+    server = serve(refdev, "ib_write_bw")
+    with socket.create_connection(("127.0.0.1", server.port), timeout=30) as old:
+        def swap(message):
+            old.sendall(message)
+            return old.recv(len(message), socket.MSG_WAITALL)
+
+        version = swap(b"6.29\0rdmm\2".ljust(16, b"\0"))
+        assert version.startswith(b"6.29\0") and b"rdmm" not in version
+        assert swap((4096).to_bytes(4, "big")) == mmap.PAGESIZE.to_bytes(4, "big")
+        assert swap((64).to_bytes(4, "big")) == (64).to_bytes(4, "big") and swap(b"5\0") == b"5\0"
+
+
+def test_an_old_command_talks_to_its_newer_form(refdev):
     server = serve(refdev, "ib_write_lat")
     refdev.spawn([OURS / "ib_rdma_lat"], "-n 2 -t 50", server.at).wait().expect()
     assert row(server.wait().expect())[:2] == [1, 2]

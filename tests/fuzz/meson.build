@@ -10,7 +10,7 @@ fuzz_targets = {
   'client': staged + ['dial'],
   'options': [],
   'perftest_options': [],
-  'perftest_peer': staged + ['run_meet', 'relay_close', 'relay_explain'],
+  'perftest_peer': staged + ['control_connect', 'relay_close', 'relay_explain'],
   'results': [],
   'server': staged,
   'thresholds': [],

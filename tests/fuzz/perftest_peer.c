@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * The input's first line is a compatible command, with its options. The rest is all that the other
- * end says, from its version on: in perftest's dialect or in ours.
+ * end says, from its version on.
  */
+#include "compat/perftest/control.h"
 #include "compat/perftest/run.h"
 #include "stage.h"
 
@@ -12,29 +13,15 @@
 static const uint8_t *said;
 static size_t said_bytes;
 
-REPLACE(run_meet);
+REPLACE(control_connect);
 REPLACE(relay_explain);
 REPLACE(relay_close);
 
-int IN_PLACE_OF(run_meet)(struct perftest_run *c, struct error *err)
+int IN_PLACE_OF(control_connect)(struct perftest_ctx *c, struct error *err)
 {
-	struct session *s = c->session;
-
-	c->peer_version = version_decode(said);
-	if (c->peer_version < OLDEST_VERSION)
-		return fail(err, "protocol", NULL, "the peer is not perftest");
-	int fd = stage_peer(said + VERSION_BYTES, said_bytes - VERSION_BYTES);
-
 	/* Whether there is a relay decides the form of the records. Nothing looks inside it. */
 	c->relay = c->options.cm_queues || c->options.cm_control ? (struct relay *)c : NULL;
-	c->dialect = version_revision(said) ? &kin_dialect : &stock_dialect;
-	if (c->dialect == &kin_dialect) {
-		c->peer_version = version_revision(said);
-		channel_open(&s->channel, fd, fd, MESSAGE_BYTES);
-	} else {
-		line_open(&c->line, s, fd);
-	}
-	return session_take_inventory(s, err);
+	return session_take_inventory(c->session, err) ? -1 : stage_peer(said, said_bytes);
 }
 
 void IN_PLACE_OF(relay_explain)(const struct relay *relay, struct error *err)
@@ -48,7 +35,7 @@ void IN_PLACE_OF(relay_close)(struct relay *relay)
 }
 
 /* Some options name files or a GPU, which no input may reach. */
-static bool read_command(struct perftest_run *c, struct words *words)
+static bool read_command(struct perftest_ctx *c, struct words *words)
 {
 	const struct tool *tool = tool_find(words->word[0]);
 	struct options *o = &c->options;
@@ -60,21 +47,22 @@ static bool read_command(struct perftest_run *c, struct words *words)
 		return false;
 	o->timeout_ns = MICROSECOND;
 	params_from_options(&c->params, o);
-	return rules_check(o, &c->params, &c->extras, &err) == 0;
+	return rules_check(o, &c->params, &err) == 0;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	struct perftest_run run = { 0 };
+	static struct perftest_ctx run;
 	struct error err = { 0 };
 	struct words words;
 
 	words_take(&words, &data, &size);
+	memset(&run, 0, offsetof(struct perftest_ctx, peer.in));
 	said = data;
 	said_bytes = size;
 	if (size < VERSION_BYTES || !read_command(&run, &words))
 		return 0;
-	REQUIRE(perftest_output_open(&run.output, &run.options, &run.params, &run.extras, &err) == 0);
+	REQUIRE(perftest_output_open(&run.output, &run.options, &run.params, &err) == 0);
 	require_explained(perftest_run(&run, &err), &err);
 	perftest_output_close(&run.output, &err);
 	session_free(run.session);

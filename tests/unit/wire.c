@@ -6,12 +6,10 @@
 
 TEST(versions_compare_as_decimals_and_only_ours_is_marked)
 {
-	uint8_t ours[VERSION_BYTES];
-
-	version_encode(ours);
-	assert_string_equal((char *)ours, "6.29");
-	assert_int_equal(version_revision(ours), NEWEST_REVISION);
-	assert_int_equal(version_revision((uint8_t[VERSION_BYTES]){ "6.29" }), 0);
+	assert_string_equal((const char *)our_version, "6.29");
+	assert_true(version_is_extended(our_version));
+	assert_false(version_is_extended((uint8_t[VERSION_BYTES]){ "6.29" }));
+	assert_false(version_is_extended((uint8_t[VERSION_BYTES]){ "6.29\0rdmm\2" }));
 	assert_int_equal(version_decode((uint8_t[VERSION_BYTES]){ "6.06" }), 606);
 	assert_int_equal(version_decode((uint8_t[VERSION_BYTES]){ "6.3" }), 630);
 	assert_int_equal(version_decode((uint8_t[VERSION_BYTES]){ "GET / HTTP/1.0" }), 0);
@@ -63,7 +61,7 @@ TEST(the_parameter_block_has_perftests_layout)
 	assert_true(back.params.duration_ns == 2 * SECOND && back.params.size_bytes == 65536 && !back.gbits);
 	block.params.qp_type = QP_RC;
 	block_encode(&block, other);
-	assert_int_equal(block_compare(other, bytes, &err), -1);
+	assert_int_equal(block_compare(other, bytes, false, &err), -1);
 	assert_contains(err.message, "--connection is RC here and UC at the other end");
 	bytes[32] = 1;
 	assert_int_equal(block_decode(&back, bytes, &err), -1);

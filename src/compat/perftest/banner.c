@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The banner, whose facts the JSON file repeats, and the lines that give the queues' addresses. */
-#include "compat/perftest/run.h"
+/* The banner, whose facts the JSON file repeats, and the lines that give the QPs' addresses. */
+#include "compat/perftest/banner.h"
+
+#include "compat/perftest/wire.h"
 #include "result/result.h"
 #include "util/text.h"
 
@@ -8,17 +10,25 @@
 #include <numa.h>
 #include <string.h>
 
-/* Each line or half-line is printed as @label, the value, and @tail. With a @key it is also in the file. */
-static void fact(struct perftest_output *output, const char *key, const char *label, json_t *value,
-		 const char *tail)
+/* A line or half a line. With a @label it is printed, and with a @key it is in the file. */
+struct banner_item {
+	const char *key, *label;
+	json_t *value; /* owned */
+	const char *tail;
+	bool omitted;
+};
+
+static void print_items(const struct banner *banner, const struct banner_item *items, size_t count)
 {
-	if (output_is_full(output) && label && json_is_string(value))
-		printf("%s%s%s", label, json_string_value(value), tail);
-	else if (output_is_full(output) && label)
-		printf("%s%" JSON_INTEGER_FORMAT "%s", label, json_integer_value(value), tail);
-	if (key)
-		json_object_set(output->info, key, value);
-	json_decref(value);
+	for (const struct banner_item *item = items; item < items + count; item++) {
+		json_auto_t *value = item->value;
+		const char *digits = FORMAT("%" JSON_INTEGER_FORMAT, json_integer_value(value));
+
+		if (!item->omitted && item->label && banner->options->output == OUTPUT_FULL)
+			printf("%s%s%s", item->label, json_string_value(value) ?: digits, item->tail);
+		if (!item->omitted && item->key)
+			json_object_set(banner->info, item->key, value);
+	}
 }
 
 static json_t *on_off(bool on)
@@ -31,7 +41,7 @@ static json_t *number(uint64_t value)
 	return json_integer((json_int_t)value);
 }
 
-static void print_title(struct perftest_output *output, const struct test_side *side)
+static void print_title(const struct banner *banner, const struct test_side *side)
 {
 	static const char *const verbs[OP_COUNT] = { "Send",
 						     "Send_imm",
@@ -41,76 +51,62 @@ static void print_title(struct perftest_output *output, const struct test_side *
 						     "Atomic FETCH_AND_ADD",
 						     "Atomic CMP_AND_SWAP" };
 	const struct settings *s = side->cfg.settings;
-	const struct perftest_params *t = output->params;
-	char title[96], events[128];
+	const struct perftest_params *p = banner->params;
+	const char *vector = FORMAT("%s_comp%" PRIu64, side->rails->device.port.device, s->comp_vector);
+	char *title = FORMAT("%s %s%s%s %sTest", verbs[p->op], p->bidir ? "Bidirectional " : "",
+			     s->batch > 1 ? "Post List " : "", p->test == TEST_BW ? "BW" : "Latency",
+			     p->multicast ? "Multicast " : "");
+	json_t *spaced = json_string(title);
 
-	snprintf(title, sizeof title, "%s %s%s%s %sTest", verbs[t->op], t->bidir ? "Bidirectional " : "",
-		 s->batch > 1 ? "Post List " : "", t->test == TEST_BW ? "BW" : "Latency",
-		 t->multicast ? "Multicast " : "");
-	fact(output, NULL, RULE "                    ", json_string(title), "\n");
 	for (char *space; (space = strchr(title, ' '));)
 		*space = '_';
-	fact(output, "test", NULL, json_string(title), NULL);
-	if (s->events) {
-		snprintf(events, sizeof events, "Using_%s_comp%u", side->node->rails->device.port.device,
-			 (unsigned)s->comp_vector);
-		fact(output, "Test with events", NULL, text_to_json(events), NULL);
-		fact(output, NULL, " Test with events. Using ", text_to_json(strchr(events, '_') + 1), "\n");
-	}
-	if (t->multicast) {
-		fact(output, "MultiCast_runs", NULL, json_string("on_UD"), NULL);
-		fact(output, NULL, " MultiCast runs on ", json_string("UD"), "!\n");
-	}
+	/* clang-format off */
+	const struct banner_item items[] = {
+		{ NULL, RULE "                    ", spaced, "\n" },
+		{ "test", NULL, json_string(title) },
+		{ "Test with events", NULL, text_to_json(FORMAT("Using_%s", vector)), .omitted = !s->events },
+		{ NULL, " Test with events. Using ", text_to_json(vector), "\n", .omitted = !s->events },
+		{ "MultiCast_runs", NULL, json_string("on_UD"), .omitted = !p->multicast },
+		{ NULL, " MultiCast runs on ", json_string("UD"), "!\n", .omitted = !p->multicast },
+	};
+	/* clang-format on */
+
+	print_items(banner, items, ARRAY_SIZE(items));
 }
 
-static void print_features(struct perftest_output *output, const struct test_side *side,
+static void print_features(const struct banner *banner, const struct test_side *side,
 			   const struct effective_settings *effective)
 {
-	const struct port *port = &side->node->rails->device.port;
-	const struct perftest_params *t = output->params;
-
-	fact(output, "Dual_port", " Dual-port       : ", on_off(false), "\t\t");
-	fact(output, "Device", "Device         : ", text_to_json(port->device), "\n");
-	fact(output, "Number_of_qps", " Number of qps   : ", number(t->queues), "\t\t");
-	fact(output, "Transport_type",
-	     "Transport type : ", json_string(port->link == LINK_IWARP ? "IW" : "IB"), "\n");
-	fact(output, "Connection_type", " Connection type : ", json_string(connection_names[t->qp_type]),
-	     "\t\t");
-	fact(output, "Using_SRQ", "Using SRQ      : ", on_off(side->cfg.settings->srq), "\n");
-	fact(output, "PCIe_relax_order", " PCIe relax order: ", on_off(effective->relaxed_ordering.value),
-	     "\t\t");
-	fact(output, NULL, "Lock-free      : ", on_off(effective->thread_domain.value), "\n");
-	fact(output, "ibv_wr_API", " ibv_wr* API     : ", on_off(strcmp(effective->post_api, "wr") == 0),
-	     "\t\t");
-	fact(output, NULL, "Using Enhanced Reorder      : ", on_off(false), "\n");
-}
-
-static void print_queues(struct perftest_output *output, const struct test_side *side)
-{
+	const struct port *port = &side->rails->device.port;
 	const struct settings *s = side->cfg.settings;
-	const struct perftest_params *t = output->params;
-	bool client = plays_client(output->options);
+	const struct perftest_params *p = banner->params;
+	bool client = plays_client(banner->options);
+	uint64_t cq_mod =
+		rules_cq_mod(s, banner->options, p->sweep ? SWEEP_FIRST_BYTES : side->cfg.size_bytes);
+	/* clang-format off */
+	const struct banner_item items[] = {
+		{ "Dual_port", " Dual-port       : ", on_off(false), "\t\t" },
+		{ "Device", "Device         : ", text_to_json(port->device), "\n" },
+		{ "Number_of_qps", " Number of qps   : ", number(p->queues), "\t\t" },
+		{ "Transport_type", "Transport type : ", json_string(port->link == LINK_IWARP ? "IW" : "IB"), "\n" },
+		{ "Connection_type", " Connection type : ", json_string(qp_types[p->qp_type].label), "\t\t" },
+		{ "Using_SRQ", "Using SRQ      : ", on_off(s->srq), "\n" },
+		{ "PCIe_relax_order", " PCIe relax order: ", on_off(effective->relaxed_ordering.value), "\t\t" },
+		{ NULL, "Lock-free      : ", on_off(effective->thread_domain.value), "\n" },
+		{ "ibv_wr_API", " ibv_wr* API     : ", on_off(strcmp(effective->post_api, "wr") == 0), "\t\t" },
+		{ NULL, "Using Enhanced Reorder      : ", on_off(false), "\n" },
+		{ "TX_depth", " TX depth        : ", number(given_or(s->depth, 1)), "\n", .omitted = !client && !p->bidir },
+		{ "Post_List", " Post List       : ", number(s->batch), "\n", .omitted = s->batch <= 1 },
+		{ "Recv_Post_List", " Recv Post List  : ", number(s->recv_batch), "\n", .omitted = s->recv_batch <= 1 },
+		{ "RX_depth", " RX depth        : ", number(side->cfg.recv_depth), "\n",
+		  .omitted = !op_takes_receive(p->op) || (client && !p->bidir) },
+		{ "CQ_Moderation", " CQ Moderation   : ", number(cq_mod), "\n", .omitted = p->test != TEST_BW },
+		{ NULL, " CQE Poll Batch  : ", s->poll_batch ? number(s->poll_batch) : json_string("Dynamic"), "\n",
+		  .omitted = p->test != TEST_BW },
+	};
+	/* clang-format on */
 
-	if (client || t->bidir)
-		fact(output, "TX_depth", " TX depth        : ", number(given_or(s->depth, 1)), "\n");
-	if (s->batch > 1)
-		fact(output, "Post_List", " Post List       : ", number(s->batch), "\n");
-	if (s->tuning.recv_batch > 1)
-		fact(output, "Recv_Post_List", " Recv Post List  : ", number(s->tuning.recv_batch), "\n");
-	if (op_takes_receive(t->op) && (!client || t->bidir))
-		fact(output, "RX_depth", " RX depth        : ", number(side->cfg.recv_depth), "\n");
-	if (t->test != TEST_BW)
-		return;
-	fact(output, "CQ_Moderation", " CQ Moderation   : ",
-	     number(rules_cq_mod(s, output->options, t->sweep ? SWEEP_FIRST_BYTES : side->cfg.size_bytes)),
-	     "\n");
-	fact(output, NULL, " CQE Poll Batch  : ",
-	     s->tuning.poll_batch ? number(s->tuning.poll_batch) : json_string("Dynamic"), "\n");
-}
-
-static bool shows_gid(const struct perftest_output *output, const struct port *port)
-{
-	return port->link != LINK_IB || output->options->gid_index != UNSET;
+	print_items(banner, items, ARRAY_SIZE(items));
 }
 
 /* The device is asked only for what the messages need, and if it grants that, the limit holds as given. */
@@ -121,44 +117,41 @@ static uint64_t inline_limit(const struct test_config *cfg, const struct effecti
 	return granted && granted >= cfg->largest_bytes ? cfg->settings->inline_bytes : granted;
 }
 
-static void print_path(struct perftest_output *output, const struct test_side *side,
+static void print_path(const struct banner *banner, const struct test_side *side,
 		       const struct effective_settings *effective)
 {
-	const struct port *port = &side->node->rails->device.port;
-	const struct options *o = output->options;
-	bool tos = o->tos != UNSET;
+	const struct port *port = &side->rails->device.port;
+	const struct options *o = banner->options;
+	bool tos = o->tos != UNSET, fetches = op_fetches(side->cfg.op);
+	uint64_t reads = effective->reads.value ?: side->threads[0].ours->reads;
+	/* clang-format off */
+	const struct banner_item items[] = {
+		{ "Mtu", " Mtu             : ", number(effective->mtu.value), "[B]\n" },
+		{ "Link_type", " Link type       : ", json_string(port->link == LINK_IB ? "IB" : "Ethernet"), "\n" },
+		{ "GID_index", " GID index       : ", number(port->gid_index), "\n", .omitted = !uses_gid(o, port) },
+		{ "Outstand_reads", " Outstand reads  : ", number(reads), "\n", .omitted = !fetches },
+		{ "Max_inline_data", " Max inline data : ", number(inline_limit(&side->cfg, effective)), "[B]\n",
+		  .omitted = fetches },
+		{ "rdma_cm_QPs", " rdma_cm QPs\t : ", on_off(o->cm_queues), "\n" },
+		{ "cuda_device", NULL, number(o->gpu), .omitted = o->gpu == UNSET },
+		{ "Use_ROCm_memory", NULL, on_off(false) },
+		{ "Use_MUSA_memory", NULL, on_off(false) },
+		{ "Data_ex_method", " Data ex. method : ", json_string(o->cm_queues || o->cm_control ? "rdma_cm" : "Ethernet"),
+		  tos ? "" : "\n" },
+		{ "TOS", " \tTOS    : ", number(o->tos), "\n", .omitted = !tos },
+	};
+	/* clang-format on */
 
-	fact(output, "Mtu", " Mtu             : ", number(effective->mtu.value), "[B]\n");
-	fact(output, "Link_type",
-	     " Link type       : ", json_string(port->link == LINK_IB ? "IB" : "Ethernet"), "\n");
-	if (shows_gid(output, port))
-		fact(output, "GID_index", " GID index       : ", number(port->gid_index), "\n");
-	if (op_fetches(side->cfg.op))
-		fact(output, "Outstand_reads",
-		     " Outstand reads  : ", number(effective->reads.value ?: side->threads[0].ours->reads),
-		     "\n");
-	else
-		fact(output, "Max_inline_data",
-		     " Max inline data : ", number(inline_limit(&side->cfg, effective)), "[B]\n");
-	fact(output, "rdma_cm_QPs", " rdma_cm QPs\t : ", on_off(o->cm_queues), "\n");
-	if (o->gpu != UNSET)
-		fact(output, "cuda_device", NULL, number(o->gpu), NULL);
-	fact(output, "Use_ROCm_memory", NULL, on_off(false), NULL);
-	fact(output, "Use_MUSA_memory", NULL, on_off(false), NULL);
-	fact(output, "Data_ex_method",
-	     " Data ex. method : ", json_string(o->cm_queues || o->cm_control ? "rdma_cm" : "Ethernet"),
-	     tos ? "" : "\n");
-	if (tos)
-		fact(output, "TOS", " \tTOS    : ", number(o->tos), "\n");
+	print_items(banner, items, ARRAY_SIZE(items));
 }
 
-static void print_addresses(const struct perftest_output *output, const struct test_side *side, bool local)
+static void print_addresses(const struct banner *banner, const struct test_side *side, bool local)
 {
 	const struct address *address = local ? side->threads[0].ours : side->threads[0].theirs;
-	const struct port *port = local ? &side->node->rails->device.port : &side->node->rails->device.peer;
-	const struct in6_addr *group = &side->cfg.settings->tuning.multicast;
+	const struct port *port = local ? &side->rails->device.port : &side->rails->device.peer;
+	const struct in6_addr *group = &side->cfg.settings->multicast;
 	bool joined = local && ip_is_set(group),
-	     by_hand = !output->options->cm_queues && !output->options->cm_control;
+	     by_hand = !banner->options->cm_queues && !banner->options->cm_control;
 	enum op op = side->cfg.op;
 
 	for (const struct queue_address *q = address->queues; q < address->queues + address->queue_count;
@@ -170,9 +163,9 @@ static void print_addresses(const struct perftest_output *output, const struct t
 		if (by_hand && (op == OP_READ || op == OP_WRITE))
 			printf(" RKey 0x%06" PRIx64 " VAddr 0x%014" PRIx64, q->key, q->memory);
 		putchar('\n');
-		if (!shows_gid(output, &side->node->rails->device.port))
+		if (!uses_gid(banner->options, &side->rails->device.port))
 			continue;
-		fputs(output->params->multicast && local != plays_client(output->options) ? " MGID: "
+		fputs(banner->params->multicast && local != plays_client(banner->options) ? " MGID: "
 											  : " GID: ",
 		      stdout);
 		for (size_t i = 0; i < sizeof *group; i++)
@@ -181,29 +174,28 @@ static void print_addresses(const struct perftest_output *output, const struct t
 	}
 }
 
-void banner_print(struct perftest_output *output, const struct test_side *side)
+void banner_print(const struct banner *banner, const struct test_side *side)
 {
 	const struct worker *worker = side->threads[0].worker;
 	struct effective_settings effective = side_settings(side);
 	int numa_node = numa_available() < 0 ? -1 : numa_node_of_cpu((int)side->threads[0].cpu);
 
 	/* In hexadecimal, as scripts find their row by the message size. */
-	if (output_is_full(output) && output->options->gpu != UNSET)
+	if (banner->options->output == OUTPUT_FULL && banner->options->gpu != UNSET)
 		printf("Allocated %#zx bytes of GPU buffer on CUDA device %d\n",
-		       worker->source.bytes + worker->target.bytes, (int)output->options->gpu);
-	print_title(output, side);
-	print_features(output, side, &effective);
-	print_queues(output, side);
-	print_path(output, side, &effective);
-	if (!output_is_full(output))
+		       worker->source.bytes + worker->target.bytes, (int)banner->options->gpu);
+	print_title(banner, side);
+	print_features(banner, side, &effective);
+	print_path(banner, side, &effective);
+	if (banner->options->output != OUTPUT_FULL)
 		return;
-	if (output->options->cm_queues && !plays_client(output->options))
+	if (banner->options->cm_queues && !plays_client(banner->options))
 		fputs(RULE " Waiting for client rdma_cm QP to connect\n"
 			   " Please run the same command with the IB/RoCE interface IP\n",
 		      stdout);
 	if (numa_node >= 0)
 		printf(" NUMA node       : %d\n", numa_node);
 	fputs(RULE, stdout);
-	print_addresses(output, side, true);
-	print_addresses(output, side, false);
+	print_addresses(banner, side, true);
+	print_addresses(banner, side, false);
 }

@@ -13,7 +13,7 @@ struct rate {
 struct round {
 	uint64_t size_bytes;
 	bool last;
-	struct run_stats stats; /* ours; empty at an end that only lends its memory */
+	struct run_stats stats; /* ours, owning no memory; empty at an end that only lends its memory */
 	double cpu_percent;
 	struct rate ours, theirs; /* of what each end sent; the latter stays empty until it is known */
 	uint64_t lost;

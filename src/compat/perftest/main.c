@@ -16,14 +16,13 @@
 /* perftest has no status but this for anything that goes wrong, and its callers expect no other. */
 enum { EXIT_TROUBLE = 1, EXIT_BY_SIGNAL = 128 };
 
-static int complain(const struct error *err)
+static int print_error(const struct error *err)
 {
-	json_t *problem = error_to_json(err);
+	json_auto_t *problem = error_to_json(err);
 
 	if (error_is(err, "usage"))
 		json_object_del(problem, "step");
 	text_problem(stderr, error_is(err, "interrupted") ? "stopped" : "error", problem);
-	json_decref(problem);
 	return EXIT_TROUBLE;
 }
 
@@ -58,35 +57,35 @@ static int narrow_affinity(const struct options *o, struct error *err)
 			CPU_SET(cpu, &chosen);
 	if (sched_setaffinity(0, sizeof chosen, &chosen))
 		return fail(err, "usage", "check it against 'lscpu'",
-			    "%s names no processor that this process may use",
+			    "%s names no CPU that this process may use",
 			    o->cores.count ? "--pin_cores" : "--numa_node");
 	return 0;
 }
 
-static int run_test(struct perftest_run *c, struct error *err)
+static int run_test(struct perftest_ctx *c, struct error *err)
 {
 	params_from_options(&c->params, &c->options);
-	if (rules_check(&c->options, &c->params, &c->extras, err) || narrow_affinity(&c->options, err))
-		return complain(err);
+	if (rules_check(&c->options, &c->params, err) || narrow_affinity(&c->options, err))
+		return print_error(err);
 	stdout = spool_start();
 	setlinebuf(stdout);
-	if (perftest_output_open(&c->output, &c->options, &c->params, &c->extras, err) == 0)
+	if (perftest_output_open(&c->output, &c->options, &c->params, err) == 0)
 		perftest_run(c, err);
 	perftest_output_close(&c->output, err);
 	spool_finish(err);
-	int status = error_held(err) ? complain(err) : EXIT_SUCCESS;
+	int status = error_held(err) ? print_error(err) : EXIT_SUCCESS;
 
 	if (error_is(err, "interrupted"))
 		status = EXIT_BY_SIGNAL + c->session->supervisor.signal;
 	if (c->session && !session_free(c->session))
 		_exit(status);
-	free(c->extras.payload);
+	free(c->options.payload);
 	return status;
 }
 
 int main(int argc, char **argv)
 {
-	static struct perftest_run run;
+	static struct perftest_ctx run;
 	const char *name = basename(argv[0]);
 	const struct tool *tool = tool_find(name);
 	struct error err = { 0 };
@@ -99,7 +98,7 @@ int main(int argc, char **argv)
 		error_set(&err, "usage", "call it through a link such as ib_write_bw",
 			  "there is no command '%.80s'", name);
 	if (!tool || options_parse(&run.options, tool, argc, argv, &err))
-		return complain(&err);
+		return print_error(&err);
 	if (run.options.help)
 		options_print_help(tool);
 	else if (run.options.version)

@@ -114,14 +114,14 @@ const struct flag flags[] = {
 	{ { "output", WORD(output, output_names), .help = "Print only this figure" }, 0, ALL },
 	{ { "out_json", FLAG(json), .help = "Also write the result to a file" }, 0, ALL },
 	{ { "out_json_file", TEXT(json_path, "FILE"), .preset = "perftest_out.json", .help = "That file" }, 0, ALL },
-	{ { "cpu_util", FLAG(cpu_util), .help = "With -D, a column for this process's share of one processor" }, 0, ALL },
-	{ { "CPU-freq", FLAG(cpu_freq), .help = "Never warn of processor speed, which is always so" }, 'F', ALL },
+	{ { "cpu_util", FLAG(cpu_util), .help = "With -D, a column for this process's share of one CPU" }, 0, ALL },
+	{ { "CPU-freq", FLAG(cpu_freq), .help = "Never warn of CPU speed, which is always so" }, 'F', ALL },
 	{ { "report-counters", TEXT(counters, "LIST"), .help = "Print the change in these counters, such as counters/port_xmit_data" },
 	  'W', ALL },
-	{ { "limit_bw", TEXT(least_bandwidth, "X"), .help = "Exit 1 if an average is below this, in the table's unit" }, 'w', BW, ALL },
-	{ { "limit_msgrate", TEXT(least_rate, "X"), .help = "Exit 1 if a message rate is below this many Mpps" }, 'y', BW, ALL },
+	{ { "limit_bw", TEXT(limit_bw_text, "X"), .help = "Exit 1 if an average is below this, in the table's unit" }, 'w', BW, ALL },
+	{ { "limit_msgrate", TEXT(limit_msgrate_text, "X"), .help = "Exit 1 if a message rate is below this many Mpps" }, 'y', BW, ALL },
 
-	{ { "rate_limit", TEXT(rate_limit, "X"), .help = "Send no faster than this" }, 0, BW, .group = "Rate limit" },
+	{ { "rate_limit", TEXT(rate_limit_text, "X"), .help = "Send no faster than this" }, 0, BW, .group = "Rate limit" },
 	{ { "rate_units", WORD(rate_unit, rate_unit_names), .preset = "g", .help = "In Gb/s, MiB/s or messages a second" }, 0, BW, ALL },
 	{ { "rate_limit_type", WORD(limiter, limiter_names), .help = "By pacing, or by the path's static rate (that, on InfiniBand)" },
 	  0, BW },
@@ -138,14 +138,14 @@ const struct flag flags[] = {
 	{ { "use_cuda", NUMBER(gpu, 0, MAX_GPUS - 1), .help = "Buffers on this CUDA device" }, 0, ALL },
 	{ { "use_cuda_bus_id", TEXT(gpu_bus_id, "ADDRESS"), .help = "Buffers on the CUDA device at this PCI address" }, 0, ALL },
 	{ { "use_cuda_dmabuf", FLAG(dmabuf), .help = "Register them as a dma-buf, never through a peer-memory module" }, 0, ALL },
-	{ { "pin_cores", NUMBERS(cores, 1023), .help = "Run on these processors, such as 0-3,8" }, 0, ALL },
+	{ { "pin_cores", NUMBERS(cores, 1023), .help = "Run on these CPUs, such as 0-3,8" }, 0, ALL },
 	{ { "numa_node", NUMBER(numa_node, 0, 1023), .help = "Run and allocate on this NUMA node (the adapter's)" }, 0, ALL },
 	{ { "disable_numa", FLAG(no_numa), .help = "Do not prefer the adapter's node" }, 0, ALL },
-	{ { "wait_destroy", TIME(wait_destroy_ns, 0), .preset = "0", .help = "Keep the queues this long after the test" }, 0, ALL },
+	{ { "wait_destroy", TIME(wait_destroy_ns, 0), .preset = "0", .help = "Keep the QPs this long after the test" }, 0, ALL },
 	{ { 0 } },
 };
 
-const struct lack lacks[] = {
+const struct refused_options refused_options[] = {
 	{ "dont_xchg_versions connectionless ", "running without the opening exchange" },
 	{ "data_validation data_validation_debug ", "checking the data" },
 	{ "dualport/O report-per-port ", "two ports in one process" },

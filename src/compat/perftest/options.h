@@ -3,12 +3,13 @@
 #pragma once
 
 #include "compat/perftest/tool.h"
+#include "util/ip.h"
 
 /* What we call ourselves, to --version and to a peer. */
 #define PERFTEST_VERSION "6.29"
 
 enum atomic_type { FETCH_AND_ADD, CMP_AND_SWAP };
-enum output { OUTPUT_FULL, OUTPUT_BANDWIDTH, OUTPUT_MESSAGE_RATE, OUTPUT_LATENCY };
+enum output_figure { OUTPUT_FULL, OUTPUT_BANDWIDTH, OUTPUT_MESSAGE_RATE, OUTPUT_LATENCY };
 enum forced_link { FORCED_NONE, FORCED_IB, FORCED_ETHERNET };
 enum rate_unit { RATE_GBPS, RATE_MIBPS, RATE_PPS };
 enum limiter { LIMITER_AUTO, LIMITER_SW, LIMITER_HW };
@@ -38,10 +39,10 @@ struct options {
 	struct list flow_labels;
 
 	bool gbits, no_peak, report_both, cycles, sorted, unsorted, json, cpu_util, cpu_freq;
-	enum output output;
-	const char *json_path, *counters, *least_bandwidth, *least_rate;
+	enum output_figure output;
+	const char *json_path, *counters, *limit_bw_text, *limit_msgrate_text;
 
-	const char *rate_limit;
+	const char *rate_limit_text;
 	enum rate_unit rate_unit;
 	enum limiter limiter;
 	uint64_t burst;
@@ -52,6 +53,12 @@ struct options {
 	bool dmabuf;
 	uint64_t mmap_offset, numa_node, wait_destroy_ns;
 	struct list cores;
+
+	/* What rules_check() makes of options that are typed as text. */
+	double least_bandwidth, least_rate, rate_limit; /* 0 for none */
+	struct in6_addr group;				/* that this end joins, with -g */
+	uint8_t *payload;				/* owned */
+	size_t payload_bytes;
 };
 
 struct flag {
@@ -65,14 +72,14 @@ struct flag {
 };
 
 /* Options of perftest that we lack. Their names still count when an abbreviation is resolved. */
-struct lack {
+struct refused_options {
 	const char *names; /* with a space after each, and "/L" on one that has the letter L */
 	const char *what;
 };
 
 /* Both end with an empty row. */
 extern const struct flag flags[];
-extern const struct lack lacks[];
+extern const struct refused_options refused_options[];
 
 /* Reads the whole line, and only then checks each value. Fails with code "usage". */
 int options_parse(struct options *options, const struct tool *tool, int argc, char **argv, struct error *err);

@@ -26,11 +26,17 @@ void output_warn(const char *format, ...)
 	va_end(arguments);
 }
 
+/* --output leaves only the figures. */
+static bool output_is_full(const struct perftest_output *output)
+{
+	return output->options->output == OUTPUT_FULL;
+}
+
 static int list_counters(struct perftest_output *output, const char *names, struct error *err)
 {
 	while (names && *names) {
 		size_t length = strcspn(names, ", ");
-		struct counter *counter = &output->counters[output->counter_count];
+		struct perftest_counter *counter = &output->counters[output->counter_count];
 
 		if (output->counter_count++ == MAX_COUNTERS || !length || length >= sizeof counter->name)
 			return fail(err, "usage", NULL,
@@ -43,16 +49,12 @@ static int list_counters(struct perftest_output *output, const char *names, stru
 }
 
 int perftest_output_open(struct perftest_output *output, const struct options *o,
-			 const struct perftest_params *params, const struct extras *extras, struct error *err)
+			 const struct perftest_params *params, struct error *err)
 {
-	*output = (struct perftest_output){ o,
-					    params,
-					    extras,
-					    .info = json_object(),
-					    .rows = json_array(),
-					    .details = json_pack("{ss}", "version", RDMAMETER_VERSION) };
-	if (o->json && file_prepare(&output->file, "--out_json_file", o->json_path, err)) {
-		*output->file.path = '\0';
+	*output = (struct perftest_output){ o, params, .json.info = json_object(), .json.rows = json_array(),
+					    .json.details = json_pack("{ss}", "version", RDMAMETER_VERSION) };
+	if (o->json && file_prepare(&output->json.file, "--out_json_file", o->json_path, err)) {
+		*output->json.file.path = '\0';
 		return -1;
 	}
 	return list_counters(output, o->counters, err);
@@ -113,7 +115,8 @@ static void print_header(const struct perftest_output *output)
 /* With @print, also prints each one's change. */
 static void read_counters(struct perftest_output *output, const struct port *port, bool print)
 {
-	for (struct counter *c = output->counters; c < output->counters + output->counter_count; c++) {
+	for (struct perftest_counter *c = output->counters; c < output->counters + output->counter_count;
+	     c++) {
 		long long value = sysfs_number(-1, "class/infiniband/%s/ports/%d/%s", port->device,
 					       port->number, c->name);
 
@@ -132,20 +135,20 @@ static void read_counters(struct perftest_output *output, const struct port *por
 /* What the old columns have no room for is said before them, so that nothing comes between or after. */
 static void explain_figures(const struct perftest_output *output, const struct test_side *side)
 {
-	const struct perftest_params *t = output->params;
+	const struct perftest_params *p = output->params;
 	const struct settings *s = side->cfg.settings;
 
-	if (t->margin_ns)
+	if (p->margin_ns)
 		output_warn("the figures are of the middle %s of %s",
-			    show_typed(t->duration_ns - 2 * t->margin_ns, UNIT_NS).text,
-			    show_typed(t->duration_ns, UNIT_NS).text);
+			    show_typed(p->duration_ns - 2 * p->margin_ns, UNIT_NS).text,
+			    show_typed(p->duration_ns, UNIT_NS).text);
 	if (s->stamp_every > 1)
 		output_warn("each sample is the mean of %" PRIu64 " exchanges", s->stamp_every);
-	if (output->extras->rate_limit && side->cfg.sends)
-		output_warn("the offered rate is %g %s, kept by %s", output->extras->rate_limit,
+	if (output->options->rate_limit && side->cfg.sends)
+		output_warn("the offered rate is %g %s, kept by %s", output->options->rate_limit,
 			    (const char *const[]){ "Gb/s", "MiB/s",
 						   "messages a second" }[output->options->rate_unit],
-			    s->tuning.static_rate ? "the adapter" : "pacing");
+			    s->static_rate ? "the adapter" : "pacing");
 	if (output->options->cpu_util && !shows_cpu(output))
 		output_warn("--cpu_util adds its column only with -D");
 }
@@ -154,10 +157,10 @@ void output_heading(struct perftest_output *output, const struct test_side *side
 {
 	if (output_is_full(output))
 		explain_figures(output, side);
-	banner_print(output, side);
+	banner_print(&(struct banner){ output->options, output->params, output->json.info }, side);
 	if (side->cfg.test == TEST_BW || side->cfg.sends)
 		print_header(output);
-	read_counters(output, &side->node->rails->device.port, false);
+	read_counters(output, &side->rails->device.port, false);
 }
 
 static void put(json_t *row, const char *key, int decimals, double value)
@@ -220,13 +223,13 @@ static void check_limits(struct perftest_output *output, const struct rate *rate
 	double average = bandwidth_in(output->options->gbits, rate->bytes_per_second),
 	       mpps = rate->per_second / 1e6;
 
-	if (average < output->extras->least_bandwidth)
+	if (average < output->options->least_bandwidth)
 		error_set(&output->verdict, "limit", NULL, "the average at %s, %.2f, is below --limit_bw %g",
-			  show_bytes(rate->size_bytes).text, average, output->extras->least_bandwidth);
-	if (mpps < output->extras->least_rate)
+			  show_bytes(rate->size_bytes).text, average, output->options->least_bandwidth);
+	if (mpps < output->options->least_rate)
 		error_set(&output->verdict, "limit", NULL,
 			  "the message rate at %s, %.6f, is below --limit_msgrate %g",
-			  show_bytes(rate->size_bytes).text, mpps, output->extras->least_rate);
+			  show_bytes(rate->size_bytes).text, mpps, output->options->least_rate);
 }
 
 /* Nanoseconds in the unit that times are printed in. */
@@ -238,22 +241,17 @@ static double unit_ns(const struct perftest_output *output, const struct test_si
 static json_t *print_latency(const struct perftest_output *output, const struct test_side *side,
 			     const struct round *round)
 {
-	static const char *const keys[][2] = { { "t_min", "min" },
-					       { "t_max", "max" },
-					       { "t_typical", "p50" },
-					       { "t_avg", "mean" },
-					       { "t_stdev", "stdev" },
-					       { "percentile_99", "p99" },
-					       { "percentile_99.9", "p99_9" } };
+	static const char *const keys[] = { "t_min",   "t_max",		"t_typical",	  "t_avg",
+					    "t_stdev", "percentile_99", "percentile_99.9" };
 	enum { MEAN = 3 };
+	const struct latency *ns = &round->stats.latency;
+	double t[] = { ns->min, ns->max, ns->p50, ns->mean, ns->stdev, ns->p99, ns->p99_9 };
 	bool timed = output->params->duration_ns;
 	uint64_t count = timed ? round->ours.count : output->params->count;
 	json_t *row = new_row(round->size_bytes, count);
-	json_auto_t *latency = latency_stats_to_json(&round->stats.latency);
-	double t[ARRAY_SIZE(keys)], unit = unit_ns(output, side);
 
 	for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
-		put(row, keys[i][0], 2, t[i] = number_at(latency, keys[i][1]) / unit);
+		put(row, keys[i], 2, t[i] /= unit_ns(output, side));
 	if (timed)
 		put(row, "tps_average", 2, round->ours.per_second);
 	if (output->options->output) {
@@ -275,8 +273,7 @@ static void print_list(const struct perftest_output *output, const struct test_s
 		       const uint64_t *ticks, size_t count)
 {
 	double parts = (double)side->cfg.settings->stamp_every * (params_ping_pong(output->params) ? 2 : 1);
-	double scale =
-		(output->options->cycles ? 1 : rdmm_clock_tick_ns(&side->node->clock) / MICROSECOND) / parts;
+	double scale = rdmm_clock_tick_ns(&side->node->clock) / unit_ns(output, side) / parts;
 
 	printf("#, %s\n", output->options->cycles ? "cycles" : "usec");
 	for (size_t i = 0; i < count; i++)
@@ -298,12 +295,8 @@ static void print_lists(struct perftest_output *output, const struct test_side *
 	if (output->options->unsorted)
 		print_list(output, side, ticks, count);
 	if (output->options->sorted) {
-		uint64_t *sorted = calloc(count, sizeof *sorted);
+		uint64_t *sorted = memory_or_leave(calloc(count, sizeof *sorted));
 
-		if (!sorted) {
-			(void)fail_memory(&output->verdict);
-			return;
-		}
 		qsort(memcpy(sorted, ticks, count * sizeof *sorted), count, sizeof *sorted, by_value);
 		print_list(output, side, sorted, count);
 		free(sorted);
@@ -314,29 +307,28 @@ static void print_lists(struct perftest_output *output, const struct test_side *
 static void keep_row(struct perftest_output *output, const struct round *round, json_t *row)
 {
 	const struct options *o = output->options;
-	const char *unit = output->params->test == TEST_BW ? (o->gbits ? "Gb/s" : "MiB/s")
-			   : o->cycles			   ? "ticks"
-							   : "usec";
+	const char *bw_unit = o->gbits ? "Gb/s" : "MiB/s", *time_unit = o->cycles ? "ticks" : "usec";
 
 	if (round->lost)
 		put(row, "lost", 0, (double)round->lost);
 	if (round->starved)
-		json_object_set_new(output->details, "starved", json_true());
-	json_array_append_new(output->rows, row);
-	if (json_array_size(output->rows) > MAX_SAVED_ROWS)
-		json_array_remove(output->rows, 0);
-	json_object_set_new(output->details, "unit", json_string(unit));
+		json_object_set_new(output->json.details, "starved", json_true());
+	json_array_append_new(output->json.rows, row);
+	if (json_array_size(output->json.rows) > MAX_SAVED_ROWS)
+		json_array_remove(output->json.rows, 0);
+	json_object_set_new(output->json.details, "unit",
+			    json_string(output->params->test == TEST_BW ? bw_unit : time_unit));
 	if (round->stats.seconds > 0 && !output->params->sweep)
-		json_object_set_new(output->details, "window_seconds", figure(round->stats.seconds));
-	if (output->params->endless || (!output->file.in_place && !output->file.is_stdout))
-		output_save(output, &(struct error){ 0 });
+		json_object_set_new(output->json.details, "window_seconds", figure(round->stats.seconds));
+	if (output->params->endless || (!output->json.file.in_place && !output->json.file.is_stdout))
+		perftest_json_save(&output->json, &(struct error){ 0 }, &output->verdict);
 }
 
 void perftest_output_row(struct perftest_output *output, const struct test_side *side,
 			 const struct round *round)
 {
-	const struct perftest_params *t = output->params;
-	struct rate total = round_total(round, &side->cfg, params_counted(t));
+	const struct perftest_params *p = output->params;
+	struct rate total = round_total(round, &side->cfg, params_counted(p));
 
 	if (round->starved)
 		output_warn("starved: a thread was kept off its CPU at %s, so the next row understates the "
@@ -344,13 +336,13 @@ void perftest_output_row(struct perftest_output *output, const struct test_side 
 			    show_bytes(round->size_bytes).text);
 	print_lists(output, side);
 	keep_row(output, round,
-		 t->test == TEST_BW ? print_bandwidth(output, round, &total)
+		 p->test == TEST_BW ? print_bandwidth(output, round, &total)
 				    : print_latency(output, side, round));
 	putchar('\n'); /* only now does the row leave, so one that was seen has been saved */
-	read_counters(output, &side->node->rails->device.port, true);
-	if (t->test == TEST_BW)
+	read_counters(output, &side->rails->device.port, true);
+	if (p->test == TEST_BW)
 		check_limits(output, &total);
-	if (output->options->report_both && t->bidir && !t->sweep && !t->endless) {
+	if (output->options->report_both && p->bidir && !p->sweep && !p->endless) {
 		print_direction(output, round, "Local", &round->ours);
 		print_direction(output, round, "Remote", &round->theirs);
 	}
@@ -368,14 +360,21 @@ void output_closing(const struct perftest_output *output)
 		fputs(RULE, stdout);
 }
 
+void output_finish(struct perftest_output *output)
+{
+	stream_flush(stdout, &output->verdict);
+	perftest_json_save(&output->json, &output->verdict, &output->verdict);
+	*output->json.file.path = '\0'; /* it may be a pipe */
+}
+
 int perftest_output_close(struct perftest_output *output, struct error *err)
 {
 	stream_flush(stdout, &output->verdict);
 	/* A command line that is refused has measured nothing, and leaves an earlier file alone. */
 	if (!error_is(err, "usage"))
-		output_save(output, error_held(err) ? err : &output->verdict);
-	json_decref(output->info);
-	json_decref(output->rows);
-	json_decref(output->details);
+		perftest_json_save(&output->json, error_held(err) ? err : &output->verdict, &output->verdict);
+	json_decref(output->json.info);
+	json_decref(output->json.rows);
+	json_decref(output->json.details);
 	return error_held(&output->verdict) ? error_adopt(err, &output->verdict) : 0;
 }

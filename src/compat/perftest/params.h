@@ -26,15 +26,19 @@ struct perftest_params {
 
 void params_from_options(struct perftest_params *params, const struct options *options);
 
-/* A quarter of @duration_ns in whole seconds, unless -f was given. */
-uint64_t params_margin_ns(const struct options *options, uint64_t duration_ns);
+/* A quarter of the duration in whole seconds, unless -f was given. */
+uint64_t params_margin_ns(const struct options *options, const struct perftest_params *params);
 
-json_t *params_to_json(const struct perftest_params *params);
-int params_from_json(struct perftest_params *params, const json_t *json, struct error *err);
+/* Takes over @theirs, but for a typed size or count that cannot give way, and so is a mismatch. */
+void params_follow(struct perftest_params *ours, const struct perftest_params *theirs);
 
-/* Fails, naming the first thing in which @theirs makes another test of it; or else settles @ours. */
-int params_settle(struct perftest_params *ours, const struct perftest_params *theirs, bool we_govern,
-		  struct error *err);
+/* Whether @now lacks something that was given in @typed. */
+bool params_replace_typed(const struct perftest_params *now, const struct perftest_params *typed);
+
+static inline bool params_leave_no_window(const struct perftest_params *params)
+{
+	return params->duration_ns && params->duration_ns <= 2 * params->margin_ns;
+}
 
 static inline bool params_counted(const struct perftest_params *params)
 {

@@ -10,18 +10,18 @@
 enum { MAX_NAMES = 192, NAME_ROOM = 32, FIRST_CODE = 256, HELP_COLUMN = 32 };
 
 /* One name that getopt knows: of a flag, or of something that we lack. */
-struct entry {
+struct getopt_entry {
 	char name[NAME_ROOM];
 	char letter;
 	const struct flag *flag;
-	const struct lack *lack;
+	const struct refused_options *refused;
 	const char *typed; /* its last value, or "" for a switch that was given */
 	bool by_letter;
 };
 
-struct grammar {
+struct getopt_tables {
 	unsigned count, long_count;
-	struct entry entries[MAX_NAMES];
+	struct getopt_entry entries[MAX_NAMES];
 	struct option longs[MAX_NAMES];
 	char shorts[MAX_NAMES];
 };
@@ -36,15 +36,15 @@ static bool owns_letter(const struct flag *flag, const struct tool *tool)
 	return flag->letter;
 }
 
-static void add_long(struct grammar *g, const char *name, int has_arg)
+static void add_long(struct getopt_tables *g, const char *name, int has_arg)
 {
 	g->longs[g->long_count++] = (struct option){ name, has_arg, NULL, FIRST_CODE + (int)g->count };
 }
 
-static void add_flag(struct grammar *g, const struct flag *flag, const struct tool *tool)
+static void add_flag(struct getopt_tables *g, const struct flag *flag, const struct tool *tool)
 {
 	int has_arg = flag->row.kind == OPTION_FLAG ? no_argument : required_argument;
-	struct entry *entry = &g->entries[g->count];
+	struct getopt_entry *entry = &g->entries[g->count];
 
 	entry->flag = flag;
 	add_long(g, TEXT_COPY(entry->name, flag->row.name), has_arg);
@@ -57,13 +57,13 @@ static void add_flag(struct grammar *g, const struct flag *flag, const struct to
 	g->count++;
 }
 
-static void add_lack(struct grammar *g, const struct lack *lack)
+static void add_refused(struct getopt_tables *g, const struct refused_options *refused)
 {
-	for (const char *name = lack->names; *name; name = strchr(name, ' ') + 1) {
-		struct entry *entry = &g->entries[g->count];
+	for (const char *name = refused->names; *name; name = strchr(name, ' ') + 1) {
+		struct getopt_entry *entry = &g->entries[g->count];
 		size_t length = strcspn(name, "/ ");
 
-		entry->lack = lack;
+		entry->refused = refused;
 		snprintf(entry->name, sizeof entry->name, "%.*s", (int)length, name);
 		add_long(g, entry->name, optional_argument);
 		if (name[length] == '/') {
@@ -74,18 +74,18 @@ static void add_lack(struct grammar *g, const struct lack *lack)
 	}
 }
 
-static void build_grammar(struct grammar *g, const struct tool *tool)
+static void build_tables(struct getopt_tables *g, const struct tool *tool)
 {
 	/* A leading '-' hands over operands in place, whatever POSIXLY_CORRECT says. */
-	*g = (struct grammar){ .shorts = "-:" };
+	*g = (struct getopt_tables){ .shorts = "-:" };
 	for (const struct flag *flag = flags; flag->row.name; flag++)
 		if (flag->serves & (tool->bit | ~OLD_TOOLS))
 			add_flag(g, flag, tool);
-	for (const struct lack *lack = lacks; lack->names; lack++)
-		add_lack(g, lack);
+	for (const struct refused_options *refused = refused_options; refused->names; refused++)
+		add_refused(g, refused);
 }
 
-static struct entry *entry_of(struct grammar *g, int code)
+static struct getopt_entry *entry_of(struct getopt_tables *g, int code)
 {
 	for (unsigned i = 0; i < g->count; i++)
 		if (code == FIRST_CODE + (int)i || (code && code == g->entries[i].letter))
@@ -93,13 +93,13 @@ static struct entry *entry_of(struct grammar *g, int code)
 	return NULL;
 }
 
-static int unknown_name(const struct grammar *g, const char *word, struct error *err)
+static int unknown_name(const struct getopt_tables *g, const char *word, struct error *err)
 {
-	char name[64], matches[256] = "", remedy[80] = "see --help";
+	const char *name = FORMAT("%.*s", (int)MIN(strcspn(word + 2, "="), 63), word + 2);
+	char matches[256] = "";
 	struct suggestion suggestion = { .word = name };
 
-	snprintf(name, sizeof name, "%.*s", (int)strcspn(word + 2, "="), word + 2);
-	for (const struct entry *entry = g->entries; entry < g->entries + g->count; entry++) {
+	for (const struct getopt_entry *entry = g->entries; entry < g->entries + g->count; entry++) {
 		if (strncmp(entry->name, name, strlen(name)) == 0)
 			text_append(matches, sizeof matches, " --%s", entry->name);
 		if (entry->flag)
@@ -107,14 +107,14 @@ static int unknown_name(const struct grammar *g, const char *word, struct error 
 	}
 	if (*matches)
 		return fail(err, "usage", NULL, "--%s could be any of%s", name, matches);
-	if (suggestion.nearest)
-		snprintf(remedy, sizeof remedy, "did you mean --%s?", suggestion.nearest);
-	return fail(err, "usage", remedy, "there is no option --%s", name);
+	return fail(err, "usage",
+		    suggestion.nearest ? FORMAT("did you mean --%s?", suggestion.nearest) : "see --help",
+		    "there is no option --%s", name);
 }
 
-static int complain(struct grammar *g, int code, const char *word, struct error *err)
+static int fail_option(struct getopt_tables *g, int code, const char *word, struct error *err)
 {
-	const struct entry *entry = entry_of(g, optopt);
+	const struct getopt_entry *entry = entry_of(g, optopt);
 
 	if (entry)
 		return fail(err, "usage", NULL, code == ':' ? "--%s needs a value" : "--%s takes no value",
@@ -131,21 +131,21 @@ static int take_host(struct options *o, const char *word, struct error *err)
 	return *word ? 0 : fail(err, "usage", NULL, "the host name is empty");
 }
 
-static int read_words(struct grammar *g, struct options *o, int argc, char **argv, struct error *err)
+static int read_words(struct getopt_tables *g, struct options *o, int argc, char **argv, struct error *err)
 {
 	int code, rc = 0;
 
 	while (!rc && (code = getopt_long(argc, argv, g->shorts, g->longs, NULL)) != -1) {
-		struct entry *entry = entry_of(g, code);
+		struct getopt_entry *entry = entry_of(g, code);
 
 		if (code == 1) {
 			rc = take_host(o, optarg ?: "", err);
 		} else if (!entry) {
-			rc = complain(g, code, argv[optind - 1], err);
-		} else if (entry->lack) {
+			rc = fail_option(g, code, argv[optind - 1], err);
+		} else if (entry->refused) {
 			rc = fail(err, "usage", NULL, "--%s%s%.1s%s is not supported: it is for %s",
 				  entry->name, entry->letter ? " (-" : "", &entry->letter,
-				  entry->letter ? ")" : "", entry->lack->what);
+				  entry->letter ? ")" : "", entry->refused->what);
 		} else {
 			entry->typed = optarg ?: "";
 			entry->by_letter = code < FIRST_CODE;
@@ -156,7 +156,7 @@ static int read_words(struct grammar *g, struct options *o, int argc, char **arg
 	return rc;
 }
 
-static int apply(const struct entry *entry, struct options *o, struct error *err)
+static int apply(const struct getopt_entry *entry, struct options *o, struct error *err)
 {
 	const struct flag *flag = entry->flag;
 	bool taken = (flag->serves | flag->ignored) & o->tool->bit;
@@ -167,9 +167,9 @@ static int apply(const struct entry *entry, struct options *o, struct error *err
 }
 
 /* On a latency command without -D, -f is what it was in perftest 1.2. */
-static void reread_f(struct grammar *g, const struct tool *tool)
+static void reread_f(struct getopt_tables *g, const struct tool *tool)
 {
-	struct entry *f = entry_of(g, 'f');
+	struct getopt_entry *f = entry_of(g, 'f');
 
 	if (tool->test != TEST_LAT || !f->by_letter || entry_of(g, 'D')->typed)
 		return;
@@ -180,16 +180,16 @@ static void reread_f(struct grammar *g, const struct tool *tool)
 
 int options_parse(struct options *o, const struct tool *tool, int argc, char **argv, struct error *err)
 {
-	struct grammar g;
+	struct getopt_tables g;
 
 	*o = (struct options){ .tool = tool };
 	for (const struct flag *flag = flags; flag->row.name; flag++)
 		options_preset((const struct option_row[]){ flag->row, { 0 } }, o);
-	build_grammar(&g, tool);
+	build_tables(&g, tool);
 	if (read_words(&g, o, argc, argv, err))
 		return -1;
 	reread_f(&g, tool);
-	for (const struct entry *entry = g.entries; entry < g.entries + g.count; entry++)
+	for (const struct getopt_entry *entry = g.entries; entry < g.entries + g.count; entry++)
 		if (entry->typed && apply(entry, o, err))
 			return -1;
 	return 0;

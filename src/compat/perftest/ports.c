@@ -9,7 +9,7 @@
 #include <stdio.h>
 #include <string.h>
 
-typedef bool sieve(const struct port *port, const void *wanted);
+typedef bool port_filter(const struct port *port, const void *wanted);
 
 static bool is_verbs(const struct port *port)
 {
@@ -17,7 +17,7 @@ static bool is_verbs(const struct port *port)
 }
 
 /* Returns false, and changes nothing, if no port passes. */
-static bool keep(struct inventory *inventory, sieve *passes, const void *wanted)
+static bool keep(struct inventory *inventory, port_filter *passes, const void *wanted)
 {
 	unsigned kept = 0;
 
@@ -67,20 +67,13 @@ static int choose(const struct inventory *inventory, const char *device, uint64_
 	return -1;
 }
 
-static const char *first_device(const struct inventory *inventory)
+/* The verbs device of that name, or with NULL the first; NULL if there is none. */
+static const char *find_device(const struct inventory *inventory, const char *name)
 {
-	for (unsigned i = 0; i < inventory->port_count; i++)
-		if (is_verbs(&inventory->ports[i]))
-			return inventory->ports[i].device;
+	for_each_port(port, inventory)
+		if (is_verbs(port) && (!name || strcasecmp(port->device, name) == 0))
+			return port->device;
 	return NULL;
-}
-
-static bool has_verbs_device(const struct inventory *inventory, const char *device)
-{
-	for (unsigned i = 0; device && i < inventory->port_count; i++)
-		if (is_verbs(&inventory->ports[i]) && strcasecmp(inventory->ports[i].device, device) == 0)
-			return true;
-	return false;
 }
 
 /* perftest's protocol and options are those of verbs queue pairs, which such an adapter lacks. */
@@ -96,7 +89,7 @@ static int refuse_libfabric(const struct inventory *inventory, const char *devic
 	return 0;
 }
 
-/* The default stays perftest's, the first device, since that is where a stock peer looks for us. */
+/* The default stays perftest's, the first device, since that is where perftest looks for us. */
 static void warn_of_faster(const struct inventory *inventory, const char *device)
 {
 	const struct port *used = NULL, *fastest = NULL;
@@ -126,20 +119,20 @@ static void force_link(struct inventory *inventory, enum forced_link link)
 
 int ports_keep_named(struct inventory *inventory, const struct options *o, struct error *err)
 {
-	const char *device = o->device ?: first_device(inventory);
+	const char *device = o->device ?: find_device(inventory, NULL);
 	uint64_t gid = o->cm_queues ? UNSET : o->gid_index;
 	struct port named = { .number = (int)given_or(o->ib_port, !o->cm_queues), .gid_index = (int)gid },
 		    port;
-	char name[sizeof named.device + 8];
 
-	if (!has_verbs_device(inventory, device) && refuse_libfabric(inventory, device, err))
+	if (!find_device(inventory, device) && refuse_libfabric(inventory, device, err))
 		return -1;
 	if (device && !o->device && !o->cm_queues)
 		warn_of_faster(inventory, device);
 	/* With -R, and no device named, it is the route that chooses. */
 	if (device && (o->device || !o->cm_queues))
 		TEXT_COPY(named.device, device);
-	snprintf(name, sizeof name, named.number ? "%s:%d" : "%s", named.device, named.number);
+	const char *name = FORMAT(named.number ? "%s:%d" : "%s", named.device, named.number);
+
 	if ((*named.device || !device) &&
 	    choose(inventory, device ? name : NULL, gid, o->cm_queues, &port, err))
 		return -1;

@@ -28,25 +28,26 @@ enum {
 
 #define LONGEST_BURST_SECONDS 0.001
 
-static int check_conflicts(const struct options *o, const struct perftest_params *t, struct error *err)
+static int check_conflicts(const struct options *o, const struct perftest_params *p, struct error *err)
 {
-	bool limited = o->rate_limit, latency = t->test == TEST_LAT, gpu = o->gpu != UNSET || o->gpu_bus_id;
+	bool limited = o->rate_limit_text, latency = p->test == TEST_LAT,
+	     gpu = o->gpu != UNSET || o->gpu_bus_id;
 	const struct {
 		bool broken;
 		const char *why;
 	} rules[] = {
-		{ t->count < LEAST_COUNT && !(o->tool->bit & OLD_TOOLS), "--iters must be at least 5" },
-		{ !qp_type_carries(t->qp_type, t->op), "that --connection cannot carry this operation" },
-		{ o->sweep && !params_counted(t), "--all cannot go with --duration or --run_infinitely" },
-		{ t->duration_ns && t->duration_ns <= 2 * t->margin_ns,
-		  "--duration must be more than twice --margin" },
-		{ o->endless && o->bidir && op_takes_receive(t->op),
+		{ p->count < LEAST_COUNT && !(o->tool->bit & OLD_TOOLS), "--iters must be at least 5" },
+		{ !qp_type_carries(p->qp_type, p->op), "that --connection cannot carry this operation" },
+		{ o->sweep && !params_counted(p), "--all cannot go with --duration or --run_infinitely" },
+		{ params_leave_no_window(p), "--duration must be more than twice --margin" },
+		{ o->endless && o->bidir && op_takes_receive(p->op),
 		  "--run_infinitely cannot go with --bidirectional where messages take receives" },
-		{ o->cm_queues && t->qp_type == QP_UC, "--rdma_cm cannot connect UC queue pairs" },
+		{ o->cm_queues && !qp_types[p->qp_type].cm_connects,
+		  "--rdma_cm cannot connect UC queue pairs" },
 		{ o->cm_queues && o->multicast, "--mcg cannot go with --rdma_cm" },
 		{ o->tos != UNSET && !o->cm_queues, "--tos needs --rdma_cm; without it, give --tclass" },
 		{ o->multicast && (o->bidir || o->queues > 1), "--mcg has one queue pair and one direction" },
-		{ o->events && latency && t->op == OP_WRITE,
+		{ o->events && latency && p->op == OP_WRITE,
 		  "--events needs --write_with_imm, as a plain write raises none at its target" },
 		{ o->vector != UNSET && !o->events, "--vector needs --events" },
 		{ o->mtu != UNSET && !powerof2(o->mtu), "--mtu must be 256, 512, 1024, 2048 or 4096" },
@@ -64,8 +65,8 @@ static int check_conflicts(const struct options *o, const struct perftest_params
 		{ !!o->mmap_path + o->huge_pages + (o->gpu != UNSET) + !!o->gpu_bus_id > 1,
 		  "give only one of --mmap, --use_hugepages, --use_cuda and --use_cuda_bus_id" },
 		{ o->dmabuf && !gpu, "--use_cuda_dmabuf needs --use_cuda or --use_cuda_bus_id" },
-		{ gpu && latency && t->op == OP_WRITE,
-		  "the processor cannot watch GPU memory for a plain write; give --write_with_imm" },
+		{ gpu && latency && p->op == OP_WRITE,
+		  "the CPU cannot watch GPU memory for a plain write; give --write_with_imm" },
 		{ o->device && device_provider(o->device),
 		  "--ib-dev takes a verbs device; libfabric's are for rdmameter" },
 	};
@@ -108,7 +109,7 @@ static int parse_group(const struct options *o, struct in6_addr *group, struct e
 	return IN6_IS_ADDR_MULTICAST(group) ? 0 : fail(err, "usage", NULL, "--MGID must begin with 255");
 }
 
-static int read_payload(const char *path, struct extras *extras, struct error *err)
+static int read_payload(const char *path, struct options *o, struct error *err)
 {
 	FILE *file = fopen(path, "re");
 	char digits[9];
@@ -123,8 +124,8 @@ static int read_payload(const char *path, struct extras *extras, struct error *e
 	       (got = fscanf(file, " 0%*1[xX]%8[0-9a-fA-F] ,", digits)) == 1 && strlen(digits) == 8)
 		words[count++] = htole32(strtoul(digits, NULL, 16));
 	fclose(file);
-	extras->payload = (uint8_t *)words;
-	extras->payload_bytes = count * sizeof *words;
+	o->payload = (uint8_t *)words;
+	o->payload_bytes = count * sizeof *words;
 	if (got != EOF || !count)
 		return fail(err, "usage", NULL,
 			    "--payload_file_path: word %zu of %.500s is not like 0xaabbccdd", count + 1,
@@ -132,57 +133,56 @@ static int read_payload(const char *path, struct extras *extras, struct error *e
 	return 0;
 }
 
-int rules_check(const struct options *o, const struct perftest_params *params, struct extras *extras,
-		struct error *err)
+int rules_check(struct options *o, const struct perftest_params *params, struct error *err)
 {
 	if (check_conflicts(o, params, err) ||
-	    parse_real("limit_bw", o->least_bandwidth, 0, &extras->least_bandwidth, err) ||
-	    parse_real("limit_msgrate", o->least_rate, 0, &extras->least_rate, err) ||
-	    parse_real("rate_limit", o->rate_limit, 1e-9, &extras->rate_limit, err) ||
-	    (o->multicast && parse_group(o, &extras->group, err)))
+	    parse_real("limit_bw", o->limit_bw_text, 0, &o->least_bandwidth, err) ||
+	    parse_real("limit_msgrate", o->limit_msgrate_text, 0, &o->least_rate, err) ||
+	    parse_real("rate_limit", o->rate_limit_text, 1e-9, &o->rate_limit, err) ||
+	    (o->multicast && parse_group(o, &o->group, err)))
 		return -1;
-	return o->payload_path ? read_payload(o->payload_path, extras, err) : 0;
+	return o->payload_path ? read_payload(o->payload_path, o, err) : 0;
 }
 
-bool rules_polling_is_fixed(const struct perftest_params *t)
+bool rules_polling_is_fixed(const struct perftest_params *p)
 {
-	return t->test == TEST_LAT || (params_counted(t) && t->count < FIXED_POLLING_BELOW) ||
-	       (t->bidir && (t->op == OP_SEND || t->op == OP_WRITE_IMM));
+	return p->test == TEST_LAT || (params_counted(p) && p->count < FIXED_POLLING_BELOW) ||
+	       (p->bidir && (p->op == OP_SEND || p->op == OP_WRITE_IMM));
 }
 
-static uint64_t receive_depth(const struct options *o, const struct perftest_params *t)
+static uint64_t receive_depth(const struct options *o, const struct perftest_params *p)
 {
 	uint64_t depth = given_or(o->rx_depth, USUAL_RECEIVES);
 
-	if (params_counted(t))
-		depth = MIN(depth, t->count);
-	if (params_counted(t) && t->qp_type != QP_RC && depth == USUAL_RECEIVES)
-		depth = MIN(t->count, MOST_LOSSY_RECEIVES);
-	depth = MAX(depth, given_or(o->recv_post_list, 1) * (o->srq ? t->queues : 1));
+	if (params_counted(p))
+		depth = MIN(depth, p->count);
+	if (params_counted(p) && !qp_types[p->qp_type].reliable && depth == USUAL_RECEIVES)
+		depth = MIN(p->count, MOST_LOSSY_RECEIVES);
+	depth = MAX(depth, given_or(o->recv_post_list, 1) * (o->srq ? p->queues : 1));
 	return roundup(depth, 2);
 }
 
-static void fill_queues(struct settings *s, const struct options *o, const struct perftest_params *t)
+static void fill_queues(struct settings *s, const struct options *o, const struct perftest_params *p)
 {
-	uint64_t depth = MIN(given_or(o->tx_depth, o->tool->depth), params_counted(t) ? t->count : UNSET);
-	bool small_datagrams = t->test == TEST_LAT && t->qp_type == QP_UD;
+	uint64_t depth = MIN(given_or(o->tx_depth, o->tool->depth), params_counted(p) ? p->count : UNSET);
+	bool small_datagrams = p->test == TEST_LAT && qp_types[p->qp_type].datagram;
 
-	s->qp_type = t->qp_type;
-	s->queues = t->queues;
+	s->qp_type = p->qp_type;
+	s->queues = p->queues;
 	s->batch = given_or(o->post_list, o->tool->bit == POSTLIST_BW ? depth : 1);
 	/* A ping-pong has one message in flight at any depth, which only lets completions be taken late. */
-	s->depth = t->test == TEST_BW ? MAX(depth / s->batch, 1) * s->batch : o->tx_depth;
-	s->recv_depth = op_takes_receive(t->op) ? receive_depth(o, t) : UNSET;
+	s->depth = p->test == TEST_BW ? MAX(depth / s->batch, 1) * s->batch : o->tx_depth;
+	s->recv_depth = op_takes_receive(p->op) ? receive_depth(o, p) : UNSET;
 	s->inline_bytes =
 		given_or(o->inline_bytes, small_datagrams ? DATAGRAM_INLINE_BYTES : o->tool->inline_bytes);
 	s->reads = o->reads ?: UNSET;
 	s->srq = o->srq;
 	s->events = o->events;
 	s->post_api = o->old_post_send ? POST_CLASSIC : POST_AUTO;
-	s->tuning.recv_batch = given_or(o->recv_post_list, 0);
-	s->tuning.poll_batch =
-		given_or(o->cqe_poll, o->fixed_polling || rules_polling_is_fixed(t) ? FIXED_POLL_BATCH : 0);
-	s->tuning.completion_vector = given_or(o->vector, 0);
+	s->recv_batch = given_or(o->recv_post_list, 0);
+	s->poll_batch =
+		given_or(o->cqe_poll, o->fixed_polling || rules_polling_is_fixed(p) ? FIXED_POLL_BATCH : 0);
+	s->comp_vector = given_or(o->vector, 0);
 }
 
 static void fill_path(struct settings *s, const struct options *o)
@@ -191,77 +191,76 @@ static void fill_path(struct settings *s, const struct options *o)
 	s->qp_timeout = o->qp_timeout;
 	s->retries = MIN(o->retry_count, MOST_RETRIES);
 	s->tclass = given_or(o->tos, o->tclass);
-	s->tuning.rnr_timer = RNR_TIMER_640_US;
-	s->tuning.hop_limit = HOP_LIMIT;
+	s->rnr_timer = RNR_TIMER_640_US;
+	s->hop_limit = HOP_LIMIT;
 	if (s->cm) {
-		s->tuning.cm_port = o->port;
+		s->cm_port = o->port;
 		return;
 	}
 	s->sl = o->sl;
 	s->flow_labels = o->flow_labels;
-	s->tuning.pkey_index = o->pkey_index;
-	s->tuning.global_route = o->gid_index != UNSET;
+	s->pkey_index = o->pkey_index;
+	s->grh = o->gid_index != UNSET;
 }
 
-static void fill_memory(struct settings *s, const struct options *o, const struct extras *extras)
+static void fill_memory(struct settings *s, const struct options *o)
 {
-	s->memory = o->gpu != UNSET ? MEMORY_CUDA + o->gpu : o->huge_pages ? MEMORY_HUGE : MEMORY_HOST;
-	s->tuning.needs_dmabuf = o->dmabuf;
-	s->tuning.mapped_path = o->mmap_path;
-	s->tuning.mapped_offset = o->mmap_offset;
-	s->tuning.region_per_queue = o->mr_per_qp;
-	s->tuning.on_demand_paging = o->odp;
-	s->tuning.null_region = o->null_mr;
-	s->tuning.strict_ordering = o->strict_ordering || o->tool->bit & WRITE_LAT;
-	s->tuning.payload = extras->payload;
-	s->tuning.payload_bytes = extras->payload_bytes;
+	enum memory_kind host_memory = o->huge_pages ? MEMORY_HUGE : MEMORY_HOST;
+
+	s->memory = o->gpu != UNSET ? MEMORY_CUDA + o->gpu : host_memory;
+	s->dmabuf = o->dmabuf;
+	s->mmap_path = o->mmap_path;
+	s->mmap_offset = o->mmap_offset;
+	s->mr_per_qp = o->mr_per_qp;
+	s->odp = o->odp;
+	s->null_mr = o->null_mr;
+	s->strict_ordering = o->strict_ordering || o->tool->bit & WRITE_LAT;
+	s->payload = o->payload;
+	s->payload_bytes = o->payload_bytes;
 }
 
-void rules_fill_settings(struct settings *s, const struct options *o, const struct perftest_params *t,
-			 const struct extras *extras)
+void rules_fill_settings(struct settings *s, const struct options *o, const struct perftest_params *p)
 {
 	/* In a ping-pong of writes it is the server that posts first. */
-	bool server_leads = params_ping_pong(t) && !op_is_send(t->op);
+	bool server_leads = params_ping_pong(p) && !op_is_send(p->op);
 
 	settings_preset(s);
 	s->timeout_ns = o->timeout_ns;
-	s->bidir = t->bidir;
-	s->reverse = t->reversed != server_leads;
-	s->count = params_counted(t) ? t->count : UNSET;
+	s->bidir = p->bidir;
+	s->reverse = p->reversed != server_leads;
+	s->count = params_counted(p) ? p->count : UNSET;
 	s->stamp_every = given_or(o->stamp_every, 1);
-	s->tuning.gap_ns = t->gap_ns;
+	s->gap_ns = p->gap_ns;
 	if (o->sorted || o->unsorted)
-		s->tuning.log_samples = params_counted(t) ? t->count * t->queues : TIMED_SAMPLES;
-	if (t->multicast && (t->test == TEST_LAT || !plays_client(o)))
-		s->tuning.multicast = extras->group;
-	fill_queues(s, o, t);
+		s->log_samples = params_counted(p) ? p->count * p->queues : TIMED_SAMPLES;
+	if (p->multicast && (p->test == TEST_LAT || !plays_client(o)))
+		s->multicast = o->group;
+	fill_queues(s, o, p);
 	fill_path(s, o);
-	fill_memory(s, o, extras);
+	fill_memory(s, o);
 }
 
 uint64_t rules_cq_mod(const struct settings *s, const struct options *o, uint64_t size_bytes)
 {
-	uint64_t usual = s->batch > 1 ? s->batch : size_bytes > CQ_MOD_UP_TO_BYTES ? 1 : USUAL_CQ_MOD;
+	uint64_t unbatched = size_bytes > CQ_MOD_UP_TO_BYTES ? 1 : USUAL_CQ_MOD;
 
-	return MIN(given_or(o->cq_mod, usual), s->depth);
+	return MIN(given_or(o->cq_mod, s->batch > 1 ? s->batch : unbatched), s->depth);
 }
 
-void rules_fit_size(struct settings *s, const struct options *o, const struct extras *extras,
-		    uint64_t size_bytes)
+void rules_fit_size(struct settings *s, const struct options *o, uint64_t size_bytes)
 {
 	static const double unit_bytes[] = { [RATE_GBPS] = 1e9 / 8, [RATE_MIBPS] = MIB };
 
 	if (o->tool->test == TEST_BW)
 		s->signal_every = rules_cq_mod(s, o, size_bytes);
-	if (!extras->rate_limit || s->tuning.static_rate)
+	if (!o->rate_limit || s->static_rate)
 		return;
-	s->tuning.per_second = extras->rate_limit *
-			       (o->rate_unit == RATE_PPS ? 1 : unit_bytes[o->rate_unit] / (double)size_bytes);
+	s->per_second = o->rate_limit *
+			(o->rate_unit == RATE_PPS ? 1 : unit_bytes[o->rate_unit] / (double)size_bytes);
 	/* By default a burst fills the queue, as perftest's does, unless that would make the period long. */
-	double batches =
-		MIN(s->tuning.per_second * LONGEST_BURST_SECONDS, (double)s->depth) / (double)s->batch;
+	double batches = MIN(s->per_second * LONGEST_BURST_SECONDS, (double)s->depth) / (double)s->batch;
 
-	s->tuning.burst = given_or(o->burst, 0) ?: (uint64_t)batches * s->batch;
+	s->burst = given_or(o->burst, 0) ?: (uint64_t)batches * s->batch;
 }
 
 /* The rates go by round names: 56 stands for 56.25 Gb/s, and 25 for 25.78. */
@@ -301,17 +300,15 @@ static enum ibv_rate static_rate(double gbps)
 	return IBV_RATE_MAX;
 }
 
-int rules_choose_limiter(struct settings *s, const struct options *o, const struct extras *extras,
-			 enum link link, struct error *err)
+int rules_choose_limiter(struct settings *s, const struct options *o, enum link link, struct error *err)
 {
-	if (!extras->rate_limit || o->limiter == LIMITER_SW)
+	if (!o->rate_limit || o->limiter == LIMITER_SW)
 		return 0;
 	if (link == LINK_IB && !s->cm && o->rate_unit == RATE_GBPS && o->burst == UNSET)
-		s->tuning.static_rate = static_rate(extras->rate_limit);
-	if (s->tuning.static_rate || o->limiter == LIMITER_AUTO)
+		s->static_rate = static_rate(o->rate_limit);
+	if (s->static_rate || o->limiter == LIMITER_AUTO)
 		return 0;
 	return fail(err, "usage", "give --rate_limit_type SW",
 		    "--rate_limit_type HW needs InfiniBand, no --rdma_cm or --burst_size, and a link rate in "
-		    "Gb/s "
-		    "such as 2.5, 10, 56 or 100");
+		    "Gb/s such as 2.5, 10, 56 or 100");
 }

@@ -1,10 +1,11 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The file of --out_json: valid JSON with one key a line, since scripts also read it with awk. */
-#include "compat/perftest/output.h"
+#include "compat/perftest/save.h"
+
 #include "result/result.h"
 
-struct content {
-	const struct perftest_output *output;
+struct saved_content {
+	const struct perftest_json *json;
 	const struct error *failure;
 };
 
@@ -29,28 +30,26 @@ static void write_object(FILE *out, const char *opening, json_t *object, bool ba
 /* "results" is the last row, as in perftest's file, and comes last for those who take a key's last value. */
 static int write_file(FILE *out, const void *argument)
 {
-	const struct content *content = argument;
-	const struct perftest_output *output = content->output;
-	size_t count = json_array_size(output->rows);
+	const struct saved_content *content = argument;
+	const struct perftest_json *json = content->json;
+	size_t count = json_array_size(json->rows);
 
-	write_object(out, "{\n\"test_info\": ", output->info, false);
-	write_object(out, ",\n\"rdmameter\": ", output->details, false);
+	write_object(out, "{\n\"test_info\": ", json->info, false);
+	write_object(out, ",\n\"rdmameter\": ", json->details, false);
 	if (error_held(content->failure)) {
-		json_t *failure = error_to_json(content->failure);
+		json_auto_t *failure = error_to_json(content->failure);
 
 		write_object(out, ",\n\"error\": ", failure, false);
-		json_decref(failure);
 	}
 	for (size_t i = 0; count > 1 && i < count; i++)
-		write_object(out, i ? ",\n" : ",\n\"all_results\": [\n", json_array_get(output->rows, i),
-			     true);
+		write_object(out, i ? ",\n" : ",\n\"all_results\": [\n", json_array_get(json->rows, i), true);
 	fputs(count > 1 ? "\n]" : "", out);
-	write_object(out, ",\n\"results\": ", json_array_get(output->rows, count - 1), true);
+	write_object(out, ",\n\"results\": ", json_array_get(json->rows, count - 1), true);
 	return fputs("\n}\n", out) < 0 ? -1 : 0;
 }
 
-void output_save(struct perftest_output *output, const struct error *failure)
+void perftest_json_save(struct perftest_json *json, const struct error *failure, struct error *err)
 {
-	if (*output->file.path)
-		file_save(&output->file, write_file, &(struct content){ output, failure }, &output->verdict);
+	if (*json->file.path)
+		file_save(&json->file, write_file, &(struct saved_content){ json, failure }, err);
 }

@@ -11,9 +11,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* After it come the revision of what two ends of ours say next, and bytes kept for later use. */
-static const char marker[] = "rdmm";
-enum { MARKER_AT = sizeof PERFTEST_VERSION, REVISION_AT = MARKER_AT + sizeof marker - 1 };
+/* The bytes after the marker are kept for later use. */
+#define MARKER "ext1"
+const uint8_t our_version[VERSION_BYTES] = PERFTEST_VERSION "\0" MARKER;
 
 static void put(uint8_t *at, size_t width, uint64_t value)
 {
@@ -30,14 +30,6 @@ static uint64_t get(const uint8_t *at, size_t width)
 	return value;
 }
 
-void version_encode(uint8_t bytes[VERSION_BYTES])
-{
-	memset(bytes, 0, VERSION_BYTES);
-	memcpy(bytes, PERFTEST_VERSION, MARKER_AT);
-	memcpy(bytes + MARKER_AT, marker, REVISION_AT - MARKER_AT);
-	bytes[REVISION_AT] = NEWEST_REVISION;
-}
-
 unsigned version_decode(const uint8_t bytes[VERSION_BYTES])
 {
 	if (!memchr(bytes, 0, VERSION_BYTES) || !isdigit(bytes[0]) || !memchr(bytes, '.', 3))
@@ -45,13 +37,17 @@ unsigned version_decode(const uint8_t bytes[VERSION_BYTES])
 	return (unsigned)lround(100 * fmin(strtod((const char *)bytes, NULL), 1000));
 }
 
-/* A later revision must speak this one to an end that announces it. */
-unsigned version_revision(const uint8_t bytes[VERSION_BYTES])
+bool version_is_extended(const uint8_t bytes[VERSION_BYTES])
 {
-	return memcmp(bytes + MARKER_AT, marker, REVISION_AT - MARKER_AT) == 0 ? bytes[REVISION_AT] : 0;
+	return memcmp(bytes + sizeof PERFTEST_VERSION, MARKER, strlen(MARKER)) == 0;
 }
 
+/* In the order in which they are compared. Ours lie in the firmware version, which perftest does not read. */
 enum wire_field {
+	REVERSED,
+	BIDIR,
+	CM_QPS,
+	MULTICAST,
 	RUN_KIND,
 	TRANSPORT,
 	VERB,
@@ -64,9 +60,16 @@ enum wire_field {
 	QUEUES,
 	SECONDS,
 	CM,
+	DURATION_NS,
+	MARGIN_NS,
+	GAP_NS,
+	SIZE_GIVEN,
+	COUNT_GIVEN,
 	FIELD_COUNT
 };
-enum { KIND_ONE, KIND_SWEEP, KIND_ENDLESS, VERB_ATOMIC = OP_FETCH_ADD, READS_AT = 224 };
+enum { KIND_ONE, KIND_SWEEP, KIND_ENDLESS, VERB_ATOMIC = OP_FETCH_ADD, OURS_AT = 80, READS_AT = 224 };
+#define MOST_COUNT 100000000000000
+#define MOST_GAP_NS (3600 * SECOND)
 
 static const char *const kinds[] = { "one size", "--all", "--run_infinitely", NULL };
 static const char *const transports[] = { "RC", "UC", "UD", "raw Ethernet", "XRC", "DC", "SRD", NULL };
@@ -75,11 +78,15 @@ static const char *const atomics[] = { "CMP_AND_SWAP", "FETCH_AND_ADD", NULL };
 static const char *const units[] = { "on", "off", NULL };
 static const char *const switches[] = { "off", "on", NULL };
 
-static const struct place {
+static const struct block_field {
 	unsigned at, width;
 	const char *name;
 	const char *const *words;
-} places[] = {
+} fields[] = {
+	[REVERSED] = { 80, 1, "--reversed", switches },
+	[BIDIR] = { 81, 1, "--bidirectional", switches },
+	[CM_QPS] = { 82, 1, "--rdma_cm", switches },
+	[MULTICAST] = { 83, 1, "--mcg", switches },
 	[RUN_KIND] = { 0, 4, "the kind of run", kinds },
 	[TRANSPORT] = { 4, 4, "--connection", transports },
 	[VERB] = { 8, 4, "the operation", verbs },
@@ -92,6 +99,11 @@ static const struct place {
 	[QUEUES] = { 52, 4, "--qp" },
 	[SECONDS] = { 56, 4, "--duration" },
 	[CM] = { 60, 4, "-R or -z", switches },
+	[DURATION_NS] = { 88, 8, "--duration" },
+	[MARGIN_NS] = { 96, 8, "--margin" },
+	[GAP_NS] = { 104, 8, "--latency_gap" },
+	[SIZE_GIVEN] = { 84, 1, "--size", switches },
+	[COUNT_GIVEN] = { 85, 1, "--iters", switches },
 	{ 48, 4, "--aes_xts", switches },
 	{ 72, 4, "--sig_offload", switches },
 	{ 76, 4, "--data_validation", switches },
@@ -100,62 +112,80 @@ static const struct place {
 
 void block_encode(const struct block *block, uint8_t bytes[BLOCK_BYTES])
 {
-	const struct perftest_params *t = &block->params;
+	const struct perftest_params *p = &block->params;
 	const uint64_t values[FIELD_COUNT] = {
-		[RUN_KIND] = t->endless ? KIND_ENDLESS
-			     : t->sweep ? KIND_SWEEP
-					: KIND_ONE,
-		[TRANSPORT] = t->qp_type,
-		[VERB] = MIN((unsigned)t->op, VERB_ATOMIC),
-		[TEST] = t->test,
-		[ATOMIC_KIND] = t->op == OP_FETCH_ADD,
-		[TIMED] = !params_counted(t),
+		[REVERSED] = p->reversed,
+		[BIDIR] = p->bidir,
+		[CM_QPS] = p->cm_queues,
+		[MULTICAST] = p->multicast,
+		[RUN_KIND] = p->endless ? KIND_ENDLESS : p->sweep * KIND_SWEEP,
+		[TRANSPORT] = p->qp_type,
+		[VERB] = MIN((unsigned)p->op, VERB_ATOMIC),
+		[TEST] = p->test,
+		[ATOMIC_KIND] = p->op == OP_FETCH_ADD,
+		[TIMED] = !params_counted(p),
 		[UNIT] = !block->gbits,
-		[SIZE] = t->size_bytes,
-		[COUNT] = t->duration_ns ? 0 : t->count,
-		[QUEUES] = t->queues,
-		[SECONDS] = howmany(t->duration_ns ?: DEFAULT_PERIOD_NS, SECOND),
+		[SIZE] = p->size_bytes,
+		[COUNT] = p->duration_ns ? 0 : p->count,
+		[QUEUES] = p->queues,
+		[SECONDS] = howmany(p->duration_ns ?: DEFAULT_PERIOD_NS, SECOND),
 		[CM] = block->cm_control,
+		[DURATION_NS] = p->duration_ns,
+		[MARGIN_NS] = p->margin_ns,
+		[GAP_NS] = p->gap_ns,
+		[SIZE_GIVEN] = p->size_given,
+		[COUNT_GIVEN] = p->count_given,
 	};
 
 	memset(bytes, 0, BLOCK_BYTES);
 	for (size_t i = 0; i < FIELD_COUNT; i++)
-		put(bytes + places[i].at, places[i].width, values[i]);
+		if (block->extended || fields[i].at < OURS_AT)
+			put(bytes + fields[i].at, fields[i].width, values[i]);
 	/* It lies in a struct ibv_device_attr, which is sent as it is in memory. */
 	memcpy(bytes + READS_AT, &block->reads, sizeof block->reads);
 }
 
 static uint64_t field_of(const uint8_t *bytes, size_t field)
 {
-	return get(bytes + places[field].at, places[field].width);
+	return get(bytes + fields[field].at, fields[field].width);
+}
+
+static int decode_extension(struct perftest_params *p, const uint8_t *bytes)
+{
+	p->duration_ns = field_of(bytes, DURATION_NS);
+	p->margin_ns = field_of(bytes, MARGIN_NS);
+	p->gap_ns = field_of(bytes, GAP_NS);
+	p->size_given = field_of(bytes, SIZE_GIVEN);
+	p->count_given = field_of(bytes, COUNT_GIVEN);
+	return p->duration_ns > INT64_MAX || p->margin_ns > INT64_MAX || p->gap_ns > MOST_GAP_NS ? -1 : 0;
 }
 
 int block_decode(struct block *block, const uint8_t *bytes, struct error *err)
 {
 	uint64_t size = field_of(bytes, SIZE), count = field_of(bytes, COUNT),
 		 kind = field_of(bytes, RUN_KIND);
-	struct perftest_params *t = &block->params;
+	struct perftest_params *p = &block->params;
 
-	if (size < 1 || size >= MAX_MESSAGE_BYTES || count == 1 || count > UINT32_MAX + 1ULL ||
-	    (!count && !field_of(bytes, SECONDS)))
-		return fail(err, "protocol", NULL, "the peer's parameters make no sense");
-	if (op_is_atomic(t->op))
-		t->op = field_of(bytes, ATOMIC_KIND) ? OP_FETCH_ADD : OP_CMP_SWAP;
-	t->sweep = kind == KIND_SWEEP;
-	t->endless = kind == KIND_ENDLESS;
-	t->size_bytes = op_is_atomic(t->op) ? ATOMIC_BYTES : size;
-	t->size_given = !t->sweep;
-	t->count = count ?: t->count;
-	t->count_given = count && !t->endless;
-	t->duration_ns = count ? 0 : field_of(bytes, SECONDS) * SECOND;
+	if (op_is_atomic(p->op))
+		p->op = field_of(bytes, ATOMIC_KIND) ? OP_FETCH_ADD : OP_CMP_SWAP;
+	p->sweep = kind == KIND_SWEEP;
+	p->endless = kind == KIND_ENDLESS;
+	p->size_bytes = op_is_atomic(p->op) ? ATOMIC_BYTES : size;
+	p->size_given = !p->sweep;
+	p->count = count ?: p->count;
+	p->count_given = count && !p->endless;
+	p->duration_ns = count ? 0 : field_of(bytes, SECONDS) * SECOND;
 	block->gbits = !field_of(bytes, UNIT);
 	memcpy(&block->reads, bytes + READS_AT, sizeof block->reads);
+	if (size < 1 || size >= MAX_MESSAGE_BYTES || count == 1 || count > MOST_COUNT ||
+	    (!count && !field_of(bytes, SECONDS)) || (block->extended && decode_extension(p, bytes)))
+		return fail(err, "protocol", NULL, "the peer's parameters make no sense");
 	return 0;
 }
 
 static struct shown show_field(const uint8_t *bytes, size_t field)
 {
-	const char *const *words = places[field].words;
+	const char *const *words = fields[field].words;
 	uint64_t value = field_of(bytes, field);
 	struct shown shown = show_typed(value, UNIT_COUNT);
 
@@ -165,17 +195,17 @@ static struct shown show_field(const uint8_t *bytes, size_t field)
 	return shown;
 }
 
-int block_compare(const uint8_t *ours, const uint8_t *theirs, struct error *err)
+int block_compare(const uint8_t *ours, const uint8_t *theirs, bool extended, struct error *err)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(places); i++)
-		if (field_of(ours, i) != field_of(theirs, i))
+	for (size_t i = 0; i < ARRAY_SIZE(fields); i++)
+		if ((extended || fields[i].at < OURS_AT) && field_of(ours, i) != field_of(theirs, i))
 			return fail(err, "mismatch", "give both ends the same command and options",
 				    "the two ends differ: %s is %s here and %s at the other end",
-				    places[i].name, show_field(ours, i).text, show_field(theirs, i).text);
+				    fields[i].name, show_field(ours, i).text, show_field(theirs, i).text);
 	return 0;
 }
 
-enum { VADDR_AT = 24, GID_AT = 32, WIDE_GID_AT = 40, TEXT_GID_AT = 50 };
+enum { VADDR_AT = 24, GID_FROM_END = 24, SRQN_FROM_END = 8, TEXT_GID_AT = 50 };
 
 static void encode_text(const struct record *r, enum record_form form, char *text)
 {
@@ -183,7 +213,7 @@ static void encode_text(const struct record *r, enum record_form form, char *tex
 		 r->rkey, r->vaddr);
 	for (size_t i = 0; form == RECORD_TEXT_WITH_GID && i < sizeof r->gid; i++)
 		text_append(text, form, "%02x:", r->gid.s6_addr[i]);
-	text_append(text, form, "00000000%s", form == RECORD_TEXT_WITH_GID ? ":" : "");
+	text_append(text, form, "%08x%s", r->srqn, form == RECORD_TEXT_WITH_GID ? ":" : "");
 }
 
 static bool is_text(enum record_form form)
@@ -203,7 +233,8 @@ void record_encode(const struct record *r, enum record_form form, uint8_t *bytes
 	for (size_t i = 0; i < ARRAY_SIZE(words); i++)
 		put(bytes + 4 * i, 4, words[i]);
 	put(bytes + VADDR_AT, 8, r->vaddr);
-	memcpy(bytes + (form == RECORD_BINARY ? GID_AT : WIDE_GID_AT), &r->gid, sizeof r->gid);
+	memcpy(bytes + form - GID_FROM_END, &r->gid, sizeof r->gid);
+	put(bytes + form - SRQN_FROM_END, 4, r->srqn);
 }
 
 /* Takes exactly @digits hexadecimal digits and a colon. */
@@ -229,6 +260,7 @@ static bool decode_text(struct record *r, enum record_form form, const char *at)
 		good = good && take_hex(&at, 2, &byte);
 		r->gid.s6_addr[i] = byte;
 	}
+	r->srqn = good ? strtoul(at, NULL, 16) : 0;
 	return good;
 }
 
@@ -238,7 +270,8 @@ bool record_decode(struct record *r, enum record_form form, const uint8_t *bytes
 		return decode_text(r, form, (const char *)bytes);
 	*r = (struct record){ get(bytes, 4),	  get(bytes + 4, 4),  get(bytes + 8, 4),
 			      get(bytes + 12, 4), get(bytes + 16, 4), get(bytes + VADDR_AT, 8) };
-	memcpy(&r->gid, bytes + (form == RECORD_BINARY ? GID_AT : WIDE_GID_AT), sizeof r->gid);
+	memcpy(&r->gid, bytes + form - GID_FROM_END, sizeof r->gid);
+	r->srqn = get(bytes + form - SRQN_FROM_END, 4);
 	return true;
 }
 

@@ -11,28 +11,26 @@ enum {
 	BLOCK_BYTES = 320,
 	SHORT_BLOCK_BYTES = 312, /* from a build without mlx5's library */
 	REPORT_WORDS = 5,
-	MESSAGE_ROOM = BLOCK_BYTES,
+	MULTICAST_QPN = 0xffffff,
 };
 
 /* perftest's versions in hundredths, by what came with them. */
 enum { OLDEST_VERSION = 570, BLOCK_VERSION = 628, WIDE_RECORD_VERSION = 629, NEWEST_VERSION = 629 };
 
-/* The revisions of what two ends of ours say, likewise. */
-enum { VERDICT_REVISION = 2, NEWEST_REVISION = 2 };
-
 /* Our version, with a marker in the bytes that perftest neither sets nor reads. */
-void version_encode(uint8_t bytes[VERSION_BYTES]);
+extern const uint8_t our_version[VERSION_BYTES];
 
 /* In hundredths; 0 if this is no version field. */
 unsigned version_decode(const uint8_t bytes[VERSION_BYTES]);
 
-/* 0 if the field has no marker, and so is a stock perftest's. */
-unsigned version_revision(const uint8_t bytes[VERSION_BYTES]);
+/* Whether the field has that marker. */
+bool version_is_extended(const uint8_t bytes[VERSION_BYTES]);
 
 /* The parameter block, which both ends of 6.28 and later compare. */
 struct block {
 	struct perftest_params params;
 	bool gbits, cm_control;
+	bool extended; /* it also has the parameters that perftest does not send */
 	uint32_t reads;
 };
 
@@ -41,14 +39,15 @@ void block_encode(const struct block *block, uint8_t bytes[BLOCK_BYTES]);
 /* Overwrites in @block only what the bytes tell. Fails if they ask for something that we lack. */
 int block_decode(struct block *block, const uint8_t *bytes, struct error *err);
 
-/* Fails, naming the first field in which perftest would find the two to differ. */
-int block_compare(const uint8_t *ours, const uint8_t *theirs, struct error *err);
+/* Fails, naming the first field in which the two differ. */
+int block_compare(const uint8_t *ours, const uint8_t *theirs, bool extended, struct error *err);
 
 /* What an end says of one queue pair. */
 struct record {
 	uint32_t lid, reads, qpn, psn, rkey;
 	uint64_t vaddr;
 	struct in6_addr gid;
+	uint32_t srqn; /* between two ends of ours, the receives that the QP has room for */
 };
 
 /* A record's forms, each by its length. */
