@@ -92,6 +92,14 @@ def test_a_datagram_is_cut_to_the_mtu_only_if_no_size_was_given(a, b):
     assert [row["status"] for row in rows] == ["ok", "unsupported"]
 
 
+@pytest.mark.parametrize("command", ["lat", "bw", "bw --reverse"])
+def test_datagrams_go_to_a_multicast_group(a, b, command):
+    # Soft-RoCE does not join a group at the IP layer, so this is the one that every host is in.
+    (a if "--reverse" in command else b).drop("ip6 daddr != ff02::1 udp length gt 1000")
+    ended = a.json(command, b.address6, "--op send --qp-type ud --size 1k --count 20 --multicast ff02::1")
+    assert measured(ended, 20) == ["send"]
+
+
 def test_the_smaller_mtu_is_used(a, b):
     b.shell("ip link set eth0 mtu 1500", undo="ip link set eth0 mtu 9000")
     assert a.json("bw", b.address, "--size 16k --count 5").row["settings"]["mtu"] == 1024
