@@ -18,7 +18,6 @@ void side_collect(struct test_side *side, struct run_stats *stats);
  * may call it while the run goes on (but not from the sampler), or after its threads were abandoned.
  */
 void side_collect_so_far(const struct test_side *side, struct run_stats *stats);
-#define end_collect_so_far side_collect_so_far
 
 /*
  * After SIDE_RUN, with log_samples: in order, each latency sample (whole round trips, of stamp_every

@@ -37,17 +37,11 @@ struct supervisor {
 	uint64_t timeout_ns;
 	/* Does the channel's work without blocking. Returns 1 while a message from the peer waits, 0, or -1.
 	 */
-	union {
-		int (*poll_peer)(void *driver, struct wake *wake, struct error *err);
-		int (*attend)(void *driver, struct wake *wake, struct error *err);
-	};
+	int (*poll_peer)(void *driver, struct wake *wake, struct error *err);
 	void *driver;
 
 	const char *step;
-	union {
-		bool graceful; /* set by the driver while a signal should let the run end in good order */
-		bool lenient;
-	};
+	bool graceful; /* set by the driver while a signal should let the run end in good order */
 	bool stopping; /* a signal came, or the driver says so: the work is asked to end */
 	bool recheck; /* set from a task's poll_events(): poll_peer() is called again before the next sleep */
 	int signal;   /* the first that came, or 0 */

@@ -107,7 +107,8 @@ void counters_read_change(struct counters *counters, const struct port *port)
 
 	counters_read(&after, port);
 	*counters = (struct counters){ .readable = after.readable };
-	for_each_counter(now, &after) for_each_counter(old, &before) if (now->value > old->value &&
-									 strcmp(now->name, old->name) == 0)
-		counters_add(counters, now->name, now->value - old->value);
+	for_each_counter(now, &after)
+		for_each_counter(old, &before)
+			if (now->value > old->value && strcmp(now->name, old->name) == 0)
+				counters_add(counters, now->name, now->value - old->value);
 }

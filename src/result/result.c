@@ -5,7 +5,6 @@
 #include "config/settings.h"
 #include "util/text.h"
 
-#include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
@@ -76,15 +75,6 @@ json_t *object_add(json_t *object, const char *format, ...)
 	json_object_update_new(object, json_vpack_ex(NULL, 0, format, values));
 	va_end(values);
 	return object;
-}
-
-json_t *latency_from_peer(const json_t *json)
-{
-	struct latency latency = latency_from_json(json);
-	json_t *copy = latency_stats_to_json(&latency);
-
-	free(latency.buckets);
-	return copy;
 }
 
 static json_t *copy_facts(json_t *json, bool with_objects)

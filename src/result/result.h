@@ -42,7 +42,6 @@ json_t *row_new(const char *test, json_t *params, uint64_t repeat);
 
 /* Gives @row the status that @why calls for (unsupported, interrupted or failed), and the reason. */
 void row_set_error(json_t *row, const struct error *why);
-#define row_spoil row_set_error
 
 bool row_has_status(const json_t *row, const char *status);
 
@@ -51,9 +50,6 @@ json_t *object_add(json_t *object, const char *format, ...);
 
 /* The number at @key in @object, or 0 if there is none. */
 double number_at(const json_t *object, const char *key);
-
-/* A copy with only the numbers that belong in one; NULL if one of them is missing. */
-json_t *latency_from_peer(const json_t *json);
 
 /* A copy of an object with only its numbers, flags and printable text, and objects of those. */
 json_t *facts_from_peer(json_t *json);

@@ -75,9 +75,10 @@ static void warn_of_counters(json_t *result, const struct end_summary *summary,
 {
 	char counted[512] = "", message[1024];
 
-	for_each_counter(counter, &summary->usage->counters) if (kind_of(counter->name) == kind)
-		text_append(counted, sizeof counted, "%s%s +%.0f", *counted ? ", " : "", counter->name,
-			    (double)counter->value);
+	for_each_counter(counter, &summary->usage->counters)
+		if (kind_of(counter->name) == kind)
+			text_append(counted, sizeof counted, "%s%s +%.0f", *counted ? ", " : "",
+				    counter->name, (double)counter->value);
 	if (*counted)
 		warn_once(result, summary->end, kind->code, kind->remedy,
 			  text_format(message, sizeof message, "%s during %s: %s counted %s", kind->meaning,
