@@ -4,7 +4,6 @@
 
 #include "config/option.h"
 #include "config/qp_types.h"
-#include "config/tuning.h"
 #include "memory/buffer.h"
 #include "util/ip.h"
 
@@ -48,27 +47,22 @@ struct settings {
 	enum rdmm_clock_source clock;
 	uint64_t stamp_every, timeout_ns;
 
-	uint64_t payload_word; /* --payload */
-	bool judged;	       /* by --expect, so that software must not stand in for a missing adapter */
-	union {
-		struct tuning tuning;
-		struct {
-			uint64_t min_area_bytes;
-			const char *mmap_path;
-			uint64_t mmap_offset;
-			const uint8_t *payload;
-			size_t payload_bytes;
-			bool mr_per_qp, odp, null_mr, strict_ordering, dmabuf;
-			uint64_t recv_batch, poll_batch, comp_vector;
-			uint64_t pkey_index, rnr_timer, hop_limit;
-			uint32_t static_rate;
-			bool grh;
-			struct in6_addr multicast;
-			uint16_t cm_port;
-			double per_second;
-			uint64_t burst, gap_ns, log_samples;
-		};
-	};
+	/* Tuning. These have presets, and are never UNSET but for payload_word, which is --payload. */
+	bool odp, null_mr, mr_per_qp, strict_ordering, dmabuf, grh;
+	const char *mmap_path;
+	uint64_t mmap_offset, payload_word, recv_batch, poll_batch, comp_vector;
+	uint64_t rnr_timer, hop_limit, pkey_index, burst, gap_ns;
+	uint32_t static_rate; /* an enum ibv_rate */
+	struct in6_addr multicast;
+
+	/* No option sets the rest, and none travels. Zero leaves each out. */
+	bool judged;		 /* by --expect, so that software must not stand in for a missing adapter */
+	uint16_t cm_port;	 /* rdma_cm listens and dials here, not on a port that the listener tells */
+	uint64_t min_area_bytes; /* of each buffer, for each QP */
+	const uint8_t *payload;	 /* repeated through what is sent */
+	size_t payload_bytes;
+	double per_second;    /* the rate of a flow that has none */
+	uint64_t log_samples; /* keep the first so many, for side_samples() */
 };
 
 /* The table of settings, in the parts that commands choose from. */

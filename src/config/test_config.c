@@ -33,11 +33,10 @@ static void choose_roles(struct test_config *cfg, const struct dev_caps *caps, s
 	cfg->leads = role.dials != s->reverse;
 	cfg->sends = cfg->leads || both;
 	cfg->peer_sends = !cfg->leads || both;
-	role.foreign |= role.no_sync;
-	cfg->foreign = role.foreign;
-	cfg->syncs = !role.foreign;
-	cfg->times = cfg->leads || !cfg->syncs;
-	cfg->resizes = cfg->cm_anonymous = role.foreign;
+	cfg->syncs = !role.no_sync;
+	cfg->times = cfg->leads || role.no_sync;
+	cfg->resizes = role.resizes;
+	cfg->cm_anonymous = role.cm_anonymous;
 	cfg->lossy = !settings_qp(s)->reliable;
 	cfg->acknowledged = op_fetches(cfg->op) || (caps->acknowledges && !cfg->lossy);
 	cfg->fenced = stream && cfg->syncs &&

@@ -8,8 +8,8 @@
 enum {
 	CACHE_LINE = 64,
 	REGION_ALIGNMENT = 4096,
-	ROTATION_BYTES =
-		4096,	   /* small messages walk over a page, since adapters serialise on one cache line */
+	/* Small messages take turns over a page, since adapters serialise on one cache line. */
+	ROTATION_BYTES = 4096,
 	SPARE_REQUESTS = 2 /* send queue entries beyond the depth: one sync message, one credit */
 };
 
@@ -24,8 +24,7 @@ struct test_config {
 	bool leads;	 /* it speaks first and holds the clock */
 	bool sends;	 /* it posts the operation */
 	bool peer_sends; /* the other end does */
-	bool foreign;
-	bool syncs; /* sync messages may cross; see struct role for this and the next two */
+	bool syncs;	 /* sync messages may cross; see struct role for this and the next two */
 	bool resizes, cm_anonymous;
 	bool times;	/* it times its own window, and ends the run by itself */
 	bool open_loop; /* latency on a schedule */
@@ -66,7 +65,6 @@ struct role {
 	bool resizes; /* smaller sizes will run on the same QPs, through config_resize() */
 	/* rdma_cm listens on every address, takes requests in order with no private data, and redials. */
 	bool cm_anonymous;
-	bool foreign;
 };
 
 /* Fails with code "unsupported" and the reason if the device cannot run the flow. */
