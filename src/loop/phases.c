@@ -58,7 +58,7 @@ static int time_lossy_pings(struct worker *worker)
 		worker->lost++;
 		worker->turn = queue->neighbour;
 		if (sync_exchange(worker, (struct queues){ queue, 1 },
-				  MAX(queue->sync_sent, queue->heard) + 1))
+				  MAX(queue->sync_sent, queue->sync_seen) + 1))
 			return -1;
 	}
 	worker_limit_waits(worker, UNSET);
@@ -206,9 +206,9 @@ static int follow_pings(struct worker *worker)
 		struct queue *queue = worker->sync_arrival;
 
 		worker->sync_arrival = NULL;
-		if (queue->sync_sent != queue->heard)
+		if (queue->sync_sent != queue->sync_seen)
 			worker->turn = queue->neighbour;
-		if (sync_send(worker, (struct queues){ queue, 1 }, queue->heard))
+		if (sync_send(worker, (struct queues){ queue, 1 }, queue->sync_seen))
 			break;
 	}
 	return -1;

@@ -22,7 +22,7 @@ static int send_one(struct worker *worker, struct queue *queue, uint32_t number)
 static int send_some(struct worker *worker, struct queues queues, uint32_t number, uint32_t most_received)
 {
 	for (struct queue *queue = queues.first; queues.count--; queue = queue->neighbour)
-		if (queue->heard <= most_received && send_one(worker, queue, number))
+		if (queue->sync_seen <= most_received && send_one(worker, queue, number))
 			return -1;
 	return 0;
 }
@@ -52,7 +52,7 @@ static int answer_repeats(struct worker *worker)
 /* Drops the leading QPs that have received @number. Returns whether any are left. */
 static bool still_waiting(struct queues *queues, uint32_t number)
 {
-	for (; queues->count && queues->first->heard >= number; queues->count--)
+	for (; queues->count && queues->first->sync_seen >= number; queues->count--)
 		queues->first = queues->first->neighbour;
 	return queues->count;
 }
@@ -93,7 +93,7 @@ static int challenge(struct worker *worker, struct queues queues)
 	worker->sync_number = (word & SYNC_NUMBER) + 1;
 	if (sync_exchange(worker, queues, worker->sync_number))
 		return -1;
-	if (worker->queues->heard != worker->sync_number)
+	if (worker->queues->sync_seen != worker->sync_number)
 		return fail(&worker->error, "protocol", NULL, "the peer echoed the wrong word");
 	return 0;
 }
@@ -102,7 +102,7 @@ static int echo(struct worker *worker, struct queues queues)
 {
 	if (sync_wait(worker, queues, 1))
 		return -1;
-	worker->sync_number = worker->queues->heard;
+	worker->sync_number = worker->queues->sync_seen;
 	return sync_send(worker, queues, worker->sync_number) ? -1 : sync_idle(worker);
 }
 

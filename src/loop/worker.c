@@ -9,12 +9,12 @@ int worker_on_sync(struct worker *worker, struct queue *queue, uint32_t word)
 {
 	queue->syncs_received++;
 	if (worker->cfg.counts_syncs)
-		word = queue->heard + 1;
+		word = queue->sync_seen + 1;
 	if (word & SYNC_CHECK)
 		return worker->after_check_sync ? worker->after_check_sync(worker, queue, word) : 0;
-	worker_advance(worker, word > queue->heard);
-	queue->repeated |= word <= queue->heard;
-	queue->heard = MAX(queue->heard, word);
+	worker_advance(worker, word > queue->sync_seen);
+	queue->repeated |= word <= queue->sync_seen;
+	queue->sync_seen = MAX(queue->sync_seen, word);
 	worker->sync_arrival = queue;
 	return 0;
 }

@@ -18,11 +18,11 @@ struct queue {
 	uint32_t inflight; /* posted, and not known to be complete */
 	uint32_t cursor;   /* the next request in the ring */
 	struct queue *next_ready;
-	bool ready;		   /* it is on the worker's list of QPs that can post */
-	bool sync_inflight;	   /* a sync message of ours has not completed */
-	bool repeated;		   /* the peer sent a sync message again, so it has missed our answer */
-	uint8_t serial;		   /* the last byte of the latest write, in a ping-pong of plain writes */
-	uint32_t heard, sync_sent; /* the highest sync message each way */
+	bool ready;		       /* it is on the worker's list of QPs that can post */
+	bool sync_inflight;	       /* a sync message of ours has not completed */
+	bool repeated;		       /* the peer sent a sync message again, so it has missed our answer */
+	uint8_t serial;		       /* the last byte of the latest write, in a ping-pong of plain writes */
+	uint32_t sync_seen, sync_sent; /* the highest sync message each way */
 	uint64_t completed, received, syncs_received;
 	uint64_t completed_before; /* the window */
 	uint64_t checked;	   /* --verify: messages that have been compared */

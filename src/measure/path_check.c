@@ -180,7 +180,7 @@ static int handshake(struct probe *p, bool *heard, struct error *err)
 {
 	struct test_side *side = p->session->side;
 	int done = take_step(p, SIDE_HANDSHAKE, true, err);
-	bool heard_here = done >= 0 && side->threads[0].worker->queues->heard;
+	bool heard_here = done >= 0 && side->threads[0].worker->queues->sync_seen;
 	int rc = swap_addresses(p, done, address_memory_to_json, address_memory_from_json,
 				json_pack("{sb}", "heard", heard_here), err);
 
