@@ -6,7 +6,6 @@ cli_sources += files(
   'main.c',
   'measure.c',
   'output.c',
-  'pick.c',
   'register.c',
   'report.c',
   'serve.c',

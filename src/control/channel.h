@@ -2,7 +2,9 @@
 /* A stream of JSON objects, one a line, that never blocks. Each object has a "type". */
 #pragma once
 
-#include "engine/supervisor.h"
+#include "util/error.h"
+
+#include <poll.h>
 
 /* An unknown client's first message is small; later ones hold the addresses of up to 65536 QPs. */
 #define FIRST_MESSAGE_BYTES (64 * KIB)

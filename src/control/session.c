@@ -258,17 +258,6 @@ int session_side_step(struct session *s, enum side_step step, struct error *err)
 	return session_run(s, side_task(s->side, step), err);
 }
 
-json_t *session_expect(struct session *s, const char *type, const char *step, struct error *err)
-{
-	return json_incref(session_receive(s, type, step, err));
-}
-
-json_t *session_swap(struct session *s, const char *type, json_t *body, const char *step, struct error *err)
-{
-	session_send(s, type, body);
-	return session_expect(s, type, step, err);
-}
-
 static int take_inventory(void *subject, UNUSED struct error *err)
 {
 	struct session *s = subject;

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* One conversation between a client and a far end, as either of them sees it. docs/protocol.md has the order.
- */
+/* One end of a session between a client and a far end. docs/protocol.md has the messages. */
 #pragma once
 
 #include "control/channel.h"
@@ -83,13 +82,6 @@ int session_run(struct session *session, struct task task, struct error *err);
 
 /* Runs one step of session->side in that way. */
 int session_side_step(struct session *session, enum side_step step, struct error *err);
-
-/* Waits for the peer's next message, which the caller then owns. With a @type, any other is an error. */
-json_t *session_expect(struct session *session, const char *type, const char *step, struct error *err);
-
-/* Sends a message of @type, and waits for the peer's of the same type. */
-json_t *session_swap(struct session *session, const char *type, json_t *body, const char *step,
-		     struct error *err);
 
 int session_take_inventory(struct session *session, struct error *err);
 

@@ -4,7 +4,7 @@
 
 #include "host/port.h"
 
-/* Sets the host's name and its machine word. */
+/* Sets the host's name and its boot id. */
 void machine_identify(struct inventory *inventory);
 
 /* A new object with the host's name, kernel, architecture and CPU. */

@@ -5,7 +5,7 @@
 #include "config/option.h"
 #include "util/ip.h"
 
-enum link { LINK_IB, LINK_ROCE_V1, LINK_ROCE_V2, LINK_IWARP, LINK_IP /* no verbs: for libfabric */ };
+enum link_type { LINK_IB, LINK_ROCE_V1, LINK_ROCE_V2, LINK_IWARP, LINK_IP /* no verbs: for libfabric */ };
 
 extern const char *const link_names[];
 
@@ -17,7 +17,7 @@ struct port {
 	char device[96]; /* mlx5_0 or fi:efa/DOMAIN; for an interface, fi:PROVIDER once it is chosen */
 	char state[16];	 /* "active", "down", ... */
 	char interface[16];
-	enum link link;
+	enum link_type link;
 	int number, mtu, lid, sm_lid, gid_index;
 	bool needs_grh;
 	double gbps; /* 0 if unknown */

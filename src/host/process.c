@@ -67,7 +67,7 @@ int stream_flush(FILE *out, struct error *err)
 	return fflush(out) || failed_before ? fail(err, "output", NULL, "cannot write the result: %m") : 0;
 }
 
-void process_note_unfinished(const char *path)
+void process_set_unfinished(const char *path)
 {
 	unfinished = path;
 }

@@ -17,7 +17,7 @@ void process_begin(void);
 void *memory_or_leave(void *memory);
 
 /* Names a file, or none, that is to be removed if the process leaves in that way. */
-void process_note_unfinished(const char *path);
+void process_set_unfinished(const char *path);
 
 /* What this process has in memory now, with shared and huge pages. 0 if that cannot be read. */
 uint64_t process_resident_bytes(void);

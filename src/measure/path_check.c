@@ -312,7 +312,7 @@ static bool name_direction(const struct session *s, const struct leg legs[2], bo
 	return legs[from].state == LEG_DROPPED;
 }
 
-static const char *filter_remedy(enum link link)
+static const char *filter_remedy(enum link_type link)
 {
 	if (link == LINK_ROCE_V2)
 		return "let UDP port 4791 through every firewall and switch on the way, and check the VLAN "

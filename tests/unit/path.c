@@ -10,7 +10,7 @@ static struct settings settings;
 static struct path path;
 static struct error err;
 
-static struct port *add(struct inventory *host, const char *device, enum link link, const char *address)
+static struct port *add(struct inventory *host, const char *device, enum link_type link, const char *address)
 {
 	struct port *port = inventory_add(host);
 

@@ -300,7 +300,7 @@ static enum ibv_rate static_rate(double gbps)
 	return IBV_RATE_MAX;
 }
 
-int rules_choose_limiter(struct settings *s, const struct options *o, enum link link, struct error *err)
+int rules_choose_limiter(struct settings *s, const struct options *o, enum link_type link, struct error *err)
 {
 	if (!o->rate_limit || o->limiter == LIMITER_SW)
 		return 0;

@@ -16,7 +16,7 @@ void rules_fill_settings(struct settings *settings, const struct options *option
 void rules_fit_size(struct settings *settings, const struct options *options, uint64_t size_bytes);
 
 /* Chooses between pacing and the path's static rate, now that the link is known. */
-int rules_choose_limiter(struct settings *settings, const struct options *options, enum link link,
+int rules_choose_limiter(struct settings *settings, const struct options *options, enum link_type link,
 			 struct error *err);
 
 /* Messages per completion, as perftest chooses it for a whole run. */

@@ -23,7 +23,7 @@ const char *port_state_name(enum ibv_port_state state)
 	return names[state < ARRAY_SIZE(names) ? state : 0];
 }
 
-enum link link_of_gid(const struct ibv_context *context, const struct ibv_gid_entry *entry)
+enum link_type link_of_gid(const struct ibv_context *context, const struct ibv_gid_entry *entry)
 {
 	if (context->device->transport_type == IBV_TRANSPORT_IWARP)
 		return LINK_IWARP;

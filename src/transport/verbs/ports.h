@@ -7,7 +7,7 @@
 #include <infiniband/verbs.h>
 
 const char *port_state_name(enum ibv_port_state state);
-enum link link_of_gid(const struct ibv_context *context, const struct ibv_gid_entry *entry);
+enum link_type link_of_gid(const struct ibv_context *context, const struct ibv_gid_entry *entry);
 
 static inline int mtu_bytes(enum ibv_mtu mtu)
 {
