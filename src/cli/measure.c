@@ -65,7 +65,7 @@ static void checkpoint(void *context, json_t *running)
 
 static const struct option_row no_options[] = { { 0 } };
 
-static int make_plan(const struct command *command, struct plan *plan, struct connecting_lists *lists,
+static int make_plan(const struct command *command, struct plan *plan, struct conn_lists *lists,
 		     struct error *err)
 {
 	if (command == &connect_command)
@@ -81,10 +81,10 @@ static int parse(const struct command *command, char **argv, struct measurement 
 	bool lat = command == &lat_command, bw = command == &bw_command,
 	     connect = command == &connect_command;
 	unsigned only = connect ? OPTION_CONNECT : 0;
-	struct connecting_lists lists;
+	struct conn_lists lists;
 	struct texts hosts;
 	const struct option_group groups[] = {
-		{ "What to measure", connect ? connecting_list_options : no_options, &lists },
+		{ "What to measure", connect ? connect_list_options : no_options, &lists },
 		{ NULL, lat || bw || connect ? work_options : no_options, settings, only },
 		{ NULL, length_options, settings, only },
 		{ NULL, lat ? latency_options : no_options, settings },

@@ -12,10 +12,10 @@ const char *const step_names[] = {
 	"disconnect", "destroy_qp", "destroy_id",   NULL,
 };
 
-#define AT(field) .offset = offsetof(struct connecting_lists, field)
+#define AT(field) .offset = offsetof(struct conn_lists, field)
 
 /* clang-format off */
-const struct option_row connecting_list_options[] = {
+const struct option_row connect_list_options[] = {
 	{ "count", OPTION_NUMBERS, AT(counts), .min = 1, .max = MAX_QUEUES, .preset = "100", .value = "LIST",
 	  .help = "Connections to make, all of which are held open" },
 	{ "depth", OPTION_NUMBERS, AT(depths), .min = 1, .max = MAX_QUEUES, .preset = "1", .value = "LIST",

@@ -39,15 +39,15 @@ static inline bool step_tears_down(enum step step)
 }
 
 /* One batch of connections. */
-struct connecting {
+struct conn_batch {
 	enum method method;
 	uint64_t count;
 	uint64_t depth; /* being made at once, by each thread */
 };
 
 /* What the user asked for: a batch for each combination. */
-struct connecting_lists {
+struct conn_lists {
 	struct list methods, counts, depths;
 };
 
-extern const struct option_row connecting_list_options[];
+extern const struct option_row connect_list_options[];

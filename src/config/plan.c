@@ -130,7 +130,7 @@ int plan_survey(struct plan *plan, struct error *err)
 	return add_connect_trial(plan, METHOD_AUTO, MAX(SURVEY_CONNECTIONS, plan->settings.threads), 1, err);
 }
 
-int plan_connect(struct plan *plan, const struct connecting_lists *lists, struct error *err)
+int plan_connect(struct plan *plan, const struct conn_lists *lists, struct error *err)
 {
 	struct list methods = lists->methods;
 

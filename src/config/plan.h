@@ -43,7 +43,7 @@ int plan_sweep(struct plan *plan, enum test test, struct error *err);
 int plan_survey(struct plan *plan, struct error *err);
 
 /* The same for connect: a trial for each combination in @lists. */
-int plan_connect(struct plan *plan, const struct connecting_lists *lists, struct error *err);
+int plan_connect(struct plan *plan, const struct conn_lists *lists, struct error *err);
 
 /* The time that the flows will take, as far as the settings give it: a count without a rate adds none. */
 uint64_t plan_time_ns(const struct plan *plan);

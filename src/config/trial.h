@@ -14,7 +14,7 @@ extern const char *const trial_names[];
 struct trial {
 	enum trial_kind kind;
 	union {
-		struct connecting connect;
+		struct conn_batch connect;
 	};
 };
 

@@ -4,5 +4,6 @@ core_sources += files(
   'rail.c',
   'supervisor.c',
   'test.c',
+  'threads.c',
   'worker_thread.c',
 )

@@ -6,8 +6,6 @@
 #include "loop/run.h"
 #include "result/stats.h"
 
-#include <pthread.h>
-
 enum side_step { SIDE_OPEN, SIDE_CONNECT, SIDE_HANDSHAKE, SIDE_ARM, SIDE_RUN, SIDE_CLOSE };
 
 struct worker_thread {
@@ -21,7 +19,6 @@ struct worker_thread {
 	int last_cpu;	/* where it ended its last step */
 	bool opened;
 	_Atomic bool finished; /* with the run */
-	pthread_t thread;
 	struct window window;
 };
 

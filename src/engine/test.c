@@ -2,6 +2,7 @@
 /* Runs each step of one side of a test on all its threads. */
 #include "engine/test.h"
 
+#include "engine/threads.h"
 #include "engine/worker_thread.h"
 #include "host/counters.h"
 
@@ -135,34 +136,18 @@ static void stop(void *subject, bool at_once)
 		eventfd_write(side->wake_fd, 1);
 }
 
-static void *take_step(void *argument)
+static int take_step(void *subject, unsigned index)
 {
-	struct worker_thread *thread = argument;
+	struct test_side *side = subject;
 
-	if (worker_thread_step(thread, thread->side->step))
-		stop(thread->side, true);
-	return NULL;
+	return worker_thread_step(&side->threads[index], side->step);
 }
 
 static int take_step_on_all(struct test_side *side, struct error *err)
 {
-	unsigned started = 1;
-
-	for (; started < side->thread_count; started++) {
-		errno = pthread_create(&side->threads[started].thread, NULL, take_step,
-				       &side->threads[started]);
-		if (errno) {
-			error_set(err, "system", "lower --threads", "cannot start a thread: %m");
-			stop(side, true);
-			break;
-		}
-	}
-	take_step(&side->threads[0]);
-	for (unsigned i = 0; i < started; i++) {
-		if (i)
-			pthread_join(side->threads[i].thread, NULL);
+	threads_run(side, side->thread_count, take_step, stop, err);
+	for (unsigned i = 0; i < side->thread_count; i++)
 		error_adopt(err, &side->threads[i].worker->error);
-	}
 	return error_held(err) ? -1 : 0;
 }
 

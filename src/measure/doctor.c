@@ -247,8 +247,7 @@ static void add_leg_row(json_t *rows, const struct session *s, const struct leg 
 		   from, "passed", leg->state == LEG_ARRIVED);
 }
 
-int doctor_converse(struct session *s, const struct trial *trial, struct trial_results *results,
-		    struct error *err)
+int doctor_run(struct session *s, const struct trial *trial, struct trial_results *results, struct error *err)
 {
 	struct check check = { "path" };
 	struct probe_result result;

@@ -2,8 +2,9 @@
 /* The test doctor: it checks this host, the far one, and the path between. */
 #pragma once
 
+#include "control/session.h"
 #include "host/path.h"
-#include "measure/trial.h"
+#include "measure/trial_results.h"
 
 /* Adds this host's rows to @rows, without a far end. Sets *@must_exit as client_run() does. */
 int doctor_alone(const struct settings *settings, json_t *rows, bool *must_exit, struct error *err);
@@ -18,3 +19,7 @@ int doctor_examine(struct session *session, json_t *rows, struct error *err);
 /* In a doctor's plan, adds a fault for each port of the client that failed its probe, and is not on @path. */
 void doctor_add_failures(const struct session *session, const struct path_search *search,
 			 const struct path *path, json_t *rows);
+
+/* Probes the path that was chosen, as trial_run() describes. */
+int doctor_run(struct session *session, const struct trial *trial, struct trial_results *results,
+	       struct error *err);

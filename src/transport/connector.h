@@ -19,7 +19,7 @@ struct conn_params {
 	struct sockaddr_storage from, to;
 	/*
 	 * NULL for cmtime. Its peer may not be ours, so nothing but rdma_cm's own messages crosses, any
-	 * device will do, and the accepting end takes all comers.
+	 * device will do, and the accepting end takes any peer.
 	 */
 	struct device *device;
 	/* For an end that never reports: told of each of its own calls that fails. May be NULL. */
@@ -64,11 +64,19 @@ struct conn_ctx {
 
 	struct conn_worker *worker; /* for these three, which the caller sets */
 	/* The event that ends @step has come. STEP_DISCONNECT may come unasked, and a failure at any time. */
-	void (*heard)(struct connection *connection, enum step step, const char *reason);
+	void (*on_event)(struct connection *connection, enum step step, const char *reason);
 	/* The connection that a request is for, or NULL to refuse it. */
 	struct connection *(*admit)(struct conn_ctx *ctx, const void *data, size_t bytes);
 	/* Takes an admitted connection through its steps. */
 	void (*begin)(struct connection *connection);
+};
+
+/* What a row says of how the connections were made. */
+struct conn_facts {
+	char provider[64];
+	char qp_states[16]; /* who took the QPs through their states */
+	struct opt_count gid_index;
+	struct opt_count cm_resent; /* rdma_cm messages that the kernel sent again */
 };
 
 struct connector {
@@ -78,13 +86,13 @@ struct connector {
 	/* Fails into ctx->error, perhaps as "unsupported". The accepting end is then listening. */
 	int (*open)(struct conn_ctx *ctx);
 	/* Makes the call that begins @step, and returns a reason. */
-	const char *(*take)(struct connection *connection, enum step step);
+	const char *(*start_step)(struct connection *connection, enum step step);
 	/* Sleeps for at most @wait_ms until there are events, and passes them on. Fails into ctx->error. */
-	int (*listen)(struct conn_ctx *ctx, int wait_ms);
+	int (*wait_events)(struct conn_ctx *ctx, int wait_ms);
 	/* Frees whatever a connection holds, without waiting for the peer. Safe to repeat. */
 	void (*release)(struct connection *connection);
-	/* Adds the settings that were in effect, and any figures for the total's row. Optional. */
-	void (*report)(const struct conn_ctx *ctx, json_t *settings, json_t *figures);
+	/* Fills in what applies of @facts, which come zeroed. Optional. */
+	void (*report)(const struct conn_ctx *ctx, struct conn_facts *facts);
 	/* Safe on a context that is half open. */
 	void (*close)(struct conn_ctx *ctx);
 };

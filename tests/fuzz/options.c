@@ -36,11 +36,11 @@ static int make_plan(char **argv, struct error *err)
 	int test = text_find(test_names, argv[1]);
 	struct settings *s = &plan.settings;
 	struct destination destination;
-	struct connecting_lists lists;
+	struct conn_lists lists;
 	struct texts hosts, allow;
 	struct allowed allowed;
 	const struct option_group groups[] = {
-		{ NULL, connects ? connecting_list_options : none, &lists },
+		{ NULL, connects ? connect_list_options : none, &lists },
 		{ NULL, test >= 0 ? work_options : none, s },
 		{ NULL, test >= 0 ? workload_options : none, s },
 		{ NULL, test == TEST_LAT ? latency_options : none, s },

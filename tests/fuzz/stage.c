@@ -133,8 +133,8 @@ static void close_ctx(struct conn_ctx *ctx)
 }
 
 static const struct connector connector = {
-	sizeof(struct conn_ctx),      sizeof(struct connection), .open = open_ctx,   .take = take,
-	.listen = listen_for_nothing, .release = release,	 .close = close_ctx,
+	sizeof(struct conn_ctx),	   sizeof(struct connection), .open = open_ctx,	  .start_step = take,
+	.wait_events = listen_for_nothing, .release = release,	      .close = close_ctx,
 };
 extern REPLACE(cm_connector) __attribute__((alias("connector")));
 extern REPLACE(manual_connector) __attribute__((alias("connector")));

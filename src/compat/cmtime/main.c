@@ -35,7 +35,6 @@ static const struct cmtime_stage {
 
 struct cmtime {
 	struct cmtime_args arguments;
-	struct conn_params params;
 	struct supervisor supervisor;
 	struct rdmm_clock clock;
 	struct conn_bench bench;
@@ -103,7 +102,7 @@ static int look_up(const char *host, const char *port, int family, struct sockad
 static int find_addresses(void *subject, struct error *err)
 {
 	const struct cmtime_args *a = &((struct cmtime *)subject)->arguments;
-	struct conn_params *params = &((struct cmtime *)subject)->params;
+	struct conn_params *params = &((struct cmtime *)subject)->bench.params;
 
 	if (!a->server)
 		return look_up(a->bind, a->port, a->bind ? AF_UNSPEC : AF_INET, &params->from, err);
@@ -123,7 +122,7 @@ static int open_conn_bench(struct cmtime *c, struct error *err)
 	const struct cmtime_args *a = &c->arguments;
 	uint64_t stall_ns = MAX(TRIES_PER_STALL * a->timeout_ms * MILLISECOND, 2 * SECOND);
 
-	c->params = (struct conn_params){
+	c->bench.params = (struct conn_params){
 		.method = METHOD_CM,
 		.dials = a->server != NULL,
 		.count = a->server ? a->count : MOST_CONNECTIONS,
@@ -138,7 +137,8 @@ static int open_conn_bench(struct cmtime *c, struct error *err)
 	if (supervisor_open(&c->supervisor, stall_ns, err) || clock_open(&c->clock, RDMM_CLOCK_AUTO, err) ||
 	    supervise(&c->supervisor, &(struct task){ "look_up", c, .work = find_addresses }, err))
 		return -1;
-	c->bench = (struct conn_bench){ c->params, &c->supervisor, &c->clock };
+	c->bench.supervisor = &c->supervisor;
+	c->bench.clock = &c->clock;
 	return conn_bench_open(&c->bench, err);
 }
 
@@ -160,7 +160,7 @@ static void print_table(const struct cmtime *c)
 		if (latency.count)
 			printf("%-13s: %11.2f%11.2f%11.2f%11.2f\n", stages[i].label, ns / MILLISECOND,
 			       latency.max / MILLISECOND, latency.min / MICROSECOND,
-			       ns / MICROSECOND / c->params.count);
+			       ns / MICROSECOND / c->bench.params.count);
 	}
 	fflush(stdout);
 }
@@ -174,7 +174,7 @@ static int print_failures(const struct cmtime *c, struct error *err)
 		struct step_stats stats = collect(c, stages[i].timed);
 		struct error why = { 0 };
 
-		if (step_stats_check(&stats, c->params.count, END_NEAR, &why))
+		if (step_stats_check(&stats, c->bench.params.count, END_NEAR, &why))
 			fprintf(stderr, "%s: %s\n", stages[i].label, why.message);
 	}
 	for (enum step step = 0; step < STEP_COUNT; step++)
@@ -185,7 +185,7 @@ static int print_failures(const struct cmtime *c, struct error *err)
 	fprintf(stderr,
 		"of %u connections, %" PRIu64 " were made, %" PRIu64 " failed and %" PRId64
 		" were not finished\n",
-		c->params.count, total.operations, total.failed, total.unfinished.value);
+		c->bench.params.count, total.operations, total.failed, total.unfinished.value);
 	return -1;
 }
 
@@ -218,8 +218,8 @@ int main(int argc, char **argv)
 	if (rc || open_conn_bench(&c, &err))
 		rc = -1;
 	else
-		rc = c.params.dials ? run_client(&c, &err)
-				    : conn_bench_answer(&c.bench, STEP_ESTABLISH, &err);
+		rc = c.bench.params.dials ? run_client(&c, &err)
+					  : conn_bench_answer(&c.bench, STEP_ESTABLISH, &err);
 	if (error_held(&err) && !error_is(&err, "connections_failed"))
 		fprintf(stderr, "%s%s%s\n", err.message, *err.remedy ? "; " : "", err.remedy);
 	conn_bench_close(&c.bench);

@@ -2,11 +2,11 @@
 /* Runs the phases of a connection benchmark on its threads. */
 #include "measure/connect/bench.h"
 
+#include "engine/threads.h"
 #include "host/machine.h"
 #include "host/path.h"
 #include "measure/connect/worker.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
@@ -93,37 +93,20 @@ static void stop(void *subject, bool at_once)
 	eventfd_write(bench->wake_fd, 1);
 }
 
-static void *run_worker(void *argument)
+static int run_worker(void *subject, unsigned index)
 {
-	struct conn_worker *worker = argument;
-
-	if (conn_worker_run(worker))
-		stop(worker->bench, true);
-	return NULL;
+	return conn_worker_run(&((struct conn_bench *)subject)->workers[index]);
 }
 
 static int run_workers(void *subject, struct error *err)
 {
 	struct conn_bench *bench = subject;
 	uint64_t began_ns = rdmm_monotonic_ns();
-	unsigned started = 1;
 
-	for (; started < bench->params.threads; started++) {
-		errno = pthread_create(&bench->workers[started].thread, NULL, run_worker,
-				       &bench->workers[started]);
-		if (errno) {
-			error_set(err, "system", NULL, "cannot start a thread: %m");
-			stop(bench, true);
-			break;
-		}
-	}
-	run_worker(bench->workers);
-	while (--started)
-		pthread_join(bench->workers[started].thread, NULL);
+	threads_run(bench, bench->params.threads, run_worker, stop, err);
 	bench->phase_ns = rdmm_monotonic_ns() - began_ns;
 	for_each_conn_worker(worker, bench)
-		if (error_held(&worker->ctx->error))
-			error_adopt(err, &worker->ctx->error);
+		error_adopt(err, &worker->ctx->error);
 	return error_held(err) ? -1 : 0;
 }
 

@@ -7,6 +7,15 @@
 
 #include <stdlib.h>
 
+static const struct field settings_fields[] = {
+	FIELD(struct conn_facts, provider, .empty = EMPTY_OMITTED),
+	FIELD(struct conn_facts, qp_states, .empty = EMPTY_OMITTED),
+	FIELD(struct conn_facts, gid_index),
+	{ 0 },
+};
+
+static const struct field total_fields[] = { FIELD(struct conn_facts, cm_resent), { 0 } };
+
 json_t *connect_steps_to_json(const struct conn_bench *bench)
 {
 	const struct conn_steps *sequence = &bench->workers->ctx->sequence;
@@ -29,7 +38,7 @@ static json_t *above(uint64_t count, uint64_t usual)
 	return count > usual ? json_integer((json_int_t)count) : NULL;
 }
 
-static json_t *new_row(const struct connecting *batch, const struct settings *settings)
+static json_t *new_row(const struct conn_batch *batch, const struct settings *settings)
 {
 	json_t *params = json_pack("{sI ss* so* so* so*}", "count", (json_int_t)batch->count, "method",
 				   batch->method == METHOD_AUTO ? NULL : method_names[batch->method], "depth",
@@ -84,25 +93,25 @@ static void add_near_rows(struct trial_results *results, json_t *pattern, const 
 {
 	const struct conn_params *params = &bench->params;
 	const struct conn_ctx *ctx = bench->workers->ctx;
-	json_t *figures = json_object();
+	struct conn_facts facts = { 0 };
 	json_t *settings = json_pack("{ss si si ss*}", "method", method_names[params->method], "depth",
 				     MIN(params->depth, howmany(params->count, params->threads)), "threads",
 				     params->threads, "without_cm",
 				     error_held(&outcome->without_cm) ? outcome->without_cm.message : NULL);
 
 	if (bench->connector->report)
-		bench->connector->report(ctx, settings, figures);
-	json_object_set_new(pattern, "settings", settings);
+		bench->connector->report(ctx, &facts);
+	json_object_set_new(pattern, "settings", fields_to_json(settings, settings_fields, &facts));
 	for (unsigned i = 0; i < ctx->sequence.length; i++)
 		add_row(results, pattern, step_stats_collect(bench, ctx->sequence.steps[i]), params->count,
 			END_NEAR);
 	struct step_stats total = step_stats_collect(bench, STEP_TOTAL);
 	json_t *row = add_row(results, pattern, total, params->count, END_NEAR);
 
-	json_object_update_new(row, figures);
+	fields_to_json(row, total_fields, &facts);
 	if (total.operations)
 		add_totals(row, bench, (double)total.operations, outcome->resident_bytes);
-	if (number_at(row, "cm_resent"))
+	if (facts.cm_resent.value)
 		error_set(&results->warning, "cm_resent", "look for lost packets, or lower --depth",
 			  "the kernel sent rdma_cm messages again; it does not say for which connections, so "
 			  "its waits are among the longest times of connect and disconnect");

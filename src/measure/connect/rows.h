@@ -3,11 +3,11 @@
 #pragma once
 
 #include "measure/connect/state.h"
-#include "measure/trial.h"
+#include "measure/trial_results.h"
 
 /* What one batch came to at the client, beyond what its benchmark holds. */
 struct conn_outcome {
-	const struct connecting *batch;
+	const struct conn_batch *batch;
 	const struct settings *settings;
 	struct error unsupported; /* why the method cannot run */
 	struct error without_cm;  /* why rdma_cm was passed over */

@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The test connect: what the two ends tell each other between the phases of a benchmark. */
+#include "measure/connect/run.h"
+
 #include "host/path.h"
 #include "host/process.h"
 #include "measure/connect/bench.h"
@@ -161,8 +163,8 @@ static int run_server(struct session *s, struct conn_bench *bench, struct error 
 	return 0;
 }
 
-int connect_converse(struct session *s, const struct trial *trial, struct trial_results *results,
-		     struct error *err)
+int connect_run(struct session *s, const struct trial *trial, struct trial_results *results,
+		struct error *err)
 {
 	struct conn_test *test = calloc(1, sizeof *test);
 

@@ -5,8 +5,6 @@
 #include "engine/supervisor.h"
 #include "transport/connector.h"
 
-#include <pthread.h>
-
 enum conn_state { CONN_UNUSED, CONN_PAUSED, CONN_ACTIVE, CONN_DONE };
 
 struct conn_record {
@@ -24,7 +22,6 @@ struct conn_worker {
 	struct conn_ctx *ctx;
 	struct conn_record *records;
 	char *connections;
-	pthread_t thread;
 	bool opened;
 
 	unsigned until; /* connections pause when they reach this place in the sequence */

@@ -89,7 +89,7 @@ static void proceed(struct conn_worker *worker, uint32_t index, unsigned until)
 		enum step step = sequence->steps[record->place];
 
 		record->step_began = now(worker);
-		const char *reason = worker->bench->connector->take(connection_at(worker, index), step);
+		const char *reason = worker->bench->connector->start_step(connection_at(worker, index), step);
 
 		if (reason) {
 			if (worker->ctx->params->call_failed)
@@ -225,7 +225,7 @@ int conn_worker_open(struct conn_worker *worker, struct error *err)
 					  .ours = address_new(described, 0),
 					  .theirs = address_new(described, 0),
 					  .worker = worker,
-					  .heard = on_event,
+					  .on_event = on_event,
 					  .admit = admit,
 					  .begin = begin };
 	if (!worker->ctx->ours || !worker->ctx->theirs)
@@ -272,8 +272,8 @@ static int wait_for_events(struct conn_worker *worker, uint64_t most_ns)
 {
 	uint64_t ns = MIN(most_ns, worker->ctx->params->timeout_ns / WAKES_PER_TIMEOUT);
 
-	return worker->bench->connector->listen(worker->ctx,
-						(int)clamp(howmany(ns, MILLISECOND), 1, LONGEST_WAIT_MS));
+	return worker->bench->connector->wait_events(
+		worker->ctx, (int)clamp(howmany(ns, MILLISECOND), 1, LONGEST_WAIT_MS));
 }
 
 /*
@@ -308,7 +308,7 @@ static int advance(struct conn_worker *worker)
 				new_connection(worker, next);
 			start(worker, next++);
 			if (next % STARTS_PER_POLL == 0 && worker->active && worker->active < params->depth &&
-			    bench->connector->listen(worker->ctx, 0))
+			    bench->connector->wait_events(worker->ctx, 0))
 				return -1;
 		} else if (worker->active &&
 			   wait_for_events(worker, (uint64_t)((double)(timeout_ticks - quiet) * tick_ns))) {
@@ -331,7 +331,7 @@ static int answer(struct conn_worker *worker)
 			return -1;
 	do {
 		event_ticks = worker->event_ticks;
-		if (bench->connector->listen(worker->ctx, 0))
+		if (bench->connector->wait_events(worker->ctx, 0))
 			return -1;
 	} while (bench->params.device && worker->event_ticks != event_ticks);
 	return 0;

@@ -129,10 +129,10 @@ static void set_waiting(struct ofi_connection *connection, unsigned waiting)
 	connection->waiting = waiting;
 }
 
-static void take_awaited(struct ofi_connection *connection, enum step step, const char *reason)
+static void on_awaited(struct ofi_connection *connection, enum step step, const char *reason)
 {
 	set_waiting(connection, MAX(connection->waiting, 1) - 1);
-	connection->base.ctx->heard(&connection->base, step, reason);
+	connection->base.ctx->on_event(&connection->base, step, reason);
 }
 
 static const char *create_endpoint(struct ofi_ctx *ctx, struct ofi_connection *connection)
@@ -188,7 +188,7 @@ static const char *close_endpoint(struct ofi_connection *connection)
 	return endpoint ? status_reason(fi_close(&endpoint->fid)) : NULL;
 }
 
-static const char *take(struct connection *base, enum step step)
+static const char *start_step(struct connection *base, enum step step)
 {
 	struct ofi_connection *connection = (struct ofi_connection *)base;
 
@@ -217,8 +217,8 @@ static const char *take(struct connection *base, enum step step)
 static void take_message(char *context, const char *reason)
 {
 	if (context)
-		take_awaited((void *)(context - offsetof(struct ofi_connection, scratch)), STEP_FIRST_MESSAGE,
-			     reason);
+		on_awaited((void *)(context - offsetof(struct ofi_connection, scratch)), STEP_FIRST_MESSAGE,
+			   reason);
 }
 
 /* This and read_event() return how many entries they took. */
@@ -261,7 +261,7 @@ static int read_event(struct ofi_ctx *ctx, const struct ep_group *group)
 
 	if (bytes == -FI_EAVAIL && fi_eq_readerr(group->eq, &error, 0) > 0) {
 		if (group->cq && error.fid)
-			ctx->base.heard(error.fid->context, STEP_CONNECT, reason_of(error.err));
+			ctx->base.on_event(error.fid->context, STEP_CONNECT, reason_of(error.err));
 		return 1;
 	}
 	if (bytes < (ssize_t)sizeof event.entry)
@@ -269,13 +269,13 @@ static int read_event(struct ofi_ctx *ctx, const struct ep_group *group)
 	if (type == FI_CONNREQ) {
 		take_request(ctx, &event.entry, bytes);
 	} else if (type == FI_CONNECTED) {
-		take_awaited(event.entry.fid->context,
-			     ctx->base.params->dials ? STEP_CONNECT : STEP_ESTABLISH, NULL);
+		on_awaited(event.entry.fid->context, ctx->base.params->dials ? STEP_CONNECT : STEP_ESTABLISH,
+			   NULL);
 	} else if (type == FI_SHUTDOWN) {
 		struct connection *connection = event.entry.fid->context;
 
 		read_completions(group); /* this may close the endpoint */
-		ctx->base.heard(connection, STEP_DISCONNECT, NULL);
+		ctx->base.on_event(connection, STEP_DISCONNECT, NULL);
 	}
 	return 1;
 }
@@ -292,7 +292,7 @@ static int read_groups(struct ofi_ctx *ctx)
 	return taken;
 }
 
-static int listen_to_ctx(struct conn_ctx *base, int wait_ms)
+static int wait_events(struct conn_ctx *base, int wait_ms)
 {
 	struct ofi_ctx *ctx = ofi_ctx(base);
 	nfds_t count = 0;
@@ -319,11 +319,9 @@ static void release(struct connection *connection)
 	close_endpoint((struct ofi_connection *)connection);
 }
 
-static void report(const struct conn_ctx *base, json_t *settings, json_t *figures)
+static void report(const struct conn_ctx *base, struct conn_facts *facts)
 {
-	(void)figures;
-	json_object_set_new(settings, "provider",
-			    text_to_json(ofi_ctx(base)->domain.info->fabric_attr->prov_name));
+	TEXT_COPY(facts->provider, ofi_ctx(base)->domain.info->fabric_attr->prov_name);
 }
 
 static void close_ctx(struct conn_ctx *base)
@@ -345,8 +343,8 @@ const struct connector ofi_connector = {
 	.connection_bytes = sizeof(struct ofi_connection),
 	.files = count_files,
 	.open = open_ctx,
-	.take = take,
-	.listen = listen_to_ctx,
+	.start_step = start_step,
+	.wait_events = wait_events,
 	.release = release,
 	.report = report,
 	.close = close_ctx,

@@ -5,6 +5,7 @@
 #include "transport/connector.h"
 #include "transport/verbs/cm.h"
 #include "transport/verbs/cq.h"
+#include "util/text.h"
 
 #include <poll.h>
 #include <rdmameter.h>
@@ -323,7 +324,8 @@ static int take_completions(struct verbs_ctx *ctx)
 			/* The message stands in for a lost confirmation. */
 			if (!wc->status && connection->conn.id && !connection->established)
 				rdma_notify(connection->conn.id, IBV_EVENT_COMM_EST);
-			ctx->base.heard(&connection->base, STEP_FIRST_MESSAGE, completion_reason(wc->status));
+			ctx->base.on_event(&connection->base, STEP_FIRST_MESSAGE,
+					   completion_reason(wc->status));
 		}
 	}
 	return count < 0 ? fail(&ctx->base.error, "device", NULL, "cannot poll the completion queue") : 0;
@@ -341,8 +343,8 @@ static int pass_on(struct verbs_ctx *ctx, const struct cm_event *event)
 	if (event->step == STEP_CREATE_ID)
 		ctx->base.begin(&connection->base);
 	else
-		ctx->base.heard(&connection->base, established && ctx->cm.dials ? STEP_CONNECT : event->step,
-				event->reason);
+		ctx->base.on_event(&connection->base,
+				   established && ctx->cm.dials ? STEP_CONNECT : event->step, event->reason);
 	return 0;
 }
 
@@ -380,18 +382,17 @@ static void release(struct connection *connection)
 	take_step(connection, STEP_DESTROY_ID);
 }
 
-static void report_cm(const struct conn_ctx *base, json_t *settings, json_t *figures)
+static void report_cm(const struct conn_ctx *base, struct conn_facts *facts)
 {
 	const struct verbs_ctx *ctx = (const struct verbs_ctx *)base;
 	long long resent = count_resent(&base->params->device->port);
 
 	if (base->params->method == METHOD_CM)
-		json_object_set_new(settings, "qp_states",
-				    json_string(ctx->managed ? "rdma_cm" : "rdmameter"));
+		TEXT_COPY(facts->qp_states, ctx->managed ? "rdma_cm" : "rdmameter");
 	if (ctx->gid_index >= 0)
-		json_object_set_new(settings, "gid_index", json_integer(ctx->gid_index));
+		facts->gid_index = OPT_COUNT(ctx->gid_index);
 	if (ctx->resent_before >= 0 && resent >= ctx->resent_before && !ctx->managed)
-		json_object_set_new(figures, "cm_resent", json_integer(resent - ctx->resent_before));
+		facts->cm_resent = OPT_COUNT(resent - ctx->resent_before);
 }
 
 static void close_ctx(struct conn_ctx *base)
@@ -407,8 +408,8 @@ const struct connector cm_connector = {
 	.ctx_bytes = sizeof(struct verbs_ctx),
 	.connection_bytes = sizeof(struct verbs_connection),
 	.open = open_cm,
-	.take = take_step,
-	.listen = wait_for_events,
+	.start_step = take_step,
+	.wait_events = wait_for_events,
 	.release = release,
 	.report = report_cm,
 	.close = close_ctx,
@@ -418,8 +419,8 @@ const struct connector manual_connector = {
 	.ctx_bytes = sizeof(struct verbs_ctx),
 	.connection_bytes = sizeof(struct verbs_connection),
 	.open = open_manual,
-	.take = take_step,
-	.listen = wait_for_events,
+	.start_step = take_step,
+	.wait_events = wait_for_events,
 	.release = release,
 	.close = close_ctx,
 };
