@@ -37,7 +37,7 @@ static pid_t start_link_process(const struct cluster_request *request, struct sp
 	memcpy(fds, CMSG_DATA((struct cmsghdr *)spawn->control), sizeof fds);
 	/* Loading it takes longer than a test, so it is done here, once. A child reports any failure. */
 	const struct transport *fabric =
-		!*device || device_provider(device) ? fabric_load(&(struct error){ 0 }) : NULL;
+		!*device || device_provider(device) ? ofi_load(&(struct error){ 0 }) : NULL;
 
 	if (fabric && *device)
 		fabric->start_for_children(device);

@@ -268,7 +268,7 @@ static int take_inventory(void *subject, UNUSED struct error *err)
 
 int session_take_inventory(struct session *s, struct error *err)
 {
-	fabric_prepare(&s->plan);
+	ofi_prepare(&s->plan);
 	return session_run(s, (struct task){ "find_devices", s, .work = take_inventory }, err);
 }
 

@@ -20,7 +20,7 @@ int rail_open(struct rail *rail, struct error *err)
 	struct device *device = &rail->device;
 
 	rail->memory = device->settings->memory;
-	device->transport = device_provider(device->port.device) ? fabric_load(err) : &verbs_transport;
+	device->transport = device_provider(device->port.device) ? ofi_load(err) : &verbs_transport;
 	return device->transport ? device->transport->open_device(device, err) : -1;
 }
 

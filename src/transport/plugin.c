@@ -9,14 +9,14 @@
 #include <string.h>
 
 /* cxi has no write with immediate data by default, because it costs all RMA its optimised MRs. */
-void fabric_prepare(const struct plan *plan)
+void ofi_prepare(const struct plan *plan)
 {
 	for (unsigned i = 0; i < plan->flow_count; i++)
 		if (plan->flows[i].op == OP_WRITE_IMM)
 			setenv("FI_CXI_ENABLE_WRITEDATA", "1", 0);
 }
 
-const struct transport *fabric_load(struct error *err)
+const struct transport *ofi_load(struct error *err)
 {
 	/* Keeps libinfinipath, which libfabric may link, from turning a crash into exit 1 and a file. */
 	setenv("IPATH_NO_BACKTRACE", "1", 0);

@@ -4,5 +4,5 @@
 
 #include "config/plan.h"
 
-/* Sets the providers' variables that @plan needs, unless the user has. Call it before fabric_load(). */
-void fabric_prepare(const struct plan *plan);
+/* Sets the providers' variables that @plan needs, unless the user has. Call it before ofi_load(). */
+void ofi_prepare(const struct plan *plan);

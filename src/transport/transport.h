@@ -64,4 +64,4 @@ void verbs_list_ports(struct inventory *inventory);
 bool verbs_offers(const char *name);
 
 /* Loads the libfabric plug-in, which stays loaded. */
-const struct transport *fabric_load(struct error *err);
+const struct transport *ofi_load(struct error *err);

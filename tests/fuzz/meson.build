@@ -3,7 +3,7 @@ fuzzing = get_option('c_args').contains('-fsanitize=fuzzer-no-link')
 
 # For each target, the functions that it or stage.c replaces.
 staged = [
-  'checkup_run', 'cm_connector', 'cm_probe', 'cpu_pin', 'side_task', 'fabric_load', 'inventory_take',
+  'checkup_run', 'cm_connector', 'cm_probe', 'cpu_pin', 'side_task', 'ofi_load', 'inventory_take',
   'machine_to_json', 'manual_connector', 'rail_open', 'supervise', 'supervisor_open', 'supervisor_poll',
 ]
 fuzz_targets = {

@@ -30,7 +30,7 @@ REPLACE(inventory_take);
 REPLACE(machine_to_json);
 REPLACE(checkup_run);
 REPLACE(cpu_pin);
-REPLACE(fabric_load);
+REPLACE(ofi_load);
 REPLACE(cm_probe);
 REPLACE(rail_open);
 REPLACE(side_task);
@@ -170,7 +170,7 @@ static const struct transport transport = {
 	.connector = &connector,
 };
 
-const struct transport *IN_PLACE_OF(fabric_load)(struct error *err)
+const struct transport *IN_PLACE_OF(ofi_load)(struct error *err)
 {
 	(void)err;
 	return &transport;

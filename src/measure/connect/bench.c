@@ -27,7 +27,7 @@ static int find_connector(struct conn_bench *bench, struct error *err)
 		return verbs ? 0 : fail(err, "unsupported", NULL, "it needs a verbs device");
 	}
 	/* Over verbs, libfabric connects through rdma_cm. */
-	const struct transport *ofi = verbs && cm_probe(&why) ? NULL : fabric_load(&why);
+	const struct transport *ofi = verbs && cm_probe(&why) ? NULL : ofi_load(&why);
 
 	if (!ofi)
 		return fail(err, "unsupported", why.remedy, "%s", why.message);
