@@ -4,6 +4,7 @@
  * end says, from its version on.
  */
 #include "compat/perftest/control.h"
+#include "compat/perftest/ports.h"
 #include "compat/perftest/run.h"
 #include "stage.h"
 
@@ -21,7 +22,9 @@ int IN_PLACE_OF(control_connect)(struct perftest_ctx *c, struct error *err)
 {
 	/* Whether there is a relay decides the form of the records. Nothing looks inside it. */
 	c->relay = c->options.cm_queues || c->options.cm_control ? (struct relay *)c : NULL;
-	return session_take_inventory(c->session, err) ? -1 : stage_peer(said, said_bytes);
+	if (session_take_inventory(c->session, err) || ports_keep_named(&c->session->ours, &c->options, err))
+		return -1;
+	return stage_peer(said, said_bytes);
 }
 
 void IN_PLACE_OF(relay_explain)(const struct relay *relay, struct error *err)

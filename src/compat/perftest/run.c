@@ -89,16 +89,14 @@ static uint64_t take_period(void *context, const struct run_stats *interval)
 	return (++c->readings + 1) * (c->params.duration_ns ?: DEFAULT_PERIOD_NS);
 }
 
-/* Readings come at the end of the first margin, if there is one, at the start of the second, and at the end.
- */
+/* Readings come at the end of any first margin, at the start of the second, and at the end. */
 static uint64_t take_window(void *context, const struct run_stats *interval)
 {
 	struct perftest_ctx *c = context;
 
 	if (c->measured)
 		return 0;
-	/* If a single period of a paced run spans the whole window, the margin's figures are that period's.
-	 */
+	/* If one period of a paced run spans the whole window, the margin's figures are that period's. */
 	if (interval->seconds)
 		keep_stats(c, interval);
 	if (c->params.margin_ns && !c->readings++)
@@ -137,7 +135,7 @@ static int run_workers(struct perftest_ctx *c, bool ends_on_message, struct erro
 	c->ends_on_message = ends_on_message;
 	int rc = session_run(c->session, c->task, err);
 
-	c->ends_on_message = false;
+	c->ends_on_message = c->awaits_period = false;
 	return rc;
 }
 
@@ -146,12 +144,12 @@ static int measure(struct perftest_ctx *c, struct error *err)
 {
 	const struct perftest_params *p = &c->params;
 	struct session *s = c->session;
+	bool open_ended = !params_counted(p) && (!params_one_sided(p) || (p->endless && c->peer.extended));
 	struct error why = { 0 };
 	struct run_stats whole;
 
 	s->supervisor.graceful = p->endless && s->side->cfg.sends;
-	int rc = run_workers(
-		c, !params_counted(p) && (!params_one_sided(p) || (p->endless && c->peer.extended)), &why);
+	int rc = run_workers(c, open_ended, &why);
 
 	if (s->supervisor.abandoned || (rc && !(c->measured && c->peer.may_close && !s->supervisor.signal)))
 		return error_adopt(err, &why);
