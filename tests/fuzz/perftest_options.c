@@ -55,6 +55,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	options.json = false;
 	options.payload_path = options.payload_path ? file_holding(data, size) : NULL;
 	require_explained(rc ?: check(&options, &err), &err);
-	free(options.payload);
+	free((void *)options.settings.payload);
 	return 0;
 }

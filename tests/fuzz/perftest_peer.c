@@ -48,7 +48,7 @@ static bool read_command(struct perftest_ctx *c, struct words *words)
 	if (!tool || options_parse(o, tool, words->count, words->word, &err) || o->json || o->payload_path ||
 	    o->gpu_bus_id || o->counters || o->queues > stage_limits.queues)
 		return false;
-	o->timeout_ns = MICROSECOND;
+	o->settings.timeout_ns = MICROSECOND;
 	params_from_options(&c->params, o);
 	return rules_check(o, &c->params, &err) == 0;
 }

@@ -202,7 +202,7 @@ int control_connect(struct perftest_ctx *c, struct error *err)
 	if (fd < 0)
 		return -1;
 	if (!cm)
-		keep_alive(fd, o->timeout_ns);
+		keep_alive(fd, o->settings.timeout_ns);
 	s->ours.control = cm ? relay_ip(c->relay, false) : ip_of_socket(fd, false);
 	c->peer_ip = cm ? relay_ip(c->relay, true) : ip_of_socket(fd, true);
 	snprintf(s->peer, sizeof s->peer, "the %s at %s", o->host ? "server" : "client",

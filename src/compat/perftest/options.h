@@ -19,10 +19,11 @@ extern const char *const connection_names[], *const atomic_type_names[];
 /* A command line as it was typed. A number that was not given and has no preset is UNSET. */
 struct options {
 	const struct tool *tool;
-	const char *host; /* NULL at the listening end */
+	const char *host;	  /* NULL at the listening end */
+	struct settings settings; /* takes the options that mean the same to the engine */
 
 	const char *device, *source_ip;
-	uint64_t ib_port, port, gid_index, tos, retry_count, timeout_ns;
+	uint64_t ib_port, port, gid_index, tos, retry_count;
 	bool ipv6_gid, ipv6_control, cm_queues, cm_control, help, version;
 	enum forced_link forced_link;
 
@@ -33,9 +34,9 @@ struct options {
 	const char *mgid, *payload_path;
 
 	uint64_t tx_depth, rx_depth, cq_mod, post_list, recv_post_list, inline_bytes, reads, vector, cqe_poll;
-	bool srq, events, fixed_polling, old_post_send, no_lock;
+	bool fixed_polling, old_post_send, no_lock;
 
-	uint64_t mtu, qp_timeout, sl, tclass, pkey_index, dlid;
+	uint64_t mtu, sl, tclass, pkey_index, dlid;
 	struct list flow_labels;
 
 	bool gbits, no_peak, report_both, cycles, sorted, unsorted, json, cpu_util, cpu_freq;
@@ -47,18 +48,14 @@ struct options {
 	enum limiter limiter;
 	uint64_t burst;
 
-	bool mr_per_qp, huge_pages, strict_ordering, odp, null_mr, no_numa;
-	const char *mmap_path, *gpu_bus_id;
-	uint64_t gpu;
-	bool dmabuf;
-	uint64_t mmap_offset, numa_node, wait_destroy_ns;
+	bool huge_pages, no_numa;
+	const char *gpu_bus_id;
+	uint64_t gpu, numa_node, wait_destroy_ns;
 	struct list cores;
 
 	/* What rules_check() makes of options that are typed as text. */
 	double least_bandwidth, least_rate, rate_limit; /* 0 for none */
 	struct in6_addr group;				/* that this end joins, with -g */
-	uint8_t *payload;				/* owned */
-	size_t payload_bytes;
 };
 
 struct flag {

@@ -183,6 +183,7 @@ int options_parse(struct options *o, const struct tool *tool, int argc, char **a
 	struct getopt_tables g;
 
 	*o = (struct options){ .tool = tool };
+	settings_preset(&o->settings);
 	for (const struct flag *flag = flags; flag->row.name; flag++)
 		options_preset((const struct option_row[]){ flag->row, { 0 } }, o);
 	build_tables(&g, tool);

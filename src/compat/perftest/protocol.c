@@ -369,7 +369,7 @@ static uint64_t their_run_ns(const struct perftest_ctx *c)
 	if (c->peer_version < BLOCK_VERSION || !c->params.duration_ns || c->params.endless)
 		return UNSET;
 	return (ctx_config(c)->sends ? 0 : c->params.duration_ns) +
-	       MAX(c->options.timeout_ns, protocol_pause_ns(c));
+	       MAX(c->options.settings.timeout_ns, protocol_pause_ns(c));
 }
 
 static bool has_closing_barrier(const struct perftest_ctx *c)

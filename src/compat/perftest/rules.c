@@ -47,24 +47,25 @@ static int check_conflicts(const struct options *o, const struct perftest_params
 		{ o->cm_queues && o->multicast, "--mcg cannot go with --rdma_cm" },
 		{ o->tos != UNSET && !o->cm_queues, "--tos needs --rdma_cm; without it, give --tclass" },
 		{ o->multicast && (o->bidir || o->queues > 1), "--mcg has one queue pair and one direction" },
-		{ o->events && latency && p->op == OP_WRITE,
+		{ o->settings.events && latency && p->op == OP_WRITE,
 		  "--events needs --write_with_imm, as a plain write raises none at its target" },
-		{ o->vector != UNSET && !o->events, "--vector needs --events" },
+		{ o->vector != UNSET && !o->settings.events, "--vector needs --events" },
 		{ o->mtu != UNSET && !powerof2(o->mtu), "--mtu must be 256, 512, 1024, 2048 or 4096" },
 		{ o->post_list != UNSET && o->post_list > 1 && o->cq_mod != UNSET && o->post_list % o->cq_mod,
 		  "--post_list must be a multiple of --cq-mod" },
 		{ o->recv_post_list != UNSET && o->recv_post_list > given_or(o->rx_depth, USUAL_RECEIVES),
 		  "--recv_post_list is more than --rx-depth" },
-		{ o->srq && o->rx_depth < o->queues, "with --use-srq, --rx-depth must be at least --qp" },
+		{ o->settings.srq && o->rx_depth < o->queues,
+		  "with --use-srq, --rx-depth must be at least --qp" },
 		{ o->output && latency != (o->output == OUTPUT_LATENCY),
 		  "this command does not measure that --output" },
 		{ !limited && (o->limiter || o->burst != UNSET),
 		  "--rate_limit_type and --burst_size need --rate_limit" },
 		{ o->cores.count && o->numa_node != UNSET, "give --pin_cores or --numa_node, not both" },
 		{ o->no_numa && o->numa_node != UNSET, "give --disable_numa or --numa_node, not both" },
-		{ !!o->mmap_path + o->huge_pages + (o->gpu != UNSET) + !!o->gpu_bus_id > 1,
+		{ !!o->settings.mmap_path + o->huge_pages + (o->gpu != UNSET) + !!o->gpu_bus_id > 1,
 		  "give only one of --mmap, --use_hugepages, --use_cuda and --use_cuda_bus_id" },
-		{ o->dmabuf && !gpu, "--use_cuda_dmabuf needs --use_cuda or --use_cuda_bus_id" },
+		{ o->settings.dmabuf && !gpu, "--use_cuda_dmabuf needs --use_cuda or --use_cuda_bus_id" },
 		{ gpu && latency && p->op == OP_WRITE,
 		  "the CPU cannot watch GPU memory for a plain write; give --write_with_imm" },
 		{ o->device && device_provider(o->device),
@@ -124,8 +125,8 @@ static int read_payload(const char *path, struct options *o, struct error *err)
 	       (got = fscanf(file, " 0%*1[xX]%8[0-9a-fA-F] ,", digits)) == 1 && strlen(digits) == 8)
 		words[count++] = htole32(strtoul(digits, NULL, 16));
 	fclose(file);
-	o->payload = (uint8_t *)words;
-	o->payload_bytes = count * sizeof *words;
+	o->settings.payload = (uint8_t *)words;
+	o->settings.payload_bytes = count * sizeof *words;
 	if (got != EOF || !count)
 		return fail(err, "usage", NULL,
 			    "--payload_file_path: word %zu of %.500s is not like 0xaabbccdd", count + 1,
@@ -158,7 +159,7 @@ static uint64_t receive_depth(const struct options *o, const struct perftest_par
 		depth = MIN(depth, p->count);
 	if (params_counted(p) && !qp_types[p->qp_type].reliable && depth == USUAL_RECEIVES)
 		depth = MIN(p->count, MOST_LOSSY_RECEIVES);
-	depth = MAX(depth, given_or(o->recv_post_list, 1) * (o->srq ? p->queues : 1));
+	depth = MAX(depth, given_or(o->recv_post_list, 1) * (o->settings.srq ? p->queues : 1));
 	return roundup(depth, 2);
 }
 
@@ -176,8 +177,6 @@ static void fill_queues(struct settings *s, const struct options *o, const struc
 	s->inline_bytes =
 		given_or(o->inline_bytes, small_datagrams ? DATAGRAM_INLINE_BYTES : o->tool->inline_bytes);
 	s->reads = o->reads ?: UNSET;
-	s->srq = o->srq;
-	s->events = o->events;
 	s->post_api = o->old_post_send ? POST_CLASSIC : POST_AUTO;
 	s->recv_batch = given_or(o->recv_post_list, 0);
 	s->poll_batch =
@@ -188,7 +187,6 @@ static void fill_queues(struct settings *s, const struct options *o, const struc
 static void fill_path(struct settings *s, const struct options *o)
 {
 	s->cm = o->cm_queues;
-	s->qp_timeout = o->qp_timeout;
 	s->retries = MIN(o->retry_count, MOST_RETRIES);
 	s->tclass = given_or(o->tos, o->tclass);
 	s->rnr_timer = RNR_TIMER_640_US;
@@ -208,15 +206,7 @@ static void fill_memory(struct settings *s, const struct options *o)
 	enum memory_kind host_memory = o->huge_pages ? MEMORY_HUGE : MEMORY_HOST;
 
 	s->memory = o->gpu != UNSET ? MEMORY_CUDA + o->gpu : host_memory;
-	s->dmabuf = o->dmabuf;
-	s->mmap_path = o->mmap_path;
-	s->mmap_offset = o->mmap_offset;
-	s->mr_per_qp = o->mr_per_qp;
-	s->odp = o->odp;
-	s->null_mr = o->null_mr;
-	s->strict_ordering = o->strict_ordering || o->tool->bit & WRITE_LAT;
-	s->payload = o->payload;
-	s->payload_bytes = o->payload_bytes;
+	s->strict_ordering |= o->tool->bit == WRITE_LAT;
 }
 
 void rules_fill_settings(struct settings *s, const struct options *o, const struct perftest_params *p)
@@ -224,8 +214,7 @@ void rules_fill_settings(struct settings *s, const struct options *o, const stru
 	/* In a ping-pong of writes it is the server that posts first. */
 	bool server_leads = params_ping_pong(p) && !op_is_send(p->op);
 
-	settings_preset(s);
-	s->timeout_ns = o->timeout_ns;
+	*s = o->settings;
 	s->bidir = p->bidir;
 	s->reverse = p->reversed != server_leads;
 	s->count = params_counted(p) ? p->count : UNSET;

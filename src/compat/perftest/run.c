@@ -170,10 +170,10 @@ static int receive_rest(struct perftest_ctx *c, struct error *err)
 		return 0;
 	s->side->run.work[PHASE_MEASURE].count = UNSET;
 	s->side->sampler = (struct sampler){ 0 };
-	s->supervisor.timeout_ns = MAX(c->options.timeout_ns, protocol_pause_ns(c));
+	s->supervisor.timeout_ns = MAX(c->options.settings.timeout_ns, protocol_pause_ns(c));
 	int rc = run_workers(c, true, err);
 
-	s->supervisor.timeout_ns = c->options.timeout_ns;
+	s->supervisor.timeout_ns = c->options.settings.timeout_ns;
 	return rc;
 }
 
@@ -266,7 +266,7 @@ static int run_steps(struct perftest_ctx *c, struct error *err)
 
 int perftest_run(struct perftest_ctx *c, struct error *err)
 {
-	struct session *s = c->session = session_new(c->options.timeout_ns, err);
+	struct session *s = c->session = session_new(c->options.settings.timeout_ns, err);
 
 	if (!s)
 		return -1;
