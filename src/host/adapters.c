@@ -21,12 +21,6 @@ enum {
 	PCI_CLASS_SERIAL_INFINIBAND = 0x0c06
 };
 
-static void add_port(struct inventory *inventory, const struct port *port)
-{
-	if (inventory->port_count < MAX_PORTS)
-		inventory->ports[inventory->port_count++] = *port;
-}
-
 void interfaces_list(struct inventory *inventory)
 {
 	for_each_ifaddr(at) {
@@ -38,7 +32,7 @@ void interfaces_list(struct inventory *inventory)
 		port.interface[strcspn(port.interface, ":")] = '\0'; /* eth0:1 is a label on eth0 */
 		TEXT_COPY(port.state, at->ifa_flags & IFF_RUNNING ? "active" : "down");
 		if (ip_is_set(&port.address))
-			add_port(inventory, &port);
+			inventory_add(inventory, &port);
 	}
 }
 
@@ -128,7 +122,7 @@ static void add_for_libfabric(struct inventory *inventory, struct port port, con
 	port.link = LINK_IP;
 	TEXT_COPY(port.adapter, name);
 	snprintf(port.device, sizeof port.device, "fi:%s/%s%s", provider, port.adapter, domain_suffix);
-	add_port(inventory, &port);
+	inventory_add(inventory, &port);
 	if (!*inventory->provider)
 		TEXT_COPY(inventory->provider, provider);
 }
@@ -187,7 +181,7 @@ static void add_rdma_device(const char *name, void *context)
 		add_for_libfabric(inventory, port, "efa", name, "-rdm");
 	} else if (scan->with_verbs && !is_listed(inventory, name)) {
 		mark_unusable(&port);
-		add_port(inventory, &port);
+		inventory_add(inventory, &port);
 	}
 }
 

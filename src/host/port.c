@@ -109,11 +109,11 @@ int port_from_json(struct port *port, json_t *json, struct error *err)
 	return 0;
 }
 
-struct port *inventory_add(struct inventory *inventory)
+struct port *inventory_add(struct inventory *inventory, const struct port *port)
 {
 	if (inventory->port_count == MAX_PORTS)
 		return NULL;
-	return memset(&inventory->ports[inventory->port_count++], 0, sizeof(struct port));
+	return memcpy(&inventory->ports[inventory->port_count++], port, sizeof *port);
 }
 
 json_t *cpus_to_json(const struct list *cpus)

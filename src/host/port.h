@@ -71,8 +71,8 @@ void port_describe(const struct port *port, char *text, size_t room);
 json_t *port_to_json(const struct port *port);
 int port_from_json(struct port *port, json_t *json, struct error *err);
 
-/* A zeroed entry at the end of the list, or NULL if it is full. */
-struct port *inventory_add(struct inventory *inventory);
+/* Adds a copy of @port and returns it, or NULL if the list is full. */
+struct port *inventory_add(struct inventory *inventory, const struct port *port);
 
 json_t *inventory_to_json(const struct inventory *inventory);
 int inventory_from_json(struct inventory *inventory, json_t *json, struct error *err);

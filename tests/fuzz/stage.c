@@ -69,9 +69,8 @@ void IN_PLACE_OF(inventory_take)(struct inventory *inventory, const struct setti
 	TEXT_COPY(inventory->host, "near");
 	TEXT_COPY(inventory->machine, "this");
 	for (size_t i = 0; i < (with_verbs ? ARRAY_SIZE(ports) : 1); i++) {
-		struct port *port = inventory_add(inventory);
+		struct port *port = inventory_add(inventory, &ports[i]);
 
-		*port = ports[i];
 		ip_parse(port->link == LINK_IB ? "fe80::1" : "192.0.2.1", &port->gid);
 		port->address = port->link == LINK_IB ? in6addr_any : port->gid;
 	}

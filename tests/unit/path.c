@@ -12,7 +12,7 @@ static struct error err;
 
 static struct port *add(struct inventory *host, const char *device, enum link_type link, const char *address)
 {
-	struct port *port = inventory_add(host);
+	struct port *port = inventory_add(host, &(struct port){ 0 });
 
 	*port = (struct port){ .link = link,
 			       .number = 1,

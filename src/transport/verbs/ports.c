@@ -72,14 +72,6 @@ static double line_gbps(const struct port *port, const struct ibv_port_attr *att
 	return gbps ?: coded_gbps(attr);
 }
 
-static void add(struct inventory *inventory, const struct port *port)
-{
-	struct port *slot = inventory_add(inventory);
-
-	if (slot)
-		*slot = *port;
-}
-
 /* Lists @port once for each address of its interface. */
 static void add_per_address(struct inventory *inventory, struct port port)
 {
@@ -87,7 +79,7 @@ static void add_per_address(struct inventory *inventory, struct port port)
 		if (strcmp(inventory->ports[i].interface, port.interface) == 0) {
 			port.address = inventory->ports[i].address;
 			port.prefix_bits = inventory->ports[i].prefix_bits;
-			add(inventory, &port);
+			inventory_add(inventory, &port);
 		}
 	}
 }
@@ -104,12 +96,12 @@ static void add_roce_gid(struct inventory *inventory, struct port port)
 	     own < inventory->ports + inventory->port_count && own->link == LINK_IP; own++) {
 		if (ip_equal(&own->address, &port.gid) && strcmp(own->interface, port.interface) == 0) {
 			port.prefix_bits = own->prefix_bits;
-			add(inventory, &port);
+			inventory_add(inventory, &port);
 			return;
 		}
 	}
 	if (interface_has_default_gid(port.interface, &port.gid))
-		add(inventory, &port);
+		inventory_add(inventory, &port);
 }
 
 static void add_gid(struct inventory *inventory, struct port port, const struct ibv_gid_entry *entry)
@@ -130,7 +122,7 @@ static void add_gid(struct inventory *inventory, struct port port, const struct 
 	if (inventory->port_count == before)
 		add_per_address(inventory, port);
 	if (inventory->port_count == before)
-		add(inventory, &port);
+		inventory_add(inventory, &port);
 }
 
 /* Other adapters may still serve, so it is listed with the reason. */
@@ -142,7 +134,7 @@ static void add_unusable(struct inventory *inventory, const char *name, int numb
 	TEXT_COPY(port.device, name);
 	port.gbps = (double)sysfs_number(0, "class/infiniband/%s/ports/%d/rate", name, number);
 	snprintf(port.unusable, sizeof port.unusable, "cannot be %s: %s", what, strerror(cause));
-	add(inventory, &port);
+	inventory_add(inventory, &port);
 }
 
 static void add_port(struct inventory *inventory, struct ibv_context *context, uint8_t number,
@@ -181,7 +173,7 @@ static void add_port(struct inventory *inventory, struct ibv_context *context, u
 			add_gid(inventory, with_gid, entry);
 	}
 	if (inventory->port_count == before)
-		add(inventory, &port);
+		inventory_add(inventory, &port);
 }
 
 static void add_device(struct inventory *inventory, struct ibv_device *device, struct ibv_gid_entry *gids)
