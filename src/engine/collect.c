@@ -99,7 +99,7 @@ static bool readings_are_in(struct test_side *side)
 {
 	bool all = true;
 
-	for_each_thread(thread, side) {
+	for_each_measuring_thread(thread, side) {
 		if (thread->finished && thread->worker->flags & WORKER_READ)
 			worker_take_reading(thread->worker, thread->window.closed_ticks);
 		all &= !(thread->worker->flags & WORKER_READ);
@@ -162,7 +162,7 @@ static struct window sum_readings(struct test_side *side)
 	struct window sum = EMPTY_WINDOW;
 	uint64_t first_ticks = UINT64_MAX;
 
-	for_each_thread(thread, side) {
+	for_each_measuring_thread(thread, side) {
 		add_window(&sum, &thread->worker->reading);
 		first_ticks = MIN(first_ticks, thread->worker->reading.closed_ticks);
 	}
@@ -202,7 +202,7 @@ static void give_rest(struct test_side *side)
 {
 	if (side->reading_asked && readings_are_in(side))
 		give_readings(side, 0);
-	for_each_thread(thread, side)
+	for_each_measuring_thread(thread, side)
 		worker_take_reading(thread->worker, thread->window.closed_ticks);
 	give_readings(side, (double)side->sampler.first_ns / 10);
 }
@@ -211,7 +211,7 @@ bool side_take_reading(struct test_side *side)
 {
 	/* The workers answer within a turn of their loops. Asking again later spares them a system call. */
 	if (!side->reading_asked)
-		for_each_thread(thread, side)
+		for_each_measuring_thread(thread, side)
 			thread->worker->flags |= WORKER_READ;
 	side->reading_asked = !readings_are_in(side);
 	if (side->reading_asked) {
@@ -230,7 +230,7 @@ static void collect_shares(const struct test_side *side, struct run_stats *stats
 	if (side->cfg.queues == 1 || !streams(side))
 		return;
 	stats->shares = memory_or_leave(calloc(side->cfg.queues, sizeof *stats->shares));
-	for_each_thread(thread, side)
+	for_each_measuring_thread(thread, side)
 		for_each_queue(queue, thread->worker)
 			stats->shares[stats->share_count++] = queue->completed - queue->completed_before;
 }
@@ -253,7 +253,7 @@ static double longest_stall_ns(const struct test_side *side, const struct run_st
 		return 0;
 	if (stats->latency.count)
 		return stats->latency.max * (config_halves(&side->cfg) ? 2 : 1);
-	for_each_thread(thread, side)
+	for_each_measuring_thread(thread, side)
 		ticks = MAX(ticks, thread->worker->longest_stall_ticks);
 	return (double)ticks * rdmm_clock_tick_ns(&side->node->clock);
 }
@@ -279,7 +279,7 @@ void side_collect(struct test_side *side, struct run_stats *stats)
 		give_rest(side);
 	for_each_rail(rail, side)
 		rail->window = EMPTY_WINDOW;
-	for_each_thread(thread, side) {
+	for_each_measuring_thread(thread, side) {
 		add_window(&thread->rail->window, &thread->window);
 		move_samples(side->hist, thread->worker->hist);
 		move_samples(side->hist, thread->worker->read_hist);

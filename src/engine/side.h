@@ -90,6 +90,6 @@ static inline bool side_has_intervals(const struct test_side *side)
 }
 
 /* Leaves out the load's. */
-#define for_each_thread(name, side)                                                                          \
+#define for_each_measuring_thread(name, side)                                                                \
 	for (__auto_type(name) = (side)->threads; (name) < (side)->threads + side_measuring_threads(side);   \
 	     (name)++)
