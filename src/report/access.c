@@ -55,24 +55,11 @@ json_t *member_at(json_t *object, const char *key, json_t *(*make)(void))
 	return json_object_get(object, key);
 }
 
-static int compare_keys(const void *a, const void *b)
-{
-	return strcmp(*(const char *const *)a, *(const char *const *)b);
-}
-
 json_t *sorted_copy(const json_t *object)
 {
-	const char **keys = calloc(json_object_size(object) + 1, sizeof *keys);
-	json_t *copy = json_object();
-	size_t count = 0;
+	char *text = json_is_object(object) ? json_dumps(object, JSON_SORT_KEYS) : NULL;
+	json_t *copy = json_loads(text ?: "{}", 0, NULL);
 
-	if (!keys)
-		return copy;
-	for_each_member(key, value, object)
-		keys[count++] = key;
-	qsort(keys, count, sizeof *keys, compare_keys);
-	for (size_t i = 0; i < count; i++)
-		json_object_set(copy, keys[i], json_object_get(object, keys[i]));
-	free(keys);
+	free(text);
 	return copy;
 }

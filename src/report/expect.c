@@ -15,8 +15,8 @@
 struct observation {
 	const json_t *row;
 	bool of_link;
-	struct link link; /* for a row too, whose value is NAN if it failed */
-	double judged;	  /* that, or its share of the line rate */
+	struct matrix_link link; /* for a row too, whose value is NAN if it failed */
+	double judged;		 /* that, or its share of the line rate */
 };
 
 /* How one threshold fares on one result. */
@@ -101,7 +101,7 @@ static void check_links(struct threshold_check *c, const json_t *row)
 	if (!index.links)
 		doubt(c, (struct observation){ row }, "has more links than there is memory for");
 	for (size_t i = 0; index.links && i < index.count; i++) {
-		struct link link = index.links[i];
+		struct matrix_link link = index.links[i];
 		double line = 1;
 
 		if (c->threshold->of_line)

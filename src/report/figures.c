@@ -3,6 +3,7 @@
 #include "report/figures.h"
 
 #include "report/label.h"
+#include "report/show.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -55,6 +56,20 @@ const struct figure figures[] = {
 };
 /* clang-format on */
 
+static struct shown show_ratio(double ratio)
+{
+	return shown_of("%.3f", ratio);
+}
+
+const struct unit_facts figure_units[] = {
+	[MEASURE_GBPS] = { show_bit_rate, 1e9 / 8, UNIT_RATE, "a bandwidth such as 380, 500Mbps or 90%" },
+	[MEASURE_MPPS] = { show_message_rate, 1e6, UNIT_RATE, "a rate such as 12.5 or 800k/s" },
+	[MEASURE_NS] = { show_ns, 1e-9, UNIT_NS, "a time with its unit, such as 5us" },
+	[MEASURE_RATE] = { show_per_second, 1, UNIT_RATE, "a rate such as 5000 or 50k" },
+	[MEASURE_COUNT] = { show_count, 1, UNIT_COUNT, "a number such as 0 or 50k" },
+	[MEASURE_RATIO] = { show_ratio, 1, UNIT_COUNT, "a number such as 0.95" },
+};
+
 const struct figure *figure_named(const char *word)
 {
 	for_each_figure(each)
@@ -105,23 +120,5 @@ double figure_in(const struct figure *figure, const json_t *row)
 
 struct shown figure_show(const struct figure *figure, double value)
 {
-	struct shown shown = { "-" };
-
-	if (isnan(value))
-		return shown;
-	switch (figure->measure) {
-	case MEASURE_GBPS:
-		return show_bit_rate(value);
-	case MEASURE_MPPS:
-		return show_message_rate(value);
-	case MEASURE_RATE:
-		return show_message_rate(value / 1e6);
-	case MEASURE_NS:
-		return show_ns(value);
-	case MEASURE_COUNT:
-		return show_count(value);
-	default:
-		snprintf(shown.text, sizeof shown.text, "%.3f", value);
-		return shown;
-	}
+	return isnan(value) ? (struct shown){ "-" } : figure_units[figure->measure].show(value);
 }

@@ -7,6 +7,16 @@
 
 enum figure_unit { MEASURE_GBPS, MEASURE_MPPS, MEASURE_NS, MEASURE_RATE, MEASURE_COUNT, MEASURE_RATIO };
 
+/* For each figure_unit: how it is shown, typed and exported. */
+struct unit_facts {
+	struct shown (*show)(double);
+	double in_base_units; /* bytes, messages and seconds */
+	enum unit typed;
+	const char *example;
+};
+
+extern const struct unit_facts figure_units[];
+
 struct figure {
 	const char *name;  /* as it is typed */
 	const char *key;   /* in a row, or in its latency_ns */

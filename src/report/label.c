@@ -2,84 +2,48 @@
 /* Makes printable text of formats and JSON values. */
 #include "report/label.h"
 
-#include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
 
-static PRINTF(3, 0) void print_printable(char *to, size_t room, const char *format, va_list arguments)
-{
-	vsnprintf(to, room, format, arguments);
-	text_copy(to, room, to);
-}
-
-struct label label_of(const char *format, ...)
+struct label label_from(const char *text)
 {
 	struct label label;
-	va_list arguments;
 
-	va_start(arguments, format);
-	print_printable(label.text, sizeof label.text, format, arguments);
-	va_end(arguments);
+	TEXT_COPY(label.text, text);
 	return label;
-}
-
-void label_add(struct label *label, const char *format, ...)
-{
-	size_t used = strlen(label->text);
-	va_list arguments;
-
-	va_start(arguments, format);
-	print_printable(label->text + used, sizeof label->text - used, format, arguments);
-	va_end(arguments);
-}
-
-json_t *sentence(const char *format, ...)
-{
-	char text[4 * sizeof(struct label)];
-	va_list arguments;
-
-	va_start(arguments, format);
-	print_printable(text, sizeof text, format, arguments);
-	va_end(arguments);
-	return json_string(text);
 }
 
 void label_join(struct label *label, const char *between, const char *word)
 {
-	label_add(label, "%s%s", *label->text && *word ? between : "", word);
+	size_t used = strlen(label->text);
+
+	text_append(label->text, sizeof label->text, "%s%s", used && *word ? between : "", word);
+	text_copy(label->text + used, sizeof label->text - used, label->text + used);
 }
 
-struct label label_at(const json_t *object, const char *key)
+static struct label scalar_label(const json_t *value)
 {
-	return label_of("%s", text_at(object, key));
-}
+	if (json_is_string(value))
+		return label_from(json_string_value(value));
+	if (json_is_real(value))
+		return label_of("%.15g", json_real_value(value));
+	char *text = json_is_null(value) ? NULL
+					 : json_dumps(value, JSON_ENCODE_ANY | JSON_COMPACT | JSON_SORT_KEYS |
+								     RESULT_JSON_FLAGS);
+	struct label label = label_from(text ?: "");
 
-static void add_value(struct label *label, const json_t *value)
-{
-	if (json_is_string(value)) {
-		label_add(label, "%s", json_string_value(value));
-	} else if (json_is_real(value)) {
-		label_add(label, "%.15g", json_real_value(value));
-	} else if (value && !json_is_null(value)) {
-		char *text = json_dumps(value,
-					JSON_ENCODE_ANY | JSON_COMPACT | JSON_SORT_KEYS | RESULT_JSON_FLAGS);
-
-		label_add(label, "%s", text ?: "");
-		free(text);
-	}
+	free(text);
+	return label;
 }
 
 struct label value_label(const json_t *value)
 {
-	json_auto_t *members = json_is_object(value) ? sorted_copy(value) : NULL;
+	if (!json_is_object(value))
+		return scalar_label(value);
+	json_auto_t *members = sorted_copy(value);
 	struct label label = { "" };
 
-	if (!members)
-		add_value(&label, value);
-	for_each_member(key, member, members) {
-		label_add(&label, "%s%s=", *label.text ? " " : "", key);
-		add_value(&label, member);
-	}
+	for_each_member(key, member, members)
+		label_join(&label, " ", label_of("%s=%s", key, scalar_label(member).text).text);
 	return label;
 }
 
@@ -87,9 +51,7 @@ struct label list_label(const json_t *list, const char *between)
 {
 	struct label label = { "" };
 
-	for_each_json(item, list) {
-		label_add(&label, "%s", index_of(item) ? between : "");
-		add_value(&label, item);
-	}
+	for_each_json(item, list)
+		label_add(&label, "%s%s", index_of(item) ? between : "", scalar_label(item).text);
 	return label;
 }

@@ -9,20 +9,24 @@ struct label {
 	char text[1024];
 };
 
-PRINTF(1, 2) struct label label_of(const char *format, ...);
-PRINTF(2, 3) void label_add(struct label *label, const char *format, ...);
+/* As FORMAT(), with room for that many labels. */
+#define LABELS_FORMAT(count, ...)                                                                            \
+	text_format((char[(count) *sizeof(struct label)]){ 0 }, (count) * sizeof(struct label), __VA_ARGS__)
+
+struct label label_from(const char *text);
+
+/* These take a format and its arguments. sentence() makes a new JSON string, which may be longer. */
+#define label_of(...) label_from(LABELS_FORMAT(1, __VA_ARGS__))
+#define label_add(label, ...) label_join(label, "", LABELS_FORMAT(1, __VA_ARGS__))
+#define sentence(...) text_to_json(LABELS_FORMAT(4, __VA_ARGS__))
 
 /* Adds @word, after @between unless either side is empty. */
 void label_join(struct label *label, const char *between, const char *word);
 
-/* The string at @key. */
-struct label label_at(const json_t *object, const char *key);
+#define label_at(object, key) label_from(text_at(object, key))
 
 /* Any value. An object is key=value words. */
 struct label value_label(const json_t *value);
 
 /* The items of an array, with @between them. */
 struct label list_label(const json_t *list, const char *between);
-
-/* A new JSON string, with room for several labels. */
-PRINTF(1, 2) json_t *sentence(const char *format, ...);

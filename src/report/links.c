@@ -37,7 +37,7 @@ bool links_next(struct link_cursor *c)
 		const json_t *cell = json_array_get(json_array_get(c->values, from), to);
 
 		if (json_is_number(cell)) {
-			c->link = (struct link){ from, to, json_number_value(cell) };
+			c->link = (struct matrix_link){ from, to, json_number_value(cell) };
 			c->cell++;
 			return true;
 		}
@@ -46,26 +46,26 @@ bool links_next(struct link_cursor *c)
 	const json_t *item = good ?: json_array_get(c->failed, c->listed - json_array_size(c->links));
 
 	c->listed++;
-	c->link = (struct link){ json_integer_value(json_array_get(item, 0)),
-				 json_integer_value(json_array_get(item, 1)),
-				 good ? json_number_value(json_array_get(item, 2)) : NAN };
+	c->link = (struct matrix_link){ json_integer_value(json_array_get(item, 0)),
+					json_integer_value(json_array_get(item, 1)),
+					good ? json_number_value(json_array_get(item, 2)) : NAN };
 	return item;
 }
 
 static int compare_links(const void *left, const void *right)
 {
-	const struct link *a = left, *b = right;
+	const struct matrix_link *a = left, *b = right;
 
 	if (a->from != b->from)
 		return a->from < b->from ? -1 : 1;
 	return (a->to > b->to) - (a->to < b->to);
 }
 
-struct link *links_find(const struct link_index *index, size_t from, size_t to)
+struct matrix_link *links_find(const struct link_index *index, size_t from, size_t to)
 {
 	if (!index->links)
 		return NULL;
-	return bsearch(&(struct link){ from, to }, index->links, index->count, sizeof *index->links,
+	return bsearch(&(struct matrix_link){ from, to }, index->links, index->count, sizeof *index->links,
 		       compare_links);
 }
 
@@ -81,8 +81,8 @@ struct link_index links_index(const json_t *row)
 		index.links[index.count++] = all.link;
 	qsort(index.links, index.count, sizeof *index.links, compare_links);
 	for_each_json(hop, links_starved(row)) {
-		struct link *link = links_find(&index, json_integer_value(json_array_get(hop, 0)),
-					       json_integer_value(json_array_get(hop, 1)));
+		struct matrix_link *link = links_find(&index, json_integer_value(json_array_get(hop, 0)),
+						      json_integer_value(json_array_get(hop, 1)));
 
 		if (link)
 			link->starved = true;

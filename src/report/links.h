@@ -4,14 +4,14 @@
 
 #include "report/figures.h"
 
-struct link {
+struct matrix_link {
 	size_t from, to; /* places in the matrix */
 	double value;	 /* NAN if it failed */
 	bool starved;	 /* known only in a link_index */
 };
 
 struct link_cursor {
-	struct link link;
+	struct matrix_link link;
 	const json_t *values, *links, *failed;
 	size_t size, cell, listed;
 };
@@ -23,14 +23,14 @@ bool links_next(struct link_cursor *cursor);
 
 /* The links by sender and then by receiver. The caller frees @links, which is NULL if memory ran out. */
 struct link_index {
-	struct link *links;
+	struct matrix_link *links;
 	size_t count;
 };
 
 struct link_index links_index(const json_t *row);
 
 /* NULL if it was not tried. */
-struct link *links_find(const struct link_index *index, size_t from, size_t to);
+struct matrix_link *links_find(const struct link_index *index, size_t from, size_t to);
 
 /* The figure in the cells of @row's matrix, or NULL if it has none that we know. */
 const struct figure *links_figure(const json_t *row);

@@ -17,6 +17,7 @@ core_sources += files(
   'ranking.c',
   'rerun.c',
   'rows.c',
+  'show.c',
   'table.c',
   'text.c',
   'threshold.c',

@@ -34,26 +34,21 @@ static void set(json_t *metrics, const char *name, const char *help, const struc
 {
 	if (isnan(value))
 		return;
-	if (!json_object_get(metrics, name))
-		json_object_set_new(metrics, name, json_pack("{ss s{}}", "help", help, "values"));
-	json_object_set_new(json_object_get(json_object_get(metrics, name), "values"), labels->text,
-			    json_real(value));
+	json_t *metric = object_add(member_at(metrics, name, json_object), "{ss}", "help", help);
+
+	json_object_set_new(member_at(metric, "values", json_object), labels->text, json_real(value));
 }
 
 static void set_figure(json_t *metrics, const char *prefix, const struct figure *figure, struct labels labels,
 		       double value)
 {
-	static const double scales[] = {
-		[MEASURE_GBPS] = 1e9 / 8, [MEASURE_MPPS] = 1e6, [MEASURE_NS] = 1e-9,
-		[MEASURE_RATE] = 1,	  [MEASURE_COUNT] = 1,	[MEASURE_RATIO] = 1
-	};
 	struct label help = label_of("The %s %s.", figure->in_latency ? "latency" : figure->name,
 				     *prefix ? "of a host's median link" : "of a row, over its repeats");
 
 	if (figure->in_latency)
 		labels = with(labels, "statistic", figure->name);
 	set(metrics, label_of("%s%s", prefix, figure->metric).text, help.text, &labels,
-	    value * scales[figure->measure]);
+	    value * figure_units[figure->measure].in_base_units);
 }
 
 static struct labels with_end(struct labels labels, const json_t *end)

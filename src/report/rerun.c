@@ -45,7 +45,7 @@ struct label rerun_arguments(const json_t *result)
 	struct label line = { "" };
 
 	append_arguments(&line, result, (const char *const[]){ "output", "repeat", "expect", NULL });
-	return label_of("%s", text_strip(line.text, ""));
+	return label_from(text_strip(line.text, ""));
 }
 
 static void append_row(struct label *line, const json_t *row)

@@ -48,19 +48,6 @@ struct shown show_at(const json_t *object, const char *path, struct shown (*show
 	return json_is_number(value) ? show(json_number_value(value)) : (struct shown){ "-" };
 }
 
-struct shown show_whole(double count)
-{
-	struct shown shown;
-
-	snprintf(shown.text, sizeof shown.text, "%.0f", count);
-	return shown;
-}
-
-struct shown show_size(double bytes)
-{
-	return show_bytes((uint64_t)bytes);
-}
-
 static json_t *make_line(const struct column *columns, const json_t *row, const char *const *cells)
 {
 	json_t *line = json_array();

@@ -4,6 +4,7 @@
 
 #include "report/escape.h"
 #include "report/label.h"
+#include "report/show.h"
 
 enum { LEFT = -1, RIGHT = 1 };
 
@@ -55,7 +56,3 @@ void table_print_row(FILE *out, const struct column *columns, const json_t *row,
 
 /* The number at @path as @show gives it, or "-" if there is none. */
 struct shown show_at(const json_t *object, const char *path, struct shown (*show)(double));
-
-/* For a column's @show. */
-struct shown show_whole(double count);
-struct shown show_size(double bytes);

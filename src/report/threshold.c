@@ -40,16 +40,12 @@ static char *cut_at_sign(char *text, unsigned *relation)
 /* What one @suffix is in the figure's own unit, or NAN if it is not a unit of that figure. */
 static double unit_worth(const struct figure *figure, const char *suffix)
 {
-	static const enum unit units[] = {
-		[MEASURE_GBPS] = UNIT_RATE, [MEASURE_MPPS] = UNIT_RATE,	  [MEASURE_NS] = UNIT_NS,
-		[MEASURE_RATE] = UNIT_RATE, [MEASURE_COUNT] = UNIT_COUNT, [MEASURE_RATIO] = UNIT_COUNT
-	};
 	uint64_t worth;
 
 	if (!isalpha((unsigned char)*suffix) && *suffix != '/' && isascii(*suffix))
 		return NAN;
 	if (strpbrk(suffix, "0123456789") ||
-	    quantity_parse(label_of("1%s", suffix).text, units[figure->measure], &worth))
+	    quantity_parse(label_of("1%s", suffix).text, figure_units[figure->measure].typed, &worth))
 		return NAN;
 	if (figure->measure == MEASURE_GBPS)
 		return worth & RATE_IN_BITS || !suffix[1] ? (double)(worth & ~RATE_IN_BITS) / 1e9 : NAN;
@@ -61,14 +57,6 @@ static double unit_worth(const struct figure *figure, const char *suffix)
 /* Returns NULL, or what is wrong with @text. @named is the figure as it was typed. */
 static const char *parse_limit(struct threshold *t, const char *named, char *text)
 {
-	static const char *const wanted[] = {
-		[MEASURE_GBPS] = "a bandwidth such as 380, 500Mbps or 90%",
-		[MEASURE_MPPS] = "a rate such as 12.5 or 800k/s",
-		[MEASURE_NS] = "a time with its unit, such as 5us",
-		[MEASURE_RATE] = "a rate such as 5000 or 50k",
-		[MEASURE_COUNT] = "a number such as 0 or 50k",
-		[MEASURE_RATIO] = "a number such as 0.95",
-	};
 	enum figure_unit measure = t->figure->measure;
 	char *suffix;
 	double number = strtod(text, &suffix);
@@ -82,7 +70,7 @@ static const char *parse_limit(struct threshold *t, const char *named, char *tex
 	else if (measure == MEASURE_NS && !strcasestr(named, "_ns"))
 		number = NAN;
 	if (!isfinite(number) || !isdigit((unsigned char)text[*text == '.']))
-		return wanted[measure];
+		return figure_units[measure].example;
 	/* Rounded as figures are, so that 1.1us is exactly a figure of 1100. */
 	json_auto_t *rounded = figure(number);
 

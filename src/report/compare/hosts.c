@@ -45,7 +45,7 @@ static struct scatter measure_scatter(struct comparer *c, const json_t *old, con
 
 	if (news.links && places && ratios) {
 		for_each_link(each, old) {
-			const struct link *same =
+			const struct matrix_link *same =
 				links_find(&news, places[each.link.from], places[each.link.to]);
 
 			if (same && same->value > 0 && each.link.value > 0 && scatter.links < news.count)

@@ -123,47 +123,42 @@ static json_t *gist_of(const json_t *comparison)
 			not_judged_summary(json_object_get(comparison, "not_judged")).text);
 }
 
-static json_t *say_regression(const json_t *finding, const json_t *before)
+static json_t *say_finding(const char *opening, const json_t *list, size_t i)
 {
-	(void)before;
-	return sentence("%s", text_at(finding, "message"));
+	return sentence("%s%s", opening, text_at(json_array_get(list, i), "message"));
 }
 
 /* The first is in the outcome's line. A remedy is given where it is not that of the one before. */
-static json_t *say_unjudged(const json_t *entry, const json_t *before)
+static json_t *say_unjudged(const char *opening, const json_t *list, size_t i)
 {
-	const char *message = text_at(entry, "message"), *remedy = text_at(entry, "remedy");
+	const json_t *entry = json_array_get(list, i);
+	const char *remedy = text_at(entry, "remedy");
 
-	if (!before)
+	if (!i)
 		return NULL;
-	if (*remedy && !text_is(before, "remedy", remedy))
-		return sentence("Not judged: %s. To settle it, %s", message, remedy);
-	return sentence("Not judged: %s", message);
+	if (*remedy && !text_is(json_array_get(list, i - 1), "remedy", remedy))
+		return sentence("%s%s. To settle it, %s", opening, text_at(entry, "message"), remedy);
+	return say_finding(opening, list, i);
 }
 
-static json_t *say_mended(const json_t *entry, const json_t *before)
+static json_t *say_mended(const char *words, const json_t *list, size_t i)
 {
-	const json_t *finding = json_object_get(entry, "finding");
+	const json_t *entry = json_array_get(list, i), *finding = json_object_get(entry, "finding");
 
-	(void)before;
-	return sentence("%s: mended. It was: %s", text_at(entry, "part"),
+	return sentence("%s%s%s", text_at(entry, "part"), words,
 			text_at(finding, *text_at(finding, "message") ? "message" : "kind"));
 }
 
-static json_t *say_remaining(const json_t *finding, const json_t *before)
-{
-	(void)before;
-	return sentence("As before: %s", text_at(finding, "message"));
-}
-
-static void say_list(json_t *said, const json_t *list,
-		     json_t *(*say)(const json_t *item, const json_t *before))
-{
-	for (size_t i = 0; i < MIN(json_array_size(list), MOST_NAMED); i++)
-		json_array_append_new(said, say(json_array_get(list, i), json_array_get(list, i - 1)));
-	if (json_array_size(list) > MOST_NAMED)
-		json_array_append_new(said, sentence("And %zu more.", json_array_size(list) - MOST_NAMED));
-}
+/* The lists of a comparison that are put into words, in order. */
+static const struct {
+	const char *key, *words;
+	json_t *(*say)(const char *words, const json_t *list, size_t i);
+} lists[] = {
+	{ "findings", "", say_finding },
+	{ "not_judged", "Not judged: ", say_unjudged },
+	{ "mended", ": mended. It was: ", say_mended },
+	{ "still_found", "As before: ", say_finding },
+};
 
 static void say_rules(json_t *said, const json_t *comparison)
 {
@@ -200,10 +195,15 @@ struct comparison_verdict comparison_verdict(const json_t *comparison)
 {
 	json_t *said = json_array();
 
-	say_list(said, json_object_get(comparison, "findings"), say_regression);
-	say_list(said, json_object_get(comparison, "not_judged"), say_unjudged);
-	say_list(said, json_object_get(comparison, "mended"), say_mended);
-	say_list(said, json_object_get(comparison, "still_found"), say_remaining);
+	for (size_t n = 0; n < ARRAY_SIZE(lists); n++) {
+		const json_t *list = json_object_get(comparison, lists[n].key);
+
+		for (size_t i = 0; i < MIN(json_array_size(list), MOST_NAMED); i++)
+			json_array_append_new(said, lists[n].say(lists[n].words, list, i));
+		if (json_array_size(list) > MOST_NAMED)
+			json_array_append_new(said,
+					      sentence("And %zu more.", json_array_size(list) - MOST_NAMED));
+	}
 	say_rules(said, comparison);
 	return (struct comparison_verdict){ outcome_of(comparison), gist_of(comparison), said };
 }

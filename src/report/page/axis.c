@@ -2,8 +2,9 @@
 /* An axis: its range, its ticks and their labels. */
 #include "report/page/axis.h"
 
+#include "report/show.h"
+
 #include <math.h>
-#include <stdio.h>
 #include <string.h>
 
 enum { STEPS = 5, LOGARITHMIC_FROM = 20 };
@@ -97,29 +98,27 @@ double axis_place(const struct axis *axis, double value)
 	return 100 * fmin(fmax(share, 0), 1);
 }
 
+static struct shown show_elapsed(double seconds)
+{
+	if (seconds < 2 * MINUTE && seconds != MINUTE)
+		return show_ns(seconds * SECOND);
+	return seconds < HOUR ? shown_of("%.4g min", seconds / MINUTE) : shown_of("%.5g h", seconds / HOUR);
+}
+
+static struct shown show_nines(double nines)
+{
+	return shown_of("%.12g%%", 100 - 100 * pow(10, -nines));
+}
+
 struct shown axis_show(enum axis_unit unit, double value)
 {
-	struct shown shown;
+	static struct shown (*const shows[])(double) = {
+		[AXIS_COUNT] = show_count,     [AXIS_BYTES] = show_size,      [AXIS_NS] = show_ns,
+		[AXIS_GBPS] = show_bit_rate,   [AXIS_RATE] = show_per_second, [AXIS_NINES] = show_nines,
+		[AXIS_ELAPSED] = show_elapsed,
+	};
 
-	switch (unit) {
-	case AXIS_BYTES:
-		return show_bytes((uint64_t)value);
-	case AXIS_NS:
-		return show_ns(value);
-	case AXIS_GBPS:
-		return show_bit_rate(value);
-	case AXIS_RATE:
-		return show_message_rate(value / 1e6);
-	case AXIS_ELAPSED:
-		snprintf(shown.text, sizeof shown.text, value < HOUR ? "%.4g min" : "%.5g h",
-			 value / (value < HOUR ? MINUTE : HOUR));
-		return value < 2 * MINUTE && value != MINUTE ? show_ns(value * SECOND) : shown;
-	case AXIS_NINES:
-		snprintf(shown.text, sizeof shown.text, "%.12g%%", 100 - 100 * pow(10, -value));
-		return shown;
-	default:
-		return show_count(value);
-	}
+	return shows[unit](value);
 }
 
 struct shown axis_label(enum axis_unit unit, double value)

@@ -125,10 +125,11 @@ static void write_file(const struct page *page, size_t file, const struct page_i
 
 	fputs("<section>", page->out);
 	html_element(page->out, "h2",
-		     page->file_count > 1 && *text_at(result, "started") ? "%s \u00b7 %s" : "%s",
-		     page->file_names[file], text_at(result, "started"));
+		     label_of(page->file_count > 1 && *text_at(result, "started") ? "%s \u00b7 %s" : "%s",
+			      page->file_names[file], text_at(result, "started"))
+			     .text);
 	if (json_object_get(result, "command_line"))
-		html_element(page->out, "code", "%s",
+		html_element(page->out, "code",
 			     list_label(json_object_get(result, "command_line"), " ").text);
 	if (text_is(result, "command", "doctor"))
 		write_checks(page->out, result);
@@ -136,7 +137,8 @@ static void write_file(const struct page *page, size_t file, const struct page_i
 		write_rows(page->out, first, end);
 	write_ends(page->out, result);
 	if (json_object_size(settings))
-		html_element(page->out, "p class=\"more\"", "Settings: %s", value_label(settings).text);
+		html_element(page->out, "p class=\"more\"",
+			     label_of("Settings: %s", value_label(settings).text).text);
 	fputs("</section>\n", page->out);
 }
 

@@ -27,7 +27,7 @@ enum { SHADE_WORST = ARRAY_SIZE(shade_limits), SHADE_FAILED, SHADE_COUNT };
 struct square {
 	bool tried;
 	bool inferred; /* it was not tried, as the pair was known to be cut */
-	struct link worst;
+	struct matrix_link worst;
 };
 
 struct heat_map {
@@ -70,6 +70,11 @@ static const char *host_at(const struct heat_map *map, size_t place)
 	return links_host(map->item->result, map->item->row, place);
 }
 
+static struct html_text html_host(const struct heat_map *map, size_t place)
+{
+	return html(label_of("%.100s", host_at(map, place)).text);
+}
+
 static struct shown show_square(const struct heat_map *map, const struct square *square)
 {
 	if (square->inferred)
@@ -81,17 +86,15 @@ static struct shown show_square(const struct heat_map *map, const struct square 
 static void write_squares(const struct heat_map *map)
 {
 	for (size_t i = 0; i < map->across * map->across; i++) {
-		const struct link *link = &map->squares[i].worst;
+		const struct matrix_link *link = &map->squares[i].worst;
 
 		if (!map->squares[i].tried)
 			continue;
 		fprintf(map->out,
 			"<rect class=\"h%d\" x=\"%zu.04\" y=\"%zu.04\" width=\".92\" height=\".92\" "
-			"rx=\".08\">",
-			shade_at(map, i), i % map->across, i / map->across);
-		html_element(map->out, "title", "%.100s to %.100s\n%s", host_at(map, link->from),
-			     host_at(map, link->to), show_square(map, &map->squares[i]).text);
-		fputs("</rect>\n", map->out);
+			"rx=\".08\"><title>%s to %s\n%s</title></rect>\n",
+			shade_at(map, i), i % map->across, i / map->across, html_host(map, link->from).text,
+			html_host(map, link->to).text, show_square(map, &map->squares[i]).text);
 	}
 }
 
@@ -119,10 +122,10 @@ static void write_hover_data(const struct heat_map *map)
 {
 	fprintf(map->out, " data-span=\"%zu\" data-hosts=\"", map->span);
 	for (size_t i = 0; i < map->hosts; i++)
-		html_text(map->out, "%s\n", label_of("%.100s", host_at(map, i)).text);
+		fprintf(map->out, "%s\n", html_host(map, i).text);
 	fputs("\" data-links=\"", map->out);
 	for (size_t i = 0; i < map->across * map->across; i++) {
-		const struct link *link = &map->squares[i].worst;
+		const struct matrix_link *link = &map->squares[i].worst;
 
 		if (map->squares[i].tried)
 			fprintf(map->out, "%zu,%zu,%s", link->from % map->span, link->to % map->span,
@@ -144,16 +147,16 @@ static void write_host_names(const struct heat_map *map)
 		int cut = length > NAME_BYTES ? (int)(length - NAME_BYTES + 1) : 0;
 		double place = 100 * ((double)i + 0.5) / (double)map->across;
 		const char *minor = i / stride % 2 && map->across / stride > MOST_NAMED / 2 ? " minor" : "";
+		struct html_text shown =
+			html(label_of("%s%.*s", cut ? "\u2026" : "", (int)length - cut, name + cut).text);
 
-		for (int top = 0; top <= 1; top++) {
-			fprintf(map->out,
-				top ? "<svg x=\"%.2f%%\"><text class=\"tick%s\" transform=\"rotate(-90)\" "
-				      "x=\"6\" y=\"4\">"
-				    : "<svg y=\"%.2f%%\"><text class=\"tick y%s\" x=\"-6\" y=\"4\">",
-				place, minor);
-			html_text(map->out, "%s%.*s", cut ? "\u2026" : "", (int)length - cut, name + cut);
-			fputs("</text></svg>\n", map->out);
-		}
+		fprintf(map->out,
+			"<svg y=\"%.2f%%\"><text class=\"tick y%s\" x=\"-6\" y=\"4\">%s</text></svg>\n",
+			place, minor, shown.text);
+		fprintf(map->out,
+			"<svg x=\"%.2f%%\"><text class=\"tick%s\" transform=\"rotate(-90)\" x=\"6\" "
+			"y=\"4\">%s</text></svg>\n",
+			place, minor, shown.text);
 	}
 }
 

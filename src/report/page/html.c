@@ -4,44 +4,24 @@
 
 #include "report/table.h"
 
-#include <stdarg.h>
-
-static PRINTF(2, 0) void write_text(FILE *out, const char *format, va_list arguments)
+struct html_text html(const char *text)
 {
-	char text[4096], *rest = text, *line;
+	struct html_text escaped = { "" };
 
-	vsnprintf(text, sizeof text, format, arguments);
-	while ((line = strsep(&rest, "\n"))) {
-		escape_print(out, text_copy(line, strlen(line) + 1, line), html_markup.escapes);
-		fputs(rest ? "\n" : "", out);
-	}
+	escape_append(escaped.text, sizeof escaped.text, text, html_markup.escapes);
+	TEXT_COPY(escaped.text, escaped.text);
+	return escaped;
 }
 
-void html_text(FILE *out, const char *format, ...)
+void html_element(FILE *out, const char *opening, const char *text)
 {
-	va_list arguments;
-
-	va_start(arguments, format);
-	write_text(out, format, arguments);
-	va_end(arguments);
-}
-
-void html_element(FILE *out, const char *opening, const char *format, ...)
-{
-	va_list arguments;
-
-	fprintf(out, "<%s>", opening);
-	va_start(arguments, format);
-	write_text(out, format, arguments);
-	va_end(arguments);
-	fprintf(out, "</%.*s>", (int)strcspn(opening, " "), opening);
+	fprintf(out, "<%s>%s</%.*s>", opening, html(text).text, (int)strcspn(opening, " "), opening);
 }
 
 void html_figure(FILE *out, const char *title, const char *caption)
 {
-	fputs("<figure><figcaption>", out);
-	html_element(out, "h2", "%s", title);
+	fprintf(out, "<figure><figcaption><h2>%s</h2>", html(title).text);
 	if (caption)
-		html_element(out, "p", "%s", caption);
+		html_element(out, "p", caption);
 	fputs("</figcaption>\n", out);
 }

@@ -2,17 +2,19 @@
 /* Writing HTML. Whatever comes from a file goes through these, and so stays text. */
 #pragma once
 
-#include "util/error.h"
-
 #include <stdio.h>
 
-/* For an element's content, or an attribute's between double quotes. A line break is kept. */
-PRINTF(2, 3) void html_text(FILE *out, const char *format, ...);
+struct html_text {
+	char text[8192];
+};
+
+/* For an element's content, or an attribute's between double quotes. */
+struct html_text html(const char *text);
 
 /* A whole element. @opening is its name and any attributes, and is written as it is. */
-PRINTF(3, 4) void html_element(FILE *out, const char *opening, const char *format, ...);
+void html_element(FILE *out, const char *opening, const char *text);
 
-/* Starts a figure with its caption; the caller closes it. @caption may be NULL. */
+/* Starts a figure; the caller closes it. @caption may be NULL. */
 void html_figure(FILE *out, const char *title, const char *caption);
 
 /* The files page.css and page.js, which the build turns into strings. */

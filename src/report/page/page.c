@@ -75,11 +75,11 @@ static void write_head(const struct page *page)
 	      "<meta http-equiv=\"Content-Security-Policy\" content=\"" POLICY "\">\n"
 	      "<link rel=\"icon\" href=\"data:,\">\n",
 	      page->out);
-	html_element(page->out, "title", "rdmameter: %s", subject.text);
-	fprintf(page->out, "\n<style>\n%s</style></head>\n<body><header><b>rdmameter</b> ", page_css);
-	html_element(page->out, "span", "%s", subject.text);
+	fprintf(page->out, "<title>rdmameter: %s</title>\n<style>\n%s</style></head>\n",
+		html(subject.text).text, page_css);
+	fprintf(page->out, "<body><header><b>rdmameter</b> <span>%s</span>", html(subject.text).text);
 	if (page->file_count == 1)
-		html_element(page->out, "time", "%s", text_at(result, "started"));
+		html_element(page->out, "time", text_at(result, "started"));
 	fputs("</header>\n<main>\n", page->out);
 }
 

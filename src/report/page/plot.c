@@ -110,41 +110,38 @@ static const char *name_of(const struct panel *s, const struct mark *mark)
 	return json_string_value(json_array_get(s->plot->names, mark->name)) ?: "";
 }
 
-static void write_series_name(const struct panel *s, const struct mark *mark)
+static struct html_text series_name(const struct panel *s, const struct mark *mark)
 {
-	html_text(s->out, s->plot->page->file_count > 1 ? "%s \u00b7 %s" : "%s", name_of(s, mark),
-		  s->plot->page->file_names[mark->file]);
+	const struct page *page = s->plot->page;
+
+	return html(label_of(page->file_count > 1 ? "%s \u00b7 %s" : "%s", name_of(s, mark),
+			     page->file_names[mark->file])
+			    .text);
 }
 
 static void write_tip(const struct panel *s, const struct mark *mark, bool with_x)
 {
 	enum axis_unit unit = s->plot->y_unit;
 
-	fputs("<title>", s->out);
-	write_series_name(s, mark);
-	html_text(s->out, "\n%s", axis_show(unit, mark->y).text);
+	fprintf(s->out, "<title>%s\n%s", series_name(s, mark).text, axis_show(unit, mark->y).text);
 	if (with_x)
-		html_text(s->out, " at %s",
-			  *mark->where ? mark->where : axis_show(s->plot->x_unit, mark->x).text);
+		fprintf(s->out, " at %s",
+			*mark->where ? mark->where : axis_show(s->plot->x_unit, mark->x).text);
 	if (mark->low < mark->high)
-		html_text(s->out, "\nrepeats from %s to %s", axis_show(unit, mark->low).text,
-			  axis_show(unit, mark->high).text);
-	if (*mark->remark)
-		html_text(s->out, "\n%s", mark->remark);
-	fputs("</title>", s->out);
+		fprintf(s->out, "\nrepeats from %s to %s", axis_show(unit, mark->low).text,
+			axis_show(unit, mark->high).text);
+	fprintf(s->out, "%s%s</title>", *mark->remark ? "\n" : "", html(mark->remark).text);
 }
 
 static void open_svg(const struct panel *s, int pixels)
 {
-	fprintf(s->out, "<svg class=\"plot\" width=\"100%%\" height=\"%d\" role=\"img\" aria-label=\"",
-		pixels);
-	html_text(s->out, "%s", s->plot->title);
-	fputs("\">\n", s->out);
+	fprintf(s->out, "<svg class=\"plot\" width=\"100%%\" height=\"%d\" role=\"img\" aria-label=\"%s\">\n",
+		pixels, html(s->plot->title).text);
 }
 
 static void write_axis_title(FILE *out, const char *opening, const char *title, const struct axis *axis)
 {
-	html_element(out, opening, axis->logarithmic ? "%s (log scale)" : "%s", title);
+	html_element(out, opening, label_of(axis->logarithmic ? "%s (log scale)" : "%s", title).text);
 }
 
 /* A narrow screen hides the labels that are "minor". */
@@ -198,13 +195,13 @@ static void write_reference(const struct panel *s, bool upright)
 }
 
 /* A file has the same colour throughout a page that has several. Dashes show a line that another covers. */
-static void write_style(const struct panel *s, const struct mark *mark, size_t number)
+static void open_series(const struct panel *s, const char *opening, const struct mark *mark, size_t number)
 {
 	bool several = s->plot->page->file_count > 1;
 	size_t nth = mark->name - s->first->name;
 
-	fprintf(s->out, " class=\"s%zu c%zu d%zu\">", number, several ? mark->file % PAGE_COLOURS : nth,
-		nth % DASHES);
+	fprintf(s->out, "<%s class=\"s%zu c%zu d%zu\">", opening, number,
+		several ? mark->file % PAGE_COLOURS : nth, nth % DASHES);
 }
 
 static const struct mark *series_end(const struct panel *s, const struct mark *first)
@@ -221,8 +218,7 @@ static void write_curve(const struct panel *s, const struct mark *first, const s
 {
 	size_t dots = 0;
 
-	fputs("<g", s->out);
-	write_style(s, first, number);
+	open_series(s, "g", first, number);
 	fputs("<svg viewBox=\"0 0 100 100\" preserveAspectRatio=\"none\"><path d=\"", s->out);
 	for (const struct mark *m = first; m < end; m++) {
 		dots += !m->quiet;
@@ -320,8 +316,7 @@ static void write_tags(const struct panel *s)
 			leader = i;
 		int dx = NUMBER_PIXELS * (int)(i - leader + 1);
 
-		fputs("<g", s->out);
-		write_style(s, tags[i].mark, tags[i].number);
+		open_series(s, "g", tags[i].mark, tags[i].number);
 		fprintf(s->out,
 			"<text class=\"number x\" x=\"%.2f%%\" y=\"%.2f%%\" dx=\"%d\" "
 			"dy=\"4\">%zu</text></g>\n",
@@ -335,14 +330,13 @@ static void write_legend(const struct panel *s, bool numbered)
 
 	fputs("<ul class=\"legend\">", s->out);
 	for (const struct mark *m = s->first; m < s->end; m = series_end(s, m)) {
-		fputs("<li tabindex=\"0\"", s->out);
-		write_style(s, m, ++number);
+		open_series(s, "li tabindex=\"0\"", m, ++number);
 		if (numbered)
 			fprintf(s->out, "<b class=\"number\">%zu</b>", number);
-		fputs("<svg width=\"28\" height=\"10\" aria-hidden=\"true\"><path d=\"M0 5H28\"/></svg>",
-		      s->out);
-		write_series_name(s, m);
-		fputs("</li>", s->out);
+		fprintf(s->out,
+			"<svg width=\"28\" height=\"10\" aria-hidden=\"true\"><path d=\"M0 "
+			"5H28\"/></svg>%s</li>",
+			series_name(s, m).text);
 	}
 	fputs("</ul>", s->out);
 }
@@ -397,11 +391,9 @@ static void write_bar(const struct panel *s, const struct mark *m, int y)
 static void write_file_legend(const struct page *page)
 {
 	fputs("<ul class=\"legend\">", page->out);
-	for (size_t i = 0; i < page->file_count; i++) {
-		fprintf(page->out, "<li><i class=\"c%zu\"></i>", i % PAGE_COLOURS);
-		html_text(page->out, "%s", page->file_names[i]);
-		fputs("</li>", page->out);
-	}
+	for (size_t i = 0; i < page->file_count; i++)
+		fprintf(page->out, "<li><i class=\"c%zu\"></i>%s</li>", i % PAGE_COLOURS,
+			html(page->file_names[i]).text);
 	fputs("</ul>\n", page->out);
 }
 
@@ -429,11 +421,9 @@ static void draw_bars(struct panel *s)
 		if (m == s->first || m->name != m[-1].name) {
 			y += gap;
 			fprintf(s->out,
-				beside ? "<text class=\"name end\" x=\"-8\" y=\"%d\">"
-				       : "<text class=\"name\" y=\"%d\">",
-				beside ? y + BAR_PIXELS - 3 : y - 5);
-			html_text(s->out, "%s", name_of(s, m));
-			fputs("</text>", s->out);
+				beside ? "<text class=\"name end\" x=\"-8\" y=\"%d\">%s</text>"
+				       : "<text class=\"name\" y=\"%d\">%s</text>",
+				beside ? y + BAR_PIXELS - 3 : y - 5, html(name_of(s, m)).text);
 		}
 		write_bar(s, m, y);
 	}
@@ -487,8 +477,8 @@ static void draw(struct plot *plot, const struct plot_layout *layout)
 			    plot->caption);
 		layout->draw_panel(&s);
 		if (n == panels && count_series(plot, end))
-			html_element(s.out, "p class=\"more\"", "%zu more are not drawn.",
-				     count_series(plot, end));
+			html_element(s.out, "p class=\"more\"",
+				     label_of("%zu more are not drawn.", count_series(plot, end)).text);
 		if (plot->broken)
 			html_element(s.out, "p class=\"more\"",
 				     "Memory ran out, and some marks are missing.");

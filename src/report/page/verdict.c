@@ -79,32 +79,34 @@ static struct page_summary sum_up(const struct page *page, const struct ranking 
 									: "Measured; no threshold was set") };
 }
 
+static void open_point(const struct page *page, size_t file, const char *class, const char *word,
+		       const char *text)
+{
+	fprintf(page->out, "<li><b class=\"%s\">%s</b><div>", class, word);
+	if (page->file_count > 1)
+		fprintf(page->out, "%s: ", html(page->file_names[file]).text);
+	fputs(html(text).text, page->out);
+}
+
 /* @said has a message or a kind, and may have differences and a remedy. */
 static void write_point(const struct page *page, size_t file, const char *class, const char *word,
 			const json_t *said)
 {
+	struct label kind = label_of("%s %s", text_at(said, "kind"),
+				     list_label(json_object_get(said, "hosts"), ", ").text);
 
-	fprintf(page->out, "<li><b class=\"%s\">%s</b><div>", class, word);
-	if (page->file_count > 1)
-		html_text(page->out, "%s: ", page->file_names[file]);
-	if (*text_at(said, "message"))
-		html_text(page->out, "%s", text_at(said, "message"));
-	else
-		html_text(page->out, "%s %s", text_at(said, "kind"),
-			  list_label(json_object_get(said, "hosts"), ", ").text);
+	open_point(page, file, class, word, *text_at(said, "message") ? text_at(said, "message") : kind.text);
 	for_each_at(difference, said, "differences")
-		html_element(page->out, "small", "%s", value_label(difference).text);
+		html_element(page->out, "small", value_label(difference).text);
 	if (*text_at(said, "remedy"))
-		html_element(page->out, "small", "Remedy: %s", text_at(said, "remedy"));
+		html_element(page->out, "small", label_of("Remedy: %s", text_at(said, "remedy")).text);
 	fputs("</div></li>\n", page->out);
 }
 
-/* Takes over @message. */
-static void write_remark(const struct page *page, size_t file, json_t *message)
+static void write_remark(const struct page *page, size_t file, const char *text)
 {
-	json_auto_t *said = json_pack("{so}", "message", message);
-
-	write_point(page, file, "warn", "Note", said);
+	open_point(page, file, "warn", "Note", text);
+	fputs("</div></li>\n", page->out);
 }
 
 static bool is_software(const json_t *result)
@@ -122,20 +124,21 @@ static void write_points(const struct page *page, size_t file, bool with_faults)
 	double status = number_at(json_object_get(result, "trace"), "exit_status");
 
 	if (is_software(result))
-		write_remark(
-			page, file,
-			json_string("This is not RDMA hardware: the figures are of shared memory or TCP."));
+		write_remark(page, file,
+			     "This is not RDMA hardware: the figures are of shared memory or TCP.");
 	if (status)
-		write_remark(page, file, json_sprintf("The traced command ended with status %.0f.", status));
+		write_remark(page, file, label_of("The traced command ended with status %.0f.", status).text);
 	if (result_has_error(result))
 		write_point(page, file, "bad", "Error", json_object_get(result, "error"));
 	else if (*result_unfinished(result).text)
-		write_remark(page, file, json_sprintf("The run %s.", result_unfinished(result).text));
+		write_remark(page, file, label_of("The run %s.", result_unfinished(result).text).text);
 	for (size_t i = 0; i < MIN(json_array_size(faults), MOST_LISTED); i++)
 		write_point(page, file, "bad", "Fault", json_array_get(faults, i));
 	if (json_array_size(faults) > MOST_LISTED)
-		html_element(page->out, "li", "And %zu more, which the result file has.",
-			     json_array_size(faults) - MOST_LISTED);
+		html_element(page->out, "li",
+			     label_of("And %zu more, which the result file has.",
+				      json_array_size(faults) - MOST_LISTED)
+				     .text);
 	for_each_at(each, result, "expectations") {
 		bool met = flag_at(each, "met");
 
@@ -151,13 +154,13 @@ static void write_points(const struct page *page, size_t file, bool with_faults)
 static void open_verdict(const struct page *page, struct page_summary summary, const char *gist,
 			 const json_t *sentences)
 {
-	fprintf(page->out, "<section class=\"verdict %s\">", summary.class);
-	html_element(page->out, "h1", "%s", summary.words.text);
+	fprintf(page->out, "<section class=\"verdict %s\"><h1>%s</h1>", summary.class,
+		html(summary.words.text).text);
 	if (*gist)
-		html_element(page->out, "p", "%s", gist);
+		html_element(page->out, "p", gist);
 	fputs("<ul>", page->out);
 	for_each_json(each, sentences)
-		html_element(page->out, "li", "%s", json_string_value(each));
+		html_element(page->out, "li", json_string_value(each) ?: "");
 }
 
 /* The files' own faults are among what the comparison says. */
@@ -243,14 +246,17 @@ static void write_headline(const struct page *page, const struct headline *h)
 			continue;
 		fprintf(page->out, page->file_count > 1 ? "<dd><i class=\"c%zu\"></i>" : "<dd>",
 			file % PAGE_COLOURS);
-		html_element(page->out, "b", "%s", figure_show(figure_named(h->figure), values[file]).text);
-		html_element(page->out, "small", page->file_count > 1 ? "%s \u00b7 %s" : "%s",
-			     row_name(best[file]->row,
-				      WITHOUT_TEST | (strcmp(h->key, "step") == 0 ? WITHOUT_STEP : 0))
-				     .text,
-			     page->file_names[file]);
+		html_element(page->out, "b", figure_show(figure_named(h->figure), values[file]).text);
+		html_element(
+			page->out, "small",
+			label_of(page->file_count > 1 ? "%s \u00b7 %s" : "%s",
+				 row_name(best[file]->row,
+					  WITHOUT_TEST | (strcmp(h->key, "step") == 0 ? WITHOUT_STEP : 0))
+					 .text,
+				 page->file_names[file])
+				.text);
 		if (*rows_marks(best[file]->rows))
-			html_element(page->out, "small", "%s", rows_marks(best[file]->rows));
+			html_element(page->out, "small", rows_marks(best[file]->rows));
 		fputs("</dd>", page->out);
 	}
 	fputs("</div>\n", page->out);

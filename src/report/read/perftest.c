@@ -52,11 +52,14 @@ static void set_number(json_t *to, const char *key, const json_t *from, const ch
 		json_object_set_new(to, key, json_integer((json_int_t)number_at(from, their_key)));
 }
 
-static void set_flag(json_t *object, const char *key, bool on)
-{
-	if (on)
-		json_object_set_new(object, key, json_true());
-}
+/* A param is set if perftest's text at that key has the word. */
+static const struct {
+	const char *param, *key, *word;
+} flags[] = {
+	{ "bidir", "test", "Bidirectional" }, { "multicast", "test", "Multicast" },
+	{ "srq", "Using_SRQ", "ON" },	      { "cm", "rdma_cm_QPs", "ON" },
+	{ "dual_port", "Dual_port", "ON" },
+};
 
 /* Only what departs from perftest's defaults, so that its usual run matches our usual run. */
 static json_t *params_of(const json_t *info, const json_t *values, bool bandwidth)
@@ -76,12 +79,11 @@ static json_t *params_of(const json_t *info, const json_t *values, bool bandwidt
 	set_number(params, "queues", info, "Number_of_qps", 1);
 	set_number(params, "batch", info, "Post_List", 1);
 	set_number(params, "tclass", info, "TOS", 0);
-	set_flag(params, "bidir", strstr(text_at(info, "test"), "Bidirectional"));
-	set_flag(params, "multicast", strstr(text_at(info, "test"), "Multicast"));
-	set_flag(params, "events", json_object_get(info, "Test with events"));
-	set_flag(params, "srq", text_is(info, "Using_SRQ", "ON"));
-	set_flag(params, "cm", text_is(info, "rdma_cm_QPs", "ON"));
-	set_flag(params, "dual_port", text_is(info, "Dual_port", "ON"));
+	for (size_t i = 0; i < ARRAY_SIZE(flags); i++)
+		if (strstr(value_label(json_object_get(info, flags[i].key)).text, flags[i].word))
+			json_object_set_new(params, flags[i].param, json_true());
+	if (json_object_get(info, "Test with events"))
+		json_object_set_new(params, "events", json_true());
 	return params;
 }
 

@@ -77,7 +77,7 @@ static void cluster_row(FILE *out, const json_t *result, const json_t *row)
 
 static char shade(const json_t *row, const struct link_index *index, size_t from, size_t to)
 {
-	const struct link *link = links_find(index, from, to), *back = links_find(index, to, from);
+	const struct matrix_link *link = links_find(index, from, to), *back = links_find(index, to, from);
 	double threshold = number_at(row, "threshold_percent");
 
 	/* The way back of a link that failed is not tried, and the pair must not look cut one way only. */

@@ -1,12 +1,14 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The doctor's checks as text: a line for each, under its host, and a remedy under each fault. */
+#include "report/expect.h"
 #include "report/outcome.h"
 #include "report/rows.h"
 #include "report/text.h"
 
 static void doctor_closing(FILE *out, const json_t *result)
 {
-	size_t faults = count_at(result, "findings");
+	json_auto_t *findings = expect_other_findings(result);
+	size_t faults = json_array_size(findings);
 
 	for_each_row(row, result) {
 		const json_t *before = item_at(result, "results", index_of(row) - 1);

@@ -21,10 +21,7 @@ static struct shown show_peak(double gbps)
 
 static struct shown show_share(double share)
 {
-	struct shown shown;
-
-	snprintf(shown.text, sizeof shown.text, share ? "%.1f%%" : "-", 100 * share);
-	return shown;
+	return shown_of(share ? "%.1f%%" : "-", 100 * share);
 }
 
 /* clang-format off */
@@ -68,8 +65,8 @@ static void print_remarks(FILE *out, const json_t *row)
 		fprintf(out, "  from %.3f s", number_at(row, "start_seconds"));
 	if (number_at(row, "offered_per_second"))
 		fprintf(out, "  offered %s, achieved %s",
-			show_message_rate(number_at(row, "offered_per_second") / 1e6).text,
-			show_message_rate(number_at(row, "achieved_per_second") / 1e6).text);
+			show_per_second(number_at(row, "offered_per_second")).text,
+			show_per_second(number_at(row, "achieved_per_second")).text);
 	if (*text_at(row, "load"))
 		fprintf(out, "  %s", label_at(row, "load").text);
 	if (number_at(row, "load_gbps"))
@@ -150,7 +147,7 @@ static void print_settings(FILE *out, const json_t *result)
 	int column = 0;
 
 	for_each_member(key, value, common) {
-		struct label item = label_of("%s", key);
+		struct label item = label_from(key);
 
 		if (json_is_false(value) || json_is_null(value))
 			continue;

@@ -58,21 +58,12 @@ static void print_row(const struct live_run *run, const json_t *row)
 		text_histogram(run->out, json_object_get(row, "latency_ns"));
 }
 
-/* A view knows nothing of thresholds. */
-static void close_view(const struct live_run *run)
-{
-	json_auto_t *plain = json_copy((json_t *)run->result);
-
-	json_object_set_new(plain, "findings", expect_other_findings(run->result));
-	if (run->view->closing)
-		run->view->closing(run->out, plain);
-}
-
 static void print_end(const struct live_run *run)
 {
 	if (!run->started)
 		return;
-	close_view(run);
+	if (run->view->closing)
+		run->view->closing(run->out, run->result);
 	text_repeats(run->out, run->result);
 	expect_print(run->out, run->result, false);
 }
@@ -93,8 +84,8 @@ static bool replay_view(FILE *out, const json_t *result, const struct command_vi
 			fputc('\n', out);
 		replay_row(&run, row, print_row);
 	}
-	if (run.started)
-		close_view(&run);
+	if (run.started && run.view->closing)
+		run.view->closing(out, part);
 	return run.started;
 }
 
