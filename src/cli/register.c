@@ -2,7 +2,6 @@
 /* The command register. It needs no far end. */
 #include "measure/register.h"
 #include "cli/output.h"
-#include "report/connect.h"
 
 #include <unistd.h>
 

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The command trace. */
-#include "report/trace.h"
 #include "cli/output.h"
 #include "cli/trace/launch.h"
 #include "cli/trace/rows.h"

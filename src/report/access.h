@@ -15,7 +15,7 @@ struct json_cursor {
 /* These declare their variables. The outer loop of each runs once, so break and continue work as usual. */
 #define for_each_json(item, list)                                                                            \
 	for (struct json_cursor item##_cursor = { list }; item##_cursor.array; item##_cursor.array = NULL)   \
-		for (json_t * item; (item = json_array_get(item##_cursor.array, index_of(item)));            \
+		for (json_t * (item); (item = json_array_get(item##_cursor.array, index_of(item)));          \
 		     index_of(item)++)
 
 #define index_of(item) item##_cursor.index
@@ -25,7 +25,7 @@ struct json_cursor {
 
 #define for_each_member(key, value, object)                                                                  \
 	for (const char *key = next_key(object, NULL); key; key = NULL)                                      \
-		for (json_t * value; (value = json_object_get(object, key)); key = next_key(object, key))
+		for (json_t * (value); (value = json_object_get(object, key)); key = next_key(object, key))
 
 /* The key after @key, or the first if that is NULL; NULL at the end. */
 const char *next_key(const json_t *object, const char *key);

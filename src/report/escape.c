@@ -2,9 +2,10 @@
 /* Escapes text by a table of characters. */
 #include "report/escape.h"
 
-#include "util/text.h"
-
 #include <ctype.h>
+#include <string.h>
+
+enum { MOST_PRINTED = 24 * 1024 };
 
 /* An underscore inside a word means nothing, even in Markdown. */
 static const char *escape_of(const char *text, const char *at, const struct escapes *escapes)
@@ -14,14 +15,25 @@ static const char *escape_of(const char *text, const char *at, const struct esca
 	return isascii(*at) ? escapes->of[(unsigned char)*at] : NULL;
 }
 
-void escape_print(FILE *out, const char *text, const struct escapes *escapes)
+char *escape(char *to, size_t room, const char *text, const struct escapes *escapes)
 {
-	for (const char *at = text; *at; at++)
-		fputs(escape_of(text, at, escapes) ?: (char[]){ *at, '\0' }, out);
+	char *end = to;
+
+	for (const char *at = text; *at; at++) {
+		const char *written = escape_of(text, at, escapes);
+		size_t length = written ? strlen(written) : 1;
+
+		if (length >= room - (size_t)(end - to))
+			break;
+		end = mempcpy(end, written ?: at, length);
+	}
+	*end = '\0';
+	return to;
 }
 
-void escape_append(char *to, size_t room, const char *text, const struct escapes *escapes)
+void escape_print(FILE *out, const char *text, const struct escapes *escapes)
 {
-	for (const char *at = text; *at; at++)
-		text_append(to, room, "%s", escape_of(text, at, escapes) ?: (char[]){ *at, '\0' });
+	char escaped[MOST_PRINTED];
+
+	fputs(escape(escaped, sizeof escaped, text, escapes), out);
 }

@@ -9,7 +9,7 @@ struct escapes {
 	const char *of[128];
 };
 
-void escape_print(FILE *out, const char *text, const struct escapes *escapes);
+/* Writes the escaped @text into @to, cut to fit, and returns @to. */
+char *escape(char *to, size_t room, const char *text, const struct escapes *escapes);
 
-/* Adds to the string in @to, cut to fit. */
-void escape_append(char *to, size_t room, const char *text, const struct escapes *escapes);
+void escape_print(FILE *out, const char *text, const struct escapes *escapes);

@@ -5,13 +5,15 @@
 #include "report/access.h"
 #include "util/quantity.h"
 
+#define LABEL_BYTES 1024
+
 struct label {
-	char text[1024];
+	char text[LABEL_BYTES];
 };
 
 /* As FORMAT(), with room for that many labels. */
 #define LABELS_FORMAT(count, ...)                                                                            \
-	text_format((char[(count) *sizeof(struct label)]){ 0 }, (count) * sizeof(struct label), __VA_ARGS__)
+	text_format((char[LABEL_BYTES *(count)]){ 0 }, LABEL_BYTES *(count), __VA_ARGS__)
 
 struct label label_from(const char *text);
 

@@ -19,10 +19,9 @@ struct labels {
 static struct labels with(struct labels labels, const char *name, const char *value)
 {
 	static const struct escapes escapes = { { ['"'] = "\\\"", ['\\'] = "\\\\" } };
-	char escaped[512] = "";
+	char escaped[512];
 
-	escape_append(escaped, sizeof escaped, label_of("%.255s", value).text, &escapes);
-	if (*escaped)
+	if (*escape(escaped, sizeof escaped, label_of("%.255s", value).text, &escapes))
 		text_append(labels.text, sizeof labels.text, "%s%s=\"%s\"", *labels.text ? "," : "", name,
 			    escaped);
 	return labels;

@@ -10,9 +10,9 @@
 static void append_quoted(struct label *line, const char *word)
 {
 	static const struct escapes escapes = { { ['\''] = "'\\''" } };
-	char escaped[sizeof line->text] = "";
+	char escaped[sizeof line->text];
 
-	escape_append(escaped, sizeof escaped, word, &escapes);
+	escape(escaped, sizeof escaped, word, &escapes);
 	label_add(line, *word && !word[strspn(word, PLAIN)] ? " %s" : " '%s'", escaped);
 }
 

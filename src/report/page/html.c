@@ -6,10 +6,9 @@
 
 struct html_text html(const char *text)
 {
-	struct html_text escaped = { "" };
+	struct html_text escaped;
 
-	escape_append(escaped.text, sizeof escaped.text, text, html_markup.escapes);
-	TEXT_COPY(escaped.text, escaped.text);
+	TEXT_COPY(escaped.text, escape(escaped.text, sizeof escaped.text, text, html_markup.escapes));
 	return escaped;
 }
 

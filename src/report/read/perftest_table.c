@@ -159,7 +159,8 @@ static int take_line(struct table_reader *r, char *line)
 
 json_t *perftest_read_tables(const char *name, const char *text, struct error *err)
 {
-	struct table_reader r = { name, err, 0, result_of_rows("perftest"), json_object(), json_object() };
+	json_auto_t *seen = json_object(), *info = json_object();
+	struct table_reader r = { name, err, 0, result_of_rows("perftest"), seen, info };
 	char line[LINE_BYTES];
 
 	while (*text && !error_held(err)) {
@@ -171,7 +172,5 @@ json_t *perftest_read_tables(const char *name, const char *text, struct error *e
 		refuse(&r, "the file ends before a row of results: it is cut short, or the test failed");
 	else if (r.layout && r.banner_line && !r.endless)
 		refuse(&r, "the file is cut short: the table has no closing line of dashes");
-	json_decref(r.seen);
-	json_decref(r.info);
 	return perftest_finish(r.result, err);
 }

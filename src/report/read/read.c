@@ -35,13 +35,11 @@ static json_t *refuse_json(const char *name, const json_error_t *fault, struct e
 static json_t *parse_json(const char *name, const char *text, size_t length, struct error *err)
 {
 	json_error_t fault;
-	json_t *json = json_loadb(text, length, JSON_REJECT_DUPLICATES | JSON_DECODE_INT_AS_REAL, &fault),
-	       *result = NULL;
+	json_auto_t *json =
+		json_loadb(text, length, JSON_REJECT_DUPLICATES | JSON_DECODE_INT_AS_REAL, &fault);
 
-	if (json ? *text_at(json, "test") && !json_object_get(json, "schema") : jsonl_starts(text)) {
-		json_decref(json);
+	if (json ? *text_at(json, "test") && !json_object_get(json, "schema") : jsonl_starts(text))
 		return jsonl_read(name, text, err);
-	}
 	/* 6.06 quotes no key, and 6.29, which does not indent, leaves a few bare. */
 	if (!json &&
 	    (strstr(text, "test_info:") || (strstr(text, "\n\"test_info\"") &&
@@ -51,15 +49,12 @@ static json_t *parse_json(const char *name, const char *text, size_t length, str
 	if (!json)
 		return refuse_json(name, &fault, err);
 	if (text_is(json_object_get(json, "tool"), "name", "rdmameter"))
-		result = result_check(name, json, err) ? NULL : json_incref(json);
-	else if (json_object_get(json, "test_info"))
-		result = perftest_read_json(name, json, err);
-	else
-		error_set(err, "usage", WHAT_WE_READ,
-			  "%.300s: at the top: this is JSON, but no result: tool.name is not \"rdmameter\"",
-			  name);
-	json_decref(json);
-	return result;
+		return result_check(name, json, err) ? NULL : json_incref(json);
+	if (json_object_get(json, "test_info"))
+		return perftest_read_json(name, json, err);
+	error_set(err, "usage", WHAT_WE_READ,
+		  "%.300s: at the top: this is JSON, but no result: tool.name is not \"rdmameter\"", name);
+	return NULL;
 }
 
 static json_t *parse_utf8(const char *name, const char *text, size_t length, struct error *err)

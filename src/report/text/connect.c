@@ -97,7 +97,6 @@ static void print_reasons(FILE *out, const json_t *row, const char *key)
 /* A step's bar starts where the one before it ended. */
 static void print_step(FILE *out, const struct end_steps *side, enum step step, double *elapsed)
 {
-
 	const json_t *row = side->rows[step];
 
 	table_print_row(out, near_columns, row, CELLS(step_names[step]));
