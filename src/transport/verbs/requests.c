@@ -81,7 +81,7 @@ static void set_remote(struct ibv_send_wr *request, const struct verbs_queue *qu
 	}
 }
 
-/* Spreads a message evenly over the request's entries. */
+/* Divides a message evenly among the request's entries. */
 static void gather(const struct verbs_worker *worker, const struct verbs_queue *queue,
 		   struct ibv_send_wr *request, struct msg_slot slot)
 {
