@@ -26,3 +26,8 @@ struct shown show_per_second(double messages)
 {
 	return show_message_rate(messages / 1e6);
 }
+
+struct shown show_seconds(double seconds)
+{
+	return seconds ? show_ns(seconds * SECOND) : (struct shown){ "-" };
+}

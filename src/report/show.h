@@ -8,5 +8,6 @@
 struct shown shown_of(const char *format, double value);
 
 struct shown show_whole(double count);
+struct shown show_seconds(double seconds); /* "-" for 0 */
 struct shown show_size(double bytes);
 struct shown show_per_second(double messages);

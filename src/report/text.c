@@ -3,19 +3,33 @@
 #include "report/text.h"
 
 #include "report/label.h"
+#include "report/show.h"
 
 const char *text_not_rdma(const json_t *end)
 {
 	return json_is_false(json_object_get(end, "rdma")) ? "This is not RDMA hardware: " : "";
 }
 
+void text_remarks(FILE *out, const json_t *object, const struct remark *remarks)
+{
+	for (const struct remark *r = remarks; r->path; r++) {
+		const json_t *value = value_at(object, r->path);
+
+		if (json_number_value(value) && r->show)
+			fprintf(out, r->format, r->show(json_number_value(value)).text);
+		else if (json_is_true(value) || json_string_length(value))
+			fprintf(out, r->format, value_label(value).text);
+	}
+}
+
 static void print_end(FILE *out, const json_t *end)
 {
+	static const struct remark remarks[] = { { "port", ":%s", show_whole },
+						 { "address", " (%s)" },
+						 { 0 } };
+
 	fprintf(out, "%s %s", label_at(end, "host").text, label_at(end, "device").text);
-	if (json_object_get(end, "port"))
-		fprintf(out, ":%.0f", number_at(end, "port"));
-	if (*text_at(end, "address"))
-		fprintf(out, " (%s)", label_at(end, "address").text);
+	text_remarks(out, end, remarks);
 }
 
 void text_ends(FILE *out, const json_t *result)
@@ -40,6 +54,12 @@ void text_ends(FILE *out, const json_t *result)
 
 void text_row_end(FILE *out, const json_t *row)
 {
+	static const struct remark remarks[] = {
+		{ "cut_short", "  cut short" },
+		{ "starved", "  starved" },
+		{ "lost", "  %s lost", show_count },
+		{ 0 },
+	};
 	const json_t *settings = json_object_get(row, "settings");
 
 	if (!row_has_status(row, "ok"))
@@ -50,12 +70,7 @@ void text_row_end(FILE *out, const json_t *row)
 		fputs("  emulated", out);
 	else if (text_is(settings, "fabric", "efa-direct"))
 		fputs("  efa-direct", out);
-	if (flag_at(row, "cut_short"))
-		fputs("  cut short", out);
-	if (flag_at(row, "starved"))
-		fputs("  starved", out);
-	if (number_at(row, "lost"))
-		fprintf(out, "  %s lost", show_count(number_at(row, "lost")).text);
+	text_remarks(out, row, remarks);
 	fputc('\n', out);
 }
 

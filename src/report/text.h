@@ -3,6 +3,7 @@
 #pragma once
 
 #include "util/error.h"
+#include "util/quantity.h"
 
 #include <stdio.h>
 
@@ -15,6 +16,16 @@ struct view {
 
 extern const struct view latency_view, bandwidth_view, survey_view, connect_view, register_view, cluster_view,
 	trace_view, clock_view, doctor_view;
+
+/* Words that are printed if the value at @path is true, or is a number or a text that is not 0 or empty. */
+struct remark {
+	const char *path;
+	const char *format;	      /* may have one %s, for that value */
+	struct shown (*show)(double); /* NULL unless it is a number */
+};
+
+/* @remarks ends with an empty one. */
+void text_remarks(FILE *out, const json_t *object, const struct remark *remarks);
 
 /* What a first line starts with, if @end is not RDMA hardware; otherwise "". */
 const char *text_not_rdma(const json_t *end);

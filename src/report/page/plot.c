@@ -54,13 +54,11 @@ void plot_add(struct plot *plot, size_t file, const char *name, struct mark mark
 		plot->marks = more;
 		plot->room = 2 * plot->room + 64;
 	}
-	plot->names = plot->names ?: json_array();
 	plot->numbers = plot->numbers ?: json_object();
-	if (!json_object_get(plot->numbers, name)) {
+	if (!json_object_get(plot->numbers, name))
 		json_object_set_new_nocheck(plot->numbers, name,
-					    json_integer((json_int_t)json_array_size(plot->names)));
-		json_array_append_new(plot->names, text_to_json(name));
-	}
+					    json_integer((json_int_t)json_object_size(plot->numbers)));
+	mark.title = json_object_iter_key(json_object_iter_at(plot->numbers, name)) ?: "";
 	mark.name = json_integer_value(json_object_get(plot->numbers, name));
 	mark.file = file;
 	plot->marks[plot->count++] = mark;
@@ -68,7 +66,6 @@ void plot_add(struct plot *plot, size_t file, const char *name, struct mark mark
 
 void plot_free(struct plot *plot)
 {
-	json_decref(plot->names);
 	json_decref(plot->numbers);
 	free(plot->marks);
 }
@@ -105,16 +102,11 @@ bool plot_has_curve(struct plot *plot)
 	return false;
 }
 
-static const char *name_of(const struct panel *s, const struct mark *mark)
-{
-	return json_string_value(json_array_get(s->plot->names, mark->name)) ?: "";
-}
-
 static struct html_text series_name(const struct panel *s, const struct mark *mark)
 {
 	const struct page *page = s->plot->page;
 
-	return html(label_of(page->file_count > 1 ? "%s \u00b7 %s" : "%s", name_of(s, mark),
+	return html(label_of(page->file_count > 1 ? "%s \u00b7 %s" : "%s", mark->title,
 			     page->file_names[mark->file])
 			    .text);
 }
@@ -406,7 +398,7 @@ static void draw_bars(struct panel *s)
 
 	for (const struct mark *m = s->first; m < s->end; m++) {
 		most = fmax(most, fmax(m->x + m->y, m->high));
-		longest = MAX(longest, strlen(name_of(s, m)));
+		longest = MAX(longest, strlen(m->title));
 	}
 	bool beside = longest <= LONGEST_LABEL_BESIDE;
 	int gap = GROUP_GAP_PIXELS + (beside ? 0 : LABEL_PIXELS), pitch = BAR_PIXELS + BAR_GAP_PIXELS;
@@ -423,7 +415,7 @@ static void draw_bars(struct panel *s)
 			fprintf(s->out,
 				beside ? "<text class=\"name end\" x=\"-8\" y=\"%d\">%s</text>"
 				       : "<text class=\"name\" y=\"%d\">%s</text>",
-				beside ? y + BAR_PIXELS - 3 : y - 5, html(name_of(s, m)).text);
+				beside ? y + BAR_PIXELS - 3 : y - 5, html(m->title).text);
 		}
 		write_bar(s, m, y);
 	}

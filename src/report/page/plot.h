@@ -10,13 +10,14 @@
 
 /* A point of a curve; or a bar, which starts at @x and is @y long. */
 struct mark {
-	double x, y;	  /* a @y of NAN is a gap */
-	double low, high; /* the range of the repeats; equal for none */
-	bool quiet;	  /* it only shapes the curve */
-	bool alarming;	  /* its bar is red */
-	char where[24];	  /* shown on hover in place of @x */
-	char remark[112]; /* shown on hover */
-	size_t name, file;
+	double x, y;	   /* a @y of NAN is a gap */
+	double low, high;  /* the range of the repeats; equal for none */
+	bool quiet;	   /* it only shapes the curve */
+	bool alarming;	   /* its bar is red */
+	char where[24];	   /* shown on hover in place of @x */
+	char remark[112];  /* shown on hover */
+	const char *title; /* of its series; the plot owns it */
+	size_t name, file; /* @name numbers the titles */
 };
 
 /* Gives @mark a remark with the marks of @rows, and those of the figures in @names that are above zero there.
@@ -33,7 +34,7 @@ struct plot {
 	const char *reference_title;
 	size_t most_bars; /* the rest are left out; 0 for no limit */
 
-	json_t *names, *numbers; /* of the series, in the order in which they came; and the reverse */
+	json_t *numbers; /* of the series' titles, in the order in which they came */
 	struct mark *marks;
 	size_t count, room;
 	bool broken;

@@ -133,38 +133,40 @@ static void print_side(FILE *out, const struct column *columns, const struct end
 
 static void print_title(FILE *out, const struct connect_batch *batch)
 {
+	static const struct remark remarks[] = { { "method", " by %s" }, { "provider", " (%s)" }, { 0 } };
 	const json_t *facts = facts_of(batch);
 	double at_once = fmax(number_at(facts, "depth"), 1) * fmax(number_at(facts, "threads"), 1);
 
 	fprintf(out, "%.0f connection%s", param_at(batch->total, "count"),
 		param_at(batch->total, "count") == 1 ? "" : "s");
-	if (*text_at(facts, "method"))
-		fprintf(out, " by %s", label_at(facts, "method").text);
-	if (*text_at(facts, "provider"))
-		fprintf(out, " (%s)", label_at(facts, "provider").text);
+	text_remarks(out, facts, remarks);
 	fprintf(out, at_once > 1 ? ", %.0f at a time" : ", one at a time", at_once);
 	text_row_end(out, batch->total);
 }
 
+static struct shown show_kib(double bytes)
+{
+	return shown_of("%.1f KiB", bytes / KIB);
+}
+
 static void print_summary(FILE *out, const struct connect_batch *batch)
 {
+	static const struct remark counts[] = {
+		{ "unfinished", ", %s unfinished", show_whole },
+		{ "memory_each_bytes", "; %s of this process's memory each", show_kib },
+		{ "connections_per_second",
+		  ".\n%s connections a second. With many at once, the times include waiting for the others",
+		  show_whole },
+		{ 0 },
+	};
 	const json_t *total = batch->total, *facts = facts_of(batch);
 
 	fprintf(out, "\n%.0f made", number_at(total, "operations"));
 	if (number_at(total, "seconds"))
-		fprintf(out, " in %s", show_ns(number_at(total, "seconds") * SECOND).text);
+		fprintf(out, " in %s", show_seconds(number_at(total, "seconds")).text);
 	fprintf(out, ", %.0f failed", number_at(total, "failed"));
-	if (number_at(total, "unfinished"))
-		fprintf(out, ", %.0f unfinished", number_at(total, "unfinished"));
-	if (number_at(total, "memory_each_bytes"))
-		fprintf(out, "; %.1f KiB of this process's memory each",
-			number_at(total, "memory_each_bytes") / KIB);
+	text_remarks(out, total, counts);
 	fputs(".\n", out);
-	if (number_at(total, "connections_per_second"))
-		fprintf(out,
-			"%.0f connections a second. With many at once, the times include waiting for the "
-			"others.\n",
-			number_at(total, "connections_per_second"));
 	if (text_is(facts, "qp_states", "rdma_cm"))
 		fputs("On iWARP rdma_cm moves the queue pairs itself, inside create_qp and connect.\n", out);
 	if (*text_at(facts, "without_cm"))

@@ -8,12 +8,6 @@
 
 enum { LINE_COLUMNS = 100 };
 
-/* Whether the text at @key is @value in some row. */
-static struct shown show_seconds(double seconds)
-{
-	return seconds ? show_ns(seconds * SECOND) : (struct shown){ "-" };
-}
-
 static struct shown show_peak(double gbps)
 {
 	return gbps ? show_bit_rate(gbps) : (struct shown){ "-" };
@@ -61,22 +55,22 @@ static void print_figures(FILE *out, const struct column *columns, const json_t 
 /* What sets a row apart from its neighbours, after its figures. */
 static void print_remarks(FILE *out, const json_t *row)
 {
+	static const struct remark remarks[] = {
+		{ "load", "  %s" },
+		{ "load_gbps", " with %s", show_bit_rate },
+		{ "mean_size_bytes", "  a mix of mean %s B", show_whole },
+		{ "verified", "  verified" },
+		{ "interval_count", "  in all", show_whole },
+		{ 0 },
+	};
+
 	if (json_object_get(row, "interval"))
 		fprintf(out, "  from %.3f s", number_at(row, "start_seconds"));
 	if (number_at(row, "offered_per_second"))
 		fprintf(out, "  offered %s, achieved %s",
 			show_per_second(number_at(row, "offered_per_second")).text,
 			show_per_second(number_at(row, "achieved_per_second")).text);
-	if (*text_at(row, "load"))
-		fprintf(out, "  %s", label_at(row, "load").text);
-	if (number_at(row, "load_gbps"))
-		fprintf(out, " with %s", show_bit_rate(number_at(row, "load_gbps")).text);
-	if (number_at(row, "mean_size_bytes"))
-		fprintf(out, "  a mix of mean %.0f B", number_at(row, "mean_size_bytes"));
-	if (flag_at(row, "verified"))
-		fputs("  verified", out);
-	if (number_at(row, "interval_count"))
-		fputs("  in all", out);
+	text_remarks(out, row, remarks);
 	text_row_end(out, row);
 }
 
