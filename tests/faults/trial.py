@@ -218,7 +218,7 @@ class Trial:
     def place(self, role, site):
         program = self.scene.folder / getattr(self.scene, role).split()[0]
         lines = subprocess.check_output(["addr2line", "-ifse", program, hex(int(site, 16) - 1)], text=True)
-        return " < ".join(f"{line} in {function}" for function, line in re.findall(r"(\S+)\n(\S+:\S+)", lines))
+        return " < ".join(f"{line} in {function}" for function, line in re.findall(r"(\S+)\n(\S*:\S+)", lines))
 
     def describe(self, flaw):
         text = f"{self.scene.name}: {flaw}"
