@@ -58,7 +58,10 @@ static int registry_reg_mr(void *own, void *memory, size_t bytes)
 
 static int registry_dereg_mr(void *own)
 {
-	return -fi_close(&((struct ofi_registry *)own)->mr->fid);
+	struct ofi_registry *registry = own;
+
+	registry->domain.keys = 0; /* each sample asks for the same key: cxi treats the low ones specially */
+	return -fi_close(&registry->mr->fid);
 }
 
 static void registry_close(void *own)
