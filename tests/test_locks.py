@@ -4,7 +4,7 @@ import re
 import pytest
 
 from harness import BUILD
-from perftest_kit import STOCK, pair
+from perftest_kit import OURS, STOCK, pair
 
 
 @pytest.fixture
@@ -37,6 +37,7 @@ def test_nor_in_the_perftest_commands(counted, command):
 
 
 def test_the_count_sees_the_locks_of_stock_perftest(counted):
-    few, many = (locks(*pair(counted, "ib_write_bw", f"-F -s 8 -n {count}", folders=(STOCK, STOCK)))[0]
-                 for count in (5, 505))
-    assert many - few >= 500
+    """It locks for each post, and for each poll, of which there can be any number."""
+    stock, ours = (locks(*pair(counted, "ib_write_bw", "-F -s 8 -n 500", folders=(folder, folder)))[0]
+                   for folder in (STOCK, OURS))
+    assert stock >= 500 > ours
