@@ -102,7 +102,8 @@ def repeated_tags(sources: dict[str, str]) -> Iterator[str]:
 def main() -> None:
     sources = {path.relative_to(SOURCE).as_posix(): path.read_text() for path in sorted(SOURCE.rglob("*.[ch]"))}
     uses = find_uses(sources)
-    sys.exit("\n".join([*upward_uses(uses), *circles(uses), *misplaced_calls(sources), *repeated_tags(sources)]) or None)
+    faults = [*upward_uses(uses), *circles(uses), *misplaced_calls(sources), *repeated_tags(sources)]
+    sys.exit("\n".join(faults) or None)
 
 
 if __name__ == "__main__":
