@@ -20,13 +20,11 @@ static struct shown library_name(void)
 static int no_provider(const struct device *device, struct error *err)
 {
 	const struct port *port = &device->port;
-	const char *filter = getenv("FI_PROVIDER"), *place = "here";
-	const char *on_port = FORMAT("on %s", *port->adapter ? port->adapter : port->interface);
-
-	if (*port->adapter || device->settings->interface)
-		place = on_port;
+	const char *filter = getenv("FI_PROVIDER");
+	const char *name = *port->adapter ? port->adapter : port->interface;
+	const char *where = *port->adapter || device->settings->interface ? FORMAT("on %s", name) : "here";
 	const char *what =
-		FORMAT("%s has no %s with reliable endpoints %s", library_name().text, port->device, place);
+		FORMAT("%s has no %s with reliable endpoints %s", library_name().text, port->device, where);
 
 	if (filter && *filter)
 		return fail(err, "no_provider", "unset FI_PROVIDER, or make it allow this provider",
@@ -161,5 +159,4 @@ void ofi_close_device(struct device *device)
 	if (own)
 		fi_freeinfo(own->info);
 	free(own);
-	device->own = NULL;
 }

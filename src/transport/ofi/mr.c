@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Registers memory with a libfabric domain, for the workers and for the test register. */
+/* Registers memory with a libfabric domain, for the workers and for `register`. */
 #include "transport/ofi/ofi.h"
 
 #include <stdlib.h>
@@ -30,45 +30,45 @@ int ofi_mr_open(struct ofi_domain *domain, struct fid_ep *endpoint, struct ofi_m
 	return 0;
 }
 
-struct ofi_registry {
+/* The one region that `register` makes and frees, again and again. */
+struct ofi_timed_mr {
 	struct ofi_domain domain;
 	struct fid_mr *mr;
 };
 
-static int registry_open(struct device *device, bool on_demand, void **own, struct error *err)
+static int timed_open(struct device *device, bool on_demand, void **own, struct error *err)
 {
-	struct ofi_registry *registry = *own = calloc(1, sizeof *registry);
+	struct ofi_timed_mr *timed = *own = calloc(1, sizeof *timed);
 	const struct test_config reads = { .op = OP_READ };
 
-	if (!registry)
+	if (!timed)
 		return fail_memory(err);
 	if (on_demand)
 		return fail(err, "unsupported", NULL, "libfabric leaves on-demand paging to the provider");
-	return ofi_domain_open(&registry->domain, ofi_find_rdm(device, &reads, err), err);
+	return ofi_domain_open(&timed->domain, ofi_find_rdm(device, &reads, err), err);
 }
 
-static int registry_reg_mr(void *own, void *memory, size_t bytes)
+static int timed_register(void *own, void *memory, size_t bytes)
 {
-	struct ofi_registry *registry = own;
+	struct ofi_timed_mr *timed = own;
 
-	return -reg_mr(&registry->domain, memory, bytes,
-		       FI_SEND | FI_RECV | FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE,
-		       &registry->mr);
+	return -reg_mr(&timed->domain, memory, bytes,
+		       FI_SEND | FI_RECV | FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE, &timed->mr);
 }
 
-static int registry_dereg_mr(void *own)
+static int timed_deregister(void *own)
 {
-	struct ofi_registry *registry = own;
+	struct ofi_timed_mr *timed = own;
 
-	registry->domain.keys = 0; /* each sample asks for the same key: cxi treats the low ones specially */
-	return -fi_close(&registry->mr->fid);
+	timed->domain.keys = 0; /* each sample asks for the same key: cxi treats the low ones specially */
+	return -fi_close(&timed->mr->fid);
 }
 
-static void registry_close(void *own)
+static void timed_close(void *own)
 {
 	if (own)
-		ofi_domain_close(&((struct ofi_registry *)own)->domain);
+		ofi_domain_close(&((struct ofi_timed_mr *)own)->domain);
 	free(own);
 }
 
-const struct registrar ofi_registrar = { registry_open, registry_reg_mr, registry_dereg_mr, registry_close };
+const struct registrar ofi_registrar = { timed_open, timed_register, timed_deregister, timed_close };

@@ -39,8 +39,8 @@ static inline int ofi_post_receive(struct ofi_worker *worker, struct ofi_queue *
 {
 	uint64_t offset =
 		worker->base.cfg.varies ? walk_slot(&worker->base, queue->receives_posted).offset : 0;
-	void *place = worker->receive_bytes ? queue->base.target + offset : (void *)&queue->empty_buffer;
-	ssize_t status = fi_recv(queue->endpoint, place, worker->receive_bytes,
+	void *buffer = worker->receive_bytes ? queue->base.target + offset : (void *)&queue->empty_buffer;
+	ssize_t status = fi_recv(queue->endpoint, buffer, worker->receive_bytes,
 				 (worker->receive_bytes ? &queue->target : &queue->empty)->descriptor,
 				 FI_ADDR_UNSPEC, next_op_ctx(worker, queue, false));
 

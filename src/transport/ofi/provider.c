@@ -34,17 +34,6 @@ bool ofi_is_software(const char *provider)
 	return text_find(software, FORMAT("%.*s", (int)core_length(provider), provider)) >= 0;
 }
 
-/*
- * We use no more than 1.17 has, whatever the headers' version. But for a caller older than 1.18, efa
- * makes reads and writes out of sends on some adapters that can do them.
- */
-static struct fi_info *get_info(const struct fi_info *hints)
-{
-	struct fi_info *found;
-
-	return fi_getinfo(MIN(fi_version(), FI_VERSION(1, 18)), NULL, NULL, 0, hints, &found) ? NULL : found;
-}
-
 static void fill_hints(struct fi_info *hints, const struct port *port, const struct ofi_needs *needs)
 {
 	const char *name = device_provider(port->device) ?: "verbs", *provider = needs->provider ?: name;
@@ -67,49 +56,45 @@ static void fill_hints(struct fi_info *hints, const struct port *port, const str
 	hints->tx_attr->op_flags = needs->op_flags;
 }
 
-static struct fi_info *get_info_at(struct fi_info *hints, const struct port *port)
+/*
+ * We use no more than 1.17 has, whatever the headers' version. But for a caller older than 1.18, efa
+ * makes reads and writes out of sends on some adapters that can do them.
+ */
+static struct fi_info *ask(const struct port *port, const struct ofi_needs *needs, bool with_address)
 {
+	struct fi_info *hints = fi_allocinfo(), *found;
 	struct sockaddr_storage source;
 
-	hints->addr_format = ip_is_v4(&port->address) ? FI_SOCKADDR_IN : FI_SOCKADDR_IN6;
-	hints->src_addrlen = ip_to_socket(&port->address, 0, port->interface, &source);
-	hints->src_addr = &source;
-	struct fi_info *found = get_info(hints);
+	if (!hints)
+		return NULL;
+	fill_hints(hints, port, needs);
+	if (with_address) {
+		hints->addr_format = ip_is_v4(&port->address) ? FI_SOCKADDR_IN : FI_SOCKADDR_IN6;
+		hints->src_addrlen = ip_to_socket(&port->address, 0, port->interface, &source);
+		hints->src_addr = &source;
+	}
+	int status = fi_getinfo(MIN(fi_version(), FI_VERSION(1, 18)), NULL, NULL, 0, hints, &found);
 
-	hints->addr_format = FI_FORMAT_UNSPEC;
-	hints->src_addrlen = 0;
-	hints->src_addr = NULL;
-	return found;
+	hints->src_addr = NULL; /* not for fi_freeinfo() to free */
+	fi_freeinfo(hints);
+	return status ? NULL : found;
 }
 
 /*
  * An IP provider is given our address, so that it listens nowhere else. Any other refuses the
  * address format and is asked again without; shm would take the address as its region's name.
  */
-static struct fi_info *ask(struct fi_info *hints, const struct device *device)
+struct fi_info *ofi_get_info(const struct device *device, const struct ofi_needs *needs)
 {
-	struct fi_info *found = ip_is_set(&device->port.address) ? get_info_at(hints, &device->port) : NULL;
+	struct fi_info *found = ip_is_set(&device->port.address) ? ask(&device->port, needs, true) : NULL;
 
 	if (found)
 		return found;
-	found = get_info(hints);
+	found = ask(&device->port, needs, false);
 	if (!found || !device->settings->interface || !ofi_has_ip(found))
 		return found;
 	fi_freeinfo(found); /* it is on another interface */
 	return NULL;
-}
-
-struct fi_info *ofi_get_info(const struct device *device, const struct ofi_needs *needs)
-{
-	struct fi_info *hints = fi_allocinfo();
-
-	if (!hints)
-		return NULL;
-	fill_hints(hints, &device->port, needs);
-	struct fi_info *found = ask(hints, device);
-
-	fi_freeinfo(hints);
-	return found;
 }
 
 /* Older versions of opx do not name the adapter. */

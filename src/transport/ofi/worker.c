@@ -176,8 +176,7 @@ int ofi_worker_open(struct worker *base, struct device *device)
 
 	if (!info)
 		return -1;
-	/* cxi states a size for immediate data, but unless it is told to, refuses each write that has some.
-	 */
+	/* cxi states a size for immediate data, but by default refuses each write that has some. */
 	if (cfg->op == OP_WRITE_IMM && ofi_provider_is(info, "cxi") &&
 	    !variable_is_on("FI_CXI_ENABLE_WRITEDATA"))
 		return unsupported(
@@ -209,10 +208,10 @@ int ofi_worker_open(struct worker *base, struct device *device)
 int ofi_worker_describe(struct worker *base, struct address *ours)
 {
 	struct ofi_worker *worker = ofi_worker(base);
-	struct queue_address *address = ours->queues;
 
 	for_each_queue(each, base) {
 		const struct ofi_queue *queue = ofi_queue(each);
+		struct queue_address *address = &ours->queues[queue->index];
 		size_t bytes = NAME_BYTES - 1;
 
 		if (ofi_check(&worker->domain, fi_getname(&queue->endpoint->fid, address->name, &bytes),
@@ -225,20 +224,18 @@ int ofi_worker_describe(struct worker *base, struct address *ours)
 						  : 0;
 			address->key = fi_mr_key(queue->target.fid);
 		}
-		address++;
 	}
 	return 0;
 }
 
 int ofi_worker_connect(struct worker *base, const struct address *theirs)
 {
-	const struct queue_address *address = theirs->queues;
-
 	for_each_queue(each, base) {
 		struct ofi_queue *queue = ofi_queue(each);
 
 		errno = 0;
-		int status = fi_av_insert(queue->av, address++->name, 1, &queue->peer, 0, NULL);
+		int status =
+			fi_av_insert(queue->av, theirs->queues[queue->index].name, 1, &queue->peer, 0, NULL);
 
 		/* It returns how many it took, and only errno tells that its table could not grow. */
 		if (!status)
@@ -261,13 +258,11 @@ static void unlink_region(const struct ofi_queue *queue)
 
 int ofi_worker_arm(struct worker *base, const struct address *theirs)
 {
-	const struct queue_address *address = theirs->queues;
-
 	for_each_queue(each, base) {
 		struct ofi_queue *queue = ofi_queue(each);
 
-		queue->remote_memory = address->memory;
-		queue->remote_key = address++->key;
+		queue->remote_memory = theirs->queues[queue->index].memory;
+		queue->remote_key = theirs->queues[queue->index].key;
 		unlink_region(queue);
 	}
 	return 0;

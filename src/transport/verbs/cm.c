@@ -232,7 +232,7 @@ int cm_next(struct cm *cm, struct cm_event *event)
 	return got;
 }
 
-void cm_hang_up(const struct cm *cm, struct verbs_conn *conn)
+void cm_release(const struct cm *cm, struct verbs_conn *conn)
 {
 	if (conn->id && conn->qp && !cm->datagrams)
 		cm_call(cm, conn, STEP_DISCONNECT);

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * The rdma_cm driver. A step begins with a call, and some end with an event. cm_dial() and cm_next() go
- * through the steps; one who times them uses the parts of those two, cm_call() and cm_get_event().
+ * through the steps; a caller that times them uses cm_call() and cm_get_event() instead.
  */
 #pragma once
 
@@ -66,7 +66,7 @@ int cm_dial(const struct cm *cm, struct verbs_conn *conn);
 int cm_next(struct cm *cm, struct cm_event *event);
 
 /* Frees the QP and the id, if @conn has them, without waiting for the peer. */
-void cm_hang_up(const struct cm *cm, struct verbs_conn *conn);
+void cm_release(const struct cm *cm, struct verbs_conn *conn);
 
 /* Safe on one that is half open. */
 void cm_close(struct cm *cm);

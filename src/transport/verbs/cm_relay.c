@@ -93,13 +93,13 @@ static int open_qp(struct cm *cm, const struct cm_event *event, struct rdma_conn
 	return 0;
 }
 
-static void hang_up(struct relay *r)
+static void drop_connection(struct relay *r)
 {
 	if (r->relaying) {
 		pthread_join(r->thread, NULL);
 		close(r->fd);
 	}
-	cm_hang_up(&r->cm, &r->conn);
+	cm_release(&r->cm, &r->conn);
 	cq_close(r->cq, r->channel);
 	mr_deregister(r->mr);
 	if (r->pd)
@@ -226,7 +226,7 @@ struct relay *relay_open(const struct relay_address *own, uint16_t port, const s
 
 int relay_begin(struct relay *r, struct error *err)
 {
-	hang_up(r);
+	drop_connection(r);
 	r->cm.err = err;
 	return r->cm.dials ? cm_dial(&r->cm, &r->conn) : 0;
 }
@@ -276,7 +276,7 @@ void relay_close(struct relay *r)
 {
 	if (!r)
 		return;
-	hang_up(r);
+	drop_connection(r);
 	cm_close(&r->cm);
 	free(r);
 }

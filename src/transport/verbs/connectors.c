@@ -26,7 +26,7 @@ struct verbs_ctx {
 	struct verbs_device device;
 	struct ibv_cq *idle_cq; /* for QPs that carry nothing */
 	bool managed;		/* rdma_cm moves the QPs through their states */
-	int gid_index;
+	struct opt_count gid_index;
 	long long resent_before;
 };
 
@@ -155,7 +155,6 @@ static int open_cm(struct conn_ctx *base)
 	const struct conn_params *params = base->params;
 
 	ctx->managed = !params->device || params->device->port.link == LINK_IWARP;
-	ctx->gid_index = -1;
 	ctx->cm = (struct cm){ .err = &base->error,
 			       .from = params->from,
 			       .dials = params->dials,
@@ -231,7 +230,7 @@ static int move_qp(struct verbs_ctx *ctx, const struct verbs_connection *connect
 	int cause = qp_move(&connection->conn, QP_RC, state, &attr);
 
 	if (state == IBV_QPS_RTR && attr.ah_attr.is_global)
-		ctx->gid_index = attr.ah_attr.grh.sgid_index;
+		ctx->gid_index = OPT_COUNT(attr.ah_attr.grh.sgid_index);
 	return cause;
 }
 
@@ -289,7 +288,7 @@ static int call(struct verbs_ctx *ctx, struct verbs_connection *connection, enum
 	}
 }
 
-static const char *take_step(struct connection *base, enum step step)
+static const char *start_step(struct connection *base, enum step step)
 {
 	struct verbs_ctx *ctx = (struct verbs_ctx *)base->ctx;
 
@@ -331,7 +330,7 @@ static int take_completions(struct verbs_ctx *ctx)
 	return count < 0 ? fail(&ctx->base.error, "device", NULL, "cannot poll the completion queue") : 0;
 }
 
-static int pass_on(struct verbs_ctx *ctx, const struct cm_event *event)
+static int dispatch_event(struct verbs_ctx *ctx, const struct cm_event *event)
 {
 	struct verbs_connection *connection = container_of(event->conn, struct verbs_connection, conn);
 	bool established = event->step == STEP_ESTABLISH;
@@ -348,7 +347,7 @@ static int pass_on(struct verbs_ctx *ctx, const struct cm_event *event)
 	return 0;
 }
 
-static int wait_for_events(struct conn_ctx *base, int wait_ms)
+static int wait_events(struct conn_ctx *base, int wait_ms)
 {
 	struct verbs_ctx *ctx = (struct verbs_ctx *)base;
 	struct pollfd fds[] = { { ctx->cm.channel ? ctx->cm.channel->fd : -1, POLLIN, 0 },
@@ -370,7 +369,7 @@ static int wait_for_events(struct conn_ctx *base, int wait_ms)
 
 		if (got <= 0)
 			return got;
-		if (pass_on(ctx, &event))
+		if (dispatch_event(ctx, &event))
 			return -1;
 	}
 	return 0;
@@ -378,8 +377,8 @@ static int wait_for_events(struct conn_ctx *base, int wait_ms)
 
 static void release(struct connection *connection)
 {
-	take_step(connection, STEP_DESTROY_QP);
-	take_step(connection, STEP_DESTROY_ID);
+	start_step(connection, STEP_DESTROY_QP);
+	start_step(connection, STEP_DESTROY_ID);
 }
 
 static void report_cm(const struct conn_ctx *base, struct conn_facts *facts)
@@ -389,8 +388,7 @@ static void report_cm(const struct conn_ctx *base, struct conn_facts *facts)
 
 	if (base->params->method == METHOD_CM)
 		TEXT_COPY(facts->qp_states, ctx->managed ? "rdma_cm" : "rdmameter");
-	if (ctx->gid_index >= 0)
-		facts->gid_index = OPT_COUNT(ctx->gid_index);
+	facts->gid_index = ctx->gid_index;
 	if (ctx->resent_before >= 0 && resent >= ctx->resent_before && !ctx->managed)
 		facts->cm_resent = OPT_COUNT(resent - ctx->resent_before);
 }
@@ -408,8 +406,8 @@ const struct connector cm_connector = {
 	.ctx_bytes = sizeof(struct verbs_ctx),
 	.connection_bytes = sizeof(struct verbs_connection),
 	.open = open_cm,
-	.start_step = take_step,
-	.wait_events = wait_for_events,
+	.start_step = start_step,
+	.wait_events = wait_events,
 	.release = release,
 	.report = report_cm,
 	.close = close_ctx,
@@ -419,8 +417,8 @@ const struct connector manual_connector = {
 	.ctx_bytes = sizeof(struct verbs_ctx),
 	.connection_bytes = sizeof(struct verbs_connection),
 	.open = open_manual,
-	.start_step = take_step,
-	.wait_events = wait_for_events,
+	.start_step = start_step,
+	.wait_events = wait_events,
 	.release = release,
 	.close = close_ctx,
 };

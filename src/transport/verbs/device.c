@@ -211,5 +211,4 @@ void verbs_close_device(struct device *device)
 	if (device->own)
 		verbs_close_context(device->own);
 	free(device->own);
-	device->own = NULL;
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Registers all memory: a worker's buffers, with only the access that the test needs, and register's. */
+/* Registers all memory: a worker's buffers, with the least access that will do, and `register`'s. */
 #include "host/machine.h"
 #include "transport/registrar.h"
 #include "transport/verbs/verbs.h"
@@ -121,9 +121,8 @@ static int register_regions(struct verbs_worker *worker)
 				  &worker->regions[i].source) ||
 		    register_part(worker, &worker->base.target, i, parts, target, &worker->regions[i].target))
 			return -1;
-	for_each_queue(queue, &worker->base)
-		verbs_queue(queue)->regions =
-			&worker->regions[(size_t)queue_index(&worker->base, queue) * cfg->regions];
+	for (size_t i = 0; i < cfg->queues; i++)
+		verbs_queue_at(worker, i)->regions = &worker->regions[i * cfg->regions];
 	return 0;
 }
 
@@ -164,7 +163,7 @@ void verbs_deregister(struct verbs_worker *worker)
 	buffer_close(&worker->credit_buffer);
 }
 
-/* The one region that register makes and frees, again and again. */
+/* The one region that `register` makes and frees, again and again. */
 struct timed_mr {
 	struct ibv_pd *pd;
 	struct ibv_mr *mr;

@@ -184,7 +184,7 @@ void verbs_queue_close(struct verbs_worker *worker, struct verbs_queue *queue)
 {
 	if (queue->joined)
 		ibv_detach_mcast(queue->conn.qp, &worker->group, 0);
-	cm_hang_up(&worker->cm, &queue->conn);
+	cm_release(&worker->cm, &queue->conn);
 	if (queue->ah)
 		ibv_destroy_ah(queue->ah);
 	*queue = (struct verbs_queue){ queue->base, .regions = queue->regions };

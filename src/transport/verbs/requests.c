@@ -7,6 +7,7 @@ static void build_receives(struct verbs_worker *worker, struct verbs_queue *queu
 {
 	const struct test_config *cfg = &worker->base.cfg;
 	bool has_payload = cfg->peer_sends && op_is_send(cfg->op);
+	bool has_buffer = has_payload || uses_datagrams(worker);
 	/* Broadcom's hardware needs an entry in each receive. bnxt_re adds one, but not on an SRQ. */
 	bool needs_entry = worker->srq && verbs_device(worker)->attr.vendor_id == VENDOR_BROADCOM;
 	uint32_t payload_bytes = has_payload ? MAX(cfg->largest_bytes, FIRST_DATAGRAM_BYTES) : 0;
@@ -14,19 +15,17 @@ static void build_receives(struct verbs_worker *worker, struct verbs_queue *queu
 	queue->receives->chain = &worker->receive_requests[first];
 	for (uint32_t i = 0; i < cfg->recv_batch; i++) {
 		struct ibv_recv_wr *request = &worker->receive_requests[first + i];
-		struct ibv_sge *entry = &worker->receive_entries[first + i];
 
 		*request = (struct ibv_recv_wr){ .wr_id = (uintptr_t)queue + TAG_RECEIVE,
 						 .next = i + 1 < cfg->recv_batch ? request + 1 : NULL,
-						 .sg_list = entry,
-						 .num_sge = needs_entry };
-		if (!has_payload && !uses_datagrams(worker))
-			continue;
-		*entry =
-			(struct ibv_sge){ (uintptr_t)queue->base.target +
-						  worker_slot_offset(&worker->base, i),
-					  payload_bytes + worker->empty_bytes, queue->regions->target->lkey };
-		request->num_sge = 1;
+						 .sg_list = &worker->receive_entries[first + i],
+						 .num_sge = has_buffer || needs_entry };
+		if (has_buffer)
+			*request->sg_list = (struct ibv_sge){
+				.addr = (uintptr_t)queue->base.target + worker_slot_offset(&worker->base, i),
+				.length = payload_bytes + worker->empty_bytes,
+				.lkey = queue->regions->target->lkey,
+			};
 	}
 }
 
@@ -156,8 +155,7 @@ static void build_credit(struct verbs_worker *worker, struct verbs_queue *queue,
 {
 	queue->credits =
 		(struct credits *)worker->credit_buffer.base + queue_index(&worker->base, &queue->base);
-	/* Counts restart with each size of a sweep on the same QPs. Otherwise the peer may have granted some
-	 * already. */
+	/* Counts restart only in a sweep on the same QPs. Otherwise the peer may have granted some. */
 	if (worker->base.cfg.resizes) {
 		*queue->credits = (struct credits){ 0 };
 		queue->base.received = queue->sent = 0;
@@ -189,7 +187,6 @@ int verbs_arm(struct worker *base, const struct address *theirs)
 {
 	struct verbs_worker *worker = verbs_worker(base);
 	const struct test_config *cfg = &base->cfg;
-	const struct queue_address *address = theirs->queues;
 
 	worker->variant = REQUEST_VARIANT(cfg->op, cfg->size_bytes <= worker->granted_inline_bytes,
 					  uses_datagrams(worker));
@@ -200,16 +197,16 @@ int verbs_arm(struct worker *base, const struct address *theirs)
 			    "the receiver has too little room for a batch of %u with credits", cfg->batch);
 	if (cfg->sends && allocate_rings(worker))
 		return -1;
-	for_each_queue(queue, base) {
-		verbs_queue(queue)->remote_memory = address->memory;
-		verbs_queue(queue)->remote_keys =
-			theirs->key_count ? &theirs->keys[(size_t)queue_index(base, queue) * cfg->regions]
-					  : &address->key;
+	for (size_t i = 0; i < cfg->queues; i++) {
+		struct verbs_queue *queue = verbs_queue_at(worker, i);
+		const struct queue_address *address = &theirs->queues[i];
+
+		queue->remote_memory = address->memory;
+		queue->remote_keys = theirs->key_count ? &theirs->keys[i * cfg->regions] : &address->key;
 		if (cfg->sends)
-			build_ring(worker, verbs_queue(queue), address);
+			build_ring(worker, queue, address);
 		if (cfg->credited)
-			build_credit(worker, verbs_queue(queue), address);
-		address++;
+			build_credit(worker, queue, address);
 	}
 	return 0;
 }

@@ -11,8 +11,8 @@ enum { TAG_SYNC = 1, TAG_CREDIT = 2, TAG_RECEIVE = 3, TAG_MASK = 3 };
 
 /* The private data of an rdma_cm request, big-endian. */
 struct request_data {
-	uint32_t place; /* the QP's index plus one, since requests can overtake each other */
-	uint32_t qpn;	/* which the listener of a datagram QP learns in no other way */
+	uint32_t ordinal; /* the QP's index plus one, since requests can overtake each other */
+	uint32_t qpn;	  /* which the listener of a datagram QP learns in no other way */
 };
 
 /* A chain of receives, posted again once that many have been used. */
@@ -99,6 +99,11 @@ static inline struct verbs_worker *verbs_worker(const struct worker *worker)
 static inline struct verbs_queue *verbs_queue(const struct queue *queue)
 {
 	return (struct verbs_queue *)queue;
+}
+
+static inline struct verbs_queue *verbs_queue_at(const struct verbs_worker *worker, size_t index)
+{
+	return verbs_queue(worker_queue(&worker->base, index));
 }
 
 static inline struct verbs_device *verbs_device(const struct verbs_worker *worker)

@@ -123,7 +123,6 @@ int verbs_describe(struct worker *base, struct address *ours)
 {
 	struct verbs_worker *worker = verbs_worker(base);
 	const struct test_config *cfg = &base->cfg;
-	struct queue_address *address = ours->queues;
 	uint32_t receives = cfg->recv_depth / (worker->srq ? cfg->queues : 1);
 
 	ours->reads = verbs_reads_served(worker);
@@ -131,20 +130,19 @@ int verbs_describe(struct worker *base, struct address *ours)
 	ours->receives = receives - MIN(receives, cfg->recv_batch + 1);
 	worker->credit_step = MAX(ours->receives / CREDITS_PER_WINDOW, 1);
 	ours->cm_port = worker->cm.listener ? be16toh(rdma_get_src_port(worker->cm.listener)) : 0;
-	for_each_queue(each, base) {
-		const struct verbs_queue *queue = verbs_queue(each);
+	for (size_t i = 0; i < cfg->queues; i++) {
+		const struct verbs_queue *queue = verbs_queue_at(worker, i);
+		struct queue_address *address = &ours->queues[i];
 
 		*address = (struct queue_address){ .number = queue->conn.qp ? queue->conn.qp->qp_num : 0,
 						   .psn = queue->psn };
 		if (cfg->credited) {
-			address->memory = (uintptr_t)worker->credit_buffer.base +
-					  queue_index(base, each) * sizeof(struct credits);
+			address->memory = (uintptr_t)worker->credit_buffer.base + i * sizeof(struct credits);
 			address->key = worker->credit_mr->rkey;
 		} else if (verbs_remote_access(cfg)) {
-			address->memory = (uintptr_t)each->target;
+			address->memory = (uintptr_t)queue->base.target;
 			address->key = queue->regions->target->rkey;
 		}
-		address++;
 	}
 	for (size_t i = 0; i < ours->key_count && !op_is_send(cfg->op) && verbs_remote_access(cfg); i++)
 		ours->keys[i] = worker->regions[i].target->rkey;
@@ -156,26 +154,29 @@ static void learn_reads(struct verbs_worker *worker)
 {
 	struct ibv_qp_attr attr = { 0 };
 
-	if (ibv_query_qp(verbs_queue(worker->base.queues)->conn.qp, &attr, IBV_QP_MAX_QP_RD_ATOMIC,
+	if (ibv_query_qp(verbs_queue_at(worker, 0)->conn.qp, &attr, IBV_QP_MAX_QP_RD_ATOMIC,
 			 &(struct ibv_qp_init_attr){ 0 }) == 0)
 		worker->reads = attr.max_rd_atomic ?: worker->reads;
+}
+
+static int connect_queues(struct verbs_worker *worker, const struct address *theirs)
+{
+	for (size_t i = 0; i < worker->base.cfg.queues; i++)
+		if (worker_flags(&worker->base) & WORKER_QUIT ||
+		    verbs_queue_connect(worker, verbs_queue_at(worker, i), &theirs->queues[i]))
+			return -1;
+	return 0;
 }
 
 int verbs_connect(struct worker *base, const struct address *theirs)
 {
 	struct verbs_worker *worker = verbs_worker(base);
-	const struct queue_address *address = theirs->queues;
-	bool cm = uses_cm(worker->device);
 
 	/* Through rdma_cm, an anonymous peer states its limit only as it connects. */
 	worker->reads = MIN(MIN(theirs->reads ?: verbs_reads_served(worker), base->cfg.settings->reads),
 			    (uint64_t)MIN(verbs_device(worker)->attr.max_qp_init_rd_atom, UINT8_MAX));
-	if (cm && verbs_cm_connect(worker, theirs))
+	if (uses_cm(worker->device) ? verbs_cm_connect(worker, theirs) : connect_queues(worker, theirs))
 		return -1;
-	for_each_queue(queue, base)
-		if (!cm && (worker_flags(base) & WORKER_QUIT ||
-			    verbs_queue_connect(worker, verbs_queue(queue), address++)))
-			return -1;
 	if (op_fetches(base->cfg.op))
 		learn_reads(worker);
 	return 0;

@@ -8,11 +8,6 @@
 
 enum { DIALS_AT_ONCE = 64, MAX_REDIALS = 100, REDIAL_MS = 50 };
 
-static struct verbs_queue *queue_at(struct verbs_worker *worker, uint32_t index)
-{
-	return verbs_queue(worker_queue(&worker->base, index));
-}
-
 /* Whether its QPs have a path and timers, which datagrams and iWARP lack. */
 static bool has_ib_path(const struct verbs_worker *worker)
 {
@@ -31,12 +26,12 @@ static struct verbs_conn *admit(struct cm *cm, const struct rdma_cm_event *reque
 		    !ip_equal(&from, &worker->device->peer.address))
 			return NULL;
 		memcpy(&theirs, request->param.conn.private_data, sizeof theirs);
-		index = be32toh(theirs.place) - 1;
+		index = be32toh(theirs.ordinal) - 1;
 	}
-	if (index >= worker->base.cfg.queues || queue_at(worker, index)->conn.id)
+	if (index >= worker->base.cfg.queues || verbs_queue_at(worker, index)->conn.id)
 		return NULL;
-	queue_at(worker, index)->remote_qpn = be32toh(theirs.qpn);
-	return &queue_at(worker, index)->conn;
+	verbs_queue_at(worker, index)->remote_qpn = be32toh(theirs.qpn);
+	return &verbs_queue_at(worker, index)->conn;
 }
 
 static int open_qp(struct cm *cm, const struct cm_event *event, struct rdma_conn_param *ours)
@@ -237,7 +232,7 @@ int verbs_cm_connect(struct verbs_worker *worker, const struct address *theirs)
 		     worker->device->port.interface, &worker->cm.to);
 	while (connected < cfg->queues) {
 		while (cfg->dials && dialled < MIN(cfg->queues, connected + DIALS_AT_ONCE))
-			if (cm_dial(&worker->cm, &queue_at(worker, dialled++)->conn))
+			if (cm_dial(&worker->cm, &verbs_queue_at(worker, dialled++)->conn))
 				return -1;
 		if (await_event(worker, &event))
 			return -1;
@@ -252,5 +247,5 @@ int verbs_cm_connect(struct verbs_worker *worker, const struct address *theirs)
 	for (uint32_t i = 0; needs_first_datagram(cfg) && !cfg->dials && i < cfg->queues; i++)
 		if (take_first_datagram(worker))
 			return -1;
-	return has_ib_path(worker) ? read_path(worker, &queue_at(worker, 0)->conn) : 0;
+	return has_ib_path(worker) ? read_path(worker, &verbs_queue_at(worker, 0)->conn) : 0;
 }
