@@ -149,4 +149,10 @@ static int cuda_copy(const struct buffer *buffer, void *to, const void *from, si
 	return check(cu.synchronize(), "copy", err);
 }
 
-const struct memory_ops cuda_memory = { cuda_open, cuda_close, cuda_copy };
+const struct memory_ops cuda_memory = {
+	.open = cuda_open,
+	.close = cuda_close,
+	.copy = cuda_copy,
+	.registration_remedy = "load the nvidia-peermem module; or, for dma-buf, use NVIDIA's open kernel "
+			       "driver and Linux 5.12 or later",
+};

@@ -39,4 +39,5 @@ struct memory_ops {
 	/* Only for a GPU. Copies between the host and @buffer, and returns once that is done. */
 	int (*copy)(const struct buffer *buffer, void *to, const void *from, size_t bytes, bool to_gpu,
 		    struct error *err);
+	const char *registration_remedy; /* only for a GPU: what to try if an adapter cannot register it */
 };

@@ -72,9 +72,7 @@ static int register_gpu(struct verbs_worker *worker, const struct buffer *buffer
 		*mr = try_register(worker, buffer, base, bytes, access, false);
 	if (*mr)
 		return 0;
-	return fail(&worker->base.error, "gpu",
-		    "load the nvidia-peermem module; or, for dma-buf, use NVIDIA's open kernel driver and "
-		    "Linux 5.12 or later",
+	return fail(&worker->base.error, "gpu", buffer->ops->registration_remedy,
 		    "cannot register GPU memory on %s: %s%s", worker->device->port.device, why,
 		    may_fall_back ? "; and no peer-memory module took it" : "");
 }

@@ -46,16 +46,17 @@ static int try_create(struct verbs_worker *worker, struct verbs_queue *queue, bo
 static int refused(struct verbs_worker *worker, bool must_build)
 {
 	const struct test_config *cfg = &worker->base.cfg;
-	const struct qp_type_info *type = settings_qp(cfg->settings);
-	const char *what = type->reliable ? "make a queue pair" : FORMAT("make a %s queue pair", type->label);
+	const char *label = settings_qp(cfg->settings)->label;
+	bool is_default = cfg->settings->qp_type == QP_RC;
+	const char *what = is_default ? "make a queue pair" : FORMAT("make a %s queue pair", label);
 
 	if (must_build)
 		what = "make a queue pair for ibv_wr_* and this operation";
 	if (errno != EINVAL)
 		return verbs_cannot(worker, what);
 	return fail(&worker->base.error, "device",
-		    type->reliable ? "lower --depth, --sge or --recv-depth"
-				   : "try --qp-type rc, or lower --depth, --sge or --recv-depth",
+		    is_default ? "lower --depth, --sge or --recv-depth"
+			       : "try --qp-type rc, or lower --depth, --sge or --recv-depth",
 		    "%s refuses to %s, with room for %u sends and %u receives", worker->device->port.device,
 		    what, cfg->depth + SPARE_REQUESTS, cfg->recv_depth);
 }
