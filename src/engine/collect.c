@@ -295,6 +295,7 @@ void side_collect(struct test_side *side, struct run_stats *stats)
 	stats->settings.warmup = (struct opt_count){ side->cfg.leads, (int64_t)sum.warmup };
 	stats->settings.stamp_every = (struct opt_count){ side->hist != NULL, (int64_t)first->stamp_every };
 	stats->usage = side->usage;
+	json_incref(stats->usage.counters);
 	stats->usage.memory_node =
 		OPT_COUNT(buffer_node(first->source.base ? &first->source : &first->target));
 	stats->usage.never_waited = never_waited(side);

@@ -11,9 +11,8 @@ struct rail {
 	enum memory_kind memory; /* of its buffers, which also names the GPU */
 	bool repeats_port; /* another rail has the same port, and answers for its counters and line rate */
 
-	/* Of the last run. */
-	struct window window;	  /* the sum of its threads' */
-	struct counters counters; /* how much each rose; during the run, where each began */
+	struct window window; /* the sum of its threads', in the last run */
+	json_t *counters;     /* during a run, where each began; NULL if it repeats a port */
 };
 
 /* Touches no device, and cannot fail. */

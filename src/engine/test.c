@@ -116,6 +116,7 @@ void side_free(struct test_side *side)
 	for (int timer = 0; timer < TIMER_COUNT; timer++)
 		close(side->run.timer_fd[timer]);
 	free(side->hist);
+	json_decref(side->usage.counters);
 	close(side->wake_fd);
 	close(side->ready_fd);
 	free(side);
@@ -161,23 +162,23 @@ static int run_with_usage(struct test_side *side, struct error *err)
 	struct rusage before = { 0 }, after = { 0 };
 
 	for_each_rail(rail, side)
-		if (!rail->repeats_port)
-			counters_read(&rail->counters, &rail->device.port);
+		rail->counters = rail->repeats_port ? NULL : counters_read(&rail->device.port);
 	getrusage(RUSAGE_SELF, &before);
 	int rc = take_step_on_all(side, err);
 
 	getrusage(RUSAGE_SELF, &after);
+	json_decref(side->usage.counters);
 	side->usage = (struct usage){
 		.measured = true,
 		.user_seconds = seconds_between(before.ru_utime, after.ru_utime),
 		.system_seconds = seconds_between(before.ru_stime, after.ru_stime),
 	};
 	for_each_rail(rail, side) {
-		if (!rail->repeats_port)
-			counters_read_change(&rail->counters, &rail->device.port);
-		side->usage.counters.readable |= rail->counters.readable;
-		for_each_counter(counter, &rail->counters)
-			counters_add(&side->usage.counters, counter->name, counter->value);
+		if (json_object_size(rail->counters)) {
+			side->usage.counters = side->usage.counters ?: json_object();
+			counters_add_rises(side->usage.counters, &rail->device.port, rail->counters);
+		}
+		json_decref(rail->counters);
 	}
 	return rc;
 }

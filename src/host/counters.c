@@ -4,7 +4,7 @@
 
 #include "host/process.h"
 #include "host/sysfs.h"
-#include "util/text.h"
+#include "util/json.h"
 
 #include <linux/ethtool.h>
 #include <linux/sockios.h>
@@ -15,7 +15,7 @@
 #include <unistd.h>
 
 struct counter_folder {
-	struct counters *counters;
+	json_t *counters;
 	const char *path;
 };
 
@@ -36,7 +36,7 @@ static bool call_ethtool(int fd, const char *interface, void *request)
 	return ioctl(fd, SIOCETHTOOL, &which) == 0;
 }
 
-static void read_pauses(struct counters *counters, const char *interface)
+static void read_pauses(json_t *counters, const char *interface)
 {
 	int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
 	struct ethtool_drvinfo driver = { .cmd = ETHTOOL_GDRVINFO };
@@ -64,7 +64,7 @@ static void read_pauses(struct counters *counters, const char *interface)
 	close(fd);
 }
 
-static void read_pauses_below(struct counters *counters, const char *interface);
+static void read_pauses_below(json_t *counters, const char *interface);
 
 static void visit_lower(const char *link, void *counters)
 {
@@ -72,7 +72,7 @@ static void visit_lower(const char *link, void *counters)
 }
 
 /* A bond, VLAN or macvlan has no pause counters. The ports at the bottom of its stack have them. */
-static void read_pauses_below(struct counters *counters, const char *interface)
+static void read_pauses_below(json_t *counters, const char *interface)
 {
 	const char *pattern = FORMAT("class/net/%s/lower_*", interface);
 	char lower[32];
@@ -83,14 +83,14 @@ static void read_pauses_below(struct counters *counters, const char *interface)
 		read_pauses(counters, interface);
 }
 
-void counters_read(struct counters *counters, const struct port *port)
+json_t *counters_read(const struct port *port)
 {
 	static const char *const folders[] = { "counters", "hw_counters" };
 	const char *name = port->link == LINK_IP ? port->adapter : port->device;
+	json_t *counters = json_object();
 
-	*counters = (struct counters){ 0 };
 	if (!*name)
-		return;
+		return counters;
 	for (size_t i = 0; i < ARRAY_SIZE(folders); i++) {
 		struct counter_folder folder = { counters, FORMAT("class/infiniband/%s/ports/%d/%s", name,
 								  port->number, folders[i]) };
@@ -99,16 +99,17 @@ void counters_read(struct counters *counters, const struct port *port)
 	}
 	if (*port->interface)
 		read_pauses_below(counters, port->interface);
+	return counters;
 }
 
-void counters_read_change(struct counters *counters, const struct port *port)
+void counters_add_rises(json_t *rises, const struct port *port, json_t *before)
 {
-	struct counters before = *counters, after;
+	json_auto_t *after = counters_read(port);
+	const char *name;
+	json_t *old;
 
-	counters_read(&after, port);
-	*counters = (struct counters){ .readable = after.readable };
-	for_each_counter(now, &after)
-		for_each_counter(old, &before)
-			if (now->value > old->value && strcmp(now->name, old->name) == 0)
-				counters_add(counters, now->name, now->value - old->value);
+	json_object_foreach(before, name, old)
+		if (integer_at(after, name) > json_integer_value(old))
+			counters_add(rises, name,
+				     (uint64_t)integer_at(after, name) - json_integer_value(old));
 }

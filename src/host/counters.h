@@ -5,8 +5,8 @@
 #include "host/port.h"
 #include "result/usage.h"
 
-/* The port's standard and hardware counters, and its interface's pause counters. */
-void counters_read(struct counters *counters, const struct port *port);
+/* The port's standard and hardware counters, and its interface's pause counters, by name. */
+json_t *counters_read(const struct port *port);
 
-/* Reads them again, and leaves in @counters only those that rose, with how much. */
-void counters_read_change(struct counters *counters, const struct port *port);
+/* Reads them again, and adds to @rises those that have risen since @before. */
+void counters_add_rises(json_t *rises, const struct port *port, json_t *before);

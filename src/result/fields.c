@@ -82,6 +82,8 @@ static bool read_member(const struct field *field, void *member, const json_t *v
 		return json_is_integer(value) && number >= 0;
 	case FIELD_DOUBLE:
 		*(double *)member = json_number_value(value);
+		if (!json_is_number(value) && field->rounded && field->empty == EMPTY_KEPT)
+			*(double *)member = NAN;
 		return json_is_number(value);
 	case FIELD_TEXT:
 		text_copy(member, field->size, text);

@@ -2,8 +2,7 @@
 /*
  * Writes a struct as a JSON object and reads it back, by a table that names each key once:
  *
- *   static const struct field fields[] = { FIELD(struct port, mtu), FIELD_AS("rate", struct port, gbps), { 0
- * } };
+ *   const struct field fields[] = { FIELD(struct port, mtu), FIELD_AS("rate", struct port, gbps), { 0 } };
  */
 #pragma once
 
@@ -65,8 +64,8 @@ json_t *fields_to_json(json_t *object, const struct field *fields, const void *f
 
 /*
  * Reads what a peer sent. A member whose key is missing or has the wrong type becomes zero, as does an
- * unsigned one that is out of range; text is made printable and cut to fit. Returns whether every key could
- * be read.
+ * unsigned one that is out of range; but a rounded figure for which 0 is a value becomes NAN, and so null.
+ * Text is made printable and cut to fit. Returns whether every key could be read.
  */
 bool fields_from_json(void *to, const struct field *fields, const json_t *object);
 

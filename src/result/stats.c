@@ -24,6 +24,7 @@ void stats_clear(struct run_stats *stats)
 {
 	free(stats->latency.buckets);
 	free(stats->shares);
+	json_decref(stats->usage.counters);
 	*stats = (struct run_stats){ 0 };
 }
 

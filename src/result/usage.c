@@ -2,9 +2,7 @@
 /* Counters by name, and one end's usage as JSON. */
 #include "result/usage.h"
 
-#include "util/text.h"
-
-#include <string.h>
+#include "util/json.h"
 
 static const struct field fields[] = {
 	FIELD(struct usage, user_seconds, .rounded = true),
@@ -15,30 +13,19 @@ static const struct field fields[] = {
 	{ 0 },
 };
 
-void counters_add(struct counters *counters, const char *name, uint64_t value)
+void counters_add(json_t *counters, const char *name, uint64_t value)
 {
-	struct port_counter added = { .value = value };
+	char key[64];
 
-	TEXT_COPY(added.name, name);
-	counters->readable = true;
-	for (unsigned i = 0; i < counters->count; i++)
-		if (strcmp(counters->item[i].name, added.name) == 0) {
-			counters->item[i].value += value;
-			return;
-		}
-	if (counters->count < MAX_PORT_COUNTERS)
-		counters->item[counters->count++] = added;
+	TEXT_COPY(key, name);
+	json_object_set_new(counters, key, json_integer((json_int_t)(value + integer_at(counters, key))));
 }
 
 json_t *usage_to_json(const struct usage *usage)
 {
 	if (!usage->measured)
 		return NULL;
-	json_t *counters = usage->counters.readable ? json_object() : json_null();
-
-	for_each_counter(counter, &usage->counters)
-		json_object_set_new(counters, counter->name, json_integer((json_int_t)counter->value));
-	return fields_to_json(json_pack("{so}", "counters", counters), fields, usage);
+	return fields_to_json(json_pack("{sO?}", "counters", usage->counters), fields, usage);
 }
 
 void usage_from_json(struct usage *usage, json_t *json)
@@ -47,9 +34,9 @@ void usage_from_json(struct usage *usage, json_t *json)
 	const char *name;
 
 	*usage = (struct usage){ .measured = json_is_object(json),
-				 .counters.readable = json_is_object(counters) };
+				 .counters = json_is_object(counters) ? json_object() : NULL };
 	fields_from_json(usage, fields, json);
 	json_object_foreach(counters, name, value)
 		if (json_integer_value(value) > 0)
-			counters_add(&usage->counters, name, json_integer_value(value));
+			counters_add(usage->counters, name, json_integer_value(value));
 }

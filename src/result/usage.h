@@ -4,34 +4,17 @@
 
 #include "result/fields.h"
 
-enum { MAX_PORT_COUNTERS = 256 };
-
-struct port_counter {
-	char name[48];
-	uint64_t value;
-};
-
-/* Start it zeroed. */
-struct counters {
-	bool readable; /* the adapter has some, though perhaps none that changed */
-	unsigned count;
-	struct port_counter item[MAX_PORT_COUNTERS];
-};
-
-#define for_each_counter(name, counters)                                                                     \
-	for (const struct port_counter *(name) = (counters)->item;                                           \
-	     (name) < (counters)->item + (counters)->count; (name)++)
-
 struct usage {
 	bool measured;
-	bool never_waited; /* a stream hardly ever found its QPs full */
-	double user_seconds, system_seconds, off_cpu_seconds;
+	bool never_waited;				      /* a stream hardly ever found its QPs full */
+	double user_seconds, system_seconds, off_cpu_seconds; /* NAN if a peer did not say */
 	struct opt_count memory_node;
-	struct counters counters; /* those that changed, and by how much */
+	json_t *counters; /* how much each rose, by the name that its driver gave it; NULL if there are none
+			   */
 };
 
 /* Adds @value to the counter called @name, which is made if it is new. */
-void counters_add(struct counters *counters, const char *name, uint64_t value);
+void counters_add(json_t *counters, const char *name, uint64_t value);
 
 /* An entry of a row's ends; NULL unless it was measured. */
 json_t *usage_to_json(const struct usage *usage);

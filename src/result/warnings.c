@@ -74,11 +74,13 @@ static void warn_of_counters(json_t *result, const struct end_summary *summary,
 			     const struct counter_kind *kind)
 {
 	char counted[512] = "", message[1024];
+	const char *name;
+	json_t *rise;
 
-	for_each_counter(counter, &summary->usage->counters)
-		if (kind_of(counter->name) == kind)
-			text_append(counted, sizeof counted, "%s%s +%.0f", *counted ? ", " : "",
-				    counter->name, (double)counter->value);
+	json_object_foreach(summary->usage->counters, name, rise)
+		if (kind_of(name) == kind)
+			text_append(counted, sizeof counted, "%s%s +%.0f", *counted ? ", " : "", name,
+				    json_number_value(rise));
 	if (*counted)
 		warn_once(result, summary->end, kind->code, kind->remedy,
 			  text_format(message, sizeof message, "%s during %s: %s counted %s", kind->meaning,
@@ -129,8 +131,7 @@ void warnings_add(json_t *result, json_t *row, const struct usage *near, const s
 		warn_once(result, END_NEAR, "starved",
 			  "measure when the host is idle, or give --cpu and --peer-cpu idle CPUs",
 			  FORMAT("a measuring thread was kept off its CPU during %s, so rows marked starved "
-				 "understate the "
-				 "fabric",
+				 "understate the fabric",
 				 name));
 	for (size_t i = 0; i < ARRAY_SIZE(ends) && json_object_get(row, "ends"); i++)
 		warn_of_end(result, &ends[i], line_share);

@@ -6,6 +6,7 @@
 #include "result/intervals.h"
 #include "result/result.h"
 #include "result/test_row.h"
+#include "util/text.h"
 
 static struct settings settings;
 
@@ -101,9 +102,26 @@ TEST(only_values_of_the_right_type_are_taken_from_a_peer)
 
 	assert_int_equal(stats.sent + stats.received + stats.latency.count, 0);
 	assert_int_equal(stats.lost, 3);
-	assert_int_equal(stats.usage.counters.count, 1);
+	assert_int_equal(json_object_size(stats.usage.counters), 1);
+	assert_true(json_is_null(json_object_get(json_object_get(again, "costs"), "off_cpu_seconds")));
 	assert_true(json_equal(json_object_get(again, "settings"), kept));
 	stats_clear(&stats);
+}
+
+TEST(any_number_of_counters_cross_the_wire)
+{
+	enum { COUNT = 2000 };
+	struct run_stats ours = { .usage = { .measured = true, .counters = json_object() } }, theirs;
+
+	for (int i = 0; i < 2 * COUNT; i++)
+		counters_add(ours.usage.counters, FORMAT("tx%d_xoff", i % COUNT), 3);
+	json_auto_t *sent = stats_to_json(&ours);
+
+	stats_from_json(&theirs, sent);
+	assert_int_equal(json_object_size(theirs.usage.counters), COUNT);
+	assert_near(number_at(theirs.usage.counters, "tx1999_xoff"), 6, 0);
+	stats_clear(&ours);
+	stats_clear(&theirs);
 }
 
 TEST(the_worst_interval_of_each_span_is_kept)
@@ -131,6 +149,7 @@ int main(void)
 		cmocka_unit_test(a_burst_of_late_completions_is_no_peak),
 		cmocka_unit_test(only_lost_time_that_can_change_the_figure_starves_a_row),
 		cmocka_unit_test(only_values_of_the_right_type_are_taken_from_a_peer),
+		cmocka_unit_test(any_number_of_counters_cross_the_wire),
 		cmocka_unit_test(the_worst_interval_of_each_span_is_kept),
 	};
 
