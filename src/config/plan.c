@@ -47,6 +47,8 @@ static int choose_threads(struct settings *settings, struct error *err)
 		return fail(err, "usage", NULL, "--device names more than %d adapters", MAX_RAILS);
 	if (settings->threads % rails)
 		return fail(err, "usage", NULL, "--threads must be a multiple of the number of adapters");
+	if (settings->load)
+		settings->load_threads = rails;
 	return settings_check(settings, err);
 }
 
@@ -147,6 +149,13 @@ int plan_connect(struct plan *plan, const struct conn_lists *lists, struct error
 	return settings_check(&plan->settings, err);
 }
 
+uint64_t row_time_ns(const struct settings *s)
+{
+	enum { DEFAULT_INTERVALS = 10 };
+
+	return given_or(s->time_ns, s->interval_ns == UNSET ? SECOND : DEFAULT_INTERVALS * s->interval_ns);
+}
+
 static double flow_time_ns(const struct settings *s, const struct flow *flow)
 {
 	if (s->forever || (s->count != UNSET && !flow->rate))
@@ -154,9 +163,7 @@ static double flow_time_ns(const struct settings *s, const struct flow *flow)
 	if (s->count != UNSET)
 		return (double)s->count * (double)given_or(s->queues, s->threads) * SECOND /
 		       rate_per_second(flow->rate, settings_mean_bytes(s, flow->size_bytes));
-	if (s->time_ns != UNSET)
-		return (double)s->time_ns;
-	return s->interval_ns == UNSET ? DEFAULT_TIME_NS : INTERVALS_BY_DEFAULT * (double)s->interval_ns;
+	return (double)row_time_ns(s);
 }
 
 uint64_t plan_time_ns(const struct plan *plan)

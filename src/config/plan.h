@@ -32,9 +32,8 @@ struct plan {
 	struct trial trials[MAX_TRIALS]; /* they run after the flows, and are numbered on from them */
 };
 
-/* How long a row is measured when neither --count nor --time is given. */
-#define DEFAULT_TIME_NS SECOND
-enum { INTERVALS_BY_DEFAULT = 10 };
+/* How long a row is measured, if neither a count nor --forever is given. */
+uint64_t row_time_ns(const struct settings *settings);
 
 /* Checks plan->settings, then makes a flow of @test for each operation and size that they name. */
 int plan_sweep(struct plan *plan, enum test test, struct error *err);

@@ -26,16 +26,10 @@ static bool is_multicast(const struct in6_addr *ip)
 	return ip_is_v4(ip) ? ip->s6_addr[12] >> 4 == 0xe : ip->s6_addr[0] == 0xff;
 }
 
-#define NOT_WITH_CM(given, option)                                                                           \
-	{                                                                                                    \
-		s->cm && (given), option " cannot go with --cm, which chooses the path itself"               \
-	}
-#define NOT_WITH_RATE(given, option)                                                                         \
-	{                                                                                                    \
-		latency &&scheduled && (given), "latency at a --rate cannot go with " option                 \
-	}
-
 /* clang-format off */
+#define NOT_WITH_CM(given, option) { s->cm && (given), option " cannot go with --cm, which chooses the path itself" }
+#define NOT_WITH_RATE(given, option) { latency && scheduled && (given), "latency at a --rate cannot go with " option }
+
 int settings_check(const struct settings *s, struct error *err)
 {
 	const struct qp_type_info *qp = settings_qp(s);
@@ -70,7 +64,8 @@ int settings_check(const struct settings *s, struct error *err)
 		NOT_WITH_CM(s->load && s->load_sl != UNSET, "--load-sl"),
 		{ !s->load && (s->load_tclass != UNSET || s->load_sl != UNSET),
 		  "--load-tclass and --load-sl need --load" },
-		{ s->load && s->threads == LIST_MAX, "--load needs a thread of its own, and --threads leaves none" },
+		{ settings_all_threads(s) > LIST_MAX,
+		  "--load needs a thread of its own for each adapter, and --threads leaves too few" },
 
 		{ s->mix.count && s->sizes.count, "give --size or --mix, not both" },
 		{ s->mix.count && !qp->reliable,

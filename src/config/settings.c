@@ -78,8 +78,10 @@ const struct option_row latency_options[] = {
 	  .help = "Pause before each exchange; the pause is in no sample" },
 	{ "load", FLAG(load), SHARED, .help = "Measure idle, and then beside a stream of writes" },
 	{ "load-size", BYTES(load_size, 1, MAX_MESSAGE_BYTES), .preset = "64KiB", WORKLOAD, .help = "Their size" },
-	{ "load-tclass", NUMBER(load_tclass, 0, 255), VERBS_WORKLOAD, .help = "Their traffic class (the probe's)" },
-	{ "load-sl", NUMBER(load_sl, 0, 15), VERBS_WORKLOAD, .help = "Their service level (the probe's)" },
+	{ "load-tclass", NUMBER(load_tclass, 0, 255), VERBS_WORKLOAD,
+	  .help = "Their traffic class (that of --tclass)" },
+	{ "load-sl", NUMBER(load_sl, 0, 15), VERBS_WORKLOAD,
+	  .help = "Their service level (that of --sl)" },
 	{ 0 },
 };
 
@@ -197,12 +199,18 @@ const struct option_row timeout_options[] = {
 	{ "timeout", TIME(timeout_ns, YEAR), .preset = "10s", SHARED, .help = "The longest wait without progress" },
 	{ 0 },
 };
+
+/* No command takes these. They are options so that they travel. */
+static const struct option_row derived_options[] = {
+	{ "load-threads", NUMBER(load_threads, 1, MAX_RAILS), .preset = "1", SHARED },
+	{ 0 },
+};
 /* clang-format on */
 
 static const struct option_row *const tables[] = {
 	work_options,  length_options,	 latency_options, bandwidth_options,
 	path_options,  workload_options, queue_options,	  placement_options,
-	clock_options, timeout_options,	 tuning_options,
+	clock_options, timeout_options,	 tuning_options,  derived_options,
 };
 
 void settings_preset(struct settings *settings)
@@ -219,6 +227,7 @@ struct settings settings_for_load(const struct settings *s)
 	settings_preset(&load);
 	load.tclass = given_or(s->load_tclass, s->tclass);
 	load.sl = given_or(s->load_sl, s->sl);
+	load.threads = s->load_threads;
 	load.memory = s->memory;
 	load.events = s->events;
 	load.reverse = s->reverse;
@@ -286,6 +295,8 @@ static json_t *given_with(const struct settings *settings, unsigned flag, char d
 
 int settings_check_fabric(const struct settings *settings, const char *device, struct error *err)
 {
+	json_auto_t *verbs_only = given_with(settings, OPTION_VERBS, '-');
+	const char *name = json_object_iter_key(json_object_iter(verbs_only));
 	bool fallback = !settings->device && !settings->peer_device &&
 			(strcmp(device, "fi:shm") == 0 || strcmp(device, "fi:tcp") == 0);
 
@@ -293,12 +304,9 @@ int settings_check_fabric(const struct settings *settings, const char *device, s
 		return fail(err, "no_device", "to judge software all the same, name it with --device",
 			    "there is no RDMA adapter, and under --expect %s does not stand in for one",
 			    device);
-	for (size_t i = 0; i < ARRAY_SIZE(tables); i++)
-		for_each_option(option, tables[i])
-			if (option->flags & OPTION_VERBS && !option_is_default(option, settings))
-				return fail(err, "usage", NULL,
-					    "--%s needs a verbs device, and this test would run on %s",
-					    option->name, device);
+	if (name)
+		return fail(err, "usage", NULL, "--%s needs a verbs device, and this test would run on %s",
+			    name, device);
 	return 0;
 }
 

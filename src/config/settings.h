@@ -29,6 +29,7 @@ struct settings {
 	uint64_t interval_ns, sge, working_set, registrations;
 	bool load;
 	uint64_t load_size, load_tclass, load_sl;
+	uint64_t load_threads; /* one for each rail; the plan sets it */
 
 	const char *device, *peer_device, *interface;
 	uint64_t gid, peer_gid, mtu, sl, tclass, pkey;
@@ -96,6 +97,12 @@ json_t *settings_for_peer(const struct settings *settings);
 
 /* Parses a peer's settings as the command line's are, and refuses an unknown one by name. */
 int settings_from_peer(struct settings *settings, json_t *json, struct error *err);
+
+/* Those that measure, and those of any load. */
+static inline uint64_t settings_all_threads(const struct settings *settings)
+{
+	return settings->threads + settings->load * settings->load_threads;
+}
 
 static inline const struct qp_type_info *settings_qp(const struct settings *settings)
 {

@@ -10,14 +10,14 @@
 #define ANSWER_NS (200 * MICROSECOND)
 #define EMPTY_WINDOW ((struct window){ .opened_ticks = UINT64_MAX, .whole = true })
 
-struct effective_settings side_settings(const struct test_side *side)
+static struct effective_settings thread_settings(const struct worker_thread *thread)
 {
+	const struct test_side *side = thread->side;
 	const struct test_config *cfg = &side->cfg;
-	const struct worker_thread *thread = side->threads;
 	struct effective_settings settings = {
 		.queues = cfg->queues,
 		.threads = side_measuring_threads(side),
-		.cpu = OPT_COUNT(thread->last_cpu),
+		.cpu = OPT_COUNT(side->threads[0].last_cpu), /* format 1 has room for one */
 		.events = OPT_FLAG(cfg->settings->events),
 		.depth = { cfg->sends && !config_pings(cfg), cfg->depth },
 		.recv_depth = { config_receives(cfg), cfg->recv_depth },
@@ -26,6 +26,18 @@ struct effective_settings side_settings(const struct test_side *side)
 	TEXT_COPY(settings.memory, memory_names[thread->rail->memory]);
 	thread->rail->device.transport->report(thread->worker, &settings);
 	return settings;
+}
+
+struct effective_settings side_settings(const struct test_side *side)
+{
+	struct effective_settings common = thread_settings(side->threads);
+
+	for_each_measuring_thread(thread, side) {
+		struct effective_settings own = thread_settings(thread);
+
+		fields_keep_common(&common, effective_settings_fields, &own);
+	}
+	return common;
 }
 
 static void add_window(struct window *sum, const struct window *window)
@@ -235,14 +247,18 @@ static void collect_shares(const struct test_side *side, struct run_stats *stats
 			stats->shares[stats->share_count++] = queue->completed - queue->completed_before;
 }
 
-/* A stream that hardly ever found its QPs full was held back by its CPU, not by the path. */
+/* A thread that hardly ever found its QPs full was held back by its CPU, not by the path. */
 static bool never_waited(const struct test_side *side)
 {
 	enum { FEW_TURNS = 1000, TURNS_PER_WAIT = 50 };
-	const struct worker *worker = side->threads[0].worker;
 
-	return side->cfg.test == TEST_BW && !side->cfg.per_second && !side->cfg.verifies &&
-	       worker->turns > FEW_TURNS && worker->waits < worker->turns / TURNS_PER_WAIT;
+	if (side->cfg.test != TEST_BW || side->cfg.per_second || side->cfg.verifies)
+		return false;
+	for_each_measuring_thread(thread, side)
+		if (thread->worker->turns > FEW_TURNS &&
+		    thread->worker->waits < thread->worker->turns / TURNS_PER_WAIT)
+			return true;
+	return false;
 }
 
 static double longest_stall_ns(const struct test_side *side, const struct run_stats *stats)
@@ -260,14 +276,15 @@ static double longest_stall_ns(const struct test_side *side, const struct run_st
 
 static double load_gbps(const struct test_side *side)
 {
-	const struct window *window = &side->threads[side->thread_count - 1].window;
+	struct window sum = EMPTY_WINDOW;
 
-	if (!side->cfg.loaded || !window->whole || window->closed_ticks <= window->opened_ticks)
+	for_each_load_thread(load, side)
+		add_window(&sum, &load->window);
+	if (!sum.whole || sum.closed_ticks <= sum.opened_ticks)
 		return 0;
-	double ns = (double)(window->closed_ticks - window->opened_ticks) *
-		    rdmm_clock_tick_ns(&side->node->clock);
+	double ns = (double)(sum.closed_ticks - sum.opened_ticks) * rdmm_clock_tick_ns(&side->node->clock);
 
-	return (double)window->sent * side->load_cfg.size_bytes * 8 / ns;
+	return (double)sum.sent * side->load_cfg.size_bytes * 8 / ns;
 }
 
 void side_collect(struct test_side *side, struct run_stats *stats)

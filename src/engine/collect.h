@@ -4,7 +4,8 @@
 
 #include "engine/side.h"
 
-/* After SIDE_CONNECT. */
+/* After SIDE_CONNECT. It holds for every rail: where they differ, a count is null and all else is left out.
+ */
 struct effective_settings side_settings(const struct test_side *side);
 
 /* Call it each time TIMER_READING expires. Returns false if the sampler wants the run ended. */

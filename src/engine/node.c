@@ -34,7 +34,10 @@ void node_add_rail(struct node *node, const struct settings *settings, const str
 {
 	struct rail *added = &node->rails[node->rail_count];
 
-	rail_init(added, settings, port, peer);
+	*added = (struct rail){
+		.device = { .settings = settings, .port = *port, .peer = *peer, .event_fd = -1 },
+		.numa_node = adapter_node(port),
+	};
 	for_each_rail(rail, node)
 		added->repeats_port |= port_is_same(&rail->device.port, port);
 	node->rail_count++;
@@ -106,8 +109,7 @@ int node_agree(struct node *node, const json_t *peer, bool mutual, struct error 
 	return 0;
 }
 
-/* Format 1 has room for one adapter: the first rail's facts, with all the names and the sum of the line
- * rates. */
+/* Format 1 has room for one adapter: the first rail's facts, with all names and the total line rate. */
 void node_describe_devices(const struct node *node, json_t *end)
 {
 	struct device_facts facts = rail_facts(node->rails);

@@ -2,18 +2,8 @@
 /* Opens and describes one adapter. */
 #include "engine/rail.h"
 
-#include "host/adapters.h"
 #include "host/path.h"
 #include "util/text.h"
-
-void rail_init(struct rail *rail, const struct settings *settings, const struct port *port,
-	       const struct port *peer)
-{
-	*rail = (struct rail){
-		.device = { .settings = settings, .port = *port, .peer = *peer, .event_fd = -1 },
-		.numa_node = adapter_node(port),
-	};
-}
 
 int rail_open(struct rail *rail, struct error *err)
 {

@@ -15,10 +15,6 @@ struct rail {
 	json_t *counters;     /* during a run, where each began; NULL if it repeats a port */
 };
 
-/* Touches no device, and cannot fail. */
-void rail_init(struct rail *rail, const struct settings *settings, const struct port *port,
-	       const struct port *peer);
-
 int rail_open(struct rail *rail, struct error *err);
 
 /* What the open adapter says of itself now; rdma_cm can change some of it as it connects. */

@@ -68,7 +68,8 @@ struct test_side {
 	struct rdmm_hist *hist; /* the run's samples, as they are taken from the workers */
 	struct usage usage;	/* of the last run */
 
-	/* With cfg.loaded, one more thread follows those that measure, and streams until they are done. */
+	/* With cfg.loaded, a thread for each rail follows those that measure, and streams until they are
+	 * done. */
 	struct settings load_settings;
 	struct test_config load_cfg;
 	struct run load_run;
@@ -93,3 +94,7 @@ static inline bool side_has_intervals(const struct test_side *side)
 #define for_each_measuring_thread(name, side)                                                                \
 	for (__auto_type(name) = (side)->threads; (name) < (side)->threads + side_measuring_threads(side);   \
 	     (name)++)
+
+#define for_each_load_thread(name, side)                                                                     \
+	for (__auto_type(name) = (side)->threads + side_measuring_threads(side);                             \
+	     (name) < (side)->threads + (side)->thread_count; (name)++)

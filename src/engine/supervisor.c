@@ -127,7 +127,7 @@ static int poll_job(const struct supervisor *s, struct job *job, bool has_messag
 	return task->poll_events ? task->poll_events(task->subject, fds, err) : 0;
 }
 
-/* Returns 0 when @job is done or, without one, when the peer has has_messagen. */
+/* Returns 0 when @job is done or, without one, when the peer has spoken. */
 static int watch(struct supervisor *s, struct job *job, struct error *err)
 {
 	bool alone = job && job->task.cleans_up;

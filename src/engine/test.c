@@ -13,30 +13,29 @@
 #include <sys/timerfd.h>
 #include <unistd.h>
 
-enum { WARMUP_OPERATIONS = 1000, DEFAULT_INTERVALS = 10 };
+enum { WARMUP_OPERATIONS = 1000 };
 #define WARMUP_NS (100 * MILLISECOND)
 
 static void plan_work(struct run *run, const struct test_config *cfg)
 {
 	const struct settings *s = cfg->settings;
-	uint64_t usual_ns = s->interval_ns == UNSET ? DEFAULT_TIME_NS : DEFAULT_INTERVALS * s->interval_ns;
 	struct amount usual_warmup = { clamp(WARMUP_OPERATIONS / cfg->queues, 1, s->count), WARMUP_NS };
 	bool timed = s->count == UNSET && !s->forever;
 
-	run->work[PHASE_MEASURE] =
-		(struct amount){ s->count, timed ? given_or(s->time_ns, usual_ns) : UNSET };
+	run->work[PHASE_MEASURE] = (struct amount){ s->count, timed ? row_time_ns(s) : UNSET };
 	run->work[PHASE_WARMUP] = s->warmup;
 	if (s->warmup.count == UNSET && s->warmup.ns == UNSET)
 		run->work[PHASE_WARMUP] = cfg->syncs ? usual_warmup : (struct amount){ 0, UNSET };
 }
 
 /* Each adapter must be able to take its part; the one that can take least sets the configuration. */
-static int resolve(struct test_side *side, const struct flow *flow, struct role role, struct error *err)
+static int resolve(struct test_config *least, const struct test_side *side, const struct settings *settings,
+		   const struct flow *flow, struct role role, struct error *err)
 {
-	struct test_config *least = &side->cfg, cfg;
+	struct test_config cfg;
 
 	for_each_rail(rail, side) {
-		if (config_resolve(&cfg, side->node->settings, flow, &rail->device.caps, role, err))
+		if (config_resolve(&cfg, settings, flow, &rail->device.caps, role, err))
 			return -1;
 		if (!least->settings || cfg.depth < least->depth || cfg.recv_depth < least->recv_depth ||
 		    cfg.size_bytes < least->size_bytes)
@@ -45,16 +44,16 @@ static int resolve(struct test_side *side, const struct flow *flow, struct role 
 	return 0;
 }
 
-/* The load is one thread, and so uses one rail. */
 static int plan_load(struct test_side *side, struct role role, struct error *err)
 {
 	struct flow flow = flow_for_load(side->cfg.settings);
 
 	side->load_settings = settings_for_load(side->cfg.settings);
-	side->load_run =
-		(struct run){ { { 0, UNSET }, { UNSET, UNSET } }, UNSET, { -1, -1, -1 }, .workers = 1 };
-	return config_resolve(&side->load_cfg, &side->load_settings, &flow, &side->rails->device.caps, role,
-			      err);
+	side->load_run = (struct run){ { { 0, UNSET }, { UNSET, UNSET } },
+				       UNSET,
+				       { -1, -1, -1 },
+				       .workers = side->load_settings.threads };
+	return resolve(&side->load_cfg, side, &side->load_settings, &flow, role, err);
 }
 
 /* Each is tried whatever became of the others, so that side_free() closes none that is not ours. */
@@ -73,15 +72,20 @@ static int open_descriptors(struct test_side *side, struct error *err)
 	return rc;
 }
 
+static unsigned threads_needed(const struct settings *settings, const struct flow *flow)
+{
+	return flow->loaded ? settings_all_threads(settings) : settings->threads;
+}
+
 static int set_up(struct test_side *side, const struct flow *flow, struct role role, struct error *err)
 {
-	if (open_descriptors(side, err) || resolve(side, flow, role, err) ||
+	if (open_descriptors(side, err) || resolve(&side->cfg, side, side->node->settings, flow, role, err) ||
 	    (flow->loaded && plan_load(side, role, err)))
 		return -1;
 	plan_work(&side->run, &side->cfg);
 	if (config_samples(&side->cfg) && !(side->hist = new_hist()))
 		return fail_memory(err);
-	while (side->thread_count < side_measuring_threads(side) + flow->loaded)
+	while (side->thread_count < threads_needed(side->cfg.settings, flow))
 		if (worker_thread_init(side, side->thread_count++, err))
 			return -1;
 	return 0;
@@ -91,7 +95,7 @@ struct test_side *side_new(struct node *node, struct rail *only, const struct fl
 			   struct error *err)
 {
 	struct test_side *side =
-		calloc(1, sizeof *side + (node->settings->threads + flow->loaded) * sizeof *side->threads);
+		calloc(1, sizeof *side + threads_needed(node->settings, flow) * sizeof *side->threads);
 
 	if (!side) {
 		(void)fail_memory(err);
@@ -262,6 +266,7 @@ struct task side_task(struct test_side *side, enum side_step step)
 	side->step = step;
 	side->running_threads = side->finished_threads = side->run.warm_workers =
 		side->load_run.warm_workers = 0;
+	side->run.stamp_every = 0;
 	side->announced = side->cfg.leads;
 	side->reading_asked = false;
 	if (step == SIDE_RUN)

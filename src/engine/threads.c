@@ -25,7 +25,7 @@ static void *make_call(void *argument)
 void threads_run(void *subject, unsigned count, int (*work)(void *subject, unsigned index),
 		 void (*stop)(void *subject, bool at_once), struct error *err)
 {
-	struct thread_call calls[MAX_THREADS];
+	struct thread_call calls[LIST_MAX];
 	unsigned started = 1;
 
 	for (; started < count; started++) {

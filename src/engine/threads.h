@@ -4,10 +4,8 @@
 
 #include "config/option.h"
 
-enum { MAX_THREADS = LIST_MAX + 1 }; /* those of --threads, and one for --load */
-
 /*
- * Calls @work with each index below @count, which is at most MAX_THREADS; index 0 is the calling thread's.
+ * Calls @work with each index below @count, which is at most LIST_MAX; index 0 is the calling thread's.
  * If one of them fails, or cannot be started, it calls @stop so that the others return at once. Only
  * the latter failure is put in @err.
  */

@@ -47,10 +47,12 @@ static void choose_cpus(struct worker_thread *thread)
 int worker_thread_init(struct test_side *side, unsigned index, struct error *err)
 {
 	struct node *node = side->node;
-	bool load = index == side_measuring_threads(side);
-	struct rail *rail = &side->rails[load ? 0 : index % side->rail_count];
+	unsigned measuring = side_measuring_threads(side);
+	bool load = index >= measuring;
+	struct rail *rail = &side->rails[index % side->rail_count];
 	const struct transport *transport = rail->device.transport;
-	struct test_config cfg = load ? side->load_cfg : config_share(&side->cfg, index);
+	struct test_config cfg =
+		load ? config_share(&side->load_cfg, index - measuring) : config_share(&side->cfg, index);
 	uint32_t keys = cfg.regions > 1 ? cfg.queues * cfg.regions : 0;
 	struct worker_thread *thread = &side->threads[index];
 	struct worker *worker = allocate_apart(transport->worker_bytes);
@@ -179,14 +181,13 @@ static int open_memory(struct worker_thread *thread)
 	return cfg->open_loop ? open_loop_start(worker) : 0;
 }
 
-/* A latency test starts once the load has filled the path, which its first completions show. */
+/* A latency test starts once the load has filled each path, which its first completions show. */
 static void wait_for_load(const struct test_side *side, struct worker *worker)
 {
-	struct worker *load = side->threads[side_measuring_threads(side)].worker;
-
-	while (load->progress < load->cfg.signal_every &&
-	       !(worker_flags(worker) & (WORKER_QUIT | WORKER_STOP)))
-		usleep(100);
+	for_each_load_thread(load, side)
+		while (load->worker->progress < load->worker->cfg.signal_every &&
+		       !(worker_flags(worker) & (WORKER_QUIT | WORKER_STOP)))
+			usleep(100);
 }
 
 /* It is taken off every sample, so it is the least seen, on the CPU that will take them. */
@@ -236,13 +237,14 @@ static int run(struct worker_thread *thread)
 	thread->window.longest_off_cpu_ns = worker->off_cpu.longest_ns;
 	thread->finished = true;
 	if (worker->cfg.loaded && ++side->finished_threads == side_measuring_threads(side))
-		side->threads[side_measuring_threads(side)].worker->flags |= WORKER_STOP;
+		for_each_load_thread(load, side)
+			load->worker->flags |= WORKER_STOP;
 	return rc;
 }
 
 static int take_step(struct worker_thread *thread, enum side_step step)
 {
-	struct device *device = &thread->rail->device;
+	const struct transport *transport = thread->rail->device.transport;
 	struct worker *worker = thread->worker;
 
 	switch (step) {
@@ -250,17 +252,18 @@ static int take_step(struct worker_thread *thread, enum side_step step)
 		if (open_memory(thread))
 			return -1;
 		thread->opened = true;
-		return device->transport->open(worker, device)
-			       ?: device->transport->describe(worker, thread->ours);
+		return transport->open(worker, &thread->rail->device)
+			       ? -1
+			       : transport->describe(worker, thread->ours);
 	case SIDE_CONNECT:
-		return device->transport->connect(worker, thread->theirs)
-			       ?: device->transport->describe(worker, thread->ours);
+		return transport->connect(worker, thread->theirs) ? -1
+								  : transport->describe(worker, thread->ours);
 	case SIDE_HANDSHAKE:
 		worker->flags |= WORKER_NAPS;
 		return sync_handshake(worker);
 	case SIDE_ARM:
 		lay_out_slots(worker);
-		return device->transport->arm(worker, thread->theirs);
+		return transport->arm(worker, thread->theirs);
 	default:
 		return run(thread);
 	}

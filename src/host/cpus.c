@@ -97,7 +97,7 @@ void cpus_choose(const struct settings *settings, const int *nodes, unsigned nod
 {
 	const struct list *named = &settings->cpus;
 
-	for (chosen->count = 0; chosen->count < settings->threads + settings->load; chosen->count++)
+	for (chosen->count = 0; chosen->count < settings_all_threads(settings); chosen->count++)
 		if (named->count)
 			chosen->item[chosen->count] = named->item[chosen->count % named->count];
 		else

@@ -10,6 +10,5 @@ int pace_wait(struct worker *worker, uint64_t due_ticks);
 int pace_stream(struct worker *worker);
 int pace_pings(struct worker *worker);
 
-/* Extends a closed window to the end of the last paced message's period, and waits for that unless stopped.
- */
+/* Extends a closed window to the end of the last paced message's period, and waits for that. */
 int pace_finish_period(struct worker *worker, struct window *window);

@@ -12,8 +12,7 @@
 enum { LOSSY_STARTS = 3, LOSSES_PER_TIMEOUT = 20, WARMUP_STAMP_EVERY = 16 };
 #define SLOW_CLOCK_NS 200
 
-/* Without sync messages a loss shows only as silence, so a counted run gives up before the supervisor would.
- */
+/* Without sync messages a loss is only silence, so a counted run gives up before the supervisor would. */
 static void expect_losses(struct worker *worker, const struct run *run)
 {
 	if (!worker->cfg.syncs && worker->cfg.lossy && run->work[PHASE_MEASURE].count != UNSET)
@@ -190,8 +189,11 @@ static int run_both_phases(struct worker *worker, struct run *run, struct window
 				: run_phase(worker, run, PHASE_WARMUP, &warmup);
 
 	window->warmup = warmup.sent;
-	if (worker->hist)
-		worker->stamp_every = choose_stamp_every(worker);
+	if (worker->hist) {
+		atomic_compare_exchange_strong(&run->stamp_every, &(uint64_t){ 0 },
+					       choose_stamp_every(worker));
+		worker->stamp_every = run->stamp_every;
+	}
 	worker_forget_samples(worker);
 	if (rc || (worker->cfg.times && await_other_workers(worker, run)))
 		return -1;

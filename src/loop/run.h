@@ -18,6 +18,7 @@ struct run {
 	_Atomic uint64_t opened_ns; /* when the measured window did */
 	unsigned workers;
 	_Atomic unsigned warm_workers;
+	_Atomic uint64_t stamp_every; /* the first worker's choice holds for all, whose samples are merged */
 };
 
 /* Expires once, after @ns; 0 turns it off. */

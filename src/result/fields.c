@@ -112,3 +112,14 @@ bool fields_from_json(void *to, const struct field *fields, const json_t *object
 			read_member(field, (char *)to + field->offset, json_object_get(object, field->key));
 	return complete;
 }
+
+void fields_keep_common(void *into, const struct field *fields, const void *other)
+{
+	for (const struct field *field = fields; field->key; field++) {
+		json_auto_t *ours = write_member(field, (char *)into + field->offset);
+		json_auto_t *theirs = write_member(field, (const char *)other + field->offset);
+
+		if (ours != theirs && !json_equal(ours, theirs))
+			read_member(field, (char *)into + field->offset, json_null());
+	}
+}

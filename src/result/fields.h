@@ -69,5 +69,8 @@ json_t *fields_to_json(json_t *object, const struct field *fields, const void *f
  */
 bool fields_from_json(void *to, const struct field *fields, const json_t *object);
 
+/* Each member of @into that differs from @other's becomes what a null is read as. */
+void fields_keep_common(void *into, const struct field *fields, const void *other);
+
 /* A measured number, to nine significant digits; null if it is not finite. */
 json_t *figure(double value);

@@ -124,6 +124,20 @@ TEST(any_number_of_counters_cross_the_wire)
 	stats_clear(&theirs);
 }
 
+TEST(a_setting_in_which_rails_differ_has_no_value)
+{
+	struct effective_settings first = { 2, .mtu = OPT_COUNT(4096), .inlined = OPT_FLAG(true),
+					    .qp_type = "rc" };
+	struct effective_settings second = { 2, .mtu = OPT_COUNT(1024), .inlined = OPT_FLAG(false),
+					     .qp_type = "rc" };
+	json_auto_t *common = json_pack("{si sn ss}", "queues", 2, "mtu", "qp_type", "rc");
+
+	fields_keep_common(&first, effective_settings_fields, &second);
+	json_auto_t *kept = fields_to_json(json_object(), effective_settings_fields, &first);
+
+	assert_true(json_equal(kept, common));
+}
+
 TEST(the_worst_interval_of_each_span_is_kept)
 {
 	enum { COUNT = 2 * INTERVALS_KEPT + 1, SLOW = 1001 };
@@ -150,6 +164,7 @@ int main(void)
 		cmocka_unit_test(only_lost_time_that_can_change_the_figure_starves_a_row),
 		cmocka_unit_test(only_values_of_the_right_type_are_taken_from_a_peer),
 		cmocka_unit_test(any_number_of_counters_cross_the_wire),
+		cmocka_unit_test(a_setting_in_which_rails_differ_has_no_value),
 		cmocka_unit_test(the_worst_interval_of_each_span_is_kept),
 	};
 
