@@ -34,9 +34,12 @@ struct threshold_check {
 
 static bool command_gives(const char *command, const struct figure *figure)
 {
+	bool of_flow = figure_is_of(figure, "lat") || figure_is_of(figure, "bw");
+
+	if (strcmp(command, "perftest") == 0)
+		return of_flow;
 	if (strcmp(command, "survey") == 0)
-		return figure_is_of(figure, "lat") || figure_is_of(figure, "bw") ||
-		       figure_is_of(figure, "connect");
+		return of_flow || figure_is_of(figure, "connect");
 	return figure_is_of(figure, command);
 }
 
@@ -93,6 +96,16 @@ static void check_value(struct threshold_check *c, struct observation seen)
 	c->missed += !threshold_is_met(c->threshold, seen.judged);
 }
 
+/* A link that failed in one matrix is left out of the later ones. */
+static bool rail_is_cut(const json_t *result, const json_t *row)
+{
+	for_each_at(finding, result, "findings")
+		if (text_is(finding, "kind", "unreachable") &&
+		    number_at(finding, "rail") == param_at(row, "rail"))
+			return true;
+	return false;
+}
+
 /* The line rate is looked up only where it is needed: there may be millions of links. */
 static void check_links(struct threshold_check *c, const json_t *row)
 {
@@ -100,7 +113,9 @@ static void check_links(struct threshold_check *c, const json_t *row)
 
 	if (!index.links)
 		doubt(c, (struct observation){ row }, "has more links than there is memory for");
-	for (size_t i = 0; index.links && i < index.count; i++) {
+	if (rail_is_cut(c->result, row))
+		doubt(c, (struct observation){ row }, "is of hosts that cannot all reach each other");
+	for (size_t i = 0; i < index.count; i++) {
 		struct matrix_link link = index.links[i];
 		double line = 1;
 
@@ -132,13 +147,6 @@ static bool was_asked_for(const json_t *result, const json_t *row)
 	return true;
 }
 
-static bool is_always_measured(const struct figure *figure, const json_t *row)
-{
-	bool is_flow = text_is(row, "test", "lat") || text_is(row, "test", "bw");
-
-	return is_flow && (figure->is_main || figure->in_latency || figure_is(figure, "lost"));
-}
-
 static void check_row(struct threshold_check *c, const json_t *row)
 {
 	const struct threshold *t = c->threshold;
@@ -154,15 +162,15 @@ static void check_row(struct threshold_check *c, const json_t *row)
 		return;
 	if (t->of_line)
 		seen.judged = json_is_number(share) && !failed ? json_number_value(share) : NAN;
-	if (links_figure(row) == t->figure)
-		check_links(c, row);
-	else if (applies && row_has_status(row, "unsupported"))
+	if (applies && row_has_status(row, "unsupported"))
 		doubt(c, seen, "is unsupported");
+	else if (links_figure(row) == t->figure)
+		check_links(c, row);
 	else if (applies && !failed && row_is_cut_short(row) && !is_missed_for_good(t, value))
 		doubt(c, seen, "was cut short");
 	else if (!isnan(value) || (failed && applies))
 		check_value(c, seen);
-	else if (applies && is_always_measured(t->figure, row))
+	else if (figure_is_always_in(t->figure, row))
 		c->lacking = row;
 }
 
@@ -247,40 +255,35 @@ static void record(json_t *result, const struct threshold_check *c, json_t *mess
 	json_decref(message);
 }
 
-/* Returns whether @t came to a verdict on @result. */
+/* Returns whether @t applies to @result. Rows that lack its figure are not enough for that. */
 static bool judge(const struct threshold *t, json_t *result, struct error *err)
 {
 	struct threshold_check c = { t, result };
 
 	for_each_row(row, result)
 		check_row(&c, row);
-	if (c.count && c.lacking)
-		doubt(&c, (struct observation){ c.lacking }, "does not have that figure");
+	bool unfinished = *result_unfinished(result).text &&
+			  (c.count || command_gives(text_at(result, "command"), t->figure));
+	bool applies = c.count || c.doubts || unfinished || result_failed(result);
 	const char *things = c.worst.of_link ? "links" : "rows", *verb = c.missed ? "missed" : "met";
 
-	if (result_failed(result) && !c.missed) {
+	if (c.lacking)
+		doubt(&c, (struct observation){ c.lacking }, "does not have that figure");
+	if (result_failed(result) && !c.missed)
 		record(result, &(struct threshold_check){ t },
 		       sentence("%s cannot be met, as the run failed", t->text));
-		return true;
-	}
-	if (c.no_line_rate)
+	else if (c.no_line_rate)
 		error_set(err, "usage", "give it in Gb/s, as in 'gbps>=380'",
 			  "--expect: '%s' needs the line rate, and this result does not have it", t->text);
-	if (!c.no_line_rate && !c.missed &&
-	    (c.doubts || (*result_unfinished(result).text &&
-			  (c.count || command_gives(text_at(result, "command"), t->figure))))) {
+	else if (!c.missed && (c.doubts || unfinished))
 		record_doubt(result, &c);
-		return true;
-	}
-	if (!c.count || c.no_line_rate)
-		return false;
-	if (c.count == 1)
+	else if (c.count == 1)
 		record(result, &c, sentence("%s was %s by %s", t->text, verb, describe_worst(&c).text));
-	else
+	else if (c.count)
 		record(result, &c,
 		       sentence("%s was %s by %zu of %zu %s; the worst is %s", t->text, verb,
 				c.missed ?: c.count, c.count, things, describe_worst(&c).text));
-	return true;
+	return applies;
 }
 
 /* A new array of the items of @list whose @key is not "threshold". */

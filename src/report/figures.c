@@ -103,6 +103,14 @@ bool figure_is_of(const struct figure *figure, const char *test)
 	return !figure->tests || strstr(figure->tests, label_of(" %s ", test).text);
 }
 
+bool figure_is_always_in(const struct figure *figure, const json_t *row)
+{
+	bool is_flow = text_is(row, "test", "lat") || text_is(row, "test", "bw");
+
+	return is_flow && figure_is_of(figure, text_at(row, "test")) &&
+	       (figure->is_main || figure->in_latency || figure_is(figure, "lost"));
+}
+
 const json_t *figure_json(const struct figure *figure, const json_t *row)
 {
 	return json_object_get(figure->in_latency ? json_object_get(row, "latency_ns") : row, figure->key);

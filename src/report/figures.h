@@ -48,6 +48,9 @@ static inline bool figure_is(const struct figure *figure, const char *name)
 
 bool figure_is_of(const struct figure *figure, const char *test);
 
+/* Whether we give it in every whole row like @row. perftest may not. */
+bool figure_is_always_in(const struct figure *figure, const json_t *row);
+
 const json_t *figure_json(const struct figure *figure, const json_t *row);
 
 /* NAN if @row does not have it. Every row that ran has "failed": 1 if it failed and keeps no count. */

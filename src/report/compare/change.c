@@ -53,9 +53,12 @@ static bool take_rows(struct comparer *c, struct change *change, int side, const
 
 bool change_measure(struct comparer *c, struct change *change, const json_t *olds, const json_t *news)
 {
-	if (!take_rows(c, change, OLD, olds))
+	bool in_old = take_rows(c, change, OLD, olds);
+	bool asked_for = json_object_get(c->criteria->figures, change->figure->name);
+
+	if (!in_old && !(asked_for && figure_is_always_in(change->figure, change->row)))
 		return false;
-	if (take_rows(c, change, NEW, news)) {
+	if (in_old && take_rows(c, change, NEW, news)) {
 		change->difference = difference_between(&change->sides[OLD], &change->sides[NEW]);
 		return true;
 	}
@@ -64,7 +67,7 @@ bool change_measure(struct comparer *c, struct change *change, const json_t *old
 
 	comparer_not_judged(c, "absent", OLD, change->row,
 			    sentence("%s%s in %.300s", row_name(change->row, NAME_WHOLE).text, lack.text,
-				     source_name(c->sources, NEW)));
+				     source_name(c->sources, in_old ? NEW : OLD)));
 	return false;
 }
 

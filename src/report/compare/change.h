@@ -41,7 +41,8 @@ struct comparer {
 
 /*
  * Fills both sides of @change, and their difference, from the whole ones among the rows. Returns whether both
- * have the figure. If only the old ones do, that is recorded as not judged.
+ * have the figure. If only the old ones do, or they lack one that was asked for, that is recorded as not
+ * judged.
  */
 bool change_measure(struct comparer *c, struct change *change, const json_t *olds, const json_t *news);
 

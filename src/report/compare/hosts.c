@@ -136,7 +136,8 @@ static bool are_the_same_hosts(json_t *olds, const json_t *news)
 
 	for_each_member(name, rows, olds)
 		shared += json_object_get(news, name) != NULL;
-	return json_object_size(olds) > 1 && shared && 2 * shared >= json_object_size(olds);
+	return json_object_size(olds) > 1 && shared &&
+	       2 * shared >= MIN(json_object_size(olds), json_object_size(news));
 }
 
 static void compare_each(struct comparer *c, json_t *olds, const json_t *news, const struct change *whole,
@@ -147,6 +148,9 @@ static void compare_each(struct comparer *c, json_t *olds, const json_t *news, c
 					 .doubt_percent = whole->doubt_percent ? INFINITY : 0 };
 
 		TEXT_COPY(change.host, name);
+		/* One run cannot show that a tail grew. */
+		if (whole->figure->is_tail && count_at(news, name) < 2)
+			continue;
 		if (!change_measure(c, &change, rows, json_object_get(news, name)))
 			continue;
 		/* NEW's own verdict has set each host against its median, which is compared too. */
@@ -175,9 +179,6 @@ void hosts_compare(struct comparer *c, const json_t *pair, struct change *whole)
 	const json_t *old = json_array_get(pair, OLD), *new = json_array_get(pair, NEW);
 	bool is_cluster = links_figure(whole->row) == whole->figure;
 	struct scatter scatter = { 0 };
-
-	if (whole->figure->is_tail)
-		return;
 	json_auto_t *olds = split(c, pair, OLD, whole->figure), *news = split(c, pair, NEW, whole->figure);
 
 	if (is_cluster && json_array_size(old) == 1 && json_array_size(new) == 1)

@@ -23,7 +23,7 @@ static void draw_batch(const struct page *page, const json_t *params)
 {
 	bool accepting = number_at(params, "end");
 	json_auto_t *others = json_copy((json_t *)params);
-	double elapsed[LIST_MAX] = { 0 };
+	double elapsed[SOURCES_MAX] = { 0 };
 
 	json_object_del(others, "end");
 	struct label caption = value_label(others);

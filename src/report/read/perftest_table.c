@@ -2,7 +2,7 @@
 /* Reads the tables that perftest prints, from a log that may hold many runs and other text. */
 #include "report/read/perftest_table.h"
 
-#include "report/label.h"
+#include "report/outcome.h"
 #include "report/read/check.h"
 #include "report/read/perftest.h"
 
@@ -48,11 +48,20 @@ static int refuse(const struct table_reader *r, const char *why)
 	return fail(r->err, "usage", NULL, "%.300s: line %zu: %s", r->name, r->line, why);
 }
 
+/* Whether the table that is being read still needs its closing line of dashes. */
+static bool is_left_open(const struct table_reader *r)
+{
+	return r->layout && r->banner_line && !r->endless;
+}
+
 static void end_run(struct table_reader *r)
 {
 	if (r->banner_line && !r->rows)
 		result_warn_of(r->result, "no_rows", NULL, "the test that starts at line %zu has no results",
 			       r->banner_line);
+	if (r->banner_line && (!r->rows || is_left_open(r)))
+		not_judged_add(r->result, "unfinished", "run that test again, or take it out of the log",
+			       sentence("the test that starts at line %zu did not finish", r->banner_line));
 	json_object_clear(r->info);
 	*r = (struct table_reader){ r->name, r->err, r->line, r->result, r->seen, r->info };
 }
@@ -170,7 +179,7 @@ json_t *perftest_read_tables(const char *name, const char *text, struct error *e
 	}
 	if (!r.rows)
 		refuse(&r, "the file ends before a row of results: it is cut short, or the test failed");
-	else if (r.layout && r.banner_line && !r.endless)
+	else if (is_left_open(&r))
 		refuse(&r, "the file is cut short: the table has no closing line of dashes");
 	return perftest_finish(r.result, err);
 }
