@@ -114,15 +114,11 @@ static void print_problems(const json_t *result, const char *name)
 /* Only the thresholds of this command line count. */
 static int verdict_of_thresholds(const json_t *results)
 {
-	int verdict = EXIT_DONE;
+	json_auto_t *missed = expect_missed(results), *unjudged = gather_at(results, "not_judged");
 
-	for_each_json(result, results) {
-		if (expect_missed(result))
-			return EXIT_VERDICT;
-		if (count_at(result, "not_judged"))
-			verdict = EXIT_NOT_JUDGED;
-	}
-	return verdict;
+	if (json_array_size(missed))
+		return EXIT_VERDICT;
+	return json_array_size(unjudged) ? EXIT_NOT_JUDGED : EXIT_DONE;
 }
 
 static int report(const struct command *command, char **argv)
@@ -193,9 +189,7 @@ static int compare_files(const struct command *command, char **argv)
 		r.runs.comparison = comparison = compare(&r.runs.sources, &criteria, &err);
 		print_and_save(&r, &err);
 	}
-	int verdict = output_verdict(comparison);
-
-	return finish(&r, verdict, &err);
+	return finish(&r, output_verdict(comparison), &err);
 }
 
 const struct command compare_command = { "compare", "OLD NEW", "What got better or worse", compare_files };

@@ -2,10 +2,15 @@
 /* Walks and reads a JSON document. What is absent, or of another type, reads as empty. */
 #pragma once
 
+#include "host/process.h"
 #include "result/result.h"
 #include "util/json.h"
 
+#include <stdlib.h>
 #include <string.h>
+
+/* A zeroed array with an item to spare. As for the document itself, the process ends if memory runs out. */
+#define new_array(count, type) ((type *)memory_or_leave(calloc((count) + 1, sizeof(type))))
 
 struct json_cursor {
 	const json_t *array;

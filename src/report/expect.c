@@ -333,12 +333,14 @@ static bool was_missed(const json_t *expectation)
 	return !flag_at(expectation, "met") && !flag_at(expectation, "not_judged");
 }
 
-size_t expect_missed(const json_t *result)
+json_t *expect_missed(const json_t *results)
 {
-	size_t missed = 0;
+	json_t *missed = json_array();
 
-	for_each_at(each, result, "expectations")
-		missed += was_missed(each);
+	for_each_json(result, results)
+		for_each_at(each, result, "expectations")
+			if (was_missed(each))
+				json_array_append(missed, each);
 	return missed;
 }
 
@@ -366,12 +368,8 @@ void expect_print(FILE *out, const json_t *result, bool only_unmet)
 
 void expect_print_outcome(FILE *out, const json_t *results)
 {
-	json_auto_t *missed = json_array(), *unjudged = gather_at(results, "not_judged");
+	json_auto_t *missed = expect_missed(results), *unjudged = gather_at(results, "not_judged");
 
-	for_each_json(result, results)
-		for_each_at(each, result, "expectations")
-			if (was_missed(each))
-				json_array_append(missed, each);
 	if (json_array_size(missed))
 		fprintf(out, "Missed: %s%s", not_judged_summary(missed).text,
 			json_array_size(unjudged) ? ". " : "");

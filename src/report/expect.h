@@ -19,8 +19,8 @@ int expect_judge(const struct texts *thresholds, json_t *results, struct error *
 /* A new array of the findings of @result that are not missed thresholds. */
 json_t *expect_other_findings(const json_t *result);
 
-/* How many of the expectations of @result were missed. */
-size_t expect_missed(const json_t *result);
+/* A new array of the expectations that any of the array @results missed. */
+json_t *expect_missed(const json_t *results);
 
 /* A line for each expectation of @result, or only for those not met; and for all that was not judged. */
 void expect_print(FILE *out, const json_t *result, bool only_unmet);

@@ -7,7 +7,6 @@
 void replay_row(struct live_run *run, const json_t *row,
 		void (*print)(const struct live_run *run, const json_t *row))
 {
-
 	for_each_at(interval, row, "intervals") {
 		json_auto_t *made = row_identity(row);
 

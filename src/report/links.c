@@ -93,24 +93,22 @@ struct link_index links_index(const json_t *row)
 /* Sorts each figure into two runs of one array: its sender's and its receiver's. */
 double *links_medians(const json_t *row)
 {
-	size_t runs = 2 * links_places(row), *starts = calloc(runs + 1, sizeof *starts);
+	size_t runs = 2 * links_places(row), *starts = new_array(runs, size_t);
 
-	if (!starts)
-		return NULL;
 	for_each_link(each, row) {
 		starts[2 * each.link.from] += !isnan(each.link.value);
 		starts[2 * each.link.to + 1] += !isnan(each.link.value);
 	}
 	for (size_t run = 1; run <= runs; run++)
 		starts[run] += starts[run - 1];
-	double *values = calloc(starts[runs] + 1, sizeof *values);
-	double *medians = values ? calloc(runs + 1, sizeof *medians) : NULL;
+	double *values = new_array(starts[runs], double);
+	double *medians = new_array(runs, double);
 
 	for_each_link(each, row)
-		if (medians && !isnan(each.link.value))
+		if (!isnan(each.link.value))
 			values[--starts[2 * each.link.from]] = values[--starts[2 * each.link.to + 1]] =
 				each.link.value;
-	for (size_t run = 0; medians && run < runs; run++)
+	for (size_t run = 0; run < runs; run++)
 		medians[run] = median_of_values(values + starts[run], starts[run + 1] - starts[run]);
 	free(values);
 	free(starts);

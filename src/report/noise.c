@@ -89,8 +89,12 @@ double difference_margin(const struct difference *d, double chance)
 {
 	double low = 0, high = M_PI_2;
 
-	for (int i = 0; i < HALVINGS; i++)
-		*(tails((low + high) / 2, d->freedom) > chance ? &low : &high) = (low + high) / 2;
+	for (int i = 0; i < HALVINGS; i++) {
+		if (tails((low + high) / 2, d->freedom) > chance)
+			low = (low + high) / 2;
+		else
+			high = (low + high) / 2;
+	}
 	return tan(low) * sqrt(d->freedom) * d->error;
 }
 

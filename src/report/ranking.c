@@ -148,11 +148,11 @@ static void print_table(const struct ranker *r, const struct figure *figure,
 
 static void rank(const struct ranker *r, json_t *hosts, const struct figure *figure)
 {
-	struct ranked_host *entries = calloc(json_object_size(hosts), sizeof *entries);
-	double *scratch = calloc(json_object_size(hosts), sizeof *scratch);
+	struct ranked_host *entries = new_array(json_object_size(hosts), struct ranked_host);
+	double *scratch = new_array(json_object_size(hosts), double);
 	size_t count = 0, measured = 0;
 
-	for_each_member(host, rows, (entries && scratch) ? hosts : NULL) {
+	for_each_member(host, rows, hosts) {
 		double value = rows_figure(rows, figure),
 		       badness = figure->higher_is_better ? -log(value) : log(value);
 
@@ -175,10 +175,8 @@ struct ranking ranking_of(const json_t *results, const struct markup *markup)
 
 	if (json_array_size(results) < FEWEST_HOSTS)
 		return ranking;
-	struct ranker ranker = { open_memstream(&ranking.tables, &ranking.length), markup, ranking.outliers };
-
-	if (!ranker.out)
-		return ranking;
+	struct ranker ranker = { memory_or_leave(open_memstream(&ranking.tables, &ranking.length)), markup,
+				 ranking.outliers };
 	json_auto_t *by_row = gather(results, ranking.outliers);
 
 	for_each_member(key, hosts, by_row)

@@ -133,10 +133,8 @@ size_t rows_collect(double *values, const json_t *rows, const struct figure *fig
 struct estimate rows_estimate(const json_t *rows, const struct figure *figure)
 {
 	struct estimate e = { .value = NAN, .least = NAN, .most = NAN };
-	double *values = calloc(json_array_size(rows) + 1, sizeof *values), sum = 0;
+	double *values = new_array(json_array_size(rows), double), sum = 0;
 
-	if (!values)
-		return e;
 	e.count = rows_collect(values, rows, figure, figure_is(figure, "failed") ? NULL : row_is_whole);
 	if (!e.count)
 		e.count = rows_collect(values, rows, figure, row_is_cut_short);

@@ -32,13 +32,9 @@ static bool is_clean(const json_t *row)
 }
 
 /* Starved repeats are left out, unless they are the most. */
-static bool take_rows(struct comparer *c, struct change *change, int side, const json_t *rows)
+static bool take_rows(struct change *change, int side, const json_t *rows)
 {
-	double *values = calloc(json_array_size(rows) + 1, sizeof *values);
-
-	c->out_of_memory |= !values;
-	if (!values)
-		return false;
+	double *values = new_array(json_array_size(rows), double);
 	size_t count = rows_collect(values, rows, change->figure, is_clean);
 	size_t starved = rows_collect(values + count, rows, change->figure, is_starved);
 
@@ -51,14 +47,14 @@ static bool take_rows(struct comparer *c, struct change *change, int side, const
 	return count;
 }
 
-bool change_measure(struct comparer *c, struct change *change, const json_t *olds, const json_t *news)
+bool change_measure(const struct comparer *c, struct change *change, const json_t *olds, const json_t *news)
 {
-	bool in_old = take_rows(c, change, OLD, olds);
+	bool in_old = take_rows(change, OLD, olds);
 	bool asked_for = json_object_get(c->criteria->figures, change->figure->name);
 
 	if (!in_old && !(asked_for && figure_is_always_in(change->figure, change->row)))
 		return false;
-	if (in_old && take_rows(c, change, NEW, news)) {
+	if (in_old && take_rows(change, NEW, news)) {
 		change->difference = difference_between(&change->sides[OLD], &change->sides[NEW]);
 		return true;
 	}
@@ -74,13 +70,8 @@ bool change_measure(struct comparer *c, struct change *change, const json_t *old
 void change_add(struct comparer *c, const struct change *change)
 {
 	if (c->count == c->room) {
-		struct change *more = reallocarray(c->changes, 2 * c->room + 16, sizeof *more);
-
-		c->out_of_memory |= !more;
-		if (!more)
-			return;
-		c->changes = more;
 		c->room = 2 * c->room + 16;
+		c->changes = memory_or_leave(reallocarray(c->changes, c->room, sizeof *change));
 	}
 	c->changes[c->count++] = *change;
 }
@@ -223,14 +214,11 @@ static void record(const struct comparer *c, const struct change *change, double
 		leave_unjudged(c, change, verdict);
 }
 
-static double chance_among(struct comparer *c, bool tails)
+static double chance_among(const struct comparer *c, bool tails)
 {
-	double *chances = calloc(c->count, sizeof *chances);
+	double *chances = new_array(c->count, double);
 	size_t known = 0;
 
-	c->out_of_memory |= !chances;
-	if (!chances)
-		return NAN;
 	for (const struct change *each = c->changes; each < c->changes + c->count; each++)
 		if (each->figure->is_tail == tails && !isnan(each->difference.error))
 			chances[known++] = difference_chance(&each->difference);
@@ -240,13 +228,13 @@ static double chance_among(struct comparer *c, bool tails)
 	return chance;
 }
 
-void changes_judge(struct comparer *c)
+void changes_judge(const struct comparer *c)
 {
 	if (!c->count)
 		return;
 	double chance = chance_among(c, false), tail_chance = chance_among(c, true);
 
 	json_object_set_new(c->document, "confidence_percent", figure(100 - 100 * chance));
-	for (size_t i = 0; i < c->count && !c->out_of_memory; i++)
+	for (size_t i = 0; i < c->count; i++)
 		record(c, &c->changes[i], c->changes[i].figure->is_tail ? tail_chance : chance);
 }

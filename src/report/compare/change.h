@@ -36,7 +36,6 @@ struct comparer {
 	json_t *pairs; /* each is the old and the new repeats of a row */
 	struct change *changes;
 	size_t count, room;
-	bool out_of_memory;
 };
 
 /*
@@ -44,11 +43,11 @@ struct comparer {
  * have the figure. If only the old ones do, or they lack one that was asked for, that is recorded as not
  * judged.
  */
-bool change_measure(struct comparer *c, struct change *change, const json_t *olds, const json_t *news);
+bool change_measure(const struct comparer *c, struct change *change, const json_t *olds, const json_t *news);
 
 /* Keeps a copy, to be judged with all the others. */
 void change_add(struct comparer *c, const struct change *change);
-void changes_judge(struct comparer *c);
+void changes_judge(const struct comparer *c);
 
 /* Each takes over @message. The remedy is to measure @row, which may be NULL, again as @side did. */
 void comparer_regression(const struct comparer *c, json_t *message);

@@ -25,15 +25,13 @@ static bool is_asked_for(const struct comparer *c, const json_t *row)
 
 static int check_selectors(const struct comparer *c, struct error *err)
 {
-	const json_t *rows = json_object_get(c->results[OLD], "results");
-
 	for (unsigned n = 0; n < c->criteria->only->count; n++) {
 		const char *words = c->criteria->only->item[n];
-		size_t i = 0;
+		bool matched = false;
 
-		while (i < json_array_size(rows) && !selector_matches(words, json_array_get(rows, i)))
-			i++;
-		if (i == json_array_size(rows))
+		for_each_row(row, c->results[OLD])
+			matched |= selector_matches(words, row);
+		if (!matched)
 			return fail(err, "usage",
 				    "a row must answer to every word; for other rows, give --only again",
 				    "--only: '%.200s' matches no row of %.300s", words,
@@ -182,7 +180,7 @@ static int compare_pairs(struct comparer *c, struct error *err)
 	findings_compare(c);
 	changes_judge(c);
 	judge_runs(c);
-	return c->out_of_memory ? fail_memory(err) : 0;
+	return 0;
 }
 
 static json_t *side_to_json(const struct comparer *c, int side)

@@ -89,8 +89,8 @@ static enum part_state state_in_matrix(const json_t *result, const json_t *row, 
 	if (json_array_size(hosts) == 1 && one != SIZE_MAX) {
 		double *medians = links_medians(row);
 
-		out = medians ? medians[2 * one] : NAN;
-		back = medians ? medians[2 * one + 1] : NAN;
+		out = medians[2 * one];
+		back = medians[2 * one + 1];
 		free(medians);
 	}
 	for_each_link(each, other == SIZE_MAX ? NULL : row) {

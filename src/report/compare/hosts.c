@@ -21,13 +21,13 @@ struct scatter {
 /* A new array with the place in @new of each host of @old, or SIZE_MAX. */
 static size_t *match_places(const struct comparer *c, const json_t *old, const json_t *new)
 {
-	size_t *places = calloc(links_places(old) + 1, sizeof *places);
+	size_t *places = new_array(links_places(old), size_t);
 	json_auto_t *by_name = json_object();
 
 	for (size_t i = 0; i < links_places(new); i++)
 		json_object_set_new(by_name, links_host(c->results[NEW], new, i),
 				    json_integer((json_int_t)i));
-	for (size_t i = 0; places && i < links_places(old); i++) {
+	for (size_t i = 0; i < links_places(old); i++) {
 		const json_t *place = json_object_get(by_name, links_host(c->results[OLD], old, i));
 
 		places[i] = place ? (size_t)json_integer_value(place) : SIZE_MAX;
@@ -36,25 +36,22 @@ static size_t *match_places(const struct comparer *c, const json_t *old, const j
 }
 
 /* Each link is set against itself, so that a longer path is not taken for noise. */
-static struct scatter measure_scatter(struct comparer *c, const json_t *old, const json_t *new)
+static struct scatter measure_scatter(const struct comparer *c, const json_t *old, const json_t *new)
 {
 	struct link_index news = links_index(new);
 	size_t *places = match_places(c, old, new);
-	double *ratios = calloc(news.count + 1, sizeof *ratios);
+	double *ratios = new_array(news.count, double);
 	struct scatter scatter = { 0 };
 
-	if (news.links && places && ratios) {
-		for_each_link(each, old) {
-			const struct matrix_link *same =
-				links_find(&news, places[each.link.from], places[each.link.to]);
+	memory_or_leave(news.links);
+	for_each_link(each, old) {
+		const struct matrix_link *same =
+			links_find(&news, places[each.link.from], places[each.link.to]);
 
-			if (same && same->value > 0 && each.link.value > 0 && scatter.links < news.count)
-				ratios[scatter.links++] = log(same->value) - log(each.link.value);
-		}
-		scatter.deviation = robust_deviation(ratios, scatter.links);
-	} else {
-		c->out_of_memory = true;
+		if (same && same->value > 0 && each.link.value > 0 && scatter.links < news.count)
+			ratios[scatter.links++] = log(same->value) - log(each.link.value);
 	}
+	scatter.deviation = robust_deviation(ratios, scatter.links);
 	free(ratios);
 	free(places);
 	free(news.links);
@@ -73,10 +70,8 @@ static void apply_scatter(struct change *change, const struct scatter *scatter, 
 /* A new array, in the order of links_medians(), of how many more of those links were starved than not. */
 static long *count_starved(const json_t *row)
 {
-	long *excess = calloc(2 * links_places(row) + 1, sizeof *excess);
+	long *excess = new_array(2 * links_places(row), long);
 
-	if (!excess)
-		return NULL;
 	for_each_json(hop, links_starved(row)) {
 		excess[2 * json_integer_value(json_array_get(hop, 0))] += 2;
 		excess[2 * json_integer_value(json_array_get(hop, 1)) + 1] += 2;
@@ -89,14 +84,13 @@ static long *count_starved(const json_t *row)
 }
 
 /* Adds a row to @hosts for each host and direction of a matrix, with its median link as the figure. */
-static void split_matrix(struct comparer *c, json_t *hosts, int side, const json_t *row)
+static void split_matrix(const struct comparer *c, json_t *hosts, int side, const json_t *row)
 {
 	const struct figure *measured = links_figure(row);
 	long *starved = count_starved(row);
-	double *medians = starved ? links_medians(row) : NULL;
+	double *medians = links_medians(row);
 
-	c->out_of_memory |= !medians;
-	for (size_t i = 0; medians && i < 2 * links_places(row); i++) {
+	for (size_t i = 0; i < 2 * links_places(row); i++) {
 		if (isnan(medians[i]))
 			continue;
 		json_t *part = json_pack("{sf}", measured->key, medians[i]);
@@ -114,7 +108,7 @@ static void split_matrix(struct comparer *c, json_t *hosts, int side, const json
 }
 
 /* A new object with the rows of each host. The rows of a folder have their "path". */
-static json_t *split(struct comparer *c, const json_t *pair, int side, const struct figure *figure)
+static json_t *split(const struct comparer *c, const json_t *pair, int side, const struct figure *figure)
 {
 	json_t *hosts = json_object();
 

@@ -94,7 +94,7 @@ void comparison_print_tables(FILE *out, const json_t *comparison, const struct m
 	print_differences(out, comparison, markup);
 }
 
-static struct label outcome_of(const json_t *comparison)
+struct label comparison_outcome(const json_t *comparison)
 {
 	size_t regressions = count_at(comparison, "findings");
 
@@ -105,7 +105,7 @@ static struct label outcome_of(const json_t *comparison)
 	return label_of(count_at(comparison, "not_judged") ? "Not judged" : "No regression");
 }
 
-static json_t *gist_of(const json_t *comparison)
+json_t *comparison_summary(const json_t *comparison)
 {
 	struct label gist = { "" };
 
@@ -191,7 +191,7 @@ static void say_rules(json_t *said, const json_t *comparison)
 				       fmax(LARGE_LOSS_PERCENT, number_at(comparison, "threshold_percent"))));
 }
 
-struct comparison_verdict comparison_verdict(const json_t *comparison)
+json_t *comparison_details(const json_t *comparison)
 {
 	json_t *said = json_array();
 
@@ -205,13 +205,7 @@ struct comparison_verdict comparison_verdict(const json_t *comparison)
 					      sentence("And %zu more.", json_array_size(list) - MOST_NAMED));
 	}
 	say_rules(said, comparison);
-	return (struct comparison_verdict){ outcome_of(comparison), gist_of(comparison), said };
-}
-
-void comparison_verdict_free(struct comparison_verdict *verdict)
-{
-	json_decref(verdict->gist);
-	json_decref(verdict->details);
+	return said;
 }
 
 /* Takes over @text. */
@@ -226,17 +220,16 @@ static void print_line(FILE *out, const char *before, json_t *text, const struct
 void comparison_print(FILE *out, const json_t *comparison, bool markdown)
 {
 	const struct markup *markup = markdown ? &markdown_markup : &plain_markup;
-	struct comparison_verdict verdict = comparison_verdict(comparison);
-	const char *gist = json_string_value(verdict.gist) ?: "";
+	json_auto_t *summary = comparison_summary(comparison), *details = comparison_details(comparison);
+	const char *gist = json_string_value(summary) ?: "";
 
 	print_line(out, markdown ? "## " : "",
-		   sentence("%s from %s to %s%s%s", verdict.outcome.text,
+		   sentence("%s from %s to %s%s%s", comparison_outcome(comparison).text,
 			    value_label(value_at(comparison, "old.file")).text,
 			    value_label(value_at(comparison, "new.file")).text, *gist ? ". " : "", gist),
 		   markup);
 	fputs(markdown ? "\n" : "", out);
-	for_each_json(each, verdict.details)
+	for_each_json(each, details)
 		print_line(out, markdown ? "- " : "  ", json_incref(each), markup);
 	comparison_print_tables(out, comparison, markup);
-	comparison_verdict_free(&verdict);
 }

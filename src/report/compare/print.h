@@ -4,14 +4,11 @@
 
 #include "report/table.h"
 
-struct comparison_verdict {
-	struct label outcome;
-	json_t *gist;	 /* the rest of the outcome's line, perhaps empty */
-	json_t *details; /* further sentences */
-};
+struct label comparison_outcome(const json_t *comparison);
 
-struct comparison_verdict comparison_verdict(const json_t *comparison);
-void comparison_verdict_free(struct comparison_verdict *verdict);
+/* A new string with the rest of the outcome's line, perhaps empty; and a new array of further sentences. */
+json_t *comparison_summary(const json_t *comparison);
+json_t *comparison_details(const json_t *comparison);
 
 void comparison_print_tables(FILE *out, const json_t *comparison, const struct markup *markup);
 void comparison_print(FILE *out, const json_t *comparison, bool markdown);

@@ -127,33 +127,6 @@ static int compare_buckets(const void *a, const void *b)
 	return (left > right) - (left < right);
 }
 
-static const json_t *buckets_of(const json_t *rows, size_t index)
-{
-	return json_object_get(json_object_get(json_array_get(rows, index), "latency_ns"), "buckets");
-}
-
-/* A new array of the buckets of all the repeats, in order; or NULL if there are none. */
-static struct latency_bucket *merge_buckets(const json_t *rows, size_t *count)
-{
-	size_t room = 0;
-
-	for (size_t row = 0; row < json_array_size(rows); row++)
-		room += json_array_size(buckets_of(rows, row));
-	struct latency_bucket *buckets = room ? calloc(room, sizeof *buckets) : NULL;
-
-	*count = 0;
-	if (!buckets)
-		return NULL;
-	for (size_t row = 0; row < json_array_size(rows); row++)
-		for_each_json(each, buckets_of(rows, row))
-			buckets[(*count)++] = (struct latency_bucket){
-				json_number_value(json_array_get(each, 0)),
-				(uint64_t)json_number_value(json_array_get(each, 1))
-			};
-	qsort(buckets, *count, sizeof *buckets, compare_buckets);
-	return buckets;
-}
-
 /* The curve runs to where one sample is left, which is the maximum. Three tenths of a nine is the median. */
 static void add_buckets(struct plot *plot, const struct page_item *item, const char *name,
 			const struct latency_bucket *buckets, size_t count)
@@ -211,10 +184,19 @@ static void add_distribution(struct plot *plot, const struct page_item *item)
 {
 	struct label name = row_name(
 		item->row, WITHOUT_TEST | (text_is(item->row, "test", "connect") ? WITHOUT_STEP : 0));
-	size_t count;
-	struct latency_bucket *buckets = merge_buckets(item->rows, &count);
+	json_auto_t *pairs = json_array();
 
-	if (buckets)
+	for_each_json(row, item->rows)
+		json_array_extend(pairs, json_object_get(json_object_get(row, "latency_ns"), "buckets"));
+	size_t count = json_array_size(pairs);
+	struct latency_bucket *buckets = new_array(count, struct latency_bucket);
+
+	for_each_json(pair, pairs)
+		buckets[index_of(pair)] =
+			(struct latency_bucket){ json_number_value(json_array_get(pair, 0)),
+						 (uint64_t)json_number_value(json_array_get(pair, 1)) };
+	qsort(buckets, count, sizeof *buckets, compare_buckets);
+	if (count)
 		add_buckets(plot, item, name.text, buckets, count);
 	else
 		add_percentiles(plot, item, name.text);
@@ -325,7 +307,11 @@ void page_charts(const struct page *page)
 	for (size_t i = 0; i < ARRAY_SIZE(charts); i++)
 		draw_chart(page, &charts[i]);
 	draw_latency_distribution(page);
-	page_calls(page);
+	page_calls(page, "call", "Time in RDMA calls");
 	draw_other_distributions(page);
-	page_steps(page);
+	page_connections(page);
+	page_calls(page, "cm_step", "rdma_cm, from call to event");
+	page_calls(page, "completion", "From post to completion");
+	page_calls(page, "site", "Timed sites");
+	page_message_sizes(page);
 }

@@ -57,8 +57,10 @@ static int shade_at(const struct heat_map *map, size_t index)
 	const struct square *square = &map->squares[index];
 	int shade = 0;
 
-	if (!square->tried || isnan(square->worst.value))
-		return square->tried ? SHADE_FAILED : -1;
+	if (!square->tried)
+		return -1;
+	if (isnan(square->worst.value))
+		return SHADE_FAILED;
 	while (shade < SHADE_WORST &&
 	       percent_worse(map, square->worst.value) > shade_limits[shade] * map->threshold_percent)
 		shade++;
@@ -255,7 +257,7 @@ static void draw_slowest(const struct page *page, const struct heat_map *map, co
 			     .reference_title = "median" };
 	double *medians = links_medians(map->item->row);
 
-	for (int n = 0; medians && n < SLOWEST; n++) {
+	for (int n = 0; n < SLOWEST; n++) {
 		size_t worst = 0;
 
 		for (size_t i = 0; i < 2 * map->hosts; i++)
@@ -317,9 +319,7 @@ static void draw_cluster(const struct page *page, const struct page_item *item, 
 	map.threshold_percent = number_at(item->row, "threshold_percent") ?: 10;
 	map.span = howmany(map.hosts, most_across);
 	map.across = howmany(map.hosts, map.span);
-	map.squares = calloc(map.across * map.across, sizeof *map.squares);
-	if (!map.squares)
-		return;
+	map.squares = new_array(map.across * map.across, struct square);
 	for_each_link(each, item->row) {
 		struct square *square = square_at(&map, each.link.from, each.link.to);
 

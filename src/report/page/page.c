@@ -28,15 +28,13 @@ static void name_files(struct page *page, const struct sources *sources)
 }
 
 /* The items borrow from @groups, which gets an object for each file. */
-static int list_items(struct page *page, json_t *groups)
+static void list_items(struct page *page, json_t *groups)
 {
-	size_t room = 1;
+	size_t room = 0;
 
 	for_each_json(result, page->results)
 		room += count_at(result, "results");
-	page->items = calloc(room, sizeof *page->items);
-	if (!page->items)
-		return -1;
+	page->items = new_array(room, struct page_item);
 	for_each_json(result, page->results) {
 		json_array_append_new(groups, rows_group(result));
 		for_each_member(key, rows, json_array_get(groups, index_of(result)))
@@ -45,7 +43,6 @@ static int list_items(struct page *page, json_t *groups)
 					(struct page_item){ index_of(result), result, rows,
 							    json_array_get(rows, 0) };
 	}
-	return 0;
 }
 
 static struct label subject_of(const json_t *result)
@@ -88,8 +85,8 @@ static int write_page(FILE *out, const struct saved_runs *runs)
 	struct page page = { out, runs->sources.results, json_array_size(runs->sources.results) };
 	struct ranking ranking = ranking_of(page.results, &html_markup);
 	json_auto_t *groups = json_array();
-	int rc = list_items(&page, groups);
 
+	list_items(&page, groups);
 	name_files(&page, &runs->sources);
 	write_head(&page);
 	page_verdict(&page, runs->comparison, &ranking);
@@ -108,7 +105,7 @@ static int write_page(FILE *out, const struct saved_runs *runs)
 		page_js);
 	ranking_free(&ranking);
 	free(page.items);
-	return rc;
+	return 0;
 }
 
 const struct format html_format = { "html", "Save a web page that needs no network", "<!DOCTYPE html",

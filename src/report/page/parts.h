@@ -31,6 +31,9 @@ void page_verdict(const struct page *page, const json_t *comparison, const struc
 void page_headlines(const struct page *page);
 void page_clusters(const struct page *page);
 void page_charts(const struct page *page);
-void page_calls(const struct page *page); /* these two are among the charts */
-void page_steps(const struct page *page);
 void page_details(const struct page *page);
+
+/* Among the charts. */
+void page_connections(const struct page *page);
+void page_calls(const struct page *page, const char *kind, const char *title);
+void page_message_sizes(const struct page *page);

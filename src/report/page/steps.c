@@ -51,7 +51,7 @@ static void draw_batch(const struct page *page, const json_t *params)
 	plot_bars(&after);
 }
 
-static void draw_connections(const struct page *page)
+void page_connections(const struct page *page)
 {
 	json_auto_t *seen = json_object();
 
@@ -70,7 +70,7 @@ static void draw_connections(const struct page *page)
 			json_object_size(seen) - MOST_BATCHES);
 }
 
-static void draw_calls(const struct page *page, const char *kind, const char *title)
+void page_calls(const struct page *page, const char *kind, const char *title)
 {
 	struct plot plot = { page, title, .y_title = "Time in all", .y_unit = AXIS_NS,
 			     .most_bars = MOST_CALLS };
@@ -89,7 +89,7 @@ static void draw_calls(const struct page *page, const char *kind, const char *ti
 	plot_bars(&plot);
 }
 
-static void draw_message_sizes(const struct page *page)
+void page_message_sizes(const struct page *page)
 {
 	struct plot plot = { page, "Messages by size", .y_title = "Messages", .y_unit = AXIS_COUNT };
 
@@ -98,18 +98,4 @@ static void draw_message_sizes(const struct page *page)
 			plot_add(&plot, item->file, row_size_name(item->row, class, 0).text,
 				 (struct mark){ .y = number_at(class, "count") });
 	plot_bars(&plot);
-}
-
-void page_calls(const struct page *page)
-{
-	draw_calls(page, "call", "Time in RDMA calls");
-}
-
-void page_steps(const struct page *page)
-{
-	draw_connections(page);
-	draw_calls(page, "cm_step", "rdma_cm, from call to event");
-	draw_calls(page, "completion", "From post to completion");
-	draw_calls(page, "site", "Timed sites");
-	draw_message_sizes(page);
 }

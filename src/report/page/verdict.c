@@ -31,7 +31,8 @@ struct verdict_counts {
 
 static struct verdict_counts count_verdicts(const struct page *page)
 {
-	struct verdict_counts n = { 0 };
+	json_auto_t *missed = expect_missed(page->results);
+	struct verdict_counts n = { .missed = json_array_size(missed) };
 
 	for_each_json(result, page->results) {
 		json_auto_t *faults = expect_other_findings(result);
@@ -42,7 +43,6 @@ static struct verdict_counts count_verdicts(const struct page *page)
 		n.faults += json_array_size(faults);
 		n.thresholds += count_at(result, "expectations");
 		n.examined += was_examined(result);
-		n.missed += expect_missed(result);
 	}
 	return n;
 }
@@ -79,23 +79,14 @@ static struct page_summary sum_up(const struct page *page, const struct ranking 
 									: "Measured; no threshold was set") };
 }
 
-static void open_point(const struct page *page, size_t file, const char *class, const char *word,
-		       const char *text)
+/* @said may have differences and a remedy, or be NULL. */
+static void write_item(const struct page *page, size_t file, const char *class, const char *word,
+		       const char *text, const json_t *said)
 {
 	fprintf(page->out, "<li><b class=\"%s\">%s</b><div>", class, word);
 	if (page->file_count > 1)
 		fprintf(page->out, "%s: ", html(page->file_names[file]).text);
 	fputs(html(text).text, page->out);
-}
-
-/* @said has a message or a kind, and may have differences and a remedy. */
-static void write_point(const struct page *page, size_t file, const char *class, const char *word,
-			const json_t *said)
-{
-	struct label kind = label_of("%s %s", text_at(said, "kind"),
-				     list_label(json_object_get(said, "hosts"), ", ").text);
-
-	open_point(page, file, class, word, *text_at(said, "message") ? text_at(said, "message") : kind.text);
 	for_each_at(difference, said, "differences")
 		html_element(page->out, "small", value_label(difference).text);
 	if (*text_at(said, "remedy"))
@@ -103,10 +94,20 @@ static void write_point(const struct page *page, size_t file, const char *class,
 	fputs("</div></li>\n", page->out);
 }
 
+/* @said has a message or a kind. */
+static void write_point(const struct page *page, size_t file, const char *class, const char *word,
+			const json_t *said)
+{
+	struct label kind = label_of("%s %s", text_at(said, "kind"),
+				     list_label(json_object_get(said, "hosts"), ", ").text);
+
+	write_item(page, file, class, word, *text_at(said, "message") ? text_at(said, "message") : kind.text,
+		   said);
+}
+
 static void write_remark(const struct page *page, size_t file, const char *text)
 {
-	open_point(page, file, "warn", "Note", text);
-	fputs("</div></li>\n", page->out);
+	write_item(page, file, "warn", "Note", text, NULL);
 }
 
 static bool is_software(const json_t *result)
@@ -166,13 +167,12 @@ static void open_verdict(const struct page *page, struct page_summary summary, c
 /* The files' own faults are among what the comparison says. */
 static void write_comparison(const struct page *page, const json_t *comparison)
 {
-	struct comparison_verdict verdict = comparison_verdict(comparison);
+	json_auto_t *summary = comparison_summary(comparison), *details = comparison_details(comparison);
 	const char *class =
 		text_is(comparison, "outcome", "not_judged") ? "warn" : text_at(comparison, "outcome");
 
-	open_verdict(page, (struct page_summary){ class, verdict.outcome },
-		     json_string_value(verdict.gist) ?: "", verdict.details);
-	comparison_verdict_free(&verdict);
+	open_verdict(page, (struct page_summary){ class, comparison_outcome(comparison) },
+		     json_string_value(summary) ?: "", details);
 }
 
 static void write_results(const struct page *page, const struct ranking *ranking)

@@ -196,7 +196,6 @@ static void fill_defaults(json_t *result)
 
 	member_at(result, "findings", json_array);
 	member_at(result, "warnings", json_array);
-
 	member_at(result, "error", json_null);
 	for_each_row(row, result) {
 		json_object_foreach_safe(row, next, key, value)

@@ -14,9 +14,8 @@
 bool jsonl_starts(const char *text)
 {
 	json_auto_t *first = json_loads(text, JSON_DISABLE_EOF_CHECK | JSON_DECODE_INT_AS_REAL, NULL);
-	bool is_row = *text_at(first, "test") && !json_object_get(first, "schema");
 
-	return is_row;
+	return *text_at(first, "test") && !json_object_get(first, "schema");
 }
 
 /* What the intervals add up to. Percentiles do not add up. */

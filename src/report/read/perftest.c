@@ -187,8 +187,7 @@ const char *perftest_add_row(json_t *result, const json_t *info, const json_t *v
 	json_t *row = row_new(bandwidth ? "bw" : "lat", params_of(info, values, bandwidth), 0);
 
 	append_at(result, "results", row);
-	if (op)
-		json_object_set_new(row, "op", json_string(op));
+	object_add(row, "{ss*}", "op", op);
 	set_number(row, "size_bytes", values, "MsgSize", -1);
 	set_number(row, "operations", values, "n_iterations", 0);
 	json_object_set_new(row, "settings", settings_of(info));
@@ -261,7 +260,7 @@ static int take_loose_line(json_t *file, json_t **section, char *line, int depth
 json_t *perftest_read_loose(const char *name, const char *text, struct error *err)
 {
 	json_auto_t *file = json_object();
-	json_t *section = NULL, *result = NULL;
+	json_t *section = NULL;
 	size_t number = 0;
 	char line[1024];
 	int depth = 0;
@@ -270,10 +269,9 @@ json_t *perftest_read_loose(const char *name, const char *text, struct error *er
 		text = perftest_next_line(text, line, sizeof line);
 		depth = take_loose_line(file, &section, line, depth);
 	}
-	if (depth)
-		error_set(err, "usage", NULL, "%.300s: line %zu: %s", name, number,
-			  *text ? "this is no line of perftest's --out_json file" : "the file is cut short");
-	else
-		result = perftest_read_json(name, file, err);
-	return result;
+	if (!depth)
+		return perftest_read_json(name, file, err);
+	error_set(err, "usage", NULL, "%.300s: line %zu: %s", name, number,
+		  *text ? "this is no line of perftest's --out_json file" : "the file is cut short");
+	return NULL;
 }

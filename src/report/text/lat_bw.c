@@ -84,10 +84,10 @@ static void print_soak(FILE *out, const json_t *row)
 		number_at(worst, "start_seconds"));
 	if (json_object_get(worst, "latency_ns"))
 		fprintf(out, "max %s", show_at(worst, "latency_ns.max", show_ns).text);
+	else if (json_object_get(worst, "gbps"))
+		fputs(show_bit_rate(number_at(worst, "gbps")).text, out);
 	else
-		fputs(json_object_get(worst, "gbps") ? show_bit_rate(number_at(worst, "gbps")).text
-						     : "no answer",
-		      out);
+		fputs("no answer", out);
 	fprintf(out, number_at(row, "longest_stall_ns") ? "; longest stall %s\n" : "\n",
 		show_ns(number_at(row, "longest_stall_ns")).text);
 }
