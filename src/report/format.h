@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What an output format is. formats.c lists them all. */
+/* What an output format is. format_list.h lists them all. */
 #pragma once
 
 #include "report/read/sources.h"

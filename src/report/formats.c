@@ -1,13 +1,15 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The table of output formats. A new one is a file that defines its struct format, and an entry here. */
+/* The table of output formats, and their options. */
 #include "report/formats.h"
 
-extern const struct format jsonl_format, csv_format, prometheus_format, markdown_format, html_format;
+#include "report/format_list.h"
 
-const struct format *const formats[MOST_FORMATS] = {
-	&plain_format,	    &json_format,     &jsonl_format, &csv_format,
-	&prometheus_format, &markdown_format, &html_format,
-};
+#define DECLARE(name, files) extern const struct format name##_format;
+#define ADDRESS(name, files) &name##_format,
+
+FORMAT_LIST(DECLARE)
+
+const struct format *const formats[MOST_FORMATS] = { FORMAT_LIST(ADDRESS) };
 
 static bool is_offered(const struct format *format, enum format_use use)
 {

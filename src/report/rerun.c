@@ -3,6 +3,7 @@
 #include "report/rerun.h"
 
 #include "report/escape.h"
+#include "report/format_list.h"
 
 #define PLAIN "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-+=.,:/%@"
 
@@ -25,7 +26,7 @@ static bool is_option(const char *word, const char *const *names)
 /* Appends the words after the command, less the flags for output and the options in @unwanted. */
 static void append_arguments(struct label *line, const json_t *result, const char *const *unwanted)
 {
-	static const char *const flags[] = { "json", "jsonl", "csv", "verbose", "histogram", NULL };
+	static const char *const flags[] = { FORMAT_LIST(FORMAT_NAME) "verbose", "histogram", NULL };
 	const json_t *words = json_object_get(result, "command_line");
 	bool options_ended = false;
 

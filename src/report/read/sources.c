@@ -2,6 +2,7 @@
 /* Reads the files and folders that a command names. */
 #include "report/read/sources.h"
 
+#include "report/format_list.h"
 #include "report/outcome.h"
 #include "report/read/read.h"
 
@@ -21,8 +22,7 @@ static bool is_folder(const char *path)
 /* Any other file must be a result, so that a damaged one is never passed over. */
 static int may_be_result(const struct dirent *entry)
 {
-	static const char *const others[] = { ".*",    "*~",	 "*.html", "*.md",
-					      "*.csv", "*.prom", "*.png",  "README*" };
+	static const char *const others[] = { FORMAT_LIST(FORMAT_FILES) ".*", "*~", "*.png", "README*" };
 
 	for (size_t i = 0; i < ARRAY_SIZE(others); i++)
 		if (fnmatch(others[i], entry->d_name, FNM_CASEFOLD) == 0)
