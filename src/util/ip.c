@@ -66,8 +66,10 @@ socklen_t ip_to_socket(const struct in6_addr *ip, uint16_t port, const char *int
 
 int ip_prefix_bits(const struct sockaddr *netmask)
 {
+	if (!netmask)
+		return 128;
 	struct in6_addr mask = ip_from_socket(netmask);
-	int bits = netmask && netmask->sa_family == AF_INET ? 96 : 0;
+	int bits = netmask->sa_family == AF_INET ? 96 : 0;
 
 	for (int word = bits / 32; word < 4; word++)
 		bits += __builtin_popcount(mask.s6_addr32[word]);

@@ -24,7 +24,7 @@ struct in6_addr ip_of_socket(int fd, bool of_peer);
 socklen_t ip_to_socket(const struct in6_addr *ip, uint16_t port, const char *interface,
 		       struct sockaddr_storage *address);
 
-/* How many bits of 128 a subnet with @netmask has. */
+/* How many bits of 128 a subnet with @netmask has. An address with no netmask is a subnet of one. */
 int ip_prefix_bits(const struct sockaddr *netmask);
 
 /* Whether the first @bits of 128 agree. */

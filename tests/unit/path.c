@@ -162,6 +162,15 @@ TEST(a_fabric_that_is_cut_off_leaves_probes_for_the_next_kind)
 	assert_string_equal(path.near.device, "management");
 }
 
+/* The server allows its own subnets by default, and one of no bits would hold every address. */
+static void an_address_without_a_netmask_is_a_subnet_of_one(UNUSED void **state)
+{
+	struct sockaddr_in netmask = { AF_INET, .sin_addr = { htonl(0xffffff00) } };
+
+	assert_int_equal(ip_prefix_bits((struct sockaddr *)&netmask), 96 + 24);
+	assert_int_equal(ip_prefix_bits(NULL), 128);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -176,6 +185,7 @@ int main(void)
 		cmocka_unit_test_setup(routed_rails_with_other_names_pair_by_their_blocks_of_addresses,
 				       reset),
 		cmocka_unit_test_setup(a_fabric_that_is_cut_off_leaves_probes_for_the_next_kind, reset),
+		cmocka_unit_test(an_address_without_a_netmask_is_a_subnet_of_one),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
