@@ -8,7 +8,7 @@
 
 static const struct field check_fields[] = {
 	FIELD(struct clock_check, drift_ppm, .rounded = true),
-	FIELD(struct clock_check, processors),
+	FIELD_AS("processors", struct clock_check, cpus),
 	FIELD(struct clock_check, comparisons),
 	FIELD(struct clock_check, backward_steps),
 	FIELD(struct clock_check, worst_backward_ns, .empty = EMPTY_NULL, .rounded = true),

@@ -81,15 +81,11 @@ bool interface_has_default_gid(const char *interface, const struct in6_addr *gid
 	return false;
 }
 
-static void check_pci_driver(const char *slot, void *context)
+static bool is_infiniband_adapter(const char *slot)
 {
-	struct inventory *inventory = context;
 	long long class = sysfs_number(0, "bus/pci/devices/%s/class", slot) >> 8;
 
-	if ((class == PCI_CLASS_INFINIBAND || class == PCI_CLASS_SERIAL_INFINIBAND) &&
-	    !*inventory->driverless)
-		snprintf(inventory->driverless, sizeof inventory->driverless,
-			 "PCI device %s has no RDMA driver", slot);
+	return class == PCI_CLASS_INFINIBAND || class == PCI_CLASS_SERIAL_INFINIBAND;
 }
 
 /* For a host that has no RDMA device at all. */
@@ -107,14 +103,11 @@ static void find_driverless(struct inventory *inventory)
 		if (sysfs_first(undriven[i], name, sizeof name))
 			snprintf(inventory->driverless, sizeof inventory->driverless,
 				 "%s has no verbs driver", name);
-	sysfs_each("bus/pci/devices/*", check_pci_driver, inventory);
+	for_each_in_sysfs(slot, "bus/pci/devices/*")
+		if (!*inventory->driverless && is_infiniband_adapter(slot.name))
+			snprintf(inventory->driverless, sizeof inventory->driverless,
+				 "PCI device %s has no RDMA driver", slot.name);
 }
-
-struct adapter_scan {
-	struct inventory *inventory;
-	bool with_verbs;
-	bool (*is_offered)(const char *name);
-};
 
 static void add_for_libfabric(struct inventory *inventory, struct port port, const char *provider,
 			      const char *name, const char *domain_suffix)
@@ -165,10 +158,9 @@ static bool is_listed(const struct inventory *inventory, const char *name)
 	return false;
 }
 
-static void add_rdma_device(const char *name, void *context)
+static void add_rdma_device(struct inventory *inventory, const char *name, bool with_verbs,
+			    bool (*is_offered)(const char *name))
 {
-	const struct adapter_scan *scan = context;
-	struct inventory *inventory = scan->inventory;
 	struct port port = read_port(name);
 	char driver[32];
 
@@ -176,17 +168,17 @@ static void add_rdma_device(const char *name, void *context)
 	if (strcmp(driver, "hfi1") == 0) {
 		add_for_libfabric(inventory, port, "opx", name, "");
 	} else if (strcmp(driver, "efa") == 0) {
-		if (!scan->is_offered(name))
+		if (!is_offered(name))
 			mark_unusable(&port);
 		add_for_libfabric(inventory, port, "efa", name, "-rdm");
-	} else if (scan->with_verbs && !is_listed(inventory, name)) {
+	} else if (with_verbs && !is_listed(inventory, name)) {
 		mark_unusable(&port);
 		inventory_add(inventory, &port);
 	}
 }
 
 /* A Slingshot adapter's link is that of its Ethernet interface. */
-static void add_cxi_device(const char *name, void *context)
+static void add_cxi_device(struct inventory *inventory, const char *name)
 {
 	struct port port = { .number = 1, .gid_index = -1 };
 	char state[16];
@@ -197,14 +189,15 @@ static void add_cxi_device(const char *name, void *context)
 	long long mbps = sysfs_number(0, "class/net/%s/speed", port.interface);
 
 	port.gbps = (double)MAX(mbps, 0) / 1000;
-	add_for_libfabric(context, port, "cxi", name, "");
+	add_for_libfabric(inventory, port, "cxi", name, "");
 }
 
 void adapters_list(struct inventory *inventory, bool with_verbs, bool (*is_offered)(const char *name))
 {
-	sysfs_each("class/infiniband/*", add_rdma_device,
-		   &(struct adapter_scan){ inventory, with_verbs, is_offered });
-	sysfs_each("class/cxi/*", add_cxi_device, inventory);
+	for_each_in_sysfs(device, "class/infiniband/*")
+		add_rdma_device(inventory, device.name, with_verbs, is_offered);
+	for_each_in_sysfs(device, "class/cxi/*")
+		add_cxi_device(inventory, device.name);
 	if (with_verbs &&
 	    (!inventory->port_count || port_is_interface(&inventory->ports[inventory->port_count - 1])))
 		find_driverless(inventory);

@@ -91,8 +91,7 @@ static void check_gids(const struct port *port, struct error *outcome)
 
 static void check_mtu(const struct port *port, struct error *outcome)
 {
-	bool roce = port->link == LINK_ROCE_V1 || port->link == LINK_ROCE_V2;
-	long long carried = roce ? sysfs_number(0, "class/net/%s/mtu", port->interface) : 0;
+	long long carried = port_is_roce(port) ? sysfs_number(0, "class/net/%s/mtu", port->interface) : 0;
 	char *text = FORMAT("%s:%d has MTU %d", port->device, port->number, port->mtu);
 
 	if (carried)
@@ -147,12 +146,7 @@ static bool may_use_node(const char *name)
 	return faccessat(AT_FDCWD, FORMAT("/dev/infiniband/%s", name), R_OK | W_OK, AT_EACCESS) == 0;
 }
 
-static void find_refused_node(const char *name, void *refused)
-{
-	*(bool *)refused |= !may_use_node(name);
-}
-
-static void check_node(const char *name, void *checks)
+static void check_node(struct checks *checks, const char *name)
 {
 	char device[96];
 
@@ -169,21 +163,18 @@ static void check_node(const char *name, void *checks)
 			  "/dev/infiniband/%s%s%s cannot be used: %m", name, *device ? " of " : "", device);
 }
 
-static void each_node(void (*visit)(const char *name, void *context), void *context)
-{
-	sysfs_each("class/infiniband_verbs/uverbs*", visit, context);
-	sysfs_each("class/misc/rdma_cm", visit, context);
-}
-
 /* Returns whether the host has an adapter, usable or not. */
 static bool check_adapters(struct checks *checks, const struct inventory *inventory)
 {
+	const char *nodes = "class/{infiniband_verbs/uverbs*,misc/rdma_cm}";
 	bool refused = false;
 
-	each_node(find_refused_node, &refused);
+	for_each_in_sysfs(node, nodes)
+		refused |= !may_use_node(node.name);
 	bool found = check_ports(checks, inventory, refused) || *inventory->driverless;
 
-	each_node(check_node, checks);
+	for_each_in_sysfs(node, nodes)
+		check_node(checks, node.name);
 	if (*inventory->driverless && !refused)
 		error_set(add_check(checks, "adapter", "", 0), "no_driver", driver_remedy,
 			  "an RDMA adapter cannot be used: %s", inventory->driverless);
@@ -234,7 +225,7 @@ static int check_clock(enum rdmm_clock_source source, struct error *outcome, str
 		return -1;
 	if (clock_check_judge(&check, outcome) == 0)
 		check_pass(outcome, "the %s clock is steady on %u CPU%s", clock_names[clock.source],
-			   check.processors, check.processors == 1 ? "" : "s");
+			   check.cpus, check.cpus == 1 ? "" : "s");
 	return 0;
 }
 

@@ -118,7 +118,7 @@ int clock_check_run(const struct rdmm_clock *clock, struct clock_check *check, s
 	for (int cpu = 0; cpu < CPU_SETSIZE; cpu++) {
 		if (!cpu_allowed(cpu))
 			continue;
-		if (!check->processors++)
+		if (!check->cpus++)
 			first = cpu;
 		else if (compare_pair(clock, first, cpu, check, err))
 			return -1;

@@ -9,7 +9,7 @@
 struct clock_check {
 	double drift_ppm;	 /* of its rate against the monotonic clock's, between two periods */
 	double uncertainty_ppm;	 /* what the readings' own cost could explain */
-	unsigned processors;	 /* that were compared */
+	unsigned cpus;		 /* that were compared */
 	uint64_t comparisons;	 /* of a reading with the last one on another CPU */
 	uint64_t backward_steps; /* among those */
 	double worst_backward_ns;

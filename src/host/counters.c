@@ -14,18 +14,14 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-struct counter_folder {
-	json_t *counters;
-	const char *path;
-};
-
-static void read_counter(const char *name, void *context)
+static void read_folder(json_t *counters, const char *folder)
 {
-	const struct counter_folder *folder = context;
-	long long value = sysfs_number(-1, "%s/%s", folder->path, name);
+	for_each_in_sysfs(file, FORMAT("%s/*", folder)) {
+		long long value = sysfs_number(-1, "%s/%s", folder, file.name);
 
-	if (value >= 0 && strcmp(name, "lifespan") != 0) /* that one is how long the others are cached */
-		counters_add(folder->counters, name, value);
+		if (value >= 0 && strcmp(file.name, "lifespan") != 0) /* how long the others are cached */
+			counters_add(counters, file.name, value);
+	}
 }
 
 static bool call_ethtool(int fd, const char *interface, void *request)
@@ -64,39 +60,28 @@ static void read_pauses(json_t *counters, const char *interface)
 	close(fd);
 }
 
-static void read_pauses_below(json_t *counters, const char *interface);
-
-static void visit_lower(const char *link, void *counters)
-{
-	read_pauses_below(counters, link + strlen("lower_"));
-}
-
 /* A bond, VLAN or macvlan has no pause counters. The ports at the bottom of its stack have them. */
 static void read_pauses_below(json_t *counters, const char *interface)
 {
-	const char *pattern = FORMAT("class/net/%s/lower_*", interface);
-	char lower[32];
+	bool is_bottom = true;
 
-	if (sysfs_first(pattern, lower, sizeof lower))
-		sysfs_each(pattern, visit_lower, counters);
-	else
+	for_each_in_sysfs(link, FORMAT("class/net/%s/lower_*", interface)) {
+		is_bottom = false;
+		read_pauses_below(counters, link.name + strlen("lower_"));
+	}
+	if (is_bottom)
 		read_pauses(counters, interface);
 }
 
 json_t *counters_read(const struct port *port)
 {
-	static const char *const folders[] = { "counters", "hw_counters" };
 	const char *name = port->link == LINK_IP ? port->adapter : port->device;
 	json_t *counters = json_object();
 
 	if (!*name)
 		return counters;
-	for (size_t i = 0; i < ARRAY_SIZE(folders); i++) {
-		struct counter_folder folder = { counters, FORMAT("class/infiniband/%s/ports/%d/%s", name,
-								  port->number, folders[i]) };
-
-		sysfs_each(FORMAT("%s/*", folder.path), read_counter, &folder);
-	}
+	read_folder(counters, FORMAT("class/infiniband/%s/ports/%d/counters", name, port->number));
+	read_folder(counters, FORMAT("class/infiniband/%s/ports/%d/hw_counters", name, port->number));
 	if (*port->interface)
 		read_pauses_below(counters, port->interface);
 	return counters;

@@ -198,11 +198,6 @@ static double pair_gbps(const struct port *a, const struct port *b)
 	return MIN(port_rank_gbps(a), port_rank_gbps(b));
 }
 
-static bool is_roce(const struct port *port)
-{
-	return port->link == LINK_ROCE_V1 || port->link == LINK_ROCE_V2;
-}
-
 static bool has_failed(const struct path_search *search, const struct port *a, const struct port *b)
 {
 	unsigned of_this_kind = 0;
@@ -213,8 +208,9 @@ static bool has_failed(const struct path_search *search, const struct port *a, c
 
 		if ((near && far) || (near && failure->near_at_fault) || (far && failure->far_at_fault))
 			return true;
-		of_this_kind += (same_kind(failure->near, a) || (is_roce(failure->near) && is_roce(a))) &&
-				pair_gbps(failure->near, failure->far) == pair_gbps(a, b);
+		of_this_kind +=
+			(same_kind(failure->near, a) || (port_is_roce(failure->near) && port_is_roce(a))) &&
+			pair_gbps(failure->near, failure->far) == pair_gbps(a, b);
 	}
 	return of_this_kind >= PROBES_PER_KIND;
 }
@@ -293,8 +289,9 @@ static struct pair_score score_pair(const struct path_choice *c, struct port_pai
 		pair_gbps(a, b),
 		carries_control(a, &c->near),
 		/* Routed rails share no subnet, but each tends to have a block of addresses. */
-		is_roce(a) && !is_automatic(c) && !port_is_same(a, b) ? common_bits(&a->address, &b->address)
-								      : 0,
+		port_is_roce(a) && !is_automatic(c) && !port_is_same(a, b)
+			? common_bits(&a->address, &b->address)
+			: 0,
 		-compare_names(a, rival.near),
 		-compare_names(b, rival.far),
 		strcmp(a->interface, b->interface) == 0,

@@ -45,10 +45,13 @@ bool path_search_has_other(const struct path_search *search, const struct path *
 /* Adds the warning faster_port to @result for what would have been chosen before @path, had it worked. */
 void path_search_warn(const struct path_search *search, const struct path *path, json_t *result);
 
-/* Copies one of them to @name, or returns NULL for NULL. A list of one has that name at every place. */
+/*
+ * Copies one name of a comma-separated @list to @name, or returns NULL for NULL. A list of one has that name
+ * at every place.
+ */
 const char *name_at(const char *list, unsigned index, char *name, size_t room);
 
-/* path_choose() for the @index'th of them. */
+/* path_choose() for the @index'th of the adapters in --device and --peer-device. */
 int path_choose_rail(struct path *path, unsigned index, const struct inventory *near,
 		     const struct inventory *far, const struct settings *settings, struct error *err);
 

@@ -139,12 +139,13 @@ void pcie_check_numa(const struct port *port, struct error *outcome)
 			   *cpus ? ", with CPUs " : "", cpus);
 }
 
-static void count_gpu(const char *slot, void *context)
+static bool has_gpu(void)
 {
-	unsigned *count = context;
-
-	*count += sysfs_number(0, "bus/pci/devices/%s/vendor", slot) == PCI_VENDOR_NVIDIA &&
-		  sysfs_number(0, "bus/pci/devices/%s/class", slot) >> 16 == PCI_BASE_CLASS_DISPLAY;
+	for_each_in_sysfs(slot, "bus/pci/devices/*")
+		if (sysfs_number(0, "bus/pci/devices/%s/vendor", slot.name) == PCI_VENDOR_NVIDIA &&
+		    sysfs_number(0, "bus/pci/devices/%s/class", slot.name) >> 16 == PCI_BASE_CLASS_DISPLAY)
+			return true;
+	return false;
 }
 
 static bool is_loaded(const char *module)
@@ -158,11 +159,9 @@ void pcie_check_gpus(struct error *outcome)
 {
 	const char *module = is_loaded("nvidia_peermem") ? "nvidia_peermem" : "nv_peer_mem";
 	struct utsname kernel;
-	unsigned gpus = 0;
 	char taint[32];
 
-	sysfs_each("bus/pci/devices/*", count_gpu, &gpus);
-	if (!gpus)
+	if (!has_gpu())
 		return;
 	uname(&kernel);
 	/* Only NVIDIA's open modules export a dma-buf. The others taint the kernel as proprietary. */

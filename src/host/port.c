@@ -20,6 +20,11 @@ bool port_is_interface(const struct port *port)
 	return port->link == LINK_IP && !*port->adapter;
 }
 
+bool port_is_roce(const struct port *port)
+{
+	return port->link == LINK_ROCE_V1 || port->link == LINK_ROCE_V2;
+}
+
 bool port_is_same(const struct port *a, const struct port *b)
 {
 	if (*a->adapter || *b->adapter)

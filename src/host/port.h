@@ -51,6 +51,7 @@ struct port_name {
 
 bool port_is_active(const struct port *port);
 bool port_is_interface(const struct port *port);
+bool port_is_roce(const struct port *port);
 
 /* Whether two entries of one inventory are of one port. */
 bool port_is_same(const struct port *a, const struct port *b);

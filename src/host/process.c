@@ -82,11 +82,10 @@ static __attribute__((noreturn)) void leave(const char *why)
 	_exit(EXIT_FAILURE);
 }
 
-static void check_output(int status, void *unused)
+static void check_output(int status, UNUSED void *argument)
 {
 	struct error err = { 0 };
 
-	(void)unused;
 	if (status == EXIT_SUCCESS && stream_flush(stdout, &err))
 		leave(err.message);
 }
@@ -111,9 +110,8 @@ static void *allocate_or_leave(size_t bytes)
 }
 
 /* Unlike SIG_IGN, a handler is not passed on to a program that we start. */
-static void do_nothing(int number)
+static void do_nothing(UNUSED int number)
 {
-	(void)number;
 }
 
 void process_begin(void)

@@ -51,9 +51,8 @@ bool spool_is_full(void)
 	return spool_drain() && spool.used >= FULL_BYTES;
 }
 
-static ssize_t append(void *cookie, const char *text, size_t length)
+static ssize_t append(UNUSED void *cookie, const char *text, size_t length)
 {
-	(void)cookie;
 	if (spool.used + length > spool.room) {
 		spool.room = 2 * (spool.used + length);
 		spool.data = memory_or_leave(realloc(spool.data, spool.room));

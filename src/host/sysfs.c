@@ -2,7 +2,6 @@
 /* Reads sysfs. */
 #include "host/sysfs.h"
 
-#include <glob.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -35,32 +34,40 @@ long long file_number(const char *path, long long otherwise)
 	return end == text ? otherwise : number;
 }
 
-bool sysfs_link(const char *path, char *name, size_t room)
+void sysfs_link(const char *path, char *name, size_t room)
 {
 	char target[PATH_MAX] = "";
-	ssize_t length = readlink(SYSFS_PATH("%s", path), target, sizeof target - 1);
+	bool read = readlink(SYSFS_PATH("%s", path), target, sizeof target - 1) > 0;
 
-	text_copy(name, room, basename(target));
-	return length > 0;
+	text_copy(name, room, read ? basename(target) : "");
 }
 
-void sysfs_each(const char *pattern, void (*visit)(const char *name, void *context), void *context)
+struct sysfs_match sysfs_glob(const char *pattern)
 {
-	glob_t found;
+	struct sysfs_match match = { "" };
 
-	if (glob(SYSFS_PATH("%s", pattern), 0, NULL, &found) != 0)
-		return;
-	for (size_t i = 0; i < found.gl_pathc; i++)
-		visit(basename(found.gl_pathv[i]), context);
-	globfree(&found);
+	if (glob(SYSFS_PATH("%s", pattern), GLOB_BRACE, NULL, &match.found))
+		match.next = SIZE_MAX;
+	return match;
+}
+
+bool sysfs_next(struct sysfs_match *match)
+{
+	if (match->next >= match->found.gl_pathc)
+		return false;
+	match->name = basename(match->found.gl_pathv[match->next++]);
+	return true;
+}
+
+void sysfs_match_free(struct sysfs_match *match)
+{
+	globfree(&match->found);
 }
 
 bool sysfs_first(const char *pattern, char *name, size_t room)
 {
-	glob_t found = { 0 };
-	bool matches = glob(SYSFS_PATH("%s", pattern), 0, NULL, &found) == 0;
-
-	text_copy(name, room, matches ? basename(found.gl_pathv[0]) : "");
-	globfree(&found);
-	return matches;
+	for_each_in_sysfs(match, pattern)
+		return *text_copy(name, room, match.name);
+	*name = '\0';
+	return false;
 }
