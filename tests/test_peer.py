@@ -215,6 +215,32 @@ def test_a_peers_plan_passes_the_checks_of_a_command_line(sanitized, change, mes
     server.wait_for(message)
 
 
+@pytest.mark.parametrize("change, remedy", [
+    ({"protocol": [7, 9]}, "upgrade the server"),
+    ({"protocol": [0, 0]}, "upgrade the client"),
+    ({"plan": {"settings": {"warp": 9}}}, "upgrade the server, or leave the option out"),
+    ({"plan": {"flows": [{"test": "warp", "op": "write", "size_bytes": 8}]}}, "upgrade the server"),
+])
+def test_a_server_says_which_end_to_upgrade(refdev, change, remedy):
+    server = refdev.serve()
+    error = answer(server, {**HELLO, **change})["error"]
+    assert (error["code"], error["step"], error["remedy"]) == ("refused", "hello", remedy)
+    server.wait_for(remedy)
+
+
+@pytest.mark.parametrize("code, step, remedy", [
+    ("refused", "hello", "upgrade the client"),
+    ("usage", "hello", "if the far end has an older release, upgrade rdmameter there"),
+    ("usage", "open", "upgrade the client"),
+])
+def test_a_client_that_another_release_refuses_says_which_end_to_upgrade(refdev, code, step, remedy):
+    """The far end's remedy is passed on, unless it finds fault with a plan that passed the checks here."""
+    refusal = {"type": "error", "error": {"code": code, "step": step, "message": "no", "remedy": "upgrade the client"}}
+    relay = Relay(refdev.serve(), lambda message: refusal if message["type"] == "welcome" else message)
+    error = refdev.json("bw --count 5", relay.at, status=1).error
+    assert (error["code"], error["end"], error["remedy"]) == ("refused", 1, remedy)
+
+
 def test_a_newer_client_gets_the_newest_version_in_common(refdev):
     assert answer(refdev.serve(), {**HELLO, "protocol": [1, 5], "novelty": 1})["protocol"] == 1
 
