@@ -92,6 +92,13 @@ def test_if_no_port_reaches_the_peer_the_test_fails_on_the_best(softnic):
     assert devices(ended) == ["mlx5_1", "mlx5_1"] and "dropped" in ended.error["message"]
 
 
+def test_a_failure_of_the_second_rail_does_not_name_the_first(softnic):
+    server = softnic("rails", mlx5_1=CUT_OFF)
+    both = "--device mlx5_0,mlx5_1 --peer-device mlx5_0,mlx5_1 --timeout 2s"
+    message = between(softnic("rails"), server, both, status=1).error["message"]
+    assert "mlx5_1:1" in message and "mlx5_0" not in message
+
+
 def test_doctor_does_not_pass_a_host_whose_first_rail_is_cut_off(softnic):
     ended = between(softnic("rails"), softnic("rails", mlx5_0=CUT_OFF), command="doctor", status=3)
     assert any("mlx5_0:1 does not reach mlx5_0:1" in finding["message"] for finding in ended.result["findings"])
@@ -224,7 +231,7 @@ def hand_client(softnic):
         yield HandClient(connection)
 
 
-def test_a_server_does_not_greet_a_port_from_which_no_probe_came(hand_client):
+def test_a_server_sends_nothing_to_a_port_from_which_no_probe_came(hand_client):
     """The client names a port that is not its own, sends nothing from it, and claims that every step went well."""
     hand_client.try_last_port(packets=True)
     for _ in "port opened", "agreed", "queue opened", "connected", "armed":

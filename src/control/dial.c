@@ -40,7 +40,7 @@ const struct option_row destination_options[] = {
 };
 /* clang-format on */
 
-bool destination_uses_shell(const struct destination *destination)
+static bool destination_uses_shell(const struct destination *destination)
 {
 	return destination->ssh || destination->ssh_command || destination->remote_path;
 }

@@ -18,7 +18,6 @@ struct destination {
 
 extern const struct option_row destination_options[];
 
-bool destination_uses_shell(const struct destination *destination);
 int destination_check(const struct destination *destination, struct error *err);
 
 /*

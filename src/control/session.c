@@ -248,6 +248,18 @@ json_t *session_exchange(struct session *s, const char *type, json_t *body, cons
 	return session_receive(s, type, step, err);
 }
 
+json_t *session_exchange_opened(struct session *s, json_t *addresses, struct error *unsupported,
+				struct error *err)
+{
+	json_t *ours = addresses ?: json_pack("{ss}", "unsupported", unsupported->message);
+	json_t *theirs = session_exchange(s, "opened", ours, "open", err);
+
+	if (*text_at(theirs, "unsupported"))
+		error_set(unsupported, "unsupported", NULL, "at the far end, %s",
+			  text_at(theirs, "unsupported"));
+	return theirs;
+}
+
 int session_run(struct session *s, struct task task, struct error *err)
 {
 	return supervise(&s->supervisor, &task, err);
@@ -272,6 +284,18 @@ int session_take_inventory(struct session *s, struct error *err)
 	return session_run(s, (struct task){ "find_devices", s, .work = take_inventory }, err);
 }
 
+/*
+ * The rail of the thread whose error was reported. Of several, a stall or a loss singles out none, and then
+ * it takes a probe to tell.
+ */
+static struct rail *failed_rail(const struct test_side *side)
+{
+	for (unsigned i = 0; i < side->thread_count; i++)
+		if (error_held(&side->threads[i].worker->error))
+			return side->threads[i].rail;
+	return side->rail_count == 1 ? side->rails : NULL;
+}
+
 /* Ping can work where RDMA does not, and then the two ports' settings are what a person needs. */
 void session_explain(struct session *s, struct error *err)
 {
@@ -282,10 +306,10 @@ void session_explain(struct session *s, struct error *err)
 	if (!s->side || s->peer_failed || text_find(on_the_path, err->code) < 0)
 		return;
 	text_append(err->message, sizeof err->message, ", with %s", s->peer);
-	struct device *device = &s->side->threads->rail->device;
+	struct rail *rail = s->supervisor.abandoned ? NULL : failed_rail(s->side);
 
-	if (device->transport->explain && !s->supervisor.abandoned)
-		device->transport->explain(device, err->message, sizeof err->message);
+	if (rail && rail->device.transport->explain)
+		rail->device.transport->explain(&rail->device, err->message, sizeof err->message);
 }
 
 void session_end(struct session *s, const struct error *err)

@@ -77,6 +77,13 @@ json_t *session_receive(struct session *session, const char *type, const char *s
 json_t *session_exchange(struct session *session, const char *type, json_t *body, const char *step,
 			 struct error *err);
 
+/*
+ * Each end sends its @addresses or, if that is NULL, the reason in @unsupported. Afterwards @unsupported is
+ * held if either end cannot run the test. Returns as session_receive() does.
+ */
+json_t *session_exchange_opened(struct session *session, json_t *addresses, struct error *unsupported,
+				struct error *err);
+
 /* Runs work that may block, and keeps the heartbeats going meanwhile. */
 int session_run(struct session *session, struct task task, struct error *err);
 
@@ -88,7 +95,7 @@ int session_take_inventory(struct session *session, struct error *err);
 /* Fails with the error in the peer's "error" @message. */
 int session_peer_error(struct session *session, const json_t *message, struct error *err);
 
-/* Gives the failure in @err its step and, if it happened on the path, the peer and both ports. */
+/* Gives the failure in @err its step and, if it happened on the path, the peer and the ports. */
 void session_explain(struct session *session, struct error *err);
 
 /* Takes over @stats as session->so_far, and from the far end sends it to the client. */

@@ -196,8 +196,7 @@ static uint64_t tick(void *context)
 	return spool_drain() ? MIN(c->tick_ns, now_ns + DRAIN_NS) : c->tick_ns;
 }
 
-/* Takes over @row. The last is marked, so that a reader of --jsonl can tell a finished run from a killed one.
- */
+/* Takes over @row. The last is marked, so that --jsonl shows whether a run finished or was killed. */
 static void append_row(const struct client *c, json_t *row)
 {
 	if (c->progress.row == c->progress.rows)
@@ -236,8 +235,10 @@ static int run_flow(struct client *c, const struct flow *flow, struct error *err
 
 	c->progress.flow = flow;
 	c->intervals.count = 0;
-	int rc = row_measure(s, flow, &outcome, err) ?: supervisor_interrupted(&s->supervisor, err);
+	int rc = row_measure(s, flow, &outcome, err);
 
+	if (!rc)
+		rc = supervisor_interrupted(&s->supervisor, err);
 	if (error_held(&c->unshown))
 		rc = error_adopt(err, &c->unshown);
 	json_t *row = make_row(c, &outcome, err);
@@ -309,10 +310,12 @@ static int run_plan(struct client *c, struct error *err)
 	unsigned count = s->plan.flow_count + s->plan.trial_count;
 
 	c->progress.rows = count * s->plan.settings.repeat;
-	int rc = say_hello(c, err) ?: doctor_examine(s, json_object_get(c->result, "results"), err);
+	if (say_hello(c, err))
+		return -1;
+	int rc = doctor_examine(s, json_object_get(c->result, "results"), err);
 
 	if (rc)
-		return MIN(rc, 0);
+		return MIN(rc, 0); /* 1 is a doctor's plan with no path to probe */
 	if (rails_choose(s, c->result, err))
 		return -1;
 	for (unsigned index = 0; index < count; index++)
@@ -339,14 +342,15 @@ int client_run(const struct plan *plan, const struct destination *destination,
 	s->tick = tick;
 	s->interval = show_interval;
 	s->tick_context = &c;
-	int rc = dial(s, destination, respond_to_parent, &child, err) ?: run_plan(&c, err);
+	bool failed = dial(s, destination, respond_to_parent, &child, err) || run_plan(&c, err);
 
-	if (rc)
+	if (failed)
 		error_in_step(err, s->supervisor.step);
 	session_end(s, err);
-	child_reap(child, !error_is(err, "peer_silent") && (!rc || *s->theirs.host));
+	child_reap(child, !error_is(err, "peer_silent") && (!failed || *s->theirs.host));
 	*must_exit = !session_free(s);
-	if (!rc && error_held(&c.verdict))
-		return error_adopt(err, &c.verdict);
-	return rc ?: result_check_something_ran(result, err);
+	if (failed)
+		return -1;
+	return error_held(&c.verdict) ? error_adopt(err, &c.verdict)
+				      : result_check_something_ran(result, err);
 }

@@ -7,7 +7,6 @@
 #include "measure/path_check.h"
 #include "result/result.h"
 #include "util/json.h"
-#include "util/text.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -247,13 +246,13 @@ static void add_leg_row(json_t *rows, const struct session *s, const struct leg 
 		   from, "passed", leg->state == LEG_ARRIVED);
 }
 
-int doctor_run(struct session *s, const struct trial *trial, struct trial_results *results, struct error *err)
+int doctor_run(struct session *s, UNUSED const struct trial *trial, struct trial_results *results,
+	       struct error *err)
 {
 	struct check check = { "path" };
 	struct probe_result result;
 	char message[512] = "packets pass both ways between ";
 
-	(void)trial;
 	int rc = probe_path(s, &result, err);
 
 	if (!s->role.dials)

@@ -4,7 +4,6 @@
 
 #include "measure/path_check.h"
 #include "result/result.h"
-#include "util/text.h"
 
 static json_t *write_addresses(const struct test_side *side, json_t *(*write)(const struct address *))
 {
@@ -41,15 +40,11 @@ static int open_sides(struct session *s, const struct flow *flow, struct outcome
 		return -1;
 	}
 	bool opened = s->side && !error_held(unsupported);
-	json_t *ours = opened ? write_addresses(s->side, address_queues_to_json)
-			      : json_pack("{ss}", "unsupported", unsupported->message);
-	const json_t *theirs = session_exchange(s, "opened", ours, "open", err);
+	json_t *ours = opened ? write_addresses(s->side, address_queues_to_json) : NULL;
+	const json_t *theirs = session_exchange_opened(s, ours, unsupported, err);
 
 	if (!theirs)
 		return -1;
-	if (*text_at(theirs, "unsupported"))
-		error_set(unsupported, "unsupported", NULL, "at the far end, %s",
-			  text_at(theirs, "unsupported"));
 	return error_held(unsupported) ? 0 : read_addresses(s->side, theirs, address_queues_from_json, err);
 }
 
@@ -158,13 +153,20 @@ static void keep_partial_stats(struct session *s, struct outcome *outcome, struc
 	s->so_far = (struct run_stats){ 0 };
 }
 
+static int take_steps(struct session *s, const struct flow *flow, struct outcome *outcome, struct error *err)
+{
+	if (open_sides(s, flow, outcome, err))
+		return -1;
+	if (error_held(&outcome->unsupported))
+		return 0;
+	return connect_sides(s, err) ? -1 : run_sides(s, outcome, err);
+}
+
 int row_measure(struct session *s, const struct flow *flow, struct outcome *outcome, struct error *err)
 {
 	*outcome = (struct outcome){ .cfg = { .size_bytes = flow->size_bytes } };
-	int rc = open_sides(s, flow, outcome, err);
+	int rc = take_steps(s, flow, outcome, err);
 
-	if (!rc && !error_held(&outcome->unsupported))
-		rc = connect_sides(s, err) ?: run_sides(s, outcome, err);
 	s->supervisor.graceful = false;
 	if (rc)
 		keep_partial_stats(s, outcome, err);

@@ -139,8 +139,7 @@ static int swap_addresses(struct probe *p, int done, json_t *(*write)(const stru
 	return read(s->side->threads[0].theirs, json_object_get(s->received, "address"), err) ? -1 : 1;
 }
 
-/* A port that has gone down drops packets too, but no firewall is to blame. explain() reads its state again.
- */
+/* A port that is down drops packets too, but no firewall is to blame. explain() reads its state again. */
 static int check_port(struct device *device, struct error *error)
 {
 	if (!device->transport->explain)

@@ -134,9 +134,8 @@ static uint64_t progress(void *subject)
 	return ((struct register_test *)subject)->progress;
 }
 
-static void stop(void *subject, bool at_once)
+static void stop(void *subject, UNUSED bool at_once)
 {
-	(void)at_once;
 	((struct register_test *)subject)->stopping = true;
 }
 

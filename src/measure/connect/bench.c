@@ -49,8 +49,7 @@ static int check_files(const struct conn_bench *bench, struct error *err)
 			    "%u connections need %" PRIu64
 			    " descriptors, and the limit (ulimit -n) is %" PRIu64,
 			    params->count, needed, limit);
-	/* With threads, the kernel takes milliseconds to enlarge the table of descriptors. Have it done now.
-	 */
+	/* With threads, the kernel takes milliseconds to enlarge the descriptor table, so do it now. */
 	int highest = fcntl(bench->wake_fd, F_DUPFD_CLOEXEC, (int)needed - 1);
 
 	if (highest >= 0)
@@ -73,9 +72,8 @@ static int open_workers(void *subject, struct error *err)
 	return 0;
 }
 
-static int close_workers(void *subject, struct error *err)
+static int close_workers(void *subject, UNUSED struct error *err)
 {
-	(void)err;
 	for_each_conn_worker(worker, (struct conn_bench *)subject)
 		conn_worker_close(worker);
 	return 0;

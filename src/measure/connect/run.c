@@ -91,14 +91,11 @@ static int open_benches(struct conn_test *test, enum method method, struct error
 	*why = (struct error){ 0 };
 	if (conn_bench_open(&test->bench, why) && !error_is(why, "unsupported"))
 		return error_adopt(err, why);
-	json_t *ours = error_held(why) ? json_pack("{ss}", "unsupported", why->message)
-				       : addresses_to_json(&test->bench);
-	const json_t *theirs = session_exchange(s, "opened", ours, "open", err);
+	json_t *ours = error_held(why) ? NULL : addresses_to_json(&test->bench);
+	const json_t *theirs = session_exchange_opened(s, ours, why, err);
 
 	if (!theirs)
 		return -1;
-	if (*text_at(theirs, "unsupported"))
-		error_set(why, "unsupported", NULL, "at the far end, %s", text_at(theirs, "unsupported"));
 	test->opened = !error_held(why);
 	return test->opened ? addresses_from_json(&test->bench, theirs, err) : 0;
 }
