@@ -6,6 +6,7 @@ import socket
 import subprocess
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import jsonschema
@@ -102,8 +103,11 @@ class Process:
         return self
 
     def children(self):
-        return [int(pid) for tasks in Path(f"/proc/{self.pid}/task").glob("*/children")
-                for pid in tasks.read_text().split()]
+        found = []
+        for task in Path(f"/proc/{self.pid}/task").glob("*"):
+            with suppress(FileNotFoundError, ProcessLookupError):  # the thread has just ended
+                found += map(int, (task / "children").read_text().split())
+        return found
 
     def signal(self, number):
         """Signals its whole group, as a terminal does."""
