@@ -24,26 +24,30 @@ static json_int_t count_up(json_t *counts, const char *key)
 	for (const struct cluster_host *host = (layout)->hosts; host < (layout)->hosts + (layout)->size;     \
 	     host++)
 
+/* Machines may have the same name, and containers with names of their own may share a machine. */
+#define HOST_KEY(json) FORMAT("%s %s", text_at(json, "machine"), text_at(json, "host"))
+
 /* Two ranks on a host would share its adapter and never cross the fabric, so only the first takes part. */
 static void choose_hosts(struct cluster_layout *layout, const json_t *host_infos)
 {
-	json_auto_t *names = json_object(), *machines = json_object();
+	json_auto_t *ranks = json_object(), *names = json_object(), *machines = json_object();
+	json_auto_t *chosen = json_object();
 	json_t *json;
 	size_t rank;
 
-	layout->one_host = true;
 	json_array_foreach(host_infos, rank, json)
-		layout->one_host &=
-			strcmp(text_at(json, "host"), text_at(json_array_get(host_infos, 0), "host")) == 0;
+		if (count_up(ranks, HOST_KEY(json)) == 1)
+			count_up(names, text_at(json, "host"));
+	layout->one_host = json_object_size(ranks) == 1;
 	json_array_foreach(host_infos, rank, json) {
-		if (count_up(names, text_at(json, "host")) > 1 && !layout->one_host)
+		if (count_up(chosen, HOST_KEY(json)) > 1 && !layout->one_host)
 			continue;
 		struct cluster_host *host = &layout->hosts[layout->size++];
+		bool ambiguous = layout->one_host || integer_at(names, text_at(json, "host")) > 1;
 
 		host->rank = (int)rank;
 		host_info_from_json(&host->info, json);
-		snprintf(host->name, sizeof host->name, layout->one_host ? "%s#%zu" : "%s", host->info.host,
-			 rank);
+		snprintf(host->name, sizeof host->name, ambiguous ? "%s#%zu" : "%s", host->info.host, rank);
 		layout->shares_machine |= count_up(machines, host->info.machine) > 1;
 	}
 	layout->idle_ranks = json_array_size(host_infos) - layout->size;

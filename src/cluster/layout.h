@@ -9,8 +9,7 @@ enum { MAX_FOUND_RAILS = 64 }; /* a host can have 32 EFAs */
 
 struct cluster_host {
 	int rank;
-
-	char name[88]; /* the host's, with the rank if there is only one host */
+	char name[88]; /* the host's, with the rank if another has that name too */
 	struct host_info info;
 };
 

@@ -152,6 +152,35 @@ TEST(rails_are_the_ports_that_most_hosts_have)
 	json_decref(host_infos);
 }
 
+TEST(a_host_is_a_name_on_a_machine)
+{
+	json_t *host_infos = parse("[{'host': 'a', 'machine': '1'}, {'host': 'a', 'machine': '2'},"
+				   " {'host': 'a', 'machine': '2'}, {'host': 'b', 'machine': '2'}]");
+	struct cluster_layout layout;
+
+	assert_int_equal(layout_open(&layout, host_infos, &(struct settings){ 0 }, &(struct error){ 0 }), 0);
+	assert_int_equal(layout.size, 3);
+	assert_int_equal(layout.idle_ranks, 1);
+	assert_string_equal(layout.hosts[0].name, "a#0");
+	assert_string_equal(layout.hosts[1].name, "a#1");
+	assert_string_equal(layout.hosts[2].name, "b");
+	assert_true(layout.shares_machine);
+	layout_close(&layout);
+	json_decref(host_infos);
+}
+
+TEST(machines_that_all_have_one_name_are_not_one_host)
+{
+	json_t *host_infos = parse("[{'host': 'a', 'machine': '1'}, {'host': 'a', 'machine': '2'}]");
+	struct cluster_layout layout;
+
+	assert_int_equal(layout_open(&layout, host_infos, &(struct settings){ 0 }, &(struct error){ 0 }), 0);
+	assert_int_equal(layout.size, 2);
+	assert_false(layout.one_host);
+	layout_close(&layout);
+	json_decref(host_infos);
+}
+
 TEST(hosts_without_an_adapter_do_not_fall_back_among_hosts_that_have_one)
 {
 	json_t *host_infos =
@@ -194,6 +223,8 @@ int main(void)
 		cmocka_unit_test(all_to_all_and_incast_keep_within_the_fan),
 		cmocka_unit_test(the_median_is_that_of_a_sort),
 		cmocka_unit_test(rails_are_the_ports_that_most_hosts_have),
+		cmocka_unit_test(a_host_is_a_name_on_a_machine),
+		cmocka_unit_test(machines_that_all_have_one_name_are_not_one_host),
 		cmocka_unit_test(hosts_without_an_adapter_do_not_fall_back_among_hosts_that_have_one),
 		cmocka_unit_test(a_faulty_end_is_compared_with_most_of_the_others),
 	};
