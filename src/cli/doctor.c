@@ -56,9 +56,8 @@ static int parse(const struct command *command, char **argv, struct doctor_args 
 }
 
 /* The rows are shown together at the end, since the hosts' own come before the client reports any. */
-static int hold_row(void *context, const json_t *row, struct error *err)
+static int hold_row(UNUSED void *context, UNUSED const json_t *row, UNUSED struct error *err)
 {
-	(void)context, (void)row, (void)err;
 	return 0;
 }
 

@@ -46,7 +46,6 @@ static void print_compat_dir(void)
 static int dispatch(char **argv)
 {
 	struct suggestion suggestion = { .word = argv[1] };
-
 	struct error err = { 0 };
 
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {

@@ -40,11 +40,10 @@ static int serve(const struct command *command, char **argv)
 {
 	struct serve_arguments arguments = { .server.respond = respond };
 	struct error err = { 0 };
-	struct texts operands;
 
 	if (command_parse(command, argv,
 			  (struct option_group[]){ { "Options", serve_options, &arguments }, { 0 } },
-			  &operands, 0, &err) ||
+			  &(struct texts){ 0 }, 0, &err) ||
 	    allowed_parse(&arguments.server.allowed, &arguments.allow, &err))
 		return command_finish(&err);
 	if (arguments.verbose)

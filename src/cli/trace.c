@@ -52,14 +52,13 @@ static int parse(const struct command *command, char **argv, const struct option
 		 struct error *err)
 {
 	char **end = argv + 2;
-	struct texts none;
 
 	while (*end && **end == '-' && (*end)[1] && strcmp(*end, "--") != 0)
 		end += takes_a_value(groups, *end) && end[1] ? 2 : 1;
 	char *first = *end;
 
 	*end = NULL;
-	int rc = command_parse(command, argv, groups, &none, 0, err);
+	int rc = command_parse(command, argv, groups, &(struct texts){ 0 }, 0, err);
 
 	*end = first;
 	*words = end + (first && strcmp(first, "--") == 0);
@@ -146,10 +145,10 @@ static int prepare_timeline(struct trace_options *options, const struct output *
 	return file_check_kind(&options->timeline_file, "--timeline", TIMELINE_OPENING, err);
 }
 
-static int exit_status(int commands, int ours)
+static int exit_status(int traced, int ours)
 {
-	if (commands)
-		return commands;
+	if (traced)
+		return traced;
 	return ours == EXIT_DONE || ours == EXIT_VERDICT || ours == EXIT_NOT_JUDGED ? ours
 										    : EXIT_TRACE_FAILED;
 }

@@ -51,10 +51,10 @@ static uint8_t *marks_of(const struct fault_map *faults, uint32_t a, uint32_t b)
 	return &faults->marks[(size_t)MIN(a, b) * faults->size + MAX(a, b)];
 }
 
-bool fault_map_unreachable(const struct fault_map *b, struct hop hop)
+bool fault_map_unreachable(const struct fault_map *faults, struct hop hop)
 {
-	return (*marks_of(b, hop.from, hop.to) | *marks_of(b, hop.from, hop.from) |
-		*marks_of(b, hop.to, hop.to)) &
+	return (*marks_of(faults, hop.from, hop.to) | *marks_of(faults, hop.from, hop.from) |
+		*marks_of(faults, hop.to, hop.to)) &
 	       MARK_DEAD;
 }
 

@@ -39,15 +39,15 @@ static const json_t *other_at(const struct rail_ends *others, size_t index)
 static const json_t *usual_value(const struct rail_ends *others, const char *key)
 {
 	const json_t *leader = NULL;
-	size_t root = 0, votes = 0, voters = 0;
+	size_t margin = 0, votes = 0, voters = 0;
 
 	for (size_t i = 0; i < others->count; i++) {
 		const json_t *value = json_object_get(other_at(others, i), key);
 
-		if (value && !root)
+		if (value && !margin)
 			leader = value;
 		if (value)
-			root = json_equal(value, leader) ? root + 1 : root - 1;
+			margin = json_equal(value, leader) ? margin + 1 : margin - 1;
 	}
 	for (size_t i = 0; i < others->count; i++) {
 		voters += other_at(others, i) != NULL;

@@ -14,9 +14,8 @@
 /* A whole turn waits for its worst link to drain. This still fills 800 Gb/s over a 20 us round trip. */
 #define IN_FLIGHT_BYTES (2 * MIB)
 
-static int ignore_row(void *context, const json_t *row, struct error *err)
+static int ignore_row(UNUSED void *context, UNUSED const json_t *row, UNUSED struct error *err)
 {
-	(void)context, (void)row, (void)err;
 	return 0;
 }
 

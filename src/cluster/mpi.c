@@ -25,17 +25,16 @@ static unsigned slack_seconds;
 static const char *volatile timeout_text;
 static volatile sig_atomic_t timeout_status;
 
-static void on_alarm(int signal)
+static void on_alarm(UNUSED int number)
 {
-	(void)signal;
 	(void)!write(STDERR_FILENO, timeout_text, strlen(timeout_text));
 	_exit(timeout_status);
 }
 
 /* MPI's calls take no deadline. */
-static void set_alarm(unsigned seconds, int status, const char *words)
+static void set_alarm(unsigned seconds, int status, const char *text)
 {
-	timeout_text = words;
+	timeout_text = text;
 	timeout_status = status;
 	signal(SIGALRM, on_alarm);
 	alarm(seconds);

@@ -23,30 +23,25 @@
 
 enum { PAUSES_PER_TIMEOUT = 4, IDLE_PER_SLEEP = 4 };
 
-struct inventory_job {
-	const struct settings *settings;
-	struct inventory inventory;
-};
+static struct inventory inventory; /* the thread that fills it may be abandoned */
 
-static int take_inventory(void *subject, struct error *err)
+static int take_inventory(void *subject, UNUSED struct error *err)
 {
-	struct inventory_job *job = subject;
+	const struct settings *settings = subject;
 
-	(void)err;
-	inventory_take(&job->inventory, job->settings, !device_provider(job->settings->device));
+	inventory_take(&inventory, settings, !device_provider(settings->device));
 	return 0;
 }
 
 /* A host whose driver hangs here shows no adapter, and is then found by its links. */
 static json_t *describe_host(struct rank *r, const struct settings *settings)
 {
-	static struct inventory_job job;
 	static struct inventory blank;
 
-	job.settings = settings;
-	if (supervise(&r->supervisor, &(struct task){ "find_devices", &job, .work = take_inventory },
+	if (supervise(&r->supervisor,
+		      &(struct task){ "find_devices", (void *)settings, .work = take_inventory },
 		      &(struct error){ 0 }) == 0)
-		return host_info_to_json(&job.inventory);
+		return host_info_to_json(&inventory);
 	machine_identify(&blank);
 	return host_info_to_json(&blank);
 }

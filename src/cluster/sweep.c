@@ -56,7 +56,6 @@ static int pass_open(struct sweep_pass *p, struct error *err)
 	p->hosts = calloc(size, sizeof *p->hosts);
 	p->hops = calloc(width, sizeof *p->hops);
 	p->readings = calloc(width, sizeof *p->readings);
-
 	p->totals = calloc(size * totals, sizeof *p->totals);
 	p->starved = calloc((size_t)size * size, sizeof *p->starved);
 	if (!p->starved || !p->hosts || !p->hops || !p->readings || !p->totals)
@@ -396,7 +395,6 @@ static int run_rail(struct cluster_request *request, const struct cluster_layout
 		rc = run_pass(&pass, no_link_works);
 		runner->progress(runner->context, NULL, 0, 0);
 		rc |= show_rows_from(&request->output, pass.out.first_row, err);
-
 		pass_close(&pass);
 	}
 	fault_map_close(&faults);

@@ -221,7 +221,7 @@ static int post_recv(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_
 	return unlikely(rc) ? one_refused(&tqp->recv, DATA_POST_RECV, rc) : rc;
 }
 
-/*  An SRQ's receives complete in no set order, so they leave no stamp. */
+/* An SRQ's receives complete in no set order, so they leave no stamp. */
 static __attribute__((noinline)) int srq_timed(struct ibv_srq *srq, struct ibv_recv_wr *wr,
 					       struct ibv_recv_wr **bad, const struct traced_context *context)
 {

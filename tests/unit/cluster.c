@@ -9,14 +9,14 @@
 
 enum { MOST_HOSTS = 41 };
 
-struct plays {
+struct link_counts {
 	unsigned links[MOST_HOSTS][MOST_HOSTS];
 	unsigned most_in, most_out, most_in_all; /* at one host in one turn */
 };
 
-static struct plays play(struct link_schedule schedule)
+static struct link_counts count_links(struct link_schedule schedule)
 {
-	struct plays plays = { 0 };
+	struct link_counts counts = { 0 };
 	struct hop *hops = calloc(schedule_width(&schedule), sizeof *hops);
 
 	for (uint32_t turn = 0; turn < schedule_turns(&schedule); turn++) {
@@ -25,47 +25,47 @@ static struct plays play(struct link_schedule schedule)
 
 		for (const struct hop *hop = hops; hop < hops + count; hop++) {
 			assert_int_not_equal(hop->from, hop->to);
-			plays.links[hop->from][hop->to]++, out[hop->from]++, in[hop->to]++;
+			counts.links[hop->from][hop->to]++, out[hop->from]++, in[hop->to]++;
 		}
 		for (uint32_t host = 0; host < schedule.hosts; host++) {
-			plays.most_in = MAX(plays.most_in, in[host]);
-			plays.most_out = MAX(plays.most_out, out[host]);
-			plays.most_in_all = MAX(plays.most_in_all, in[host] + out[host]);
+			counts.most_in = MAX(counts.most_in, in[host]);
+			counts.most_out = MAX(counts.most_out, out[host]);
+			counts.most_in_all = MAX(counts.most_in_all, in[host] + out[host]);
 		}
 	}
 	free(hops);
-	return plays;
+	return counts;
 }
 
-static void assert_each_link_once(const struct plays *plays, uint32_t hosts)
+static void assert_each_link_once(const struct link_counts *counts, uint32_t hosts)
 {
 	for (uint32_t from = 0; from < hosts; from++)
 		for (uint32_t to = 0; to < hosts; to++)
-			assert_int_equal(plays->links[from][to], from != to);
+			assert_int_equal(counts->links[from][to], from != to);
 }
 
 TEST(pairs_meet_once_each_way_in_the_fewest_rounds)
 {
 	for (uint32_t hosts = 2; hosts <= MOST_HOSTS; hosts++) {
 		struct link_schedule schedule = { PATTERN_PAIRS, hosts };
-		struct plays plays = play(schedule);
+		struct link_counts counts = count_links(schedule);
 
 		assert_int_equal(schedule_turns(&schedule) / 2, hosts % 2 ? hosts : hosts - 1);
-		assert_int_equal(plays.most_in_all, 1);
-		assert_each_link_once(&plays, hosts);
+		assert_int_equal(counts.most_in_all, 1);
+		assert_each_link_once(&counts, hosts);
 	}
 }
 
 TEST(quick_gives_every_host_several_partners)
 {
 	for (uint32_t hosts = 4; hosts <= MOST_HOSTS; hosts++) {
-		struct plays plays = play((struct link_schedule){ PATTERN_QUICK, hosts, 3 });
+		struct link_counts counts = count_links((struct link_schedule){ PATTERN_QUICK, hosts, 3 });
 
 		for (uint32_t host = 0; host < hosts; host++) {
 			unsigned partners = 0;
 
 			for (uint32_t other = 0; other < hosts; other++)
-				partners += plays.links[host][other] == 1 && plays.links[other][host] == 1;
+				partners += counts.links[host][other] == 1 && counts.links[other][host] == 1;
 			assert_in_range(partners, 3 - hosts % 2, 3);
 		}
 	}
@@ -75,8 +75,10 @@ TEST(all_to_all_and_incast_keep_within_the_fan)
 {
 	for (uint32_t hosts = 2; hosts <= MOST_HOSTS; hosts++) {
 		for (uint32_t fan = 2; fan <= 64; fan *= 2) {
-			struct plays all = play((struct link_schedule){ PATTERN_ALL_TO_ALL, hosts, 0, fan });
-			struct plays incast = play((struct link_schedule){ PATTERN_INCAST, hosts, 0, fan });
+			struct link_counts all =
+				count_links((struct link_schedule){ PATTERN_ALL_TO_ALL, hosts, 0, fan });
+			struct link_counts incast =
+				count_links((struct link_schedule){ PATTERN_INCAST, hosts, 0, fan });
 
 			assert_each_link_once(&all, hosts);
 			assert_in_range(MAX(all.most_in, all.most_out), 1, fan);

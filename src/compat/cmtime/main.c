@@ -5,6 +5,7 @@
 #include "host/process.h"
 #include "measure/connect/bench.h"
 #include "measure/connect/stats.h"
+#include "util/text.h"
 
 #include <getopt.h>
 #include <inttypes.h>
@@ -15,8 +16,6 @@
 #include <unistd.h>
 
 enum { TRIES_PER_STALL = 10, MOST_CM_RETRIES = 7 };
-
-static const char letters[] = "sbcprt";
 
 /* Every connection finishes a stage before any begins the next. */
 static const struct cmtime_stage {
@@ -57,7 +56,7 @@ static int parse(int argc, char **argv, struct cmtime_args *arguments, struct er
 
 	options_preset(cmtime_options, arguments);
 	for (int letter; (letter = getopt_long(argc, argv, "s:b:c:p:r:t:hV", long_options, NULL)) >= 0;) {
-		const char *known = strchr(letters, letter);
+		const struct option_row *known = option_find(cmtime_options, FORMAT("%c", letter));
 
 		if (letter == 'V') {
 			puts("cmtime (rdmameter) " RDMAMETER_VERSION);
@@ -67,7 +66,7 @@ static int parse(int argc, char **argv, struct cmtime_args *arguments, struct er
 			print_usage();
 			return letter == 'h' ? 1 : -1;
 		}
-		if (option_set(&cmtime_options[known - letters], arguments, optarg, err)) {
+		if (option_set(known, arguments, optarg, err)) {
 			memmove(err->message, err->message + 1,
 				strlen(err->message)); /* "--c" is "-c" here */
 			return -1;

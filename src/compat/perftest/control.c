@@ -15,16 +15,12 @@
 
 enum { MAX_WAITING = 64, KEEPALIVE_PROBES = 3, MOST_KEEPALIVE_SECONDS = 32767 };
 
-struct server_lookup {
-	const struct options *options;
-	struct sockaddr_storage found;
-};
+static struct sockaddr_storage server_address; /* the thread that fills it may be abandoned */
 
 /* perftest's own choice is IPv4, unless it is told otherwise. */
 static int look_up(void *subject, struct error *err)
 {
-	struct server_lookup *lookup = subject;
-	const struct options *o = lookup->options;
+	const struct options *o = subject;
 	struct addrinfo *all,
 		hints = { .ai_family = o->ipv6_control ? AF_INET6 : AF_UNSPEC, .ai_socktype = SOCK_STREAM };
 	int status = getaddrinfo(o->host, FORMAT("%d", (int)o->port), &hints, &all);
@@ -33,38 +29,31 @@ static int look_up(void *subject, struct error *err)
 		return fail(err, "no_host", NULL, "cannot find %s%.200s: %s",
 			    o->ipv6_control ? "an IPv6 address of " : "", o->host, gai_strerror(status));
 	for (const struct addrinfo *at = all; at; at = at->ai_next)
-		if (at == all || (at->ai_family == AF_INET && lookup->found.ss_family != AF_INET))
-			memcpy(&lookup->found, at->ai_addr, at->ai_addrlen);
+		if (at == all || (at->ai_family == AF_INET && server_address.ss_family != AF_INET))
+			memcpy(&server_address, at->ai_addr, at->ai_addrlen);
 	freeaddrinfo(all);
 	return 0;
 }
 
-/* NULL on failure. */
-static const struct sockaddr_storage *find_server(struct perftest_ctx *c, struct error *err)
+static int find_server(struct perftest_ctx *c, struct error *err)
 {
-	static struct server_lookup lookup; /* the thread that fills it may be abandoned */
-
-	lookup.options = &c->options;
-	return session_run(c->session, (struct task){ "dial", &lookup, .work = look_up }, err)
-		       ? NULL
-		       : &lookup.found;
+	return session_run(c->session, (struct task){ "dial", &c->options, .work = look_up }, err);
 }
 
 static int dial_cm(struct perftest_ctx *c, struct relay_address *own, struct error *err)
 {
-	const struct sockaddr_storage *to = find_server(c, err);
 	int fd = -1;
 
-	if (!to)
+	if (find_server(c, err))
 		return -1;
-	struct in6_addr ip = ip_from_socket((const struct sockaddr *)to);
+	struct in6_addr ip = ip_from_socket((struct sockaddr *)&server_address);
 	const struct port *source = ports_source_for(&c->session->ours, &ip);
 
 	if (source && c->options.device && c->options.cm_queues && !ip_is_set(&own->ip)) {
 		own->ip = source->address;
 		TEXT_COPY(own->interface, source->interface);
 	}
-	c->relay = relay_dial(&c->session->supervisor, own, to, &fd, err);
+	c->relay = relay_dial(&c->session->supervisor, own, &server_address, &fd, err);
 	return fd;
 }
 
@@ -74,12 +63,10 @@ static int dial_socket(struct perftest_ctx *c, const struct in6_addr *source, st
 	char numeric[NI_MAXHOST];
 
 	if (c->options.ipv6_control) {
-		const struct sockaddr_storage *to = find_server(c, err);
-
-		if (!to)
+		if (find_server(c, err))
 			return -1;
-		getnameinfo((const struct sockaddr *)to, sizeof *to, numeric, sizeof numeric, NULL, 0,
-			    NI_NUMERICHOST);
+		getnameinfo((struct sockaddr *)&server_address, sizeof server_address, numeric,
+			    sizeof numeric, NULL, 0, NI_NUMERICHOST);
 		host = numeric;
 	}
 	return dial_tcp(&c->session->supervisor, host, c->options.port, ip_is_set(source) ? source : NULL,
