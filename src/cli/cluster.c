@@ -36,7 +36,7 @@ static const struct option_row verdict_options[] = {
 
 static const struct option_row rail_options[] = {
 	{ "device", OPTION_TEXT, AT(settings.device), .value = "LIST",
-	  .help = "A verbs device or fi:PROVIDER[/DOMAIN] for each rail (every adapter)" },
+	  .help = "A verbs device or fi:PROVIDER[/DOMAIN] for each rail (the ports of the fastest kind)" },
 	{ "interface", OPTION_TEXT, AT(settings.interface), .value = "LIST", .help = "A network interface for each rail" },
 	{ 0 },
 };

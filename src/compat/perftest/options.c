@@ -2,7 +2,7 @@
 /* The table of perftest's options. */
 #include "compat/perftest/options.h"
 
-const char *const connection_names[] = { "RC", "UC", "UD", NULL };
+const char *const connection_names[] = { [QP_RC] = "RC", [QP_UC] = "UC", [QP_UD] = "UD", NULL };
 const char *const atomic_type_names[] = { "FETCH_AND_ADD", "CMP_AND_SWAP", NULL };
 static const char *const output_names[] = { "full", "bandwidth", "message_rate", "latency", NULL };
 static const char *const link_words[] = { "auto", "IB", "Ethernet", NULL };

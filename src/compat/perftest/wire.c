@@ -119,7 +119,7 @@ void block_encode(const struct block *block, uint8_t bytes[BLOCK_BYTES])
 		[CM_QPS] = p->cm_queues,
 		[MULTICAST] = p->multicast,
 		[RUN_KIND] = p->endless ? KIND_ENDLESS : p->sweep * KIND_SWEEP,
-		[TRANSPORT] = p->qp_type,
+		[TRANSPORT] = text_find(transports, qp_types[p->qp_type].label),
 		[VERB] = MIN((unsigned)p->op, VERB_ATOMIC),
 		[TEST] = p->test,
 		[ATOMIC_KIND] = p->op == OP_FETCH_ADD,
