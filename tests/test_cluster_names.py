@@ -1,4 +1,6 @@
 """`cluster` on machines that have the same host name."""
+import pytest
+
 from harness import LAB, RDMAMETER
 
 # A machine is known by its boot ID. This gives the lab's first two hosts one name, and each an ID of its own.
@@ -10,6 +12,7 @@ exec "$@"
 """
 
 
+@pytest.mark.full
 def test_a_slow_machine_is_found_although_another_has_its_name(host, tmp_path):
     script = tmp_path / "rename"
     script.write_text(RENAME)
