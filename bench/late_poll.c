@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Preloaded, it lets the adapter finish before each poll, so that a count of instructions has no spinning in it. */
+/* Preloaded, it lets the adapter finish before each poll, so that a count of instructions has no spinning in
+ * it. */
 #include <dlfcn.h>
 #include <infiniband/verbs.h>
 #include <unistd.h>
