@@ -1,4 +1,4 @@
-"""A storm of connections beside Debian's cmtime, and how the cost of a connection grows. Arguments pick sections."""
+"""Many connections at once beside Debian's cmtime, and how the cost of a connection grows. Arguments pick sections."""
 import json
 import shlex
 import statistics
@@ -58,7 +58,7 @@ def storm_in(hosts: int) -> None:
     show("  our cmtime, with tearing them down", whole[0], whole[1], "no more", 0)
 
 
-def storm() -> None:
+def at_once() -> None:
     for hosts, where in (1, "in one guest"), (2, "between two guests"):
         print(f"Setting up 1,000 connections {where}, ms")
         storm_in(hosts)
@@ -74,6 +74,6 @@ def scale() -> None:
 
 if __name__ == "__main__":
     heading("cmtime")
-    for section in (scale, storm):
+    for section in (scale, at_once):
         if section.__name__ in sys.argv or len(sys.argv) == 1:
             section()

@@ -38,7 +38,7 @@ def rate() -> None:
                           lambda: perftest("ib_write_bw -s 8 -n 20000000", 4), rounds=61)
     show("8-byte write rate, as a share of the floor's", ours, theirs, ">= 0.85")
     mean = f"{RDMAMETER} lat --device fi:shm --count 200k --cpu {CPU} --csv | cut -d, -f23 | tail -1"
-    # Where two virtual processors only sometimes share a cache, both tools jump between two levels.
+    # Where two virtual CPUs only sometimes share a cache, both tools jump between two levels.
     peer, own = alternate(lambda: fi_pingpong_ns(200_000), lambda: float(shell(mean)), rounds=21)
     for which, rank in (("median", len(own) // 2), ("best", 0)):
         show(f"Mean send latency on fi:shm over fi_pingpong's, {which} runs", sorted(own)[rank] / sorted(peer)[rank],

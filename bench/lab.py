@@ -13,7 +13,7 @@ RDMAMETER = shlex.quote(str(ROOT / "build" / "rdmameter"))
 FLOOR = ROOT / "build" / "floor"
 ROUNDS = 9
 
-# The client's processor. A machine's cores can differ from minute to minute, so all contenders get this one.
+# The client's CPU. A machine's cores can differ from minute to minute, so all contenders get this one.
 CPU = max(os.sched_getaffinity(0))
 
 

@@ -68,7 +68,7 @@ def simulate(folder: Path, hosts: int) -> Path:
 def cluster(folder: Path) -> None:
     path = simulate(folder, 1024)
     show("A page of 1,024 hosts, s", medians(lambda: cost(path, "%e"), rounds=5)[0], None, "< 5")
-    show("A page of 1,024 hosts, processor s", cost(path, "%U") + cost(path, "%S"), None, "")
+    show("A page of 1,024 hosts, CPU s", cost(path, "%U") + cost(path, "%S"), None, "")
     show("A page of 1,024 hosts, MB", Path(f"{path}.html").stat().st_size / 1e6, None, "< 10")
     show("A page of 1,024 hosts, peak memory in MiB", cost(path, "%M") / 1024, None, "", 0)
 

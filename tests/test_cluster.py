@@ -10,7 +10,7 @@ from harness import BUILD, LAB, MPIRUN, RDMAMETER, document, wait_until
 
 TCP = "--device fi:tcp --interface fab0"
 
-# So slow that the device sets every figure, and not the processor.
+# So slow that the device sets every figure, and not the CPU.
 SLOW_DEVICE = {"REFDEV_GBPS": 1, "REFDEV_LATENCY_NS": 100000}
 
 
@@ -57,7 +57,7 @@ def test_a_slow_host_and_a_cut_pair_are_named(host):
 
 
 @pytest.mark.parametrize("hosts", [2, pytest.param(3, marks=pytest.mark.full)])
-def test_a_sound_cluster_has_no_finding(host, hosts, tmp_path):
+def test_a_healthy_cluster_has_no_finding(host, hosts, tmp_path):
     ended = in_lab(host, str(hosts), f"{TCP} --output {tmp_path}/saved.json").wait()
     result = passed(ended, document((tmp_path / "saved.json").read_text()))
     assert ended.out.startswith(f"This is not RDMA hardware: {hosts} hosts")

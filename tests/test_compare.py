@@ -250,7 +250,7 @@ def test_a_host_that_is_newly_slow_is_a_regression(compare):
     compare(new, cluster(4) | {"findings": [SLOW_N2, SLOW_N2 | {"rail": 1}]}, status=3)
 
 
-def test_a_fault_is_mended_only_if_that_part_was_measured_and_is_sound(compare):
+def test_a_fault_is_mended_only_if_that_part_was_measured_and_is_healthy(compare):
     old = cluster(6, sending(2, 100)) | {"findings": [SLOW_N2]}
     assert "Mended: n2" in compare(old, cluster(6)).splitlines()[0]
     absent = cluster(6)

@@ -28,8 +28,8 @@ def sockets(pid):
 def aimed_at(port):
     """For a relay: it tells the client that the far end listens on another port."""
     def change(message):
-        for hub in message["threads"] if message["type"] == "opened" else []:
-            hub["cm_port"] = port
+        for thread in message["threads"] if message["type"] == "opened" else []:
+            thread["cm_port"] = port
         return message
     return change
 
@@ -46,7 +46,7 @@ def test_without_an_adapter_it_connects_over_tcp_and_says_so(host, tmp_path):
     assert re.findall(r"^(\w+) .*# <- slowest$", out, re.M)[0] == slowest
 
 
-def test_each_combination_is_a_batch_and_only_a_storm_has_a_rate(tcp, tmp_path):
+def test_each_combination_is_a_batch_and_only_many_at_once_have_a_rate(tcp, tmp_path):
     out = tcp.run("connect --count 7,300 --depth 1,50 --output", tmp_path / "r.json").out
     rows = document((tmp_path / "r.json").read_text())["results"]
     totals = [row for row in rows if row["step"] == "total" and "end" not in row["params"]]

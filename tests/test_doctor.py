@@ -71,7 +71,7 @@ def test_a_pcie_link_must_carry_the_line_rate(refdev, sysfs, files, said, remedy
     (1, f"{CPU}", "0", "has no memory", "fit memory"),
     (-1, f"{CPU}", "0-1", "does not say", "firmware"),
 ])
-def test_an_adapter_needs_a_processor_and_memory_on_its_node(refdev, sysfs, node, cpus, with_memory, said, remedy):
+def test_an_adapter_needs_a_cpu_and_memory_on_its_node(refdev, sysfs, node, cpus, with_memory, said, remedy):
     nodes = "devices/system/node"
     check(refdev, "numa", sysfs({f"{CARD}/numa_node": node, f"{nodes}/online": "0-1", f"{nodes}/node1/cpulist": cpus,
                                  f"{nodes}/has_memory": with_memory}), said, remedy)
@@ -111,7 +111,7 @@ def test_a_device_file_that_is_missing_is_named(refdev, sysfs):
           "/dev/infiniband/uverbs9999 of refdev0", "container")
 
 
-@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two processors")
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two CPUs")
 def test_a_clock_that_runs_backwards_is_a_finding(host):
     preload = f"{host.environment['LD_PRELOAD']}:{BUILD / 'tests' / 'skewed-clock.so'}"
     findings = examine(host, "--clock monotonic", env={"LD_PRELOAD": preload})[1]

@@ -66,7 +66,9 @@ def test_the_page_has_every_command_and_option(host, options):
 @pytest.mark.parametrize("name", COMPATIBLE)
 def test_each_compatible_command_has_a_page_with_its_options(host, name):
     helped = flags(output(host, BUILD / "compat" / name, "--help"))
-    assert helped and flags(page(host, MAN / f"{name}.1rdmameter")) == helped
+    taken, _, refused = page(host, MAN / f"{name}.1rdmameter").partition("REFUSED OPTIONS")
+    assert helped and flags(taken) == helped
+    assert ("--aes_xts" in refused) == (name.startswith("ib_") and name != "ib_clock_test")
 
 
 def test_the_librarys_page_has_what_it_exports(host):

@@ -135,14 +135,14 @@ def test_repeats_and_params(refdev):
     assert rows[0]["params"] == {"queues": 2, "signal_every": 4}
 
 
-def test_two_ends_on_one_processor_take_turns_and_warn(refdev):
+def test_two_ends_on_one_cpu_take_turns_and_warn(refdev):
     cpu = min(os.sched_getaffinity(0))
     ended = refdev.spawn(f"taskset -c {cpu}", RDMAMETER, "lat --count 200 --json").wait().expect()
     assert ended.row["settings"]["cpu"] == ended.row["responder_settings"]["cpu"] == cpu
     assert {warning["code"] for warning in ended.result["warnings"]} - {"starved"} == {"shared_cpu"}
 
 
-@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two processors")
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two CPUs")
 def test_two_ends_are_placed_apart(refdev):
     for cpu in sorted(os.sched_getaffinity(0))[:2]:
         row = refdev.json(f"lat --count 10 --peer-cpu {cpu}").row
@@ -187,8 +187,8 @@ def test_clock_reports_and_judges(host):
     assert row["comparisons"] > 0 or row["processors"] == 1
 
 
-@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two processors")
-def test_clock_exits_3_if_processors_disagree(host):
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two CPUs")
+def test_clock_exits_3_if_cpus_disagree(host):
     skew = {"LD_PRELOAD": RDMAMETER.parent / "tests" / "skewed-clock.so"}
     ended = host.json("clock --clock monotonic", env=skew, status=3)
     assert ended.row["backward_steps"] > 0 and ended.result["findings"][0]["kind"] == "clock"

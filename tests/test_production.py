@@ -96,7 +96,7 @@ def test_a_working_set_is_walked_through_and_registered_in_pieces(refdev):
 def test_one_flipped_bit_is_found_and_named(sanitized, test, op, at, phase):
     ended = sanitized.json(test, f"--op {op} --size 1000 --verify --warmup 10 --count 500",
                            env={"REFDEV_CORRUPT_AT": at}, status=3)
-    # Each round of writes ends in a note, which the device counts among its operations.
+    # Each round of writes ends in a sync message, which the device counts among its operations.
     message = at - (test == "bw" and op == "write" and phase == "window") * 2
     assert f"message {message} of QP 0 is corrupt at offset 500" in ended.error["message"]
     assert ended.result["findings"][0]["kind"] == "corrupt" and ended.row["status"] == "failed"
@@ -106,7 +106,7 @@ def test_one_flipped_bit_is_found_and_named(sanitized, test, op, at, phase):
     "lat", "bw --bidir --queues 2",
     pytest.param("bw --working-set 1M --rate 100k --device fi:tcp", marks=pytest.mark.full),
 ])
-def test_sound_data_passes(sanitized, options):
+def test_intact_data_passes(sanitized, options):
     rows = sanitized.unplug_for("fi:").json(options, "--op all --size 1,777 --verify --count 300").rows
     assert len(rows) == 12 and all(row["verified"] for row in rows)
 
@@ -159,7 +159,7 @@ def codes(ended):
     return {warning["code"] for warning in ended.result["warnings"]}
 
 
-def test_a_processor_that_never_waits_is_named_as_the_limit(refdev):
+def test_a_cpu_that_never_waits_is_named_as_the_limit(refdev):
     assert "processor_bound" in codes(refdev.json("bw --size 8 --count 1M"))
     assert "processor_bound" not in codes(refdev.json("bw --size 8 --count 100k", env={"REFDEV_LATENCY_NS": 50e3}))
 

@@ -107,7 +107,7 @@ def test_lost_time_that_full_queues_cover_marks_nothing(refdev):
     assert row["ends"][0]["off_cpu_seconds"] > 0.3 and "starved" not in row
 
 
-@pytest.mark.skipif(len(CPUS) < 2, reason="needs two processors")
+@pytest.mark.skipif(len(CPUS) < 2, reason="needs two CPUs")
 @pytest.mark.parametrize("options, moves", [("", True), (f"--cpu {CPUS[0]}", False)])
 def test_a_thread_may_move_unless_its_cpu_was_named(refdev, tmp_path, options, moves):
     run = refdev.spawn(f"taskset -c {CPUS[0]},{CPUS[1]}", RDMAMETER, "bw --forever --interval 10ms", options,

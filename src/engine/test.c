@@ -34,10 +34,12 @@ static int resolve(struct test_config *least, const struct test_side *side, cons
 {
 	struct test_config cfg;
 
+	if (config_resolve(least, settings, flow, &side->rails->device.caps, role, err))
+		return -1;
 	for_each_rail(rail, side) {
 		if (config_resolve(&cfg, settings, flow, &rail->device.caps, role, err))
 			return -1;
-		if (!least->settings || cfg.depth < least->depth || cfg.recv_depth < least->recv_depth ||
+		if (cfg.depth < least->depth || cfg.recv_depth < least->recv_depth ||
 		    cfg.size_bytes < least->size_bytes)
 			*least = cfg;
 	}

@@ -88,7 +88,7 @@ def test_unequal_mtus_are_a_finding(a, b):
     assert "4096 on rxe0 of host1, and 1024 on rxe0 of host2" in message(ended)
 
 
-# The server sends nothing but its greeting until that has been echoed, so some packets go untried.
+# The server sends nothing but its handshake until that has been echoed, so some packets go untried.
 @pytest.mark.parametrize("at, match, direction, tried", [
     ("b", "", "from host1 to host2", {(0, False): False, (1, False): True}),
     ("a", "", "from host2 to host1", {(0, False): True, (1, False): False, (0, True): True}),

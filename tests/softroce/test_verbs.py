@@ -153,7 +153,7 @@ def test_lost_messages_are_counted(a, b, options):
     assert "lost" in [warning["code"] for warning in ended.result["warnings"]]
 
 
-def test_lost_notes_are_sent_again(a, b):
+def test_lost_sync_messages_are_sent_again(a, b):
     for guest in (a, b):
         guest.drop("meta length lt 500 numgen random mod 2 == 0")
     assert a.json("bw", b.address, "--qp-type ud --size 1k --count 20 --bidir --queues 2").row["operations"] == 80

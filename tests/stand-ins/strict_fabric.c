@@ -74,16 +74,16 @@ static ssize_t inject(struct fid_ep *endpoint, const void *from, size_t bytes, f
 	return count_send(message_ops->inject(endpoint, from, bytes, to));
 }
 
-/* Notes go by fi_senddata(), and are told from payload by their context. */
-static void *note_context;
+/* Sync messages go by fi_senddata(), and are told from payload by their context. */
+static void *sync_context;
 
-static ssize_t send_note(struct fid_ep *endpoint, const void *from, size_t bytes, void *descriptor,
+static ssize_t send_sync(struct fid_ep *endpoint, const void *from, size_t bytes, void *descriptor,
 			 uint64_t data, fi_addr_t to, void *context)
 {
 	ssize_t status = message_ops->senddata(endpoint, from, bytes, descriptor, data, to, context);
 
 	if (!status)
-		note_context = context;
+		sync_context = context;
 	return status;
 }
 
@@ -93,8 +93,8 @@ static ssize_t read_completions(struct fid_cq *cq, void *buffer, size_t room)
 	ssize_t count = cq_ops->read(cq, buffer, room);
 
 	for (ssize_t i = 0; i < count; i++) {
-		if (entries[i].op_context == note_context)
-			note_context = NULL;
+		if (entries[i].op_context == sync_context)
+			sync_context = NULL;
 		else if (entries[i].flags & FI_SEND)
 			sends_in_flight--;
 	}
@@ -130,7 +130,7 @@ static int open_endpoint(struct fid_domain *domain, struct fi_info *info, struct
 		return status;
 	REPLACE((*endpoint)->msg, message_ops)->recv = receive;
 	message_ops[1].send = send_message;
-	message_ops[1].senddata = send_note;
+	message_ops[1].senddata = send_sync;
 	message_ops[1].inject = inject;
 	REPLACE((*endpoint)->fid.ops, endpoint_ops)->close = close_endpoint;
 	return 0;

@@ -29,8 +29,10 @@ static bool is_not_ok(const json_t *row)
 static struct label status_of(const json_t *rows)
 {
 	const json_t *bad = rows_find(rows, is_not_ok);
-	struct label said = label_of(json_array_size(rows) > 1 ? "%zu runs" : "", json_array_size(rows));
+	struct label said = { "" };
 
+	if (json_array_size(rows) > 1)
+		said = label_of("%zu runs", json_array_size(rows));
 	label_join(&said, "; ", rows_marks(rows));
 	if (bad)
 		label_join(&said, "; ",
