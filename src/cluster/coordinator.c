@@ -68,7 +68,7 @@ int coordinator_open(struct coordinator *c, struct rank *rank, const struct clus
 		     struct error *err)
 {
 	*c = (struct coordinator){ rank, request,
-				   .states = memory_or_leave(calloc(rank->count, sizeof *c->states)) };
+				   .states = memory_or_exit(calloc(rank->count, sizeof *c->states)) };
 	for (int other = 0; other < rank->count; other++)
 		c->states[other].heard_ns = rank_awake_ns(rank);
 	json_auto_t *host_infos = json_array();

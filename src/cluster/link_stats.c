@@ -77,12 +77,12 @@ static void count_link(struct link_stats *s, struct hop hop)
 void link_stats_open(struct link_stats *s, const struct matrix *matrix, bool lower_is_better,
 		     double threshold)
 {
-	float *medians = memory_or_leave(calloc(matrix->size, (1 + DIR_COUNT) * sizeof *medians));
+	float *medians = memory_or_exit(calloc(matrix->size, (1 + DIR_COUNT) * sizeof *medians));
 	size_t count = 0;
 
 	*s = (struct link_stats){ matrix, lower_is_better,
 				  lower_is_better ? 1 / (1 + threshold) : 1 - threshold,
-				  .hosts = memory_or_leave(calloc(matrix->size, sizeof *s->hosts)) };
+				  .hosts = memory_or_exit(calloc(matrix->size, sizeof *s->hosts)) };
 	for (uint32_t host = 0; host < matrix->size; host++) {
 		medians[count] = host_median(s, host, medians + matrix->size);
 		count += medians[count] > 0;

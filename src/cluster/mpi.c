@@ -57,12 +57,12 @@ void mpi_open(int *rank, int *ranks, uint64_t timeout_ns)
 void mpi_send(int rank, const char *type, json_t *body)
 {
 	json_auto_t *message = json_pack("{ss}", "type", type);
-	struct mpi_message *entry = memory_or_leave(malloc(sizeof *entry));
+	struct mpi_message *entry = memory_or_exit(malloc(sizeof *entry));
 
 	json_object_update_new(message, body);
 	char *text = json_dumps(message, JSON_COMPACT | RESULT_JSON_FLAGS);
 
-	*entry = (struct mpi_message){ in_flight, MPI_REQUEST_NULL, memory_or_leave(text) };
+	*entry = (struct mpi_message){ in_flight, MPI_REQUEST_NULL, memory_or_exit(text) };
 	in_flight = entry;
 	MPI_Issend(text, (int)strlen(text), MPI_CHAR, rank, TAG, MPI_COMM_WORLD, &entry->request);
 }
@@ -104,9 +104,9 @@ static void start_receive(void)
 	if (!waiting)
 		return;
 	MPI_Get_count(&status, MPI_CHAR, &length);
-	struct mpi_message *entry = memory_or_leave(malloc(sizeof *entry));
+	struct mpi_message *entry = memory_or_exit(malloc(sizeof *entry));
 
-	*entry = (struct mpi_message){ .text = memory_or_leave(calloc(length + 1, 1)),
+	*entry = (struct mpi_message){ .text = memory_or_exit(calloc(length + 1, 1)),
 				       .from = status.MPI_SOURCE };
 	MPI_Irecv(entry->text, length, MPI_CHAR, entry->from, TAG, MPI_COMM_WORLD, &entry->request);
 	while (*last)

@@ -155,7 +155,7 @@ static json_t *cell_figure(float cell)
 
 static double median_line_gbps(const struct cluster_result *out)
 {
-	float *rates = memory_or_leave(calloc(out->layout->size, sizeof *rates));
+	float *rates = memory_or_exit(calloc(out->layout->size, sizeof *rates));
 
 	for (uint32_t i = 0; i < out->layout->size; i++)
 		rates[i] = (float)number_at(end_of(out, i), "line_gbps");

@@ -32,7 +32,7 @@ static void make_room(struct bytes *bytes, size_t more)
 	if (bytes->used + more <= bytes->room)
 		return;
 	bytes->room = MAX(bytes->used + more, 2 * bytes->used);
-	bytes->data = memory_or_leave(realloc(bytes->data, bytes->room));
+	bytes->data = memory_or_exit(realloc(bytes->data, bytes->room));
 }
 
 static void drop(struct bytes *bytes, size_t count)

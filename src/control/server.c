@@ -111,7 +111,7 @@ static int take_hello(struct server *server, struct waiter *waiter, json_t *hell
 
 	if (hello_read(&server->plan, hello, limits, why))
 		return -1;
-	waiter->hello = memory_or_leave(json_dumps(hello, JSON_COMPACT));
+	waiter->hello = memory_or_exit(json_dumps(hello, JSON_COMPACT));
 	waiter->turn = turn_time(&server->plan, limits);
 	waiter->reminder_ns = clamp(server->plan.settings.timeout_ns / 4, 10 * MILLISECOND, SECOND);
 	waiter->channel.spoke_ns = 0;

@@ -241,7 +241,7 @@ static void collect_shares(const struct test_side *side, struct run_stats *stats
 {
 	if (side->cfg.queues == 1 || !streams(side))
 		return;
-	stats->shares = memory_or_leave(calloc(side->cfg.queues, sizeof *stats->shares));
+	stats->shares = memory_or_exit(calloc(side->cfg.queues, sizeof *stats->shares));
 	for_each_measuring_thread(thread, side)
 		for_each_queue(queue, thread->worker)
 			stats->shares[stats->share_count++] = queue->completed - queue->completed_before;

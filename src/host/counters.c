@@ -38,9 +38,9 @@ static void read_pauses(json_t *counters, const char *interface)
 	struct ethtool_drvinfo driver = { .cmd = ETHTOOL_GDRVINFO };
 	/* The kernel writes as many as there are by then, whatever room it is told of. */
 	size_t room = call_ethtool(fd, interface, &driver) ? 2 * (size_t)driver.n_stats : 0;
-	struct ethtool_gstrings *names = memory_or_leave(calloc(1, sizeof *names + room * ETH_GSTRING_LEN));
+	struct ethtool_gstrings *names = memory_or_exit(calloc(1, sizeof *names + room * ETH_GSTRING_LEN));
 	struct ethtool_stats *values =
-		memory_or_leave(calloc(1, sizeof *values + room * sizeof *values->data));
+		memory_or_exit(calloc(1, sizeof *values + room * sizeof *values->data));
 
 	if (room) {
 		*names = (struct ethtool_gstrings){ ETHTOOL_GSTRINGS, ETH_SS_STATS, driver.n_stats };

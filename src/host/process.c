@@ -18,7 +18,6 @@
 
 enum { ALLOCATIONS_PER_CHECK = 4096 };
 
-static const char *_Atomic unfinished;
 static uint64_t memory_limit = UNSET;
 
 static uint64_t status_bytes(const char *status, const char *key)
@@ -67,46 +66,24 @@ int stream_flush(FILE *out, struct error *err)
 	return fflush(out) || failed_before ? fail(err, "output", NULL, "cannot write the result: %m") : 0;
 }
 
-void process_set_unfinished(const char *path)
-{
-	unfinished = path;
-}
-
-static __attribute__((noreturn)) void leave(const char *why)
-{
-	const char *path = unfinished;
-
-	if (path)
-		unlink(path);
-	fprintf(stderr, "rdmameter: error: %s\n", why);
-	_exit(EXIT_FAILURE);
-}
-
 static void check_output(int status, UNUSED void *argument)
 {
 	struct error err = { 0 };
 
 	if (status == EXIT_SUCCESS && stream_flush(stdout, &err))
-		leave(err.message);
-}
-
-void *memory_or_leave(void *memory)
-{
-	if (!memory)
-		leave("out of memory");
-	return memory;
+		fatal(err.message);
 }
 
 /* Jansson would leave out what it has no room for, and a result with a figure missing would look whole. */
-static void *allocate_or_leave(size_t bytes)
+static void *allocate_or_exit(size_t bytes)
 {
 	static _Atomic unsigned count;
 
 	/* A peer's message can grow eighty times as it is parsed. The margin leaves room to report in. */
 	if (memory_limit != UNSET && ++count % ALLOCATIONS_PER_CHECK == 0 &&
 	    process_resident_bytes() > memory_limit + JSON_MARGIN_BYTES)
-		leave("a test went past --max-memory");
-	return memory_or_leave(malloc(bytes));
+		fatal("a test went past --max-memory");
+	return memory_or_exit(malloc(bytes));
 }
 
 /* Unlike SIG_IGN, a handler is not passed on to a program that we start. */
@@ -123,7 +100,7 @@ void process_begin(void)
 	setlocale(LC_CTYPE, "C.UTF-8");
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, do_nothing);
-	json_set_alloc_funcs(allocate_or_leave, free);
+	json_set_alloc_funcs(allocate_or_exit, free);
 	on_exit(check_output, NULL);
 }
 

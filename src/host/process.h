@@ -3,6 +3,7 @@
 #pragma once
 
 #include "util/error.h"
+#include "util/fatal.h"
 
 #include <stdio.h>
 #include <sys/types.h>
@@ -12,12 +13,6 @@
  * cannot fail, and the status is 0 only if all of standard output was written.
  */
 void process_begin(void);
-
-/* Returns @memory, unless it is NULL. For the few bytes that a result, or the report of a failure, needs. */
-void *memory_or_leave(void *memory);
-
-/* Names a file, or none, that is to be removed if the process leaves in that way. */
-void process_set_unfinished(const char *path);
 
 /* What this process has in memory now, with shared and huge pages. 0 if that cannot be read. */
 uint64_t process_resident_bytes(void);

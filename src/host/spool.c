@@ -55,7 +55,7 @@ static ssize_t append(UNUSED void *cookie, const char *text, size_t length)
 {
 	if (spool.used + length > spool.room) {
 		spool.room = 2 * (spool.used + length);
-		spool.data = memory_or_leave(realloc(spool.data, spool.room));
+		spool.data = memory_or_exit(realloc(spool.data, spool.room));
 	}
 	memcpy(spool.data + spool.used, text, length);
 	spool.used += length;
@@ -67,7 +67,7 @@ static ssize_t append(UNUSED void *cookie, const char *text, size_t length)
 FILE *spool_start(void)
 {
 	fflush(stdout);
-	spool.stream = memory_or_leave(fopencookie(NULL, "w", (cookie_io_functions_t){ .write = append }));
+	spool.stream = memory_or_exit(fopencookie(NULL, "w", (cookie_io_functions_t){ .write = append }));
 	if (isatty(STDOUT_FILENO))
 		setlinebuf(spool.stream);
 	spool.plain = stdout;

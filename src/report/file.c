@@ -149,12 +149,12 @@ static int save(const struct saved_file *file, int (*write)(FILE *out, const voi
 	char name[PATH_MAX + SUFFIX_BYTES];
 	FILE *out = file->in_place ? fopen(file->path, "we") : fdopen(open_temporary(file, name), "w");
 
-	process_set_unfinished(out && !file->in_place ? name : NULL);
+	fatal_removes(out && !file->in_place ? name : NULL);
 	bool good = out && write(out, content) == 0 && fflush(out) == 0 && !ferror(out);
 
 	if (good && !file->in_place)
 		good = (!sync || fsync(fileno(out)) == 0) && rename(name, file->path) == 0;
-	process_set_unfinished(NULL);
+	fatal_removes(NULL);
 	if (!good)
 		error_set(err, "output", NULL, "cannot write %.500s: %m", file->path);
 	if (out && !good && !file->in_place)

@@ -175,7 +175,7 @@ struct ranking ranking_of(const json_t *results, const struct markup *markup)
 
 	if (json_array_size(results) < FEWEST_HOSTS)
 		return ranking;
-	struct ranker ranker = { memory_or_leave(open_memstream(&ranking.tables, &ranking.length)), markup,
+	struct ranker ranker = { memory_or_exit(open_memstream(&ranking.tables, &ranking.length)), markup,
 				 ranking.outliers };
 	json_auto_t *by_row = gather(results, ranking.outliers);
 

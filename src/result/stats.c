@@ -3,6 +3,7 @@
 #include "result/stats.h"
 
 #include "result/result.h"
+#include "util/fatal.h"
 
 #include <stdlib.h>
 
@@ -54,9 +55,9 @@ void stats_from_json(struct run_stats *stats, const json_t *json)
 	fields_from_json(&stats->settings, effective_settings_fields, json_object_get(json, "settings"));
 	usage_from_json(&stats->usage, json_object_get(json, "costs"));
 	stats->off_cpu_seconds = MAX(stats->off_cpu_seconds, 0);
-	stats->shares =
-		json_array_size(shares) ? calloc(json_array_size(shares), sizeof *stats->shares) : NULL;
-	for (size_t i = 0; stats->shares && i < json_array_size(shares); i++)
+	if (json_array_size(shares))
+		stats->shares = memory_or_exit(calloc(json_array_size(shares), sizeof *stats->shares));
+	for (size_t i = 0; i < json_array_size(shares); i++)
 		stats->shares[stats->share_count++] = MAX(json_integer_value(json_array_get(shares, i)), 0);
 }
 

@@ -1,5 +1,6 @@
 core_sources += files(
   'error.c',
+  'fatal.c',
   'ip.c',
   'quantity.c',
   'text.c',

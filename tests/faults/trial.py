@@ -209,7 +209,9 @@ class Trial:
         if not gone and "--reverse" not in self.scene.client:
             measured = max(measured, len(re.findall(r"got 'armed'(?:(?!run failed).)*?run done", steps, re.S)))
         assert len(kept) >= measured, f"{measured} rows were measured, and {len(kept)} saved"
-        assert all(row.get("cut_short") for row in kept if row["status"] != "ok"), "a cut row is not marked"
+        # A batch of connections that ran to its end counts those that failed, and is whole.
+        assert all(row.get("cut_short") or row.get("failed") and not row.get("unfinished")
+                   for row in kept if row["status"] != "ok"), "a cut row is not marked"
         # The last interval may have been printed as the blow came. Of a killed client, the first at least is on disk.
         counts = [line["operations"] for line in client.lines() if line.get("step") == "interval"][:-1]
         least = next(filter(None, counts), 0) if gone or "--reverse" in self.scene.client else sum(counts)

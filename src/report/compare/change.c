@@ -71,7 +71,7 @@ void change_add(struct comparer *c, const struct change *change)
 {
 	if (c->count == c->room) {
 		c->room = 2 * c->room + 16;
-		c->changes = memory_or_leave(reallocarray(c->changes, c->room, sizeof *change));
+		c->changes = memory_or_exit(reallocarray(c->changes, c->room, sizeof *change));
 	}
 	c->changes[c->count++] = *change;
 }

@@ -43,7 +43,7 @@ static struct scatter measure_scatter(const struct comparer *c, const json_t *ol
 	double *ratios = new_array(news.count, double);
 	struct scatter scatter = { 0 };
 
-	memory_or_leave(news.links);
+	memory_or_exit(news.links);
 	for_each_link(each, old) {
 		const struct matrix_link *same =
 			links_find(&news, places[each.link.from], places[each.link.to]);
