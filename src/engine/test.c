@@ -6,6 +6,7 @@
 #include "engine/worker_thread.h"
 #include "host/counters.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
@@ -29,17 +30,16 @@ static void plan_work(struct run *run, const struct test_config *cfg)
 }
 
 /* Each adapter must be able to take its part; the one that can take least sets the configuration. */
-static int resolve(struct test_config *least, const struct test_side *side, const struct settings *settings,
+static int resolve(struct test_config *least, struct test_side *side, const struct settings *settings,
 		   const struct flow *flow, struct role role, struct error *err)
 {
 	struct test_config cfg;
 
-	if (config_resolve(least, settings, flow, &side->rails->device.caps, role, err))
-		return -1;
+	assert(side->rail_count);
 	for_each_rail(rail, side) {
 		if (config_resolve(&cfg, settings, flow, &rail->device.caps, role, err))
 			return -1;
-		if (cfg.depth < least->depth || cfg.recv_depth < least->recv_depth ||
+		if (rail == side->rails || cfg.depth < least->depth || cfg.recv_depth < least->recv_depth ||
 		    cfg.size_bytes < least->size_bytes)
 			*least = cfg;
 	}
