@@ -45,7 +45,7 @@ def stage_ms(text: str) -> list[float]:
     return [float(line.split(":")[1].split()[0]) for line in text.splitlines() if ":" in line]
 
 
-def storm_in(hosts: int) -> None:
+def set_up_in(hosts: int) -> None:
     with tempfile.TemporaryDirectory() as folder:
         shell(f"cd {shlex.quote(folder)} && {lab('softroce')} --hosts {hosts} bash -c {shlex.quote(GUESTS)}")
         debian, ours, connect = ([Path(folder, f"{name}.{number + 1}").read_text() for number in range(ROUNDS)]
@@ -61,7 +61,7 @@ def storm_in(hosts: int) -> None:
 def at_once() -> None:
     for hosts, where in (1, "in one guest"), (2, "between two guests"):
         print(f"Setting up 1,000 connections {where}, ms")
-        storm_in(hosts)
+        set_up_in(hosts)
 
 
 def scale() -> None:

@@ -226,5 +226,7 @@ int main(int argc, char **argv)
 
 	if (c.supervisor.abandoned)
 		_exit(status);
+	if (c.supervisor.step)
+		supervisor_close(&c.supervisor);
 	return status;
 }
