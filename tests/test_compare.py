@@ -305,6 +305,18 @@ def test_the_scatter_of_a_clusters_links_is_its_noise(compare):
     assert "n7 sending" in finding["message"]
 
 
+@pytest.mark.parametrize("ns, status", [(21_900, 0), (26_100, 4), (28_000, 3)])
+def test_a_drift_of_latency_between_two_runs_of_a_cluster_is_no_regression(compare, ns, status):
+    def latency(median):
+        result = cluster(5, {(a, b): median + 20 * ((a * median + b) % 7) for a in range(5) for b in range(5)})
+        (row,) = result["results"]
+        del row["gbps"]
+        row.update(step="lat", op="send", size_bytes=8, latency_ns={"p50": median}, threshold_percent=100)
+        row["matrix"]["figure"] = "p50_ns"
+        return result
+    compare(latency(21_500), latency(ns), status=status)
+
+
 def test_runs_of_a_cluster_in_a_folder_are_matched_by_host(sanitized, tmp_path):
     turned = cluster(6, sending(5, 340))
     turned["ends"].reverse()

@@ -149,6 +149,8 @@ static enum change_verdict judge(const struct comparer *c, const struct change *
 	enum change_verdict verdict =
 		isnan(margin) ? judge_single(change, threshold) : judge_repeats(change, threshold, margin);
 
+	if (verdict == WORSE && change->may_drift)
+		verdict = judge_single(change, threshold);
 	if (change->starved[NEW] && (verdict == WORSE || verdict >= NOISE_UNKNOWN))
 		return STARVED;
 	if (change->starved[OLD] && verdict != WORSE)

@@ -24,6 +24,7 @@ struct change {
 	char host[160]; /* empty for the whole row */
 	struct sample sides[2];
 	bool starved[2];
+	bool may_drift; /* the noise is from within two single runs, and misses what moved a whole run */
 	struct difference difference;
 	double doubt_percent; /* if set, the noise may be any size, but a worse centre is not judged */
 };

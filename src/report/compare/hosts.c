@@ -138,7 +138,7 @@ static void compare_each(struct comparer *c, json_t *olds, const json_t *news, c
 			 const struct scatter *scatter)
 {
 	for_each_member(name, rows, olds) {
-		struct change change = { whole->row, whole->figure,
+		struct change change = { whole->row, whole->figure, .may_drift = whole->may_drift,
 					 .doubt_percent = whole->doubt_percent ? INFINITY : 0 };
 
 		TEXT_COPY(change.host, name);
@@ -181,6 +181,7 @@ void hosts_compare(struct comparer *c, const json_t *pair, struct change *whole)
 	/* A link's latency is taken in 50 ms. The cluster's own verdict has tested its outliers again. */
 	if (is_cluster && whole->figure->in_latency)
 		whole->doubt_percent = number_at(whole->row, "threshold_percent");
+	whole->may_drift = scatter.links && whole->figure->in_latency;
 	whole->starved[OLD] |= is_mostly_starved(old);
 	whole->starved[NEW] |= is_mostly_starved(new);
 	if (is_cluster || are_the_same_hosts(olds, news))
