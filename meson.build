@@ -40,7 +40,7 @@ add_project_arguments('-DRDMAMETER_PLUGIN_DIR="@0@"'.format(plugin_dir), languag
 # Each folder adds its files to one of these lists.
 core_sources = []
 cli_sources = []
-fabric_sources = []
+ofi_sources = []
 foreach folder : [
   'lib', 'util', 'config', 'result', 'host', 'memory', 'loop', 'transport', 'engine', 'control', 'measure',
   'report', 'cli',
@@ -72,7 +72,7 @@ rdmameter = executable(
 if libfabric.found()
   shared_module(
     'rdmameter-fabric',
-    fabric_sources,
+    ofi_sources,
     name_prefix: '',
     dependencies: [core, libfabric],
     install: true,

@@ -12,8 +12,8 @@ ROOT = Path(__file__).resolve().parent.parent
 SOURCE, BUILD = ROOT / "src", ROOT / "build"
 
 # Each folder uses only itself and those before it.
-LAYERS = ("lib util memory config result host loop transport engine control measure report cli cluster compat "
-          "trace").split()
+LAYERS = ("lib util memory config result host loop transport engine control measure fabric report cli cluster "
+          "watch compat trace").split()
 
 # Who may include each library's headers.
 LIBRARIES = {

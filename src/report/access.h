@@ -9,9 +9,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A zeroed array with an item to spare. As for the document itself, the process ends if memory runs out. */
-#define new_array(count, type) ((type *)memory_or_exit(calloc((count) + 1, sizeof(type))))
-
 struct json_cursor {
 	const json_t *array;
 	size_t index;

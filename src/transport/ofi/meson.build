@@ -1,4 +1,4 @@
-fabric_sources += files(
+ofi_sources += files(
   'connector.c',
   'datapath.c',
   'device.c',
