@@ -1,6 +1,7 @@
 core_sources += files(
   'error.c',
   'fatal.c',
+  'hostlist.c',
   'ip.c',
   'quantity.c',
   'text.c',
