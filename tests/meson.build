@@ -30,7 +30,17 @@ shared_module('late-listener', 'stand-ins/late_listener.c', name_prefix: '')
 shared_module('no-devices', 'stand-ins/no_devices.c', name_prefix: '')
 shared_module('skewed-clock', 'stand-ins/skewed_clock.c', name_prefix: '')
 subdir('trace')
-shared_library('cuda', 'stand-ins/cuda.c', soversion: '1', dependencies: cc.find_library('dl'))
+shared_library('cuda', 'stand-ins/cuda.c', 'stand-ins/gpu.c', soversion: '1', dependencies: cc.find_library('dl'))
+if cc.has_header('hip/hip_version.h') # a cross build has none
+  shared_library(
+    'amdhip64',
+    'stand-ins/hip.c',
+    'stand-ins/gpu.c',
+    soversion: '7',
+    include_directories: includes,
+    dependencies: cc.find_library('dl'),
+  )
+endif
 subdir('fuzz')
 
 # It defines open(), stat() and mmap() under the names that libibverbs calls, which have no 64.

@@ -185,15 +185,14 @@ def test_counters_that_move_and_memory_on_another_node_are_explained(refdev, tmp
     assert {"retransmitting", "receiver_not_ready", "congested", "far_memory"} <= warned
 
 
-def test_gpu_memory_needs_verbs_and_a_driver(refdev):
+def test_gpu_memory_needs_a_driver(refdev):
     if not list(Path("/dev").glob("nvidia[0-9]*")):
         assert "CUDA" in refdev.json("bw --memory cuda:0", status=1).error["message"]
-    assert "needs a verbs device" in refdev.unplug_for("fi:").run("bw --memory CUDA:0", status=1).err
 
 
 def test_a_gpu_driver_that_is_slow_to_start_is_no_stall(refdev):
     """The stand-in has no third GPU, which it can say only once it has started."""
-    slow = {"LD_PRELOAD": f"{refdev.environment['LD_PRELOAD']} {BUILD}/tests/libcuda.so.1", "STAND_IN_CUDA": "slow"}
+    slow = {"LD_PRELOAD": f"{refdev.environment['LD_PRELOAD']} {BUILD}/tests/libcuda.so.1", "STAND_IN_GPU": "slow"}
     assert "cannot open GPU 2" in refdev.json("bw --memory cuda:2 --timeout 1s", env=slow, status=1).error["message"]
 
 

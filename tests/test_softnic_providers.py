@@ -66,7 +66,7 @@ def test_what_the_reference_device_lacks_works(softnic, command, options):
 def test_gpu_memory_is_registered_as_a_dma_buf(softnic):
     host = softnic("ib")
     host.environment["LD_PRELOAD"] = f"{BUILD}/tests/libcuda.so.1:{host.environment['LD_PRELOAD']}"
-    ended = host.json("bw --memory cuda:0 --op all --verify --size 8,64k --count 12", env={"STAND_IN_CUDA": "export"})
+    ended = host.json("bw --memory cuda:0 --op all --verify --size 8,64k --count 12", env={"STAND_IN_GPU": "export"})
     assert verified_ops(ended) == OPS
     assert {row["settings"]["gpu_registration"] for row in ended.rows} == {"dma-buf"}
 

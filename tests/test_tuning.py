@@ -72,7 +72,7 @@ def test_a_gap_comes_before_each_exchange_and_is_in_no_sample(refdev, options, c
 def test_dmabuf_forbids_a_peer_memory_module(softnic):
     host = spy_on(softnic("ib"), "libcuda.so.1")
     line = "bw --memory cuda:0 --peer-memory host --dmabuf"
-    assert host.json(line, ONCE, env={"STAND_IN_CUDA": "export"}).row["settings"]["gpu_registration"] == "dma-buf"
+    assert host.json(line, ONCE, env={"STAND_IN_GPU": "export"}).row["settings"]["gpu_registration"] == "dma-buf"
     message = host.json(line, ONCE, status=1).error["message"]
     assert "gives no dma-buf" in message and "peer-memory" not in message
 

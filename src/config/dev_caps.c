@@ -14,7 +14,6 @@ int dev_caps_check(const struct dev_caps *caps, const struct settings *s, enum o
 		{ op_is_atomic(op) && !caps->atomics, "the device has no atomic operations" },
 		{ op_has_immediate(op) && !caps->immediates, "the device has no immediate data" },
 		{ s->srq && !caps->max_shared_receives, "the device has no shared receive queues" },
-		{ memory_is_gpu(s->memory) && !caps->reaches_gpus, "GPU memory needs a verbs device" },
 	};
 
 	if (!qp_type_carries(s->qp_type, op))

@@ -12,7 +12,7 @@ struct dev_caps {
 	uint32_t max_reads;			/* outstanding reads and atomics that a QP can serve */
 	uint32_t max_shared_receives;		/* 0 without shared receive queues */
 	uint32_t max_entries, max_read_entries; /* scatter entries; 0 counts as 1 */
-	bool atomics, immediates, unreliable_types, reaches_gpus;
+	bool atomics, immediates, unreliable_types;
 	bool acknowledges;    /* a reliable send or write completes only once it has been delivered */
 	bool signals_all;     /* it cannot ask for one completion per several requests */
 	bool needs_progress;  /* even the target of a one-sided operation must poll */

@@ -25,6 +25,7 @@ static const size_t value_bytes[] = {
 	[OPTION_TEXTS] = sizeof(struct texts),
 	[OPTION_NUMBERS] = sizeof(struct list),
 	[OPTION_WORDS] = sizeof(struct list),
+	[OPTION_SERIES] = sizeof(struct list),
 	[OPTION_AMOUNT] = sizeof(struct amount),
 	[OPTION_ADDRESS] = sizeof(struct in6_addr),
 	[OPTION_WEIGHED] = sizeof(struct list),
@@ -63,7 +64,12 @@ static int parse_word(const struct option_row *option, const char *text, int *wo
 	if (*word >= 0 && *text)
 		return 0;
 	for (int i = 0; option->words[i]; i++) {
-		text_append(why, sizeof why, "%s%s", i && *option->words[i] ? ", " : "", option->words[i]);
+		/* Of a numbered series, such as cuda:0 to cuda:15, the first stands for all. */
+		const char *number = strchr(option->words[i], ':');
+
+		if (*option->words[i] && (!number || strcmp(number, ":0") == 0))
+			text_append(why, sizeof why, "%s%s%s", i ? ", " : "", option->words[i],
+				    number ? "..." : "");
 		suggestion_offer(&suggestion, option->words[i]);
 	}
 	return fail(err, "usage",
@@ -73,7 +79,7 @@ static int parse_word(const struct option_row *option, const char *text, int *wo
 
 static int list_add(const struct option_row *option, struct list *list, uint64_t item, struct error *err)
 {
-	for (unsigned i = 0; i < list->count; i++)
+	for (unsigned i = 0; option->kind != OPTION_SERIES && i < list->count; i++)
 		if (list->item[i] == item)
 			return 0;
 	if (list->count == LIST_MAX)
@@ -86,7 +92,7 @@ static int add_words(const struct option_row *option, char *text, struct list *l
 {
 	int word;
 
-	if (strcasecmp(text, "all") != 0)
+	if (option->kind == OPTION_SERIES || strcasecmp(text, "all") != 0)
 		return parse_word(option, text, &word, err) ? -1 : list_add(option, list, word, err);
 	for (word = 0; option->words[word]; word++)
 		if (list_add(option, list, word, err))
@@ -140,9 +146,10 @@ static int add_weighed(const struct option_row *option, char *text, struct list 
 
 static int parse_list(const struct option_row *option, const char *text, struct list *list, struct error *err)
 {
-	static __typeof__(add_words) *const add[] = {
-		[OPTION_NUMBERS] = add_numbers, [OPTION_WORDS] = add_words, [OPTION_WEIGHED] = add_weighed
-	};
+	static __typeof__(add_words) *const add[] = { [OPTION_NUMBERS] = add_numbers,
+						      [OPTION_WORDS] = add_words,
+						      [OPTION_SERIES] = add_words,
+						      [OPTION_WEIGHED] = add_weighed };
 	char copy[VALUE_BYTES], *rest = copy, *item;
 
 	if (snprintf(copy, sizeof copy, "%s", text) >= (int)sizeof copy)

@@ -29,6 +29,7 @@ enum option_kind {
 	OPTION_TEXTS,	/* struct texts: one more each time it is given */
 	OPTION_NUMBERS, /* struct list: 1,5 or 2..8, which for bytes is the powers of two between */
 	OPTION_WORDS,	/* struct list of indexes; "all" names them all */
+	OPTION_SERIES,	/* the same, where order counts and a word may come again */
 	OPTION_AMOUNT,	/* struct amount */
 	OPTION_ADDRESS, /* struct in6_addr */
 	OPTION_WEIGHED, /* struct list of VALUE:WEIGHT, each in one item */

@@ -21,6 +21,16 @@ static bool mix_is_lopsided(const struct list *mix)
 	return total > least * 1000;
 }
 
+static bool names_one_family(const struct list *memory)
+{
+	for (unsigned i = 0; memory->count > 1 && i < memory->count; i++)
+		if (!memory_is_gpu(memory->item[i]) || memory_is_nearest(memory->item[i]) ||
+		    !memory_names[memory->item[i]] ||
+		    memory_family(memory->item[i]) != memory_family(memory->item[0]))
+			return false;
+	return true;
+}
+
 static bool is_multicast(const struct in6_addr *ip)
 {
 	return ip_is_v4(ip) ? ip->s6_addr[12] >> 4 == 0xe : ip->s6_addr[0] == 0xff;
@@ -35,7 +45,8 @@ int settings_check(const struct settings *s, struct error *err)
 	const struct qp_type_info *qp = settings_qp(s);
 	uint64_t queues = given_or(s->queues, s->threads);
 	bool signals = s->signal_every != UNSET, multicast = ip_is_set(&s->multicast);
-	bool gpu = memory_is_gpu(s->memory) || (memory_names[s->peer_memory] && memory_is_gpu(s->peer_memory));
+	enum memory_kind ours = memory_family(settings_memory(s)), theirs = memory_family(settings_peer_memory(s)->item[0]);
+	bool gpu = memory_is_gpu(ours) || memory_is_gpu(theirs), cuda = ours == MEMORY_CUDA || theirs == MEMORY_CUDA;
 	const struct config_rule rules[] = {
 		{ s->count != UNSET && s->time_ns != UNSET, "give --count or --time, not both" },
 		{ s->bidir && s->reverse, "give --bidir or --reverse, not both" },
@@ -75,9 +86,15 @@ int settings_check(const struct settings *s, struct error *err)
 		{ s->verify && (s->null_mr || s->payload_word != UNSET || s->mmap_path),
 		  "--verify sends patterns of its own, so it cannot go with --null-mr, --payload or --mmap" },
 		{ s->mr_per_qp && s->registrations != UNSET, "give --mr-per-qp or --registrations, not both" },
+		{ !names_one_family(&s->memory) || !names_one_family(&s->peer_memory),
+		  "a list in --memory or --peer-memory names GPUs of one kind, such as cuda:0,cuda:3" },
 		{ s->dmabuf && !gpu, "--dmabuf needs a GPU in --memory or --peer-memory" },
+		{ s->data_direct && !gpu, "--data-direct needs a GPU in --memory or --peer-memory" },
+		{ (s->managed || s->pcie_mapping) && !cuda, "--managed and --pcie-mapping need CUDA memory" },
+		{ s->managed && (!s->odp || s->dmabuf || s->pcie_mapping || s->data_direct),
+		  "--managed needs --odp, and has no dma-buf" },
 		{ s->mmap_offset && !s->mmap_path, "--mmap-offset needs --mmap" },
-		{ s->mmap_path && s->memory != MEMORY_HOST, "give --mmap or --memory, not both" },
+		{ s->mmap_path && ours != MEMORY_HOST, "give --mmap or --memory, not both" },
 		{ s->mmap_path && s->threads > 1, "--mmap needs one thread and one adapter" },
 		{ s->pkey_index && s->pkey != UNSET, "give --pkey or --pkey-index, not both" },
 		{ multicast && !is_multicast(&s->multicast), "--multicast needs a group, such as ff0e::1 or 239.1.1.1" },

@@ -154,10 +154,10 @@ const struct option_row placement_options[] = {
 	  .help = "CPUs to run on (near the adapter)" },
 	{ "peer-cpu", NUMBERS(peer_cpus, 0, 1023), .flags = OPTION_CONNECT,
 	  .help = "The far end's CPUs" },
-	{ "memory", WORD(memory, memory_names), .preset = "host", WORKLOAD | OPTION_CLUSTER, .value = "KIND",
-	  .help = memory_help },
-	{ "peer-memory", WORD(peer_memory, peer_memory_names), .preset = "same", .flags = OPTION_PARAM, .value = "KIND",
-	  .help = "The far end's kind of buffer" },
+	{ "memory", OPTION_SERIES, AT(memory), .words = memory_names, .preset = "host", WORKLOAD | OPTION_CLUSTER,
+	  .value = "KIND", .help = memory_help },
+	{ "peer-memory", OPTION_SERIES, AT(peer_memory), .words = peer_memory_names, .preset = "same",
+	  .flags = OPTION_PARAM, .value = "KIND", .help = "The far end's kind of buffer" },
 	{ 0 },
 };
 
@@ -168,6 +168,10 @@ const struct option_row tuning_options[] = {
 	{ "strict-ordering", FLAG(strict_ordering), VERBS_WORKLOAD, .help = "Do not ask for relaxed PCIe ordering" },
 	{ "dmabuf", FLAG(dmabuf), VERBS_WORKLOAD,
 	  .help = "Register GPU memory as a dma-buf, never through a peer-memory module" },
+	{ "managed", FLAG(managed), VERBS_WORKLOAD, .help = "Use CUDA's managed memory; needs --odp" },
+	{ "pcie-mapping", FLAG(pcie_mapping), VERBS_WORKLOAD, .help = "Have CUDA map the dma-buf through PCIe" },
+	{ "data-direct", FLAG(data_direct), VERBS_WORKLOAD,
+	  .help = "Reach the dma-buf through the adapter's Data Direct port" },
 	{ "payload", NUMBER(payload_word, 0, UINT32_MAX), WORKLOAD,
 	  .help = "Fill the messages with this 32-bit word, such as 0xdeadbeef" },
 	{ "mmap", TEXT(mmap_path), .value = "FILE", .help = "This end's buffers are this file, which may be overwritten" },
@@ -235,6 +239,8 @@ struct settings settings_for_load(const struct settings *s)
 	load.grh = s->grh;
 	load.hop_limit = s->hop_limit;
 	load.dmabuf = s->dmabuf;
+	load.pcie_mapping = s->pcie_mapping;
+	load.data_direct = s->data_direct;
 	load.qp_timeout = s->qp_timeout;
 	load.retries = s->retries;
 	load.timeout_ns = s->timeout_ns;
@@ -325,9 +331,11 @@ json_t *settings_for_peer(const struct settings *settings)
 
 	far.cpus = settings->peer_cpus;
 	far.gid = settings->peer_gid;
-	if (memory_names[settings->peer_memory])
-		far.memory = settings->peer_memory;
-	far.dmabuf &= memory_is_gpu(far.memory);
+	far.memory = *settings_peer_memory(settings);
+	far.dmabuf &= settings_on_gpu(&far);
+	far.data_direct &= settings_on_gpu(&far);
+	far.managed &= memory_family(settings_memory(&far)) == MEMORY_CUDA;
+	far.pcie_mapping &= memory_family(settings_memory(&far)) == MEMORY_CUDA;
 	return given_with(&far, OPTION_TRAVELS, '-');
 }
 

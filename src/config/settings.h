@@ -43,13 +43,13 @@ struct settings {
 
 	uint64_t threads;
 	struct list cpus, peer_cpus;
-	enum memory_kind memory, peer_memory;
+	struct list memory, peer_memory; /* of enum memory_kind: one for all rails, or one for each */
 
 	enum rdmm_clock_source clock;
 	uint64_t stamp_every, timeout_ns;
 
 	/* Tuning. These have presets, and are never UNSET but for payload_word, which is --payload. */
-	bool odp, null_mr, mr_per_qp, strict_ordering, dmabuf, grh;
+	bool odp, null_mr, mr_per_qp, strict_ordering, dmabuf, managed, pcie_mapping, data_direct, grh;
 	const char *mmap_path;
 	uint64_t mmap_offset, payload_word, recv_batch, poll_batch, comp_vector;
 	uint64_t rnr_timer, hop_limit, pkey_index, burst, gap_ns;
@@ -102,6 +102,22 @@ int settings_from_peer(struct settings *settings, json_t *json, struct error *er
 static inline uint64_t settings_all_threads(const struct settings *settings)
 {
 	return settings->threads + settings->load * settings->load_threads;
+}
+
+/* The first rail's. All rails have the same family. */
+static inline enum memory_kind settings_memory(const struct settings *settings)
+{
+	return settings->memory.item[0];
+}
+
+static inline bool settings_on_gpu(const struct settings *settings)
+{
+	return memory_is_gpu(settings_memory(settings));
+}
+
+static inline const struct list *settings_peer_memory(const struct settings *settings)
+{
+	return memory_names[settings->peer_memory.item[0]] ? &settings->peer_memory : &settings->memory;
 }
 
 static inline const struct qp_type_info *settings_qp(const struct settings *settings)

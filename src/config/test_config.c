@@ -54,7 +54,7 @@ static int check_workload(const struct test_config *cfg, const struct dev_caps *
 {
 	const struct settings *s = cfg->settings;
 	const struct qp_type_info *qp = settings_qp(s);
-	bool gpu = memory_is_gpu(s->memory), watches = config_watches(cfg);
+	bool gpu = settings_on_gpu(s), watches = config_watches(cfg);
 	bool checks_writes = cfg->verifies && !op_is_send(cfg->op) && !op_fetches(cfg->op);
 	const struct config_rule rules[] = {
 		{ watches && s->events, "a plain write raises no event at its target; use write-imm" },
@@ -111,7 +111,7 @@ static void choose_posting(struct test_config *cfg, const struct dev_caps *caps)
 {
 	const struct settings *s = cfg->settings;
 	uint64_t inline_limit = given_or(s->inline_bytes, DEFAULT_INLINE_BYTES);
-	bool may_inline = !op_fetches(cfg->op) && !memory_is_gpu(s->memory) && !s->mix.count && s->sge == 1;
+	bool may_inline = !op_fetches(cfg->op) && !settings_on_gpu(s) && !s->mix.count && s->sge == 1;
 
 	if (!cfg->sends)
 		return;

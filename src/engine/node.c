@@ -13,7 +13,7 @@
 /* mlx5 would hand small messages over in the completion, for the CPU to copy into the buffer. */
 static void disable_scatter_to_cqe(const struct settings *settings)
 {
-	if (memory_is_gpu(settings->memory))
+	if (settings_on_gpu(settings))
 		setenv("MLX5_SCATTER_TO_CQE", "0", 1);
 }
 

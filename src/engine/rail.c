@@ -9,7 +9,7 @@ int rail_open(struct rail *rail, struct error *err)
 {
 	struct device *device = &rail->device;
 
-	rail->memory = device->settings->memory;
+	rail->memory = settings_memory(device->settings);
 	device->transport = device_provider(device->port.device) ? ofi_load(err) : &verbs_transport;
 	return device->transport ? device->transport->open_device(device, err) : -1;
 }

@@ -103,7 +103,8 @@ static int open_buffer(struct worker_thread *thread, struct buffer *buffer)
 {
 	struct worker *worker = thread->worker;
 	const struct settings *settings = worker->cfg.settings;
-	enum memory_kind memory = memory_is_gpu(settings->memory) ? thread->rail->memory : settings->memory;
+	enum memory_kind memory =
+		settings_on_gpu(settings) ? thread->rail->memory : settings_memory(settings);
 	uint64_t bytes = worker->cfg.queues * worker->cfg.area_bytes;
 
 	if (settings->mmap_path)
@@ -111,7 +112,11 @@ static int open_buffer(struct worker_thread *thread, struct buffer *buffer)
 				  settings->mmap_offset +
 					  roundup(worker->source.bytes, (size_t)getpagesize()),
 				  &worker->error);
-	return buffer_open(buffer, bytes, memory, thread->rail->numa_node, &worker->progress, &worker->error);
+	struct buffer_request request = { bytes, thread->rail->numa_node, .managed = settings->managed,
+					  .pcie_mapping = settings->pcie_mapping,
+					  .progress = &worker->progress };
+
+	return buffer_open(buffer, memory, &request, &worker->error);
 }
 
 /* A mapped file is sent as it is, and an atomic operation's values start at zero. */

@@ -12,7 +12,7 @@
 #include <string.h>
 #include <sys/utsname.h>
 
-enum { MAX_SWITCHES = 8, PCI_VENDOR_NVIDIA = 0x10de, PCI_BASE_CLASS_DISPLAY = 0x03 };
+enum { MAX_SWITCHES = 8, PCI_BASE_CLASS_DISPLAY = 0x03 };
 
 struct pcie_link {
 	double gts; /* transfers per lane, in GT/s */

@@ -49,9 +49,10 @@ static int drop_pages(const struct buffer *buffer, struct error *err)
 static int get_memory(struct register_test *test, struct error *err)
 {
 	struct error why = { 0 };
+	struct buffer_request request = { test->size_bytes, test->session->node.rails->numa_node,
+					  .progress = &test->progress };
 
-	if (buffer_open(&test->buffer, test->size_bytes, test->huge ? MEMORY_HUGE : MEMORY_HOST,
-			test->session->node.rails->numa_node, &test->progress, &why))
+	if (buffer_open(&test->buffer, test->huge ? MEMORY_HUGE : MEMORY_HOST, &request, &why))
 		return test->huge
 			       ? fail(err, "unsupported", NULL, "too few huge pages are free; %s", why.remedy)
 			       : fail(err, why.code, "lower --size", "%s", why.message);

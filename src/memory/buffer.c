@@ -7,15 +7,17 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A new kind of GPU is a file with its operations, and an entry in each of the next four. */
-extern const struct memory_ops host_memory, huge_memory, file_memory, cuda_memory;
-static const struct memory_ops *const gpu_kinds[] = { &cuda_memory };
-const char memory_help[] = "Where the buffers are: host, huge or cuda:N";
-#define MEMORY_NAMES "host", "huge", EACH_GPU("cuda")
+/* A new kind of GPU is a file with its operations, a place in enum memory_kind, and an entry in each of the
+ * next four. */
+extern const struct memory_ops host_memory, huge_memory, file_memory, cuda_memory, rocm_memory;
+static const struct memory_ops *const gpu_kinds[] = { &cuda_memory, &rocm_memory };
+const char memory_help[] = "Where the buffers are: host, huge, cuda or rocm (each adapter's nearest GPU), "
+			   "cuda:N, or a GPU for each adapter";
+#define MEMORY_NAMES "host", "huge", EACH_GPU("cuda"), EACH_GPU("rocm")
 
 #define EACH_GPU(kind)                                                                                       \
 	kind ":0", kind ":1", kind ":2", kind ":3", kind ":4", kind ":5", kind ":6", kind ":7", kind ":8",   \
-		kind ":9", kind ":10", kind ":11", kind ":12", kind ":13", kind ":14", kind ":15"
+		kind ":9", kind ":10", kind ":11", kind ":12", kind ":13", kind ":14", kind ":15", kind
 
 const char *const memory_names[] = { MEMORY_NAMES, NULL };
 const char *const peer_memory_names[] = { MEMORY_NAMES, "same", NULL };
@@ -29,24 +31,47 @@ uint64_t memory_progress(void)
 	return opening_threads ? MIN(rdmm_monotonic_ns() - opening_since_ns, LONGEST_OPENING_NS) : 0;
 }
 
-static int open_with(const struct memory_ops *ops, struct buffer *buffer,
-		     const struct buffer_request *request, struct error *err)
+static void begin_opening(void)
 {
-	*buffer = (struct buffer){ .ops = ops };
-	return ops->open(buffer, request, err);
-}
-
-int buffer_open(struct buffer *buffer, uint64_t bytes, enum memory_kind kind, int node,
-		_Atomic uint64_t *progress, struct error *err)
-{
-	int gpu = (int)kind - MEMORY_CUDA;
-	struct buffer_request request = { bytes, node, gpu % MAX_GPUS, .progress = progress };
-
-	if (!memory_is_gpu(kind))
-		return open_with(kind == MEMORY_HUGE ? &huge_memory : &host_memory, buffer, &request, err);
 	opening_since_ns = rdmm_monotonic_ns();
 	opening_threads++;
-	int rc = open_with(gpu_kinds[gpu / MAX_GPUS], buffer, &request, err);
+}
+
+static const struct memory_ops *ops_of(enum memory_kind kind)
+{
+	if (memory_is_gpu(kind))
+		return gpu_kinds[(kind - MEMORY_CUDA) / (MAX_GPUS + 1)];
+	return kind == MEMORY_HUGE ? &huge_memory : &host_memory;
+}
+
+uint16_t memory_pci_vendor(enum memory_kind kind)
+{
+	return ops_of(kind)->gpu->pci_vendor;
+}
+
+int memory_find_gpu(enum memory_kind *kind, const char *pci, struct error *err)
+{
+	begin_opening();
+	int index = ops_of(*kind)->gpu->find(pci, err);
+
+	opening_threads--;
+	if (index < 0)
+		return -1;
+	if (index >= MAX_GPUS)
+		return fail(err, "gpu", NULL, "only the first %d GPUs can be used", MAX_GPUS);
+	*kind = memory_family(*kind) + index;
+	return 0;
+}
+
+int buffer_open(struct buffer *buffer, enum memory_kind kind, const struct buffer_request *request,
+		struct error *err)
+{
+	*buffer = (struct buffer){ .ops = ops_of(kind) };
+	if (!memory_is_gpu(kind))
+		return buffer->ops->open(buffer, request, err);
+	buffer->gpu.index = memory_gpu_index(kind);
+	begin_opening();
+	int rc = buffer->ops->open(buffer, request, err);
 
 	opening_threads--;
 	return rc;
@@ -54,14 +79,15 @@ int buffer_open(struct buffer *buffer, uint64_t bytes, enum memory_kind kind, in
 
 int buffer_map(struct buffer *buffer, uint64_t bytes, const char *path, uint64_t offset, struct error *err)
 {
-	return open_with(&file_memory, buffer,
-			 &(struct buffer_request){ bytes, .path = path, .offset = offset }, err);
+	*buffer = (struct buffer){ .ops = &file_memory };
+	return file_memory.open(buffer, &(struct buffer_request){ bytes, .path = path, .offset = offset },
+				err);
 }
 
 int buffer_put(const struct buffer *buffer, uint8_t *place, const void *from, size_t bytes, struct error *err)
 {
-	if (buffer->ops->copy)
-		return buffer->ops->copy(buffer, place, from, bytes, true, err);
+	if (buffer->ops->gpu)
+		return buffer->ops->gpu->copy(buffer, place, from, bytes, true, err);
 	memcpy(place, from, bytes);
 	return 0;
 }
@@ -69,9 +95,9 @@ int buffer_put(const struct buffer *buffer, uint8_t *place, const void *from, si
 const uint8_t *buffer_view(const struct buffer *buffer, const uint8_t *place, size_t bytes, uint8_t *spare,
 			   struct error *err)
 {
-	if (!buffer->ops->copy)
+	if (!buffer->ops->gpu)
 		return place;
-	return buffer->ops->copy(buffer, spare, place, bytes, false, err) ? NULL : spare;
+	return buffer->ops->gpu->copy(buffer, spare, place, bytes, false, err) ? NULL : spare;
 }
 
 int buffer_fill(struct buffer *buffer, const uint8_t *pattern, size_t pattern_bytes,
@@ -96,7 +122,7 @@ int buffer_node(const struct buffer *buffer)
 {
 	int node = -1;
 
-	if (buffer->base && !buffer->ops->copy)
+	if (buffer->base && !buffer->ops->gpu)
 		get_mempolicy(&node, NULL, 0, buffer->base, MPOL_F_NODE | MPOL_F_ADDR);
 	return node;
 }

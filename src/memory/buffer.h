@@ -6,8 +6,8 @@
 
 enum { MAX_GPUS = 16 };
 
-/* A place in memory_names. From MEMORY_CUDA on, each kind of GPU has MAX_GPUS of them. */
-enum memory_kind { MEMORY_HOST, MEMORY_HUGE, MEMORY_CUDA };
+/* A place in memory_names. Each kind of GPU has one for each index, and then one for an adapter's nearest. */
+enum memory_kind { MEMORY_HOST, MEMORY_HUGE, MEMORY_CUDA, MEMORY_ROCM = MEMORY_CUDA + MAX_GPUS + 1 };
 
 /* The second list has "same" where the first has its NULL. */
 extern const char *const memory_names[], *const peer_memory_names[], memory_help[];
@@ -17,9 +17,32 @@ static inline bool memory_is_gpu(enum memory_kind kind)
 	return kind > MEMORY_HUGE;
 }
 
-/* Prefers NUMA @node unless that is -1 or the user has set a policy. Counts *@progress up as it goes. */
-int buffer_open(struct buffer *buffer, uint64_t bytes, enum memory_kind kind, int node,
-		_Atomic uint64_t *progress, struct error *err);
+/* The GPU's index in its driver, or MAX_GPUS for the nearest. */
+static inline int memory_gpu_index(enum memory_kind kind)
+{
+	return ((int)kind - MEMORY_CUDA) % (MAX_GPUS + 1);
+}
+
+static inline bool memory_is_nearest(enum memory_kind kind)
+{
+	return memory_is_gpu(kind) && memory_gpu_index(kind) == MAX_GPUS;
+}
+
+/* MEMORY_CUDA for any of NVIDIA's GPUs, and so on. */
+static inline enum memory_kind memory_family(enum memory_kind kind)
+{
+	return memory_is_gpu(kind) ? kind - memory_gpu_index(kind) : kind;
+}
+
+/* The PCI vendor of that family of GPUs. */
+uint16_t memory_pci_vendor(enum memory_kind kind);
+
+/* Makes *@kind that GPU of its family which is at a PCI address such as 0000:3b:00.0. */
+int memory_find_gpu(enum memory_kind *kind, const char *pci, struct error *err);
+
+/* @kind is not a nearest GPU. */
+int buffer_open(struct buffer *buffer, enum memory_kind kind, const struct buffer_request *request,
+		struct error *err);
 
 /* The file's own bytes from @offset, shared with whoever else maps it. */
 int buffer_map(struct buffer *buffer, uint64_t bytes, const char *path, uint64_t offset, struct error *err);

@@ -1,15 +1,13 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Memory on an NVIDIA GPU. The driver's few calls are declared here, so the build needs no CUDA. */
-#include "memory/cuda.h"
-
+#include "memory/ops.h"
 #include "util/text.h"
 
 #include <dlfcn.h>
 #include <pthread.h>
 #include <unistd.h>
 
-enum { SYNC_MEMOPS = 6, DMA_BUF_HANDLE = 1 };
-#define GPU_PAGE_BYTES (64 * KIB)
+enum { SYNC_MEMOPS = 6, DMA_BUF_HANDLE = 1, PCIE_MAPPING = 1, ATTACH_GLOBAL = 1 };
 
 static struct driver {
 	int (*init)(unsigned flags);
@@ -20,6 +18,7 @@ static struct driver {
 	int (*context_set)(void *context);
 	int (*synchronize)(void);
 	int (*allocate)(uintptr_t *pointer, size_t bytes);
+	int (*allocate_managed)(uintptr_t *pointer, size_t bytes, unsigned flags);
 	int (*release)(uintptr_t pointer);
 	int (*set)(uintptr_t pointer, unsigned char value, size_t bytes);
 	int (*copy_in)(uintptr_t to, const void *from, size_t bytes);
@@ -70,6 +69,7 @@ static void load(void)
 		.context_set = find(library, "cuCtxSetCurrent"),
 		.synchronize = find(library, "cuCtxSynchronize"),
 		.allocate = find(library, "cuMemAlloc_v2"),
+		.allocate_managed = find(library, "cuMemAllocManaged"),
 		.release = find(library, "cuMemFree_v2"),
 		.set = find(library, "cuMemsetD8_v2"),
 		.copy_in = find(library, "cuMemcpyHtoD_v2"),
@@ -87,22 +87,25 @@ static int start(struct error *err)
 	return error_held(&load_error) ? error_adopt(err, &load_error) : 0;
 }
 
-int cuda_find(const char *bus_id, struct error *err)
+static int cuda_find(const char *pci, struct error *err)
 {
 	int device = -1;
 
-	if (start(err) || check(cu.device_by_bus(&device, bus_id), "find a GPU at that PCI address", err))
+	if (start(err))
 		return -1;
+	if (cu.device_by_bus(&device, pci))
+		return fail(err, "gpu", "unset CUDA_VISIBLE_DEVICES, or name a GPU that it shows",
+			    "CUDA shows no GPU at %.40s", pci);
 	return device;
 }
 
 /* The primary context is kept until exit, since making it again for each row would take a second. */
-static int open_gpu(struct gpu_memory *own, int gpu, struct error *err)
+static int open_gpu(struct gpu_memory *own, struct error *err)
 {
-	const char *what = FORMAT("open GPU %d", gpu);
+	const char *what = FORMAT("open GPU %d", own->index);
 	int device;
 
-	if (start(err) || check(cu.device_get(&device, gpu), what, err) ||
+	if (start(err) || check(cu.device_get(&device, own->index), what, err) ||
 	    check(cu.context_retain(&own->context, device), what, err))
 		return -1;
 	return check(cu.context_set(own->context), what, err);
@@ -114,15 +117,24 @@ static int cuda_open(struct buffer *buffer, const struct buffer_request *request
 	struct gpu_memory *own = &buffer->gpu;
 	uint64_t bytes = roundup(request->bytes, GPU_PAGE_BYTES);
 
-	if (open_gpu(own, request->gpu, err) ||
-	    check(cu.allocate(&own->allocation, bytes + GPU_PAGE_BYTES), "allocate the buffer", err))
+	if (open_gpu(own, err))
+		return -1;
+	int status = request->managed
+			     ? cu.allocate_managed(&own->allocation, bytes + GPU_PAGE_BYTES, ATTACH_GLOBAL)
+			     : cu.allocate(&own->allocation, bytes + GPU_PAGE_BYTES);
+
+	if (check(status, "allocate the buffer", err))
 		return -1;
 	uintptr_t base = roundup(own->allocation, GPU_PAGE_BYTES);
 
 	buffer->base = (uint8_t *)base;
 	buffer->bytes = bytes;
-	if (!cu.export || cu.export(&own->dmabuf_fd, base, bytes, DMA_BUF_HANDLE, 0))
+	if (request->managed || !cu.export ||
+	    cu.export(&own->dmabuf_fd, base, bytes, DMA_BUF_HANDLE, request->pcie_mapping ? PCIE_MAPPING : 0))
 		own->dmabuf_fd = -1;
+	if (request->pcie_mapping && own->dmabuf_fd < 0)
+		return fail(err, "gpu", "that needs CUDA 12.8 and a GPU with a second path to the adapter",
+			    "CUDA gives no dma-buf that is mapped through PCIe");
 	if (check(cu.set_attribute(&(unsigned){ 1 }, SYNC_MEMOPS, base), "prepare the buffer", err) ||
 	    check(cu.set(base, 0, bytes), "prepare the buffer", err))
 		return -1;
@@ -149,10 +161,12 @@ static int cuda_copy(const struct buffer *buffer, void *to, const void *from, si
 	return check(cu.synchronize(), "copy", err);
 }
 
-const struct memory_ops cuda_memory = {
-	.open = cuda_open,
-	.close = cuda_close,
-	.copy = cuda_copy,
+static const struct gpu_ops cuda_gpu = {
+	.pci_vendor = PCI_VENDOR_NVIDIA,
 	.registration_remedy = "load the nvidia-peermem module; or, for dma-buf, use NVIDIA's open kernel "
 			       "driver and Linux 5.12 or later",
+	.find = cuda_find,
+	.copy = cuda_copy,
 };
+
+const struct memory_ops cuda_memory = { .open = cuda_open, .close = cuda_close, .gpu = &cuda_gpu };

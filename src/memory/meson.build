@@ -2,4 +2,5 @@ core_sources += files(
   'buffer.c',
   'cuda.c',
   'host.c',
+  'rocm.c',
 )

@@ -7,10 +7,16 @@
 
 #include <stdatomic.h>
 
+#define GPU_PAGE_BYTES (64 * KIB)
+
+enum { PCI_VENDOR_AMD = 0x1002, PCI_VENDOR_NVIDIA = 0x10de };
+
 struct gpu_memory {
+	int index;
 	void *context;
-	uintptr_t allocation; /* 0 if the buffer is the host's */
-	int dmabuf_fd;	      /* or -1 */
+	uintptr_t allocation;	/* 0 if the buffer is the host's */
+	int dmabuf_fd;		/* or -1 */
+	uint64_t dmabuf_offset; /* of the buffer's base */
 };
 
 /*
@@ -27,17 +33,26 @@ struct buffer {
 /* Each kind reads the fields that concern it. */
 struct buffer_request {
 	uint64_t bytes;
-	int numa_node, gpu;
+	int numa_node; /* preferred, unless it is -1 or the user has set a policy */
+	bool managed, pcie_mapping;
 	const char *path;
 	uint64_t offset;
-	_Atomic uint64_t *progress;
+	_Atomic uint64_t *progress; /* counted up as it goes */
+};
+
+/* What a GPU's memory has beyond the host's. */
+struct gpu_ops {
+	uint16_t pci_vendor;
+	const char *registration_remedy; /* what to try if an adapter cannot register it */
+	/* The driver's index of the GPU at a PCI address, or -1. */
+	int (*find)(const char *pci, struct error *err);
+	/* Copies between the host and @buffer, and returns once that is done. */
+	int (*copy)(const struct buffer *buffer, void *to, const void *from, size_t bytes, bool to_gpu,
+		    struct error *err);
 };
 
 struct memory_ops {
 	int (*open)(struct buffer *buffer, const struct buffer_request *request, struct error *err);
 	void (*close)(struct buffer *buffer); /* also after a failed open */
-	/* Only for a GPU. Copies between the host and @buffer, and returns once that is done. */
-	int (*copy)(const struct buffer *buffer, void *to, const void *from, size_t bytes, bool to_gpu,
-		    struct error *err);
-	const char *registration_remedy; /* only for a GPU: what to try if an adapter cannot register it */
+	const struct gpu_ops *gpu;	      /* NULL for the host's */
 };

@@ -174,7 +174,7 @@ def test_the_passive_end_notices_that_a_stock_clients_host_has_died(a, b, option
     ("--use_cuda=1 --use_cuda_dmabuf", "peermem", 1)])
 def test_buffers_are_on_a_gpu(a, b, options, works, status):
     server = b.spawn([OURS / "ib_write_bw"], "-p 19998")
-    stand_in = [f"LD_PRELOAD={BUILD}/tests/libcuda.so.1", f"STAND_IN_CUDA={works}"]
+    stand_in = [f"LD_PRELOAD={BUILD}/tests/libcuda.so.1", f"STAND_IN_GPU={works}"]
     client = a.spawn("env", stand_in, [OURS / "ib_write_bw"], options, "-n 5 -p 19998", b.address).wait().expect(status)
     server.wait().expect(status)
     assert "dma-buf" in client.err if status else "bytes of GPU buffer on CUDA device 1\n" in client.out

@@ -74,7 +74,7 @@ def test_two_adapters_are_driven_at_once(a):
 
 
 def on_gpu(guest, works, *arguments, status=0):
-    stand_in = [f"LD_PRELOAD={BUILD}/tests/libcuda.so.1", f"STAND_IN_CUDA={works}"]
+    stand_in = [f"LD_PRELOAD={BUILD}/tests/libcuda.so.1", f"STAND_IN_GPU={works}"]
     return guest.spawn("env", stand_in, RDMAMETER, *arguments, "--json").wait().expect(status)
 
 

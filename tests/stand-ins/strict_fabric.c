@@ -7,6 +7,7 @@
  * that still has some. On request:
  *   STRICT_UNORDERED  it promises no order, and says if an endpoint waits for delivery instead
  *   STRICT_DEPTH=N    no more than N sends with a payload may be in flight
+ *   STRICT_GPU        it takes GPU memory that the CPU can touch, and says whose it was told that is
  *   STRICT_PRINT=TEXT like psm3, it prints on standard output
  */
 #include <dlfcn.h>
@@ -32,6 +33,8 @@ static struct fi_ops_mr registry_ops[2];
 static struct fi_ops_msg message_ops[2];
 static struct fi_ops region_ops[2], endpoint_ops[2];
 static struct fi_ops_cq cq_ops[2];
+static struct fi_ops_ep option_ops[2];
+static bool takes_gpus, peer_to_peer;
 static size_t bound_regions, receives;
 static long sends_in_flight;
 
@@ -118,6 +121,15 @@ static int close_endpoint(struct fid *endpoint)
 	return endpoint_ops->close(endpoint);
 }
 
+static int set_option(struct fid *endpoint, int level, int name, const void *value, size_t bytes)
+{
+	if (name != FI_OPT_FI_HMEM_P2P)
+		return option_ops->setopt(endpoint, level, name, value, bytes);
+	peer_to_peer = level == FI_OPT_ENDPOINT && bytes == sizeof(int) &&
+		       *(const int *)value == FI_HMEM_P2P_REQUIRED;
+	return 0;
+}
+
 static int open_endpoint(struct fid_domain *domain, struct fi_info *info, struct fid_ep **endpoint,
 			 void *context)
 {
@@ -132,6 +144,7 @@ static int open_endpoint(struct fid_domain *domain, struct fi_info *info, struct
 	message_ops[1].send = send_message;
 	message_ops[1].senddata = send_sync;
 	message_ops[1].inject = inject;
+	REPLACE((*endpoint)->ops, option_ops)->setopt = set_option;
 	REPLACE((*endpoint)->fid.ops, endpoint_ops)->close = close_endpoint;
 	return 0;
 }
@@ -168,6 +181,18 @@ static int open_region(struct fid *domain, const void *base, size_t bytes, uint6
 	return 0;
 }
 
+static int open_gpu_region(struct fid *domain, const struct fi_mr_attr *attr, uint64_t flags,
+			   struct fid_mr **region)
+{
+	if (attr->iface == FI_HMEM_SYSTEM) /* shm makes its other call of this one */
+		return registry_ops->regattr(domain, attr, flags, region);
+	require(takes_gpus, "GPU memory is registered in a domain without FI_HMEM");
+	require(peer_to_peer, "GPU memory might be copied through the host's");
+	fprintf(stderr, "strict: iface %d, device %d\n", attr->iface, attr->device.cuda);
+	return open_region(domain, attr->mr_iov->iov_base, attr->mr_iov->iov_len, attr->access, 0,
+			   attr->requested_key, flags, region, NULL);
+}
+
 static int open_domain(struct fid_fabric *fabric, struct fi_info *info, struct fid_domain **domain,
 		       void *context)
 {
@@ -176,6 +201,8 @@ static int open_domain(struct fid_fabric *fabric, struct fi_info *info, struct f
 	free(plain->fabric_attr->prov_name);
 	plain->fabric_attr->prov_name = strdup("shm");
 	plain->domain_attr->mr_mode &= ~(FI_MR_LOCAL | FI_MR_ENDPOINT);
+	takes_gpus = info->domain_attr->mr_mode & FI_MR_HMEM;
+	plain->domain_attr->mr_mode &= ~FI_MR_HMEM;
 	int status = fabric_ops->domain(fabric, plain, domain, context);
 
 	fi_freeinfo(plain);
@@ -184,6 +211,7 @@ static int open_domain(struct fid_fabric *fabric, struct fi_info *info, struct f
 	REPLACE((*domain)->ops, domain_ops)->endpoint = open_endpoint;
 	domain_ops[1].cq_open = open_cq;
 	REPLACE((*domain)->mr, registry_ops)->reg = open_region;
+	registry_ops[1].regattr = open_gpu_region;
 	return 0;
 }
 
@@ -209,6 +237,8 @@ SHOWN int fi_getinfo(uint32_t version, const char *node, const char *service, ui
 {
 	if (getenv("STRICT_UNORDERED") && hints->tx_attr->msg_order)
 		return -FI_ENODATA;
+	if (hints->caps & FI_HMEM && !(getenv("STRICT_GPU") && hints->domain_attr->mr_mode & FI_MR_HMEM))
+		return -FI_ENODATA;
 	if (getenv("STRICT_PRINT"))
 		puts(getenv("STRICT_PRINT"));
 	struct fi_info *plain = fi_dupinfo(hints);
@@ -220,7 +250,7 @@ SHOWN int fi_getinfo(uint32_t version, const char *node, const char *service, ui
 		"two ends on one host would bypass the adapter");
 	free(plain->fabric_attr->prov_name);
 	plain->fabric_attr->prov_name = strdup("shm");
-	plain->caps &= ~FI_REMOTE_COMM;
+	plain->caps &= ~(FI_REMOTE_COMM | FI_HMEM);
 	int status = NEXT(fi_getinfo)(FI_VERSION(1, 17), node, service, flags, plain, info);
 
 	fi_freeinfo(plain);
@@ -229,6 +259,8 @@ SHOWN int fi_getinfo(uint32_t version, const char *node, const char *service, ui
 	free((*info)->fabric_attr->prov_name);
 	(*info)->fabric_attr->prov_name = strdup(hints->fabric_attr->prov_name);
 	(*info)->domain_attr->mr_mode |= FI_MR_LOCAL | FI_MR_ENDPOINT;
+	if (hints->caps & FI_HMEM)
+		(*info)->domain_attr->mr_mode |= FI_MR_HMEM;
 	if (getenv("STRICT_UNORDERED"))
 		(*info)->tx_attr->msg_order = 0;
 	return 0;

@@ -205,7 +205,7 @@ static void fill_memory(struct settings *s, const struct options *o)
 {
 	enum memory_kind host_memory = o->huge_pages ? MEMORY_HUGE : MEMORY_HOST;
 
-	s->memory = o->gpu != UNSET ? MEMORY_CUDA + o->gpu : host_memory;
+	s->memory.item[0] = o->gpu != UNSET ? MEMORY_CUDA + o->gpu : host_memory;
 	s->strict_ordering |= o->tool->bit == WRITE_LAT;
 }
 

@@ -6,7 +6,6 @@
 #include "compat/perftest/protocol.h"
 #include "host/process.h"
 #include "host/spool.h"
-#include "memory/cuda.h"
 #include "util/text.h"
 
 #include <inttypes.h>
@@ -218,12 +217,13 @@ static int run_round(struct perftest_ctx *c, uint64_t size_bytes, struct error *
 /* The driver starts threads, so it is loaded only once the supervisor has blocked the signals. */
 static int find_gpu(struct perftest_ctx *c, struct error *err)
 {
-	int gpu = c->options.gpu_bus_id ? cuda_find(c->options.gpu_bus_id, err) : 0;
+	enum memory_kind kind = MEMORY_CUDA;
 
-	if (gpu < 0 || gpu >= MAX_GPUS)
-		return fail(err, "gpu", NULL, "only the first %d GPUs can be used", MAX_GPUS);
-	if (c->options.gpu_bus_id)
-		c->options.gpu = gpu;
+	if (!c->options.gpu_bus_id)
+		return 0;
+	if (memory_find_gpu(&kind, c->options.gpu_bus_id, err))
+		return -1;
+	c->options.gpu = memory_gpu_index(kind);
 	return 0;
 }
 

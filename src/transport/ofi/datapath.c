@@ -65,10 +65,14 @@ static __attribute__((noinline)) int vary(struct worker *worker, struct queue *q
 {
 	*slot = walk_slot(worker, number);
 	if (worker->cfg.verifies && op_is_atomic(worker->cfg.op)) {
-		uint64_t lap = walk_lap(worker, number), *words = (uint64_t *)(queue->source + slot->offset);
+		uint64_t lap = walk_lap(worker, number),
+			 operand = worker->cfg.op == OP_FETCH_ADD ? 1 : lap + 1;
+		uint8_t *place = queue->source + slot->offset;
 
-		words[OPERAND_AT / sizeof *words] = worker->cfg.op == OP_FETCH_ADD ? 1 : lap + 1;
-		words[COMPARE_AT / sizeof *words] = lap;
+		if (buffer_put(&worker->source, place + OPERAND_AT, &operand, sizeof operand,
+			       &worker->error) ||
+		    buffer_put(&worker->source, place + COMPARE_AT, &lap, sizeof lap, &worker->error))
+			return -1;
 	}
 	return worker->before_post ? worker->before_post(worker, queue, number) : 0;
 }

@@ -2,6 +2,7 @@
 /* Registers memory with a libfabric domain, for the workers and for `register`. */
 #include "transport/ofi/ofi.h"
 
+#include <rdma/fi_errno.h>
 #include <stdlib.h>
 
 static int reg_mr(struct ofi_domain *domain, void *base, size_t bytes, uint64_t access, struct fid_mr **mr)
@@ -9,19 +10,43 @@ static int reg_mr(struct ofi_domain *domain, void *base, size_t bytes, uint64_t 
 	return fi_mr_reg(domain->fid, base, bytes, access, 0, ++domain->keys, 0, mr, NULL);
 }
 
+/* The provider makes the dma-buf itself, where it uses one. */
+static int reg_gpu_mr(struct ofi_domain *domain, const struct buffer *buffer, void *base, size_t bytes,
+		      uint64_t access, struct fid_mr **mr)
+{
+	struct fi_mr_attr attr = {
+		.mr_iov = &(struct iovec){ base, bytes },
+		.iov_count = 1,
+		.access = access,
+		.requested_key = ++domain->keys,
+		.iface = buffer->ops->gpu->pci_vendor == PCI_VENDOR_AMD ? FI_HMEM_ROCR : FI_HMEM_CUDA,
+		.device.cuda = buffer->gpu.index,
+	};
+	int status = fi_mr_regattr(domain->fid, &attr, 0, mr);
+
+	if (status)
+		return fail(domain->err, "gpu",
+			    "use a libfabric that was built for this GPU; FI_LOG_LEVEL=warn shows its reason",
+			    "%s cannot register GPU memory: %s", domain->info->fabric_attr->prov_name,
+			    fi_strerror(-status));
+	return 0;
+}
+
 bool ofi_binds_memory(const struct ofi_domain *domain)
 {
 	return domain->info && domain->info->domain_attr->mr_mode & FI_MR_ENDPOINT;
 }
 
-int ofi_mr_open(struct ofi_domain *domain, struct fid_ep *endpoint, struct ofi_mr *mr, void *base,
-		size_t bytes, uint64_t access)
+int ofi_mr_open(struct ofi_domain *domain, struct fid_ep *endpoint, struct ofi_mr *mr,
+		const struct buffer *buffer, void *base, size_t bytes, uint64_t access)
 {
 	const char *what = "register memory";
 
 	if (!base)
 		return 0;
-	if (ofi_check(domain, reg_mr(domain, base, bytes, access, &mr->fid), what))
+	if (buffer && buffer->ops->gpu
+		    ? reg_gpu_mr(domain, buffer, base, bytes, access, &mr->fid)
+		    : ofi_check(domain, reg_mr(domain, base, bytes, access, &mr->fid), what))
 		return -1;
 	if (ofi_binds_memory(domain) && (ofi_check(domain, fi_mr_bind(mr->fid, &endpoint->fid, 0), what) ||
 					 ofi_check(domain, fi_mr_enable(mr->fid), what)))

@@ -123,9 +123,9 @@ int ofi_ep_enable(struct fid_ep *endpoint, struct fid *peers, struct fid_cq *cq)
 
 /* mr.c */
 bool ofi_binds_memory(const struct ofi_domain *domain);
-/* Registers memory for use with @endpoint. Does nothing if @base is NULL. */
-int ofi_mr_open(struct ofi_domain *domain, struct fid_ep *endpoint, struct ofi_mr *mr, void *base,
-		size_t bytes, uint64_t access);
+/* Registers memory for use with @endpoint. @base is in @buffer, if in any. Does nothing if it is NULL. */
+int ofi_mr_open(struct ofi_domain *domain, struct fid_ep *endpoint, struct ofi_mr *mr,
+		const struct buffer *buffer, void *base, size_t bytes, uint64_t access);
 extern const struct registrar ofi_registrar;
 
 /* worker.c */

@@ -47,6 +47,8 @@ static void fill_hints(struct fi_info *hints, const struct port *port, const str
 	hints->domain_attr->threading = FI_THREAD_DOMAIN;
 	hints->domain_attr->mr_mode =
 		FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT;
+	if (needs->caps & FI_HMEM)
+		hints->domain_attr->mr_mode |= FI_MR_HMEM;
 	hints->ep_attr->type = needs->connected ? FI_EP_MSG : FI_EP_RDM;
 	/* Without FI_REMOTE_COMM, efa would join two ends on one host through shared memory. */
 	hints->caps = FI_MSG | needs->caps | (ofi_is_software(name) ? 0 : FI_REMOTE_COMM);
@@ -124,6 +126,23 @@ static struct fi_info *ask_for_size(const struct device *device, const struct of
 	return copy;
 }
 
+/* The far end may have host memory, so only the very variant that it will choose can talk to it. */
+static struct fi_info *ask_for_gpu(const struct device *device, struct ofi_needs needs, struct fi_info *plain,
+				   uint64_t bytes)
+{
+	needs.caps |= FI_HMEM;
+	needs.provider = plain->fabric_attr->prov_name;
+	needs.fabric = plain->fabric_attr->name;
+	struct fi_info *found = ask_for_size(device, &needs, bytes);
+
+	if (found && strcmp(found->fabric_attr->prov_name, needs.provider) != 0) {
+		fi_freeinfo(found);
+		found = NULL;
+	}
+	fi_freeinfo(plain);
+	return found;
+}
+
 static uint64_t order_needed(const struct test_config *cfg)
 {
 	return cfg->op == OP_WRITE || cfg->op == OP_WRITE_IMM ? FI_ORDER_SAS | FI_ORDER_SAW : FI_ORDER_SAS;
@@ -157,8 +176,15 @@ struct fi_info *ofi_find_rdm(const struct device *device, const struct test_conf
 		needs.op_flags = FI_DELIVERY_COMPLETE;
 		found = ask_for_size(device, &needs, cfg->largest_bytes);
 	}
-	if (!found)
+	if (!found) {
 		error_set(err, "unsupported", NULL, "%s does not offer this operation", device->port.device);
+		return NULL;
+	}
+	if (settings_on_gpu(device->settings))
+		found = ask_for_gpu(device, needs, found, cfg->largest_bytes);
+	if (!found)
+		error_set(err, "unsupported", NULL,
+			  "%s does not offer this operation on GPU memory (FI_HMEM)", device->port.device);
 	else if (config_pings(cfg))
 		found->tx_attr->op_flags &= ~needs.op_flags;
 	return found;

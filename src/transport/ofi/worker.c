@@ -42,13 +42,13 @@ static int register_buffers(struct ofi_worker *worker, struct ofi_queue *queue)
 	struct ofi_domain *domain = &worker->domain;
 	void *empty = domain->info->domain_attr->mr_mode & FI_MR_LOCAL ? &queue->empty_buffer : NULL;
 
-	if (ofi_mr_open(domain, queue->endpoint, &queue->empty, empty, sizeof queue->empty_buffer,
+	if (ofi_mr_open(domain, queue->endpoint, &queue->empty, NULL, empty, sizeof queue->empty_buffer,
 			FI_SEND | FI_RECV) ||
-	    ofi_mr_open(domain, queue->endpoint, &queue->source, queue->base.source, cfg->area_bytes,
-			FI_SEND | FI_READ | FI_WRITE))
+	    ofi_mr_open(domain, queue->endpoint, &queue->source, &worker->base.source, queue->base.source,
+			cfg->area_bytes, FI_SEND | FI_READ | FI_WRITE))
 		return -1;
-	return ofi_mr_open(domain, queue->endpoint, &queue->target, queue->base.target, cfg->area_bytes,
-			   target_access(cfg->op));
+	return ofi_mr_open(domain, queue->endpoint, &queue->target, &worker->base.target, queue->base.target,
+			   cfg->area_bytes, target_access(cfg->op));
 }
 
 /* As libfabric reads its variables. */
@@ -105,6 +105,19 @@ static int check_atomic(const struct ofi_domain *domain, struct fid_ep *endpoint
 	return 0;
 }
 
+/* Otherwise a provider may copy through the host's memory, and the figure would not be the GPU's. */
+static int require_peer_to_peer(const struct ofi_domain *domain, struct fid_ep *endpoint)
+{
+	int required = FI_HMEM_P2P_REQUIRED;
+	int status =
+		fi_setopt(&endpoint->fid, FI_OPT_ENDPOINT, FI_OPT_FI_HMEM_P2P, &required, sizeof required);
+
+	/* Only a provider that has such a choice knows the option. */
+	if (status == -FI_ENOPROTOOPT || status == -FI_ENOSYS)
+		return 0;
+	return ofi_check(domain, status, "reach GPU memory peer to peer");
+}
+
 static int open_queue(struct ofi_worker *worker, struct ofi_queue *queue)
 {
 	struct ofi_domain *domain = &worker->domain;
@@ -115,6 +128,7 @@ static int open_queue(struct ofi_worker *worker, struct ofi_queue *queue)
 	if (ofi_check(domain, fi_av_open(domain->fid, &one_peer, &queue->av, NULL), what) ||
 	    ofi_check(domain, ofi_ep_open(domain, domain->info, &queue->endpoint, NULL), what) ||
 	    (ofi_provider_is(domain->info, "shm") && ofi_check(domain, name_region(queue->endpoint), what)) ||
+	    (settings_on_gpu(worker->base.cfg.settings) && require_peer_to_peer(domain, queue->endpoint)) ||
 	    ofi_check(domain, ofi_ep_enable(queue->endpoint, &queue->av->fid, worker->cq), what))
 		return -1;
 	if (ofi_provider_is(domain->info, "efa")) {

@@ -141,7 +141,6 @@ int verbs_open_device(struct device *device, struct error *err)
 		.max_entries = own->attr.max_sge,
 		.max_read_entries = own->attr.max_sge_rd,
 		.max_reads = MIN(own->attr.max_qp_rd_atom, UINT8_MAX),
-		.reaches_gpus = true,
 		.atomics = own->attr.atomic_cap != IBV_ATOMIC_NONE,
 		/* iWARP completes a send once TCP has it, has no RNR retry, and only its dialler starts. */
 		.immediates = !iwarp,

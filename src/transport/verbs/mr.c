@@ -5,6 +5,8 @@
 #include "transport/verbs/verbs.h"
 #include "util/text.h"
 
+#include <dlfcn.h>
+
 struct ibv_mr *mr_register(struct ibv_pd *pd, void *base, size_t bytes, unsigned access)
 {
 	return ibv_reg_mr(pd, base, bytes, access);
@@ -39,17 +41,36 @@ unsigned verbs_remote_access(const struct test_config *cfg)
 	return cfg->op == OP_READ ? IBV_ACCESS_REMOTE_READ : IBV_ACCESS_REMOTE_WRITE;
 }
 
+/* Newer than the headers that we build with. libmlx5 is loaded already if the adapter is its own. */
+static struct ibv_mr *register_data_direct(struct ibv_pd *pd, uint64_t offset, size_t bytes, uint64_t iova,
+					   int fd, int access)
+{
+	enum { MLX5DV_DATA_DIRECT = 1 };
+	struct ibv_mr *(*call)(struct ibv_pd *, uint64_t, size_t, uint64_t, int, int, int) = NULL;
+	void *library = dlopen("libmlx5.so.1", RTLD_NOW | RTLD_NOLOAD);
+
+	if (library) {
+		call = dlsym(library, "mlx5dv_reg_dmabuf_mr");
+		dlclose(library);
+	}
+	errno = EOPNOTSUPP;
+	return call ? call(pd, offset, bytes, iova, fd, access, MLX5DV_DATA_DIRECT) : NULL;
+}
+
 static struct ibv_mr *try_register(struct verbs_worker *worker, const struct buffer *buffer, uint8_t *base,
 				   size_t bytes, unsigned access, bool dmabuf)
 {
 	struct ibv_pd *pd = verbs_device(worker)->pd;
+	__auto_type register_dmabuf =
+		worker->base.cfg.settings->data_direct ? register_data_direct : ibv_reg_dmabuf_mr;
+	uint64_t offset = buffer->gpu.dmabuf_offset + (base - buffer->base);
 	struct ibv_mr *mr = NULL;
 
 	for (int relaxed = worker->relaxed; !mr && relaxed >= 0; relaxed--) {
 		unsigned flags = access | (relaxed ? IBV_ACCESS_RELAXED_ORDERING : 0);
 
-		mr = dmabuf ? ibv_reg_dmabuf_mr(pd, base - buffer->base, bytes, (uintptr_t)base,
-						buffer->gpu.dmabuf_fd, (int)flags)
+		mr = dmabuf ? register_dmabuf(pd, offset, bytes, (uintptr_t)base, buffer->gpu.dmabuf_fd,
+					      (int)flags)
 			    : mr_register(pd, base, bytes, flags);
 		if (mr)
 			worker->relaxed = relaxed;
@@ -61,7 +82,9 @@ static struct ibv_mr *try_register(struct verbs_worker *worker, const struct buf
 static int register_gpu(struct verbs_worker *worker, const struct buffer *buffer, uint8_t *base, size_t bytes,
 			unsigned access, struct ibv_mr **mr)
 {
-	bool exported = buffer->gpu.dmabuf_fd >= 0, may_fall_back = !worker->base.cfg.settings->dmabuf;
+	const struct settings *settings = worker->base.cfg.settings;
+	bool exported = buffer->gpu.dmabuf_fd >= 0;
+	bool may_fall_back = !settings->dmabuf && !settings->pcie_mapping && !settings->data_direct;
 
 	*mr = exported ? try_register(worker, buffer, base, bytes, access, true) : NULL;
 	const char *why = exported ? FORMAT("the adapter's driver refused the dma-buf: %m")
@@ -72,7 +95,12 @@ static int register_gpu(struct verbs_worker *worker, const struct buffer *buffer
 		*mr = try_register(worker, buffer, base, bytes, access, false);
 	if (*mr)
 		return 0;
-	return fail(&worker->base.error, "gpu", buffer->ops->registration_remedy,
+	if (exported && settings->data_direct)
+		return fail(&worker->base.error, "gpu",
+			    "that needs rdma-core 54, Linux 6.12 and a ConnectX-8 with a Data Direct port",
+			    "cannot register GPU memory for Data Direct on %s: %s",
+			    worker->device->port.device, why);
+	return fail(&worker->base.error, "gpu", buffer->ops->gpu->registration_remedy,
 		    "cannot register GPU memory on %s: %s%s", worker->device->port.device, why,
 		    may_fall_back ? "; and no peer-memory module took it" : "");
 }
@@ -88,7 +116,7 @@ static int register_part(struct verbs_worker *worker, const struct buffer *buffe
 	uint8_t *base = buffer->base + index * bytes;
 
 	worker_advance(&worker->base, 1);
-	if (buffer->gpu.allocation)
+	if (buffer->gpu.allocation && !worker->base.cfg.settings->managed)
 		return register_gpu(worker, buffer, base, bytes, access, mr);
 	*mr = try_register(worker, buffer, base, bytes, access, false);
 	if (*mr)
@@ -127,9 +155,10 @@ static int register_regions(struct verbs_worker *worker)
 static int register_credits(struct verbs_worker *worker)
 {
 	struct worker *base = &worker->base;
+	struct buffer_request request = { base->cfg.queues * sizeof(struct credits), -1,
+					  .progress = &base->progress };
 
-	if (buffer_open(&worker->credit_buffer, base->cfg.queues * sizeof(struct credits), MEMORY_HOST, -1,
-			&base->progress, &base->error))
+	if (buffer_open(&worker->credit_buffer, MEMORY_HOST, &request, &base->error))
 		return -1;
 	return register_part(worker, &worker->credit_buffer, 0, 0,
 			     IBV_ACCESS_LOCAL_WRITE | verbs_remote_access(&base->cfg), &worker->credit_mr);

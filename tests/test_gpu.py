@@ -1,0 +1,82 @@
+"""GPU memory, with stand-ins for CUDA and HIP whose memory faults when the CPU touches it."""
+import re
+from pathlib import Path
+
+import pytest
+
+from harness import BUILD, NO_DEVICES, OPS, RDMAMETER
+
+LIBRARIES = {"cuda": "libcuda.so.1", "rocm": "libamdhip64.so.7"}
+ONCE = "--size 8 --count 4 --warmup 0"
+
+
+def with_gpus(host, kind, works, pci=None):
+    preloaded = host.environment.get("LD_PRELOAD", "")
+    host.environment |= {"LD_PRELOAD": f"{BUILD}/tests/{LIBRARIES[kind]}:{preloaded}", "STAND_IN_GPU": works}
+    if pci:
+        host.environment["STAND_IN_GPU_PCI"] = ",".join(pci)
+    return host
+
+
+def gpus_used(ended):
+    return sorted({int(index) for index in re.findall(r"memory on GPU (\d+)", ended.err)})
+
+
+@pytest.mark.parametrize("works, registration", [("export", "dma-buf"), ("export import", "dma-buf"),
+                                                 ("peermem", "peer-memory")])
+def test_rocm_memory_is_verified_by_copying_back(softnic, works, registration):
+    ended = with_gpus(softnic("ib"), "rocm", works).json("bw --memory ROCm:1 --op all --verify --size 8 --count 12")
+    assert [row["op"] for row in ended.rows if row["status"] == "ok"] == OPS
+    assert {(row["settings"]["memory"], row["settings"]["gpu_registration"]) for row in ended.rows} == {
+        ("rocm:1", registration)}
+
+
+def test_the_real_hip_is_loaded_and_says_that_it_has_no_gpu(refdev):
+    if Path("/dev/kfd").exists():
+        pytest.skip("this host has an AMD GPU")
+    message = refdev.json("bw --memory rocm:0", status=1).error["message"]
+    assert re.match("ROCm cannot (start|open GPU 0): hipError", message)
+
+
+@pytest.mark.parametrize("kind, iface", [("cuda", 1), ("rocm", 2)])
+def test_libfabric_is_told_whose_memory_it_is(host, kind, iface):
+    host.environment |= {"LD_PRELOAD": f"{NO_DEVICES}:{BUILD}/tests/strict-fabric.so", "STRICT_GPU": "1"}
+    ended = with_gpus(host, kind, "mapped").json(f"bw --device fi:cxi --memory {kind}:1 --op all --verify", ONCE,
+                                                 env={"FI_CXI_ENABLE_WRITEDATA": "1"})
+    assert [row["op"] for row in ended.rows if row["status"] == "ok"] == OPS
+    assert set(re.findall(r"strict: iface (\d+), device (\d+)", ended.err)) == {(str(iface), "1")}
+
+
+@pytest.mark.parametrize("device", ["fi:shm", "fi:tcp"])
+def test_a_libfabric_built_without_gpus_says_so_and_touches_nothing(host, device):
+    ended = with_gpus(host, "cuda", "").run(f"bw --device {device} --memory cuda:0 --op send", ONCE, status=1)
+    assert "GPU memory" in ended.err + ended.out
+
+
+def test_the_dma_buf_is_mapped_through_pcie_on_request(softnic):
+    host = with_gpus(softnic("ib"), "cuda", "export pcie")
+    assert host.json("bw --memory cuda:0 --pcie-mapping", ONCE).row["settings"]["gpu_registration"] == "dma-buf"
+    ended = host.json("bw --memory cuda:0 --pcie-mapping", ONCE, env={"STAND_IN_GPU": "export peermem"}, status=1)
+    assert "mapped through PCIe" in ended.error["message"]
+
+
+def test_data_direct_never_falls_back(softnic):
+    host = with_gpus(softnic("ib"), "cuda", "export peermem")
+    assert "Data Direct on mlx5_0" in host.json("bw --memory cuda:0 --data-direct", ONCE, status=1).error["message"]
+
+
+def test_managed_memory_is_registered_on_demand(softnic):
+    host = with_gpus(softnic("ib"), "cuda", "tell peermem")
+    ended = host.run("bw --memory cuda:1 --managed --odp", ONCE)
+    assert "managed memory on GPU 1" in ended.err and "device memory" not in ended.err
+
+
+@pytest.mark.parametrize("options, message", [
+    ("--memory cuda:0,rocm:1", "GPUs of one kind"), ("--memory host,huge", "GPUs of one kind"),
+    ("--peer-memory cuda:0,same", "GPUs of one kind"), ("--memory cuda,cuda", "GPUs of one kind"),
+    ("--memory all", "not one of host, huge, cuda:0..., cuda, rocm:0..., rocm"),
+    ("--memory rocm --pcie-mapping", "need CUDA"), ("--memory cuda --managed", "needs --odp"),
+    ("--data-direct", "needs a GPU"),
+])
+def test_bad_usage_is_named(host, options, message):
+    assert message in host.spawn(RDMAMETER, "bw", options).wait().expect(2).err
