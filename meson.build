@@ -31,7 +31,7 @@ threads = dependency('threads')
 jansson = dependency('jansson', version: '>=2.13')
 verbs = [dependency('libibverbs'), dependency('librdmacm')]
 libfabric = dependency('libfabric', version: '>=1.17', required: get_option('libfabric'))
-system = [threads, jansson, dependency('numa'), cc.find_library('m'), cc.find_library('dl')]
+system = [threads, jansson, dependency('numa'), cc.find_library('csv', has_headers: 'csv.h'), cc.find_library('m'), cc.find_library('dl')]
 plugin_dir = get_option('prefix') / get_option('libdir') / 'rdmameter'
 compat_dir = plugin_dir / 'compat'
 doc_dir = get_option('datadir') / 'doc' / 'rdmameter'
@@ -43,7 +43,7 @@ cli_sources = []
 ofi_sources = []
 foreach folder : [
   'lib', 'util', 'config', 'result', 'host', 'memory', 'loop', 'transport', 'engine', 'control', 'measure',
-  'report', 'cli',
+  'fabric', 'report', 'cli',
 ]
   subdir('src' / folder)
 endforeach

@@ -1,0 +1,4 @@
+core_sources += files(
+  'route.c',
+  'topology.c',
+)
