@@ -91,7 +91,7 @@ static struct rank_state *rank_of(const struct coordinator *c, uint32_t host)
 
 static struct hop dialled(const struct coordinator *c, size_t id)
 {
-	return hop_as_dialled(&c->request->flows[c->turn.flow], c->turn.hops[id]);
+	return hop_as_dialled(&c->request->flows[c->turn.flow], c->turn.links[id].hop);
 }
 
 static void add_link_end(struct coordinator *c, size_t id, uint32_t host, uint32_t other, bool dials)
@@ -104,9 +104,10 @@ static void add_link_end(struct coordinator *c, size_t id, uint32_t host, uint32
 			      json_pack("{sI sb si ss ss ss ss sb}", "id", (json_int_t)id, "dials", dials,
 					"peer", peer->rank, "peer_name", peer->name, "peer_address",
 					c->layout.one_host ? "" : peer->info.address, "device",
-					layout_device(&c->layout, host, c->turn.rail), "peer_device",
-					layout_device(&c->layout, other, c->turn.rail), "wants_ends",
-					!state->described || !rank_of(c, other)->described));
+					layout_device(&c->layout, host, c->turn.links[id].rail),
+					"peer_device",
+					layout_device(&c->layout, other, c->turn.links[id].rail),
+					"wants_ends", !state->described || !rank_of(c, other)->described));
 }
 
 /* Whether two links may want the same CPU. Retests follow suit, so that they can be compared. */
@@ -141,8 +142,8 @@ static void send_turn(struct coordinator *c)
 		mpi_send(rank, "turn",
 			 json_pack("{sI si sb sb sb ss so}", "serial", c->serial, "flow", c->turn.flow,
 				   "gated", c->turn.count > 1, "sleeps", must_sleep(c), "wants_rows",
-				   c->turn.wants_rows, "interface", c->layout.rails[c->turn.rail].interface,
-				   "bouts", link_ends));
+				   c->turn.links[0].wants_row, "interface",
+				   c->layout.rails[c->turn.links[0].rail].interface, "bouts", link_ends));
 		c->states[rank] = (struct rank_state){ .heard_ns = c->states[rank].heard_ns,
 						       .busy = true,
 						       .described = c->states[rank].described };
@@ -286,10 +287,13 @@ static void finish_reading(struct coordinator *c, struct hop hop, struct link_re
 int coordinator_measure(struct coordinator *c, const struct link_turn *turn, struct link_reading *readings,
 			struct error *err)
 {
-	if (turn->rail != c->turn.rail || turn->flow != c->turn.flow)
+	static unsigned rail;
+
+	if (turn->links[0].rail != rail || turn->flow != c->turn.flow)
 		for (int rank = 0; rank < c->rank->count; rank++)
 			c->states[rank].described = false;
 	c->turn = *turn;
+	rail = turn->links[0].rail;
 	for (int tries = 1; !error_held(err); tries++) {
 		memset(readings, 0, turn->count * sizeof *readings);
 		run_turn(c, readings, err);

@@ -16,12 +16,14 @@ struct cluster_host {
 /* Either may be empty, which leaves the choice to the two ends. */
 struct cluster_rail {
 	char device[112], interface[16];
+	bool has_flow_labels; /* RoCE through verbs, with neither --cm nor --flow-label */
 };
 
 struct cluster_layout {
 	uint32_t size;
 	struct cluster_host *hosts;
 	unsigned rail_count;
+	unsigned rails_at_once; /* how many the hosts have the CPUs for; 0 counts as 1 */
 	struct cluster_rail rails[MAX_FOUND_RAILS];
 	struct port_kind kind; /* the fastest that most hosts have; no link if there is none */
 	bool found_rails;      /* they were not named by the user */

@@ -5,6 +5,7 @@
 #include "cluster/result.h"
 #include "cluster/schedule.h"
 #include "result/result.h"
+#include "util/fatal.h"
 #include "util/text.h"
 
 #include <stdlib.h>
@@ -33,6 +34,7 @@ struct sweep_pass {
 	struct link_schedule schedule;
 	struct fault_map *faults;
 	struct link_turn turn;
+	bool wants_rows;
 	struct matrix matrix;
 	bool *starved; /* for each cell */
 	size_t starved_count;
@@ -121,9 +123,16 @@ static void add_fault_lost(struct sweep_pass *p, const struct cluster_host *lost
 
 static int measure(struct sweep_pass *p, const struct hop *hops, size_t count, struct link_reading *readings)
 {
-	p->turn.hops = hops;
+	struct turn_link *links = new_array(count, struct turn_link);
+
+	for (size_t i = 0; i < count; i++)
+		links[i] = (struct turn_link){ hops[i], p->out.rail, .wants_row = p->wants_rows };
+	p->turn.links = links;
 	p->turn.count = count;
-	if (p->runner->measure(p->runner->context, &p->turn, readings, p->err))
+	int rc = p->runner->measure(p->runner->context, &p->turn, readings, p->err);
+
+	free(links);
+	if (rc)
 		return -1;
 	for (size_t i = 0; i < count; i++) {
 		cluster_result_add_reading(&p->out, hops[i], &readings[i]);
@@ -265,7 +274,8 @@ static float retest(void *context, struct hop hop, bool suspect, bool *starved)
 	struct sweep_pass *p = context;
 	struct link_reading reading;
 
-	p->turn.wants_rows = suspect;
+	p->wants_rows = suspect;
+	p->turn.retest = true;
 	if (measure_alone(p, hop, &reading))
 		return CELL_UNTRIED;
 	/* A rank that is lost says as little of its partner as a starved run does. */
@@ -387,7 +397,7 @@ static int run_rail(struct cluster_request *request, const struct cluster_layout
 			runner,
 			.schedule = { request->pattern, layout->size, request->rounds, request->fan },
 			&faults,
-			{ rail, flow },
+			{ flow },
 			.err = err
 		};
 

@@ -6,12 +6,26 @@
 #include "cluster/layout.h"
 #include "result/matrix.h"
 
-/* Links to be measured at once. */
+struct turn_link {
+	struct hop hop;
+	unsigned rail;
+	uint32_t flow_label; /* for every QP at both ends; 0 leaves it to the settings */
+	bool heavy; /* with more QPs and larger messages, to see whether it can reach the line rate */
+	bool wants_row;
+};
+
+/* Links to be measured at once. They are on at most the layout's rails_at_once rails. */
 struct link_turn {
-	unsigned rail, flow;
-	const struct hop *hops;
+	unsigned flow;
+	const struct turn_link *links;
 	size_t count;
-	bool wants_rows;
+	bool retest; /* a failure will be blamed, so each link has its whole time-out */
+
+	/*
+	 * What the next call is likely to ask for, so that it can be connected meanwhile; or NULL. It is
+	 * valid during this call only. The next call may leave out some of its links, or ask for others.
+	 */
+	const struct link_turn *next;
 };
 
 struct link_reading {

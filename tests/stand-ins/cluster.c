@@ -116,12 +116,12 @@ static int measure(void *context, const struct link_turn *turn, struct link_read
 
 	(void)err;
 	*(turn->count == 1 ? &w->retests : &w->turns) += 1;
-	for (const struct hop *hop = turn->hops; hop < turn->hops + turn->count; hop++)
-		w->links_at[hop->from][DIR_SEND]++, w->links_at[hop->to][DIR_RECV]++;
+	for (const struct turn_link *link = turn->links; link < turn->links + turn->count; link++)
+		w->links_at[link->hop.from][DIR_SEND]++, w->links_at[link->hop.to][DIR_RECV]++;
 	for (size_t i = 0; i < turn->count; i++)
-		readings[i] = read_link(w, &w->request->flows[turn->flow], turn->hops[i]);
-	for (const struct hop *hop = turn->hops; hop < turn->hops + turn->count; hop++)
-		w->links_at[hop->from][DIR_SEND] = w->links_at[hop->to][DIR_RECV] = 0;
+		readings[i] = read_link(w, &w->request->flows[turn->flow], turn->links[i].hop);
+	for (const struct turn_link *link = turn->links; link < turn->links + turn->count; link++)
+		w->links_at[link->hop.from][DIR_SEND] = w->links_at[link->hop.to][DIR_RECV] = 0;
 	return 0;
 }
 
