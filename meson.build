@@ -31,6 +31,7 @@ threads = dependency('threads')
 jansson = dependency('jansson', version: '>=2.13')
 verbs = [dependency('libibverbs'), dependency('librdmacm')]
 libfabric = dependency('libfabric', version: '>=1.17', required: get_option('libfabric'))
+pcie_libraries = [dependency('hwloc', version: '>=2.1'), dependency('expat')]
 system = [threads, jansson, dependency('numa'), cc.find_library('csv', has_headers: 'csv.h'), cc.find_library('m'), cc.find_library('dl')]
 plugin_dir = get_option('prefix') / get_option('libdir') / 'rdmameter'
 compat_dir = plugin_dir / 'compat'
@@ -67,6 +68,15 @@ rdmameter = executable(
   build_rpath: '$ORIGIN',
   install_rpath: plugin_dir,
   install: true,
+)
+
+shared_module(
+  'rdmameter-pcie',
+  pcie_reader_sources,
+  name_prefix: '',
+  dependencies: [core, pcie_libraries],
+  install: true,
+  install_dir: plugin_dir,
 )
 
 if libfabric.found()

@@ -2,6 +2,7 @@
 /* The command serve. */
 #include "cli/command.h"
 #include "control/server.h"
+#include "host/map.h"
 #include "measure/responder.h"
 
 #include <unistd.h>
@@ -9,6 +10,7 @@
 struct serve_arguments {
 	struct server_settings server;
 	struct texts allow;
+	const char *host_topology;
 	bool stdio, verbose;
 };
 
@@ -30,6 +32,8 @@ static const struct option_row serve_options[] = {
 	  .help = "The longest that a client may keep its turn" },
 	{ "timeout", LIMIT(timeout_ns, UNIT_NS, MILLISECOND), .preset = "10s", .value = "TIME",
 	  .help = "The longest that a client may be silent" },
+	{ "host-topology", OPTION_TEXT, AT(host_topology), .value = "FILE",
+	  .help = "This host's PCIe tree, as hwloc's or NCCL's XML ($NCCL_TOPO_FILE, or else what hwloc sees)" },
 	{ "stdio", OPTION_FLAG, AT(stdio), .help = "Serve one client on standard input and output, as --ssh does" },
 	{ "verbose", OPTION_FLAG, AT(verbose), .help = "Log each step, with its time" },
 	{ 0 },
@@ -44,7 +48,8 @@ static int serve(const struct command *command, char **argv)
 	if (command_parse(command, argv,
 			  (struct option_group[]){ { "Options", serve_options, &arguments }, { 0 } },
 			  &(struct texts){ 0 }, 0, &err) ||
-	    allowed_parse(&arguments.server.allowed, &arguments.allow, &err))
+	    allowed_parse(&arguments.server.allowed, &arguments.allow, &err) ||
+	    host_map_use_file(arguments.host_topology, &err))
 		return command_finish(&err);
 	if (arguments.verbose)
 		rdmm_log_enable("all");

@@ -158,6 +158,8 @@ const struct option_row placement_options[] = {
 	  .value = "KIND", .help = memory_help },
 	{ "peer-memory", OPTION_SERIES, AT(peer_memory), .words = peer_memory_names, .preset = "same",
 	  .flags = OPTION_PARAM, .value = "KIND", .help = "The far end's kind of buffer" },
+	{ "host-topology", TEXT(host_topology), .value = "FILE",
+	  .help = "This host's PCIe tree, as hwloc's or NCCL's XML ($NCCL_TOPO_FILE, or else what hwloc sees)" },
 	{ 0 },
 };
 

@@ -43,6 +43,7 @@ struct settings {
 
 	uint64_t threads;
 	struct list cpus, peer_cpus;
+	const char *host_topology;
 	struct list memory, peer_memory; /* of enum memory_kind: one for all rails, or one for each */
 
 	enum rdmm_clock_source clock;

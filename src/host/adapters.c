@@ -5,6 +5,7 @@
 #include "host/sysfs.h"
 #include "util/text.h"
 
+#include <limits.h>
 #include <net/ethernet.h>
 #include <net/if.h>
 #include <net/if_arp.h>
@@ -203,12 +204,46 @@ void adapters_list(struct inventory *inventory, bool with_verbs, bool (*is_offer
 		find_driverless(inventory);
 }
 
+const char *adapter_name(const struct port *port)
+{
+	return *port->adapter ? port->adapter : port->device;
+}
+
+/* The folder in sysfs of the device that has @port. */
+static const char *device_folder(const struct port *port, char folder[FORMAT_BYTES])
+{
+	char found[64];
+
+	if (port_is_interface(port))
+		return text_format(folder, FORMAT_BYTES, "class/net/%s/device", port->interface);
+	bool is_cxi = sysfs_first(FORMAT("class/cxi/%s", adapter_name(port)), found, sizeof found);
+
+	return text_format(folder, FORMAT_BYTES, "class/%s/%s/device", is_cxi ? "cxi" : "infiniband",
+			   adapter_name(port));
+}
+
 int adapter_node(const struct port *port)
 {
-	if (port_is_interface(port))
-		return (int)sysfs_number(-1, "class/net/%s/device/numa_node", port->interface);
-	const char *name = *port->adapter ? port->adapter : port->device;
-	long long of_cxi = sysfs_number(-1, "class/cxi/%s/device/numa_node", name);
+	char folder[FORMAT_BYTES];
 
-	return (int)sysfs_number(of_cxi, "class/infiniband/%s/device/numa_node", name);
+	return (int)sysfs_number(-1, "%s/numa_node", device_folder(port, folder));
+}
+
+/* A subfunction is a folder inside its PCI function's. */
+void adapter_pci(const struct port *port, char pci[PCI_TEXT_BYTES])
+{
+	char folder[FORMAT_BYTES], path[PATH_MAX];
+
+	*pci = '\0';
+	if (!realpath(SYSFS_PATH("%s", device_folder(port, folder)), path))
+		return;
+	for (char *slash; (slash = strrchr(path, '/')) && !pci_parse(pci, slash + 1);)
+		*slash = '\0';
+}
+
+double adapter_active_gbps(const char *name)
+{
+	struct port port = read_port(name);
+
+	return port_is_active(&port) ? port.gbps : 0;
 }

@@ -2,6 +2,7 @@
 /* What the kernel knows of this host's adapters and network interfaces. */
 #pragma once
 
+#include "host/pcie_tree.h"
 #include "host/port.h"
 
 /* Adds a LINK_IP port for each address of each interface. */
@@ -21,3 +22,12 @@ void adapters_list(struct inventory *inventory, bool with_verbs, bool (*is_offer
 
 /* The NUMA node that @port is attached to, or -1. */
 int adapter_node(const struct port *port);
+
+/* What sysfs calls the adapter of @port. */
+const char *adapter_name(const struct port *port);
+
+/* Its PCI address, or "". */
+void adapter_pci(const struct port *port, char pci[PCI_TEXT_BYTES]);
+
+/* The line rate of the first port of the adapter @name, or 0 unless that is active. */
+double adapter_active_gbps(const char *name);

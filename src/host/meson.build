@@ -5,11 +5,15 @@ core_sources += files(
   'counters.c',
   'cpus.c',
   'machine.c',
+  'map.c',
   'path.c',
   'pcie.c',
+  'pcie_tree.c',
   'port.c',
   'process.c',
   'shm.c',
   'spool.c',
   'sysfs.c',
 )
+
+pcie_reader_sources = files('pcie_readers/discover.c', 'pcie_readers/xml.c')

@@ -3,6 +3,7 @@
 #include "measure/client.h"
 
 #include "host/machine.h"
+#include "host/map.h"
 #include "host/path.h"
 #include "host/spool.h"
 #include "measure/doctor.h"
@@ -331,7 +332,7 @@ int client_run(const struct plan *plan, const struct destination *destination,
 {
 	struct session *s = session_new(plan->settings.timeout_ns, err);
 	struct client c = { s, destination, observer, result, .tick_ns = UNSET, .turn_told = -1 };
-	pid_t child;
+	pid_t child = 0;
 
 	json_array_append_new(json_object_get(result, "ends"), machine_to_json());
 	if (!s)
@@ -342,7 +343,8 @@ int client_run(const struct plan *plan, const struct destination *destination,
 	s->tick = tick;
 	s->interval = show_interval;
 	s->tick_context = &c;
-	bool failed = dial(s, destination, respond_to_parent, &child, err) || run_plan(&c, err);
+	bool failed = host_map_use_file(plan->settings.host_topology, err) ||
+		      dial(s, destination, respond_to_parent, &child, err) || run_plan(&c, err);
 
 	if (failed)
 		error_in_step(err, s->supervisor.step);
