@@ -5,7 +5,7 @@
 #include <errno.h>
 #include <string.h>
 
-enum { COMP_VECTORS = 8, PHYS_STATE_DISABLED = 3, PHYS_STATE_LINK_UP = 5 };
+enum { MAX_COMMAND_BYTES = 512, COMP_VECTORS = 8, PHYS_STATE_DISABLED = 3, PHYS_STATE_LINK_UP = 5 };
 
 static int get_context(struct context *context, struct ib_uverbs_get_context_resp *out)
 {
@@ -122,6 +122,9 @@ static int destroy_cq(const struct ib_uverbs_destroy_cq *in, struct ib_uverbs_de
 	for (const struct qp *qp = fabric->qps; qp <= fabric->qps + fabric->last_qp; qp++)
 		if (qp->object.pid == self && (qp->sq.cq == in->cq_handle || qp->rq.cq == in->cq_handle))
 			return EBUSY;
+	for (const struct srq *srq = fabric->srqs; srq <= fabric->srqs + fabric->last_srq; srq++)
+		if (srq->object.pid == self && srq->cq == in->cq_handle)
+			return EBUSY;
 	out->comp_events_reported = notifications_read(cq);
 	out->async_events_reported = events_read(&cq->object);
 	object_free(&cq->object);
@@ -145,6 +148,41 @@ static int create_srq(const struct context *context, const struct ib_uverbs_crea
 	return driver->create_srq(srq, in->max_sge, in->driver_data, out->driver_data);
 }
 
+static int open_xrcd(const struct port *port, struct ib_uverbs_open_xrcd_resp *out)
+{
+	out->xrcd_handle = ++fabric->serial;
+	return port_driver(port)->create_srq ? 0 : EOPNOTSUPP;
+}
+
+static int close_xrcd(const struct ib_uverbs_close_xrcd *in)
+{
+	for (const struct qp *qp = fabric->qps; qp <= fabric->qps + fabric->last_qp; qp++)
+		if (qp->object.pid == self && qp->xrcd == in->xrcd_handle)
+			return EBUSY;
+	for (const struct srq *srq = fabric->srqs; srq <= fabric->srqs + fabric->last_srq; srq++)
+		if (srq->object.pid == self && srq->xrcd == in->xrcd_handle)
+			return EBUSY;
+	return 0;
+}
+
+static int create_xrc_srq(const struct context *context, const struct ib_uverbs_create_xsrq *in,
+			  struct ib_uverbs_create_srq_resp *out)
+{
+	if (in->srq_type != IBV_SRQT_XRC)
+		return EOPNOTSUPP;
+	struct srq *srq = srq_new(context);
+
+	if (!srq)
+		return ENOMEM;
+	srq->xrcd = in->xrcd_handle;
+	srq->pd = in->pd_handle;
+	srq->cq = in->cq_handle;
+	out->srq_handle = out->srqn = srq - fabric->srqs;
+	out->max_wr = in->max_wr;
+	out->max_sge = in->max_sge;
+	return driver_of(&srq->object)->create_srq(srq, in->max_sge, in->driver_data, out->driver_data);
+}
+
 static int destroy_srq(const struct ib_uverbs_destroy_srq *in)
 {
 	for (const struct qp *qp = fabric->qps; qp <= fabric->qps + fabric->last_qp; qp++)
@@ -164,6 +202,7 @@ static int create_qp(const struct context *context, const struct ib_uverbs_creat
 	qp->object.user_handle = in->user_handle;
 	qp->type = in->qp_type;
 	qp->pd = in->pd_handle;
+	qp->xrcd = qp->type == IBV_QPT_XRC_RECV ? in->pd_handle : 0;
 	qp->srq = in->is_srq ? in->srq_handle : 0;
 	qp->max_inline = MIN(in->max_inline_data, context->port->limits.granted_inline);
 	qp->sq = (struct work_queue){ .cq = in->send_cq_handle, .asked = in->max_send_wr };
@@ -201,6 +240,8 @@ static int destroy_qp(const struct ib_uverbs_destroy_qp *in, struct ib_uverbs_de
 	struct qp *qp = &fabric->qps[in->qp_handle];
 
 	note("QP %#x took %u requests", qp_number(qp), qp->sq.done);
+	if (qp->backlog)
+		note("QP %#x had %u requests overtaken", qp_number(qp), qp->backlog->overtaken);
 	out->events_reported = events_read(&qp->object);
 	object_free(&qp->object);
 	return 0;
@@ -234,16 +275,21 @@ static int run_extended(const struct context *context, const struct ib_uverbs_cm
 
 int command_run(struct context *context, const struct ib_uverbs_cmd_hdr *header)
 {
-	const void *in = header + 1;
+	/* An older provider's command is shorter, and what it lacks reads as zero. */
+	_Alignas(uint64_t) uint8_t padded[MAX_COMMAND_BYTES] = { 0 };
+	const void *in = padded;
 
 	if (header->command & IB_USER_VERBS_CMD_FLAG_EXTENDED)
 		return run_extended(context, header);
+	memcpy(padded, header + 1, MIN(header->in_words * sizeof(uint32_t) - sizeof *header, sizeof padded));
 	/* These have no response. The others start with the address of theirs. */
 	switch (header->command) {
 	case IB_USER_VERBS_CMD_DEREG_MR:
 		return dereg_mr(in);
 	case IB_USER_VERBS_CMD_MODIFY_QP:
 		return modify_qp(in);
+	case IB_USER_VERBS_CMD_CLOSE_XRCD:
+		return close_xrcd(in);
 	case IB_USER_VERBS_CMD_DEALLOC_PD:
 	case IB_USER_VERBS_CMD_DESTROY_AH:
 		return 0;
@@ -271,6 +317,10 @@ int command_run(struct context *context, const struct ib_uverbs_cmd_hdr *header)
 		return destroy_cq(in, out);
 	case IB_USER_VERBS_CMD_CREATE_SRQ:
 		return create_srq(context, in, out);
+	case IB_USER_VERBS_CMD_OPEN_XRCD:
+		return open_xrcd(context->port, out);
+	case IB_USER_VERBS_CMD_CREATE_XSRQ:
+		return create_xrc_srq(context, in, out);
 	case IB_USER_VERBS_CMD_DESTROY_SRQ:
 		return destroy_srq(in);
 	case IB_USER_VERBS_CMD_CREATE_QP:

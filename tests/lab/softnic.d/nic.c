@@ -3,6 +3,7 @@
 #include "softnic.h"
 
 #include <signal.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 enum {
@@ -13,7 +14,17 @@ enum {
 	RNR_WAIT_NS = 1000000, /* whatever min_rnr_timer says */
 };
 
-void nic_complete(struct qp *qp, const struct completion *completion)
+/* The completions of an SRD QP's turn, which are written once it is over. */
+static struct {
+	bool holds;
+	unsigned count;
+	struct {
+		struct qp *qp;
+		struct completion completion;
+	} entries[2 * MAX_SHUFFLED];
+} held;
+
+static void complete(struct qp *qp, const struct completion *completion)
 {
 	const struct driver *driver = driver_of(&qp->object);
 	struct cq *cq = &fabric->cqs[completion->is_receive ? qp->rq.cq : qp->sq.cq];
@@ -37,6 +48,16 @@ void nic_complete(struct qp *qp, const struct completion *completion)
 	cq->produced++;
 }
 
+void nic_complete(struct qp *qp, const struct completion *completion)
+{
+	if (!held.holds) {
+		complete(qp, completion);
+		return;
+	}
+	held.entries[held.count].qp = qp;
+	held.entries[held.count++].completion = *completion;
+}
+
 static bool will_retry(struct qp *qp, enum ibv_wc_status status)
 {
 	const struct ib_uverbs_modify_qp *attr = &qp->attr;
@@ -57,31 +78,95 @@ static bool will_retry(struct qp *qp, enum ibv_wc_status status)
 }
 
 /* Returns false if the request is to be tried again. */
-static bool serve_request(struct qp *qp)
+static bool carry_out(struct qp *qp, const struct request *request)
 {
 	const struct limits *limits = &port_of(&qp->object)->limits;
 	enum ibv_wc_status status;
-	struct request request;
 
-	driver_of(&qp->object)->read_request(qp, qp->sq.next, &request);
 	if (qp->state == IBV_QPS_ERR) {
 		status = IBV_WC_WR_FLUSH_ERR;
 	} else if (qp->sq.done + 1 == limits->fail_at) {
 		status = limits->fail_status;
 	} else {
-		status = transfer(qp, &request);
+		status = transfer(qp, request);
 		if (will_retry(qp, status))
 			return false;
 	}
 	qp->retrying_for = IBV_WC_SUCCESS;
-	qp->sq.next += request.wqe_count;
 	qp->sq.done++;
-	if (status || request.is_signalled)
+	if (status || request->is_signalled)
 		nic_complete(qp, &(struct completion){ .status = status,
-						       .id = request.id,
-						       .request = &request,
-						       .bytes = request.local.bytes });
+						       .id = request->id,
+						       .request = request,
+						       .bytes = request->local.bytes });
 	return true;
+}
+
+static unsigned serve_in_order(struct qp *qp, uint16_t posted)
+{
+	struct request request;
+	unsigned served = 0;
+
+	for (; qp->sq.next != posted && served < REQUESTS_PER_TURN; served++) {
+		driver_of(&qp->object)->read_request(qp, qp->sq.next, &request);
+		if (!carry_out(qp, &request))
+			break;
+		qp->sq.next += request.wqe_count;
+	}
+	return served;
+}
+
+/* Fills @order with the numbers below @count. */
+static void shuffle(uint8_t *order, unsigned count, unsigned *seed)
+{
+	for (unsigned i = 0; i < count; i++) {
+		unsigned other = rand_r(seed) % (i + 1);
+
+		order[i] = order[other];
+		order[other] = i;
+	}
+}
+
+static void fill_backlog(struct qp *qp, uint16_t posted)
+{
+	struct backlog *backlog = qp->backlog;
+
+	backlog->count = backlog->served = 0;
+	while (qp->sq.next != posted && backlog->count < MAX_SHUFFLED)
+		driver_of(&qp->object)->read_request(qp, qp->sq.next++, &backlog->requests[backlog->count++]);
+	shuffle(backlog->order, backlog->count, &backlog->seed);
+	for (unsigned i = 0; i < backlog->count; i++)
+		backlog->overtaken += backlog->order[i] < i;
+}
+
+/* The receivers' come first, since a sender's completion says that the message has been delivered. */
+static void write_held(unsigned *seed)
+{
+	uint8_t order[2 * MAX_SHUFFLED] = { 0 };
+
+	shuffle(order, held.count, seed);
+	for (int receives = 1; receives >= 0; receives--)
+		for (unsigned i = 0; i < held.count; i++)
+			if (held.entries[order[i]].completion.is_receive == receives)
+				complete(held.entries[order[i]].qp, &held.entries[order[i]].completion);
+	held.count = 0;
+}
+
+/* SRD's requests arrive in one random order, and complete at both ends in others. */
+static unsigned serve_shuffled(struct qp *qp, uint16_t posted)
+{
+	struct backlog *backlog = qp->backlog;
+
+	if (backlog->served == backlog->count)
+		fill_backlog(qp, posted);
+	unsigned before = backlog->served;
+
+	held.holds = true;
+	while (backlog->served < backlog->count && carry_out(qp, &backlog->requests[backlog->order[backlog->served]]))
+		backlog->served++;
+	held.holds = false;
+	write_held(&backlog->seed);
+	return backlog->served - before;
 }
 
 /* Those of an SRQ stay for its other QPs. */
@@ -98,8 +183,6 @@ static void flush_receives(struct qp *qp)
 /* Returns whether it did any work. */
 bool nic_serve(struct qp *qp)
 {
-	unsigned served = 0;
-
 	/* The provider clears the doorbells only after a reset. */
 	if (qp->state == IBV_QPS_RESET)
 		return false;
@@ -107,8 +190,8 @@ bool nic_serve(struct qp *qp)
 
 	if (port_of(&qp->object)->limits.exact)
 		exact_check(qp);
-	while (qp->sq.next != posted && served < REQUESTS_PER_TURN && serve_request(qp))
-		served++;
+	unsigned served = qp->backlog ? serve_shuffled(qp, posted) : serve_in_order(qp, posted);
+
 	if (qp->state == IBV_QPS_ERR)
 		flush_receives(qp);
 	return served;

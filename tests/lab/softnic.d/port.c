@@ -35,6 +35,7 @@ static void read_limits(struct port *port)
 	LIMIT(vendor_id, port->is_efa ? VENDOR_AMAZON : VENDOR_MELLANOX);
 	LIMIT(granted_inline, UINT32_MAX);
 	LIMIT(last_byte_first, false);
+	LIMIT(flip_at, 0);
 	LIMIT(fail_at, 0);
 	LIMIT(fail_status, IBV_WC_RETRY_EXC_ERR);
 	LIMIT(exact, false);

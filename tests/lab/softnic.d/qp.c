@@ -13,7 +13,7 @@ struct masks {
 static bool transition(const struct qp *qp, enum ibv_qp_state to, struct masks *masks)
 {
 	int entry = qp_is_connected(qp) ? IBV_QP_ACCESS_FLAGS : IBV_QP_QKEY;
-	bool rc = qp->type == IBV_QPT_RC;
+	bool rc = qp_is_rc(qp);
 
 	*masks = (struct masks){ 0 };
 	if (qp->state == IBV_QPS_RESET && to == IBV_QPS_INIT) {
@@ -88,16 +88,26 @@ static void rewind_queue(struct work_queue *queue)
 	queue->done = queue->posted = queue->retired = 0;
 }
 
+/* The kernel drops the attributes of the half of RC that an XRC QP lacks. */
+static int ignored_mask(const struct qp *qp)
+{
+	if (qp->type == IBV_QPT_XRC_SEND)
+		return IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
+	if (qp->type == IBV_QPT_XRC_RECV)
+		return IBV_QP_MAX_QP_RD_ATOMIC | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY;
+	return 0;
+}
+
 int qp_modify(struct qp *qp, const struct ib_uverbs_modify_qp *in)
 {
-	int mask = in->attr_mask & ~(IBV_QP_STATE | IBV_QP_CUR_STATE);
+	int mask = in->attr_mask & ~(IBV_QP_STATE | IBV_QP_CUR_STATE | ignored_mask(qp));
 	struct masks masks;
 
 	/* What has been posted meets the state in which it was posted. */
 	nic_serve(qp);
 	enum ibv_qp_state to = in->attr_mask & IBV_QP_STATE ? in->qp_state : qp->state;
 
-	if (!transition(qp, to, &masks) || (mask & ~masks.optional) != masks.required ||
+	if (!transition(qp, to, &masks) || (mask & ~masks.optional) != (masks.required & ~ignored_mask(qp)) ||
 	    !values_fit(port_of(&qp->object), in)) {
 		note("QP %#x cannot go from state %d to %d with mask %#x", qp_number(qp), qp->state, to,
 		     mask);

@@ -36,6 +36,7 @@ enum {
 	MAX_WQE_BYTES = 1024,
 	MAX_EXACT_CQES = 8192,
 	MAX_RD_ATOMIC = 16,
+	MAX_SHUFFLED = 16,
 	FIRST_QPN = 0x100,
 	NULL_LKEY = 0x77, /* reads as zeros, and drops what is written */
 	RNR_RETRY_FOREVER = 7,
@@ -48,6 +49,7 @@ struct limits {
 	uint32_t vendor_id;
 	uint32_t granted_inline;  /* it grants no more inline data, as hns does */
 	uint32_t last_byte_first; /* a write's last byte lands a millisecond before the rest */
+	uint32_t flip_at;	  /* a bit flips in the middle of the request of this number */
 	uint32_t fail_at;	  /* the request of this number, from 1 on each QP, completes with... */
 	uint32_t fail_status;	  /* ...this enum ibv_wc_status */
 	uint32_t exact;		  /* see exact.c, which alone applies the next two */
@@ -103,6 +105,7 @@ struct srq {
 	uint64_t ring, doorbell;
 	uint32_t wqe_bytes;
 	uint16_t taken, next;
+	uint32_t xrcd, pd, cq, user_index; /* of an XRC SRQ, which lends them to the QP that a request comes by */
 };
 
 struct work_queue {
@@ -118,7 +121,9 @@ struct qp {
 	struct object object;
 	enum ibv_qp_type type; /* EFA's SRD is IBV_QPT_DRIVER */
 	enum ibv_qp_state state;
-	uint32_t pd, srq, user_index, max_inline;
+	uint32_t pd, srq, xrcd, user_index, max_inline;
+	bool is_unsolicited;	 /* EFA's: its writes with immediate data take no receive */
+	struct backlog *backlog; /* SRD's, in the owner's memory */
 	uint32_t scatter_bytes; /* a message up to this size is delivered in its CQE */
 	struct work_queue sq, rq;
 	struct ib_uverbs_modify_qp attr;
@@ -160,6 +165,15 @@ struct request {
 	uint8_t inline_data[MAX_WQE_BYTES];
 	uint32_t dest_qpn, qkey; /* these three only where the QP is not connected */
 	struct ib_uverbs_qp_dest dest;
+	uint32_t srq; /* XRC's */
+};
+
+/* Requests that have left the ring, to be carried out in any order. */
+struct backlog {
+	struct request requests[MAX_SHUFFLED];
+	uint8_t order[MAX_SHUFFLED];
+	unsigned count, served;
+	unsigned seed, overtaken;
 };
 
 struct receive {
@@ -169,7 +183,7 @@ struct receive {
 
 struct completion {
 	enum ibv_wc_status status;
-	bool is_receive;
+	bool is_receive, is_unsolicited;
 	uint16_t id;
 	const struct request *request; /* NULL for a flushed receive */
 	const struct qp *sender;
@@ -299,9 +313,20 @@ static inline uint32_t qp_number(const struct qp *qp)
 	return FIRST_QPN + (qp - fabric->qps);
 }
 
+static inline bool qp_is_xrc(const struct qp *qp)
+{
+	return qp->type == IBV_QPT_XRC_SEND || qp->type == IBV_QPT_XRC_RECV;
+}
+
+/* RC, and XRC, which has the same transport. */
+static inline bool qp_is_rc(const struct qp *qp)
+{
+	return qp->type == IBV_QPT_RC || qp_is_xrc(qp);
+}
+
 static inline bool qp_is_connected(const struct qp *qp)
 {
-	return qp->type == IBV_QPT_RC || qp->type == IBV_QPT_UC;
+	return qp_is_rc(qp) || qp->type == IBV_QPT_UC;
 }
 
 static inline bool request_has_imm(const struct request *request)

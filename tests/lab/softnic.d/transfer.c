@@ -54,7 +54,7 @@ static enum ibv_wc_status check_locally(const struct qp *qp, const struct reques
 
 	if (qp->state != IBV_QPS_RTS || !request->is_valid || !type_has_operation(qp, request))
 		return IBV_WC_LOC_QP_OP_ERR;
-	if (fetches(request) && (request->is_inline || (qp->type == IBV_QPT_RC && !qp->attr.max_rd_atomic)))
+	if (fetches(request) && (request->is_inline || (qp_is_rc(qp) && !qp->attr.max_rd_atomic)))
 		return IBV_WC_LOC_QP_OP_ERR;
 	if (local->bytes > max_bytes(qp, request))
 		return IBV_WC_LOC_LEN_ERR;
@@ -73,8 +73,9 @@ static struct qp *find_responder(const struct qp *qp, const struct request *requ
 	if (index >= MAX_QPS)
 		return NULL;
 	struct qp *responder = &fabric->qps[index];
+	enum ibv_qp_type type = qp->type == IBV_QPT_XRC_SEND ? IBV_QPT_XRC_RECV : qp->type;
 
-	if (!responder->object.pid || kill(responder->object.pid, 0) || responder->type != qp->type)
+	if (!responder->object.pid || kill(responder->object.pid, 0) || responder->type != type)
 		return NULL;
 	if (responder->state != IBV_QPS_RTR && responder->state != IBV_QPS_RTS)
 		return NULL;
@@ -105,9 +106,13 @@ static enum ibv_wc_status check_remotely(const struct qp *qp, const struct qp *r
 
 	if (mtu != their_mtu && request->local.bytes > 128U << MIN(mtu, their_mtu))
 		return IBV_WC_REM_INV_REQ_ERR;
+	if (qp_is_xrc(qp) && !responder->srq)
+		return IBV_WC_REM_INV_REQ_ERR;
 	if (request_is_send(request))
 		return IBV_WC_SUCCESS;
-	if (qp->type == IBV_QPT_RC && fetches(request) && !responder->attr.max_dest_rd_atomic)
+	if (request_has_imm(request) && qp->is_unsolicited != responder->is_unsolicited)
+		return IBV_WC_REM_OP_ERR;
+	if (qp_is_rc(qp) && fetches(request) && !responder->attr.max_dest_rd_atomic)
 		return IBV_WC_REM_INV_REQ_ERR;
 	if (request_is_atomic(request) && request->remote_address % ATOMIC_BYTES)
 		return IBV_WC_REM_INV_REQ_ERR;
@@ -116,11 +121,18 @@ static enum ibv_wc_status check_remotely(const struct qp *qp, const struct qp *r
 	return mr_allows(responder, remote, remote_access(request)) ? IBV_WC_SUCCESS : IBV_WC_REM_ACCESS_ERR;
 }
 
+static void spoil(const struct qp *qp, const struct request *request, uint8_t *data)
+{
+	if (qp->sq.done + 1 == port_of(&qp->object)->limits.flip_at && request->local.bytes)
+		data[request->local.bytes / 2] ^= 0x10;
+}
+
 static enum ibv_wc_status fetch(const struct qp *qp, const struct qp *responder,
 				const struct request *request, const struct sg_list *remote, uint8_t *data)
 {
 	if (!mr_gather(responder, remote, data))
 		return IBV_WC_REM_OP_ERR;
+	spoil(qp, request, data);
 	if (request_is_atomic(request)) {
 		uint64_t value;
 
@@ -176,39 +188,38 @@ static enum ibv_wc_status deliver(const struct qp *qp, struct qp *responder, con
 				  const struct sg_list *remote, uint8_t *data)
 {
 	struct completion completion = { .is_receive = true, .request = request, .sender = qp };
-	bool takes_receive = request_is_send(request) || request_has_imm(request);
+	bool completes = request_is_send(request) || request_has_imm(request);
 	enum ibv_wc_status status = IBV_WC_SUCCESS;
-	struct receive receive;
+	struct receive receive = { 0 };
 
 	if (request->is_inline)
 		memcpy(data, request->inline_data, request->local.bytes);
 	else if (!mr_gather(qp, &request->local, data))
 		return IBV_WC_LOC_PROT_ERR;
-	if (takes_receive && !driver_of(&responder->object)->take_receive(responder, &receive))
+	spoil(qp, request, data);
+	completion.is_unsolicited = responder->is_unsolicited && !request_is_send(request);
+	if (completes && !completion.is_unsolicited && !driver_of(&responder->object)->take_receive(responder, &receive))
 		return IBV_WC_RNR_RETRY_EXC_ERR;
 	completion.bytes = request->local.bytes;
 	if (request_is_send(request))
 		status = place_send(responder, &receive, data, &completion);
 	else if (!place_write(responder, remote, data))
 		return IBV_WC_REM_OP_ERR;
-	if (takes_receive) {
+	if (completes) {
 		completion.id = receive.id;
 		nic_complete(responder, &completion);
 	}
 	return status;
 }
 
-static enum ibv_wc_status respond(const struct qp *qp, const struct request *request)
+static enum ibv_wc_status answer(const struct qp *qp, struct qp *responder, const struct request *request)
 {
-	struct qp *responder = find_responder(qp, request);
 	struct sg_list remote = { .count = 0 };
 
-	if (!responder)
-		return IBV_WC_RETRY_EXC_ERR;
 	sg_list_add(&remote, request->remote_address, request->local.bytes, request->rkey);
 	enum ibv_wc_status status = check_remotely(qp, responder, request, &remote);
 
-	if (status && qp->type == IBV_QPT_RC) {
+	if (status && qp_is_rc(qp)) {
 		responder->state = IBV_QPS_ERR;
 		event_raise(&responder->object,
 			    status == IBV_WC_REM_ACCESS_ERR ? IBV_EVENT_QP_ACCESS_ERR : IBV_EVENT_QP_REQ_ERR);
@@ -220,6 +231,34 @@ static enum ibv_wc_status respond(const struct qp *qp, const struct request *req
 	if (fetches(request))
 		return fetch(qp, responder, request, &remote, data);
 	return deliver(qp, responder, request, &remote, data);
+}
+
+/* An XRC QP has no receive queue, CQ or PD but those of the SRQ that a request names, if that is in its domain. */
+static void lend_srq(struct qp *responder, uint32_t number)
+{
+	const struct srq *srq = &fabric->srqs[number % MAX_SRQS];
+
+	if (!srq->object.pid || srq->xrcd != responder->xrcd)
+		srq = fabric->srqs;
+	responder->srq = srq - fabric->srqs;
+	responder->pd = srq->pd;
+	responder->rq.cq = srq->cq;
+	responder->user_index = srq->user_index;
+}
+
+static enum ibv_wc_status respond(const struct qp *qp, const struct request *request)
+{
+	struct qp *responder = find_responder(qp, request);
+
+	if (!responder)
+		return IBV_WC_RETRY_EXC_ERR;
+	if (!qp_is_xrc(qp))
+		return answer(qp, responder, request);
+	lend_srq(responder, request->srq);
+	enum ibv_wc_status status = answer(qp, responder, request);
+
+	lend_srq(responder, 0);
+	return status;
 }
 
 enum ibv_wc_status transfer(struct qp *qp, const struct request *request)
