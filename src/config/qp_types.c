@@ -9,13 +9,17 @@ enum {
 	GRH_BYTES = 40,
 };
 
-const char *const qp_type_names[] = { [QP_RC] = "rc", [QP_UC] = "uc", [QP_UD] = "ud", [QP_XRC] = "xrc", [QP_SRD] = "srd", NULL };
+const char *const qp_type_names[] = {
+	[QP_RC] = "rc", [QP_UC] = "uc", [QP_UD] = "ud", [QP_XRC] = "xrc", [QP_SRD] = "srd", NULL
+};
 
 const struct qp_type_info qp_types[] = {
 	[QP_RC] = { "RC", .reliable = true, .ordered = true, .cm_connects = true,
 		    .ops = SENDS | WRITES | FETCHES },
 	[QP_UC] = { "UC", .ordered = true, .ops = SENDS | WRITES },
 	[QP_UD] = { "UD", .datagram = true, .cm_connects = true, .header_bytes = GRH_BYTES, .ops = SENDS },
-	[QP_XRC] = { "XRC", .reliable = true, .ordered = true, .one_way = true, .ops = SENDS | WRITES | FETCHES },
-	[QP_SRD] = { "SRD", .reliable = true, .datagram = true, .needs_efa = true, .ops = SENDS | WRITES | 1 << OP_READ },
+	[QP_XRC] = { "XRC", .reliable = true, .ordered = true, .one_way = true,
+		     .ops = SENDS | WRITES | FETCHES },
+	[QP_SRD] = { "SRD", .reliable = true, .datagram = true, .needs_efa = true,
+		     .ops = SENDS | WRITES | 1 << OP_READ },
 };

@@ -7,11 +7,11 @@
 enum qp_type { QP_RC, QP_UC, QP_UD, QP_XRC, QP_SRD };
 
 struct qp_type_info {
-	const char *label;     /* as messages write it */
-	bool reliable;	       /* the far adapter acknowledges, and what is lost is sent again */
-	bool ordered;	       /* messages arrive in the order in which they were posted */
-	bool datagram;	       /* each request needs an address handle, and a send fits one packet */
-	bool one_way; /* one QP sends and another receives, into the SRQ that each request names */
+	const char *label; /* as messages write it */
+	bool reliable;	   /* the far adapter acknowledges, and what is lost is sent again */
+	bool ordered;	   /* messages arrive in the order in which they were posted */
+	bool datagram;	   /* each request needs an address handle, and a send fits one packet */
+	bool one_way;	   /* one QP sends and another receives, into the SRQ that each request names */
 	bool needs_efa;
 	bool cm_connects;      /* rdma_cm can connect it */
 	uint32_t header_bytes; /* before each message that is received */

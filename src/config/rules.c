@@ -52,7 +52,8 @@ int settings_check(const struct settings *s, struct error *err)
 		{ s->bidir && s->reverse, "give --bidir or --reverse, not both" },
 		{ s->threads > s->queues, "--threads is more than --queues" },
 		{ s->mtu != UNSET && !powerof2(s->mtu), "--mtu must be 256, 512, 1024, 2048 or 4096" },
-		{ s->credits && !qp->reliable, "--credits needs --qp-type rc" },
+		{ s->credits && (!qp->reliable || !qp->ordered), "--credits needs --qp-type rc or xrc" },
+		{ s->unsolicited && !qp->needs_efa, "--unsolicited-write needs --qp-type srd" },
 
 		{ s->batch > s->depth, "--batch is more than --depth" },
 		{ s->depth != UNSET && s->depth % s->batch, "--depth must be a multiple of --batch" },
@@ -80,7 +81,7 @@ int settings_check(const struct settings *s, struct error *err)
 
 		{ s->mix.count && s->sizes.count, "give --size or --mix, not both" },
 		{ s->mix.count && !qp->reliable,
-		  "--mix needs --qp-type rc, since the size of a lost message is not known" },
+		  "--mix needs --qp-type rc, xrc or srd, since the size of a lost message is not known" },
 		{ mix_is_lopsided(&s->mix), "--mix: each weight must be at least a thousandth of all" },
 
 		{ s->verify && (s->null_mr || s->payload_word != UNSET || s->mmap_path),
@@ -98,7 +99,7 @@ int settings_check(const struct settings *s, struct error *err)
 		{ s->mmap_path && s->threads > 1, "--mmap needs one thread and one adapter" },
 		{ s->pkey_index && s->pkey != UNSET, "give --pkey or --pkey-index, not both" },
 		{ multicast && !is_multicast(&s->multicast), "--multicast needs a group, such as ff0e::1 or 239.1.1.1" },
-		{ multicast && (!qp->datagram || queues > 1 || s->bidir),
+		{ multicast && (!qp->datagram || qp->reliable || queues > 1 || s->bidir),
 		  "--multicast needs --qp-type ud, one QP and one direction" },
 
 		NOT_WITH_CM(s->mtu != UNSET, "--mtu"),
@@ -128,6 +129,7 @@ int settings_check_flow(const struct settings *s, bool latency, bool scheduled, 
 		{ latency && s->depth != UNSET && !scheduled,
 		  "--depth needs --rate, without which latency is of one message at a time" },
 		NOT_WITH_RATE(!settings_qp(s)->reliable, "an unreliable --qp-type"),
+		NOT_WITH_RATE(!settings_qp(s)->ordered, "a --qp-type whose answers come in any order"),
 		NOT_WITH_RATE(s->verify, "--verify"),
 		NOT_WITH_RATE(s->events, "--events"),
 		NOT_WITH_RATE(s->stamp_every != UNSET, "--stamp-every"),

@@ -174,6 +174,7 @@ const struct option_row tuning_options[] = {
 	{ "pcie-mapping", FLAG(pcie_mapping), VERBS_WORKLOAD, .help = "Have CUDA map the dma-buf through PCIe" },
 	{ "data-direct", FLAG(data_direct), VERBS_WORKLOAD,
 	  .help = "Reach the dma-buf through the adapter's Data Direct port" },
+	{ "unsolicited-write", FLAG(unsolicited), VERBS_WORKLOAD, .help = "On SRD, write-imm takes no receive" },
 	{ "payload", NUMBER(payload_word, 0, UINT32_MAX), WORKLOAD,
 	  .help = "Fill the messages with this 32-bit word, such as 0xdeadbeef" },
 	{ "mmap", TEXT(mmap_path), .value = "FILE", .help = "This end's buffers are this file, which may be overwritten" },
@@ -236,6 +237,8 @@ struct settings settings_for_load(const struct settings *s)
 	load.threads = s->load_threads;
 	load.memory = s->memory;
 	load.events = s->events;
+	if (settings_qp(s)->reliable)
+		load.qp_type = s->qp_type;
 	load.reverse = s->reverse;
 	load.gid = s->gid;
 	load.grh = s->grh;

@@ -51,6 +51,7 @@ struct settings {
 
 	/* Tuning. These have presets, and are never UNSET but for payload_word, which is --payload. */
 	bool odp, null_mr, mr_per_qp, strict_ordering, dmabuf, managed, pcie_mapping, data_direct, grh;
+	bool unsolicited;
 	const char *mmap_path;
 	uint64_t mmap_offset, payload_word, recv_batch, poll_batch, comp_vector;
 	uint64_t rnr_timer, hop_limit, pkey_index, burst, gap_ns;
@@ -59,6 +60,7 @@ struct settings {
 
 	/* No option sets the rest, and none travels. Zero leaves each out. */
 	bool judged;		 /* by --expect, so that software must not stand in for a missing adapter */
+	bool verbs_only;	 /* an EFA is taken as a verbs device, whatever the QP type */
 	uint16_t cm_port;	 /* rdma_cm listens and dials here, not on a port that the listener tells */
 	uint64_t min_area_bytes; /* of each buffer, for each QP */
 	const uint8_t *payload;	 /* repeated through what is sent */

@@ -55,6 +55,7 @@ static int check_workload(const struct test_config *cfg, const struct dev_caps *
 	const struct settings *s = cfg->settings;
 	const struct qp_type_info *qp = settings_qp(s);
 	bool gpu = settings_on_gpu(s), watches = config_watches(cfg);
+	bool builds_only = qp->datagram && !op_is_send(cfg->op);
 	bool checks_writes = cfg->verifies && !op_is_send(cfg->op) && !op_fetches(cfg->op);
 	const struct config_rule rules[] = {
 		{ watches && s->events, "a plain write raises no event at its target; use write-imm" },
@@ -65,9 +66,11 @@ static int check_workload(const struct test_config *cfg, const struct dev_caps *
 
 		{ op_is_atomic(cfg->op) && (s->sge > 1 || s->mix.count), "an atomic operation is one piece of 8 bytes" },
 		{ s->sge > settings_least_bytes(s, cfg->size_bytes), "a message has fewer bytes than --sge has entries" },
+		{ builds_only && (s->sge > 1 || s->post_api == POST_CLASSIC),
+		  "SRD reads and writes only through ibv_wr_*, with one scatter entry" },
 		{ cfg->open_loop && cfg->op == OP_WRITE && !cfg->acknowledged,
 		  "nothing here answers a plain write; use write-imm" },
-		{ checks_writes && cfg->test == TEST_BW && (cfg->lossy || !qp->ordered || !caps->immediates),
+		{ checks_writes && cfg->test == TEST_BW && (cfg->lossy || !caps->immediates),
 		  "a stream of writes can be checked only on a reliable QP with immediate data" },
 		{ checks_writes && cfg->lossy && s->working_set != UNSET,
 		  "after a loss, the target cannot tell where a write has landed" },
@@ -90,11 +93,15 @@ uint64_t depth_for(const struct settings *s, uint64_t size_bytes, uint64_t most)
 static void choose_stream_posting(struct test_config *cfg, const struct dev_caps *caps)
 {
 	const struct settings *s = cfg->settings;
+	/* See loop/verify.c, which tells messages apart by their first bytes, and so needs them of one size.
+	 */
+	bool checks_in_any_order = cfg->unordered && !s->mix.count;
 
 	cfg->batch = s->batch;
 	cfg->depth = depth_for(s, cfg->size_bytes, caps->max_depth - SPARE_REQUESTS);
 	/* Where completions come in any order, a checked slot is safe to reuse only if it was alone. */
-	if (cfg->verifies && caps->signals_all && (op_is_send(cfg->op) || op_fetches(cfg->op)))
+	if (cfg->verifies && caps->signals_all && (op_is_send(cfg->op) || op_fetches(cfg->op)) &&
+	    !checks_in_any_order)
 		cfg->depth = 1;
 	uint64_t usual = clamp(SIGNAL_BYTES / cfg->size_bytes, 1, cfg->depth / 2);
 
@@ -115,6 +122,8 @@ static void choose_posting(struct test_config *cfg, const struct dev_caps *caps)
 
 	if (!cfg->sends)
 		return;
+	if (settings_qp(s)->datagram && !op_is_send(cfg->op))
+		may_inline = false;
 	/* Smaller sizes that will run on the same QPs are provided for. */
 	if (may_inline && (cfg->size_bytes <= inline_limit || cfg->resizes))
 		cfg->inline_bytes = MIN(cfg->size_bytes, inline_limit);
@@ -178,10 +187,12 @@ static int choose_receiving(struct test_config *cfg, const struct dev_caps *caps
 static uint64_t slots_to_verify(const struct test_config *cfg)
 {
 	uint64_t depth = depth_for(cfg->settings, cfg->size_bytes, UNSET);
+	/* A receive that has been overtaken still holds its slot while later ones are posted again. */
+	uint64_t overtaken = cfg->unordered ? 2 * depth : 0;
 
 	if (op_is_send(cfg->op))
-		return MAX(given_or(cfg->settings->recv_depth, 0),
-			   MAX(PING_RECEIVES, 2 * depth + SYNC_RECEIVES));
+		return overtaken + MAX(given_or(cfg->settings->recv_depth, 0),
+				       MAX(PING_RECEIVES, 2 * depth + SYNC_RECEIVES));
 	return config_pings(cfg) ? 1 : depth;
 }
 
@@ -224,6 +235,8 @@ static struct test_config config_asked(const struct settings *s, const struct fl
 		.burst = MAX(s->burst, s->batch),
 		.open_loop = flow->test == TEST_LAT && flow->rate,
 		.loaded = flow->loaded,
+		.unordered = settings_qp(s)->reliable && !settings_qp(s)->ordered,
+		.unsolicited = s->unsolicited && flow->op == OP_WRITE_IMM,
 		.verifies = s->verify,
 		.varies = s->verify || s->mix.count || s->working_set != UNSET || s->registrations != UNSET,
 	};
@@ -233,9 +246,10 @@ int config_resolve(struct test_config *cfg, const struct settings *settings, con
 		   const struct dev_caps *caps, struct role role, struct error *err)
 {
 	bool cut = flow->shrinks && settings_qp(settings)->datagram && op_is_send(flow->op);
+	uint64_t largest_bytes = dev_caps_largest(caps, settings->qp_type, flow->op);
 
 	*cfg = config_asked(settings, flow,
-			    cut ? MIN(flow->size_bytes, caps->datagram_bytes) : flow->size_bytes);
+			    cut && largest_bytes ? MIN(flow->size_bytes, largest_bytes) : flow->size_bytes);
 	choose_roles(cfg, caps, role);
 	if (dev_caps_check(caps, settings, cfg->op, cfg->size_bytes, err) || check_workload(cfg, caps, err))
 		return -1;

@@ -32,6 +32,8 @@ struct test_config {
 	bool verifies;
 	bool varies; /* each message's place and length are set as it is posted; see loop/walk.h */
 	bool lossy;
+	bool unordered;	   /* all messages arrive and complete, but in any order */
+	bool unsolicited;  /* its writes with immediate data take no receive */
 	bool acknowledged; /* a completion here means delivery */
 	bool fenced;	   /* each phase ends with a sync message and its answer */
 	bool credited;
@@ -119,6 +121,12 @@ static inline bool config_halves(const struct test_config *cfg)
 static inline bool config_challenges(const struct test_config *cfg)
 {
 	return cfg->dials == cfg->counts_syncs;
+}
+
+/* Whether a receive's completion must tell which slot was filled, since their order does not. */
+static inline bool config_tracks_receives(const struct test_config *cfg)
+{
+	return cfg->unordered && cfg->verifies && op_is_send(cfg->op);
 }
 
 /* Whether arrival is seen by watching the message's last byte. */

@@ -25,7 +25,7 @@ void inventory_take(struct inventory *inventory, const struct settings *settings
 	inventory->probes = true;
 	interfaces_list(inventory);
 	if (with_verbs)
-		verbs_list_ports(inventory);
+		verbs_list_ports(inventory, settings);
 	adapters_list(inventory, with_verbs, verbs_offers);
 }
 

@@ -164,7 +164,7 @@ static int open_memory(struct worker_thread *thread)
 {
 	struct worker *worker = thread->worker;
 	const struct test_config *cfg = &worker->cfg;
-	bool has_target = cfg->peer_sends || (config_header_bytes(cfg) && cfg->recv_depth);
+	bool has_target = cfg->peer_sends || (settings_qp(cfg->settings)->datagram && cfg->recv_depth);
 
 	if ((cfg->sends && open_buffer(thread, &worker->source)) ||
 	    (has_target && open_buffer(thread, &worker->target)) || fill_payload(worker))

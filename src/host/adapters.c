@@ -168,7 +168,7 @@ static void add_rdma_device(struct inventory *inventory, const char *name, bool 
 	sysfs_link(FORMAT("class/infiniband/%s/device/driver", name), driver, sizeof driver);
 	if (strcmp(driver, "hfi1") == 0) {
 		add_for_libfabric(inventory, port, "opx", name, "");
-	} else if (strcmp(driver, "efa") == 0) {
+	} else if (strcmp(driver, "efa") == 0 && !is_listed(inventory, name)) {
 		if (!is_offered(name))
 			mark_unusable(&port);
 		add_for_libfabric(inventory, port, "efa", name, "-rdm");

@@ -8,7 +8,7 @@
 #include <math.h>
 #include <string.h>
 
-const char *const link_names[] = { "InfiniBand", "RoCE v1", "RoCE v2", "iWARP", "IP", NULL };
+const char *const link_names[] = { "InfiniBand", "RoCE v1", "RoCE v2", "iWARP", "EFA", "IP", NULL };
 
 bool port_is_active(const struct port *port)
 {

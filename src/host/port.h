@@ -5,7 +5,14 @@
 #include "config/option.h"
 #include "util/ip.h"
 
-enum link_type { LINK_IB, LINK_ROCE_V1, LINK_ROCE_V2, LINK_IWARP, LINK_IP /* no verbs: for libfabric */ };
+enum link_type {
+	LINK_IB,
+	LINK_ROCE_V1,
+	LINK_ROCE_V2,
+	LINK_IWARP,
+	LINK_EFA,
+	LINK_IP /* no verbs: for libfabric */
+};
 
 extern const char *const link_names[];
 

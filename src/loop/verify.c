@@ -175,6 +175,39 @@ static int check_arrival(struct worker *worker, struct queue *queue)
 			.offset);
 }
 
+/* The lowest number still to come whose message starts like the one at @place; or else the lowest of all. */
+static uint64_t identify(struct worker *worker, const struct queue *queue, const uint8_t *place)
+{
+	const struct test_config *cfg = &worker->cfg;
+	bool one_at_a_time = config_pings(cfg) || cfg->settings->mix.count;
+	uint64_t window = one_at_a_time ? 0 : 2 * depth_for(cfg->settings, cfg->size_bytes, UNSET);
+	uint32_t bytes = MIN(cfg->size_bytes, sizeof(uint64_t));
+	uint8_t copy[sizeof(uint64_t)];
+	const uint8_t *start = buffer_view(&worker->target, place, bytes, copy, &worker->error);
+
+	for (uint64_t number = queue->checked; start && number < queue->checked + window; number++) {
+		uint64_t word = pattern_word(seed_of(worker, queue, number), 0);
+
+		if (!queue->seen[number % slot_count(worker)] && memcmp(start, &word, bytes) == 0)
+			return number;
+	}
+	return queue->checked;
+}
+
+/* Any message may be in any receive, and each must come once. */
+static int check_unordered_arrival(struct worker *worker, struct queue *queue)
+{
+	const uint8_t *place = queue->target + worker->receive_id / CACHE_LINE * CACHE_LINE;
+	uint64_t number = identify(worker, queue, place);
+	uint32_t bytes = walk_slot(worker, number).bytes;
+
+	queue->seen[number % slot_count(worker)] = true;
+	while (queue->seen[queue->checked % slot_count(worker)])
+		queue->seen[queue->checked++ % slot_count(worker)] = false;
+	make_pattern(worker->scratch, seed_of(worker, queue, number), bytes);
+	return compare(worker, queue, number, &worker->target, place, bytes);
+}
+
 static int check_writes(struct worker *worker, struct queue *queue, uint32_t word)
 {
 	if (word & SYNC_CHECKED) {
@@ -216,16 +249,37 @@ static bool writes_in_rounds(const struct test_config *cfg)
 	return cfg->verifies && cfg->test == TEST_BW && !op_is_send(cfg->op) && !op_fetches(cfg->op);
 }
 
-int verify_start(struct worker *worker)
+/* Completions that come in any order tell which slots are done with only once all have come. */
+static bool posts_in_rounds(const struct test_config *cfg)
 {
-	worker->scratch = malloc(2 * (size_t)worker->stride_bytes);
+	return writes_in_rounds(cfg) || (cfg->verifies && cfg->test == TEST_BW && cfg->unordered);
+}
+
+static int allocate_scratch(struct worker *worker)
+{
+	size_t pattern_bytes = 2 * (size_t)worker->stride_bytes;
+	size_t seen_count = config_tracks_receives(&worker->cfg) ? slot_count(worker) : 0;
+
+	worker->scratch = calloc(pattern_bytes + worker->cfg.queues * seen_count * sizeof(bool), 1);
 	if (!worker->scratch)
 		return fail_memory(&worker->error);
+	for_each_queue(queue, worker)
+		queue->seen = (bool *)((char *)worker->scratch + pattern_bytes) +
+			      queue_index(worker, queue) * seen_count;
+	return 0;
+}
+
+int verify_start(struct worker *worker)
+{
+	if (allocate_scratch(worker))
+		return -1;
 	worker->before_post = before_post;
 	if (op_fetches(worker->cfg.op))
-		worker->after_completion = check_fetches;
+		worker->after_completion = posts_in_rounds(&worker->cfg) ? NULL : check_fetches;
 	else if (writes_in_rounds(&worker->cfg))
 		worker->after_check_sync = check_writes;
+	else if (config_tracks_receives(&worker->cfg))
+		worker->after_arrival = check_unordered_arrival;
 	else
 		worker->after_arrival = check_arrival;
 	return worker->cfg.op == OP_READ && worker->cfg.peer_sends ? fill_for_reads(worker) : 0;
@@ -245,13 +299,25 @@ static int request_checks(struct worker *worker)
 	return 0;
 }
 
-/* Each QP gets as many requests as it has slots. Returns whether any got one. */
+/* Sends have been checked as they arrived. */
+static int check_round(struct worker *worker)
+{
+	if (writes_in_rounds(&worker->cfg))
+		return request_checks(worker);
+	for_each_queue(queue, worker)
+		if (op_fetches(worker->cfg.op) && check_fetches(worker, queue))
+			return -1;
+	return 0;
+}
+
+/* Each QP gets as many requests as it has slots, or sends as its depth. Returns whether any got one. */
 static bool give_round(struct worker *worker)
 {
+	uint64_t most = op_is_send(worker->cfg.op) ? worker->cfg.depth : slot_count(worker);
 	bool any = false;
 
 	for_each_queue(queue, worker) {
-		queue->left = MIN(queue->held, slot_count(worker));
+		queue->left = MIN(queue->held, most);
 		queue->held -= queue->left;
 		queue->awaits_check = queue->left;
 		any |= queue->awaits_check;
@@ -262,12 +328,12 @@ static bool give_round(struct worker *worker)
 
 int verify_stream(struct worker *worker)
 {
-	if (!writes_in_rounds(&worker->cfg))
+	if (!posts_in_rounds(&worker->cfg))
 		return worker->loops->stream(worker);
 	for_each_queue(queue, worker)
 		queue->held = queue->left;
 	while (!worker->winding_down && give_round(worker))
-		if (worker->loops->stream(worker) || request_checks(worker))
+		if (worker->loops->stream(worker) || check_round(worker))
 			return -1;
 	return 0;
 }

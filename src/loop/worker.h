@@ -32,6 +32,7 @@ struct queue {
 	uint64_t asked, answered, *dues; /* an open loop's */
 	struct queue *neighbour;	 /* the next in a circle of all */
 	uint8_t *source, *target;	 /* its areas of the two buffers */
+	bool *seen; /* --verify: a ring of the messages after @checked that have come out of turn */
 };
 
 /* Bits of worker->flags. While all are clear, the loops never leave their fast path. */
@@ -157,6 +158,7 @@ struct worker {
 	struct stream_mark delivered;	/* the latest that a completion made */
 	struct window read_at, reading; /* the totals at the last reading, and what that added */
 	struct rdmm_hist *read_hist;	/* the samples of the last reading; empty again before the next */
+	uint64_t receive_id;		/* for after_arrival: see config_tracks_receives() */
 	struct error error;
 };
 
@@ -212,7 +214,7 @@ static inline void worker_count_completed(struct worker *worker, struct queue *q
 	worker->completed += requests;
 }
 
-/* A transport calls these three for what it polls. Only a phase's last completion covers fewer requests. */
+/* A transport calls these for what it polls. Only a phase's last completion covers fewer requests. */
 static inline int worker_on_completion(struct worker *worker, struct queue *queue, bool streaming)
 {
 	worker_count_completed(worker, queue, MIN(worker->cfg.signal_every, queue->inflight));
@@ -221,12 +223,20 @@ static inline int worker_on_completion(struct worker *worker, struct queue *queu
 	return unlikely(worker->after_completion) ? worker->after_completion(worker, queue) : 0;
 }
 
-static inline int worker_on_arrival(struct worker *worker, struct queue *queue)
+static inline int worker_on_receive(struct worker *worker, struct queue *queue, const uint64_t *receive_id)
 {
 	queue->received++;
 	worker->received++;
 	worker->arrival = queue;
-	return unlikely(worker->after_arrival) ? worker->after_arrival(worker, queue) : 0;
+	if (likely(!worker->after_arrival))
+		return 0;
+	worker->receive_id = *receive_id;
+	return worker->after_arrival(worker, queue);
+}
+
+static inline int worker_on_arrival(struct worker *worker, struct queue *queue)
+{
+	return worker_on_receive(worker, queue, &(uint64_t){ 0 });
 }
 
 COLD int worker_on_sync(struct worker *worker, struct queue *queue, uint32_t word);

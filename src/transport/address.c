@@ -42,7 +42,8 @@ json_t *address_queues_to_json(const struct address *address)
 
 		for (size_t i = 0; i < q->name_bytes; i++)
 			snprintf(hex + 2 * i, 3, "%02x", q->name[i]);
-		json_array_append_new(queues, json_pack("[iis]", q->number, q->psn, hex));
+		json_array_append_new(queues, json_pack("[iisii]", q->number, q->psn, hex, q->target_number,
+							q->srq_number));
 	}
 	return fields_to_json(json_pack("{so}", "queues", queues), fields, address);
 }
@@ -61,6 +62,8 @@ int address_queues_from_json(struct address *address, json_t *json, struct error
 		if (json_unpack(json_array_get(queues, i), "[iis]", &q->number, &q->psn, &hex) ||
 		    strlen(hex) >= 2 * (size_t)NAME_BYTES)
 			return malformed(err);
+		q->target_number = json_integer_value(json_array_get(json_array_get(queues, i), 3));
+		q->srq_number = json_integer_value(json_array_get(json_array_get(queues, i), 4));
 		memset(q->name, 0, sizeof q->name);
 		q->name_bytes = strlen(hex) / 2;
 		for (size_t at = 0; at < q->name_bytes; at++)

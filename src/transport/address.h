@@ -7,8 +7,9 @@
 enum { NAME_BYTES = 128 };
 
 struct queue_address {
-	uint32_t number, psn;	  /* verbs */
-	uint8_t name[NAME_BYTES]; /* libfabric */
+	uint32_t number, psn;		    /* verbs */
+	uint32_t target_number, srq_number; /* XRC: the QP that receives, while @number sends */
+	uint8_t name[NAME_BYTES];	    /* libfabric */
 	uint32_t name_bytes;
 	uint64_t memory, key; /* where the peer aims its operations, or its credits */
 };

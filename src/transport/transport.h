@@ -58,7 +58,7 @@ struct transport {
 extern const struct transport verbs_transport;
 
 /* Adds the verbs ports, with addresses from the LINK_IP ports already there. */
-void verbs_list_ports(struct inventory *inventory);
+void verbs_list_ports(struct inventory *inventory, const struct settings *settings);
 
 /* Whether libibverbs lists the device, which takes a provider and a device node. */
 bool verbs_offers(const char *name);

@@ -13,8 +13,10 @@ static COLD int post_failed(struct worker *worker, int cause)
 }
 
 static ALWAYS_INLINE void build_one(struct ibv_qp_ex *qp, const struct ibv_send_wr *wr, const enum op op,
-				    const bool inlined, const bool datagram)
+				    const bool inlined, const enum addressing addressing)
 {
+	const struct verbs_queue *queue = (struct verbs_queue *)(uintptr_t)wr->wr_id;
+
 	qp->wr_flags = wr->send_flags;
 	if (op == OP_SEND)
 		ibv_wr_send(qp);
@@ -32,8 +34,12 @@ static ALWAYS_INLINE void build_one(struct ibv_qp_ex *qp, const struct ibv_send_
 	else
 		ibv_wr_atomic_cmp_swp(qp, wr->wr.atomic.rkey, wr->wr.atomic.remote_addr,
 				      wr->wr.atomic.compare_add, wr->wr.atomic.swap);
-	if (datagram)
+	if (addressing == TO_AH && op_is_send(op))
 		ibv_wr_set_ud_addr(qp, wr->wr.ud.ah, wr->wr.ud.remote_qpn, wr->wr.ud.remote_qkey);
+	else if (addressing == TO_AH)
+		ibv_wr_set_ud_addr(qp, queue->ah, queue->remote_qpn, queue->remote_qkey);
+	else if (addressing == TO_SRQ)
+		ibv_wr_set_xrc_srqn(qp, wr->qp_type.xrc.remote_srqn);
 	if (inlined)
 		ibv_wr_set_inline_data(qp, (void *)(uintptr_t)wr->sg_list->addr, wr->sg_list->length);
 	else
@@ -42,14 +48,14 @@ static ALWAYS_INLINE void build_one(struct ibv_qp_ex *qp, const struct ibv_send_
 
 static ALWAYS_INLINE int build_all(struct ibv_qp_ex *qp, const struct ibv_send_wr *wr,
 				   const struct ibv_send_wr *end, const enum op op, const bool inlined,
-				   const bool datagram)
+				   const enum addressing addressing)
 {
 	int cause;
 
 	do {
 		ibv_wr_start(qp);
 		do
-			build_one(qp, wr, op, inlined, datagram);
+			build_one(qp, wr, op, inlined, addressing);
 		while (unlikely(wr++->next));
 		cause = ibv_wr_complete(qp);
 	} while (likely(!cause) && wr < end);
@@ -60,23 +66,29 @@ static ALWAYS_INLINE int build_all(struct ibv_qp_ex *qp, const struct ibv_send_w
 static int post_by_builder(struct ibv_qp_ex *qp, uint32_t variant, const struct ibv_send_wr *wr,
 			   const struct ibv_send_wr *end)
 {
-#define VARIANT(op, inlined, datagram)                                                                       \
-	case REQUEST_VARIANT(op, inlined, datagram):                                                         \
-		return build_all(qp, wr, end, op, inlined, datagram)
-#define EITHER_WAY(op, datagram)                                                                             \
-	VARIANT(op, false, datagram);                                                                        \
-	VARIANT(op, true, datagram)
+#define VARIANT(op, inlined, addressing)                                                                     \
+	case REQUEST_VARIANT(op, inlined, addressing):                                                       \
+		return build_all(qp, wr, end, op, inlined, addressing)
+#define EITHER_WAY(op, addressing)                                                                           \
+	VARIANT(op, false, addressing);                                                                      \
+	VARIANT(op, true, addressing)
+#define CONNECTED(addressing)                                                                                \
+	EITHER_WAY(OP_SEND, addressing);                                                                     \
+	EITHER_WAY(OP_SEND_IMM, addressing);                                                                 \
+	EITHER_WAY(OP_WRITE, addressing);                                                                    \
+	EITHER_WAY(OP_WRITE_IMM, addressing);                                                                \
+	VARIANT(OP_READ, false, addressing);                                                                 \
+	VARIANT(OP_FETCH_ADD, false, addressing);                                                            \
+	VARIANT(OP_CMP_SWAP, false, addressing)
 
 	switch (variant) {
-		EITHER_WAY(OP_SEND, false);
-		EITHER_WAY(OP_SEND, true);
-		EITHER_WAY(OP_SEND_IMM, false);
-		EITHER_WAY(OP_SEND_IMM, true);
-		EITHER_WAY(OP_WRITE, false);
-		EITHER_WAY(OP_WRITE_IMM, false);
-		VARIANT(OP_READ, false, false);
-		VARIANT(OP_FETCH_ADD, false, false);
-		VARIANT(OP_CMP_SWAP, false, false);
+		CONNECTED(TO_PEER);
+		CONNECTED(TO_SRQ);
+		EITHER_WAY(OP_SEND, TO_AH);
+		EITHER_WAY(OP_SEND_IMM, TO_AH);
+		VARIANT(OP_WRITE, false, TO_AH);
+		VARIANT(OP_WRITE_IMM, false, TO_AH);
+		VARIANT(OP_READ, false, TO_AH);
 	default:
 		return EINVAL;
 	}
@@ -190,21 +202,25 @@ static __attribute__((noinline)) int grant_credits(struct verbs_worker *worker, 
 	return post_spare(&worker->base, queue, &queue->credit_request);
 }
 
-static ALWAYS_INLINE int backend_replenish(struct worker *base, struct queue *queue)
+static ALWAYS_INLINE int replenish(struct worker *base, struct queue *queue, struct receives *receives)
 {
 	struct verbs_worker *worker = verbs_worker(base);
-	struct receives *receives = verbs_queue(queue)->receives;
 	struct ibv_recv_wr *bad;
 
-	if (++receives->used < base->cfg.recv_batch)
+	if (++receives->used < receives->batch)
 		return 0;
 	receives->used = 0;
 	if (unlikely(base->cfg.varies) && !worker->srq)
 		verbs_vary_receives(worker, verbs_queue(queue), receives->chain);
-	int cause = worker->srq ? ibv_post_srq_recv(worker->srq, receives->chain, &bad)
-				: ibv_post_recv(verbs_queue(queue)->conn.qp, receives->chain, &bad);
+	int cause = receives->srq ? ibv_post_srq_recv(receives->srq, receives->chain, &bad)
+				  : ibv_post_recv(verbs_queue(queue)->conn.qp, receives->chain, &bad);
 
 	return unlikely(cause) ? post_failed(base, cause) : 0;
+}
+
+static ALWAYS_INLINE int backend_replenish(struct worker *base, struct queue *queue)
+{
+	return replenish(base, queue, verbs_queue(queue)->data_receives);
 }
 
 static COLD int completion_failed(struct worker *worker, const struct ibv_wc *wc)
@@ -227,9 +243,9 @@ static ALWAYS_INLINE int take_receive(struct verbs_worker *worker, const struct 
 
 		if (worker_on_sync(&worker->base, &queue->base, word))
 			return -1;
-		return backend_replenish(&worker->base, &queue->base);
+		return replenish(&worker->base, &queue->base, queue->receives);
 	}
-	if (unlikely(worker_on_arrival(&worker->base, &queue->base)))
+	if (unlikely(worker_on_receive(&worker->base, &queue->base, &wc->wr_id)))
 		return -1;
 	if (!streaming)
 		return 0;
@@ -256,7 +272,7 @@ static ALWAYS_INLINE void read_receive(const struct verbs_worker *worker, struct
 {
 	wc->opcode = IBV_WC_RECV;
 	wc->byte_len = ibv_wc_read_byte_len(cq);
-	if (unlikely(worker->srq))
+	if (unlikely(worker->by_number))
 		wc->qp_num = ibv_wc_read_qp_num(cq);
 	if (likely(wc->byte_len != worker->empty_bytes))
 		return;
@@ -326,6 +342,7 @@ static int post_sync(struct worker *worker, struct queue *base, uint32_t word)
 		.opcode = worker->cfg.counts_syncs ? IBV_WR_SEND : IBV_WR_SEND_WITH_IMM,
 		.send_flags = IBV_SEND_SIGNALED,
 		.imm_data = htobe32(word),
+		.qp_type.xrc.remote_srqn = queue->remote_srqn,
 		.wr.ud = { queue->ah, queue->remote_qpn, queue->remote_qkey },
 	};
 

@@ -2,6 +2,7 @@
 /* Opens a verbs device, asks what it can do, and takes its asynchronous events. */
 #include "transport/verbs/device.h"
 
+#include "transport/verbs/efa.h"
 #include "transport/verbs/ports.h"
 #include "util/text.h"
 
@@ -79,7 +80,6 @@ static int find_pkey(struct device *device, struct verbs_device *own, int table_
 	int found = -1;
 	__be16 pkey;
 
-	own->pkey_index = device->settings->pkey_index;
 	if (device->settings->pkey_index >= (uint32_t)MAX(table_length, 1))
 		return fail(err, "no_path", NULL, "%s:%d has only %d partition keys", port->device,
 			    port->number, table_length);
@@ -134,6 +134,9 @@ int verbs_open_device(struct device *device, struct error *err)
 	device->caps = (struct dev_caps){
 		.max_message_bytes = port.max_msg_sz ?: MAX_MESSAGE_BYTES, /* MANA states none */
 		.datagram_bytes = own->mtu,
+		.missing_types =
+			1U << QP_SRD | (own->attr.device_cap_flags & IBV_DEVICE_XRC ? 0 : 1U << QP_XRC),
+		.pkey_count = MAX(port.pkey_tbl_len, 1),
 		.max_queues = own->attr.max_qp,
 		.max_depth = own->attr.max_qp_wr,
 		.max_completions = own->attr.max_cqe,
@@ -149,6 +152,8 @@ int verbs_open_device(struct device *device, struct error *err)
 		.needs_credits = iwarp,
 		.needs_handshake = iwarp,
 	};
+	if (device->port.link == LINK_EFA && efa_query_caps(own->context, &device->caps, err))
+		return -1;
 	device->event_fd = own->context->async_fd;
 	if (device->event_fd >= 0)
 		fcntl(device->event_fd, F_SETFL, O_NONBLOCK);

@@ -16,8 +16,8 @@ struct verbs_device {
 	struct ibv_context **cm_contexts; /* rdma_cm's, which ours is one of if it is used */
 	struct ibv_pd *pd;
 	struct ibv_device_attr attr;
-	uint16_t pkey_index;
-	uint32_t mtu; /* of the path */
+	uint16_t pkey_index; /* of --pkey */
+	uint32_t mtu;	     /* of the path */
 };
 
 static inline bool uses_cm(const struct device *device)

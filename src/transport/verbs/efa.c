@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* libefa's two calls are declared here, so that a build on old headers, or on none, has all that a new EFA can do. */
+/* libefa's two calls are declared here, so that a build on old headers, or on none, has all that a new EFA
+ * can do. */
 #include "transport/verbs/efa.h"
 
 #include <dlfcn.h>
@@ -48,7 +49,8 @@ int efa_query_caps(struct ibv_context *context, struct dev_caps *caps, struct er
 
 	pthread_once(&once, load);
 	if (!efadv.query_device || !efadv.create_qp)
-		return fail(err, "no_driver", "install ibverbs-providers", "cannot load libefa.so.1 for %s", name);
+		return fail(err, "no_driver", "install ibverbs-providers", "cannot load libefa.so.1 for %s",
+			    name);
 	errno = efadv.query_device(context, &attr, sizeof attr);
 	if (errno)
 		return fail(err, "device", NULL, "cannot query %s as an EFA: %m", name);

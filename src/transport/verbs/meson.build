@@ -5,6 +5,7 @@ core_sources += files(
   'cq.c',
   'datapath.c',
   'device.c',
+  'efa.c',
   'mr.c',
   'ports.c',
   'qp.c',

@@ -132,7 +132,7 @@ static int register_regions(struct verbs_worker *worker)
 	unsigned target = source | (op_is_send(cfg->op) ? 0 : verbs_remote_access(cfg));
 	size_t parts = (size_t)cfg->queues * cfg->regions;
 
-	if (cfg->op != OP_READ)
+	if (cfg->op != OP_READ || uses_datagrams(worker))
 		target |= IBV_ACCESS_LOCAL_WRITE;
 	if (op_fetches(cfg->op))
 		source |= IBV_ACCESS_LOCAL_WRITE;

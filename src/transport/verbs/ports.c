@@ -27,6 +27,8 @@ enum link_type link_of_gid(const struct ibv_context *context, const struct ibv_g
 {
 	if (context->device->transport_type == IBV_TRANSPORT_IWARP)
 		return LINK_IWARP;
+	if (context->device->transport_type == IBV_TRANSPORT_UNSPECIFIED)
+		return LINK_EFA;
 	if (entry->gid_type == IBV_GID_TYPE_ROCE_V2)
 		return LINK_ROCE_V2;
 	return entry->gid_type == IBV_GID_TYPE_ROCE_V1 ? LINK_ROCE_V1 : LINK_IB;
@@ -112,7 +114,7 @@ static void add_gid(struct inventory *inventory, struct port port, const struct 
 	memcpy(&port.gid, entry->gid.raw, sizeof port.gid);
 	if (entry->ndev_ifindex)
 		if_indextoname(entry->ndev_ifindex, port.interface);
-	if (port.link != LINK_IB && port.link != LINK_IWARP) {
+	if (port_is_roce(&port)) {
 		add_roce_gid(inventory, port);
 		return;
 	}
@@ -195,7 +197,28 @@ static void add_device(struct inventory *inventory, struct ibv_device *device, s
 	ibv_close_device(context);
 }
 
-void verbs_list_ports(struct inventory *inventory)
+/* An EFA has no reliable connections, and is left to libfabric unless verbs are asked for. */
+static bool is_wanted(const struct ibv_device *device, const struct settings *settings)
+{
+	if (device->transport_type == IBV_TRANSPORT_UNSPECIFIED)
+		return settings->verbs_only || settings_qp(settings)->needs_efa;
+	return device->transport_type == IBV_TRANSPORT_IB || device->transport_type == IBV_TRANSPORT_IWARP;
+}
+
+/* Or a faster port might be chosen that cannot run the test. */
+static void rule_out_all_but_efas(struct inventory *inventory)
+{
+	bool has_efa = false;
+
+	for_each_port(port, inventory)
+		has_efa |= port->link == LINK_EFA;
+	for (struct port *port = inventory->ports; has_efa && port < inventory->ports + inventory->port_count;
+	     port++)
+		if (port->link != LINK_EFA && port->link != LINK_IP)
+			TEXT_COPY(port->unusable, "has no SRD queue pairs");
+}
+
+void verbs_list_ports(struct inventory *inventory, const struct settings *settings)
 {
 	struct ibv_gid_entry *gids = calloc(MAX_GIDS, sizeof *gids);
 	struct ibv_device **devices = gids ? ibv_get_device_list(NULL) : NULL;
@@ -205,11 +228,11 @@ void verbs_list_ports(struct inventory *inventory)
 		snprintf(inventory->driverless, sizeof inventory->driverless,
 			 "the list of devices cannot be read: %m");
 
-	/* A device of any other transport has no reliable connections, and is left to libfabric. */
 	for (struct ibv_device **device = devices; device && *device; device++)
-		if ((*device)->transport_type == IBV_TRANSPORT_IB ||
-		    (*device)->transport_type == IBV_TRANSPORT_IWARP)
+		if (is_wanted(*device, settings))
 			add_device(inventory, *device, gids);
+	if (settings_qp(settings)->needs_efa)
+		rule_out_all_but_efas(inventory);
 	free(gids);
 	if (devices)
 		ibv_free_device_list(devices);

@@ -22,6 +22,11 @@ static const struct {
 		      IBV_QP_SQ_PSN | REQUESTER_MASK } },
 	[QP_UC] = { IBV_QPT_UC, { PORT_MASK | IBV_QP_ACCESS_FLAGS, PATH_MASK, IBV_QP_SQ_PSN } },
 	[QP_UD] = { IBV_QPT_UD, { PORT_MASK | IBV_QP_QKEY, 0, IBV_QP_SQ_PSN } },
+	/* The kernel takes RC's attributes for either half, and drops those of the other. */
+	[QP_XRC] = { IBV_QPT_XRC_SEND,
+		     { PORT_MASK | IBV_QP_ACCESS_FLAGS, PATH_MASK | RESPONDER_MASK,
+		       IBV_QP_SQ_PSN | REQUESTER_MASK } },
+	[QP_SRD] = { IBV_QPT_DRIVER, { PORT_MASK | IBV_QP_QKEY, 0, IBV_QP_SQ_PSN } },
 };
 
 int qp_create(struct verbs_conn *conn, enum qp_type type, struct ibv_qp_init_attr_ex *attr, bool managed)
@@ -29,10 +34,24 @@ int qp_create(struct verbs_conn *conn, enum qp_type type, struct ibv_qp_init_att
 	attr->qp_type = types[type].type;
 	attr->comp_mask |= IBV_QP_INIT_ATTR_PD;
 	errno = EINVAL; /* bnxt_re refuses a type or a size without setting it */
-	if (!managed)
+	if (qp_types[type].needs_efa)
+		conn->qp = efa_create_srd(attr, conn->srd);
+	else if (!managed)
 		conn->qp = ibv_create_qp_ex(attr->pd->context, attr);
 	else if (rdma_create_qp_ex(conn->id, attr) == 0)
 		conn->qp = conn->id->qp;
+	if (conn->qp)
+		return 0;
+	return errno ?: EINVAL;
+}
+
+int qp_create_target(struct verbs_conn *conn, struct ibv_xrcd *xrcd)
+{
+	struct ibv_qp_init_attr_ex attr = { .qp_type = IBV_QPT_XRC_RECV,
+					    .comp_mask = IBV_QP_INIT_ATTR_XRCD,
+					    .xrcd = xrcd };
+
+	conn->qp = ibv_create_qp_ex(xrcd->context, &attr);
 	if (conn->qp)
 		return 0;
 	return errno ?: EINVAL;
@@ -63,7 +82,7 @@ struct ibv_qp_attr qp_attributes(const struct device *device, const struct setti
 	const struct verbs_device *own = device->own;
 	const struct list *labels = &s->flow_labels;
 	struct ibv_qp_attr attr = {
-		.pkey_index = own->pkey_index,
+		.pkey_index = s->pkey_index ?: own->pkey_index,
 		.port_num = device->port.number,
 		.qkey = UD_QKEY,
 		.path_mtu = __builtin_ctz(own->mtu / 128),

@@ -3,16 +3,20 @@
 #pragma once
 
 #include "transport/verbs/device.h"
+#include "transport/verbs/efa.h"
 
 enum { UD_QKEY = 0x11111111, PSN_MASK = 0xffffff, RNR_RETRY_FOREVER = 7 };
 
 struct verbs_conn {
 	struct ibv_qp *qp;
-	struct rdma_cm_id *id; /* NULL without rdma_cm */
+	struct rdma_cm_id *id;	/* NULL without rdma_cm */
+	struct srd_options srd; /* for qp_create() */
 };
 
 /* With @managed, rdma_cm moves it through its states. */
 int qp_create(struct verbs_conn *conn, enum qp_type type, struct ibv_qp_init_attr_ex *attr, bool managed);
+/* The receiving half of XRC. */
+int qp_create_target(struct verbs_conn *conn, struct ibv_xrcd *xrcd);
 /* Safe to repeat. */
 int qp_destroy(struct verbs_conn *conn);
 

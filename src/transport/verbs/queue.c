@@ -19,20 +19,22 @@ static int try_create(struct verbs_worker *worker, struct verbs_queue *queue, bo
 		[OP_CMP_SWAP] = IBV_QP_EX_WITH_ATOMIC_CMP_AND_SWP,
 	};
 	const struct test_config *cfg = &worker->base.cfg;
+	bool receives = !worker->srq && !worker->xrcd;
 	struct ibv_qp_init_attr_ex attr = {
 		.send_cq = worker->cq,
-		.recv_cq = worker->cq,
-		.srq = worker->srq,
+		.recv_cq = worker->xrcd ? NULL : worker->cq,
+		.srq = worker->xrcd ? NULL : worker->srq,
 		.cap = { .max_send_wr = cfg->depth + SPARE_REQUESTS,
-			 .max_recv_wr = worker->srq ? 0 : MAX(cfg->recv_depth, 1),
+			 .max_recv_wr = receives ? MAX(cfg->recv_depth, 1) : 0,
 			 .max_send_sge = cfg->settings->sge,
-			 .max_recv_sge = worker->srq ? 0 : 1,
+			 .max_recv_sge = receives,
 			 .max_inline_data = worker->granted_inline_bytes },
 		.comp_mask = builds ? IBV_QP_INIT_ATTR_SEND_OPS_FLAGS : 0,
 		.pd = worker->parent_domain ?: verbs_device(worker)->pd,
 		.send_ops_flags = builds ? builder_flags[cfg->op] : 0,
 	};
 
+	queue->conn.srd = (struct srd_options){ cfg->settings->sl, cfg->unsolicited };
 	if (qp_create(&queue->conn, cfg->settings->qp_type, &attr, queue->conn.id != NULL))
 		return -1;
 	/* hns grants less inline data than was asked for, where others refuse. */
@@ -48,6 +50,7 @@ static int refused(struct verbs_worker *worker, bool must_build)
 	const struct test_config *cfg = &worker->base.cfg;
 	const char *label = settings_qp(cfg->settings)->label;
 	bool is_default = cfg->settings->qp_type == QP_RC;
+	bool could_be_rc = !is_default && worker->device->port.link != LINK_EFA;
 	const char *what = is_default ? "make a queue pair" : FORMAT("make a %s queue pair", label);
 
 	if (must_build)
@@ -55,8 +58,8 @@ static int refused(struct verbs_worker *worker, bool must_build)
 	if (errno != EINVAL)
 		return verbs_cannot(worker, what);
 	return fail(&worker->base.error, "device",
-		    is_default ? "lower --depth, --sge or --recv-depth"
-			       : "try --qp-type rc, or lower --depth, --sge or --recv-depth",
+		    could_be_rc ? "try --qp-type rc, or lower --depth, --sge or --recv-depth"
+				: "lower --depth, --sge or --recv-depth",
 		    "%s refuses to %s, with room for %u sends and %u receives", worker->device->port.device,
 		    what, cfg->depth + SPARE_REQUESTS, cfg->recv_depth);
 }
@@ -64,7 +67,10 @@ static int refused(struct verbs_worker *worker, bool must_build)
 /* The first QP steps down from ibv_wr_* and from inline data until the device agrees; the rest follow. */
 static int create(struct verbs_worker *worker, struct verbs_queue *queue, bool first)
 {
-	bool must_build = worker->builds && worker->base.cfg.settings->post_api == POST_WR;
+	const struct test_config *cfg = &worker->base.cfg;
+	/* A struct ibv_send_wr has room for an address handle or for remote memory, but not for both. */
+	bool needs_both = uses_datagrams(worker) && !op_is_send(cfg->op);
+	bool must_build = worker->builds && (cfg->settings->post_api == POST_WR || needs_both);
 
 	while (try_create(worker, queue, worker->builds)) {
 		if (first && worker->builds && !must_build && try_create(worker, queue, false) == 0)
@@ -89,7 +95,7 @@ struct ibv_qp_attr verbs_queue_attributes(const struct verbs_worker *worker, con
 	return attr;
 }
 
-static int move(struct verbs_worker *worker, struct verbs_queue *queue, enum ibv_qp_state state,
+static int move(struct verbs_worker *worker, const struct verbs_conn *conn, enum ibv_qp_state state,
 		struct ibv_qp_attr *attr)
 {
 	static const char *const states[] = {
@@ -97,7 +103,7 @@ static int move(struct verbs_worker *worker, struct verbs_queue *queue, enum ibv
 	};
 
 	worker_advance(&worker->base, 1);
-	errno = qp_move(&queue->conn, worker->base.cfg.settings->qp_type, state, attr);
+	errno = qp_move(conn, worker->base.cfg.settings->qp_type, state, attr);
 	if (!errno)
 		return 0;
 	return fail(&worker->base.error, "connect",
@@ -124,6 +130,39 @@ static int join_group(struct verbs_worker *worker, struct verbs_queue *queue)
 	return 0;
 }
 
+int verbs_create_srq(struct verbs_worker *worker, struct ibv_srq **srq)
+{
+	struct ibv_pd *pd = worker->parent_domain ?: verbs_device(worker)->pd;
+	struct ibv_srq_attr sizes = { .max_wr = MAX(worker->base.cfg.recv_depth, 1), .max_sge = 1 };
+	struct ibv_srq_init_attr_ex xrc = {
+		.attr = sizes,
+		.comp_mask = IBV_SRQ_INIT_ATTR_TYPE | IBV_SRQ_INIT_ATTR_PD | IBV_SRQ_INIT_ATTR_XRCD |
+			     IBV_SRQ_INIT_ATTR_CQ,
+		.srq_type = IBV_SRQT_XRC,
+		.pd = pd,
+		.xrcd = worker->xrcd,
+		.cq = worker->cq,
+	};
+
+	if (worker->xrcd)
+		*srq = ibv_create_srq_ex(pd->context, &xrc);
+	else
+		*srq = ibv_create_srq(pd, &(struct ibv_srq_init_attr){ .attr = sizes });
+	return *srq ? 0 : verbs_cannot(worker, "make a shared receive queue");
+}
+
+/* Unless all share one, each has an SRQ of its own, which keeps its messages apart as RC's receive queue
+ * does. */
+static int open_target(struct verbs_worker *worker, struct verbs_queue *queue, struct ibv_qp_attr *attr)
+{
+	if (!worker->srq && verbs_create_srq(worker, &queue->own_receives.srq))
+		return -1;
+	errno = qp_create_target(&queue->target, worker->xrcd);
+	if (errno)
+		return verbs_cannot(worker, "make an XRC queue pair that receives");
+	return move(worker, &queue->target, IBV_QPS_INIT, attr);
+}
+
 int verbs_queue_open(struct verbs_worker *worker, struct verbs_queue *queue)
 {
 	struct ibv_qp_attr attr = verbs_queue_attributes(worker, queue);
@@ -133,7 +172,9 @@ int verbs_queue_open(struct verbs_worker *worker, struct verbs_queue *queue)
 	worker_advance(&worker->base, 1);
 	if (worker_flags(&worker->base) & WORKER_QUIT || create(worker, queue, !worker->opened_queues++))
 		return -1;
-	if (!queue->conn.id && move(worker, queue, IBV_QPS_INIT, &attr))
+	if (!queue->conn.id && move(worker, &queue->conn, IBV_QPS_INIT, &attr))
+		return -1;
+	if (worker->xrcd && open_target(worker, queue, &attr))
 		return -1;
 	return verbs_fill_receives(worker, queue) ? -1 : join_group(worker, queue);
 }
@@ -141,8 +182,9 @@ int verbs_queue_open(struct verbs_worker *worker, struct verbs_queue *queue)
 /* Due once the QP is there to stay, since nothing is taken out of the table. */
 void verbs_queue_index_by_number(struct verbs_worker *worker, struct verbs_queue *queue)
 {
-	uint32_t slot = queue->conn.qp->qp_num;
+	uint32_t slot = (queue->target.qp ?: queue->conn.qp)->qp_num;
 
+	queue->receiver_qpn = slot;
 	if (!worker->by_number)
 		return;
 	while (worker->by_number[slot & worker->number_mask])
@@ -157,6 +199,24 @@ int verbs_queue_create_ah(struct verbs_worker *worker, struct verbs_queue *queue
 	queue->remote_qkey = qkey;
 	queue->ah = ibv_create_ah(verbs_device(worker)->pd, route);
 	return queue->ah ? 0 : verbs_cannot(worker, "make an address handle");
+}
+
+static int make_ready(struct verbs_worker *worker, const struct verbs_conn *conn, struct ibv_qp_attr *attr)
+{
+	if (move(worker, conn, IBV_QPS_RTR, attr))
+		return -1;
+	return move(worker, conn, IBV_QPS_RTS, attr);
+}
+
+/* Each half faces the peer's other half. A peer that only sends or only receives may have just one. */
+static int connect_halves(struct verbs_worker *worker, struct verbs_queue *queue, struct ibv_qp_attr *attr,
+			  const struct queue_address *theirs)
+{
+	queue->remote_srqn = theirs->srq_number;
+	if (theirs->number && make_ready(worker, &queue->target, attr))
+		return -1;
+	attr->dest_qp_num = theirs->target_number;
+	return theirs->target_number ? make_ready(worker, &queue->conn, attr) : 0;
 }
 
 int verbs_queue_connect(struct verbs_worker *worker, struct verbs_queue *queue,
@@ -178,7 +238,9 @@ int verbs_queue_connect(struct verbs_worker *worker, struct verbs_queue *queue,
 	if (uses_datagrams(worker) &&
 	    verbs_queue_create_ah(worker, queue, &attr.ah_attr, attr.dest_qp_num, UD_QKEY))
 		return -1;
-	return move(worker, queue, IBV_QPS_RTR, &attr) ? -1 : move(worker, queue, IBV_QPS_RTS, &attr);
+	if (worker->xrcd)
+		return connect_halves(worker, queue, &attr, theirs);
+	return make_ready(worker, &queue->conn, &attr);
 }
 
 void verbs_queue_close(struct verbs_worker *worker, struct verbs_queue *queue)
@@ -186,6 +248,9 @@ void verbs_queue_close(struct verbs_worker *worker, struct verbs_queue *queue)
 	if (queue->joined)
 		ibv_detach_mcast(queue->conn.qp, &worker->group, 0);
 	cm_release(&worker->cm, &queue->conn);
+	qp_destroy(&queue->target);
+	if (queue->own_receives.srq)
+		ibv_destroy_srq(queue->own_receives.srq);
 	if (queue->ah)
 		ibv_destroy_ah(queue->ah);
 	*queue = (struct verbs_queue){ queue->base, .regions = queue->regions };

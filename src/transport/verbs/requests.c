@@ -23,7 +23,7 @@ static void build_receives(struct verbs_worker *worker, struct verbs_queue *queu
 		if (has_buffer)
 			*request->sg_list = (struct ibv_sge){
 				.addr = (uintptr_t)queue->base.target + worker_slot_offset(&worker->base, i),
-				.length = payload_bytes + worker->empty_bytes,
+				.length = MAX(payload_bytes + worker->empty_bytes, 1),
 				.lkey = queue->regions->target->lkey,
 			};
 	}
@@ -32,11 +32,15 @@ static void build_receives(struct verbs_worker *worker, struct verbs_queue *queu
 void verbs_vary_receives(const struct verbs_worker *worker, struct verbs_queue *queue,
 			 struct ibv_recv_wr *chain)
 {
+	bool tracks = config_tracks_receives(&worker->base.cfg);
+
 	for (; chain && chain->sg_list->length; chain = chain->next) {
 		struct msg_slot slot = walk_slot(&worker->base, queue->receives->posted++);
 
 		chain->sg_list->addr = (uintptr_t)queue->base.target + slot.offset;
 		chain->sg_list->lkey = queue->regions[slot.region].target->lkey;
+		if (tracks)
+			chain->wr_id = slot.offset + TAG_RECEIVE;
 	}
 }
 
@@ -45,6 +49,10 @@ int verbs_fill_receives(struct verbs_worker *worker, struct verbs_queue *queue)
 	const struct test_config *cfg = &worker->base.cfg;
 
 	queue->receives = worker->srq ? &worker->shared_receives : &queue->own_receives;
+	queue->receives->batch = cfg->recv_batch;
+	worker->shared_receives.srq = worker->srq;
+	worker->no_receives.batch = UINT64_MAX;
+	queue->data_receives = cfg->unsolicited ? &worker->no_receives : queue->receives;
 	if (!cfg->recv_depth || queue->receives->chain)
 		return 0;
 	build_receives(worker, queue, (size_t)queue_index(&worker->base, &queue->base) * cfg->recv_batch);
@@ -54,7 +62,7 @@ int verbs_fill_receives(struct verbs_worker *worker, struct verbs_queue *queue)
 
 		if (cfg->varies && !worker->srq)
 			verbs_vary_receives(worker, queue, chain);
-		if ((errno = qp_post_receives(queue->conn.qp, worker->srq, chain)))
+		if ((errno = qp_post_receives(queue->conn.qp, queue->receives->srq, chain)))
 			return fail(&worker->base.error, "device", NULL, "cannot post a receive: %m");
 		posted += count;
 	}
@@ -64,7 +72,7 @@ int verbs_fill_receives(struct verbs_worker *worker, struct verbs_queue *queue)
 static void set_remote(struct ibv_send_wr *request, const struct verbs_queue *queue, uint64_t memory,
 		       uint32_t key)
 {
-	if (queue->ah) {
+	if (queue->ah && (request->opcode == IBV_WR_SEND || request->opcode == IBV_WR_SEND_WITH_IMM)) {
 		request->wr.ud.ah = queue->ah;
 		request->wr.ud.remote_qpn = queue->remote_qpn;
 		request->wr.ud.remote_qkey = queue->remote_qkey;
@@ -141,6 +149,7 @@ static void build_ring(struct verbs_worker *worker, struct verbs_queue *queue,
 			.sg_list = &worker->entries[(first + i) * cfg->settings->sge],
 			.num_sge = (int)cfg->settings->sge,
 			.opcode = opcodes[cfg->op],
+			.qp_type.xrc.remote_srqn = queue->remote_srqn,
 			.send_flags = flags | ((i + 1) % cfg->signal_every ? 0 : IBV_SEND_SIGNALED),
 		};
 		gather(worker, queue, &queue->ring[i], (struct msg_slot){ offset, cfg->size_bytes, 0 });
@@ -168,6 +177,7 @@ static void build_credit(struct verbs_worker *worker, struct verbs_queue *queue,
 		.num_sge = 1,
 		.opcode = IBV_WR_RDMA_WRITE,
 		.send_flags = IBV_SEND_SIGNALED,
+		.qp_type.xrc.remote_srqn = queue->remote_srqn,
 	};
 	set_remote(&queue->credit_request, queue, theirs->memory, theirs->key);
 }
@@ -183,13 +193,20 @@ static int allocate_rings(struct verbs_worker *worker)
 	return worker->requests && worker->entries ? 0 : fail_memory(&worker->base.error);
 }
 
+static enum addressing addressing_of(const struct verbs_worker *worker)
+{
+	if (worker->xrcd)
+		return TO_SRQ;
+	return uses_datagrams(worker) ? TO_AH : TO_PEER;
+}
+
 int verbs_arm(struct worker *base, const struct address *theirs)
 {
 	struct verbs_worker *worker = verbs_worker(base);
 	const struct test_config *cfg = &base->cfg;
 
 	worker->variant = REQUEST_VARIANT(cfg->op, cfg->size_bytes <= worker->granted_inline_bytes,
-					  uses_datagrams(worker));
+					  addressing_of(worker));
 	worker->credit_window = theirs->receives;
 	if (cfg->credited && cfg->sends &&
 	    cfg->batch > theirs->receives - theirs->receives / CREDITS_PER_WINDOW)

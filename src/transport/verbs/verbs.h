@@ -6,8 +6,14 @@
 
 enum { CREDITS_PER_WINDOW = 3, FIRST_DATAGRAM_BYTES = 4 };
 
-/* A request's wr_id is its verbs_queue's address, with one of these added unless it is a measured one. */
+/*
+ * A request's wr_id is its verbs_queue's address, with one of these added unless it is a measured one. With
+ * config_tracks_receives(), a receive has the offset of its slot in place of that address.
+ */
 enum { TAG_SYNC = 1, TAG_CREDIT = 2, TAG_RECEIVE = 3, TAG_MASK = 3 };
+
+/* What each request must say of where it goes. */
+enum addressing { TO_PEER, TO_AH, TO_SRQ };
 
 /* The private data of an rdma_cm request, big-endian. */
 struct request_data {
@@ -18,7 +24,8 @@ struct request_data {
 /* A chain of receives, posted again once that many have been used. */
 struct receives {
 	struct ibv_recv_wr *chain;
-	uint32_t used;
+	struct ibv_srq *srq; /* where to, if not to the QP */
+	uint64_t used, batch;
 	uint64_t posted; /* counted only for a configuration that varies */
 };
 
@@ -39,6 +46,9 @@ struct verbs_queue {
 	struct ibv_qp_ex *builder; /* set if it posts through ibv_wr_* */
 	struct ibv_send_wr *ring;
 	struct receives *receives, own_receives;
+	struct receives *data_receives; /* the same, unless the measured messages take none */
+	uint32_t receiver_qpn;		/* of the QP that receives */
+	struct verbs_conn target;	/* with XRC, that QP */
 
 	struct credits *credits;
 	struct ibv_send_wr credit_request;
@@ -50,7 +60,7 @@ struct verbs_queue {
 	uint64_t remote_memory;
 	const uint64_t *remote_keys; /* for each region */
 	bool joined;
-	uint32_t psn, remote_qpn, remote_qkey;
+	uint32_t psn, remote_qpn, remote_qkey, remote_srqn;
 	struct ibv_ah *ah;
 };
 
@@ -64,9 +74,10 @@ struct verbs_worker {
 	uint32_t empty_bytes; /* the length that a receive of no payload reports */
 	uint32_t credit_window, credit_step;
 
-	struct ibv_srq *srq;
-	struct receives shared_receives;
-	struct verbs_queue **by_number; /* with an SRQ, an open hash table on qp_num */
+	struct ibv_xrcd *xrcd;
+	struct ibv_srq *srq; /* that all QPs share */
+	struct receives shared_receives, no_receives;
+	struct verbs_queue **by_number; /* where a wr_id cannot tell the QP, an open hash table on qp_num */
 	uint32_t number_mask;
 
 	struct ibv_comp_channel *channel;
@@ -130,14 +141,14 @@ static ALWAYS_INLINE struct verbs_queue *verbs_receiver(const struct verbs_worke
 {
 	uint32_t slot = wc->qp_num;
 
-	if (likely(!worker->srq))
+	if (likely(!worker->by_number))
 		return (struct verbs_queue *)(uintptr_t)(wc->wr_id - TAG_RECEIVE);
-	while (worker->by_number[slot & worker->number_mask]->conn.qp->qp_num != wc->qp_num)
+	while (worker->by_number[slot & worker->number_mask]->receiver_qpn != wc->qp_num)
 		slot++;
 	return worker->by_number[slot & worker->number_mask];
 }
 
-#define REQUEST_VARIANT(op, inlined, datagram) (4 * (op) + 2 * (inlined) + (datagram))
+#define REQUEST_VARIANT(op, inlined, addressing) (2 * OP_COUNT * (addressing) + 2 * (op) + (inlined))
 
 /* worker.c */
 int verbs_open(struct worker *base, struct device *device);
@@ -151,6 +162,7 @@ int verbs_cm_open(struct verbs_worker *worker);
 int verbs_cm_connect(struct verbs_worker *worker, const struct address *theirs);
 
 /* queue.c */
+int verbs_create_srq(struct verbs_worker *worker, struct ibv_srq **srq);
 int verbs_queue_open(struct verbs_worker *worker, struct verbs_queue *queue);
 struct ibv_qp_attr verbs_queue_attributes(const struct verbs_worker *worker, const struct verbs_queue *queue);
 void verbs_queue_index_by_number(struct verbs_worker *worker, struct verbs_queue *queue);

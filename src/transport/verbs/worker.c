@@ -4,6 +4,8 @@
 #include "transport/verbs/verbs.h"
 #include "util/text.h"
 
+#include <fcntl.h>
+
 enum { POLL_BATCH = 32 };
 
 /* A thread domain lets the provider drop its locks. A device that has none works without. */
@@ -32,6 +34,9 @@ static struct ibv_cq_ex *try_lock_free_cq(const struct verbs_worker *worker, uin
 		.parent_domain = worker->parent_domain,
 	};
 
+	/* Its poll knows a receive by the wr_id, which an unsolicited write lacks. */
+	if (worker->base.cfg.unsolicited)
+		return NULL;
 	return worker->parent_domain ? ibv_create_cq_ex(verbs_device(worker)->context, &attr) : NULL;
 }
 
@@ -45,6 +50,9 @@ static int open_cq(struct verbs_worker *worker)
 				       (uint64_t)cfg->recv_depth * (cfg->settings->srq ? 1 : cfg->queues),
 			       worker->device->caps.max_completions);
 
+	/* No lack of receives holds back the sender of unsolicited writes. */
+	if (cfg->unsolicited && cfg->peer_sends && !config_pings(cfg))
+		entries = worker->device->caps.max_completions;
 	if (cfg->settings->events && !(worker->channel = cq_open_channel(context)))
 		return verbs_cannot(worker, "raise completion events");
 	if (vector && vector >= context->num_comp_vectors)
@@ -58,20 +66,37 @@ static int open_cq(struct verbs_worker *worker)
 	return worker->cq ? 0 : verbs_cannot(worker, "make a completion queue");
 }
 
+static int open_xrcd(struct verbs_worker *worker)
+{
+	struct ibv_xrcd_init_attr attr = { .comp_mask = IBV_XRCD_INIT_ATTR_FD | IBV_XRCD_INIT_ATTR_OFLAGS,
+					   .fd = -1,
+					   .oflags = O_CREAT };
+
+	if (!settings_qp(worker->base.cfg.settings)->one_way)
+		return 0;
+	worker->xrcd = ibv_open_xrcd(verbs_device(worker)->context, &attr);
+	return worker->xrcd ? 0 : verbs_cannot(worker, "open an XRC domain");
+}
+
+/* With XRC, even a read or a write names an SRQ. */
 static int open_srq(struct verbs_worker *worker)
 {
 	const struct test_config *cfg = &worker->base.cfg;
 
-	if (!cfg->settings->srq || !cfg->recv_depth)
+	if (!cfg->settings->srq || (!cfg->recv_depth && !worker->xrcd))
+		return 0;
+	return verbs_create_srq(worker, &worker->srq);
+}
+
+static int allocate_index(struct verbs_worker *worker)
+{
+	const struct test_config *cfg = &worker->base.cfg;
+
+	if (!worker->srq && !cfg->unsolicited && !config_tracks_receives(cfg))
 		return 0;
 	worker->number_mask = (4U << (31 - __builtin_clz(cfg->queues))) - 1;
 	worker->by_number = calloc(worker->number_mask + 1, sizeof(struct verbs_queue *));
-	if (!worker->by_number)
-		return fail_memory(&worker->base.error);
-	worker->srq = ibv_create_srq(
-		worker->parent_domain ?: verbs_device(worker)->pd,
-		&(struct ibv_srq_init_attr){ .attr = { .max_wr = cfg->recv_depth, .max_sge = 1 } });
-	return worker->srq ? 0 : verbs_cannot(worker, "make a shared receive queue");
+	return worker->by_number ? 0 : fail_memory(&worker->base.error);
 }
 
 static int allocate_receives(struct verbs_worker *worker)
@@ -109,7 +134,9 @@ int verbs_open(struct worker *base, struct device *device)
 	worker->builds = should_build(worker);
 	worker->granted_inline_bytes = base->cfg.inline_bytes;
 	try_thread_domain(worker);
-	if (allocate_receives(worker) || verbs_register(worker) || open_cq(worker) || open_srq(worker))
+	if (allocate_receives(worker) || verbs_register(worker) || open_cq(worker))
+		return -1;
+	if (open_xrcd(worker) || open_srq(worker) || allocate_index(worker))
 		return -1;
 	if (uses_cm(device))
 		return verbs_cm_open(worker);
@@ -136,6 +163,12 @@ int verbs_describe(struct worker *base, struct address *ours)
 
 		*address = (struct queue_address){ .number = queue->conn.qp ? queue->conn.qp->qp_num : 0,
 						   .psn = queue->psn };
+		if (worker->xrcd) {
+			address->target_number = queue->target.qp->qp_num;
+			errno = ibv_get_srq_num(queue->receives->srq, &address->srq_number);
+			if (errno)
+				return verbs_cannot(worker, "tell the number of an SRQ");
+		}
 		if (cfg->credited) {
 			address->memory = (uintptr_t)worker->credit_buffer.base + i * sizeof(struct credits);
 			address->key = worker->credit_mr->rkey;
@@ -177,7 +210,7 @@ int verbs_connect(struct worker *base, const struct address *theirs)
 			    (uint64_t)MIN(verbs_device(worker)->attr.max_qp_init_rd_atom, UINT8_MAX));
 	if (uses_cm(worker->device) ? verbs_cm_connect(worker, theirs) : connect_queues(worker, theirs))
 		return -1;
-	if (op_fetches(base->cfg.op))
+	if (op_fetches(base->cfg.op) && !uses_datagrams(worker))
 		learn_reads(worker);
 	return 0;
 }
@@ -198,14 +231,14 @@ void verbs_report(const struct worker *base, struct effective_settings *settings
 	settings->relaxed_ordering = OPT_FLAG(worker->relaxed);
 	if (!cfg->sends)
 		return;
-	bool retries = !cfg->lossy && worker->device->port.link != LINK_IWARP;
+	bool retries = !cfg->lossy && !uses_datagrams(worker) && worker->device->port.link != LINK_IWARP;
 
 	TEXT_COPY(settings->post_api, post_api_names[worker->builds ? POST_WR : POST_CLASSIC]);
 	settings->inlined = OPT_FLAG(cfg->size_bytes <= worker->granted_inline_bytes);
 	settings->batch = OPT_COUNT(cfg->batch);
 	settings->signal_every = OPT_COUNT(cfg->signal_every);
 	settings->inline_bytes = (struct opt_count){ cfg->resizes, worker->granted_inline_bytes };
-	if (op_fetches(cfg->op))
+	if (op_fetches(cfg->op) && !uses_datagrams(worker))
 		settings->reads = OPT_COUNT(worker->reads);
 	settings->qp_timeout = (struct opt_count){ retries, (int64_t)asked->qp_timeout };
 	settings->retries = (struct opt_count){ retries, (int64_t)asked->retries };
@@ -222,6 +255,8 @@ void verbs_close(struct worker *base)
 	cm_close(&worker->cm);
 	if (worker->srq)
 		ibv_destroy_srq(worker->srq);
+	if (worker->xrcd)
+		ibv_close_xrcd(worker->xrcd);
 	cq_close(worker->cq, worker->channel);
 	verbs_deregister(worker);
 	if (worker->parent_domain)

@@ -162,7 +162,8 @@ static unsigned serve_shuffled(struct qp *qp, uint16_t posted)
 	unsigned before = backlog->served;
 
 	held.holds = true;
-	while (backlog->served < backlog->count && carry_out(qp, &backlog->requests[backlog->order[backlog->served]]))
+	while (backlog->served < backlog->count &&
+	       carry_out(qp, &backlog->requests[backlog->order[backlog->served]]))
 		backlog->served++;
 	held.holds = false;
 	write_held(&backlog->seed);

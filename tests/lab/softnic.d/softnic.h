@@ -105,7 +105,8 @@ struct srq {
 	uint64_t ring, doorbell;
 	uint32_t wqe_bytes;
 	uint16_t taken, next;
-	uint32_t xrcd, pd, cq, user_index; /* of an XRC SRQ, which lends them to the QP that a request comes by */
+	uint32_t xrcd, pd, cq,
+		user_index; /* of an XRC SRQ, which lends them to the QP that a request comes by */
 };
 
 struct work_queue {
@@ -124,7 +125,7 @@ struct qp {
 	uint32_t pd, srq, xrcd, user_index, max_inline;
 	bool is_unsolicited;	 /* EFA's: its writes with immediate data take no receive */
 	struct backlog *backlog; /* SRD's, in the owner's memory */
-	uint32_t scatter_bytes; /* a message up to this size is delivered in its CQE */
+	uint32_t scatter_bytes;	 /* a message up to this size is delivered in its CQE */
 	struct work_queue sq, rq;
 	struct ib_uverbs_modify_qp attr;
 	enum ibv_wc_status retrying_for;

@@ -198,7 +198,8 @@ static enum ibv_wc_status deliver(const struct qp *qp, struct qp *responder, con
 		return IBV_WC_LOC_PROT_ERR;
 	spoil(qp, request, data);
 	completion.is_unsolicited = responder->is_unsolicited && !request_is_send(request);
-	if (completes && !completion.is_unsolicited && !driver_of(&responder->object)->take_receive(responder, &receive))
+	if (completes && !completion.is_unsolicited &&
+	    !driver_of(&responder->object)->take_receive(responder, &receive))
 		return IBV_WC_RNR_RETRY_EXC_ERR;
 	completion.bytes = request->local.bytes;
 	if (request_is_send(request))
@@ -233,7 +234,8 @@ static enum ibv_wc_status answer(const struct qp *qp, struct qp *responder, cons
 	return deliver(qp, responder, request, &remote, data);
 }
 
-/* An XRC QP has no receive queue, CQ or PD but those of the SRQ that a request names, if that is in its domain. */
+/* An XRC QP has no receive queue, CQ or PD but those of the SRQ that a request names, if that is in its
+ * domain. */
 static void lend_srq(struct qp *responder, uint32_t number)
 {
 	const struct srq *srq = &fabric->srqs[number % MAX_SRQS];
