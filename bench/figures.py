@@ -109,8 +109,29 @@ def starved() -> None:
          "0", 0)
 
 
+def sweep() -> None:
+    """A message takes 52 us on the link and is complete 1 ms later, so 20 in flight fill it. The grid has 16 and 32."""
+    line = "bw --queues 1..16 --depth 1,8,64 --signal-every 1 --time 200ms --json"
+    device = "REFDEV_LATENCY_NS=500000 REFDEV_GBPS=10"
+    named = [json.loads(shell(f"{device} {lab('refdev')} {RDMAMETER} {line}"))["sweeps"][0]["cheapest"]["setting"]
+             for _ in range(3)]
+    show("Sweeps of 3 that name 4 QPs at depth 8", named.count({"queues": 4, "depth": 8}), None, "3", 0)
+
+
+def tail() -> None:
+    planted = "REFDEV_LATENCY_NS=5000 REFDEV_SPIKE_NS=200000 REFDEV_SPIKE_EVERY=975"
+    rows = [free_row("lat --op read", planted) for _ in range(5)]
+    periods = [(got["tail"].get("period_ns", 0), 975e9 * got["seconds"] / got["operations"]) for got in rows]
+    show("A stall every 10 ms: worst error of its period, %", max(percent_off(*pair) for pair in periods), None,
+         f"1 (periods {min(periods)[0] / 1e6:.2f} to {max(periods)[0] / 1e6:.2f} ms)", 2)
+    show("Those blamed on time off the CPU, of 5", sum(got["tail"]["off_cpu"] for got in rows), None, "0", 0)
+    with busy_loop(CPU):
+        rows = [row("lat --op read --time 300ms", LATENCY) for _ in range(5)]
+    show("Beside a busy loop, blamed on it, of 5", sum(got["tail"]["off_cpu"] for got in rows), None, "5", 0)
+
+
 if __name__ == "__main__":
     heading("")
-    for section in (latency, pace, intervals, starved):
+    for section in (latency, pace, intervals, starved, sweep, tail):
         if section.__name__ in sys.argv or len(sys.argv) == 1:
             section()

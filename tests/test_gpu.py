@@ -35,7 +35,7 @@ def test_the_real_hip_is_loaded_and_says_that_it_has_no_gpu(refdev):
     if Path("/dev/kfd").exists():
         pytest.skip("this host has an AMD GPU")
     message = refdev.json("bw --memory rocm:0", status=1).error["message"]
-    assert re.match("ROCm cannot (start|open GPU 0): hipError", message)
+    assert re.search("ROCm cannot (start|open GPU 0): hipError", message)
 
 
 @pytest.mark.parametrize("kind, iface", [("cuda", 1), ("rocm", 2)])

@@ -10,7 +10,7 @@
 
 enum { HELP_COLUMN = 26 };
 
-static void print_option(const struct option_row *option)
+static void print_option(const struct option_row *option, bool swept)
 {
 	char form[96] = "";
 
@@ -19,6 +19,8 @@ static void print_option(const struct option_row *option)
 		text_append(form, sizeof form, " %s", option->value);
 	for (int i = 0; !option->value && option->words && option->words[i]; i++)
 		text_append(form, sizeof form, "%c%s", i ? '|' : ' ', option->words[i]);
+	if (swept)
+		text_append(form, sizeof form, ",...");
 	if (strlen(form) >= HELP_COLUMN) {
 		puts(form);
 		*form = '\0';
@@ -36,7 +38,7 @@ static void print_help(const struct command *command, const struct option_group 
 			printf("\n%s:\n", groups->title);
 		for_each_option(option, groups->table)
 			if (group_offers(groups, option))
-				print_option(option);
+				print_option(option, groups->grid && grid_takes(option));
 	}
 }
 
@@ -56,18 +58,27 @@ static int unknown_option(const struct command *command, const struct option_gro
 	return fail(err, "usage", remedy, "%s has no option %s", command->name, given);
 }
 
+static int set_value(const struct option_group *group, const struct option_row *option, const char *text,
+		     struct error *err)
+{
+	if (group->grid && grid_takes(option))
+		return grid_set(group->grid, option, group->base, text, err);
+	return option_set(option, group->base, text, err);
+}
+
 /* Returns how many words it used, or -1. */
-static int set_option(const struct option_row *option, void *base, char **words, struct error *err)
+static int set_option(const struct option_group *group, const struct option_row *option, char **words,
+		      struct error *err)
 {
 	const char *equals = strchr(words[0], '=');
 
 	if (option->kind == OPTION_FLAG && equals)
 		return fail(err, "usage", NULL, "--%s takes no value", option->name);
 	if (option->kind == OPTION_FLAG || equals)
-		return option_set(option, base, equals ? equals + 1 : "", err) ? -1 : 1;
+		return set_value(group, option, equals ? equals + 1 : "", err) ? -1 : 1;
 	if (!words[1] || strncmp(words[1], "--", 2) == 0)
 		return fail(err, "usage", NULL, "--%s needs a value", option->name);
-	return option_set(option, base, words[1], err) ? -1 : 2;
+	return set_value(group, option, words[1], err) ? -1 : 2;
 }
 
 static int take_option(const struct command *command, char **words, const struct option_group *groups,
@@ -79,7 +90,7 @@ static int take_option(const struct command *command, char **words, const struct
 		const struct option_row *option = option_find(group->table, name);
 
 		if (option && group_offers(group, option))
-			return set_option(option, group->base, words, err);
+			return set_option(group, option, words, err);
 	}
 	return unknown_option(command, groups, words[0], err);
 }

@@ -2,7 +2,7 @@
 /* What a command is, and how its arguments are read. */
 #pragma once
 
-#include "config/option.h"
+#include "config/grid.h"
 
 enum exit_status {
 	EXIT_DONE,
@@ -31,7 +31,8 @@ struct option_group {
 	const char *title;
 	const struct option_row *table;
 	void *base;
-	unsigned only; /* if set, only the rows with this flag are offered, such as OPTION_CONNECT */
+	unsigned only;	   /* if set, only the rows with this flag are offered, such as OPTION_CONNECT */
+	struct grid *grid; /* if set, @base is settings, and the options that it takes may be lists */
 };
 
 static inline bool group_offers(const struct option_group *group, const struct option_row *option)

@@ -2,6 +2,7 @@
 /* The commands survey, lat, bw and connect. */
 #include "cli/output.h"
 #include "measure/client.h"
+#include "report/sweep.h"
 
 #include <poll.h>
 #include <unistd.h>
@@ -81,6 +82,7 @@ static int parse(const struct command *command, char **argv, struct measurement 
 	bool lat = command == &lat_command, bw = command == &bw_command,
 	     connect = command == &connect_command;
 	unsigned only = connect ? OPTION_CONNECT : 0;
+	struct grid *grid = lat || bw ? &m->plan.grid : NULL;
 	struct conn_lists lists;
 	struct texts hosts;
 	const struct option_group groups[] = {
@@ -88,13 +90,14 @@ static int parse(const struct command *command, char **argv, struct measurement 
 		{ NULL, lat || bw || connect ? work_options : no_options, settings, only },
 		{ NULL, length_options, settings, only },
 		{ NULL, lat ? latency_options : no_options, settings },
-		{ NULL, bw ? bandwidth_options : no_options, settings },
-		{ NULL, lat || bw ? workload_options : no_options, settings },
+		{ NULL, bw ? bandwidth_options : no_options, settings, .grid = grid },
+		{ NULL, lat || bw ? workload_options : no_options, settings, .grid = grid },
 		{ "The far end", destination_options, &m->destination },
 		{ NULL, timeout_options, settings },
-		{ "The path", path_options, settings, only },
-		{ "Queue pairs", queue_options, settings, only },
-		{ connect ? "CPUs and clock" : "CPUs, memory and clock", placement_options, settings, only },
+		{ "The path", path_options, settings, only, grid },
+		{ "Queue pairs", queue_options, settings, only, grid },
+		{ connect ? "CPUs and clock" : "CPUs, memory and clock", placement_options, settings, only,
+		  grid },
 		{ NULL, clock_options, settings },
 		{ lat || bw ? "Tuning" : NULL, lat || bw ? tuning_options : no_options, settings },
 		{ "Output", output_options, &m->output },
@@ -127,6 +130,8 @@ static int measure(const struct command *command, char **argv)
 		observer.checkpoint = checkpoint;
 	client_run(&m.plan, &m.destination, &observer, m.output.result, &must_exit, &err);
 	clear_progress(&m);
+	if (grid_size(&m.plan.grid) > 1)
+		json_object_set_new(m.output.result, "sweeps", sweeps_summarise(m.output.result));
 	int status = output_close(&m.output, &err);
 
 	if (must_exit)

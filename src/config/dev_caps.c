@@ -4,11 +4,12 @@
 
 #include "config/rules.h"
 
-uint64_t dev_caps_largest(const struct dev_caps *caps, enum qp_type type, enum op op)
+uint64_t dev_caps_largest(const struct dev_caps *caps, const struct settings *s, enum op op)
 {
-	if (!qp_types[type].datagram || !op_is_send(op))
+	if (!settings_qp(s)->datagram || !op_is_send(op))
 		return caps->max_message_bytes;
-	return qp_types[type].reliable ? caps->reliable_datagram_bytes : caps->datagram_bytes;
+	return settings_qp(s)->reliable ? caps->reliable_datagram_bytes
+					: given_or(s->mtu, caps->datagram_bytes);
 }
 
 int dev_caps_check(const struct dev_caps *caps, const struct settings *s, enum op op, uint32_t size_bytes,
@@ -16,7 +17,7 @@ int dev_caps_check(const struct dev_caps *caps, const struct settings *s, enum o
 {
 	const struct qp_type_info *qp = settings_qp(s);
 	uint32_t entries = op == OP_READ ? caps->max_read_entries : caps->max_entries;
-	uint64_t largest_bytes = dev_caps_largest(caps, s->qp_type, op);
+	uint64_t largest_bytes = dev_caps_largest(caps, s, op);
 	const struct config_rule rules[] = {
 		{ !qp->reliable && !caps->unreliable_types, "the device has only reliable connections" },
 		{ op_is_atomic(op) && !caps->atomics, "the device has no atomic operations" },
@@ -34,6 +35,8 @@ int dev_caps_check(const struct dev_caps *caps, const struct settings *s, enum o
 		return unsupported(err, "the device has no %s queue pairs", qp->label);
 	if (config_rules_check(rules, ARRAY_SIZE(rules), "unsupported", err))
 		return -1;
+	if (given_or(s->mtu, 0) > caps->datagram_bytes)
+		return unsupported(err, "the ports allow an MTU of %u", caps->datagram_bytes);
 	if (qp->datagram && op_is_send(op) && size_bytes > largest_bytes)
 		return unsupported(err, "a datagram holds at most the MTU, %u bytes",
 				   (unsigned)largest_bytes);

@@ -26,7 +26,7 @@ struct dev_caps {
 #define unsupported(err, ...) fail(err, "unsupported", NULL, __VA_ARGS__)
 
 /* The largest message of @op on such a QP. */
-uint64_t dev_caps_largest(const struct dev_caps *caps, enum qp_type type, enum op op);
+uint64_t dev_caps_largest(const struct dev_caps *caps, const struct settings *s, enum op op);
 
 /* Fails with code "unsupported" and the reason if the device cannot do @op with these settings. */
 int dev_caps_check(const struct dev_caps *caps, const struct settings *s, enum op op, uint32_t size_bytes,

@@ -1,6 +1,7 @@
 core_sources += files(
   'connect.c',
   'dev_caps.c',
+  'grid.c',
   'option.c',
   'plan.c',
   'qp_types.c',

@@ -118,10 +118,12 @@ static int add_numbers(const struct option_row *option, char *text, struct list 
 		return refuse(option, upper, "is below the start of its range", err);
 	if (first < last && option->unit == UNIT_RATE)
 		return refuse(option, upper, "ends a range, and rates are given one by one", err);
+	bool doubles = option->unit == UNIT_BYTES || option->flags & OPTION_DOUBLES;
+
 	for (uint64_t at = first; at < last;) {
 		if (list_add(option, list, at, err))
 			return -1;
-		at = option->unit == UNIT_BYTES && at ? 2ULL << (63 - __builtin_clzll(at)) : at + 1;
+		at = doubles && at ? 2ULL << (63 - __builtin_clzll(at)) : at + 1;
 	}
 	return list_add(option, list, last, err);
 }

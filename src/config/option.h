@@ -53,6 +53,8 @@ enum option_flag {
 	OPTION_DOCTOR = 1 << 4,
 	OPTION_REGISTER = 1 << 5,
 	OPTION_CLUSTER = 1 << 6,
+
+	OPTION_DOUBLES = 1 << 15, /* a range is the powers of two between its ends, as for bytes */
 };
 
 struct option_row {

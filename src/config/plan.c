@@ -10,6 +10,51 @@ const char *const test_names[] = { "lat", "bw", NULL };
 enum { SMALL_BYTES = 8, BULK_BYTES = 65536, SURVEY_CONNECTIONS = 20 };
 #define SURVEY_TIME_NS (400 * MILLISECOND)
 
+static bool is_swept(const struct plan *plan)
+{
+	return grid_size(&plan->grid) > 1;
+}
+
+static int check_flow(const struct settings *settings, const struct flow *flow, struct error *err)
+{
+	return settings_check_flow(settings, flow->test == TEST_LAT, flow->rate, flow->loaded, err);
+}
+
+static int check_threads(const struct settings *settings, unsigned rails, struct error *err)
+{
+	if (settings->threads % rails)
+		return fail(err, "usage", NULL, "--threads must be a multiple of the number of adapters");
+	return 0;
+}
+
+int plan_settings_for(const struct plan *plan, const struct flow *flow, unsigned rails,
+		      struct settings *settings, struct error *err)
+{
+	struct error why = { 0 };
+
+	if (!is_swept(plan))
+		return 0;
+	grid_apply(&plan->grid, flow->point, settings);
+	if (check_threads(settings, rails, &why) || settings_check(settings, &why) ||
+	    check_flow(settings, flow, &why))
+		return fail(err, "unsupported", NULL, "%s", why.message);
+	return 0;
+}
+
+/* Each combination is checked as its turn comes. But if none can run, that is bad usage. */
+static int check_grid(const struct plan *plan, struct error *err)
+{
+	struct settings settings = plan->settings;
+	struct error first = { 0 };
+
+	if (settings_all_threads(&settings) > LIST_MAX)
+		return settings_check(&settings, err);
+	for (unsigned i = 0; i < plan->flow_count; i++)
+		if (!plan_settings_for(plan, &plan->flows[i], 1, &settings, &first))
+			return 0;
+	return fail(err, "usage", NULL, "%s", first.message);
+}
+
 static int add_flow(struct plan *plan, struct flow flow, struct error *err)
 {
 	if (plan->flow_count == MAX_FLOWS)
@@ -17,16 +62,18 @@ static int add_flow(struct plan *plan, struct flow flow, struct error *err)
 	if (op_is_atomic(flow.op))
 		flow.size_bytes = ATOMIC_BYTES;
 	plan->flows[plan->flow_count++] = flow;
-	return settings_check_flow(&plan->settings, flow.test == TEST_LAT, flow.rate, flow.loaded, err);
+	return is_swept(plan) ? 0 : check_flow(&plan->settings, &flow, err);
 }
 
-/* A flow for each rate, and each of those idle and then loaded. */
+/* A flow for each combination and rate, and each of those idle and then loaded. */
 static int add_variants(struct plan *plan, struct flow flow, struct error *err)
 {
 	const struct settings *settings = &plan->settings;
+	unsigned rates = MAX(settings->rates.count, 1);
 
-	for (unsigned i = 0; i < MAX(settings->rates.count, 1); i++) {
-		flow.rate = settings->rates.count ? settings->rates.item[i] : 0;
+	for (unsigned i = 0; i < grid_size(&plan->grid) * rates; i++) {
+		flow.point = i / rates;
+		flow.rate = settings->rates.count ? settings->rates.item[i % rates] : 0;
 		for (int loaded = 0; loaded <= settings->load; loaded++) {
 			flow.loaded = loaded;
 			if (add_flow(plan, flow, err))
@@ -37,19 +84,20 @@ static int add_variants(struct plan *plan, struct flow flow, struct error *err)
 }
 
 /* Each adapter needs a thread, so that is the least there can be. */
-static int choose_threads(struct settings *settings, struct error *err)
+static int choose_threads(struct plan *plan, struct error *err)
 {
+	struct settings *settings = &plan->settings;
 	unsigned rails = rails_named(settings);
 
 	if (settings->threads == 1)
 		settings->threads = MIN(rails, MAX_RAILS);
 	if (rails > MAX_RAILS)
 		return fail(err, "usage", NULL, "--device names more than %d adapters", MAX_RAILS);
-	if (settings->threads % rails)
-		return fail(err, "usage", NULL, "--threads must be a multiple of the number of adapters");
 	if (settings->load)
 		settings->load_threads = rails;
-	return settings_check(settings, err);
+	if (is_swept(plan))
+		return 0;
+	return check_threads(settings, rails, err) ? -1 : settings_check(settings, err);
 }
 
 static int add_trial(struct plan *plan, struct trial trial, struct error *err)
@@ -66,13 +114,43 @@ static int add_connect_trial(struct plan *plan, enum method method, uint64_t cou
 	return add_trial(plan, (struct trial){ TRIAL_CONNECT, .connect = { method, count, depth } }, err);
 }
 
-/* Refuses a sweep in which no row could be what was asked for. */
-static int check_sweep(const struct settings *settings, const struct list *ops, struct error *err)
+/* The share of the QP types asked for that carry @op. */
+static double share_carrying(const struct plan *plan, enum op op)
 {
+	const struct list *types = &plan->grid.axes[AXIS_QP_TYPE];
+	unsigned carrying = 0;
+
+	for (unsigned i = 0; i < types->count; i++)
+		carrying += qp_type_carries(types->item[i], op);
+	return types->count ? (double)carrying / types->count : qp_type_carries(plan->settings.qp_type, op);
+}
+
+static int check_row_count(const struct plan *plan, const struct list *ops, const struct list *sizes,
+			   struct error *err)
+{
+	const struct settings *s = &plan->settings;
+	double rows = 0;
+
+	for (unsigned i = 0; i < ops->count; i++)
+		rows += op_is_atomic(ops->item[i]) ? 1 : sizes->count;
+	rows *= grid_size(&plan->grid) * MAX(s->rates.count, 1) * (1 + s->load);
+	if (rows <= MAX_FLOWS)
+		return 0;
+	double seconds = rows * (double)s->repeat * (double)row_time_ns(s) / SECOND;
+	const char *time = s->count == UNSET ? FORMAT(", which would take %.0f min", seconds / 60 + 0.5) : "";
+
+	return fail(err, "usage", "shorten a list, or split the sweep",
+		    "the lists make %.0f rows%s; the most is %d", rows, time, MAX_FLOWS);
+}
+
+/* Refuses a sweep in which no row could be what was asked for. */
+static int check_sweep(const struct plan *plan, const struct list *ops, struct error *err)
+{
+	const struct settings *settings = &plan->settings;
 	bool carried = false, sized = !settings->sizes.count;
 
 	for (unsigned i = 0; i < ops->count; i++) {
-		carried |= qp_type_carries(settings->qp_type, ops->item[i]);
+		carried |= share_carrying(plan, ops->item[i]) > 0;
 		sized |= !op_is_atomic(ops->item[i]);
 	}
 	for (unsigned i = 0; i < settings->sizes.count; i++)
@@ -93,12 +171,14 @@ int plan_sweep(struct plan *plan, enum test test, struct error *err)
 
 	if (!ops.count)
 		ops.item[ops.count++] =
-			test == TEST_BW && qp_type_carries(settings->qp_type, OP_WRITE) ? OP_WRITE : OP_SEND;
+			test == TEST_BW && share_carrying(plan, OP_WRITE) == 1 ? OP_WRITE : OP_SEND;
 	for (unsigned i = 0; i < settings->mix.count; i++, sizes.count = 1)
 		sizes.item[0] = MAX(sizes.item[0], WEIGHED_VALUE(settings->mix.item[i]));
 	if (!sizes.count)
 		sizes.item[sizes.count++] = test == TEST_BW ? BULK_BYTES : SMALL_BYTES;
-	if (choose_threads(&plan->settings, err) || check_sweep(settings, &ops, err))
+	grid_set_widest(&plan->grid, &plan->settings);
+	if (choose_threads(plan, err) || check_sweep(plan, &ops, err) ||
+	    check_row_count(plan, &ops, &sizes, err))
 		return -1;
 	for (unsigned i = 0; i < ops.count; i++) {
 		struct flow flow = { .test = test, .op = ops.item[i], .shrinks = !settings->sizes.count };
@@ -113,12 +193,12 @@ int plan_sweep(struct plan *plan, enum test test, struct error *err)
 		return fail(err, "usage", "ask for one row, or give each a --time",
 			    "--forever would never get past the first of these %llu rows",
 			    (unsigned long long)(plan->flow_count * settings->repeat));
-	return 0;
+	return check_grid(plan, err);
 }
 
 int plan_survey(struct plan *plan, struct error *err)
 {
-	if (choose_threads(&plan->settings, err))
+	if (choose_threads(plan, err))
 		return -1;
 	if (plan->settings.count == UNSET)
 		plan->settings.time_ns = given_or(plan->settings.time_ns, SURVEY_TIME_NS);
@@ -168,29 +248,34 @@ static double flow_time_ns(const struct settings *s, const struct flow *flow)
 
 uint64_t plan_time_ns(const struct plan *plan)
 {
-	const struct settings *s = &plan->settings;
+	struct settings s = plan->settings;
 	double ns = 0;
 
-	for (unsigned i = 0; i < plan->flow_count; i++)
-		ns += flow_time_ns(s, &plan->flows[i]) + (double)given_or(s->warmup.ns, 0);
-	return (uint64_t)MIN(ns * (double)s->repeat, 0x1p62);
+	for (unsigned i = 0; i < plan->flow_count; i++) {
+		grid_apply(&plan->grid, plan->flows[i].point, &s);
+		ns += flow_time_ns(&s, &plan->flows[i]) + (double)given_or(s.warmup.ns, 0);
+	}
+	return (uint64_t)MIN(ns * (double)s.repeat, 0x1p62);
 }
 
-/* Trials travel among the flows, so that a server that knows none refuses them by name. */
+/* Trials travel among the flows, and the grid among the settings, so that an older server refuses them by
+ * name. */
 json_t *plan_for_peer(const struct plan *plan)
 {
-	json_t *flows = json_array();
+	json_t *flows = json_array(), *settings = settings_for_peer(&plan->settings);
 
 	for (const struct flow *flow = plan->flows; flow < plan->flows + plan->flow_count; flow++)
 		json_array_append_new(
 			flows,
-			json_pack("{ss ss sI sb sb so*}", "test", test_names[flow->test], "op",
+			json_pack("{ss ss sI sb sb so* so*}", "test", test_names[flow->test], "op",
 				  op_names[flow->op], "size_bytes", (json_int_t)flow->size_bytes, "shrinks",
 				  flow->shrinks, "loaded", flow->loaded, "rate",
-				  flow->rate ? json_string(show_typed(flow->rate, UNIT_RATE).text) : NULL));
+				  flow->rate ? json_string(show_typed(flow->rate, UNIT_RATE).text) : NULL,
+				  "point", flow->point ? json_integer(flow->point) : NULL));
 	for (unsigned i = 0; i < plan->trial_count; i++)
 		json_array_append_new(flows, trial_for_peer(&plan->trials[i]));
-	return json_pack("{so so}", "settings", settings_for_peer(&plan->settings), "flows", flows);
+	json_object_set_new(settings, "sweep", grid_to_json(&plan->grid));
+	return json_pack("{so so}", "settings", settings, "flows", flows);
 }
 
 static int flow_from_peer(struct plan *plan, const json_t *json, struct error *err)
@@ -206,7 +291,12 @@ static int flow_from_peer(struct plan *plan, const json_t *json, struct error *e
 	if (size_bytes < 1 || size_bytes > MAX_MESSAGE_BYTES)
 		return fail(err, "usage", NULL, "--size is not between 1 and %s",
 			    show_typed(MAX_MESSAGE_BYTES, UNIT_BYTES).text);
-	struct flow flow = { test, op, size_bytes, flag_at(json, "shrinks"), flag_at(json, "loaded") };
+	struct flow flow = { test,
+			     op,
+			     size_bytes,
+			     flag_at(json, "shrinks"),
+			     flag_at(json, "loaded"),
+			     .point = integer_at(json, "point") };
 
 	if (json_object_get(json, "rate") && quantity_parse(text_at(json, "rate"), UNIT_RATE, &flow.rate))
 		return fail(err, "usage", NULL, "--rate: '%.40s' is not a rate", text_at(json, "rate"));
@@ -232,16 +322,24 @@ static int test_from_peer(struct plan *plan, const json_t *json, struct error *e
 
 int plan_from_peer(struct plan *plan, json_t *json, struct error *err)
 {
+	json_auto_t *settings = json_copy(json_object_get(json, "settings"));
 	json_t *flow;
 	size_t i;
 
 	plan->flow_count = plan->trial_count = 0;
-	if (settings_from_peer(&plan->settings, json_object_get(json, "settings"), err) ||
-	    settings_check(&plan->settings, err))
+	if (grid_from_json(&plan->grid, json_object_get(settings, "sweep"), err))
 		return -1;
+	json_object_del(settings, "sweep");
+	if (settings_from_peer(&plan->settings, settings, err) ||
+	    (!is_swept(plan) && settings_check(&plan->settings, err)))
+		return -1;
+	grid_set_widest(&plan->grid, &plan->settings);
 	json_array_foreach(json_object_get(json, "flows"), i, flow)
 		if (test_from_peer(plan, flow, err))
 			return -1;
-	return plan->flow_count || plan->trial_count ? 0
-						     : fail(err, "protocol", NULL, "the plan has no flows");
+	if (!plan->flow_count && !plan->trial_count)
+		return fail(err, "protocol", NULL, "the plan has no flows");
+	if (is_swept(plan) && plan->trial_count)
+		return fail(err, "protocol", NULL, "the plan sweeps a trial");
+	return is_swept(plan) ? check_grid(plan, err) : 0;
 }

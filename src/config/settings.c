@@ -227,6 +227,15 @@ void settings_preset(struct settings *settings)
 		options_preset(tables[i], settings);
 }
 
+const struct option_row *settings_option(const char *name)
+{
+	const struct option_row *option = NULL;
+
+	for (size_t i = 0; i < ARRAY_SIZE(tables) && !option; i++)
+		option = option_find(tables[i], name);
+	return option;
+}
+
 struct settings settings_for_load(const struct settings *s)
 {
 	struct settings load;
@@ -240,6 +249,7 @@ struct settings settings_for_load(const struct settings *s)
 	if (settings_qp(s)->reliable)
 		load.qp_type = s->qp_type;
 	load.reverse = s->reverse;
+	load.mtu = s->mtu;
 	load.gid = s->gid;
 	load.grh = s->grh;
 	load.hop_limit = s->hop_limit;
@@ -351,10 +361,8 @@ int settings_from_peer(struct settings *settings, json_t *json, struct error *er
 
 	settings_preset(settings);
 	json_object_foreach(json, name, value) {
-		const struct option_row *option = NULL;
+		const struct option_row *option = settings_option(name);
 
-		for (size_t i = 0; i < ARRAY_SIZE(tables) && !option; i++)
-			option = option_find(tables[i], name);
 		if (!option || !(option->flags & OPTION_TRAVELS))
 			return fail(err, "refused", "upgrade the server, or leave the option out",
 				    "this server does not take the setting '%.40s'", name);

@@ -76,6 +76,9 @@ extern const struct option_row work_options[], length_options[], latency_options
 
 void settings_preset(struct settings *settings);
 
+/* The row of that name in any of them, or NULL. */
+const struct option_row *settings_option(const char *name);
+
 /* The settings of the bulk traffic beside a latency test: the same path, and nothing else. */
 struct settings settings_for_load(const struct settings *settings);
 

@@ -246,7 +246,7 @@ int config_resolve(struct test_config *cfg, const struct settings *settings, con
 		   const struct dev_caps *caps, struct role role, struct error *err)
 {
 	bool cut = flow->shrinks && settings_qp(settings)->datagram && op_is_send(flow->op);
-	uint64_t largest_bytes = dev_caps_largest(caps, settings->qp_type, flow->op);
+	uint64_t largest_bytes = dev_caps_largest(caps, settings, flow->op);
 
 	*cfg = config_asked(settings, flow,
 			    cut && largest_bytes ? MIN(flow->size_bytes, largest_bytes) : flow->size_bytes);

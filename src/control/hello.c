@@ -21,8 +21,12 @@ static int check_limits(const struct plan *plan, const struct limits *limits, st
 	const struct settings *s = &plan->settings;
 	uint64_t memory_bytes = 0, queues = given_or(s->queues, s->threads);
 
-	for (unsigned i = 0; i < plan->flow_count; i++)
-		memory_bytes = MAX(memory_bytes, config_memory_bytes(s, &plan->flows[i]));
+	for (unsigned i = 0; i < plan->flow_count; i++) {
+		struct settings own = *s;
+
+		if (!plan_settings_for(plan, &plan->flows[i], 1, &own, &(struct error){ 0 }))
+			memory_bytes = MAX(memory_bytes, config_memory_bytes(&own, &plan->flows[i]));
+	}
 	for (unsigned i = 0; i < plan->trial_count; i++) {
 		struct demand demand = trial_demand(&plan->trials[i]);
 

@@ -3,6 +3,7 @@
 #include "engine/collect.h"
 
 #include "host/process.h"
+#include "loop/slowest.h"
 #include "util/text.h"
 
 #include <stdlib.h>
@@ -60,6 +61,11 @@ static bool streams(const struct test_side *side)
 	return side->cfg.test == TEST_BW && side->cfg.sends;
 }
 
+static double trips_in_sample(const struct test_side *side)
+{
+	return (double)side->threads[0].worker->stamp_every * (config_halves(&side->cfg) ? 2 : 1);
+}
+
 /* Only the samples of the whole run, in side->hist, keep their buckets. */
 static struct run_stats stats_of(const struct test_side *side, const struct window *sum,
 				 const struct rdmm_hist *hist, double peak_per_tick)
@@ -74,13 +80,12 @@ static struct run_stats stats_of(const struct test_side *side, const struct wind
 		.longest_off_cpu_seconds = (double)sum->longest_off_cpu_ns / SECOND,
 	};
 	double tick_ns = rdmm_clock_tick_ns(&side->node->clock);
-	double trips = (double)side->threads[0].worker->stamp_every * (config_halves(&side->cfg) ? 2 : 1);
 
 	if (!sum->opened_ticks || sum->closed_ticks <= sum->opened_ticks)
 		return stats;
 	stats.seconds = (double)(sum->closed_ticks - sum->opened_ticks) * tick_ns / SECOND;
 	if (hist)
-		stats.latency = latency_from_hist(hist, tick_ns / trips, hist == side->hist);
+		stats.latency = latency_from_hist(hist, tick_ns / trips_in_sample(side), hist == side->hist);
 	/* Threads' best stretches need not overlap, so only a single thread has a peak. */
 	if (streams(side) && side_measuring_threads(side) == 1)
 		stats.peak_per_second =
@@ -274,6 +279,41 @@ static double longest_stall_ns(const struct test_side *side, const struct run_st
 	return (double)ticks * rdmm_clock_tick_ns(&side->node->clock);
 }
 
+/* Threads stall apart, and would blur each other's periods. So it is that of the thread with the slowest
+ * sample. */
+static struct tail collect_tail(const struct test_side *side, const struct run_stats *stats,
+				uint64_t opened_ticks)
+{
+	const struct worker *worst = NULL;
+	struct tail_sample samples[TAIL_SAMPLES];
+	uint64_t most_ticks = 0;
+
+	for_each_measuring_thread(thread, side) {
+		worker_finish_slowest(thread->worker);
+		for (size_t i = 0; i < TAIL_SAMPLES; i++) {
+			if (thread->worker->slowest->kept[i].ticks > most_ticks) {
+				most_ticks = thread->worker->slowest->kept[i].ticks;
+				worst = thread->worker;
+			}
+		}
+	}
+	if (!worst)
+		return (struct tail){ 0 };
+	double tick_ns = rdmm_clock_tick_ns(&side->node->clock), trips = trips_in_sample(side);
+
+	for (size_t i = 0; i < TAIL_SAMPLES; i++) {
+		struct slow_sample kept = worst->slowest->kept[i];
+
+		samples[i].at_seconds =
+			(double)(MAX(kept.began_ticks, opened_ticks) - opened_ticks) * tick_ns / SECOND;
+		samples[i].ns = (double)kept.ticks * tick_ns / trips;
+	}
+	double spacing_ns =
+		stats->seconds * SECOND * side_measuring_threads(side) / (double)stats->latency.count;
+
+	return tail_from_samples(samples, TAIL_SAMPLES, stats->latency.p50, trips, spacing_ns);
+}
+
 static double load_gbps(const struct test_side *side)
 {
 	struct window sum = EMPTY_WINDOW;
@@ -306,6 +346,8 @@ void side_collect(struct test_side *side, struct run_stats *stats)
 	*stats = stats_of(side, &sum, side->hist,
 			  MAX(side->readings.peak_per_tick, marks_peak(&first->marks)));
 	collect_shares(side, stats);
+	if (stats->latency.count)
+		stats->tail = collect_tail(side, stats, sum.opened_ticks);
 	stats->longest_stall_ns = longest_stall_ns(side, stats);
 	stats->load_gbps = load_gbps(side);
 	stats->settings = side_settings(side);

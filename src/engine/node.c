@@ -60,6 +60,18 @@ void node_set_peer_cpus(struct node *node, const struct list *cpus)
 	node->crowded = cpus_crowded(&node->cpus, cpus);
 }
 
+bool node_is_crowded(const struct node *node)
+{
+	struct list ours = node->cpus, theirs = node->peer_cpus;
+	unsigned threads = settings_all_threads(node->settings);
+
+	if (!node->crowded || threads >= ours.count)
+		return node->crowded;
+	ours.count = threads;
+	theirs.count = MIN(theirs.count, threads);
+	return cpus_crowded(&ours, &theirs);
+}
+
 static int open_rails(void *subject, struct error *err)
 {
 	struct node *node = subject;

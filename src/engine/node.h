@@ -34,6 +34,9 @@ void node_choose_cpus(struct node *node, const struct neighbour *neighbour);
 /* Sets peer_cpus and crowded. */
 void node_set_peer_cpus(struct node *node, const struct list *cpus);
 
+/* Whether it is crowded with the threads that its settings have now; a sweep changes those. */
+bool node_is_crowded(const struct node *node);
+
 /* A node that has been closed has no rails. */
 int node_open(struct node *node, struct supervisor *supervisor, struct error *err);
 int node_close(struct node *node, struct supervisor *supervisor, struct error *err);

@@ -89,6 +89,7 @@ void worker_thread_free(struct worker_thread *thread)
 	if (thread->worker) {
 		free(thread->worker->hist);
 		free(thread->worker->read_hist);
+		free(thread->worker->slowest);
 		free(thread->worker->log);
 		free(thread->worker->mix);
 		free(thread->worker->scratch);
@@ -141,7 +142,8 @@ static int open_records(struct worker *worker)
 	uint64_t room = worker->cfg.settings->log_samples;
 
 	if (config_samples(&worker->cfg) &&
-	    (!(worker->hist = new_hist()) || !(worker->read_hist = new_hist())))
+	    (!(worker->hist = new_hist()) || !(worker->read_hist = new_hist()) ||
+	     !(worker->slowest = allocate_apart(sizeof *worker->slowest))))
 		return fail_memory(&worker->error);
 	if (room && (room > SIZE_MAX / 16 || !(worker->log = allocate_apart(room * sizeof *worker->log))))
 		return fail_memory(&worker->error);
@@ -227,7 +229,7 @@ static int run(struct worker_thread *thread)
 	worker->tick_ns = rdmm_clock_tick_ns(&worker->clock);
 	if (config_samples(&worker->cfg))
 		time_clock(worker);
-	if (side->node->crowded)
+	if (node_is_crowded(side->node))
 		worker->flags |= WORKER_YIELDS;
 	if (++side->running_threads == side->thread_count && !worker->cfg.leads)
 		eventfd_write(side->ready_fd, 1);

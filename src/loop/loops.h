@@ -5,9 +5,9 @@
  */
 #pragma once
 
-#include "lib/histogram.h"
 #include "loop/flags.h"
 #include "loop/records.h"
+#include "loop/slowest.h"
 
 /*
  * Posts up to @count requests of the ring, from queue->cursor. With @last the final one must be
@@ -252,9 +252,9 @@ static ALWAYS_INLINE uint64_t without_clock(const struct worker *worker, uint64_
 	return likely(ticks >= worker->clock_cost_ticks) ? ticks - worker->clock_cost_ticks : 0;
 }
 
-static ALWAYS_INLINE void record_sample(struct worker *worker, uint64_t ticks)
+static ALWAYS_INLINE void record_sample(struct worker *worker, uint64_t ticks, uint64_t ended_ticks)
 {
-	hist_record_at(worker->hist, HIST_PRECISION, ticks);
+	worker_record(worker, ticks, ended_ticks);
 	worker_log(worker, ticks);
 }
 
@@ -275,7 +275,7 @@ static ALWAYS_INLINE int ping(struct worker *worker, const enum signal signal)
 			uint64_t now = rdmm_clock_read(&worker->clock);
 
 			rc = post_one(worker, queue, signal);
-			record_sample(worker, without_clock(worker, now - stamp));
+			record_sample(worker, without_clock(worker, now - stamp), now);
 			stamp = now;
 			worker->exchanges += unstamped;
 			unstamped = 0;
@@ -299,7 +299,8 @@ static ALWAYS_INLINE int ping(struct worker *worker, const enum signal signal)
 	/* Scaling a short last batch up magnifies any error in the clock's cost, so it errs long. */
 	if (unstamped < worker->stamp_every)
 		ticks += worker->clock_cost_ticks / 8;
-	record_sample(worker, (uint64_t)((long double)ticks * worker->stamp_every / unstamped));
+	record_sample(worker, (uint64_t)((long double)ticks * worker->stamp_every / unstamped),
+		      stamp + ticks);
 	worker->exchanges += unstamped;
 	return signal == BY_RECEIVE ? backend_replenish(worker, used) : 0;
 }

@@ -5,6 +5,7 @@ core_sources += files(
   'phases.c',
   'records.c',
   'run.c',
+  'slowest.c',
   'sync.c',
   'verify.c',
   'walk.c',

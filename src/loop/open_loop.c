@@ -2,10 +2,10 @@
 /* Latency in an open loop. */
 #include "loop/open_loop.h"
 
-#include "lib/histogram.h"
 #include "loop/flags.h"
 #include "loop/pace.h"
 #include "loop/schedule.h"
+#include "loop/slowest.h"
 
 #include <stdlib.h>
 
@@ -20,8 +20,9 @@ static int take_answer(struct worker *worker, struct queue *queue)
 	if (queue->answered == queue->asked)
 		return fail(&worker->error, "protocol", NULL,
 			    "the peer answered a message that was not sent");
-	hist_record(worker->hist,
-		    rdmm_clock_read(&worker->clock) - *due_at(worker, queue, queue->answered++));
+	uint64_t now = rdmm_clock_read(&worker->clock);
+
+	worker_record(worker, now - *due_at(worker, queue, queue->answered++), now);
 	worker->exchanges++;
 	worker_advance(worker, 1);
 	return 0;

@@ -108,8 +108,10 @@ void worker_take_reading(struct worker *worker, uint64_t ticks)
 void worker_forget_samples(struct worker *worker)
 {
 	worker->exchanges = worker->lost = 0;
-	if (worker->hist && worker->hist->count)
-		rdmm_hist_init(worker->hist, HIST_PRECISION);
+	if (!worker->hist || !worker->hist->count)
+		return;
+	rdmm_hist_init(worker->hist, HIST_PRECISION);
+	*worker->slowest = (struct slowest){ 0 };
 }
 
 void worker_start_off_cpu(struct worker *worker)

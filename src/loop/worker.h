@@ -11,7 +11,7 @@
 #include "config/test_config.h"
 #include "memory/buffer.h"
 
-enum { HIST_PRECISION = 10, MAX_MARKS = 128 };
+enum { HIST_PRECISION = 10, MAX_MARKS = 128, TAIL_SAMPLES = 512 };
 
 struct queue {
 	uint64_t left;	   /* requests still to post in this phase */
@@ -82,6 +82,18 @@ struct off_cpu {
 	uint64_t checked_ticks;
 	int64_t total_ns;
 	int64_t longest_ns; /* the most between two moments at which a stream had nothing to do */
+};
+
+struct slow_sample {
+	uint64_t began_ticks, ticks;
+};
+
+/* See loop/slowest.h. Zeroed, it is empty. */
+struct slowest {
+	uint64_t fastest_ticks;
+	struct slow_sample latest; /* not yet in @kept, since a slower one may overlap it */
+	uint64_t latest_ended_ticks;
+	struct slow_sample kept[TAIL_SAMPLES];
 };
 
 struct worker;
@@ -159,6 +171,7 @@ struct worker {
 	struct window read_at, reading; /* the totals at the last reading, and what that added */
 	struct rdmm_hist *read_hist;	/* the samples of the last reading; empty again before the next */
 	uint64_t receive_id;		/* for after_arrival: see config_tracks_receives() */
+	struct slowest *slowest;	/* with @hist */
 	struct error error;
 };
 

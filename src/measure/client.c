@@ -113,7 +113,10 @@ static int say_hello(struct client *c, struct error *err)
 /* A row of the flow in progress, with no figures yet. */
 static json_t *new_row(const struct client *c, const struct test_config *cfg)
 {
-	return test_row_new(&c->session->plan.settings, c->progress.flow, cfg->size_bytes, c->repeat);
+	const struct plan *plan = &c->session->plan;
+	json_t *row = test_row_new(&plan->settings, c->progress.flow, cfg->size_bytes, c->repeat);
+
+	return object_add(row, "{so*}", "sweep", grid_values_to_json(&plan->grid, &plan->settings));
 }
 
 /* An interval's row is shown and then dropped, so that a long run's memory is bounded. */

@@ -155,6 +155,9 @@ static void keep_partial_stats(struct session *s, struct outcome *outcome, struc
 
 static int take_steps(struct session *s, const struct flow *flow, struct outcome *outcome, struct error *err)
 {
+	/* Both ends come to the same answer, so neither tells the other. */
+	if (plan_settings_for(&s->plan, flow, s->node.rail_count, &s->plan.settings, &outcome->unsupported))
+		return 0;
 	if (open_sides(s, flow, outcome, err))
 		return -1;
 	if (error_held(&outcome->unsupported))

@@ -213,8 +213,9 @@ static int try_leg(struct probe *p, enum packet packet, int from, struct error *
 	struct probe_result *result = p->result;
 	struct leg *leg = &result->legs[packet][from];
 	bool heard = false;
-	uint32_t full_bytes =
-		result->reliable ? RELIABLE_FULL_BYTES : result->rail->device.caps.datagram_bytes;
+	uint32_t full_bytes = result->reliable ? RELIABLE_FULL_BYTES
+					       : given_or(p->session->plan.settings.mtu,
+							  result->rail->device.caps.datagram_bytes);
 
 	leg->size_bytes = packet == PACKET_SMALL ? SMALL_BYTES : full_bytes;
 	int rc = open_leg(p, from, leg->size_bytes, err);
@@ -264,6 +265,7 @@ static int run_probe(struct probe *p, struct error *err)
 	struct settings *settings = &p->session->plan.settings, asked = *settings;
 
 	settings_preset(settings);
+	settings->mtu = asked.mtu;
 	settings->sl = asked.sl;
 	settings->tclass = asked.tclass;
 	settings->flow_labels = asked.flow_labels;

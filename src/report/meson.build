@@ -18,6 +18,7 @@ core_sources += files(
   'rerun.c',
   'rows.c',
   'show.c',
+  'sweep.c',
   'table.c',
   'text.c',
   'threshold.c',
@@ -43,6 +44,7 @@ core_sources += files(
   'text/register.c',
   'text/repeats.c',
   'text/survey.c',
+  'text/tail.c',
   'text/trace.c',
 )
 subdir('page')

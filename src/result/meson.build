@@ -6,6 +6,7 @@ core_sources += files(
   'matrix.c',
   'result.c',
   'stats.c',
+  'tail.c',
   'test_row.c',
   'usage.c',
   'warnings.c',

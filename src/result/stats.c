@@ -40,10 +40,11 @@ json_t *stats_shares_to_json(const struct run_stats *stats)
 
 json_t *stats_to_json(const struct run_stats *stats)
 {
-	return object_add(fields_to_json(json_object(), fields, stats), "{so? so so? so?}", "latency_ns",
+	return object_add(fields_to_json(json_object(), fields, stats), "{so? so so? so? so*}", "latency_ns",
 			  latency_stats_to_json(&stats->latency), "settings",
 			  fields_to_json(json_object(), effective_settings_fields, &stats->settings),
-			  "shares", stats_shares_to_json(stats), "costs", usage_to_json(&stats->usage));
+			  "shares", stats_shares_to_json(stats), "costs", usage_to_json(&stats->usage),
+			  "tail", tail_to_json(&stats->tail));
 }
 
 void stats_from_json(struct run_stats *stats, const json_t *json)
@@ -52,6 +53,7 @@ void stats_from_json(struct run_stats *stats, const json_t *json)
 
 	*stats = (struct run_stats){ .latency = latency_from_json(json_object_get(json, "latency_ns")) };
 	fields_from_json(stats, fields, json);
+	stats->tail = tail_from_json(json_object_get(json, "tail"));
 	fields_from_json(&stats->settings, effective_settings_fields, json_object_get(json, "settings"));
 	usage_from_json(&stats->usage, json_object_get(json, "costs"));
 	stats->off_cpu_seconds = MAX(stats->off_cpu_seconds, 0);

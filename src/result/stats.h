@@ -5,7 +5,7 @@
 #include "config/test_config.h"
 #include "result/facts.h"
 #include "result/latency.h"
-#include "result/usage.h"
+#include "result/tail.h"
 
 /* Those of an interval own no memory. Release any others with stats_clear(). */
 struct run_stats {
@@ -23,6 +23,7 @@ struct run_stats {
 	uint64_t *shares;		/* each QP's part of @sent; NULL with one QP */
 	size_t share_count;
 	struct latency latency;
+	struct tail tail;
 	struct effective_settings settings;
 	struct usage usage;
 };

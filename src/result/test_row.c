@@ -167,6 +167,8 @@ bool test_row_fill(json_t *row, const struct test_config *cfg, const struct run_
 	if (sampled) {
 		add_window(row, leader->sent, leader->seconds);
 		add_latency(row, cfg, &leader->latency, leader->lost);
+		object_add(row, "{so*}", "tail",
+			   tail_explain(&leader->tail, &leader->usage, &follower->usage));
 	}
 	if (delivered || sampled)
 		add_extras(row, cfg, leader, follower, delivered);

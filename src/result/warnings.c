@@ -15,6 +15,7 @@
 static const struct counter_kind {
 	const char *code, *meaning, *remedy;
 	const char *parts[8];
+	bool is_retry;
 } counter_kinds[] = {
 	{ "link_errors",
 	  "the link had errors",
@@ -24,11 +25,13 @@ static const struct counter_kind {
 	{ "receiver_not_ready",
 	  "messages found no receive posted",
 	  "raise --recv-depth, or use --credits",
-	  { "rnr", "out_of_buffer" } },
+	  { "rnr", "out_of_buffer" },
+	  true },
 	{ "retransmitting",
 	  "the link was retransmitting",
 	  "look for drops and errors on the switch ports along the path",
-	  { "retrans", "retry", "seq_err", "out_of_seq", "duplicate", "dup_req", "ack_timeout" } },
+	  { "retrans", "retry", "seq_err", "out_of_seq", "duplicate", "dup_req", "ack_timeout" },
+	  true },
 	{ "congested",
 	  "the path was congested",
 	  "look for other traffic, or an oversubscribed link",
@@ -46,6 +49,18 @@ static const struct counter_kind *kind_of(const char *counter)
 			if (strcasestr(counter, *part))
 				return &counter_kinds[i];
 	return NULL;
+}
+
+uint64_t warnings_count_retries(const struct usage *usage)
+{
+	uint64_t sum = 0;
+	const char *name;
+	json_t *rise;
+
+	json_object_foreach(usage->counters, name, rise)
+		if (kind_of(name) && kind_of(name)->is_retry)
+			sum += json_integer_value(rise);
+	return sum;
 }
 
 /* What the warnings about one end are drawn from. */

@@ -7,3 +7,6 @@
 /* Adds the share of the line rate to @row, and to @result the warnings that it and its ends' usage call for.
  */
 void warnings_add(json_t *result, json_t *row, const struct usage *near, const struct usage *far);
+
+/* How much the counters of retransmissions and RNR retries rose. */
+uint64_t warnings_count_retries(const struct usage *usage);

@@ -78,10 +78,11 @@ static void fit_decades(struct axis *axis, double least, double most)
 struct axis axis_fit(enum axis_unit unit, double least, double most)
 {
 	struct axis axis = { unit };
+	bool doubles = unit == AXIS_BYTES || unit == AXIS_DOUBLING;
 
-	axis.logarithmic = unit == AXIS_BYTES || ((unit == AXIS_NS || unit == AXIS_RATE) && least > HAIR &&
-						  most > least * LOGARITHMIC_FROM);
-	if (unit == AXIS_BYTES)
+	axis.logarithmic = doubles || ((unit == AXIS_NS || unit == AXIS_RATE) && least > HAIR &&
+				       most > least * LOGARITHMIC_FROM);
+	if (doubles)
 		fit_powers_of_two(&axis, fmax(least, 1), fmax(most, 1));
 	else if (axis.logarithmic)
 		fit_decades(&axis, least, most);
@@ -115,7 +116,7 @@ struct shown axis_show(enum axis_unit unit, double value)
 	static struct shown (*const shows[])(double) = {
 		[AXIS_COUNT] = show_count,     [AXIS_BYTES] = show_size,      [AXIS_NS] = show_ns,
 		[AXIS_GBPS] = show_bit_rate,   [AXIS_RATE] = show_per_second, [AXIS_NINES] = show_nines,
-		[AXIS_ELAPSED] = show_elapsed,
+		[AXIS_ELAPSED] = show_elapsed, [AXIS_DOUBLING] = show_whole,
 	};
 
 	return shows[unit](value);

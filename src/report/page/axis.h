@@ -10,6 +10,7 @@ enum { MOST_TICKS = 12 };
 enum axis_unit {
 	AXIS_COUNT,
 	AXIS_BYTES,
+	AXIS_DOUBLING, /* a count, in powers of two */
 	AXIS_NS,
 	AXIS_GBPS,
 	AXIS_RATE,

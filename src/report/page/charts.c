@@ -2,6 +2,7 @@
 /* The plots of figures against size, load and time, and of latency's distribution. */
 #include "report/page/plot.h"
 #include "report/rows.h"
+#include "report/sweep.h"
 #include "result/latency.h"
 
 #include <math.h>
@@ -100,6 +101,48 @@ static bool draw_against(const struct page *page, const struct chart *chart, boo
 	return drawn;
 }
 
+/* A curve for each combination of the other options. */
+static bool draw_against_option(const struct page *page, const struct chart *chart, const char *key)
+{
+	struct label title = label_of("%s against %s", chart->title, key);
+	struct plot plot = { page, title.text, NULL, key, chart->y_title, AXIS_DOUBLING, chart->unit };
+
+	for_each_item(item, page) {
+		json_auto_t *others = json_copy(json_object_get(item->row, "sweep"));
+		struct estimate e = rows_estimate(item->rows, figure_named(chart->figure));
+
+		if (!is_in_chart(item, chart) || !e.count || !json_is_number(json_object_get(others, key)))
+			continue;
+		struct mark mark = { number_at(others, key), e.value * chart->scale, e.least * chart->scale,
+				     e.most * chart->scale };
+		json_auto_t *subject = sweep_subject(item->row);
+		struct label name = row_name(subject, WITHOUT_TEST);
+
+		json_object_del(others, key);
+		label_join(&name, ", ", sweep_label(others).text);
+		mark_remark(&mark, item->rows, (const char *const[]){ "lost", NULL });
+		plot_add(&plot, item->file, name.text, mark);
+	}
+	bool drawn = plot_has_curve(&plot);
+
+	(drawn ? plot_curves : plot_free)(&plot);
+	return drawn;
+}
+
+static bool draw_against_options(const struct page *page, const struct chart *chart)
+{
+	json_auto_t *swept = json_object();
+	bool drawn = false;
+
+	for_each_item(item, page)
+		json_object_update(swept, json_object_get(item->row, "sweep"));
+	json_auto_t *sorted = sweep_in_order(swept);
+
+	for_each_member(key, value, sorted)
+		drawn |= draw_against_option(page, chart, key);
+	return drawn;
+}
+
 static bool has_intervals(const struct page *page)
 {
 	for_each_item(item, page)
@@ -112,7 +155,7 @@ static void draw_chart(const struct page *page, const struct chart *chart)
 {
 	bool by_size = draw_against(page, chart, false), by_load = draw_against(page, chart, true);
 
-	if (by_size || by_load)
+	if (draw_against_options(page, chart) || by_size || by_load)
 		return;
 	struct plot plot = gather(page, chart, NULL, NAME_WHOLE);
 

@@ -6,6 +6,7 @@
 #include "report/page/html.h"
 #include "report/page/parts.h"
 #include "report/rows.h"
+#include "report/sweep.h"
 
 #include <math.h>
 
@@ -268,4 +269,10 @@ void page_headlines(const struct page *page)
 	for (size_t i = 0; i < ARRAY_SIZE(headlines); i++)
 		write_headline(page, &headlines[i]);
 	fputs("</dl>\n", page->out);
+	for_each_json(result, page->results) {
+		json_auto_t *sweeps = sweeps_summarise(result);
+
+		for_each_json(entry, sweeps)
+			html_element(page->out, "p", sweep_verdict(entry).text);
+	}
 }

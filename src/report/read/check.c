@@ -34,6 +34,7 @@ static const struct key_rule matrix_rules[] = {
 static const struct key_rule row_rules[] = {
 	{ "test", TEXT, .needed = true }, { "status", TEXT }, { "op", TEXT }, { "step", TEXT },
 	{ "size_bytes", AMOUNT }, { "params", OBJECT }, { "settings", OBJECT }, { "seconds", AMOUNT },
+	{ "sweep", OBJECT }, { "tail", OBJECT },
 	{ "starved", FLAG }, { "cut_short", FLAG }, { "last", FLAG },
 	{ "best", AMOUNT }, { "worst", AMOUNT }, { "threshold_percent", AMOUNT },
 	{ "line_share", AMOUNT }, { "offered_per_second", AMOUNT }, { "latency_ns", OBJECT, latency_rules },

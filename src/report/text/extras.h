@@ -11,3 +11,6 @@ void text_histogram(FILE *out, const json_t *latency);
 
 /* The centre and the range of each row that was repeated. */
 void text_repeats(FILE *out, const json_t *result);
+
+/* When the slowest samples of latency came, and what may explain them. */
+void text_tails(FILE *out, const json_t *result);

@@ -1,8 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The tables of lat and bw. */
 #include "report/rows.h"
+#include "report/sweep.h"
 #include "report/table.h"
 #include "report/text.h"
+#include "report/text/extras.h"
 
 #include <math.h>
 
@@ -46,8 +48,33 @@ static const struct column bandwidth_columns[] = {
 };
 /* clang-format on */
 
+/* The options that were swept are columns in front of the rest. */
+static void print_swept(FILE *out, const json_t *row, bool heading)
+{
+	json_auto_t *swept = sweep_in_order(json_object_get(row, "sweep"));
+
+	for_each_member(key, value, swept)
+		fprintf(out, "%-8.20s ", heading ? label_from(key).text : value_label(value).text);
+}
+
+static void print_heading(FILE *out, const json_t *result, const struct column *columns)
+{
+	text_ends(out, result);
+	print_swept(out, item_at(result, "results", 0), true);
+	table_print_heading(out, columns);
+}
+
+static void print_sweeps(FILE *out, const json_t *result)
+{
+	json_auto_t *sweeps = sweeps_summarise(result);
+
+	for_each_json(entry, sweeps)
+		fprintf(out, "%s%s\n", index_of(entry) ? "" : "\n", sweep_verdict(entry).text);
+}
+
 static void print_figures(FILE *out, const struct column *columns, const json_t *row, bool measured)
 {
+	print_swept(out, row, false);
 	table_print_row(out, columns, measured ? row : NULL,
 			CELLS(text_at(row, "op"), show_size(number_at(row, "size_bytes")).text));
 }
@@ -159,8 +186,7 @@ static void print_settings(FILE *out, const json_t *result)
 
 static void latency_heading(FILE *out, const json_t *result)
 {
-	text_ends(out, result);
-	table_print_heading(out, latency_columns);
+	print_heading(out, result, latency_columns);
 }
 
 static void latency_row(FILE *out, const json_t *result, const json_t *row)
@@ -197,9 +223,12 @@ static void latency_closing(FILE *out, const json_t *result)
 	bool reverse = json_is_true(value_at(item_at(result, "results", 0), "params.reverse"));
 	const json_t *clock = json_object_get(item_at(result, "ends", reverse), "clock");
 
+	print_sweeps(out, result);
 	if (!basis)
 		return;
-	fprintf(out, "\nTimes are %s.\n", basis);
+	fputc('\n', out);
+	text_tails(out, result);
+	fprintf(out, "Times are %s.\n", basis);
 	if (clock)
 		fprintf(out, "Clock: %s, resolution %s, %s to read\n", label_at(clock, "source").text,
 			show_ns(number_at(clock, "resolution_ns")).text,
@@ -212,8 +241,7 @@ const struct view latency_view = { latency_heading, latency_row, latency_closing
 
 static void bandwidth_heading(FILE *out, const json_t *result)
 {
-	text_ends(out, result);
-	table_print_heading(out, bandwidth_columns);
+	print_heading(out, result, bandwidth_columns);
 }
 
 static void bandwidth_row(FILE *out, const json_t *result, const json_t *row)
@@ -231,7 +259,8 @@ static void bandwidth_row(FILE *out, const json_t *result, const json_t *row)
 			show_bit_rate(number_at(json_array_get(directions, 1), "gbps")).text);
 	print_remarks(out, row);
 	print_soak(out, row);
-	print_shares(out, row);
+	if (!json_object_get(row, "sweep"))
+		print_shares(out, row);
 }
 
 static void bandwidth_closing(FILE *out, const json_t *result)
@@ -243,6 +272,7 @@ static void bandwidth_closing(FILE *out, const json_t *result)
 	};
 	bool any = false;
 
+	print_sweeps(out, result);
 	for (size_t i = 0; i < ARRAY_SIZE(places); i++) {
 		if (find_text(json_object_get(result, "results"), "counted_at", places[i][0])) {
 			fprintf(out, "%s%s", any ? ", or " : "\nPayload is counted ", places[i][1]);

@@ -105,13 +105,11 @@ static int find_pkey(struct device *device, struct verbs_device *own, int table_
 
 static int choose_mtu(struct device *device, struct verbs_device *own, struct error *err)
 {
-	uint64_t common = MIN(device->port.mtu, device->peer.mtu);
-
-	own->mtu = given_or(device->settings->mtu, common);
-	if (own->mtu > common)
+	own->mtu = MIN(device->port.mtu, device->peer.mtu);
+	if (given_or(device->settings->mtu, 0) > own->mtu)
 		return fail(err, "no_path", "lower --mtu, or raise the MTU of both interfaces",
-			    "--mtu %u is more than the ports allow: %d here and %d there", own->mtu,
-			    device->port.mtu, device->peer.mtu);
+			    "--mtu %u is more than the ports allow: %d here and %d there",
+			    (unsigned)device->settings->mtu, device->port.mtu, device->peer.mtu);
 	return 0;
 }
 

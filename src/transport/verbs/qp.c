@@ -85,7 +85,7 @@ struct ibv_qp_attr qp_attributes(const struct device *device, const struct setti
 		.pkey_index = s->pkey_index ?: own->pkey_index,
 		.port_num = device->port.number,
 		.qkey = UD_QKEY,
-		.path_mtu = __builtin_ctz(own->mtu / 128),
+		.path_mtu = __builtin_ctz(given_or(s->mtu, own->mtu) / 128),
 		.ah_attr = { .grh = { .flow_label = labels->count ? labels->item[index % labels->count] : 0,
 				      .sgid_index = device->port.gid_index,
 				      .hop_limit = s->hop_limit,

@@ -223,7 +223,7 @@ void verbs_report(const struct worker *base, struct effective_settings *settings
 
 	TEXT_COPY(settings->qp_type, qp_type_names[asked->qp_type]);
 	TEXT_COPY(settings->gpu_registration, worker->gpu_registration ?: "");
-	settings->mtu = OPT_COUNT(verbs_device(worker)->mtu);
+	settings->mtu = OPT_COUNT(given_or(worker->device->settings->mtu, verbs_device(worker)->mtu));
 	settings->cm = OPT_FLAG(uses_cm(worker->device));
 	settings->srq = OPT_FLAG(worker->srq != NULL);
 	settings->credits = OPT_FLAG(cfg->credited);
