@@ -1,4 +1,5 @@
 cli_sources += files(
+  'adapters.c',
   'clock.c',
   'cluster.c',
   'command.c',

@@ -14,7 +14,7 @@ enum pace { PACE_EVEN, PACE_POISSON };
 
 extern const char *const op_names[], *const post_api_names[], *const clock_names[];
 
-enum { MAX_QUEUES = 65536, MAX_RAILS = 16, ATOMIC_BYTES = 8, DEFAULT_HOP_LIMIT = 64 };
+enum { MAX_QUEUES = 65536, MAX_RAILS = 64, ATOMIC_BYTES = 8, DEFAULT_HOP_LIMIT = 64 };
 #define MAX_MESSAGE_BYTES (2 * GIB)
 
 /* Each field is the option of the same name; a number that was not given is UNSET. */

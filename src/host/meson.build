@@ -11,6 +11,7 @@ core_sources += files(
   'pcie_tree.c',
   'port.c',
   'process.c',
+  'rail_list.c',
   'shm.c',
   'spool.c',
   'sysfs.c',

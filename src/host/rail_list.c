@@ -1,0 +1,127 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Sorts a host's ports into rails and those that are left out. */
+#include "host/rail_list.h"
+
+#include "result/result.h"
+#include "util/text.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static bool can_carry(const struct port *port)
+{
+	return !*port->unusable && port_is_active(port) && (port->link == LINK_IP || port->gid_index >= 0);
+}
+
+static bool same_link(const struct port *a, const struct port *b)
+{
+	if (a->link == LINK_IP && b->link == LINK_IP)
+		return strncmp(a->device, b->device, strcspn(a->device, "/") + 1) == 0;
+	return a->link == b->link || (port_is_roce(a) && port_is_roce(b));
+}
+
+static bool is_of_kind(const struct port *port, const struct port *kind)
+{
+	return can_carry(port) && same_link(port, kind) && port->gbps == kind->gbps;
+}
+
+/* Of a port's GIDs, the one that is likeliest to be used stands for it. */
+static int gid_rank(const struct port *port)
+{
+	return 8 * can_carry(port) + 4 * !ip_is_link_local(&port->address) +
+	       2 * (port->link != LINK_ROCE_V1) + ip_is_v4(&port->address);
+}
+
+static int by_name(const void *a, const void *b)
+{
+	return strverscmp(port_name(*(const struct port *const *)a).text,
+			  port_name(*(const struct port *const *)b).text);
+}
+
+/* Returns how many there are. */
+static unsigned list_ports(const struct port **ports, const struct inventory *inventory)
+{
+	unsigned count = 0;
+
+	for_each_port(port, inventory) {
+		unsigned at = 0;
+
+		if (port_is_interface(port))
+			continue;
+		while (at < count && !port_is_same(ports[at], port))
+			at++;
+		if (at == count)
+			ports[count++] = port;
+		else if (gid_rank(port) > gid_rank(ports[at]))
+			ports[at] = port;
+	}
+	qsort(ports, count, sizeof(const struct port *), by_name);
+	return count;
+}
+
+/* Of two kinds with one rate, the fabric is the one with more ports, or else InfiniBand. */
+static const struct port *fastest_kind(const struct port *const *ports, unsigned count)
+{
+	const struct port *best = NULL;
+	unsigned most = 0;
+
+	for (unsigned i = 0; i < count; i++) {
+		unsigned alike = 0;
+
+		if (!can_carry(ports[i]) || (best && port_outranks(best, ports[i])))
+			continue;
+		for (unsigned j = 0; j < count; j++)
+			alike += is_of_kind(ports[j], ports[i]);
+		if (!best || port_outranks(ports[i], best) || alike > most ||
+		    (alike == most && ports[i]->link == LINK_IB)) {
+			best = ports[i];
+			most = alike;
+		}
+	}
+	return best;
+}
+
+void rail_list_find(struct rail_list *list, const struct inventory *inventory)
+{
+	const struct port *ports[MAX_PORTS];
+	unsigned count = list_ports(ports, inventory);
+	const struct port *kind = fastest_kind(ports, count);
+
+	list->count = list->left_out_count = 0;
+	for (unsigned i = 0; i < count; i++) {
+		if (kind && is_of_kind(ports[i], kind) && list->count < MAX_RAILS)
+			list->rails[list->count++] = ports[i];
+		else
+			list->left_out[list->left_out_count++] = ports[i];
+	}
+}
+
+const char *rail_list_reason(const struct rail_list *list, const struct port *port, char *text, size_t room)
+{
+	if (*port->unusable)
+		return text_format(text, room, "%s", port->unusable);
+	if (!port_is_active(port))
+		return text_format(text, room, "is %s", port->state);
+	if (!can_carry(port))
+		return text_format(text, room, "has no GID in this network namespace");
+	if (port->gbps != list->rails[0]->gbps)
+		return text_format(text, room, "has %g Gb/s", port->gbps);
+	if (!same_link(port, list->rails[0]))
+		return text_format(text, room, "has another kind of link");
+	return text_format(text, room, "is past the limit of %d rails", MAX_RAILS);
+}
+
+void rail_list_warn(const struct rail_list *list, const char *host, int end, json_t *result)
+{
+	struct error warning = { .end = end };
+	char ports[900] = "", reason[128];
+
+	for (unsigned i = 0; i < list->left_out_count; i++)
+		text_append(ports, sizeof ports, "%s%s %s", i ? ", " : "", port_name(list->left_out[i]).text,
+			    rail_list_reason(list, list->left_out[i], reason, sizeof reason));
+	if (!*ports)
+		return;
+	error_set(&warning, "ports_left_out", "to measure another port, name it with --device",
+		  "left out on %s: %s", host, ports);
+	result_warn(result, &warning);
+}
