@@ -59,9 +59,10 @@ struct settings {
 	struct in6_addr multicast;
 
 	/* No option sets the rest, and none travels. Zero leaves each out. */
-	bool judged;		 /* by --expect, so that software must not stand in for a missing adapter */
-	bool verbs_only;	 /* an EFA is taken as a verbs device, whatever the QP type */
-	uint16_t cm_port;	 /* rdma_cm listens and dials here, not on a port that the listener tells */
+	bool judged;	  /* by --expect, so that software must not stand in for a missing adapter */
+	bool verbs_only;  /* an EFA is taken as a verbs device, whatever the QP type */
+	bool marks;	  /* the caller places each message, and atomic operations mark how far a stream is */
+	uint16_t cm_port; /* rdma_cm listens and dials here, not on a port that the listener tells */
 	uint64_t min_area_bytes; /* of each buffer, for each QP */
 	const uint8_t *payload;	 /* repeated through what is sent */
 	size_t payload_bytes;

@@ -238,7 +238,8 @@ static struct test_config config_asked(const struct settings *s, const struct fl
 		.unordered = settings_qp(s)->reliable && !settings_qp(s)->ordered,
 		.unsolicited = s->unsolicited && flow->op == OP_WRITE_IMM,
 		.verifies = s->verify,
-		.varies = s->verify || s->mix.count || s->working_set != UNSET || s->registrations != UNSET,
+		.varies = s->verify || s->marks || s->mix.count || s->working_set != UNSET ||
+			  s->registrations != UNSET,
 	};
 }
 

@@ -129,6 +129,17 @@ static void list_ports(const struct port_filter *side, size_t passed, char *text
 	}
 }
 
+/* The user named a port that is down, and may have meant another. */
+static void mention_active(const struct port_filter *side, char *text, size_t room)
+{
+	for_each_port(port, side->inventory) {
+		if (of_kind(side, port) && usable(side, port) && port_is_active(port)) {
+			text_append(text, room, ", but %s is active", port_name(port).text);
+			return;
+		}
+	}
+}
+
 static int check_side(const struct port_filter *side, struct error *err)
 {
 	const struct inventory *inventory = side->inventory;
@@ -167,6 +178,8 @@ static int check_side(const struct port_filter *side, struct error *err)
 	if (side->gid != UNSET)
 		text_append(asked, sizeof asked, " GID %d", (int)side->gid);
 	list_ports(side, MAX(most, 1), ports, sizeof ports);
+	if (requirements[most].passes == active)
+		mention_active(side, ports, sizeof ports);
 	return fail(err, requirements[most].code, requirements[most].remedy, "%s %s%s%s; it has %s",
 		    inventory->host, requirements[most].lack, *asked ? ":" : "", asked,
 		    *ports ? ports : "none");

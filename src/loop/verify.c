@@ -255,36 +255,6 @@ static bool posts_in_rounds(const struct test_config *cfg)
 	return writes_in_rounds(cfg) || (cfg->verifies && cfg->test == TEST_BW && cfg->unordered);
 }
 
-static int allocate_scratch(struct worker *worker)
-{
-	size_t pattern_bytes = 2 * (size_t)worker->stride_bytes;
-	size_t seen_count = config_tracks_receives(&worker->cfg) ? slot_count(worker) : 0;
-
-	worker->scratch = calloc(pattern_bytes + worker->cfg.queues * seen_count * sizeof(bool), 1);
-	if (!worker->scratch)
-		return fail_memory(&worker->error);
-	for_each_queue(queue, worker)
-		queue->seen = (bool *)((char *)worker->scratch + pattern_bytes) +
-			      queue_index(worker, queue) * seen_count;
-	return 0;
-}
-
-int verify_start(struct worker *worker)
-{
-	if (allocate_scratch(worker))
-		return -1;
-	worker->before_post = before_post;
-	if (op_fetches(worker->cfg.op))
-		worker->after_completion = posts_in_rounds(&worker->cfg) ? NULL : check_fetches;
-	else if (writes_in_rounds(&worker->cfg))
-		worker->after_check_sync = check_writes;
-	else if (config_tracks_receives(&worker->cfg))
-		worker->after_arrival = check_unordered_arrival;
-	else
-		worker->after_arrival = check_arrival;
-	return worker->cfg.op == OP_READ && worker->cfg.peer_sends ? fill_for_reads(worker) : 0;
-}
-
 /* Asks the target to check what has been written, and waits until it has. */
 static int request_checks(struct worker *worker)
 {
@@ -310,14 +280,47 @@ static int check_round(struct worker *worker)
 	return 0;
 }
 
-/* Each QP gets as many requests as it has slots, or sends as its depth. Returns whether any got one. */
+static int allocate_scratch(struct worker *worker)
+{
+	size_t pattern_bytes = 2 * (size_t)worker->stride_bytes;
+	size_t seen_count = config_tracks_receives(&worker->cfg) ? slot_count(worker) : 0;
+
+	worker->scratch = calloc(pattern_bytes + worker->cfg.queues * seen_count * sizeof(bool), 1);
+	if (!worker->scratch)
+		return fail_memory(&worker->error);
+	for_each_queue(queue, worker)
+		queue->seen = (bool *)((char *)worker->scratch + pattern_bytes) +
+			      queue_index(worker, queue) * seen_count;
+	return 0;
+}
+
+int verify_start(struct worker *worker)
+{
+	if (allocate_scratch(worker))
+		return -1;
+	worker->before_post = before_post;
+	if (posts_in_rounds(&worker->cfg)) {
+		worker->after_round = check_round;
+		worker->round_messages = op_is_send(worker->cfg.op) ? worker->cfg.depth : slot_count(worker);
+	}
+	if (op_fetches(worker->cfg.op))
+		worker->after_completion = posts_in_rounds(&worker->cfg) ? NULL : check_fetches;
+	else if (writes_in_rounds(&worker->cfg))
+		worker->after_check_sync = check_writes;
+	else if (config_tracks_receives(&worker->cfg))
+		worker->after_arrival = check_unordered_arrival;
+	else
+		worker->after_arrival = check_arrival;
+	return worker->cfg.op == OP_READ && worker->cfg.peer_sends ? fill_for_reads(worker) : 0;
+}
+
+/* Returns whether any QP got a request. */
 static bool give_round(struct worker *worker)
 {
-	uint64_t most = op_is_send(worker->cfg.op) ? worker->cfg.depth : slot_count(worker);
 	bool any = false;
 
 	for_each_queue(queue, worker) {
-		queue->left = MIN(queue->held, most);
+		queue->left = MIN(queue->held, worker->round_messages);
 		queue->held -= queue->left;
 		queue->awaits_check = queue->left;
 		any |= queue->awaits_check;
@@ -328,12 +331,12 @@ static bool give_round(struct worker *worker)
 
 int verify_stream(struct worker *worker)
 {
-	if (!posts_in_rounds(&worker->cfg))
+	if (!worker->after_round)
 		return worker->loops->stream(worker);
 	for_each_queue(queue, worker)
 		queue->held = queue->left;
 	while (!worker->winding_down && give_round(worker))
-		if (worker->loops->stream(worker) || check_round(worker))
+		if (worker->loops->stream(worker) || worker->after_round(worker))
 			return -1;
 	return 0;
 }

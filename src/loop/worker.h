@@ -96,6 +96,11 @@ struct slowest {
 	struct slow_sample kept[TAIL_SAMPLES];
 };
 
+/* From the start of a QP's area here, and of the one that the peer gave out. */
+struct msg_place {
+	uint64_t local_offset, remote_offset;
+};
+
 struct worker;
 
 /* A transport's instances of the loops in loop/loops.h, and the two slow operations that they need. */
@@ -170,8 +175,13 @@ struct worker {
 	struct stream_mark delivered;	/* the latest that a completion made */
 	struct window read_at, reading; /* the totals at the last reading, and what that added */
 	struct rdmm_hist *read_hist;	/* the samples of the last reading; empty again before the next */
-	uint64_t receive_id;		/* for after_arrival: see config_tracks_receives() */
-	struct slowest *slowest;	/* with @hist */
+	/* A stream with after_round posts so many on each QP, and calls it once all are complete. */
+	int (*after_round)(struct worker *worker);
+	uint64_t round_messages;
+	struct msg_place (*place)(struct worker *worker, uint64_t number); /* with settings.marks */
+	void *hook_data;
+	uint64_t receive_id;	 /* for after_arrival: see config_tracks_receives() */
+	struct slowest *slowest; /* with @hist */
 	struct error error;
 };
 

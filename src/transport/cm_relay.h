@@ -27,7 +27,11 @@ int relay_begin(struct relay *relay, struct error *err);
  * @wait_fd is what to wait on for more, or -1 if the try has failed.
  */
 int relay_progress(struct relay *relay, int *wait_fd);
-const char *relay_last_event(const struct relay *relay);
+
+enum relay_failure { RELAY_NO_ANSWER, RELAY_NO_ROUTE, RELAY_NO_DEVICE, RELAY_NO_LISTENER, RELAY_REJECTED };
+
+/* Why the last try that came to an end did not connect. */
+enum relay_failure relay_last_failure(const struct relay *relay);
 
 /* Starts the thread, once connected. Returns the socket, which the caller closes, or -1. */
 int relay_start(struct relay *relay, uint64_t timeout_ns, struct error *err);

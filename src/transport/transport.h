@@ -45,6 +45,11 @@ struct transport {
 	int (*connect)(struct worker *worker, const struct address *theirs);
 	/* Builds the requests, once the peer's memory is known. Comes before each run. */
 	int (*arm)(struct worker *worker, const struct address *theirs);
+	/*
+	 * With settings.marks: adds @amount to the peer's word at @address, which comes back to the start of
+	 * the QP's source area. It is in flight as a sync message is. Optional.
+	 */
+	int (*post_fetch_add)(struct worker *worker, struct queue *queue, uint64_t address, uint64_t amount);
 	/* Adds the settings that were in effect. */
 	void (*report)(const struct worker *worker, struct effective_settings *settings);
 	/* Safe on a worker that is half open. */

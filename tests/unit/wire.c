@@ -25,7 +25,7 @@ TEST(a_record_has_four_forms)
 	ip_parse("192.0.2.1", &record.gid);
 	record_encode(&record, RECORD_TEXT, bytes);
 	assert_string_equal((char *)bytes, "0007:0010:000011:00112f:000002a5:000055e545d37000:00000000");
-	assert_int_equal(record_text_form(bytes), RECORD_TEXT);
+	assert_int_equal(record_text_has_gid(bytes, false), false);
 	for (size_t i = 0; i < ARRAY_SIZE(forms); i++) {
 		record_encode(&record, forms[i], bytes);
 		assert_true(record_decode(&back, forms[i], bytes));
@@ -33,7 +33,7 @@ TEST(a_record_has_four_forms)
 			    ip_equal(&back.gid, &record.gid));
 	}
 	assert_string_equal((char *)bytes + 50, "00:00:00:00:00:00:00:00:00:00:ff:ff:c0:00:02:01:00000000:");
-	assert_int_equal(record_text_form(bytes), RECORD_TEXT_WITH_GID);
+	assert_int_equal(record_text_has_gid(bytes, false), true);
 	bytes[7] = 'g';
 	assert_false(record_decode(&back, RECORD_TEXT_WITH_GID, bytes));
 	record_encode(&record, RECORD_WIDE_BINARY, bytes);

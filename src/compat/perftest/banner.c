@@ -41,6 +41,13 @@ static json_t *number(uint64_t value)
 	return json_integer((json_int_t)value);
 }
 
+static const char *transport_name(enum link_type link)
+{
+	if (link == LINK_EFA)
+		return "Unknown";
+	return link == LINK_IWARP ? "IW" : "IB";
+}
+
 static void print_title(const struct banner *banner, const struct test_side *side)
 {
 	static const char *const verbs[OP_COUNT] = { "Send",
@@ -87,8 +94,8 @@ static void print_features(const struct banner *banner, const struct test_side *
 	const struct banner_item items[] = {
 		{ "Dual_port", " Dual-port       : ", on_off(false), "\t\t" },
 		{ "Device", "Device         : ", text_to_json(port->device), "\n" },
-		{ "Number_of_qps", " Number of qps   : ", number(p->queues), "\t\t" },
-		{ "Transport_type", "Transport type : ", json_string(port->link == LINK_IWARP ? "IW" : "IB"), "\n" },
+		{ "Number_of_qps", " Number of qps   : ", number(params_qp_count(p)), "\t\t" },
+		{ "Transport_type", "Transport type : ", json_string(transport_name(port->link)), "\n" },
 		{ "Connection_type", " Connection type : ", json_string(qp_types[p->qp_type].label), "\t\t" },
 		{ "Using_SRQ", "Using SRQ      : ", on_off(s->srq), "\n" },
 		{ "PCIe_relax_order", " PCIe relax order: ", on_off(effective->relaxed_ordering.value), "\t\t" },
@@ -127,14 +134,14 @@ static void print_path(const struct banner *banner, const struct test_side *side
 	/* clang-format off */
 	const struct banner_item items[] = {
 		{ "Mtu", " Mtu             : ", number(effective->mtu.value), "[B]\n" },
-		{ "Link_type", " Link type       : ", json_string(port->link == LINK_IB ? "IB" : "Ethernet"), "\n" },
+		{ "Link_type", " Link type       : ", json_string(port->link == LINK_IB || port->link == LINK_EFA ? "IB" : "Ethernet"), "\n" },
 		{ "GID_index", " GID index       : ", number(port->gid_index), "\n", .omitted = !uses_gid(o, port) },
 		{ "Outstand_reads", " Outstand reads  : ", number(reads), "\n", .omitted = !fetches },
 		{ "Max_inline_data", " Max inline data : ", number(inline_limit(&side->cfg, effective)), "[B]\n",
 		  .omitted = fetches },
 		{ "rdma_cm_QPs", " rdma_cm QPs\t : ", on_off(o->cm_queues), "\n" },
-		{ "cuda_device", NULL, number(o->gpu), .omitted = o->gpu == UNSET },
-		{ "Use_ROCm_memory", NULL, on_off(false) },
+		{ "cuda_device", NULL, number(o->cuda_device), .omitted = o->cuda_device == UNSET },
+		{ "Use_ROCm_memory", o->rocm_device == UNSET ? NULL : " Use ROCm memory : ", on_off(o->rocm_device != UNSET), "\n" },
 		{ "Use_MUSA_memory", NULL, on_off(false) },
 		{ "Data_ex_method", " Data ex. method : ", json_string(o->cm_queues || o->cm_control ? "rdma_cm" : "Ethernet"),
 		  tos ? "" : "\n" },
@@ -154,14 +161,20 @@ static void print_addresses(const struct banner *banner, const struct test_side 
 	     by_hand = !banner->options->cm_queues && !banner->options->cm_control;
 	enum op op = side->cfg.op;
 
-	for (const struct queue_address *q = address->queues; q < address->queues + address->queue_count;
-	     q++) {
+	for (uint64_t index = 0; index < params_qp_count(banner->params); index++) {
+		const struct queue_address *q = &address->queues[index % address->queue_count];
+		bool is_target = params_is_xrc_target(banner->params, index,
+						      local ? side->cfg.sends : side->cfg.peer_sends);
+		uint32_t qpn = is_target ? q->target_number : q->number;
+
 		printf(" %s address: LID %#04x QPN 0x%04x PSN 0x%04x", local ? "local" : "remote", port->lid,
-		       joined ? MULTICAST_QPN : q->number, q->psn);
+		       joined ? MULTICAST_QPN : qpn, q->psn);
 		if (by_hand && op == OP_READ)
 			printf(" OUT %#04x", address->reads);
 		if (by_hand && (op == OP_READ || op == OP_WRITE))
 			printf(" RKey 0x%06" PRIx64 " VAddr 0x%014" PRIx64, q->key, q->memory);
+		if (qp_types[banner->params->qp_type].one_way)
+			printf(" SRQn %#08x", q->srq_number);
 		putchar('\n');
 		if (!uses_gid(banner->options, &side->rails->device.port))
 			continue;
@@ -178,12 +191,14 @@ void banner_print(const struct banner *banner, const struct test_side *side)
 {
 	const struct worker *worker = side->threads[0].worker;
 	struct effective_settings effective = side_settings(side);
+	enum memory_kind memory = settings_memory(side->cfg.settings);
 	int numa_node = numa_available() < 0 ? -1 : numa_node_of_cpu((int)side->threads[0].cpu);
 
 	/* In hexadecimal, as scripts find their row by the message size. */
-	if (banner->options->output == OUTPUT_FULL && banner->options->gpu != UNSET)
-		printf("Allocated %#zx bytes of GPU buffer on CUDA device %d\n",
-		       worker->source.bytes + worker->target.bytes, (int)banner->options->gpu);
+	if (banner->options->output == OUTPUT_FULL && memory_is_gpu(memory))
+		printf("Allocated %#zx bytes of GPU buffer on %s device %d\n",
+		       worker->source.bytes + worker->target.bytes,
+		       memory_family(memory) == MEMORY_ROCM ? "ROCm" : "CUDA", memory_gpu_index(memory));
 	print_title(banner, side);
 	print_features(banner, side, &effective);
 	print_path(banner, side, &effective);

@@ -5,6 +5,7 @@
 #include "compat/perftest/output.h"
 #include "compat/perftest/peer.h"
 #include "compat/perftest/relay.h"
+#include "compat/perftest/validation.h"
 
 /* Start one zeroed. A thread that is abandoned may still use it, so it must last as long as the process. */
 struct perftest_ctx {
@@ -22,6 +23,7 @@ struct perftest_ctx {
 	enum record_form form;
 	bool wire_gbits;
 
+	struct validation validation;
 	struct round round;
 	struct task task;
 	bool ends_on_message; /* the run in progress ends when the peer sends one */
@@ -50,6 +52,8 @@ static inline struct device *ctx_device(const struct perftest_ctx *c)
 static inline uint64_t ctx_size_bytes(const struct perftest_ctx *c)
 {
 	bool cut = !c->params.size_given && qp_types[c->params.qp_type].datagram;
+	uint64_t largest_bytes =
+		dev_caps_largest(&ctx_device(c)->caps, &c->session->plan.settings, c->params.op);
 
-	return MIN(c->params.size_bytes, cut ? ctx_device(c)->caps.datagram_bytes : UNSET);
+	return MIN(c->params.size_bytes, cut && largest_bytes ? largest_bytes : UNSET);
 }

@@ -40,6 +40,34 @@ static int find_server(struct perftest_ctx *c, struct error *err)
 	return session_run(c->session, (struct task){ "dial", &c->options, .work = look_up }, err);
 }
 
+/* Connecting a datagram socket sends nothing, and tells where the routing table would send from. */
+static bool find_route_source(struct in6_addr *source)
+{
+	int fd = socket(server_address.ss_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+	bool found = connect(fd, (struct sockaddr *)&server_address, sizeof server_address) == 0;
+
+	if (found)
+		*source = ip_of_socket(fd, false);
+	close(fd);
+	return found;
+}
+
+/* A dial that found nobody may have left by a device that does not lead there. */
+static void blame_device(const struct perftest_ctx *c, const struct relay_address *own, struct error *err)
+{
+	const struct port *named = &c->session->ours.ports[0];
+	struct in6_addr ip = ip_from_socket((struct sockaddr *)&server_address), source;
+
+	if (!error_is(err, "no_path") || c->options.source_ip || !ip_is_set(&own->ip))
+		return;
+	if (!find_route_source(&source) || ports_have_address(&c->session->ours, &source))
+		return;
+	*err = (struct error){ 0 };
+	error_set(err, "wrong_device", "name the device that has that address with -d, or leave -d out",
+		  "cannot reach %s from %s, which -d names: the route to it starts from %s",
+		  ip_show(&ip).text, named->device, ip_show(&source).text);
+}
+
 static int dial_cm(struct perftest_ctx *c, struct relay_address *own, struct error *err)
 {
 	int fd = -1;
@@ -54,6 +82,8 @@ static int dial_cm(struct perftest_ctx *c, struct relay_address *own, struct err
 		TEXT_COPY(own->interface, source->interface);
 	}
 	c->relay = relay_dial(&c->session->supervisor, own, &server_address, &fd, err);
+	if (!c->relay)
+		blame_device(c, own, err);
 	return fd;
 }
 

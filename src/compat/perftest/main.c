@@ -79,6 +79,7 @@ static int run_test(struct perftest_ctx *c, struct error *err)
 		status = EXIT_BY_SIGNAL + c->session->supervisor.signal;
 	if (c->session && !session_free(c->session))
 		_exit(status);
+	validation_free(&c->validation);
 	free((void *)c->options.settings.payload);
 	return status;
 }

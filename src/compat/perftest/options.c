@@ -2,7 +2,9 @@
 /* The table of perftest's options. */
 #include "compat/perftest/options.h"
 
-const char *const connection_names[] = { [QP_RC] = "RC", [QP_UC] = "UC", [QP_UD] = "UD", NULL };
+const char *const connection_names[] = {
+	[QP_RC] = "RC", [QP_UC] = "UC", [QP_UD] = "UD", [QP_XRC] = "XRC", [QP_SRD] = "SRD", NULL
+};
 const char *const atomic_type_names[] = { "FETCH_AND_ADD", "CMP_AND_SWAP", NULL };
 static const char *const output_names[] = { "full", "bandwidth", "message_rate", "latency", NULL };
 static const char *const link_words[] = { "auto", "IB", "Ethernet", NULL };
@@ -67,6 +69,7 @@ const struct flag flags[] = {
 	{ { "atomic_type", WORD(atomic_type, atomic_type_names), .preset = "FETCH_AND_ADD", .help = "The operation" },
 	  'A', ATOMIC_TOOLS },
 	{ { "write_with_imm", FLAG(write_imm), .help = "Writes carry immediate data" }, 0, WRITE_TOOLS },
+	{ { "unsolicited_write", FLAG(settings.unsolicited), .help = "On SRD, those take no receive" }, 0, WRITE_TOOLS & ~OLD_TOOLS },
 	{ { "send_with_imm", FLAG(send_imm), .help = "Sends carry immediate data" }, 0, SEND_TOOLS },
 	{ { "latency_gap", NUMBER(gap_us, 0, 3600000000), .preset = "0", .help = "Microseconds of untimed pause before each exchange" },
 	  0, LAT, .idle = "0" },
@@ -75,6 +78,8 @@ const struct flag flags[] = {
 	{ { "MGID", TEXT(mgid, "GID"), .help = "That group, as 16 byte values joined by colons" }, 'M', SEND_TOOLS, ALL },
 	{ { "payload_file_path", TEXT(payload_path, "FILE"), .help = "Fill messages with the file's words: 0xaabbccdd,0x..." },
 	  0, SIZED & ~(WRITE_LAT | RDMA_LAT), ALL },
+	{ { "data_validation", FLAG(validates), .help = "Check the bytes that arrive; give a stock peer the same -t" }, 0, WRITE_BW | READ_BW },
+	{ { "data_validation_debug", FLAG(validation_debug), .help = "With that, print how the buffer is divided" }, 0, WRITE_BW | READ_BW, ALL },
 
 	{ { "tx-depth", NUMBER(tx_depth, 1, 15000), .help = "Messages in flight per queue pair" }, 't', BW, ALL,
 	  .group = "Queues, posting and polling" },
@@ -94,6 +99,7 @@ const struct flag flags[] = {
 	{ { "disable_dynamic_polling", FLAG(fixed_polling), .help = "Take at most 16 completions per poll" }, 0, BW, ALL },
 	{ { "use_old_post_send", FLAG(old_post_send), .help = "Post with ibv_post_send, even if the device has ibv_wr_*" }, 0, ALL },
 	{ { "no_lock", FLAG(no_lock), .help = "No effect: a thread domain is always used" }, 0, ALL },
+	{ { "no_enhanced_reorder", FLAG(no_enhanced_reorder), .help = "No effect: it is never used" }, 0, ALL },
 
 	{ { "mtu", BYTES(mtu, 256, 4096), .help = "Path MTU (the smaller of the two ports')" }, 'm', ALL, .group = "Path" },
 	{ { "qp-timeout", NUMBER(settings.qp_timeout, 0, 31), .preset = "14", .help = "Retransmit after 4.096us x 2^N" }, 'u', ALL },
@@ -121,11 +127,11 @@ const struct flag flags[] = {
 	{ { "limit_bw", TEXT(limit_bw_text, "X"), .help = "Exit 1 if an average is below this, in the table's unit" }, 'w', BW, ALL },
 	{ { "limit_msgrate", TEXT(limit_msgrate_text, "X"), .help = "Exit 1 if a message rate is below this many Mpps" }, 'y', BW, ALL },
 
-	{ { "rate_limit", TEXT(rate_limit_text, "X"), .help = "Send no faster than this" }, 0, BW, .group = "Rate limit" },
+	{ { "rate_limit", TEXT(rate_limit_text, "X"), .help = "Send no faster than this" }, 0, BW, ALL, .group = "Rate limit" },
 	{ { "rate_units", WORD(rate_unit, rate_unit_names), .preset = "g", .help = "In Gb/s, MiB/s or messages a second" }, 0, BW, ALL },
 	{ { "rate_limit_type", WORD(limiter, limiter_names), .help = "By pacing, or by the path's static rate (that, on InfiniBand)" },
-	  0, BW },
-	{ { "burst_size", NUMBER(burst, 0, 1000000), .help = "Messages per paced burst (the tx depth; at most 1 ms of them)" }, 0, BW },
+	  0, BW, ALL },
+	{ { "burst_size", NUMBER(burst, 0, INT32_MAX), .help = "Messages per paced burst (the tx depth; at most 1 ms of them)" }, 0, BW, ALL },
 
 	{ { "mr_per_qp", FLAG(settings.mr_per_qp), .help = "Register each queue pair's memory apart" }, 0, ALL, .group = "Memory and placement" },
 	{ { "use_hugepages", FLAG(huge_pages), .help = "Buffers in huge pages" }, 0, ALL },
@@ -135,9 +141,14 @@ const struct flag flags[] = {
 	{ { "odp", FLAG(settings.odp), .help = "Register for on-demand paging" }, 0, ALL },
 	{ { "use-null-mr", FLAG(settings.null_mr), .help = "Use a null memory region, which discards the data" },
 	  0, (WRITE_TOOLS & BW) | READ_BW | READ_LAT },
-	{ { "use_cuda", NUMBER(gpu, 0, MAX_GPUS - 1), .help = "Buffers on this CUDA device" }, 0, ALL },
+	{ { "use_cuda", NUMBER(cuda_device, 0, MAX_GPUS - 1), .help = "Buffers on this CUDA device" }, 0, ALL },
 	{ { "use_cuda_bus_id", TEXT(gpu_bus_id, "ADDRESS"), .help = "Buffers on the CUDA device at this PCI address" }, 0, ALL },
-	{ { "use_cuda_dmabuf", FLAG(settings.dmabuf), .help = "Register them as a dma-buf, never through a peer-memory module" }, 0, ALL },
+	{ { "use_cuda_dmabuf", FLAG(cuda_dmabuf), .help = "Register them as a dma-buf, never through a peer-memory module" }, 0, ALL },
+	{ { "use_cuda_pcie_mapping", FLAG(settings.pcie_mapping), .help = "Map that dma-buf through the GPU's PCIe BAR" }, 0, ALL },
+	{ { "use_data_direct", FLAG(settings.data_direct), .help = "Register that dma-buf for mlx5's direct path to the GPU" }, 0, ALL },
+	{ { "cuda_mem_type", NUMBER(cuda_memory, 0, CUDA_MALLOC), .help = "0 is the device's memory; with --odp, 1 is managed and 4 the host's" }, 0, ALL },
+	{ { "use_rocm", NUMBER(rocm_device, 0, MAX_GPUS - 1), .help = "Buffers on this ROCm device" }, 0, ALL },
+	{ { "use_rocm_dmabuf", FLAG(rocm_dmabuf), .help = "Register them as a dma-buf, never through a peer-memory module" }, 0, ALL },
 	{ { "pin_cores", NUMBERS(cores, 1023), .help = "Run on these CPUs, such as 0-3,8" }, 0, ALL },
 	{ { "numa_node", NUMBER(numa_node, 0, 1023), .help = "Run and allocate on this NUMA node (the adapter's)" }, 0, ALL },
 	{ { "disable_numa", FLAG(no_numa), .help = "Do not prefer the adapter's node" }, 0, ALL },
@@ -147,20 +158,28 @@ const struct flag flags[] = {
 
 const struct refused_options refused_options[] = {
 	{ "dont_xchg_versions connectionless ", "running without the opening exchange" },
-	{ "data_validation data_validation_debug ", "checking the data" },
 	{ "dualport/O report-per-port ", "two ports in one process" },
-	{ "inline_recv use_ooo no_enhanced_reorder congest_type unsolicited_write log_dci_streams log_active_dci_streams ",
+	{ "inline_recv use_ooo congest_type log_dci_streams log_active_dci_streams ",
 	  "one vendor's queue features" },
 	{ "aes_xts encrypt_on_tx sig_before aes_block_size data_enc_keys_number kek_path credentials_path "
 	  "data_enc_key_app_path sig_offload ", "encryption and signature offload" },
 	{ "use_ib_dm_dmabuf ph tph_mem cpu_id ", "adapter memory and PCIe hints" },
-	{ "use_cuda_pcie_mapping use_data_direct cuda_mem_type gpu_touch "
-	  "use_rocm use_rocm_dmabuf use_musa use_musa_bus_id use_musa_dmabuf use_musa_pcie_mapping use_neuron "
+	{ "gpu_touch ", "running a kernel on the GPU" },
+	{ "use_musa use_musa_bus_id use_musa_dmabuf use_musa_pcie_mapping use_neuron "
 	  "use_neuron_dmabuf use_hl use_mlu use_mlu_dmabuf use_opencl opencl_platform_id ", "other kinds of accelerator memory" },
 	{ "client/P server/Z source_mac/B dest_mac/E source_ip/j dest_ip/J source_port/k dest_port/K local_mac "
 	  "remote_mac local_ip remote_ip local_port remote_port tcp raw_ipv6 ethertype/Y vlan_en vlan_pcp mac_fwd/v "
 	  "flows flows_burst reply_every promiscuous sniffer raw_mcast use_rss hop_limit/L typical_pkt_size ",
 	  "raw Ethernet" },
+	{ 0 },
+};
+
+const struct refused_value refused_values[] = {
+	{ "connection", "DC", "one vendor's transport" },
+	{ "connection", "RawEth", "raw Ethernet" },
+	{ "rate_limit_type", "PP", "raw Ethernet" },
+	{ "cuda_mem_type", "2", "host memory that CUDA allocates" },
+	{ "cuda_mem_type", "3", "host memory that CUDA registers" },
 	{ 0 },
 };
 /* clang-format on */

@@ -12,6 +12,7 @@ enum atomic_type { FETCH_AND_ADD, CMP_AND_SWAP };
 enum output_figure { OUTPUT_FULL, OUTPUT_BANDWIDTH, OUTPUT_MESSAGE_RATE, OUTPUT_LATENCY };
 enum forced_link { FORCED_NONE, FORCED_IB, FORCED_ETHERNET };
 enum rate_unit { RATE_GBPS, RATE_MIBPS, RATE_PPS };
+enum cuda_memory { CUDA_DEVICE, CUDA_MANAGED, CUDA_MALLOC = 4 };
 enum limiter { LIMITER_AUTO, LIMITER_SW, LIMITER_HW };
 
 extern const char *const connection_names[], *const atomic_type_names[];
@@ -29,12 +30,13 @@ struct options {
 
 	uint64_t size_bytes, count, duration_ns, margin_ns, queues, gap_us, stamp_every;
 	bool sweep, endless, bidir, reversed, write_imm, send_imm, warms_up, multicast;
+	bool validates, validation_debug;
 	enum qp_type qp_type;
 	enum atomic_type atomic_type;
 	const char *mgid, *payload_path;
 
 	uint64_t tx_depth, rx_depth, cq_mod, post_list, recv_post_list, inline_bytes, reads, vector, cqe_poll;
-	bool fixed_polling, old_post_send, no_lock;
+	bool fixed_polling, old_post_send, no_lock, no_enhanced_reorder;
 
 	uint64_t mtu, sl, tclass, pkey_index, dlid;
 	struct list flow_labels;
@@ -48,9 +50,9 @@ struct options {
 	enum limiter limiter;
 	uint64_t burst;
 
-	bool huge_pages, no_numa;
+	bool huge_pages, no_numa, cuda_dmabuf, rocm_dmabuf;
 	const char *gpu_bus_id;
-	uint64_t gpu, numa_node, wait_destroy_ns;
+	uint64_t cuda_device, cuda_memory, rocm_device, numa_node, wait_destroy_ns;
 	struct list cores;
 
 	/* What rules_check() makes of options that are typed as text. */
@@ -74,9 +76,15 @@ struct refused_options {
 	const char *what;
 };
 
-/* Both end with an empty row. */
+/* The same for one value of an option that we have. */
+struct refused_value {
+	const char *name, *value, *what;
+};
+
+/* All end with an empty row. */
 extern const struct flag flags[];
 extern const struct refused_options refused_options[];
+extern const struct refused_value refused_values[];
 
 /* Reads the whole line, and only then checks each value. Fails with code "usage". */
 int options_parse(struct options *options, const struct tool *tool, int argc, char **argv, struct error *err);

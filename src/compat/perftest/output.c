@@ -70,6 +70,8 @@ void output_notices(const struct perftest_output *output, const struct port *por
 			    "partition and LID");
 	else if (o->mtu != UNSET && o->mtu > (uint64_t)port->mtu)
 		output_warn("--mtu is more than the port allows, so it is %d", port->mtu);
+	if (o->warms_up && o->validates)
+		output_warn("--perform_warm_up has no effect beside --data_validation");
 	if (o->warms_up && !params_one_sided(output->params))
 		output_warn("--perform_warm_up is only for operations that the other end does not count");
 	if (!output_is_full(output))

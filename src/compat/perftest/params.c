@@ -30,6 +30,8 @@ void params_from_options(struct perftest_params *params, const struct options *o
 		.reversed = o->reversed,
 		.cm_queues = o->cm_queues,
 		.multicast = o->multicast,
+		.validates = o->validates,
+		.tx_depth = o->validates ? given_or(o->tx_depth, o->tool->depth) : 0,
 		.size_bytes = o->sweep ? SWEEP_LAST_BYTES : given_or(o->size_bytes, o->tool->size_bytes),
 		.count = given_or(o->count, o->tool->count),
 		.duration_ns = duration_ns,

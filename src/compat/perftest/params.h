@@ -14,12 +14,13 @@ struct perftest_params {
 	enum op op;
 	enum qp_type qp_type;
 	uint64_t queues;
-	bool bidir, reversed, cm_queues, multicast;
+	bool bidir, reversed, cm_queues, multicast, validates;
 
 	/* These follow the end that plays the client in the traffic. */
 	uint64_t size_bytes, count;
 	uint64_t duration_ns, margin_ns; /* 0 without -D */
 	uint64_t gap_ns;
+	uint64_t tx_depth; /* with --data_validation, whose buffer depends on it */
 	bool sweep, endless;
 	bool size_given, count_given;
 };
@@ -48,6 +49,25 @@ static inline bool params_counted(const struct perftest_params *params)
 static inline bool params_ping_pong(const struct perftest_params *params)
 {
 	return params->test == TEST_LAT && !op_fetches(params->op);
+}
+
+/* Whether perftest has two XRC QPs for each of -q: first all that send, and then all that receive. */
+static inline bool params_doubles_qps(const struct perftest_params *params)
+{
+	return qp_types[params->qp_type].one_way && (params->test == TEST_LAT || params->bidir);
+}
+
+static inline uint64_t params_qp_count(const struct perftest_params *params)
+{
+	return params_doubles_qps(params) ? 2 * params->queues : params->queues;
+}
+
+/* Whether the @index'th of those is an XRC QP that receives, at an end that @sends or does not. */
+static inline bool params_is_xrc_target(const struct perftest_params *params, uint64_t index, bool sends)
+{
+	if (params_doubles_qps(params))
+		return index >= params->queues;
+	return qp_types[params->qp_type].one_way && !sends;
 }
 
 /* Whether the server's CPU has no part in the traffic. */

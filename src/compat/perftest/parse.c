@@ -1,10 +1,11 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Reads a command line by getopt_long's rules, as perftest does, and prints the help. */
-#include "compat/perftest/options.h"
+#include "compat/perftest/loose.h"
 #include "util/text.h"
 
 #include <getopt.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum { MAX_NAMES = 192, NAME_ROOM = 32, FIRST_CODE = 256, HELP_COLUMN = 32 };
@@ -156,14 +157,25 @@ static int read_words(struct getopt_tables *g, struct options *o, int argc, char
 	return rc;
 }
 
+static bool is_idle(const struct flag *flag, const char *typed)
+{
+	char *rest;
+
+	return flag->idle && strtoll(typed, &rest, 0) == strtoll(flag->idle, NULL, 0) && !*rest;
+}
+
 static int apply(const struct getopt_entry *entry, struct options *o, struct error *err)
 {
 	const struct flag *flag = entry->flag;
 	bool taken = (flag->serves | flag->ignored) & o->tool->bit;
 
-	if (!taken && !(flag->idle && strcmp(flag->idle, entry->typed) == 0))
+	if (!taken && !is_idle(flag, entry->typed))
 		return fail(err, "usage", "see --help", "%s has no use for --%s", o->tool->name, entry->name);
-	return option_set(&flag->row, o, entry->typed, err);
+	for (const struct refused_value *refused = refused_values; refused->name; refused++)
+		if (strcmp(refused->name, entry->name) == 0 && strcasecmp(refused->value, entry->typed) == 0)
+			return fail(err, "usage", NULL, "--%s %s is not supported: it is for %s",
+				    refused->name, refused->value, refused->what);
+	return loose_set(&flag->row, o, entry->typed, err);
 }
 
 /* On a latency command without -D, -f is what it was in perftest 1.2. */
@@ -193,6 +205,7 @@ int options_parse(struct options *o, const struct tool *tool, int argc, char **a
 	for (const struct getopt_entry *entry = g.entries; entry < g.entries + g.count; entry++)
 		if (entry->typed && apply(entry, o, err))
 			return -1;
+	loose_drop_overridden(o);
 	return 0;
 }
 

@@ -95,7 +95,7 @@ static void warn_of_faster(const struct inventory *inventory, const char *device
 	const struct port *used = NULL, *fastest = NULL;
 
 	for_each_port(port, inventory) {
-		if (port_is_interface(port) || !port_is_active(port))
+		if (port_is_interface(port) || !port_is_active(port) || *port->unusable)
 			continue;
 		if (!used && strcmp(port->device, device) == 0)
 			used = port;
@@ -113,7 +113,7 @@ static void force_link(struct inventory *inventory, enum forced_link link)
 {
 	for (struct port *port = inventory->ports; link && port < inventory->ports + inventory->port_count;
 	     port++)
-		if ((port->link == LINK_IB) != (link == FORCED_IB))
+		if (port->link != LINK_EFA && (port->link == LINK_IB) != (link == FORCED_IB))
 			port->link = link == FORCED_IB ? LINK_IB : LINK_ROCE_V1;
 }
 
@@ -140,6 +140,10 @@ int ports_keep_named(struct inventory *inventory, const struct options *o, struc
 		return fail(err, "no_device", NULL, "%s has no such port", inventory->host);
 	if (inventory->ports[0].link == LINK_IWARP && !o->cm_queues)
 		return fail(err, "usage", NULL, "%s is an iWARP device, which needs -R", named.device);
+	if (inventory->ports[0].link == LINK_EFA && !qp_types[o->qp_type].datagram)
+		return fail(err, "usage", "give -c SRD, or measure it with 'rdmameter bw' or 'rdmameter lat'",
+			    "%s is an EFA, which has no %s queue pairs", inventory->ports[0].device,
+			    qp_types[o->qp_type].label);
 	force_link(inventory, o->forced_link);
 	if (o->multicast && inventory->ports[0].link == LINK_IB)
 		return fail(
@@ -148,6 +152,14 @@ int ports_keep_named(struct inventory *inventory, const struct options *o, struc
 	for (unsigned i = 0; !o->cm_queues && i < inventory->port_count; i++)
 		inventory->ports[i].mtu = (int)MIN((uint64_t)inventory->ports[i].mtu, o->mtu);
 	return 0;
+}
+
+bool ports_have_address(const struct inventory *inventory, const struct in6_addr *ip)
+{
+	for_each_port(port, inventory)
+		if (is_verbs(port) && has_address(port, ip))
+			return true;
+	return false;
 }
 
 int ports_keep_connected(struct inventory *inventory, struct error *err)

@@ -19,3 +19,5 @@ int ports_choose(const struct inventory *inventory, struct port *port, struct er
 
 /* The port from which to reach @ip, or NULL. */
 const struct port *ports_source_for(const struct inventory *inventory, const struct in6_addr *ip);
+
+bool ports_have_address(const struct inventory *inventory, const struct in6_addr *ip);

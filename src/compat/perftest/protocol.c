@@ -14,6 +14,8 @@ enum { MOST_PAGE_BYTES = 1 << 20, PEAK_SEARCH_UP_TO = 20000, NS_PER_PEAK_STEP = 
 
 /* perftest spins for 219 ms before and after a run, to find its clock's rate. */
 #define CALIBRATION_NS (300 * MILLISECOND)
+/* With --data_validation, it sleeps before it writes. */
+#define VALIDATION_SLEEP_NS (2 * SECOND)
 
 static int swap_versions(struct perftest_ctx *c, struct error *err)
 {
@@ -26,6 +28,10 @@ static int swap_versions(struct perftest_ctx *c, struct error *err)
 		return fail(err, "protocol", "check the port", "%s is not perftest 5.70 or later",
 			    c->session->peer);
 	c->peer.extended = version_is_extended(theirs);
+	if (c->params.validates && c->peer_version < WIDE_RECORD_VERSION)
+		return fail(err, "mismatch", "upgrade that end",
+			    "--data_validation needs perftest 6.29 or later, which %s is not",
+			    c->session->peer);
 	if (c->peer_version > NEWEST_VERSION && !c->peer.extended)
 		output_warn("the other end is newer than perftest " PERFTEST_VERSION
 			    ", and may speak differently");
@@ -143,7 +149,7 @@ static enum record_form form_of(const struct perftest_ctx *c, const struct port 
 {
 	if (c->relay)
 		return c->peer_version >= WIDE_RECORD_VERSION ? RECORD_WIDE_BINARY : RECORD_BINARY;
-	return c->peer.extended || uses_gid(&c->options, port) ? RECORD_TEXT_WITH_GID : RECORD_TEXT;
+	return record_text_form(c->params.validates, c->peer.extended || uses_gid(&c->options, port));
 }
 
 int protocol_hello(struct perftest_ctx *c, struct error *err)
@@ -166,8 +172,12 @@ int protocol_hello(struct perftest_ctx *c, struct error *err)
 static struct block own_block(const struct perftest_ctx *c)
 {
 	uint64_t reads = op_fetches(c->params.op) ? c->session->plan.settings.reads : 1;
-	struct block block = { c->params, c->wire_gbits, c->relay != NULL, c->peer.extended,
-			       MIN(reads, ctx_device(c)->caps.max_reads) };
+	struct block block = { c->params,
+			       c->wire_gbits,
+			       c->relay != NULL,
+			       c->peer.extended,
+			       MIN(reads, ctx_device(c)->caps.max_reads),
+			       c->options.no_enhanced_reorder && !c->peer.extended };
 
 	block.params.size_bytes = ctx_size_bytes(c);
 	return block;
@@ -231,18 +241,22 @@ int protocol_negotiate(struct perftest_ctx *c, struct error *err)
 static void encode_own_record(const struct perftest_ctx *c, uint32_t index, uint8_t *bytes)
 {
 	const struct address *ours = c->session->side->threads[0].ours;
-	const struct queue_address *qp = &ours->queues[index];
+	const struct queue_address *qp = &ours->queues[index % ours->queue_count];
+	bool is_target = params_is_xrc_target(&c->params, index, ctx_config(c)->sends);
+	uint32_t qpn = is_target ? qp->target_number : qp->number;
+	uint32_t receives = c->peer.extended ? ours->receives : 0;
 	const struct port *port = &ctx_device(c)->port;
 	const struct in6_addr *group = &c->session->plan.settings.multicast;
 	const struct record record = {
 		.lid = port->lid,
 		.reads = MIN(ours->reads, c->peer_reads ?: UINT32_MAX), /* perftest takes it unchecked */
-		.qpn = ip_is_set(group) ? MULTICAST_QPN : qp->number,
+		.qpn = ip_is_set(group) ? MULTICAST_QPN : qpn,
 		.psn = qp->psn,
 		.rkey = qp->key,
 		.vaddr = qp->memory,
 		.gid = ip_is_set(group) ? *group : port->gid,
-		.srqn = c->peer.extended ? ours->receives : 0,
+		.srqn = qp_types[c->params.qp_type].one_way ? qp->srq_number : receives,
+		.marks = c->validation.own_marks,
 	};
 
 	record_encode(&record, c->form, bytes);
@@ -252,13 +266,16 @@ static void encode_own_record(const struct perftest_ctx *c, uint32_t index, uint
 static int receive_record(struct perftest_ctx *c, struct record *theirs, uint64_t least_ns, const char *step,
 			  struct error *err)
 {
-	uint8_t bytes[RECORD_TEXT_WITH_GID];
+	bool marked = c->params.validates;
+	enum record_form shortest = c->relay ? RECORD_BINARY : record_text_form(marked, false);
+	uint8_t bytes[LONGEST_RECORD];
 
-	if (peer_wait(&c->peer, c->relay ? RECORD_BINARY : RECORD_TEXT, least_ns, step, err))
+	if (peer_wait(&c->peer, shortest, least_ns, step, err))
 		return -1;
 	if (c->relay && !c->peer.extended)
 		c->form = c->peer.used >= RECORD_WIDE_BINARY ? RECORD_WIDE_BINARY : RECORD_BINARY;
-	enum record_form form = c->relay ? c->form : record_text_form(c->peer.in);
+	enum record_form form =
+		c->relay ? c->form : record_text_form(marked, record_text_has_gid(c->peer.in, marked));
 
 	if (peer_receive(&c->peer, bytes, form, 0, step, err))
 		return -1;
@@ -266,15 +283,17 @@ static int receive_record(struct perftest_ctx *c, struct record *theirs, uint64_
 		return fail(err, "mismatch", "give both ends the same command and options",
 			    "%s sent something else where a queue pair's address was due", c->session->peer);
 	if (form != c->form)
-		return fail(err, "mismatch", "give -x at both ends or at neither",
+		return fail(err, "mismatch",
+			    ctx_device(c)->port.link == LINK_EFA ? "on an EFA, give perftest -x 0"
+								 : "give -x at both ends or at neither",
 			    "the two ends differ: only %s uses a GID",
-			    form == RECORD_TEXT ? "this one" : "the other");
+			    form == shortest ? "this one" : "the other");
 	return 0;
 }
 
 static void send_record(struct perftest_ctx *c, uint32_t index)
 {
-	uint8_t bytes[RECORD_TEXT_WITH_GID];
+	uint8_t bytes[LONGEST_RECORD];
 
 	encode_own_record(c, index, bytes);
 	peer_send(&c->peer, bytes, c->form);
@@ -298,18 +317,34 @@ static int barrier(struct perftest_ctx *c, uint64_t least_ns, const char *step, 
 	return swap_record(c, 0, &(struct record){ 0 }, least_ns, step, err);
 }
 
+/* Of two XRC QPs, the one that sends comes first, and the one that receives has the memory to aim at. */
+static void take_record(struct queue_address *qp, const struct record *record, bool is_target)
+{
+	if (is_target) {
+		qp->target_number = record->qpn;
+	} else {
+		qp->number = record->qpn;
+		qp->psn = record->psn;
+	}
+	qp->srq_number = record->srqn;
+	qp->memory = record->vaddr;
+	qp->key = record->rkey;
+}
+
 static int swap_addresses(struct perftest_ctx *c, struct error *err)
 {
 	struct address *theirs = c->session->side->threads[0].theirs;
 	struct port *port = &ctx_device(c)->peer;
 	struct record record = { 0 };
 
-	for (uint32_t i = 0; i < theirs->queue_count; i++) {
+	validation_describe(&c->validation, c->session->side->threads[0].ours);
+	for (uint32_t i = 0; i < params_qp_count(&c->params); i++) {
 		if (swap_record(c, i, &record, 0, "addresses", err))
 			return -1;
-		theirs->queues[i] = (struct queue_address){ record.qpn, record.psn, .memory = record.vaddr,
-							    .key = record.rkey };
+		take_record(&theirs->queues[i % theirs->queue_count], &record,
+			    params_is_xrc_target(&c->params, i, ctx_config(c)->peer_sends));
 	}
+	c->validation.peer_marks = record.marks;
 	theirs->reads = record.reads;
 	/* On iWARP, perftest takes its peer to have as many receives as it has itself. */
 	theirs->receives = c->peer.extended ? record.srqn : c->session->plan.settings.recv_depth;
@@ -358,7 +393,8 @@ uint64_t protocol_pause_ns(const struct perftest_ctx *c)
 	bool searches = p->test == TEST_BW && ctx_config(c)->peer_sends && params_counted(p) &&
 			p->count <= PEAK_SEARCH_UP_TO;
 
-	return 2 * CALIBRATION_NS + (searches ? (uint64_t)(steps * NS_PER_PEAK_STEP) : 0);
+	return 2 * CALIBRATION_NS + p->validates * VALIDATION_SLEEP_NS +
+	       (searches ? (uint64_t)(steps * NS_PER_PEAK_STEP) : 0);
 }
 
 /* Nothing shows how perftest's one-sided run is getting on, so it is bounded only if its length is agreed. */
@@ -460,6 +496,8 @@ int protocol_after_run(struct perftest_ctx *c, struct error *err)
 		return -(c->round.last && (barrier(c, least_ns, "run", err) || swap_reports(c, 0, err)));
 	if (p->endless)
 		return 0;
+	if (p->validates && barrier(c, least_ns, "run", err))
+		return -1;
 	if ((reports && sends && swap_reports(c, least_ns, err)) ||
 	    (p->sweep && barrier(c, least_ns, "run", err)))
 		return -1;

@@ -2,10 +2,11 @@
 /* The rules between perftest's options, and the engine's settings that follow from them. */
 #include "compat/perftest/rules.h"
 
+#include "compat/perftest/loose.h"
+#include "config/rules.h"
 #include "host/path.h"
 
 #include <infiniband/verbs.h>
-#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -28,67 +29,87 @@ enum {
 
 #define LONGEST_BURST_SECONDS 0.001
 
+static bool uses_srq(const struct options *o, const struct perftest_params *p)
+{
+	return o->settings.srq || qp_types[p->qp_type].one_way;
+}
+
+static int check_memory(const struct options *o, const struct perftest_params *p, struct error *err)
+{
+	bool cuda = o->cuda_device != UNSET || o->gpu_bus_id, rocm = o->rocm_device != UNSET;
+	bool paged = o->cuda_memory == CUDA_MANAGED || o->cuda_memory == CUDA_MALLOC;
+	const struct config_rule rules[] = {
+		{ !!o->settings.mmap_path + cuda + rocm > 1,
+		  "give only one of --mmap, --use_cuda and --use_rocm" },
+		{ o->cuda_dmabuf && !cuda, "--use_cuda_dmabuf needs --use_cuda or --use_cuda_bus_id" },
+		{ o->rocm_dmabuf && !rocm, "--use_rocm_dmabuf needs --use_rocm" },
+		{ (o->settings.pcie_mapping || o->settings.data_direct) && !o->cuda_dmabuf,
+		  "--use_cuda_pcie_mapping and --use_data_direct need --use_cuda_dmabuf" },
+		{ o->cuda_memory != UNSET && !cuda, "--cuda_mem_type needs --use_cuda or --use_cuda_bus_id" },
+		{ o->cuda_memory != UNSET && o->cuda_memory != CUDA_DEVICE && !paged,
+		  "--cuda_mem_type is not supported, but for 0, 1 and 4" },
+		{ paged && (!o->settings.odp || o->cuda_dmabuf),
+		  "--cuda_mem_type 1 and 4 need --odp, and have no dma-buf" },
+		{ (cuda || rocm) && p->test == TEST_LAT && p->op == OP_WRITE,
+		  "the CPU cannot watch GPU memory for a plain write; give --write_with_imm" },
+	};
+
+	return config_rules_check(rules, ARRAY_SIZE(rules), "usage", err);
+}
+
+static int check_validation(const struct options *o, const struct perftest_params *p, struct error *err)
+{
+	const struct config_rule rules[] = {
+		{ p->qp_type != QP_RC || o->write_imm,
+		  "--data_validation needs RC, and no --write_with_imm" },
+		{ o->sweep || o->endless, "--data_validation cannot go with --all or --run_infinitely" },
+		{ given_or(o->post_list, 1) > 1, "--data_validation cannot go with --post_list" },
+		{ o->settings.mr_per_qp || o->settings.null_mr || o->settings.mmap_path || o->payload_path,
+		  "--data_validation lays out the buffer itself, so it cannot go with --mr_per_qp, "
+		  "--use-null-mr, --mmap or --payload_file_path" },
+	};
+
+	return o->validates ? config_rules_check(rules, ARRAY_SIZE(rules), "usage", err) : 0;
+}
+
 static int check_conflicts(const struct options *o, const struct perftest_params *p, struct error *err)
 {
-	bool limited = o->rate_limit_text, latency = p->test == TEST_LAT,
-	     gpu = o->gpu != UNSET || o->gpu_bus_id;
-	const struct {
-		bool broken;
-		const char *why;
-	} rules[] = {
+	const struct qp_type_info *qp = &qp_types[p->qp_type];
+	bool limited = o->rate_limit_text, latency = p->test == TEST_LAT;
+	const struct config_rule rules[] = {
 		{ p->count < LEAST_COUNT && !(o->tool->bit & OLD_TOOLS), "--iters must be at least 5" },
 		{ !qp_type_carries(p->qp_type, p->op), "that --connection cannot carry this operation" },
-		{ o->sweep && !params_counted(p), "--all cannot go with --duration or --run_infinitely" },
+		{ o->sweep && !params_counted(p), "--all cannot go with --duration" },
 		{ params_leave_no_window(p), "--duration must be more than twice --margin" },
 		{ o->endless && o->bidir && op_takes_receive(p->op),
 		  "--run_infinitely cannot go with --bidirectional where messages take receives" },
-		{ o->cm_queues && !qp_types[p->qp_type].cm_connects,
-		  "--rdma_cm cannot connect UC queue pairs" },
+		{ o->cm_queues && !qp->cm_connects, "--rdma_cm can connect only RC and UD queue pairs" },
+		{ o->settings.unsolicited && (!qp->needs_efa || !o->write_imm),
+		  "--unsolicited_write needs -c SRD and --write_with_imm" },
+		{ o->old_post_send && qp->datagram && !op_is_send(p->op),
+		  "--use_old_post_send cannot read or write on SRD" },
 		{ o->cm_queues && o->multicast, "--mcg cannot go with --rdma_cm" },
 		{ o->tos != UNSET && !o->cm_queues, "--tos needs --rdma_cm; without it, give --tclass" },
 		{ o->multicast && (o->bidir || o->queues > 1), "--mcg has one queue pair and one direction" },
 		{ o->settings.events && latency && p->op == OP_WRITE,
 		  "--events needs --write_with_imm, as a plain write raises none at its target" },
 		{ o->vector != UNSET && !o->settings.events, "--vector needs --events" },
-		{ o->mtu != UNSET && !powerof2(o->mtu), "--mtu must be 256, 512, 1024, 2048 or 4096" },
 		{ o->post_list != UNSET && o->post_list > 1 && o->cq_mod != UNSET && o->post_list % o->cq_mod,
 		  "--post_list must be a multiple of --cq-mod" },
 		{ o->recv_post_list != UNSET && o->recv_post_list > given_or(o->rx_depth, USUAL_RECEIVES),
 		  "--recv_post_list is more than --rx-depth" },
-		{ o->settings.srq && o->rx_depth < o->queues,
-		  "with --use-srq, --rx-depth must be at least --qp" },
+		{ uses_srq(o, p) && op_takes_receive(p->op) && o->rx_depth < o->queues,
+		  "with --use-srq or XRC, --rx-depth must be at least --qp" },
 		{ o->output && latency != (o->output == OUTPUT_LATENCY),
 		  "this command does not measure that --output" },
-		{ !limited && (o->limiter || o->burst != UNSET),
+		{ !limited && (o->limiter || given_or(o->burst, 0)),
 		  "--rate_limit_type and --burst_size need --rate_limit" },
 		{ o->cores.count && o->numa_node != UNSET, "give --pin_cores or --numa_node, not both" },
-		{ o->no_numa && o->numa_node != UNSET, "give --disable_numa or --numa_node, not both" },
-		{ !!o->settings.mmap_path + o->huge_pages + (o->gpu != UNSET) + !!o->gpu_bus_id > 1,
-		  "give only one of --mmap, --use_hugepages, --use_cuda and --use_cuda_bus_id" },
-		{ o->settings.dmabuf && !gpu, "--use_cuda_dmabuf needs --use_cuda or --use_cuda_bus_id" },
-		{ gpu && latency && p->op == OP_WRITE,
-		  "the CPU cannot watch GPU memory for a plain write; give --write_with_imm" },
 		{ o->device && device_provider(o->device),
 		  "--ib-dev takes a verbs device; libfabric's are for rdmameter" },
 	};
 
-	for (size_t i = 0; i < ARRAY_SIZE(rules); i++)
-		if (rules[i].broken)
-			return fail(err, "usage", NULL, "%s", rules[i].why);
-	return 0;
-}
-
-static int parse_real(const char *name, const char *text, double least, double *value, struct error *err)
-{
-	char *rest;
-
-	if (!text)
-		return 0;
-	*value = strtod(text, &rest);
-	if (*rest || !isfinite(*value) || *value < least)
-		return fail(err, "usage", NULL, "--%s: '%.80s' is not a positive number such as 2.5", name,
-			    text);
-	return 0;
+	return config_rules_check(rules, ARRAY_SIZE(rules), "usage", err);
 }
 
 /* In a ping-pong each end has a group of its own, unless the user names one. */
@@ -136,10 +157,12 @@ static int read_payload(const char *path, struct options *o, struct error *err)
 
 int rules_check(struct options *o, const struct perftest_params *params, struct error *err)
 {
-	if (check_conflicts(o, params, err) ||
-	    parse_real("limit_bw", o->limit_bw_text, 0, &o->least_bandwidth, err) ||
-	    parse_real("limit_msgrate", o->limit_msgrate_text, 0, &o->least_rate, err) ||
-	    parse_real("rate_limit", o->rate_limit_text, 1e-9, &o->rate_limit, err) ||
+	if (check_conflicts(o, params, err) || check_memory(o, params, err) ||
+	    check_validation(o, params, err))
+		return -1;
+	if (loose_real("limit_bw", o->limit_bw_text, 0, &o->least_bandwidth, err) ||
+	    loose_real("limit_msgrate", o->limit_msgrate_text, 0, &o->least_rate, err) ||
+	    loose_real("rate_limit", o->rate_limit_text, 1e-9, &o->rate_limit, err) ||
 	    (o->multicast && parse_group(o, &o->group, err)))
 		return -1;
 	return o->payload_path ? read_payload(o->payload_path, o, err) : 0;
@@ -159,7 +182,7 @@ static uint64_t receive_depth(const struct options *o, const struct perftest_par
 		depth = MIN(depth, p->count);
 	if (params_counted(p) && !qp_types[p->qp_type].reliable && depth == USUAL_RECEIVES)
 		depth = MIN(p->count, MOST_LOSSY_RECEIVES);
-	depth = MAX(depth, given_or(o->recv_post_list, 1) * (o->settings.srq ? p->queues : 1));
+	depth = MAX(depth, given_or(o->recv_post_list, 1) * (uses_srq(o, p) ? p->queues : 1));
 	return roundup(depth, 2);
 }
 
@@ -170,6 +193,9 @@ static void fill_queues(struct settings *s, const struct options *o, const struc
 
 	s->qp_type = p->qp_type;
 	s->queues = p->queues;
+	s->srq = uses_srq(o, p);
+	s->verbs_only = true;
+	s->marks = p->validates;
 	s->batch = given_or(o->post_list, o->tool->bit == POSTLIST_BW ? depth : 1);
 	/* A ping-pong has one message in flight at any depth, which only lets completions be taken late. */
 	s->depth = p->test == TEST_BW ? MAX(depth / s->batch, 1) * s->batch : o->tx_depth;
@@ -177,7 +203,7 @@ static void fill_queues(struct settings *s, const struct options *o, const struc
 	s->inline_bytes =
 		given_or(o->inline_bytes, small_datagrams ? DATAGRAM_INLINE_BYTES : o->tool->inline_bytes);
 	s->reads = o->reads ?: UNSET;
-	s->post_api = o->old_post_send ? POST_CLASSIC : POST_AUTO;
+	s->post_api = o->old_post_send || p->validates ? POST_CLASSIC : POST_AUTO;
 	s->recv_batch = given_or(o->recv_post_list, 0);
 	s->poll_batch =
 		given_or(o->cqe_poll, o->fixed_polling || rules_polling_is_fixed(p) ? FIXED_POLL_BATCH : 0);
@@ -203,10 +229,16 @@ static void fill_path(struct settings *s, const struct options *o)
 
 static void fill_memory(struct settings *s, const struct options *o)
 {
-	enum memory_kind host_memory = o->huge_pages ? MEMORY_HUGE : MEMORY_HOST;
-
-	s->memory.item[0] = o->gpu != UNSET ? MEMORY_CUDA + o->gpu : host_memory;
-	s->strict_ordering |= o->tool->bit == WRITE_LAT;
+	s->memory.item[0] = o->huge_pages ? MEMORY_HUGE : MEMORY_HOST;
+	if (o->rocm_device != UNSET)
+		s->memory.item[0] = MEMORY_ROCM + o->rocm_device;
+	if (o->cuda_device != UNSET && o->cuda_memory != CUDA_MALLOC)
+		s->memory.item[0] = MEMORY_CUDA + o->cuda_device;
+	s->dmabuf = o->cuda_dmabuf || o->rocm_dmabuf;
+	s->managed = o->cuda_memory == CUDA_MANAGED;
+	s->pcie_mapping |= s->data_direct;
+	/* A watched byte, or a mark, must not land before what it announces. */
+	s->strict_ordering |= o->tool->bit == WRITE_LAT || (o->tool->bit == WRITE_BW && o->validates);
 }
 
 void rules_fill_settings(struct settings *s, const struct options *o, const struct perftest_params *p)
@@ -233,6 +265,8 @@ uint64_t rules_cq_mod(const struct settings *s, const struct options *o, uint64_
 {
 	uint64_t unbatched = size_bytes > CQ_MOD_UP_TO_BYTES ? 1 : USUAL_CQ_MOD;
 
+	if (settings_qp(s)->needs_efa)
+		return 1;
 	return MIN(given_or(o->cq_mod, s->batch > 1 ? s->batch : unbatched), s->depth);
 }
 
@@ -242,7 +276,7 @@ void rules_fit_size(struct settings *s, const struct options *o, uint64_t size_b
 
 	if (o->tool->test == TEST_BW)
 		s->signal_every = rules_cq_mod(s, o, size_bytes);
-	if (!o->rate_limit || s->static_rate)
+	if (!o->rate_limit || s->static_rate || o->tool->test == TEST_LAT)
 		return;
 	s->per_second = o->rate_limit *
 			(o->rate_unit == RATE_PPS ? 1 : unit_bytes[o->rate_unit] / (double)size_bytes);

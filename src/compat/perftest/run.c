@@ -22,14 +22,27 @@ static int open_side(struct perftest_ctx *c, struct error *err)
 	struct settings *settings = &s->plan.settings;
 	const struct flow flow = { c->params.test, c->params.op, ctx_size_bytes(c) };
 
+	if (c->options.pkey_index >= ctx_device(c)->caps.pkey_count) {
+		output_warn("--pkey_index is past the end of the port's table, so it is taken as 0, as "
+			    "perftest takes it");
+		c->options.pkey_index = 0;
+	}
 	rules_fill_settings(settings, &c->options, &c->params);
 	/* perftest aims small messages all over a page, by the larger of the two hosts' page sizes. */
 	settings->min_area_bytes = MAX(c->page_bytes, (uint32_t)getpagesize());
+	if (c->params.validates && !ctx_device(c)->caps.atomics)
+		return unsupported(err, "--data_validation needs atomic operations, which the device lacks");
+	if (c->params.validates) {
+		validation_plan(&c->validation, &c->options, &c->params, c->peer.extended);
+		settings->min_area_bytes = validation_area_bytes(&c->validation, settings->depth);
+	}
 	if (rules_choose_limiter(settings, &c->options, ctx_device(c)->port.link, err))
 		return -1;
 	rules_fit_size(settings, &c->options, flow.size_bytes);
 	s->side = side_new(&s->node, NULL, &flow, s->role, err);
-	return s->side ? session_side_step(s, SIDE_OPEN, err) : -1;
+	if (!s->side || session_side_step(s, SIDE_OPEN, err))
+		return -1;
+	return c->params.validates ? validation_start(&c->validation, s->side, err) : 0;
 }
 
 static void print_round(struct perftest_ctx *c)
@@ -108,7 +121,7 @@ static void plan_run(struct perftest_ctx *c)
 {
 	struct test_side *side = c->session->side;
 	const struct perftest_params *p = &c->params;
-	bool warms_up = c->options.warms_up && p->test == TEST_BW && params_one_sided(p);
+	bool warms_up = c->options.warms_up && !p->validates && p->test == TEST_BW && params_one_sided(p);
 
 	side->run.work[PHASE_WARMUP] = (struct amount){ warms_up ? side->cfg.depth : 0, UNSET };
 	side->run.work[PHASE_MEASURE] = (struct amount){ params_counted(p) ? p->count : UNSET, UNSET };
@@ -223,7 +236,7 @@ static int find_gpu(struct perftest_ctx *c, struct error *err)
 		return 0;
 	if (memory_find_gpu(&kind, c->options.gpu_bus_id, err))
 		return -1;
-	c->options.gpu = memory_gpu_index(kind);
+	c->options.cuda_device = memory_gpu_index(kind);
 	return 0;
 }
 
@@ -258,9 +271,11 @@ static int run_steps(struct perftest_ctx *c, struct error *err)
 	     size_bytes *= 2)
 		if (run_round(c, size_bytes, err))
 			return -1;
+	validation_finish(&c->validation, &c->output.verdict);
 	if (receive_rest(c, err) || protocol_close(c, err))
 		return -1;
 	output_closing(&c->output);
+	validation_print(&c->validation);
 	return 0;
 }
 
@@ -278,8 +293,10 @@ int perftest_run(struct perftest_ctx *c, struct error *err)
 		.dials = c->options.host, .no_sync = true, .resizes = true, .cm_anonymous = true
 	};
 	rules_fill_settings(&s->plan.settings, &c->options, &c->params);
+	s->plan.settings.pkey_index = 0; /* until open_side() knows the size of the table */
 	int rc = run_steps(c, err);
 
+	validation_stop(&c->validation);
 	if (rc && c->relay)
 		relay_explain(c->relay, err);
 	if (rc) {

@@ -65,6 +65,9 @@ enum wire_field {
 	GAP_NS,
 	SIZE_GIVEN,
 	COUNT_GIVEN,
+	VALIDATES,
+	TX_DEPTH,
+	NO_REORDER,
 	FIELD_COUNT
 };
 enum { KIND_ONE, KIND_SWEEP, KIND_ENDLESS, VERB_ATOMIC = OP_FETCH_ADD, OURS_AT = 80, READS_AT = 224 };
@@ -104,10 +107,11 @@ static const struct block_field {
 	[GAP_NS] = { 104, 8, "--latency_gap" },
 	[SIZE_GIVEN] = { 84, 1, "--size", switches },
 	[COUNT_GIVEN] = { 85, 1, "--iters", switches },
+	[VALIDATES] = { 76, 4, "--data_validation", switches },
+	[TX_DEPTH] = { 86, 2, "--tx-depth" },
+	[NO_REORDER] = { 68, 4, "--no_enhanced_reorder", switches },
 	{ 48, 4, "--aes_xts", switches },
 	{ 72, 4, "--sig_offload", switches },
-	{ 76, 4, "--data_validation", switches },
-	{ 68, 4, "--no_enhanced_reorder", switches },
 };
 
 void block_encode(const struct block *block, uint8_t bytes[BLOCK_BYTES])
@@ -127,7 +131,7 @@ void block_encode(const struct block *block, uint8_t bytes[BLOCK_BYTES])
 		[UNIT] = !block->gbits,
 		[SIZE] = p->size_bytes,
 		[COUNT] = p->duration_ns ? 0 : p->count,
-		[QUEUES] = p->queues,
+		[QUEUES] = params_qp_count(p),
 		[SECONDS] = howmany(p->duration_ns ?: DEFAULT_PERIOD_NS, SECOND),
 		[CM] = block->cm_control,
 		[DURATION_NS] = p->duration_ns,
@@ -135,6 +139,9 @@ void block_encode(const struct block *block, uint8_t bytes[BLOCK_BYTES])
 		[GAP_NS] = p->gap_ns,
 		[SIZE_GIVEN] = p->size_given,
 		[COUNT_GIVEN] = p->count_given,
+		[VALIDATES] = p->validates,
+		[TX_DEPTH] = p->tx_depth,
+		[NO_REORDER] = block->no_enhanced_reorder,
 	};
 
 	memset(bytes, 0, BLOCK_BYTES);
@@ -157,6 +164,8 @@ static int decode_extension(struct perftest_params *p, const uint8_t *bytes)
 	p->gap_ns = field_of(bytes, GAP_NS);
 	p->size_given = field_of(bytes, SIZE_GIVEN);
 	p->count_given = field_of(bytes, COUNT_GIVEN);
+	if (p->validates)
+		p->tx_depth = field_of(bytes, TX_DEPTH) ?: p->tx_depth;
 	return p->duration_ns > INT64_MAX || p->margin_ns > INT64_MAX || p->gap_ns > MOST_GAP_NS ? -1 : 0;
 }
 
@@ -205,20 +214,32 @@ int block_compare(const uint8_t *ours, const uint8_t *theirs, bool extended, str
 	return 0;
 }
 
-enum { VADDR_AT = 24, GID_FROM_END = 24, SRQN_FROM_END = 8, TEXT_GID_AT = 50 };
+enum { VADDR_AT = 24, MARKS_AT = 32, GID_FROM_END = 24, SRQN_FROM_END = 8, TEXT_GID_AT = 50 };
+
+static bool text_has_gid(enum record_form form)
+{
+	return form >= RECORD_TEXT_WITH_GID;
+}
+
+static bool text_has_marks(enum record_form form)
+{
+	return form == RECORD_MARKED_TEXT || form == RECORD_MARKED_TEXT_WITH_GID;
+}
 
 static void encode_text(const struct record *r, enum record_form form, char *text)
 {
 	snprintf(text, form, "%04x:%04x:%06x:%06x:%08x:%016" PRIx64 ":", r->lid, r->reads, r->qpn, r->psn,
 		 r->rkey, r->vaddr);
-	for (size_t i = 0; form == RECORD_TEXT_WITH_GID && i < sizeof r->gid; i++)
+	if (text_has_marks(form))
+		text_append(text, form, "%016" PRIx64 ":", r->marks);
+	for (size_t i = 0; text_has_gid(form) && i < sizeof r->gid; i++)
 		text_append(text, form, "%02x:", r->gid.s6_addr[i]);
-	text_append(text, form, "%08x%s", r->srqn, form == RECORD_TEXT_WITH_GID ? ":" : "");
+	text_append(text, form, "%08x%s", r->srqn, text_has_gid(form) ? ":" : "");
 }
 
 static bool is_text(enum record_form form)
 {
-	return form == RECORD_TEXT || form == RECORD_TEXT_WITH_GID;
+	return form != RECORD_BINARY && form != RECORD_WIDE_BINARY;
 }
 
 void record_encode(const struct record *r, enum record_form form, uint8_t *bytes)
@@ -233,6 +254,8 @@ void record_encode(const struct record *r, enum record_form form, uint8_t *bytes
 	for (size_t i = 0; i < ARRAY_SIZE(words); i++)
 		put(bytes + 4 * i, 4, words[i]);
 	put(bytes + VADDR_AT, 8, r->vaddr);
+	if (form == RECORD_WIDE_BINARY)
+		put(bytes + MARKS_AT, 8, r->marks);
 	memcpy(bytes + form - GID_FROM_END, &r->gid, sizeof r->gid);
 	put(bytes + form - SRQN_FROM_END, 4, r->srqn);
 }
@@ -256,7 +279,9 @@ static bool decode_text(struct record *r, enum record_form form, const char *at)
 	for (size_t i = 0; i < ARRAY_SIZE(widths); i++)
 		good = good && take_hex(&at, widths[i], &v[i]);
 	*r = (struct record){ v[0], v[1], v[2], v[3], v[4], v[5] };
-	for (size_t i = 0; form == RECORD_TEXT_WITH_GID && i < sizeof r->gid; i++) {
+	if (text_has_marks(form))
+		good = good && take_hex(&at, 16, &r->marks);
+	for (size_t i = 0; text_has_gid(form) && i < sizeof r->gid; i++) {
 		good = good && take_hex(&at, 2, &byte);
 		r->gid.s6_addr[i] = byte;
 	}
@@ -271,13 +296,22 @@ bool record_decode(struct record *r, enum record_form form, const uint8_t *bytes
 	*r = (struct record){ get(bytes, 4),	  get(bytes + 4, 4),  get(bytes + 8, 4),
 			      get(bytes + 12, 4), get(bytes + 16, 4), get(bytes + VADDR_AT, 8) };
 	memcpy(&r->gid, bytes + form - GID_FROM_END, sizeof r->gid);
+	if (form == RECORD_WIDE_BINARY)
+		r->marks = get(bytes + MARKS_AT, 8);
 	r->srqn = get(bytes + form - SRQN_FROM_END, 4);
 	return true;
 }
 
-enum record_form record_text_form(const uint8_t *bytes)
+enum record_form record_text_form(bool marked, bool with_gid)
 {
-	return bytes[TEXT_GID_AT + 2] == ':' ? RECORD_TEXT_WITH_GID : RECORD_TEXT;
+	if (marked)
+		return with_gid ? RECORD_MARKED_TEXT_WITH_GID : RECORD_MARKED_TEXT;
+	return with_gid ? RECORD_TEXT_WITH_GID : RECORD_TEXT;
+}
+
+bool record_text_has_gid(const uint8_t *bytes, bool marked)
+{
+	return bytes[TEXT_GID_AT + 2 + marked * (RECORD_MARKED_TEXT - RECORD_TEXT)] == ':';
 }
 
 union word {

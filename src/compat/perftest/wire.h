@@ -32,6 +32,7 @@ struct block {
 	bool gbits, cm_control;
 	bool extended; /* it also has the parameters that perftest does not send */
 	uint32_t reads;
+	bool no_enhanced_reorder;
 };
 
 void block_encode(const struct block *block, uint8_t bytes[BLOCK_BYTES]);
@@ -47,7 +48,8 @@ struct record {
 	uint32_t lid, reads, qpn, psn, rkey;
 	uint64_t vaddr;
 	struct in6_addr gid;
-	uint32_t srqn; /* between two ends of ours, the receives that the QP has room for */
+	uint32_t srqn; /* XRC's; otherwise, between two ends of ours, the receives that the QP has room for */
+	uint64_t marks; /* where they are, with --data_validation */
 };
 
 /* A record's forms, each by its length. */
@@ -55,14 +57,19 @@ enum record_form {
 	RECORD_BINARY = 56,
 	RECORD_TEXT = 59,
 	RECORD_WIDE_BINARY = 64,
-	RECORD_TEXT_WITH_GID = 108
+	RECORD_MARKED_TEXT = 76,
+	RECORD_TEXT_WITH_GID = 108,
+	RECORD_MARKED_TEXT_WITH_GID = 125,
+	LONGEST_RECORD = RECORD_MARKED_TEXT_WITH_GID
 };
 
 void record_encode(const struct record *record, enum record_form form, uint8_t *bytes);
 bool record_decode(struct record *record, enum record_form form, const uint8_t *bytes);
 
-/* Which text form begins with these RECORD_TEXT bytes. */
-enum record_form record_text_form(const uint8_t *bytes);
+enum record_form record_text_form(bool marked, bool with_gid);
+
+/* Whether a text record has a GID. @bytes are at least as many as one without has. */
+bool record_text_has_gid(const uint8_t *bytes, bool marked);
 
 /* A bandwidth result is five big-endian words. The unit in which it was sent need not be known to read it. */
 void report_encode(const struct rate *rate, bool gbits, uint64_t words[REPORT_WORDS]);

@@ -2,6 +2,7 @@
 /* Relays between a socket and a QP that rdma_cm connects. */
 #include "transport/cm_relay.h"
 
+#include "host/machine.h"
 #include "transport/verbs/cq.h"
 #include "transport/verbs/verbs.h"
 #include "util/text.h"
@@ -18,7 +19,7 @@ enum { SLOT_BYTES = 4096, RECEIVES = 15, SEND_SLOT = RECEIVES, RETRIES = 7, PROB
 
 struct relay {
 	struct cm cm; /* its error is the caller's until the thread starts */
-	enum rdma_cm_event_type last_event;
+	enum relay_failure last_failure;
 
 	struct verbs_conn conn;
 	struct ibv_pd *pd;
@@ -38,6 +39,13 @@ struct relay {
 static int cannot(const struct relay *r, const char *what)
 {
 	return cm_fail(&r->cm, FORMAT("%s for the control connection", what));
+}
+
+static int cannot_allocate(const struct relay *r, const char *what)
+{
+	if (machine_blame_memlock(FORMAT("%s for the control connection", what), sizeof r->slots, r->cm.err))
+		return -1;
+	return cannot(r, what);
 }
 
 /* A receive's wr_id is its slot's address, and a send's is 0. */
@@ -79,13 +87,13 @@ static int open_qp(struct cm *cm, const struct cm_event *event, struct rdma_conn
 	    !(r->mr = mr_register(r->pd, r->slots, sizeof r->slots, IBV_ACCESS_LOCAL_WRITE)) ||
 	    !(r->channel = cq_open_channel(context)) ||
 	    !(r->cq = ibv_create_cq(context, RECEIVES + 1, NULL, r->channel, 0)))
-		return cannot(r, "set up memory and a completion queue");
+		return cannot_allocate(r, "set up memory and a completion queue");
 	struct ibv_qp_init_attr_ex attr = {
 		.send_cq = r->cq, .recv_cq = r->cq, .cap = { 1, RECEIVES, 1, 1 }, .pd = r->pd
 	};
 
 	if (qp_create(&r->conn, QP_RC, &attr, true))
-		return cannot(r, "make a queue pair");
+		return cannot_allocate(r, "make a queue pair");
 	for (uint64_t slot = 0; slot < RECEIVES; slot++)
 		if (post_receive(r, r->slots[slot]))
 			return -1;
@@ -104,7 +112,7 @@ static void drop_connection(struct relay *r)
 	mr_deregister(r->mr);
 	if (r->pd)
 		ibv_dealloc_pd(r->pd);
-	*r = (struct relay){ r->cm, r->last_event };
+	*r = (struct relay){ r->cm, r->last_failure };
 }
 
 /* Returns -1 once the connection is broken. */
@@ -205,7 +213,6 @@ struct relay *relay_open(const struct relay_address *own, uint16_t port, const s
 		(void)fail_memory(err);
 		return NULL;
 	}
-	r->last_event = RDMA_CM_EVENT_UNREACHABLE;
 	r->cm = (struct cm){ .err = err,
 			     .dials = to != NULL,
 			     .both_families = true,
@@ -231,6 +238,22 @@ int relay_begin(struct relay *r, struct error *err)
 	return r->cm.dials ? cm_dial(&r->cm, &r->conn) : 0;
 }
 
+/* iWARP gives TCP's errors as the status of a rejection. */
+static enum relay_failure failure_of(const struct cm_event *event)
+{
+	const struct rdma_cm_event *raw = &event->raw;
+
+	if (raw->event == RDMA_CM_EVENT_ADDR_ERROR && raw->status == -ENODEV)
+		return RELAY_NO_DEVICE;
+	if (raw->event == RDMA_CM_EVENT_ADDR_ERROR || raw->event == RDMA_CM_EVENT_ROUTE_ERROR)
+		return RELAY_NO_ROUTE;
+	if (raw->event != RDMA_CM_EVENT_REJECTED)
+		return RELAY_NO_ANSWER;
+	if (raw->status == -ECONNREFUSED || strcmp(event->reason, "no_listener") == 0)
+		return RELAY_NO_LISTENER;
+	return RELAY_REJECTED;
+}
+
 int relay_progress(struct relay *r, int *wait_fd)
 {
 	struct cm_event event;
@@ -239,13 +262,13 @@ int relay_progress(struct relay *r, int *wait_fd)
 	*wait_fd = got ? -1 : r->cm.channel->fd;
 	if (got <= 0)
 		return got;
-	r->last_event = event.raw.event;
+	r->last_failure = failure_of(&event);
 	return event.step == STEP_ESTABLISH;
 }
 
-const char *relay_last_event(const struct relay *r)
+enum relay_failure relay_last_failure(const struct relay *r)
 {
-	return rdma_event_str(r->last_event);
+	return r->last_failure;
 }
 
 void relay_stop_listening(struct relay *r)

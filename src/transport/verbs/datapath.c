@@ -349,6 +349,23 @@ static int post_sync(struct worker *worker, struct queue *base, uint32_t word)
 	return post_spare(worker, queue, &wr) ? -1 : 1;
 }
 
+static int post_fetch_add(struct worker *worker, struct queue *base, uint64_t address, uint64_t amount)
+{
+	struct verbs_queue *queue = verbs_queue(base);
+	struct ibv_sge entry = { (uintptr_t)base->source, ATOMIC_BYTES, queue->regions->source->lkey };
+	struct ibv_send_wr wr = {
+		.wr_id = (uintptr_t)queue | TAG_SYNC,
+		.sg_list = &entry,
+		.num_sge = 1,
+		.opcode = IBV_WR_ATOMIC_FETCH_AND_ADD,
+		.send_flags = IBV_SEND_SIGNALED,
+		.wr.atomic = { .remote_addr = address, .compare_add = amount, .rkey = *queue->remote_keys },
+	};
+
+	base->sync_inflight = true;
+	return post_spare(worker, queue, &wr);
+}
+
 /* Drain, arm, drain again: after arming it returns at once, and sleeps only if the next poll is empty too. */
 static int sleep_on_channel(struct worker *base, int timeout_ms)
 {
@@ -382,6 +399,7 @@ const struct transport verbs_transport = {
 	.describe = verbs_describe,
 	.connect = verbs_connect,
 	.arm = verbs_arm,
+	.post_fetch_add = post_fetch_add,
 	.report = verbs_report,
 	.close = verbs_close,
 };

@@ -38,7 +38,9 @@ unsigned verbs_remote_access(const struct test_config *cfg)
 		return 0;
 	if (op_is_atomic(cfg->op))
 		return IBV_ACCESS_REMOTE_ATOMIC;
-	return cfg->op == OP_READ ? IBV_ACCESS_REMOTE_READ : IBV_ACCESS_REMOTE_WRITE;
+	unsigned marks = cfg->settings->marks ? IBV_ACCESS_REMOTE_ATOMIC : 0;
+
+	return marks | (cfg->op == OP_READ ? IBV_ACCESS_REMOTE_READ : IBV_ACCESS_REMOTE_WRITE);
 }
 
 /* Newer than the headers that we build with. libmlx5 is loaded already if the adapter is its own. */
@@ -132,9 +134,9 @@ static int register_regions(struct verbs_worker *worker)
 	unsigned target = source | (op_is_send(cfg->op) ? 0 : verbs_remote_access(cfg));
 	size_t parts = (size_t)cfg->queues * cfg->regions;
 
-	if (cfg->op != OP_READ || uses_datagrams(worker))
+	if (cfg->op != OP_READ || uses_datagrams(worker) || cfg->settings->marks)
 		target |= IBV_ACCESS_LOCAL_WRITE;
-	if (op_fetches(cfg->op))
+	if (op_fetches(cfg->op) || cfg->settings->marks)
 		source |= IBV_ACCESS_LOCAL_WRITE;
 	if (cfg->op == OP_READ && worker->device->port.link == LINK_IWARP)
 		source |= IBV_ACCESS_REMOTE_WRITE; /* there, the answer to a read is a write */

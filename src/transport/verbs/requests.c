@@ -102,22 +102,39 @@ static void gather(const struct verbs_worker *worker, const struct verbs_queue *
 	*entry = (struct ibv_sge){ at, slot.bytes, key };
 }
 
+static int place_sends(struct verbs_worker *worker, struct verbs_queue *queue, uint64_t number,
+		       uint32_t count)
+{
+	for (struct ibv_send_wr *request = queue->ring + queue->base.cursor; count--; request++, number++) {
+		struct msg_place place = worker->base.place(&worker->base, number);
+
+		gather(worker, queue, request,
+		       (struct msg_slot){ place.local_offset, worker->base.cfg.size_bytes, 0 });
+		set_remote(request, queue, queue->remote_memory + place.remote_offset, *queue->remote_keys);
+	}
+	return 0;
+}
+
 int verbs_vary_sends(struct verbs_worker *worker, struct verbs_queue *queue, uint32_t count)
 {
 	struct worker *base = &worker->base;
 	uint64_t number = queue->base.completed + queue->base.inflight;
 
+	if (base->place)
+		return place_sends(worker, queue, number, count);
 	for (struct ibv_send_wr *request = queue->ring + queue->base.cursor; count--; request++, number++) {
 		struct msg_slot slot = walk_slot(base, number);
 
 		gather(worker, queue, request, slot);
 		set_remote(request, queue, queue->remote_memory + slot.offset,
 			   queue->remote_keys[slot.region]);
-		if (base->cfg.verifies && base->cfg.op == OP_CMP_SWAP) {
+		if (!base->before_post)
+			continue;
+		if (base->cfg.op == OP_CMP_SWAP) {
 			request->wr.atomic.compare_add = walk_lap(base, number);
 			request->wr.atomic.swap = request->wr.atomic.compare_add + 1;
 		}
-		if (base->before_post && base->before_post(base, &queue->base, number))
+		if (base->before_post(base, &queue->base, number))
 			return -1;
 	}
 	return 0;
