@@ -60,11 +60,17 @@ struct settings cluster_settings(const struct cluster_request *request, enum tes
 	s.device = s.interface = NULL;
 	s.peer_gid = s.gid;
 	s.peer_cpus = s.cpus;
+	if (test == TEST_LAT)
+		s.bidir = false;
+	/* Links that share a port, and the two directions of --bidir, must keep a common window. */
+	s.settles = s.count == UNSET && s.time_ns == UNSET && !contends && !s.bidir;
 	if (s.count == UNSET)
 		s.time_ns = given_or(s.time_ns, contends ? SECOND : alone_ns);
 	/* Links that share a port would finish warming up apart, and so lose their common window. */
 	if (contends && s.warmup.count == UNSET && s.warmup.ns == UNSET)
 		s.warmup.count = 0;
+	if (s.warmup.count == UNSET && s.warmup.ns == UNSET)
+		s.warmup.ns = (test == TEST_BW ? 5 : 2) * MILLISECOND;
 	if (test == TEST_LAT && asks_for(request, TEST_BW)) {
 		s.sizes.count = 0;
 		s.depth = s.signal_every = UNSET;
@@ -79,6 +85,7 @@ static int add_flows(struct cluster_request *request, enum test test, struct err
 
 	if (!asks_for(request, test))
 		return 0;
+	plan.settings.memory.count = 1; /* a link is on one rail */
 	if (plan_sweep(&plan, test, err))
 		return -1;
 	if (request->flow_count + plan.flow_count > MAX_FLOWS)
@@ -93,6 +100,10 @@ static int check_request(struct cluster_request *request, struct error *err)
 	unsigned devices = names_in(request->settings.device),
 		 interfaces = names_in(request->settings.interface);
 
+	if (request->settings.device && strcasecmp(request->settings.device, "all") == 0)
+		request->settings.device = NULL;
+	if (request->settings.bidir && !asks_for(request, TEST_BW))
+		return fail(err, "usage", NULL, "--bidir needs --test bw");
 	if (request->rounds != UNSET && request->pattern != PATTERN_QUICK)
 		return fail(err, "usage", NULL, "--rounds needs --pattern quick");
 	if (request->fan != UNSET && !pattern_contends(request->pattern))

@@ -14,6 +14,9 @@
 
 enum { TRIES_PER_TURN = 3 };
 
+/* A link is given up once the others have waited a part of the time-out, and some times their own. */
+enum { PATIENCE_PER_USUAL_TIME = 3, TIMEOUT_PER_PATIENCE = 10 };
+
 static uint64_t silence_limit_ns(const struct coordinator *c)
 {
 	return RANK_SILENT_TIMEOUTS * c->request->settings.timeout_ns;
@@ -75,12 +78,20 @@ int coordinator_open(struct coordinator *c, struct rank *rank, const struct clus
 
 	if (gather_host_infos(c, host_infos, err))
 		return -1;
-	return layout_open(&c->layout, host_infos, &request->settings, err);
+	TEXT_COPY(c->host, text_at(json_array_get(host_infos, 0), "host"));
+	if (layout_open(&c->layout, host_infos, &request->settings, err))
+		return -1;
+	c->budget = cpu_budget_plan(&c->layout, request);
+	c->layout.rails_at_once = c->budget.rails_at_once;
+	c->described = new_array((size_t)request->flow_count * c->layout.size, uint64_t);
+	return 0;
 }
 
 void coordinator_close(struct coordinator *c)
 {
 	layout_close(&c->layout);
+	free(c->connecting.links);
+	free(c->described);
 	free(c->states);
 }
 
@@ -89,104 +100,155 @@ static struct rank_state *rank_of(const struct coordinator *c, uint32_t host)
 	return &c->states[c->layout.hosts[host].rank];
 }
 
-static struct hop dialled(const struct coordinator *c, size_t id)
+static uint64_t *described_rails(const struct coordinator *c, unsigned flow, uint32_t host)
 {
-	return hop_as_dialled(&c->request->flows[c->turn.flow], c->turn.links[id].hop);
+	return &c->described[(size_t)flow * c->layout.size + host];
 }
 
-static void add_link_end(struct coordinator *c, size_t id, uint32_t host, uint32_t other, bool dials)
+static struct hop dialled(const struct coordinator *c, const struct link_turn *turn, size_t id)
+{
+	return hop_as_dialled(&c->request->flows[turn->flow], turn->links[id].hop);
+}
+
+/* How links wait where two may want the same CPU. Retests follow suit, so that they can be compared. */
+static int waiting_flag(const struct coordinator *c, unsigned flow)
+{
+	bool contends = pattern_contends(c->request->pattern);
+
+	if (!contends && !(c->budget.shares_cpus && c->layout.shares_machine && !c->layout.one_host))
+		return 0;
+	return c->lacks_events[flow] ? JOB_YIELDS : JOB_SLEEPS;
+}
+
+static uint64_t rails_of(const struct link_turn *turn)
+{
+	uint64_t rails = 0;
+
+	for (size_t id = 0; id < turn->count; id++)
+		rails |= 1ULL << turn->links[id].rail;
+	return rails;
+}
+
+/* What both ends of a link have in common. @rails has a bit for each of the turn's. */
+static struct link_job job_of(const struct coordinator *c, const struct link_turn *turn, size_t id,
+			      uint64_t rails)
+{
+	const struct turn_link *link = &turn->links[id];
+	uint64_t bit = 1ULL << link->rail;
+	uint64_t described = *described_rails(c, turn->flow, link->hop.from) &
+			     *described_rails(c, turn->flow, link->hop.to);
+	struct link_job job = { .id = (int)id,
+				.flow = (int)turn->flow,
+				.rail = (int)link->rail,
+				.flow_label = (int)link->flow_label,
+				.cpu_shares = c->budget.shares_cpus ? 1 : (int)c->budget.rails_at_once,
+				.flags = waiting_flag(c, turn->flow) };
+
+	job.cpu_share = __builtin_popcountll(rails & (bit - 1)) % job.cpu_shares;
+	if (turn->retest)
+		job.flags |= JOB_RETEST;
+	if (link->heavy)
+		job.flags |= JOB_HEAVY;
+	if (link->wants_row)
+		job.flags |= JOB_WANTS_ROW;
+	if (!(described & bit))
+		job.flags |= JOB_WANTS_ENDS;
+	strcpy(job.interface, c->layout.rails[link->rail].interface);
+	return job;
+}
+
+static void add_job(struct coordinator *c, struct link_job job, uint32_t host, uint32_t other)
 {
 	const struct cluster_host *peer = &c->layout.hosts[other];
 	struct rank_state *state = rank_of(c, host);
 
-	state->link_ends = state->link_ends ?: json_array();
-	json_array_append_new(state->link_ends,
-			      json_pack("{sI sb si ss ss ss ss sb}", "id", (json_int_t)id, "dials", dials,
-					"peer", peer->rank, "peer_name", peer->name, "peer_address",
-					c->layout.one_host ? "" : peer->info.address, "device",
-					layout_device(&c->layout, host, c->turn.links[id].rail),
-					"peer_device",
-					layout_device(&c->layout, other, c->turn.links[id].rail),
-					"wants_ends", !state->described || !rank_of(c, other)->described));
+	job.peer_rank = peer->rank;
+	strcpy(job.device, layout_device(&c->layout, host, job.rail));
+	strcpy(job.peer_device, layout_device(&c->layout, other, job.rail));
+	strcpy(job.peer_name, peer->name);
+	strcpy(job.peer_address, c->layout.one_host ? "" : peer->info.address);
+	state->jobs = state->jobs ?: json_array();
+	json_array_append_new(state->jobs, link_job_to_json(&job));
 }
 
-/* Whether two links may want the same CPU. Retests follow suit, so that they can be compared. */
-static bool must_sleep(const struct coordinator *c)
+static void remember_turn(struct coordinator *c, const struct link_turn *turn)
 {
-	const struct flow *flow = &c->request->flows[c->turn.flow];
-	bool crowded = pattern_contends(c->request->pattern) ||
-		       (c->layout.shares_machine && !c->layout.one_host && c->layout.size > 3);
-
-	/* The arrival of a plain write raises no event. */
-	return crowded && !(flow->test == TEST_LAT && flow->op == OP_WRITE);
+	free(c->connecting.links);
+	c->connecting = (struct connecting_turn){ c->connecting.serial + 1, *turn,
+						  new_array(turn->count, struct turn_link) };
+	c->connecting.turn.links =
+		memcpy(c->connecting.links, turn->links, turn->count * sizeof *turn->links);
 }
 
-static void send_turn(struct coordinator *c)
+static bool is_connecting(const struct coordinator *c, const struct link_turn *turn)
 {
-	c->serial++;
-	c->busy = 0;
-	c->disturbed = false;
-	for (size_t id = 0; id < c->turn.count; id++) {
-		struct hop hop = dialled(c, id);
+	const struct link_turn *sent = &c->connecting.turn;
+
+	if (!sent->links || sent->flow != turn->flow || sent->count != turn->count ||
+	    sent->retest != turn->retest)
+		return false;
+	for (const struct turn_link *a = sent->links, *b = turn->links; a < sent->links + sent->count;
+	     a++, b++)
+		if (a->hop.from != b->hop.from || a->hop.to != b->hop.to || a->rail != b->rail ||
+		    a->flow_label != b->flow_label || a->heavy != b->heavy || a->wants_row != b->wants_row)
+			return false;
+	return true;
+}
+
+/* A rank that has no part in @turn is told too, if it is connecting links that are no longer wanted. */
+static void send_turn(struct coordinator *c, const struct link_turn *turn)
+{
+	uint64_t rails = rails_of(turn);
+	uint64_t kept_rails = c->budget.rails_at_once < c->layout.rail_count ? rails : UINT64_MAX;
+
+	remember_turn(c, turn);
+	for (size_t id = 0; id < turn->count; id++) {
+		struct hop hop = dialled(c, turn, id);
+		struct link_job job = job_of(c, turn, id, rails);
 
 		if (rank_of(c, hop.from)->lost || rank_of(c, hop.to)->lost)
 			continue;
-		add_link_end(c, id, hop.from, hop.to, true);
-		add_link_end(c, id, hop.to, hop.from, false);
+		add_job(c, job, hop.to, hop.from);
+		job.flags |= JOB_DIALS;
+		add_job(c, job, hop.from, hop.to);
 	}
 	for (int rank = 0; rank < c->rank->count; rank++) {
-		json_t *link_ends = c->states[rank].link_ends;
+		struct rank_state *state = &c->states[rank];
+		bool has_jobs = state->jobs;
 
-		if (!link_ends)
-			continue;
-		mpi_send(rank, "turn",
-			 json_pack("{sI si sb sb sb ss so}", "serial", c->serial, "flow", c->turn.flow,
-				   "gated", c->turn.count > 1, "sleeps", must_sleep(c), "wants_rows",
-				   c->turn.links[0].wants_row, "interface",
-				   c->layout.rails[c->turn.links[0].rail].interface, "bouts", link_ends));
-		c->states[rank] = (struct rank_state){ .heard_ns = c->states[rank].heard_ns,
-						       .busy = true,
-						       .described = c->states[rank].described };
-		c->busy++;
+		if (has_jobs || (state->connecting && !state->lost))
+			mpi_send(rank, "turn",
+				 json_pack("{sI sI so*}", "serial", c->connecting.serial, "rails",
+					   (json_int_t)kept_rails, "jobs", state->jobs));
+		state->jobs = NULL;
+		state->connecting = has_jobs;
+		state->ready = false;
 	}
-	c->unready = c->busy;
 }
 
-static void mark_ready(struct coordinator *c, struct rank_state *state)
+static void stop_awaiting(struct coordinator *c, struct rank_state *state)
 {
-	if (state->ready)
-		return;
-	state->ready = true;
-	if (--c->unready || c->turn.count == 1)
-		return;
-	for (int rank = 0; rank < c->rank->count; rank++)
-		if (c->states[rank].busy)
-			mpi_send(rank, "go", NULL);
+	c->awaited -= state->awaited;
+	state->awaited = false;
 }
 
-static void mark_done(struct coordinator *c, struct rank_state *state)
-{
-	state->busy = false;
-	c->busy--;
-	mark_ready(c, state);
-}
-
-static void take_readings(struct coordinator *c, const json_t *list, struct link_reading *readings,
-			  struct error *err)
+static void take_readings(struct coordinator *c, const json_t *list, struct error *err)
 {
 	json_t *item;
 	size_t i;
 
 	json_array_foreach(list, i, item) {
-		size_t id = (size_t)integer_at(item, "id");
-		json_t *details = json_object_get(item, "details");
+		size_t id = (size_t)json_integer_value(json_array_get(item, 0));
+		json_t *details = json_array_get(item, 4);
 		const char *code = text_at(json_object_get(details, "error"), "code");
 
-		if (id >= c->turn.count || readings[id].details)
+		if (id >= c->reading_count || c->readings[id].details)
 			continue;
-		readings[id] =
-			(struct link_reading){ (float)number_at(item, "cell"), number_at(item, "seconds"),
-					       json_incref(details), flag_at(item, "starved") };
+		c->readings[id] =
+			(struct link_reading){ (float)json_number_value(json_array_get(item, 1)),
+					       json_number_value(json_array_get(item, 2)),
+					       json_incref(details), json_is_true(json_array_get(item, 3)) };
+		c->unsupported |= strcmp(code, "unsupported") == 0;
 		/* A launcher's signal may reach the link processes first, and says nothing of their link. */
 		if (strcmp(code, "interrupted") == 0 || strcmp(code, "peer_stopped") == 0)
 			error_set(err, "interrupted", NULL, "interrupted by a signal");
@@ -194,17 +256,20 @@ static void take_readings(struct coordinator *c, const json_t *list, struct link
 }
 
 static void take_message(struct coordinator *c, const json_t *message, struct rank_state *state,
-			 struct link_reading *readings, struct error *err)
+			 struct error *err)
 {
-	if (!state->busy || integer_at(message, "serial") != c->serial)
-		return;
-	if (message_is(message, "ready"))
-		mark_ready(c, state);
-	if (message_is(message, "done")) {
-		take_readings(c, json_object_get(message, "readings"), readings, err);
+	json_int_t serial = integer_at(message, "serial");
+
+	if (message_is(message, "ready") && serial == c->connecting.serial) {
+		state->ready = true;
+		if (serial == c->serial)
+			stop_awaiting(c, state);
+	}
+	if (message_is(message, "done") && serial == c->serial && state->awaited) {
+		take_readings(c, json_object_get(message, "readings"), err);
 		state->paused = flag_at(message, "paused");
 		c->disturbed |= state->paused;
-		mark_done(c, state);
+		stop_awaiting(c, state);
 	}
 }
 
@@ -220,8 +285,7 @@ static int check_most_answer(struct coordinator *c, uint64_t now_ns, struct erro
 	if (2 * silent <= others)
 		return 0;
 	return fail(err, "peer_silent", "check those hosts, and the network that MPI uses",
-		    "rank 0 on %s no longer hears from %d of the %d other ranks", c->layout.hosts[0].name,
-		    silent, others);
+		    "rank 0 on %s no longer hears from %d of the %d other ranks", c->host, silent, others);
 }
 
 static void look_for_lost(struct coordinator *c, struct error *err)
@@ -229,32 +293,86 @@ static void look_for_lost(struct coordinator *c, struct error *err)
 	uint64_t now_ns = rank_awake_ns(c->rank);
 
 	for (struct rank_state *state = c->states + 1; state < c->states + c->rank->count; state++) {
-		if (!state->busy || now_ns - state->heard_ns <= silence_limit_ns(c))
+		if (!state->awaited || now_ns - state->heard_ns <= silence_limit_ns(c))
 			continue;
 		c->lost_any = true;
 		if (check_most_answer(c, now_ns, err))
 			return;
 		c->disturbed = state->lost = true;
-		mark_done(c, state);
+		stop_awaiting(c, state);
 	}
 }
 
-static void run_turn(struct coordinator *c, struct link_reading *readings, struct error *err)
+static void tell_awaited(const struct coordinator *c, const char *type)
 {
-	uint64_t watch_ns = 0;
+	for (int rank = 0; rank < c->rank->count; rank++)
+		if (c->states[rank].awaited)
+			mpi_send(rank, type, json_pack("{sI}", "serial", c->serial));
+}
+
+/*
+ * Waits for the ranks that are awaited, of the turn's @ranks. Unless it is @patient, links that keep half of
+ * them waiting for long are given up.
+ */
+static void await_ranks(struct coordinator *c, size_t ranks, bool patient, struct error *err)
+{
+	uint64_t began_ns = rank_awake_ns(c->rank), give_up_ns = UNSET, watch_ns = 0;
+	uint64_t least_ns = MAX(RANK_PATIENCE_NS, c->request->settings.timeout_ns / TIMEOUT_PER_PATIENCE);
 	int from;
 
-	send_turn(c);
-	while (c->busy && !error_held(err)) {
+	while (c->awaited && !error_held(err)) {
 		json_auto_t *message = receive(c, &from, err);
+		uint64_t now_ns = rank_awake_ns(c->rank);
 
 		if (message)
-			take_message(c, message, &c->states[from], readings, err);
-		if (rdmm_monotonic_ns() >= watch_ns) {
+			take_message(c, message, &c->states[from], err);
+		if (!patient && 2 * c->awaited <= ranks) {
+			give_up_ns = now_ns + least_ns + PATIENCE_PER_USUAL_TIME * (now_ns - began_ns);
+			patient = true;
+		}
+		if (now_ns >= give_up_ns) {
+			tell_awaited(c, "give_up");
+			give_up_ns = UNSET;
+		}
+		if (now_ns >= watch_ns) {
 			look_for_lost(c, err);
-			watch_ns = rdmm_monotonic_ns() + WATCH_NS;
+			watch_ns = now_ns + WATCH_NS;
 		}
 	}
+}
+
+/* Awaits each rank of the turn that is connecting, or only each that is not ready. Returns how many it has.
+ */
+static size_t expect_ranks(struct coordinator *c, bool only_unready)
+{
+	size_t ranks = 0;
+
+	c->awaited = 0;
+	for (struct rank_state *state = c->states; state < c->states + c->rank->count; state++) {
+		state->connecting &= !state->lost;
+		state->awaited = state->connecting && !(only_unready && state->ready);
+		c->awaited += state->awaited;
+		ranks += state->connecting;
+	}
+	return ranks;
+}
+
+static void run_turn(struct coordinator *c, const struct link_turn *turn, struct error *err)
+{
+	c->disturbed = c->unsupported = false;
+	c->serial = c->connecting.serial;
+	await_ranks(c, expect_ranks(c, true), turn->retest, err);
+	if (error_held(err))
+		return;
+	size_t ranks = expect_ranks(c, false);
+
+	tell_awaited(c, "go");
+	c->connecting.turn.links = NULL;
+	for (struct rank_state *state = c->states; state < c->states + c->rank->count; state++)
+		state->connecting = state->paused = false;
+	if (turn->next && c->budget.connects_ahead)
+		send_turn(c, turn->next);
+	await_ranks(c, ranks, turn->retest, err);
 }
 
 static struct link_reading reading_of_lost(const struct coordinator *c, struct hop hop)
@@ -269,9 +387,11 @@ static struct link_reading reading_of_lost(const struct coordinator *c, struct h
 				      .lost = lost };
 }
 
-static void finish_reading(struct coordinator *c, struct hop hop, struct link_reading *reading)
+static void finish_reading(struct coordinator *c, const struct link_turn *turn, size_t id)
 {
+	struct hop hop = dialled(c, turn, id);
 	struct rank_state *from = rank_of(c, hop.from), *to = rank_of(c, hop.to);
+	struct link_reading *reading = &c->readings[id];
 
 	if (from->lost || to->lost) {
 		json_decref(reading->details);
@@ -280,24 +400,34 @@ static void finish_reading(struct coordinator *c, struct hop hop, struct link_re
 	}
 	/* The links of a turn start together, so one rank's pause can fail any of them. */
 	reading->starved |= from->paused || to->paused || (c->disturbed && reading->cell == CELL_FAILED);
-	if (reading->cell > 0)
-		from->described = to->described = true;
+	if (reading->cell > 0) {
+		*described_rails(c, turn->flow, hop.from) |= 1ULL << turn->links[id].rail;
+		*described_rails(c, turn->flow, hop.to) |= 1ULL << turn->links[id].rail;
+	}
+}
+
+/* Many providers raise no events, nor does the arrival of a plain write. Trying is how we learn that. */
+static bool gives_up_events(struct coordinator *c, unsigned flow)
+{
+	if (!c->unsupported || waiting_flag(c, flow) != JOB_SLEEPS)
+		return false;
+	c->lacks_events[flow] = true;
+	return true;
 }
 
 int coordinator_measure(struct coordinator *c, const struct link_turn *turn, struct link_reading *readings,
 			struct error *err)
 {
-	static unsigned rail;
-
-	if (turn->links[0].rail != rail || turn->flow != c->turn.flow)
-		for (int rank = 0; rank < c->rank->count; rank++)
-			c->states[rank].described = false;
-	c->turn = *turn;
-	rail = turn->links[0].rail;
+	c->readings = readings;
+	c->reading_count = turn->count;
 	for (int tries = 1; !error_held(err); tries++) {
 		memset(readings, 0, turn->count * sizeof *readings);
-		run_turn(c, readings, err);
-		if (!error_held(err) && (!c->disturbed || tries == TRIES_PER_TURN))
+		if (tries > 1 || !is_connecting(c, turn))
+			send_turn(c, turn);
+		run_turn(c, turn, err);
+		bool again = gives_up_events(c, turn->flow) || (c->disturbed && tries < TRIES_PER_TURN);
+
+		if (!error_held(err) && !again)
 			break;
 		for (size_t id = 0; id < turn->count; id++)
 			json_decref(readings[id].details);
@@ -305,6 +435,6 @@ int coordinator_measure(struct coordinator *c, const struct link_turn *turn, str
 	if (error_held(err))
 		return -1;
 	for (size_t id = 0; id < turn->count; id++)
-		finish_reading(c, dialled(c, id), &readings[id]);
+		finish_reading(c, turn, id);
 	return 0;
 }

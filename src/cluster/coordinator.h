@@ -7,35 +7,53 @@
 
 /* What rank 0 knows of another. */
 struct rank_state {
-	json_t *link_ends;
+	json_t *jobs; /* while a turn is put together */
 	uint64_t heard_ns;
-	bool busy, ready;
-	bool described; /* the result has the facts of its end, for this rail and flow */
-	bool paused;	/* during this turn */
-	bool lost;	/* it fell silent, and is asked for nothing more */
+	bool connecting, ready; /* it has links in the turn that is connecting; they have connected */
+	bool awaited;
+	bool paused; /* during this turn */
+	bool lost;   /* it fell silent, and is asked for nothing more */
+};
+
+/* The latest turn that the ranks were sent. */
+struct connecting_turn {
+	json_int_t serial;
+	struct link_turn turn; /* has no links once it has started */
+	struct turn_link *links;
 };
 
 struct coordinator {
 	struct rank *rank;
 	const struct cluster_request *request;
+	char host[72];
 
 	struct cluster_layout layout;
+	struct cpu_budget budget;
 	struct rank_state *states;
-
+	uint64_t *described; /* for each flow and host, a bit for each rail whose facts the result has */
+	bool lacks_events[MAX_FLOWS];
 	bool lost_any;
-
-	struct link_turn turn;
-	json_int_t serial;
-	size_t busy, unready;
-	bool disturbed; /* a rank paused or was lost during this turn */
 	uint64_t heartbeat_ns;
+
+	struct connecting_turn connecting;
+
+	/* The turn that is being measured. */
+	json_int_t serial;
+	struct link_reading *readings;
+	size_t reading_count;
+	size_t awaited;	  /* ranks */
+	bool disturbed;	  /* a rank paused or was lost */
+	bool unsupported; /* a link cannot run as it was asked to */
 };
 
 /* Waits for every rank's host info, and makes the layout. */
 int coordinator_open(struct coordinator *coordinator, struct rank *rank,
 		     const struct cluster_request *request, struct error *err);
 
-/* Repeats a turn during which a rank paused. Fails on a signal, or if most ranks fall silent. */
+/*
+ * Connects the next turn meanwhile, if the CPUs allow. Repeats a turn during which a rank paused. Fails on a
+ * signal, or if most ranks fall silent.
+ */
 int coordinator_measure(struct coordinator *coordinator, const struct link_turn *turn,
 			struct link_reading *readings, struct error *err);
 

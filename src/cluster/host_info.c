@@ -3,9 +3,11 @@
 #include "cluster/host_info.h"
 
 #include "host/process.h"
-#include "result/fields.h"
+#include "result/result.h"
 #include "util/text.h"
 
+#include <endian.h>
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -25,8 +27,16 @@ static json_t *facts_of(const struct port *port)
 
 	if (*port->adapter)
 		link = port->device;
-	return json_pack("{ss# sf ss}", "link", link, (int)strcspn(link, "/"), "gbps", port->gbps, "fault",
-			 fault_of(port));
+	json_t *facts =
+		json_pack("{ss# sf ss ss sb}", "link", link, (int)strcspn(link, "/"), "gbps", port->gbps,
+			  "fault", fault_of(port), "interface", port->interface, "roce", port_is_roce(port));
+	uint64_t guid;
+
+	memcpy(&guid, port->gid.s6_addr + sizeof guid, sizeof guid);
+	if (port->link == LINK_IB && guid)
+		object_add(facts, "{ss si}", "guid", FORMAT("0x%016" PRIx64, be64toh(guid)), "lid",
+			   port->lid);
+	return facts;
 }
 
 json_t *host_info_to_json(const struct inventory *inventory)
@@ -36,6 +46,9 @@ json_t *host_info_to_json(const struct inventory *inventory)
 
 	for_each_port(port, inventory) {
 		if (!port_is_interface(port)) {
+			/* A port's first GID has its GUID, and any others have aliases. */
+			if (port->link == LINK_IB && json_object_get(facts, port_name(port).text))
+				continue;
 			json_object_set_new(adapters, port_name(port).text, json_boolean(!*fault_of(port)));
 			json_object_set_new(facts, port_name(port).text, facts_of(port));
 		} else if (!ip_is_set(&address) && port_is_active(port) && !ip_is_loopback(&port->address) &&
@@ -55,12 +68,18 @@ void host_info_from_json(struct host_info *info, json_t *json)
 		FIELD(struct host_info, machine),
 		FIELD(struct host_info, driverless),
 		FIELD(struct host_info, address),
+		FIELD(struct host_info, topology_addr),
+		FIELD(struct host_info, cpus),
 		{ 0 },
 	};
 	static const struct field port_fields[] = {
 		FIELD_AS("link", struct host_port, kind.link),
 		FIELD_AS("gbps", struct host_port, kind.gbps),
 		FIELD(struct host_port, fault),
+		FIELD(struct host_port, interface),
+		FIELD(struct host_port, roce),
+		FIELD(struct host_port, guid),
+		FIELD(struct host_port, lid),
 		{ 0 },
 	};
 	json_t *adapters = json_object_get(json, "adapters"), *usable;

@@ -15,12 +15,18 @@ struct host_port {
 	struct port_kind kind;
 	bool usable;
 	char fault[96]; /* why it is not */
+	char interface[16];
+	bool roce;
+	char guid[20]; /* on InfiniBand, as 0x and 16 digits; otherwise empty */
+	int lid;
 };
 
 /* The little of an inventory that rank 0 keeps for each of thousands of hosts. */
 struct host_info {
 	char host[72], machine[40], driverless[160]; /* as in struct inventory */
 	char address[INET6_ADDRSTRLEN];
+	char topology_addr[256]; /* its switches and its name, as Slurm gives them */
+	uint32_t cpus;		 /* that the rank can keep busy */
 	size_t port_count;
 	struct host_port *ports; /* of adapters; the owner frees it */
 };

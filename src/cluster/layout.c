@@ -27,20 +27,25 @@ static json_int_t count_up(json_t *counts, const char *key)
 /* Machines may have the same name, and containers with names of their own may share a machine. */
 #define HOST_KEY(json) FORMAT("%s %s", text_at(json, "machine"), text_at(json, "host"))
 
-/* Two ranks on a host would share its adapter and never cross the fabric, so only the first takes part. */
+/*
+ * Two ranks on a host would share its adapter and never cross the fabric, so only the first takes part. One
+ * that "only_leads" is on the host where the command was typed.
+ */
 static void choose_hosts(struct cluster_layout *layout, const json_t *host_infos)
 {
 	json_auto_t *ranks = json_object(), *names = json_object(), *machines = json_object();
 	json_auto_t *chosen = json_object();
 	json_t *json;
-	size_t rank;
+	size_t rank, leaders = 0;
 
 	json_array_foreach(host_infos, rank, json)
-		if (count_up(ranks, HOST_KEY(json)) == 1)
+		if (!flag_at(json, "only_leads") && count_up(ranks, HOST_KEY(json)) == 1)
 			count_up(names, text_at(json, "host"));
 	layout->one_host = json_object_size(ranks) == 1;
 	json_array_foreach(host_infos, rank, json) {
-		if (count_up(chosen, HOST_KEY(json)) > 1 && !layout->one_host)
+		leaders += flag_at(json, "only_leads");
+		if (flag_at(json, "only_leads") ||
+		    (count_up(chosen, HOST_KEY(json)) > 1 && !layout->one_host))
 			continue;
 		struct cluster_host *host = &layout->hosts[layout->size++];
 		bool ambiguous = layout->one_host || integer_at(names, text_at(json, "host")) > 1;
@@ -50,7 +55,7 @@ static void choose_hosts(struct cluster_layout *layout, const json_t *host_infos
 		snprintf(host->name, sizeof host->name, ambiguous ? "%s#%zu" : "%s", host->info.host, rank);
 		layout->shares_machine |= count_up(machines, host->info.machine) > 1;
 	}
-	layout->idle_ranks = json_array_size(host_infos) - layout->size;
+	layout->idle_ranks = json_array_size(host_infos) - leaders - layout->size;
 }
 
 static int by_device(const void *a, const void *b)
@@ -96,9 +101,9 @@ static size_t count_ports(const struct cluster_layout *layout, const struct port
 
 /*
  * Returns whether there is one. Of two kinds with one rate, the fabric is the one with more ports, or else
- * not Ethernet.
+ * not Ethernet. With a @link, it is of that.
  */
-static bool find_kind(struct cluster_layout *layout, bool needs_verbs)
+static bool find_kind(struct cluster_layout *layout, const char *link, bool needs_verbs)
 {
 	json_auto_t *seen = json_object();
 	size_t most = 0;
@@ -108,7 +113,8 @@ static bool find_kind(struct cluster_layout *layout, bool needs_verbs)
 			const struct port_kind *kind = &port->kind;
 
 			if (count_up(seen, FORMAT("%s %g", kind->link, kind->gbps)) > 1 ||
-			    (needs_verbs && device_provider(kind->link)))
+			    (needs_verbs && device_provider(kind->link)) ||
+			    (link && strcmp(link, kind->link) != 0))
 				continue;
 			size_t ports = count_ports(layout, kind);
 
@@ -177,7 +183,8 @@ static int choose_rails(struct cluster_layout *layout, const struct settings *se
 {
 	bool needs_verbs = settings_check_fabric(settings, "libfabric", &(struct error){ 0 });
 
-	if (!settings->device && !settings->interface && find_kind(layout, needs_verbs))
+	/* A provider's name alone, as in fi:efa, stands for each of its adapters. */
+	if (!settings->interface && find_kind(layout, settings->device, needs_verbs))
 		find_rails(layout);
 	if (layout->found_rails)
 		return 0;
@@ -190,6 +197,50 @@ static int choose_rails(struct cluster_layout *layout, const struct settings *se
 	return settings->device ? 0 : check_all_or_none(layout, err);
 }
 
+/* The port that @host uses on @rail, or NULL if that is not known. A name may lack the port's number. */
+static const struct host_port *port_on_rail(const struct cluster_layout *layout, uint32_t host, unsigned rail)
+{
+	const char *device = layout_device(layout, host, rail), *interface = layout->rails[rail].interface;
+	size_t length = strlen(device);
+
+	for_each_host_port(port, &layout->hosts[host].info) {
+		bool named = strncmp(port->name, device, length) == 0 && port->name[length] == ':';
+
+		if (strcmp(port->name, device) == 0 || (length && named && port->usable) ||
+		    (!length && *interface && strcmp(port->interface, interface) == 0))
+			return port;
+	}
+	return NULL;
+}
+
+/* With rdma_cm the kernel chooses the label. */
+static void find_flow_labels(struct cluster_layout *layout, const struct settings *settings)
+{
+	if (settings->cm || settings->flow_labels.count)
+		return;
+	for (unsigned rail = 0; rail < layout->rail_count; rail++) {
+		json_int_t hosts = 0;
+
+		for (uint32_t host = 0; host < layout->size; host++) {
+			const struct host_port *port = port_on_rail(layout, host, rail);
+
+			hosts += port && port->roce;
+		}
+		layout->rails[rail].has_flow_labels = hosts >= quorum(layout);
+	}
+}
+
+void layout_describe_end(const struct cluster_layout *layout, uint32_t host, unsigned rail, json_t *end)
+{
+	const struct host_port *port = port_on_rail(layout, host, rail);
+	const char *place = layout->hosts[host].info.topology_addr;
+
+	if (port && *port->guid)
+		object_add(end, "{ss si}", "port_guid", port->guid, "lid", port->lid);
+	if (*place)
+		object_add(end, "{ss}", "topology_addr", place);
+}
+
 int layout_open(struct cluster_layout *layout, const json_t *host_infos, const struct settings *settings,
 		struct error *err)
 {
@@ -198,11 +249,19 @@ int layout_open(struct cluster_layout *layout, const json_t *host_infos, const s
 
 	choose_hosts(layout, host_infos);
 	if (layout->size < 2)
-		return fail(err, "usage",
-			    "start one on each host; if the launcher did, it belongs to another MPI than "
-			    "rdmameter was built with",
-			    "cluster needs at least two ranks, and has only one");
-	return choose_rails(layout, settings, err);
+		return fail(
+			err, "usage",
+			"give srun --mpi=pmix, or use the launcher of the MPI that rdmameter was built with; "
+			"or leave the launcher to rdmameter",
+			"cluster needs at least two ranks, and has only one");
+	if (choose_rails(layout, settings, err))
+		return -1;
+	if (settings->memory.count > 1 && settings->memory.count != layout->rail_count)
+		return fail(err, "usage", "name a GPU for each rail, or leave the numbers out",
+			    "--memory names %u GPUs, and there are %u rails", settings->memory.count,
+			    layout->rail_count);
+	find_flow_labels(layout, settings);
+	return 0;
 }
 
 void layout_close(struct cluster_layout *layout)

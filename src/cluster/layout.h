@@ -42,3 +42,6 @@ void layout_warn(const struct cluster_layout *layout, json_t *result);
 
 /* The device that @host uses on @rail; "" if that is left open. */
 const char *layout_device(const struct cluster_layout *layout, uint32_t host, unsigned rail);
+
+/* Adds what places that port in a fabric to its entry of the result's ends, whether or not its links work. */
+void layout_describe_end(const struct cluster_layout *layout, uint32_t host, unsigned rail, json_t *end);

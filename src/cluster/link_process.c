@@ -2,17 +2,25 @@
 /* One end of one link: the same client and far end that `lat` and `bw` use. */
 #include "cluster/link_process.h"
 
+#include "cluster/cpu_budget.h"
 #include "config/test_config.h"
 #include "measure/client.h"
 #include "measure/responder.h"
 #include "result/matrix.h"
 #include "result/result.h"
+#include "transport/plugin.h"
 #include "util/json.h"
 
+#include <malloc.h>
+#include <string.h>
 #include <unistd.h>
 
 /* A whole turn waits for its worst link to drain. This still fills 800 Gb/s over a 20 us round trip. */
 #define IN_FLIGHT_BYTES (2 * MIB)
+#define HEAVY_BYTES MIB
+#define HEAP_BLOCK_BYTES (32 * MIB) /* the most that glibc allows */
+
+enum { HEAVY_QUEUES = 4 };
 
 static int ignore_row(UNUSED void *context, UNUSED const json_t *row, UNUSED struct error *err)
 {
@@ -33,7 +41,7 @@ static json_t *details_of(json_t *result, json_t *row, const struct link_job *jo
 
 	if (error_held(err))
 		json_object_set_new(details, "error", error_to_json(err));
-	if (job->wants_ends) {
+	if (job->flags & JOB_WANTS_ENDS) {
 		json_object_set(details, "ends", json_object_get(result, "ends"));
 		json_object_set_new(details, "common",
 				    json_pack("{sO* sO* sO* sO*}", "settings",
@@ -42,7 +50,7 @@ static json_t *details_of(json_t *result, json_t *row, const struct link_job *jo
 					      json_object_get(row, "counted_at"), "size_bytes",
 					      json_object_get(row, "size_bytes")));
 	}
-	if (job->wants_rows)
+	if (job->flags & JOB_WANTS_ROW)
 		json_object_set(details, "row", row);
 	return details;
 }
@@ -62,28 +70,71 @@ static bool figure_is_starved(const json_t *row)
 	       mean * lost_seconds / number_at(row, "seconds") - (mean - median) > tolerance * median;
 }
 
-static json_t *measure(const struct cluster_request *request, const struct link_job *job, int control_fd)
+/* A datagram and an atomic operation cannot grow. */
+static void make_heavy(struct settings *settings, struct flow *flow)
+{
+	settings->queues = roundup(MAX(given_or(settings->queues, 1), HEAVY_QUEUES), settings->threads);
+	if (!settings_qp(settings)->datagram && !op_is_atomic(flow->op))
+		flow->size_bytes = MAX(flow->size_bytes, HEAVY_BYTES);
+}
+
+static void limit_depth(struct settings *settings, const struct flow *flow)
+{
+	uint64_t most = MAX(IN_FLIGHT_BYTES / flow->size_bytes, 2);
+
+	if (flow->test == TEST_BW && depth_for(settings, flow->size_bytes, UNSET) > most)
+		settings->depth = depth_for(settings, flow->size_bytes, most);
+}
+
+static void plan_link(struct plan *plan, const struct cluster_request *request, const struct link_job *job)
 {
 	const struct flow *flow = &request->flows[job->flow];
+	struct settings *settings = &plan->settings;
+
+	*plan = (struct plan){ cluster_settings(request, flow->test), 1, .flows = { *flow } };
+	settings->device = unless_empty(job->device);
+	settings->peer_device = unless_empty(job->peer_device);
+	settings->interface = unless_empty(job->interface);
+	settings->events |= job->flags & JOB_SLEEPS;
+	settings->yields = job->flags & JOB_YIELDS;
+	settings->gated = true;
+	/* A retest looks at the ports again, and has its whole window. */
+	settings->keeps_open = !(job->flags & JOB_RETEST);
+	settings->settles &= !(job->flags & JOB_RETEST);
+	if (settings->memory.count > 1)
+		settings->memory = (struct list){ 1, { settings->memory.item[job->rail] } };
+	if (job->flow_label)
+		settings->flow_labels = (struct list){ 1, { job->flow_label } };
+	settings->cpus = settings->peer_cpus =
+		cpu_share_of_list(&settings->cpus, job->cpu_share, job->cpu_shares);
+	if (job->flags & JOB_HEAVY)
+		make_heavy(settings, plan->flows);
+	limit_depth(settings, plan->flows);
+}
+
+/* With --bidir, of the direction that the link stands for. */
+static double figure_of(const json_t *row, enum test test)
+{
+	const json_t *direction = json_array_get(json_object_get(row, "directions"), 0);
+
+	if (test == TEST_LAT)
+		return number_at(json_object_get(row, "latency_ns"), "p50");
+	return number_at(direction ?: row, "gbps");
+}
+
+static json_t *measure(const struct cluster_request *request, const struct link_job *job, int control_fd)
+{
 	struct destination far = { unless_empty(job->peer_address), .reached_name = job->peer_name,
 				   .reached_fd = control_fd };
 	static struct plan plan;
-	json_t *result = result_new("cluster", (char *[]){ NULL });
+	json_auto_t *result = result_new("cluster", (char *[]){ NULL });
 	struct error err = { 0 };
+	bool must_exit = false;
 
-	plan = (struct plan){ cluster_settings(request, flow->test), 1, .flows = { *flow } };
-	plan.settings.device = unless_empty(job->rail.device);
-	plan.settings.peer_device = unless_empty(job->peer_device);
-	plan.settings.interface = unless_empty(job->rail.interface);
-	plan.settings.events |= job->sleeps;
-	uint64_t most = MAX(IN_FLIGHT_BYTES / flow->size_bytes, 2);
-
-	if (flow->test == TEST_BW && depth_for(&plan.settings, flow->size_bytes, UNSET) > most)
-		plan.settings.depth = depth_for(&plan.settings, flow->size_bytes, most);
-	client_run(&plan, &far, &(struct observer){ ignore_row }, result, &(bool){ false }, &err);
+	plan_link(&plan, request, job);
+	client_run(&plan, &far, &(struct observer){ ignore_row }, result, &must_exit, &err);
 	json_t *row = json_array_get(json_object_get(result, "results"), 0);
-	double cell = flow->test == TEST_BW ? number_at(row, "gbps")
-					    : number_at(json_object_get(row, "latency_ns"), "p50");
+	double cell = figure_of(row, plan.flows->test);
 
 	/* A link that failed outright did not do so for want of CPU time. */
 	bool starved = !error_held(&err) && figure_is_starved(row);
@@ -91,23 +142,63 @@ static json_t *measure(const struct cluster_request *request, const struct link_
 	if (cell <= 0)
 		error_set(&err, "nothing_delivered", "raise --time",
 			  "nothing was delivered in the measured time");
-	return json_pack("{ss sf sf sb so}", "type", "report", "cell", error_held(&err) ? CELL_FAILED : cell,
-			 "seconds", number_at(row, "seconds"), "starved", starved, "details",
-			 details_of(result, row, job, &err));
+	return json_pack("{ss sb sf sf sb so}", "type", "report", "stays", !error_held(&err) && !must_exit,
+			 "cell", error_held(&err) ? CELL_FAILED : cell, "seconds", number_at(row, "seconds"),
+			 "starved", starved, "details", details_of(result, row, job, &err));
 }
 
-void link_process_run(const struct cluster_request *request, const struct link_job *job, int control_fd,
-		      int report_fd)
+static json_t *answer(const struct link_job *job, int control_fd)
 {
 	struct channel channel;
-	json_t *report;
 
-	if (job->dials) {
-		report = measure(request, job, control_fd);
-	} else {
-		channel_open(&channel, control_fd, control_fd, MESSAGE_BYTES);
-		respond(&channel, NULL, job->peer_name, NULL, &(struct error){ 0 });
-		report = json_pack("{ss}", "type", "report");
-	}
-	_exit(dprintf(report_fd, "%s\n", json_dumps(report, JSON_COMPACT | RESULT_JSON_FLAGS) ?: "") < 0);
+	channel_open(&channel, control_fd, control_fd, MESSAGE_BYTES);
+	int rc = respond(&channel, NULL, job->peer_name, NULL, &(struct error){ 0 });
+
+	return json_pack("{ss sb}", "type", "report", "stays", !rc);
+}
+
+/* Returns whether it can take another. */
+static bool run_job(const struct cluster_request *request, const struct link_job *job, const int *fds)
+{
+	if (!request->settings.cpus.count)
+		cpu_share_take(job->cpu_share, job->cpu_shares);
+	json_auto_t *report = job->flags & JOB_DIALS ? measure(request, job, fds[LINK_CONTROL])
+						     : answer(job, fds[LINK_CONTROL]);
+	char *text = memory_or_exit(json_dumps(report, JSON_COMPACT | RESULT_JSON_FLAGS));
+	bool sent = dprintf(fds[LINK_REPORT], "%s\n", text) > 0;
+
+	free(text);
+	close(fds[LINK_REPORT]);
+	return sent && flag_at(report, "stays");
+}
+
+/* Providers take megabytes for each endpoint, and faulting those in is most of what a link costs to set up.
+ */
+static void keep_freed_memory(void)
+{
+	mallopt(M_ARENA_MAX, 1);
+	mallopt(M_MMAP_THRESHOLD, HEAP_BLOCK_BYTES);
+	mallopt(M_TRIM_THRESHOLD, GIB);
+}
+
+/* libfabric reads its variables once. */
+static void prepare_for_every_flow(const struct cluster_request *request)
+{
+	static struct plan plan;
+
+	plan.flow_count = request->flow_count;
+	memcpy(plan.flows, request->flows, sizeof plan.flows);
+	ofi_prepare(&plan);
+}
+
+void link_process_run(const struct cluster_request *request, int fd)
+{
+	struct link_job job;
+	int fds[LINK_FDS];
+
+	keep_freed_memory();
+	prepare_for_every_flow(request);
+	while (link_job_receive(fd, &job, fds) == LINK_FDS && run_job(request, &job, fds))
+		continue;
+	_exit(0);
 }

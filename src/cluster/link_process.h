@@ -1,23 +1,13 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* One end of one link, in a process of its own. */
+/* A process that is one end of one link after another, on one rail, and keeps its device open. */
 #pragma once
 
 #include "cli/cluster.h"
-#include "cluster/layout.h"
-
-/* What to do. Plain data, since it goes from a rank to its spawner as it is. */
-struct link_job {
-	uint32_t flow;
-	bool dials;
-	bool sleeps;		     /* on events, because it must share CPUs */
-	bool wants_ends, wants_rows; /* in its report */
-	struct cluster_rail rail;
-	char peer_device[112], peer_name[88], peer_address[INET6_ADDRSTRLEN];
-};
+#include "cluster/link_job.h"
 
 /*
- * Speaks our protocol on @control_fd, and then writes one message to @report_fd. That of the end that
- * dials has the link's "cell", "seconds", "starved" and "details", as in struct link_reading.
+ * Takes jobs from @fd until that closes or a link fails. For each it speaks our protocol on the job's
+ * LINK_CONTROL, and then writes one message to its LINK_REPORT. That says whether it "stays" for another job.
+ * The end that dials adds the link's "cell", "seconds", "starved" and "details", as in struct link_reading.
  */
-_Noreturn void link_process_run(const struct cluster_request *request, const struct link_job *job,
-				int control_fd, int report_fd);
+_Noreturn void link_process_run(const struct cluster_request *request, int fd);

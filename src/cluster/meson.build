@@ -1,11 +1,11 @@
 # What decides and judges needs no MPI, so tests can run it on a simulated cluster.
 cluster_library = static_library(
   'cluster',
-  files('result.c', 'sweep.c', 'host_diff.c', 'host_info.c', 'layout.c', 'schedule.c', 'link_stats.c', 'diagnose.c'),
+  files('result.c', 'sweep.c', 'host_diff.c', 'host_info.c', 'layout.c', 'cpu_budget.c', 'schedule.c', 'link_stats.c', 'diagnose.c'),
   files('../cli/cluster.c', '../cli/command.c', '../cli/output.c'),
   dependencies: core,
 )
 cluster = declare_dependency(link_with: cluster_library, dependencies: core)
 
 mpi = dependency(get_option('mpi_package'), required: get_option('mpi'), include_type: 'system')
-cluster_sources = files('coordinator.c', 'spawner.c', 'main.c', 'mpi.c', 'rank.c', 'link_process.c')
+cluster_sources = files('coordinator.c', 'spawner.c', 'main.c', 'mpi.c', 'rank.c', 'rank_turn.c', 'link_process.c', 'link_job.c')

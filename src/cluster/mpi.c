@@ -20,7 +20,18 @@ struct mpi_message {
 	int from;
 };
 
-static struct mpi_message *in_flight, *arriving; /* the latter in the order in which they were sent */
+static struct mpi_message *arriving; /* in the order in which they were sent */
+
+/* Those that are still in flight. */
+static struct {
+	int count, room;
+	MPI_Request *requests;
+	char **texts;
+	int *finished; /* for MPI to write to */
+} sends;
+
+static int rank_count;
+static bool *sent_to; /* for each rank */
 static unsigned slack_seconds;
 static const char *volatile timeout_text;
 static volatile sig_atomic_t timeout_status;
@@ -50,21 +61,37 @@ void mpi_open(int *rank, int *ranks, uint64_t timeout_ns)
 	alarm(0);
 	MPI_Comm_rank(MPI_COMM_WORLD, rank);
 	MPI_Comm_size(MPI_COMM_WORLD, ranks);
+	rank_count = *ranks;
+	sent_to = new_array(rank_count, bool);
 }
 
 /* The analyzer expects each request to be waited for in the function that starts it. */
 // NOLINTBEGIN(clang-analyzer-optin.mpi.MPI-Checker)
+static void start_send(int rank, char *text, bool synchronous)
+{
+	if (sends.count == sends.room) {
+		sends.room = 2 * sends.room + 16;
+		sends.requests =
+			memory_or_exit(reallocarray(sends.requests, sends.room, sizeof(MPI_Request)));
+		sends.texts = memory_or_exit(reallocarray(sends.texts, sends.room, sizeof *sends.texts));
+		sends.finished = memory_or_exit(reallocarray(sends.finished, sends.room, sizeof(int)));
+	}
+	MPI_Request *request = &sends.requests[sends.count];
+
+	sends.texts[sends.count++] = memory_or_exit(text);
+	if (synchronous)
+		MPI_Issend(text, (int)strlen(text), MPI_CHAR, rank, TAG, MPI_COMM_WORLD, request);
+	else
+		MPI_Isend(text, (int)strlen(text), MPI_CHAR, rank, TAG, MPI_COMM_WORLD, request);
+}
+
 void mpi_send(int rank, const char *type, json_t *body)
 {
 	json_auto_t *message = json_pack("{ss}", "type", type);
-	struct mpi_message *entry = memory_or_exit(malloc(sizeof *entry));
 
 	json_object_update_new(message, body);
-	char *text = json_dumps(message, JSON_COMPACT | RESULT_JSON_FLAGS);
-
-	*entry = (struct mpi_message){ in_flight, MPI_REQUEST_NULL, memory_or_exit(text) };
-	in_flight = entry;
-	MPI_Issend(text, (int)strlen(text), MPI_CHAR, rank, TAG, MPI_COMM_WORLD, &entry->request);
+	start_send(rank, json_dumps(message, JSON_COMPACT | RESULT_JSON_FLAGS), false);
+	sent_to[rank] = true;
 }
 
 static void unlink_and_free(struct mpi_message **at)
@@ -78,15 +105,18 @@ static void unlink_and_free(struct mpi_message **at)
 
 static void free_sent(void)
 {
-	for (struct mpi_message **at = &in_flight, *entry; (entry = *at);) {
-		int sent;
+	int kept = 0;
 
-		MPI_Test(&entry->request, &sent, MPI_STATUS_IGNORE);
-		if (sent)
-			unlink_and_free(at);
-		else
-			at = &entry->next;
+	MPI_Testsome(sends.count, sends.requests, &(int){ 0 }, sends.finished, MPI_STATUSES_IGNORE);
+	for (int i = 0; i < sends.count; i++) {
+		if (sends.requests[i] == MPI_REQUEST_NULL) {
+			free(sends.texts[i]);
+			continue;
+		}
+		sends.requests[kept] = sends.requests[i];
+		sends.texts[kept++] = sends.texts[i];
 	}
+	sends.count = kept;
 }
 
 static void start_receive(void)
@@ -149,12 +179,15 @@ static void discard_one(void)
 	usleep(1000);
 }
 
-/* MPI may end only once every message is received. Ours have been when their synchronous sends are done. */
+/* MPI may end only once every message is received. Ours have been once a last, synchronous one has. */
 static void drain(void)
 {
 	MPI_Request barrier;
 
-	while (in_flight)
+	for (int rank = 0; rank < rank_count; rank++)
+		if (sent_to[rank])
+			start_send(rank, strdup("{}"), true);
+	while (sends.count)
 		discard_one();
 	MPI_Ibarrier(MPI_COMM_WORLD, &barrier);
 	for (int passed = 0; !passed; MPI_Test(&barrier, &passed, MPI_STATUS_IGNORE))

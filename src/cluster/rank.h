@@ -1,50 +1,44 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * What every rank does, rank 0 included: it takes a turn's links from rank 0, has a process started
- * for each, and carries that process's messages to the rank at the other end.
+ * What every rank does, rank 0 included: it takes a turn's links from rank 0, gives each to a link process,
+ * and carries that process's messages to the rank at the other end. One turn may connect while the one before
+ * it is measured. Each message but the last two has its turn's "serial".
  *
- *   from rank 0   "turn"   its "serial", "flow" and "bouts", one for each end of a link that is here
- *                 "go"     lets the links start, if the turn is "gated"
- *   to rank 0     "ready"  the links that it dials have connected or failed
- *                 "done"   with a reading for each of those, and whether the rank "paused"
- *                 "stop"   it has had a signal
- *   both ways     "alive"  once in each time-out
- *   between ranks "relay"  one message of a link or, without one, the end of them
+ *   from rank 0   "turn"     the "jobs" to connect, in place of any that have not started; and the
+ *                            "rails" whose idle link processes are still needed
+ *                 "go"       lets those start
+ *                 "give_up"  on the links that keep the others waiting
+ *   to rank 0     "ready"    its links have connected or failed
+ *                 "done"     with a reading for each that it dials, and whether the rank "paused"
+ *   between ranks "relay"    one message of a link or, without one, the end of them
+ *   to rank 0     "stop"     it has had a signal
+ *   both ways     "alive"    once in each time-out
  */
 #pragma once
 
-#include "cluster/spawner.h"
-#include "control/channel.h"
+#include "cluster/rank_turn.h"
 #include "engine/supervisor.h"
 
 /* A rank that is silent for so many time-outs is given up. A shorter pause only costs a turn. */
 enum { RANK_SILENT_TIMEOUTS = 6 };
 
-/* One end of a link in progress. */
-struct link_end {
-	json_int_t id;
-	int peer;
-	bool dials, over;
-	struct channel control, report;
-	json_t *armed; /* the far end's message that lets the link start, held at the gate */
-	uint64_t heard_ns;
-};
+/* The least that a link is waited for, once half of its turn's hosts are waiting. */
+#define RANK_PATIENCE_NS SECOND
 
 struct rank {
 	int number, count;
 	struct supervisor supervisor;
 	struct spawner spawner;
 
-	json_int_t serial;
-	bool gated, sent_ready, sent_stop;
-	size_t link_count;
-	struct link_end links[2 * CLUSTER_MAX_FAN];
-	json_t *readings; /* NULL between turns */
-	json_t *early;	  /* relayed messages that came before their turn */
-	uint64_t active_ns, sent_ns;
+	struct rank_turn connecting, running;
+	json_int_t serial; /* the latest turn's */
+	bool sent_ready, sent_stop;
+	json_t *early; /* relayed messages that came before their turn */
+	uint64_t active_ns, sent_ns, polled_ns;
 
 	uint64_t ran_ns, paused_ns;
-	bool paused; /* since it last said "done" */
+	uint64_t longest_gap_ns; /* for which it did not run, since it last said "done" */
+	bool paused;		 /* since then, and for long enough to fail a link */
 };
 
 /* Starts the spawner and MPI, and tells rank 0 of this host. It can fail only before MPI has started. */

@@ -1,40 +1,17 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Starts and ends a rank's link processes. */
+/* Starts, reuses and ends a rank's link processes. */
 #include "cluster/spawner.h"
 
 #include "host/path.h"
 #include "host/process.h"
 #include "transport/transport.h"
 
-#include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
-/* A job with its sockets. One that comes without them means: kill all. */
-struct spawn_request {
-	struct link_job job;
-	struct iovec data;
-	struct msghdr header;
-	_Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int[LINK_FDS]))];
-};
-
-static struct msghdr *request_header(struct spawn_request *spawn)
-{
-	spawn->data = (struct iovec){ &spawn->job, sizeof spawn->job };
-	spawn->header = (struct msghdr){ .msg_iov = &spawn->data,
-					 .msg_iovlen = 1,
-					 .msg_control = spawn->control,
-					 .msg_controllen = sizeof spawn->control };
-	return &spawn->header;
-}
-
-static pid_t start_link_process(const struct cluster_request *request, struct spawn_request *spawn,
+static pid_t start_link_process(const struct cluster_request *request, const char *device, int fd,
 				int spawner_fd)
 {
-	const char *device = spawn->job.rail.device;
-	int fds[LINK_FDS];
-
-	memcpy(fds, CMSG_DATA((struct cmsghdr *)spawn->control), sizeof fds);
 	/* Loading it takes longer than a test, so it is done here, once. A child reports any failure. */
 	const struct transport *fabric =
 		!*device || device_provider(device) ? ofi_load(&(struct error){ 0 }) : NULL;
@@ -45,27 +22,25 @@ static pid_t start_link_process(const struct cluster_request *request, struct sp
 
 	if (child == 0) {
 		close(spawner_fd);
-		link_process_run(request, &spawn->job, fds[LINK_CONTROL], fds[LINK_REPORT]);
+		link_process_run(request, fd);
 	}
-	close(fds[LINK_CONTROL]);
-	close(fds[LINK_REPORT]);
+	close(fd);
 	return child;
 }
 
+/* Each request's id is the number of a process. With a socket it starts that one, and without, kills it. */
 static _Noreturn void spawner_run(const struct cluster_request *request, int fd)
 {
-	pid_t children[2 * CLUSTER_MAX_FAN];
-	struct spawn_request spawn;
-	size_t count = 0;
+	pid_t children[MAX_LINK_PROCESSES] = { 0 };
+	struct link_job job;
+	int fds[LINK_FDS];
 
-	for (bool open = true; open;) {
-		open = recvmsg(fd, request_header(&spawn), 0) > 0;
-		if (open && CMSG_FIRSTHDR(&spawn.header) && count < ARRAY_SIZE(children))
-			children[count++] = start_link_process(request, &spawn, fd);
-		else
-			while (count)
-				child_reap(children[--count], !open);
+	for (int count; (count = link_job_receive(fd, &job, fds)) >= 0;) {
+		child_reap(children[job.id], false);
+		children[job.id] = count ? start_link_process(request, job.device, fds[0], fd) : 0;
 	}
+	for (size_t i = 0; i < ARRAY_SIZE(children); i++)
+		child_reap(children[i], true);
 	_exit(0);
 }
 
@@ -89,39 +64,92 @@ int spawner_open(struct spawner *spawner, const struct cluster_request *request,
 	return rc;
 }
 
-int spawner_start(struct spawner *spawner, const struct link_job *job, int fds[LINK_FDS], struct error *err)
+/* Makes @count socket pairs, and sends one end of each with @job. The others are put in @ours. */
+static int send_with_sockets(int fd, const struct link_job *job, int type, int *ours, size_t count)
 {
-	struct spawn_request spawn = { *job };
-	struct cmsghdr *rights = CMSG_FIRSTHDR(request_header(&spawn));
-	int theirs[LINK_FDS], made = 0, pair[2];
+	int theirs[LINK_FDS], pair[2];
+	size_t made = 0;
 
-	for (; made < LINK_FDS && socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) == 0; made++) {
-		fds[made] = pair[0];
+	for (; made < count && socketpair(AF_UNIX, type | SOCK_CLOEXEC, 0, pair) == 0; made++) {
+		ours[made] = pair[0];
 		theirs[made] = pair[1];
 	}
-	*rights = (struct cmsghdr){ .cmsg_len = CMSG_LEN(sizeof theirs),
-				    .cmsg_level = SOL_SOCKET,
-				    .cmsg_type = SCM_RIGHTS };
-	memcpy(CMSG_DATA(rights), theirs, made * sizeof *theirs);
-	int rc = made < LINK_FDS || sendmsg(spawner->fd, &spawn.header, 0) < 0
-			 ? fail(err, "system", NULL, "cannot start a process: %m")
-			 : 0;
+	int rc = made < count ? -1 : link_job_send(fd, job, theirs, count);
 
 	while (made--) {
 		close(theirs[made]);
 		if (rc)
-			close(fds[made]);
+			close(ours[made]);
 	}
 	return rc;
 }
 
-void spawner_kill_all(struct spawner *spawner)
+/* An idle process of the job's rail that has taken it, or -1. */
+static int give_to_idle(struct spawner *spawner, const struct link_job *job, int fds[LINK_FDS])
 {
-	send(spawner->fd, "", 1, 0);
+	for (int i = 0; i < MAX_LINK_PROCESSES; i++) {
+		if (spawner->processes[i].state != PROCESS_IDLE || spawner->processes[i].rail != job->rail)
+			continue;
+		if (send_with_sockets(spawner->processes[i].fd, job, SOCK_STREAM, fds, LINK_FDS) == 0)
+			return i;
+		spawner_release(spawner, i, false);
+	}
+	return -1;
 }
 
+static int give_to_new(struct spawner *spawner, const struct link_job *job, int fds[LINK_FDS])
+{
+	struct link_job request = *job;
+	int i = 0;
+
+	while (i < MAX_LINK_PROCESSES && spawner->processes[i].state != PROCESS_NONE)
+		i++;
+	request.id = i;
+	if (i == MAX_LINK_PROCESSES ||
+	    send_with_sockets(spawner->fd, &request, SOCK_SEQPACKET, &spawner->processes[i].fd, 1))
+		return -1;
+	spawner->processes[i].rail = job->rail;
+	if (send_with_sockets(spawner->processes[i].fd, job, SOCK_STREAM, fds, LINK_FDS) == 0)
+		return i;
+	spawner_release(spawner, i, false);
+	return -1;
+}
+
+int spawner_start(struct spawner *spawner, const struct link_job *job, int fds[LINK_FDS], struct error *err)
+{
+	int process = give_to_idle(spawner, job, fds);
+
+	if (process < 0)
+		process = give_to_new(spawner, job, fds);
+	if (process < 0)
+		return fail(err, "system", NULL, "cannot start a process: %m");
+	spawner->processes[process].state = PROCESS_BUSY;
+	return process;
+}
+
+void spawner_release(struct spawner *spawner, int process, bool stays)
+{
+	spawner->processes[process].state = stays ? PROCESS_IDLE : PROCESS_NONE;
+	if (stays)
+		return;
+	close(spawner->processes[process].fd);
+	link_job_send(spawner->fd, &(struct link_job){ .id = process }, NULL, 0);
+}
+
+void spawner_trim(struct spawner *spawner, uint64_t kept_rails)
+{
+	for (int i = 0; i < MAX_LINK_PROCESSES; i++)
+		if (spawner->processes[i].state == PROCESS_IDLE &&
+		    !(kept_rails >> spawner->processes[i].rail & 1))
+			spawner_release(spawner, i, false);
+}
+
+/* Idle processes end by themselves when their sockets close. */
 void spawner_close(struct spawner *spawner)
 {
+	for (int i = 0; i < MAX_LINK_PROCESSES; i++)
+		if (spawner->processes[i].state != PROCESS_NONE)
+			close(spawner->processes[i].fd);
 	close(spawner->fd);
 	child_reap(spawner->pid, true);
 }

@@ -51,7 +51,7 @@ const struct option_row length_options[] = {
 	{ "warmup", OPTION_AMOUNT, AT(warmup), .max = MAX_COUNT, .value = "N|TIME", SHARED | OPTION_CLUSTER,
 	  .help = "Unmeasured work first (at most 1000 operations and 100ms)" },
 	{ "reverse", FLAG(reverse), WORKLOAD, .help = "The far end sends" },
-	{ "verify", FLAG(verify), WORKLOAD, .help = "Check every delivered byte; the figures include that work" },
+	{ "verify", FLAG(verify), WORKLOAD | OPTION_CLUSTER, .help = "Check every delivered byte; the figures include that work" },
 	{ 0 },
 };
 
@@ -86,7 +86,7 @@ const struct option_row latency_options[] = {
 };
 
 const struct option_row bandwidth_options[] = {
-	{ "bidir", FLAG(bidir), WORKLOAD, .help = "Both ends send" },
+	{ "bidir", FLAG(bidir), WORKLOAD | OPTION_CLUSTER, .help = "Both ends send" },
 	{ "mix", OPTION_WEIGHED, AT(mix), UNIT_BYTES, 1, MAX_MESSAGE_BYTES, .value = "LIST", WORKLOAD,
 	  .help = "Sizes with their weights, in place of --size: 64:70,4k:25,1M:5" },
 	{ "batch", NUMBER(batch, 1, 4096), .preset = "1", VERBS_WORKLOAD | OPTION_CLUSTER,
@@ -209,6 +209,9 @@ const struct option_row timeout_options[] = {
 
 /* No command takes these. They are options so that they travel. */
 static const struct option_row derived_options[] = {
+	{ "gated", FLAG(gated), SHARED },
+	{ "keeps-open", FLAG(keeps_open), SHARED },
+	{ "yields", FLAG(yields), SHARED },
 	{ "load-threads", NUMBER(load_threads, 1, MAX_RAILS), .preset = "1", SHARED },
 	{ 0 },
 };

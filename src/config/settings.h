@@ -31,6 +31,12 @@ struct settings {
 	uint64_t load_size, load_tclass, load_sl;
 	uint64_t load_threads; /* one for each rail; the plan sets it */
 
+	/* A cluster's links set these. */
+	bool gated;	 /* the ends exchange "gate" before they run, which their ranks hold back */
+	bool settles;	 /* a timed window ends early once its figure has settled */
+	bool keeps_open; /* more sessions will follow in this process, and find the ports as they were */
+	bool yields;	 /* the threads share CPUs with others that spin */
+
 	const char *device, *peer_device, *interface;
 	uint64_t gid, peer_gid, mtu, sl, tclass, pkey;
 	struct list flow_labels;

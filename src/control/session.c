@@ -270,11 +270,19 @@ int session_side_step(struct session *s, enum side_step step, struct error *err)
 	return session_run(s, side_task(s->side, step), err);
 }
 
+/* Listing the ports opens every adapter, which takes longer than a link of a cluster is measured. */
 static int take_inventory(void *subject, UNUSED struct error *err)
 {
+	static struct inventory *kept;
 	struct session *s = subject;
 
+	if (kept && s->plan.settings.keeps_open) {
+		s->ours = *kept;
+		return 0;
+	}
 	inventory_take(&s->ours, &s->plan.settings, s->with_verbs);
+	if (s->plan.settings.keeps_open)
+		kept = memcpy(memory_or_exit(malloc(sizeof *kept)), &s->ours, sizeof *kept);
 	return 0;
 }
 

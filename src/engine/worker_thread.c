@@ -229,7 +229,7 @@ static int run(struct worker_thread *thread)
 	worker->tick_ns = rdmm_clock_tick_ns(&worker->clock);
 	if (config_samples(&worker->cfg))
 		time_clock(worker);
-	if (node_is_crowded(side->node))
+	if (node_is_crowded(side->node) || worker->cfg.settings->yields)
 		worker->flags |= WORKER_YIELDS;
 	if (++side->running_threads == side->thread_count && !worker->cfg.leads)
 		eventfd_write(side->ready_fd, 1);

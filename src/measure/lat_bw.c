@@ -3,6 +3,7 @@
 #include "measure/lat_bw.h"
 
 #include "measure/path_check.h"
+#include "measure/settle.h"
 #include "result/result.h"
 
 static json_t *write_addresses(const struct test_side *side, json_t *(*write)(const struct address *))
@@ -61,7 +62,9 @@ static int connect_sides(struct session *s, struct error *err)
 
 	if (!theirs || read_addresses(s->side, theirs, address_memory_from_json, err))
 		return -1;
-	return session_side_step(s, SIDE_ARM, err);
+	if (session_side_step(s, SIDE_ARM, err))
+		return -1;
+	return !s->plan.settings.gated || session_exchange(s, "gate", NULL, "arm", err) ? 0 : -1;
 }
 
 static void pass_on_interval(struct session *s, const struct run_stats *interval)
@@ -95,6 +98,8 @@ static void start_readings(struct session *s)
 	s->so_far_due_ns = 0;
 	s->side->sampler = (struct sampler){ given_or(interval_ns, s->so_far_every_ns), take_reading, s,
 					     .takes_rest = interval_ns != UNSET };
+	if (s->plan.settings.settles)
+		s->side->sampler = settle_sampler(s->side);
 }
 
 /* The leader's "ran" ends the follower's run. Neither end closes its QPs before it has the other's. */

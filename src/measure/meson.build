@@ -6,6 +6,7 @@ core_sources += files(
   'rails.c',
   'register.c',
   'responder.c',
+  'settle.c',
   'trial.c',
 )
 subdir('connect')

@@ -57,8 +57,16 @@ void verbs_close_context(struct verbs_device *own)
 		ibv_close_device(own->context);
 }
 
+static struct ibv_context *kept_context; /* by the last session, under settings.keeps_open */
+
 static int open_context(struct device *device, struct verbs_device *own, struct error *err)
 {
+	if (kept_context && !uses_cm(device) && device->settings->keeps_open &&
+	    is_named(kept_context->device, device->port.device)) {
+		own->context = kept_context;
+		kept_context = NULL;
+		return 0;
+	}
 	if (uses_cm(device))
 		return verbs_open_cm_context(own, &device->port, "no_cm",
 					     "load the rdma_ucm module, or leave --cm out", err);
@@ -210,7 +218,13 @@ void verbs_explain(struct device *device, char *text, size_t room)
 
 void verbs_close_device(struct device *device)
 {
-	if (device->own)
-		verbs_close_context(device->own);
-	free(device->own);
+	struct verbs_device *own = device->own;
+
+	if (own && device->settings->keeps_open && !own->cm_contexts && !kept_context) {
+		kept_context = own->context;
+		own->context = NULL;
+	}
+	if (own)
+		verbs_close_context(own);
+	free(own);
 }

@@ -1,0 +1,37 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* What one end of a link is to do, on its way from rank 0 to a rank, and from there to a link process. */
+#pragma once
+
+#include "cluster/layout.h"
+
+enum link_job_flag {
+	JOB_DIALS = 1 << 0,
+	JOB_SLEEPS = 1 << 1, /* on events, because it must share CPUs */
+	JOB_YIELDS = 1 << 2, /* the same, where there are no events */
+	JOB_RETEST = 1 << 3,
+	JOB_HEAVY = 1 << 4,
+	JOB_WANTS_ENDS = 1 << 5, /* in its report */
+	JOB_WANTS_ROW = 1 << 6,
+};
+
+struct link_job {
+	int id; /* the link's place in its turn */
+	int peer_rank;
+	int flow, rail, flow_label;
+	int cpu_share, cpu_shares; /* which part of the host's CPUs is its rail's, and of how many */
+	int flags;
+	char device[112], interface[16];
+	char peer_device[112], peer_name[88], peer_address[INET6_ADDRSTRLEN];
+};
+
+/* An array, since rank 0 writes thousands for each turn. */
+json_t *link_job_to_json(const struct link_job *job);
+struct link_job link_job_from_json(json_t *json);
+
+enum { LINK_CONTROL, LINK_REPORT, LINK_FDS };
+
+/* Sends @job with @count descriptors, at most LINK_FDS, over a local socket. */
+int link_job_send(int fd, const struct link_job *job, const int *fds, size_t count);
+
+/* Returns how many descriptors came with it, or -1 once @fd has closed. */
+int link_job_receive(int fd, struct link_job *job, int fds[LINK_FDS]);

@@ -1,0 +1,189 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The ends that a rank has of one turn's links. */
+#include "cluster/rank_turn.h"
+
+#include "cluster/mpi.h"
+#include "result/matrix.h"
+#include "util/fatal.h"
+#include "util/json.h"
+
+#define for_each_open_end(end, turn)                                                                         \
+	for (struct link_end *end = (turn)->ends; end < (turn)->ends + (turn)->count; end++)                 \
+		if (!end->over)
+
+static void relay(const struct rank_turn *turn, const struct link_end *end, json_t *message)
+{
+	mpi_send(end->peer_rank, "relay",
+		 json_pack("{sI si so*}", "serial", turn->serial, "id", end->id, "message", message));
+}
+
+static void hang_up(const struct rank_turn *turn, struct link_end *end)
+{
+	if (end->control.limit)
+		relay(turn, end, NULL);
+	channel_close(&end->control, 0);
+}
+
+/* Takes over @report, which may be NULL. */
+static void end_link(struct rank_turn *turn, struct link_end *end, json_t *report)
+{
+	hang_up(turn, end);
+	channel_close(&end->report, 0);
+	if (end->process >= 0)
+		spawner_release(turn->spawner, end->process, flag_at(report, "stays"));
+	end->over = true;
+	if (end->dials && report)
+		json_array_append_new(turn->readings,
+				      json_pack("[i O O? O? O]", end->id, json_object_get(report, "cell"),
+						json_object_get(report, "seconds"),
+						json_object_get(report, "starved"),
+						json_object_get(report, "details")));
+	json_decref(report);
+}
+
+static void fail_link(struct rank_turn *turn, struct link_end *end, const struct error *why)
+{
+	end_link(turn, end,
+		 json_pack("{sf s{so}}", "cell", CELL_FAILED, "details", "error", error_to_json(why)));
+}
+
+static void open_end(struct rank_turn *turn, const struct link_job *job, uint64_t now_ns)
+{
+	struct link_end *end = &turn->ends[turn->count++];
+	struct error why = { 0 };
+	int fds[LINK_FDS];
+
+	*end = (struct link_end){ job->id, job->peer_rank, spawner_start(turn->spawner, job, fds, &why),
+				  job->flags & JOB_DIALS, .heard_ns = now_ns };
+	if (end->process < 0) {
+		relay(turn, end, NULL);
+		fail_link(turn, end, &why);
+		return;
+	}
+	channel_open(&end->control, fds[LINK_CONTROL], fds[LINK_CONTROL], MESSAGE_BYTES);
+	channel_open(&end->report, fds[LINK_REPORT], fds[LINK_REPORT], MESSAGE_BYTES);
+}
+
+void rank_turn_open(struct rank_turn *turn, struct spawner *spawner, const json_t *message, uint64_t now_ns)
+{
+	const json_t *jobs = json_object_get(message, "jobs");
+
+	*turn = (struct rank_turn){ spawner, integer_at(message, "serial"),
+				    .ends = new_array(json_array_size(jobs), struct link_end),
+				    .readings = json_array() };
+	for (size_t i = 0; i < json_array_size(jobs); i++) {
+		struct link_job job = link_job_from_json(json_array_get(jobs, i));
+
+		open_end(turn, &job, now_ns);
+	}
+}
+
+void rank_turn_deliver(struct rank_turn *turn, const json_t *envelope)
+{
+	json_t *message = json_object_get(envelope, "message");
+
+	for_each_open_end(end, turn)
+	{
+		if (end->id != integer_at(envelope, "id") || !end->control.limit)
+			continue;
+		if (!message)
+			channel_close(&end->control, 0);
+		else if (!turn->started && message_is(message, "gate"))
+			end->at_gate = true;
+		else
+			channel_send(&end->control, text_at(message, "type"), json_incref(message));
+	}
+}
+
+void rank_turn_start(struct rank_turn *turn)
+{
+	turn->started = true;
+	for_each_open_end(end, turn)
+	{
+		if (end->at_gate && end->control.limit)
+			channel_send(&end->control, "gate", NULL);
+		end->at_gate = false;
+	}
+}
+
+/* A link process bounds its own waits and speaks while it works, so only a frozen one is silent for long. */
+static bool poll_end(struct rank_turn *turn, struct link_end *end, uint64_t now_ns, uint64_t timeout_ns)
+{
+	struct error why = { 0 };
+	json_t *report = NULL, *message;
+	/* The report comes last, so once it has been seen, the control channel holds all that was said. */
+	int reported = channel_receive(&end->report, &report, &(struct error){ 0 }), got = 0;
+	bool spoke = reported;
+
+	while (end->control.limit &&
+	       (got = channel_receive(&end->control, &message, &(struct error){ 0 })) > 0) {
+		spoke |= !message_is(message, "alive");
+		relay(turn, end, message);
+		end->heard_ns = now_ns;
+	}
+	if (got < 0)
+		hang_up(turn, end);
+	if (reported < 0)
+		error_set(&why, "peer_lost", "look in its kernel log",
+			  "the process that drove the link crashed");
+	else if (!reported && now_ns - end->heard_ns > 2 * timeout_ns + SECOND)
+		error_set(&why, "peer_silent", "look in its kernel log",
+			  "the process that drove the link froze");
+	if (reported > 0)
+		end_link(turn, end, report);
+	else if (error_held(&why))
+		fail_link(turn, end, &why);
+	return spoke;
+}
+
+bool rank_turn_poll(struct rank_turn *turn, uint64_t now_ns, uint64_t timeout_ns)
+{
+	bool spoke = false;
+
+	for_each_open_end(end, turn) spoke |= poll_end(turn, end, now_ns, timeout_ns);
+	return spoke;
+}
+
+bool rank_turn_is_through(const struct rank_turn *turn)
+{
+	for_each_open_end(end, turn) if (!end->at_gate) return false;
+	return true;
+}
+
+bool rank_turn_give_up(struct rank_turn *turn)
+{
+	bool any = !rank_turn_is_through(turn);
+	struct error why = { 0 };
+
+	error_set(&why, "stalled", NULL, "it had not %s long after the other links had",
+		  turn->started ? "finished" : "connected");
+	error_in_step(&why, turn->started ? "run" : "connect");
+	for_each_open_end(end, turn) if (!end->at_gate) fail_link(turn, end, &why);
+	return any;
+}
+
+static size_t add_poll_fds(const struct channel *channel, struct pollfd fds[2])
+{
+	channel_wants(channel, fds);
+	return channel->limit ? 2 : 0;
+}
+
+size_t rank_turn_wants(const struct rank_turn *turn, struct pollfd *fds)
+{
+	size_t count = 0;
+
+	for_each_open_end(end, turn)
+	{
+		count += add_poll_fds(&end->control, fds + count);
+		count += add_poll_fds(&end->report, fds + count);
+	}
+	return count;
+}
+
+void rank_turn_close(struct rank_turn *turn)
+{
+	for_each_open_end(end, turn) end_link(turn, end, NULL);
+	json_decref(turn->readings);
+	free(turn->ends);
+	*turn = (struct rank_turn){ 0 };
+}
