@@ -91,7 +91,7 @@ static void resume_if_starved(struct diagnose_ctx *c)
 		c->stopped = c->starved = false;
 }
 
-static void add_fault(struct diagnose_ctx *c, struct link_fault fault)
+static void add_fault(struct diagnose_ctx *c, struct retested_fault fault)
 {
 	*marks_of(c->diagnosis->faults, fault.host, fault.other == NO_HOST ? fault.host : fault.other) |=
 		fault.unreachable ? MARK_DEAD : MARK_SLOW;
@@ -225,7 +225,7 @@ static float retest_host(struct diagnose_ctx *c, uint32_t host, enum link_dir di
 
 static void check_host(struct diagnose_ctx *c, uint32_t host, enum link_dir dir, uint32_t excluded)
 {
-	struct link_fault fault = { .host = host, .other = NO_HOST };
+	struct retested_fault fault = { .host = host, .other = NO_HOST };
 
 	fault.figures[dir] = retest_host(c, host, dir, excluded);
 	if (!fault.figures[dir])
@@ -256,7 +256,7 @@ static bool is_unexplained(const struct diagnose_ctx *c, struct hop hop, float f
 static bool check_slow_link(struct diagnose_ctx *c, struct hop hop, float figure)
 {
 	struct hop back = { hop.to, hop.from };
-	struct link_fault fault = { .host = hop.from, .other = hop.to };
+	struct retested_fault fault = { .host = hop.from, .other = hop.to };
 	float alone = stays_slow(c, hop.from, DIR_SEND, &hop.to, 1, least_score(c, hop));
 
 	if (!alone)
@@ -293,10 +293,10 @@ static float check_failed_link(struct diagnose_ctx *c, struct hop hop)
 		struct hop turned = hop_of(hop.from, dir, hop.to);
 
 		if (is_dead(c, turned.from, turned.to))
-			add_fault(c, (struct link_fault){ true, turned.from, NO_HOST });
+			add_fault(c, (struct retested_fault){ true, turned.from, NO_HOST });
 	}
 	if (figure == CELL_FAILED && !c->stopped && !fault_map_unreachable(c->diagnosis->faults, hop))
-		add_fault(c, (struct link_fault){ true, hop.from, hop.to });
+		add_fault(c, (struct retested_fault){ true, hop.from, hop.to });
 	return figure;
 }
 

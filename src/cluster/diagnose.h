@@ -2,11 +2,11 @@
 /* From a matrix's bad links to the fewest causes, each confirmed by testing it again. */
 #pragma once
 
-#include "cluster/link_stats.h"
+#include "fabric/link_stats.h"
 
 #define NO_HOST UINT32_MAX
 
-struct link_fault {
+struct retested_fault {
 	bool unreachable;	  /* rather than slow */
 	uint32_t host, other;	  /* @other is NO_HOST unless it is a pair */
 	float figures[DIR_COUNT]; /* @host's when tested again; 0 in a direction that is not slow */
@@ -35,7 +35,7 @@ struct diagnosis {
 
 	/* Measures one link alone. Returns its cell, or CELL_UNTRIED when there can be no more tests. */
 	float (*retest)(void *context, struct hop hop, bool suspect, bool *starved);
-	void (*add_fault)(void *context, struct link_fault fault);
+	void (*add_fault)(void *context, struct retested_fault fault);
 	void *context;
 };
 

@@ -1,7 +1,7 @@
 # What decides and judges needs no MPI, so tests can run it on a simulated cluster.
 cluster_library = static_library(
   'cluster',
-  files('result.c', 'sweep.c', 'host_diff.c', 'host_info.c', 'layout.c', 'cpu_budget.c', 'schedule.c', 'link_stats.c', 'diagnose.c'),
+  files('result.c', 'sweep.c', 'host_diff.c', 'host_info.c', 'layout.c', 'cpu_budget.c', 'schedule.c', 'diagnose.c'),
   files('../cli/cluster.c', '../cli/command.c', '../cli/output.c'),
   dependencies: core,
 )

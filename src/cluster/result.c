@@ -3,6 +3,7 @@
 #include "cluster/result.h"
 
 #include "cluster/host_diff.h"
+#include "fabric/link_fault.h"
 #include "host/process.h"
 #include "result/result.h"
 #include "util/text.h"
@@ -147,12 +148,6 @@ void cluster_result_add_reading(struct cluster_result *out, struct hop hop,
 		keep_row(out, hop, json_object_get(details, "row"));
 }
 
-/* A cell has about seven digits. */
-static json_t *cell_figure(float cell)
-{
-	return json_real(strtod(FORMAT("%.6g", cell), NULL));
-}
-
 static double median_line_gbps(const struct cluster_result *out)
 {
 	float *rates = memory_or_exit(calloc(out->layout->size, sizeof *rates));
@@ -213,7 +208,7 @@ static struct shown show_cell(const struct cluster_result *out, float cell)
 }
 
 /* With several rails, a host's name is not enough. */
-static void name_hosts(const struct cluster_result *out, const struct link_fault *fault, char *text,
+static void name_hosts(const struct cluster_result *out, const struct retested_fault *fault, char *text,
 		       size_t room)
 {
 	const char *interface = out->layout->rails[out->rail].interface;
@@ -226,8 +221,8 @@ static void name_hosts(const struct cluster_result *out, const struct link_fault
 			    *interface ? interface : text_at(end_of(out, fault->host), "device"), out->rail);
 }
 
-static void describe_slowness(const struct cluster_result *out, const struct link_fault *fault, char *text,
-			      size_t room)
+static void describe_slowness(const struct cluster_result *out, const struct retested_fault *fault,
+			      char *text, size_t room)
 {
 	static const char *const dirs[] = { "sending", "receiving" };
 	const char *joint = "";
@@ -249,7 +244,7 @@ static void describe_slowness(const struct cluster_result *out, const struct lin
 		    show_bytes(out->flow->size_bytes).text);
 }
 
-static json_t *slowness_to_json(const struct cluster_result *out, const struct link_fault *fault)
+static json_t *slowness_to_json(const struct cluster_result *out, const struct retested_fault *fault)
 {
 	const float *figures = fault->figures;
 	const char *one_way = figures[DIR_SEND] ? "sending" : "receiving";
@@ -262,7 +257,7 @@ static json_t *slowness_to_json(const struct cluster_result *out, const struct l
 			 cell_figure(fault->baseline));
 }
 
-static const char *remedy_for(const struct cluster_result *out, const struct link_fault *fault)
+static const char *remedy_for(const struct cluster_result *out, const struct retested_fault *fault)
 {
 	if (fault->unreachable && *out->last_failure.remedy && !error_is(&out->last_failure, "stalled"))
 		return out->last_failure.remedy;
@@ -282,18 +277,18 @@ static void add_host(const struct cluster_result *out, json_t *finding, uint32_t
 		       end_index(out, 0), out->layout->size, host);
 }
 
-void cluster_result_add_fault(struct cluster_result *out, struct link_fault fault)
+void cluster_result_add_fault(struct cluster_result *out, struct retested_fault fault)
 {
 	bool pair = fault.other != NO_HOST;
 	const char *slow_kind = pair ? "slow_pair" : "slow";
 	char message[1400] = "";
 
 	if (fault.other < fault.host)
-		fault = (struct link_fault){ fault.unreachable,
-					     fault.other,
-					     fault.host,
-					     { fault.figures[DIR_RECV], fault.figures[DIR_SEND] },
-					     fault.baseline };
+		fault = (struct retested_fault){ fault.unreachable,
+						 fault.other,
+						 fault.host,
+						 { fault.figures[DIR_RECV], fault.figures[DIR_SEND] },
+						 fault.baseline };
 	name_hosts(out, &fault, message, sizeof message);
 	if (fault.unreachable)
 		text_append(message, sizeof message,

@@ -40,7 +40,7 @@ void cluster_result_list_starved(const struct cluster_result *cluster_result, js
 void cluster_result_not_judged(struct cluster_result *cluster_result, const char *code, const char *remedy,
 			       const char *text);
 
-void cluster_result_add_fault(struct cluster_result *cluster_result, struct link_fault fault);
+void cluster_result_add_fault(struct cluster_result *cluster_result, struct retested_fault fault);
 void cluster_result_add_unexplained(struct cluster_result *cluster_result,
 				    const struct unexplained_links *unexplained);
 

@@ -118,7 +118,7 @@ static void add_fault_lost(struct sweep_pass *p, const struct cluster_host *lost
 	uint32_t host = (uint32_t)(lost - p->out.layout->hosts);
 
 	if (fault_map_add_lost(p->faults, host))
-		cluster_result_add_fault(&p->out, (struct link_fault){ true, host, NO_HOST });
+		cluster_result_add_fault(&p->out, (struct retested_fault){ true, host, NO_HOST });
 }
 
 static int measure(struct sweep_pass *p, const struct hop *hops, size_t count, struct link_reading *readings)
@@ -283,7 +283,7 @@ static float retest(void *context, struct hop hop, bool suspect, bool *starved)
 	return reading.cell;
 }
 
-static void add_fault(void *context, struct link_fault fault)
+static void add_fault(void *context, struct retested_fault fault)
 {
 	cluster_result_add_fault(&((struct sweep_pass *)context)->out, fault);
 }

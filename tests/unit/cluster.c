@@ -4,7 +4,7 @@
 
 #include "cluster/host_diff.h"
 #include "cluster/layout.h"
-#include "cluster/link_stats.h"
+#include "fabric/link_stats.h"
 #include "cluster/schedule.h"
 
 enum { MOST_HOSTS = 41 };

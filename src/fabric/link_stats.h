@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Compares each link and each host of a matrix with the median. */
+/* Compares each link and each host of a matrix with the best that links reach. */
 #pragma once
 
 #include "result/matrix.h"
@@ -9,26 +9,30 @@ enum link_dir { DIR_SEND, DIR_RECV, DIR_COUNT };
 /* One host's links in one direction. */
 struct host_stats {
 	float median; /* 0 if none gave a figure */
+	float top;    /* the median of its best links */
 	uint32_t measured, slow, failed;
 };
 
 struct link_stats {
 	const struct matrix *matrix;
 	bool lower_is_better;
-	double limit; /* the least score that passes */
+	double limit;  /* the least score that passes */
+	double margin; /* half way there: figures that score this against each other count as alike */
 
-	/* The median of the hosts' medians. Unlike that of all links, it holds while most hosts are healthy.
-	 */
-	float median;
+	float standard; /* what a healthy link gives. It holds while a quarter of the hosts have one. */
+	float median;	/* of the hosts' medians */
 	float best, worst;
 	struct hop worst_hop;
 	size_t measured, slow, failed;
 	struct host_stats (*hosts)[DIR_COUNT];
 };
 
-/* @threshold is how much worse than the median a link may be, as a fraction of it. */
+/* @threshold is how much worse than the standard a link may be, as a fraction of it. */
 void link_stats_open(struct link_stats *link_stats, const struct matrix *matrix, bool lower_is_better,
 		     double threshold);
+
+/* Counts the slow links anew. */
+void link_stats_set_standard(struct link_stats *link_stats, float standard);
 void link_stats_close(struct link_stats *link_stats);
 
 /* 1 for a @figure that equals @baseline, 0.5 for half the bandwidth or twice the latency, 0 for a failure. */
@@ -41,7 +45,7 @@ static inline double link_score_against(const struct link_stats *link_stats, flo
 
 static inline double link_score(const struct link_stats *link_stats, float figure)
 {
-	return link_score_against(link_stats, figure, link_stats->median);
+	return link_score_against(link_stats, figure, link_stats->standard);
 }
 
 static inline bool link_stats_is_slow(const struct link_stats *link_stats, float figure)
@@ -59,6 +63,9 @@ static inline float link_stats_figure(const struct link_stats *link_stats, struc
 {
 	return *matrix_cell(link_stats->matrix, hop.from, hop.to);
 }
+
+/* Reorders @figures, and gives the one that would be at @index if they were sorted. */
+float nth_of(float *figures, size_t count, size_t index);
 
 /* Reorders @figures. Of two in the middle it gives the better, and of none, 0. */
 float median_of(float *figures, size_t count, bool lower_is_better);
