@@ -103,6 +103,19 @@ if mpi.found()
   )
 endif
 
+subdir('src' / 'watch')
+if microhttpd.found()
+  executable(
+    'rdmameter-watch',
+    agent_sources,
+    dependencies: [watch, microhttpd],
+    build_rpath: '$ORIGIN',
+    install_rpath: plugin_dir,
+    install: true,
+    install_dir: plugin_dir,
+  )
+endif
+
 subdir('src' / 'trace')
 shared_module(
   'rdmameter-trace',

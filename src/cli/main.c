@@ -12,8 +12,8 @@
 
 const struct command *const commands[] = {
 	&survey_command,   &lat_command,    &bw_command,      &adapters_command, &connect_command,
-	&register_command, &serve_command,  &cluster_command, &trace_command,	 &clock_command,
-	&doctor_command,   &report_command, &compare_command,
+	&register_command, &serve_command,  &cluster_command, &watch_command,	 &trace_command,
+	&clock_command,	   &doctor_command, &report_command,  &compare_command,
 };
 const size_t command_count = ARRAY_SIZE(commands);
 

@@ -4,6 +4,7 @@ cli_sources += files(
   'cluster.c',
   'command.c',
   'doctor.c',
+  'execute.c',
   'main.c',
   'measure.c',
   'output.c',
@@ -16,4 +17,5 @@ cli_sources += files(
   'trace/recording.c',
   'trace/rows.c',
   'trace/timeline.c',
+  'watch.c',
 )

@@ -55,9 +55,10 @@ struct transport {
 	/* Safe on a worker that is half open. */
 	void (*close)(struct worker *worker);
 
-	/* How the program finds these in a plug-in; see connector.h and registrar.h. */
+	/* How the program finds these in a plug-in; see connector.h, registrar.h and datagram.h. */
 	const struct connector *connector;
 	const struct registrar *registrar;
+	const struct datagram_ops *datagrams;
 };
 
 extern const struct transport verbs_transport;

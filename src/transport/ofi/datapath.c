@@ -2,6 +2,7 @@
 /* The libfabric data path: the loops' instance for this transport, and the plug-in's one symbol. */
 #include "loop/loops.h"
 #include "loop/walk.h"
+#include "transport/datagram.h"
 #include "transport/ofi/post.h"
 
 #include <errno.h>
@@ -284,4 +285,5 @@ __attribute__((visibility("default"))) const struct transport ofi_transport = {
 	.close = ofi_worker_close,
 	.connector = &ofi_connector,
 	.registrar = &ofi_registrar,
+	.datagrams = &ofi_datagrams,
 };

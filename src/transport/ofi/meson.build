@@ -1,5 +1,6 @@
 ofi_sources += files(
   'connector.c',
+  'datagram.c',
   'datapath.c',
   'device.c',
   'domain.c',

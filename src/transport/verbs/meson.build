@@ -3,6 +3,7 @@ core_sources += files(
   'cm_relay.c',
   'connectors.c',
   'cq.c',
+  'datagram.c',
   'datapath.c',
   'device.c',
   'efa.c',

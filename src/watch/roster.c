@@ -1,0 +1,258 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Reads the list of hosts, resolves the few that matter here, and adds and removes peers. */
+#include "watch/roster.h"
+
+#include "fabric/read/read.h"
+#include "util/fatal.h"
+#include "util/text.h"
+#include "watch/plan.h"
+#include "watch/routes.h"
+
+#include <malloc.h>
+#include <netdb.h>
+#include <string.h>
+#include <unistd.h>
+
+#define RESOLVED_FOR_NS (30 * SECOND)
+#define GUEST_FOR_NS (120 * SECOND)
+
+static bool is_own_address(const struct in6_addr *ip)
+{
+	for_each_ifaddr(at) {
+		struct in6_addr own = ip_from_socket(at->ifa_addr);
+
+		if (ip_equal(&own, ip))
+			return true;
+	}
+	return false;
+}
+
+static bool same_without_domain(const char *a, const char *b)
+{
+	size_t length = strcspn(a, ".");
+
+	return length == strcspn(b, ".") && strncasecmp(a, b, length) == 0;
+}
+
+static ssize_t find_by_name(const struct hostlist *hosts, const char *name)
+{
+	ssize_t found = plan_find_host(hosts, name);
+	struct in6_addr ip;
+
+	for (size_t i = 0; found < 0 && i < hosts->count; i++)
+		if (same_without_domain(hosts->names[i], name) && !ip_parse(hosts->names[i], &ip))
+			found = (ssize_t)i;
+	return found;
+}
+
+static ssize_t find_by_address(const struct hostlist *hosts)
+{
+	for_each_ifaddr(at) {
+		struct in6_addr own = ip_from_socket(at->ifa_addr);
+		ssize_t found = plan_find_host(hosts, ip_show(&own).text);
+
+		if (ip_is_set(&own) && found >= 0)
+			return found;
+	}
+	return -1;
+}
+
+static ssize_t find_self(const struct hostlist *hosts, const char *given, struct error *err)
+{
+	char name[HOSTLIST_MAX_NAME + 1] = "";
+
+	gethostname(name, sizeof name - 1);
+	ssize_t self = find_by_name(hosts, given ?: name);
+
+	if (self < 0 && !given)
+		self = find_by_address(hosts);
+	if (self < 0)
+		return fail(err, "usage", "add it, or give its name in the list with --name",
+			    "this host, %.80s, is not in --hosts", given ?: name);
+	return self;
+}
+
+int roster_read(struct roster *roster, struct agent *agent, struct error *err)
+{
+	struct hostlist hosts;
+
+	if (hostlist_open(&hosts, agent->request->hosts, err))
+		return -1;
+	plan_sort_hosts(&hosts);
+	ssize_t self = find_self(&hosts, agent->request->name, err);
+
+	if (self < 0) {
+		hostlist_close(&hosts);
+		return -1;
+	}
+	roster_close(roster);
+	*roster = (struct roster){ hosts, self, new_array(hosts.count, struct host_addresses) };
+	agent_lock(agent);
+	TEXT_COPY(agent->name, hosts.names[self]);
+	agent->host_count = hosts.count;
+	agent_unlock(agent);
+	return 0;
+}
+
+void roster_close(struct roster *roster)
+{
+	hostlist_close(&roster->hosts);
+	free(roster->addresses);
+}
+
+/* While DNS fails, the last addresses stay. */
+static const struct host_addresses *resolve(struct roster *roster, size_t host)
+{
+	struct host_addresses *known = &roster->addresses[host];
+	struct addrinfo hints = { .ai_socktype = SOCK_DGRAM }, *found;
+
+	if (known->resolved_ns && rdmm_monotonic_ns() - known->resolved_ns < RESOLVED_FOR_NS)
+		return known;
+	if (getaddrinfo(roster->hosts.names[host], NULL, &hints, &found) == 0) {
+		known->count = 0;
+		for (const struct addrinfo *at = found; at && known->count < HOST_ADDRESSES; at = at->ai_next)
+			known->ip[known->count++] = ip_from_socket(at->ai_addr);
+		freeaddrinfo(found);
+	}
+	known->resolved_ns = rdmm_monotonic_ns();
+	return known;
+}
+
+/* Debian gives a host's own name a loopback address, which no other host would use. */
+struct in6_addr roster_own_address(struct roster *roster)
+{
+	const struct host_addresses *own = resolve(roster, roster->self);
+	struct in6_addr ip;
+
+	if (ip_parse(roster->hosts.names[roster->self], &ip) && ip_is_loopback(&ip))
+		return ip;
+	for (unsigned i = 0; i < own->count; i++)
+		if (!ip_is_loopback(&own->ip[i]) && !ip_is_link_local(&own->ip[i]) &&
+		    is_own_address(&own->ip[i]))
+			return own->ip[i];
+	return in6addr_any;
+}
+
+static struct watch_peer *add_peer(struct agent *agent, const char *name)
+{
+	struct watch_peer *peer = agent_find_peer(agent, name);
+
+	if (peer || agent->peer_count == WATCH_MAX_PEERS)
+		return peer;
+	peer = memory_or_exit(calloc(1, sizeof *peer));
+	TEXT_COPY(peer->name, name);
+	for (unsigned i = 0; i < agent->rail_count; i++)
+		peer->links[i] = link_new(agent);
+	agent_lock(agent);
+	agent->peers[agent->peer_count++] = peer;
+	agent_unlock(agent);
+	return peer;
+}
+
+static void remove_peer(struct agent *agent, unsigned index)
+{
+	struct watch_peer *peer = agent->peers[index];
+
+	agent_lock(agent);
+	agent->peers[index] = agent->peers[--agent->peer_count];
+	agent_unlock(agent);
+	for (unsigned i = 0; i < agent->rail_count; i++)
+		link_free(&agent->rails[i], peer->links[i]);
+	free(peer);
+}
+
+static uint64_t planned_rails(const struct peer_plan *plan, size_t host)
+{
+	for (unsigned i = 0; i < plan->count; i++)
+		if (plan->peers[i].host == host)
+			return plan->peers[i].rails;
+	return 0;
+}
+
+int roster_plan(struct roster *roster, struct agent *agent, UNUSED struct error *err)
+{
+	struct peer_plan plan;
+
+	plan_spread(&plan, roster->hosts.count, roster->self, agent->request->peers);
+	int rc = 0;
+
+	for (unsigned i = agent->peer_count; i--;)
+		if (plan_find_host(&roster->hosts, agent->peers[i]->name) < 0)
+			remove_peer(agent, i);
+	for (unsigned i = 0; i < plan.count; i++)
+		add_peer(agent, roster->hosts.names[plan.peers[i].host]);
+	agent_lock(agent);
+	for_each_peer(peer, agent)
+	{
+		uint64_t rails = planned_rails(&plan, plan_find_host(&roster->hosts, peer->name));
+
+		peer->planned = rails != 0;
+		for (unsigned i = 0; i < agent->rail_count; i++)
+			peer->links[i]->probed = rails >> agent->rails[i].rank & 1;
+	}
+	agent_unlock_changed(agent);
+	return rc;
+}
+
+static void set_addresses(struct agent *agent, struct watch_peer *peer,
+			  const struct host_addresses *addresses)
+{
+	if (!addresses->count || addresses->resolved_ns == peer->addresses.resolved_ns)
+		return;
+	agent_lock(agent);
+	peer->addresses = *addresses;
+	for (unsigned i = 0; i < agent->rail_count; i++)
+		peer->links[i]->next_hello_ns = 0;
+	agent_unlock_changed(agent);
+}
+
+static bool take_stranger(struct agent *agent, struct stranger *stranger)
+{
+	agent_lock(agent);
+	bool found = agent->stranger_count > 0;
+
+	if (found)
+		*stranger = agent->strangers[--agent->stranger_count];
+	agent_unlock(agent);
+	return found;
+}
+
+/* Its list or its topology may differ from ours. */
+static void admit(struct roster *roster, struct agent *agent, const struct stranger *stranger)
+{
+	ssize_t host = plan_find_host(&roster->hosts, stranger->name);
+
+	if (host < 0 || (size_t)host == roster->self || !addresses_have(resolve(roster, host), &stranger->ip))
+		return;
+	struct watch_peer *peer = add_peer(agent, roster->hosts.names[host]);
+
+	if (!peer)
+		return;
+	set_addresses(agent, peer, &roster->addresses[host]);
+	agent_lock(agent);
+	peer->last_hello_ns = rdmm_monotonic_ns();
+	agent_unlock(agent);
+}
+
+void roster_tend(struct roster *roster, struct agent *agent, uint64_t deadline_ns)
+{
+	struct stranger stranger;
+
+	for (unsigned i = agent->peer_count; i-- && rdmm_monotonic_ns() < deadline_ns;) {
+		struct watch_peer *peer = agent->peers[i];
+
+		agent_lock(agent);
+		bool has_left = !peer->planned && peer->last_hello_ns + GUEST_FOR_NS < rdmm_monotonic_ns();
+		bool may_have_moved = !peer->addresses.count || peer_is_silent(agent, peer);
+
+		agent_unlock(agent);
+		if (has_left)
+			remove_peer(agent, i);
+		else if (may_have_moved)
+			set_addresses(agent, peer,
+				      resolve(roster, plan_find_host(&roster->hosts, peer->name)));
+	}
+	for (unsigned i = 0; i < MAX_STRANGERS && rdmm_monotonic_ns() < deadline_ns; i++)
+		if (take_stranger(agent, &stranger))
+			admit(roster, agent, &stranger);
+}
