@@ -25,6 +25,7 @@ endif
 shared_module('faults', 'stand-ins/faults.c', name_prefix: '')
 shared_module('bnxt-re', 'stand-ins/bnxt_re.c', name_prefix: '')
 shared_module('lock-counter', 'stand-ins/lock_counter.c', name_prefix: '')
+shared_module('dcb', 'stand-ins/dcb.c', name_prefix: '', dependencies: dependency('libnl-3.0'))
 shared_module('pause-frames', 'stand-ins/pause_frames.c', name_prefix: '')
 shared_module('late-listener', 'stand-ins/late_listener.c', name_prefix: '')
 shared_module('no-devices', 'stand-ins/no_devices.c', name_prefix: '')

@@ -2,6 +2,7 @@
 /* The command adapters. */
 #include "cli/output.h"
 #include "measure/client.h"
+#include "measure/map_list.h"
 
 #include <unistd.h>
 
@@ -9,12 +10,20 @@ struct adapters_args {
 	struct plan plan;
 	struct destination destination;
 	struct output output;
+	bool list;
+};
+
+static const struct option_row list_options[] = {
+	{ "list", OPTION_FLAG, offsetof(struct adapters_args, list),
+	  .help = "Show this host's adapters with their GPUs, and measure nothing" },
+	{ 0 },
 };
 
 static int parse(const struct command *command, char **argv, struct adapters_args *args, struct error *err)
 {
 	struct settings *settings = &args->plan.settings;
 	const struct option_group groups[] = {
+		{ "What to do", list_options, args },
 		{ "The far end", destination_options, &args->destination },
 		{ NULL, timeout_options, settings },
 		{ "The path", path_options, settings },
@@ -30,6 +39,8 @@ static int parse(const struct command *command, char **argv, struct adapters_arg
 		return -1;
 	settings->judged = true;
 	args->destination.host = hosts.count ? hosts.item[0] : NULL;
+	if (args->list && hosts.count)
+		return fail(err, "usage", "run it on that host", "--list takes no HOST");
 	return destination_check(&args->destination, err);
 }
 
@@ -54,6 +65,22 @@ static int measure(struct adapters_args *args, char **argv)
 	return status;
 }
 
+static int list(struct adapters_args *args, char **argv)
+{
+	static const struct view no_rows;
+	struct error err = { 0 };
+	bool must_exit = false;
+
+	if (output_open(&args->output, &no_rows, argv, &err))
+		return command_finish(&err);
+	map_list(&args->plan.settings, args->output.result, &must_exit, &err);
+	int status = output_close(&args->output, &err);
+
+	if (must_exit)
+		_exit(status);
+	return status;
+}
+
 static int run(const struct command *command, char **argv)
 {
 	struct adapters_args args = { 0 };
@@ -61,7 +88,7 @@ static int run(const struct command *command, char **argv)
 
 	if (parse(command, argv, &args, &err))
 		return command_finish(&err);
-	return measure(&args, argv);
+	return args.list ? list(&args, argv) : measure(&args, argv);
 }
 
 const struct command adapters_command = { "adapters", "[HOST]",

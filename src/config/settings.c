@@ -10,6 +10,9 @@ const char *const op_names[] = { "send", "send-imm",  "write",	  "write-imm",
 				 "read", "fetch-add", "cmp-swap", NULL };
 const char *const post_api_names[] = { "auto", "classic", "wr", NULL };
 const char *const clock_names[] = { "auto", "cycles", "monotonic", NULL };
+const char *const skippable_checks[] = { "rate", "mtu",	    "firmware", "counters", "pfc",
+					 "ecn",	 "trust",   "pcie",	"acs",	    "iommu",
+					 "numa", "memlock", "gpu",	"provider", NULL };
 static const char *const pace_names[] = { "even", "poisson", NULL };
 /* In Gb/s, in the order of enum ibv_rate, which has no 1. */
 static const char *const static_rate_names[] = { "max", "",    "2.5", "10", "30", "5",	 "20",	"40",
@@ -158,7 +161,7 @@ const struct option_row placement_options[] = {
 	  .value = "KIND", .help = memory_help },
 	{ "peer-memory", OPTION_SERIES, AT(peer_memory), .words = peer_memory_names, .preset = "same",
 	  .flags = OPTION_PARAM, .value = "KIND", .help = "The far end's kind of buffer" },
-	{ "host-topology", TEXT(host_topology), .value = "FILE",
+	{ "host-topology", TEXT(host_topology), .value = "FILE", .flags = OPTION_DOCTOR,
 	  .help = "This host's PCIe tree, as hwloc's or NCCL's XML ($NCCL_TOPO_FILE, or else what hwloc sees)" },
 	{ 0 },
 };

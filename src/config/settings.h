@@ -12,7 +12,7 @@
 enum post_api { POST_AUTO, POST_CLASSIC, POST_WR };
 enum pace { PACE_EVEN, PACE_POISSON };
 
-extern const char *const op_names[], *const post_api_names[], *const clock_names[];
+extern const char *const op_names[], *const post_api_names[], *const clock_names[], *const skippable_checks[];
 
 enum { MAX_QUEUES = 65536, MAX_RAILS = 64, ATOMIC_BYTES = 8, DEFAULT_HOP_LIMIT = 64 };
 #define MAX_MESSAGE_BYTES (2 * GIB)
@@ -63,6 +63,11 @@ struct settings {
 	uint64_t rnr_timer, hop_limit, pkey_index, burst, gap_ns;
 	uint32_t static_rate; /* an enum ibv_rate */
 	struct in6_addr multicast;
+
+	/* The doctor's; none travels. */
+	uint64_t required_adapters;
+	double required_gbps;
+	struct list skipped_checks;
 
 	/* No option sets the rest, and none travels. Zero leaves each out. */
 	bool judged;	  /* by --expect, so that software must not stand in for a missing adapter */

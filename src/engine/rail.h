@@ -7,6 +7,7 @@
 
 struct rail {
 	struct device device;
+	struct adapter_identity identity;
 	int numa_node;		 /* for its buffers and threads; -1 is anywhere */
 	enum memory_kind memory; /* of its buffers, which also names the GPU */
 	bool repeats_port; /* another rail has the same port, and answers for its counters and line rate */

@@ -209,8 +209,7 @@ const char *adapter_name(const struct port *port)
 	return *port->adapter ? port->adapter : port->device;
 }
 
-/* The folder in sysfs of the device that has @port. */
-static const char *device_folder(const struct port *port, char folder[FORMAT_BYTES])
+const char *adapter_folder(const struct port *port, char folder[FORMAT_BYTES])
 {
 	char found[64];
 
@@ -226,7 +225,7 @@ int adapter_node(const struct port *port)
 {
 	char folder[FORMAT_BYTES];
 
-	return (int)sysfs_number(-1, "%s/numa_node", device_folder(port, folder));
+	return (int)sysfs_number(-1, "%s/numa_node", adapter_folder(port, folder));
 }
 
 /* A subfunction is a folder inside its PCI function's. */
@@ -235,7 +234,7 @@ void adapter_pci(const struct port *port, char pci[PCI_TEXT_BYTES])
 	char folder[FORMAT_BYTES], path[PATH_MAX];
 
 	*pci = '\0';
-	if (!realpath(SYSFS_PATH("%s", device_folder(port, folder)), path))
+	if (!realpath(SYSFS_PATH("%s", adapter_folder(port, folder)), path))
 		return;
 	for (char *slash; (slash = strrchr(path, '/')) && !pci_parse(pci, slash + 1);)
 		*slash = '\0';
@@ -246,4 +245,16 @@ double adapter_active_gbps(const char *name)
 	struct port port = read_port(name);
 
 	return port_is_active(&port) ? port.gbps : 0;
+}
+
+bool adapter_interface(const struct port *port, char name[16])
+{
+	char folder[FORMAT_BYTES];
+
+	*name = '\0';
+	adapter_folder(port, folder);
+	for_each_in_sysfs(interface, FORMAT("%s/net/*", folder))
+		if (!*name || strcmp(interface.name, port->interface) == 0)
+			text_copy(name, IFNAMSIZ, interface.name);
+	return *name;
 }

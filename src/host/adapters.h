@@ -4,6 +4,7 @@
 
 #include "host/pcie_tree.h"
 #include "host/port.h"
+#include "util/text.h"
 
 /* Adds a LINK_IP port for each address of each interface. */
 void interfaces_list(struct inventory *inventory);
@@ -25,6 +26,12 @@ int adapter_node(const struct port *port);
 
 /* What sysfs calls the adapter of @port. */
 const char *adapter_name(const struct port *port);
+
+/* The folder in sysfs of its device. Returns @folder. */
+const char *adapter_folder(const struct port *port, char folder[FORMAT_BYTES]);
+
+/* Its own network interface, and not a VLAN or a bond on top of that. Returns false if it has none here. */
+bool adapter_interface(const struct port *port, char name[16]);
 
 /* Its PCI address, or "". */
 void adapter_pci(const struct port *port, char pci[PCI_TEXT_BYTES]);

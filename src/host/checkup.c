@@ -1,25 +1,33 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The checks of one host's adapters, ports, limits and clock. */
+/* Runs the checks of one host's adapters, ports, limits and clock, and compares the adapters. */
 #include "host/checkup.h"
 
+#include "host/adapters.h"
+#include "host/checks/checks.h"
 #include "host/clockcheck.h"
-#include "host/pcie.h"
+#include "host/identity.h"
+#include "host/map.h"
+#include "host/rail_list.h"
 #include "host/sysfs.h"
-#include "util/text.h"
+#include "util/fatal.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
-#define ENOUGH_LOCKED_BYTES GIB
+struct checkup {
+	struct checks *checks;
+	const struct inventory *inventory;
+	struct rail_list rails;
+	json_t *errors_before;	    /* by port */
+	const struct host_map *map; /* or NULL */
+	struct pcie_tree own_tree;  /* the kernel's, if the map has a file's */
+	const struct pcie_tree *tree;
+	struct error no_tree;
+};
 
-enum { ROCE_HEADER_BYTES = 20 + 8 + 12 + 16 + 4 }; /* IPv4, UDP, transport, a write's address, checksum */
-
-/* Returns where the new check's outcome goes. One that said nothing gives up its place to the next. */
-static struct error *add_check(struct checks *checks, const char *step, const char *device, int port)
+struct check *checks_add(struct checks *checks, const char *step, const char *device, int port)
 {
 	if (checks->count == MAX_CHECKS ||
 	    (checks->count && !*checks->items[checks->count - 1].outcome.message))
@@ -29,191 +37,259 @@ static struct error *add_check(struct checks *checks, const char *step, const ch
 	*check = (struct check){ .port = port };
 	TEXT_COPY(check->step, step);
 	TEXT_COPY(check->device, device);
-	return &check->outcome;
+	return check;
 }
 
 static const char driver_remedy[] = "load its kernel modules, and install ibverbs-providers";
 
-static const char *state_remedy(const struct port *port)
-{
-	if (port->link != LINK_IB)
-		return "bring its interface up, and check the cable and the switch's port";
-	if (strcmp(port->state, "down") == 0)
-		return "check the cable and the switch's port";
-	return "it has a link that no subnet manager has set up: start one, such as opensm";
-}
-
-static void check_state(const struct port *port, struct error *outcome)
-{
-	const char *remedy = FORMAT("%s; if it is unused, name another with --device or --peer-device",
-				    state_remedy(port));
-
-	if (!port_is_active(port))
-		error_set(outcome, "port_down", remedy, "%s is %s", port_name(port).text, port->state);
-	else if (port->gbps)
-		check_pass(outcome, "%s is active at %g Gb/s", port_name(port).text, port->gbps);
-	else
-		check_pass(outcome, "%s is active", port_name(port).text);
-}
-
-static bool is_routable(const struct port *port)
-{
-	return ip_is_set(&port->address) && !ip_is_link_local(&port->address);
-}
-
-/* An inventory lists a port once for each address. This is the entry that a test would prefer. */
-static const struct port *best_entry(const struct port *first, const struct port *end)
-{
-	const struct port *best = first;
-
-	for (const struct port *port = first; port < end && port_is_same(port, first); port++)
-		if (port->link != LINK_IB && is_routable(port) &&
-		    (!is_routable(best) || best->link == LINK_ROCE_V1))
-			best = port;
-	return best;
-}
-
-static void check_gids(const struct port *port, struct error *outcome)
-{
-	const char *remedy = port->link == LINK_IB ? "check the subnet manager's log"
-						   : "give the port's interface an IP address";
-
-	if (port->gid_index < 0)
-		error_set(outcome, "gid", remedy, "%s:%d has no GID", port->device, port->number);
-	else if (port->link != LINK_IB && !is_routable(port))
-		error_set(outcome, "gid", remedy, "%s:%d has no GID with a routable address", port->device,
-			  port->number);
-	else
-		check_pass(outcome, "%s:%d has GID %d, %s, for %s", port->device, port->number,
-			   port->gid_index, ip_show(port->link == LINK_IB ? &port->gid : &port->address).text,
-			   link_names[port->link]);
-}
-
-static void check_mtu(const struct port *port, struct error *outcome)
-{
-	long long carried = port_is_roce(port) ? sysfs_number(0, "class/net/%s/mtu", port->interface) : 0;
-	char *text = FORMAT("%s:%d has MTU %d", port->device, port->number, port->mtu);
-
-	if (carried)
-		text_append(text, FORMAT_BYTES, ", on %s with MTU %lld", port->interface, carried);
-	if (carried && carried < port->mtu + ROCE_HEADER_BYTES)
-		error_set(outcome, "mtu", "raise the interface's MTU",
-			  "%s, whose frames cannot hold its packets", text);
-	else
-		check_pass(outcome, "%s", text);
-}
-
-/* For an active verbs port. */
 static const struct {
 	const char *step;
-	void (*run)(const struct port *port, struct error *outcome);
+	void (*run)(const struct checked_port *subject, struct check *check);
 } port_checks[] = {
+	{ "rate", check_rate },
 	{ "gid", check_gids },
 	{ "mtu", check_mtu },
-	{ "pcie", pcie_check_link },
-	{ "numa", pcie_check_numa },
+	{ "firmware", check_firmware },
+	{ "counters", check_link_errors },
+	{ "pfc", check_pfc },
+	{ "ecn", check_ecn },
+	{ "trust", check_trust },
+	{ "pcie", check_pcie_links },
+	{ "acs", check_acs },
+	{ "iommu", check_iommu },
+	{ "numa", check_numa },
 };
 
-static void check_port(struct checks *checks, const struct port *port)
+static bool is_rail(const struct rail_list *list, const struct port *port)
 {
-	check_state(port, add_check(checks, "port", port->device, port->number));
-	if (!port_is_active(port) || *port->adapter)
+	for (unsigned i = 0; i < list->count; i++)
+		if (port_is_same(list->rails[i], port))
+			return true;
+	return false;
+}
+
+static void check_port(struct checkup *c, const struct port *port)
+{
+	struct check *state = checks_add(c->checks, "port", port->device, port->number);
+	struct checked_port subject = {
+		.port = port,
+		.is_rail = is_rail(&c->rails, port),
+		.identity = adapter_identify(port),
+		.no_tree = &c->no_tree,
+		.errors_before = json_object_get(c->errors_before, port_name(port).text),
+	};
+
+	state->identity = subject.identity;
+	check_state(port, &state->outcome);
+	if (!port_is_active(port))
 		return;
+	subject.node = pcie_tree_find(c->tree, subject.identity.pci);
+	if (c->map)
+		subject.gpu = pcie_tree_find(c->tree, host_map_find(c->map, port)->gpu_pci);
 	for (size_t i = 0; i < ARRAY_SIZE(port_checks); i++)
-		port_checks[i].run(port, add_check(checks, port_checks[i].step, port->device, port->number));
+		port_checks[i].run(&subject,
+				   checks_add(c->checks, port_checks[i].step, port->device, port->number));
 }
 
-/* Returns whether there is a port. A device node that was @refused has a finding of its own. */
-static bool check_ports(struct checks *checks, const struct inventory *inventory, bool refused)
+static const struct port *find_adapter(const struct inventory *inventory, const char *name)
 {
-	const struct port *last = NULL;
+	for_each_port(port, inventory)
+		if (!port_is_interface(port) && strcmp(adapter_name(port), name) == 0)
+			return port;
+	return NULL;
+}
 
-	for_each_port(port, inventory) {
-		if (port_is_interface(port) || (last && port_is_same(last, port)))
-			continue;
-		last = port;
-		if (!*port->unusable)
-			check_port(checks, best_entry(port, inventory->ports + inventory->port_count));
-		else if (!refused)
-			error_set(add_check(checks, "adapter", port->device, 0), "no_driver", driver_remedy,
-				  "an RDMA adapter cannot be used: %s %s", port->device, port->unusable);
+/* 0 if this process may use the device node @name, and otherwise an errno. */
+static int node_refusal(const char *name)
+{
+	return faccessat(AT_FDCWD, FORMAT("/dev/infiniband/%s", name), R_OK | W_OK, AT_EACCESS) ? errno : 0;
+}
+
+/* Whether the adapter @name has a device node that is missing or closed to us, which check_node() reports. */
+static bool is_refused(const char *name)
+{
+	char device[96];
+
+	for_each_in_sysfs(node, "class/infiniband_verbs/uverbs*") {
+		sysfs_text(device, sizeof device, "class/infiniband_verbs/%s/ibdev", node.name);
+		if ((!*name || strcmp(device, name) == 0) && node_refusal(node.name))
+			return true;
 	}
-	return last != NULL;
+	return false;
 }
 
-static bool may_use_node(const char *name)
+static bool has_usable_port(const struct inventory *inventory, double least_gbps)
 {
-	return faccessat(AT_FDCWD, FORMAT("/dev/infiniband/%s", name), R_OK | W_OK, AT_EACCESS) == 0;
+	for_each_port(port, inventory)
+		if (!port_is_interface(port) && port_is_active(port) && port_rank_gbps(port) >= least_gbps)
+			return true;
+	return false;
 }
 
-static void check_node(struct checks *checks, const char *name)
+/* A container sees all of the host's adapters in sysfs, and has device nodes only for its own. */
+static void check_node(struct checkup *c, const char *name)
 {
 	char device[96];
 
 	sysfs_text(device, sizeof device, "class/infiniband_verbs/%s/ibdev", name);
-	struct error *outcome = add_check(checks, "permissions", device, 0);
+	const struct port *port = find_adapter(c->inventory, device);
+	struct error *outcome =
+		&checks_add(c->checks, "permissions", port ? port->device : device, 0)->outcome;
+	const char *path = FORMAT("/dev/infiniband/%s%s%s", name, *device ? " of " : "", device);
+	int refusal = node_refusal(name);
+	bool was_opened = port && !*port->unusable;
 
-	if (may_use_node(name))
-		check_pass(outcome, "/dev/infiniband/%s can be read and written", name);
+	if (!refusal || (refusal == ENOENT && was_opened))
+		check_pass(outcome, "%s can be read and written", path);
+	else if (refusal != ENOENT)
+		error_set(outcome, "permissions",
+			  "give it mode 0666, as rdma-core's udev rules do, or join its group",
+			  "%s cannot be used: %s", path, strerror(refusal));
+	else if (has_usable_port(c->inventory, port ? port->gbps : 0))
+		check_leave_out(outcome, "no device node in /dev/infiniband");
 	else
 		error_set(outcome, "permissions",
-			  errno == ENOENT
-				  ? "in a container, pass /dev/infiniband in; elsewhere, check that udev runs"
-				  : "give it mode 0666, as rdma-core's udev rules do, or join its group",
-			  "/dev/infiniband/%s%s%s cannot be used: %m", name, *device ? " of " : "", device);
+			  "in a container, pass /dev/infiniband in; elsewhere, check that udev runs",
+			  "%s cannot be used: %s", path, strerror(refusal));
 }
 
-/* Returns whether the host has an adapter, usable or not. */
-static bool check_adapters(struct checks *checks, const struct inventory *inventory)
+static void check_unusable(struct checkup *c, const struct port *port)
 {
-	const char *nodes = "class/{infiniband_verbs/uverbs*,misc/rdma_cm}";
-	bool refused = false;
+	if (is_refused(adapter_name(port)))
+		return;
+	struct check *check = checks_add(c->checks, "adapter", port->device, 0);
 
-	for_each_in_sysfs(node, nodes)
-		refused |= !may_use_node(node.name);
-	bool found = check_ports(checks, inventory, refused) || *inventory->driverless;
+	check->identity = adapter_identify(port);
+	error_set(&check->outcome, "no_driver", driver_remedy, "an RDMA adapter cannot be used: %s %s",
+		  port->device, port->unusable);
+}
 
-	for_each_in_sysfs(node, nodes)
-		check_node(checks, node.name);
-	if (*inventory->driverless && !refused)
-		error_set(add_check(checks, "adapter", "", 0), "no_driver", driver_remedy,
-			  "an RDMA adapter cannot be used: %s", inventory->driverless);
-	else if (!found)
-		error_set(add_check(checks, "adapter", "", 0), "no_adapter",
+static bool is_first_entry(const struct port *port, const struct inventory *inventory)
+{
+	return !port_is_interface(port) && (port == inventory->ports || !port_is_same(port - 1, port));
+}
+
+static void check_adapters(struct checkup *c)
+{
+	for_each_port(port, c->inventory) {
+		if (!is_first_entry(port, c->inventory))
+			continue;
+		if (*port->unusable)
+			check_unusable(c, port);
+		else
+			check_port(c, port_best_entry(port, c->inventory));
+	}
+	for_each_in_sysfs(node, "class/{infiniband_verbs/uverbs*,misc/rdma_cm}")
+		check_node(c, node.name);
+}
+
+static bool are_peers(const struct check *a, const struct check *b)
+{
+	return *a->peers && strcmp(a->step, b->step) == 0 && strcmp(a->peers, b->peers) == 0;
+}
+
+static unsigned count_alike(const struct checks *checks, const struct check *check)
+{
+	unsigned count = 0;
+
+	for_each_check(other, checks)
+		count += are_peers(check, other) && strcmp(check->value, other->value) == 0;
+	return count;
+}
+
+/* The peer of @check that the others should be like: the fastest, or else one with the commonest value. */
+static const struct check *find_model(const struct checks *checks, const struct check *check)
+{
+	bool by_rate = strcmp(check->step, "rate") == 0;
+	const struct check *model = NULL;
+	double best = 0;
+
+	for_each_check(other, checks) {
+		if (!are_peers(check, other) || (model && strcmp(model->value, other->value) == 0))
+			continue;
+		double score = by_rate ? strtod(other->value, NULL) : count_alike(checks, other);
+
+		if (score > best) {
+			best = score;
+			model = other;
+		}
+	}
+	return model;
+}
+
+static void compare_adapters(struct checks *checks)
+{
+	for (struct check *check = checks->items; check < checks->items + checks->count; check++) {
+		const struct check *model = *check->peers ? find_model(checks, check) : NULL;
+		bool by_rate = strcmp(check->step, "rate") == 0;
+
+		if (!model || strcmp(model->value, check->value) == 0)
+			continue;
+		error_set(&check->outcome, check->step,
+			  by_rate ? "check the cable and the switch's port; if it is meant to be slower, say "
+				    "how many rails there are with --require-adapters"
+				  : "make them all alike",
+			  "%s has %s, unlike %u of the %s: %s has %s", check->device, check->value,
+			  count_alike(checks, model), check->peers, model->device, model->value);
+	}
+}
+
+static void check_gpus(struct checkup *c)
+{
+	static const unsigned vendors[] = { PCI_VENDOR_NVIDIA, PCI_VENDOR_AMD };
+
+	for (size_t i = 0; i < ARRAY_SIZE(vendors); i++) {
+		bool found = false;
+
+		for_each_pcie_node(node, c->tree)
+			found |= node->kind == PCIE_GPU && node->vendor == vendors[i];
+		if (found)
+			check_gpu_memory(vendors[i], &checks_add(c->checks, "gpu", "", 0)->outcome);
+	}
+}
+
+static void load_tree(struct checkup *c)
+{
+	c->tree = &c->own_tree;
+	c->map = host_map_get(&c->no_tree);
+	if (c->map && !*c->map->file)
+		c->tree = &c->map->tree;
+	else
+		pcie_tree_discover(&c->own_tree, &c->no_tree);
+}
+
+/* For a host that has no port at all, or an adapter that has none. */
+static void check_driverless(struct checkup *c, bool has_port)
+{
+	const char *driverless = c->inventory->driverless;
+	struct error *outcome = &checks_add(c->checks, "adapter", "", 0)->outcome;
+
+	if (*driverless && !is_refused(""))
+		error_set(outcome, "no_driver", driver_remedy, "an RDMA adapter cannot be used: %s",
+			  driverless);
+	else if (!*driverless && !has_port)
+		error_set(outcome, "no_adapter",
 			  "if one is fitted, look for it with 'lspci'; without one, rdmameter measures only "
 			  "shared memory and TCP",
 			  "this machine has no RDMA adapter");
-	return found;
 }
 
-/* CAP_IPC_LOCK lifts the limit, but not inside a user namespace, so ask the kernel. No page is touched. */
-static bool may_lock(size_t bytes)
+static void check_host(struct checkup *c, bool with_verbs)
 {
-	void *memory = mmap(NULL, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_LOCKED, -1, 0);
+	bool has_port = json_object_size(c->errors_before);
 
-	return memory != MAP_FAILED && munmap(memory, bytes) == 0;
-}
-
-static void check_memlock(struct error *outcome)
-{
-	struct rlimit limit = { 0 };
-
-	getrlimit(RLIMIT_MEMLOCK, &limit);
-	if (limit.rlim_cur == RLIM_INFINITY)
-		check_pass(outcome, "locked memory is unlimited");
-	else if (limit.rlim_cur >= ENOUGH_LOCKED_BYTES)
-		check_pass(outcome, "the locked-memory limit is %s", show_bytes(limit.rlim_cur).text);
-	else if (may_lock(limit.rlim_cur + MIB))
-		check_pass(outcome,
-			   "the locked-memory limit is %s, but does not bind this privileged process",
-			   show_bytes(limit.rlim_cur).text);
-	else
-		error_set(outcome, "memlock",
-			  "raise it with 'ulimit -l unlimited', memlock in limits.conf, or a service's "
-			  "LimitMEMLOCK",
-			  "the locked-memory limit (ulimit -l) is only %s, and registered memory counts "
-			  "against it",
-			  show_bytes(limit.rlim_cur).text);
+	if (has_port)
+		load_tree(c);
+	if (has_port || with_verbs)
+		check_adapters(c);
+	compare_adapters(c->checks);
+	if (!with_verbs)
+		return;
+	check_driverless(c, has_port);
+	if (has_port || *c->inventory->driverless)
+		check_memlock(&checks_add(c->checks, "memlock", "", 0)->outcome);
+	if (has_port)
+		check_gpus(c);
 }
 
 static int check_clock(enum rdmm_clock_source source, struct error *outcome, struct error *err)
@@ -232,9 +308,24 @@ static int check_clock(enum rdmm_clock_source source, struct error *outcome, str
 int checkup_run(struct checks *checks, const struct inventory *inventory, const struct settings *settings,
 		bool with_verbs, struct error *err)
 {
-	if (with_verbs && check_adapters(checks, inventory)) {
-		check_memlock(add_check(checks, "memlock", "", 0));
-		pcie_check_gpus(add_check(checks, "gpu", "", 0));
+	struct checkup *c = memory_or_exit(calloc(1, sizeof *c));
+	struct error of_clock = { 0 };
+
+	c->checks = checks;
+	c->inventory = inventory;
+	rail_list_find(&c->rails, inventory);
+	c->errors_before = json_object();
+	for_each_port(port, inventory)
+		if (is_first_entry(port, inventory))
+			json_object_set_new(c->errors_before, port_name(port).text, link_errors_read(port));
+	/* The clock comes first, so that the error counters have some time to rise. */
+	int rc = check_clock(settings->clock, &of_clock, err);
+
+	if (!rc) {
+		check_host(c, with_verbs);
+		checks_add(checks, "clock", "", 0)->outcome = of_clock;
 	}
-	return check_clock(settings->clock, add_check(checks, "clock", "", 0), err);
+	json_decref(c->errors_before);
+	free(c);
+	return rc;
 }

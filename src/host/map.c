@@ -75,8 +75,8 @@ static int socket_of(const struct pcie_tree *tree, int numa_node)
 	return -1;
 }
 
-/* One that the tree lacks joins it at its NUMA node. */
-static void add_own_adapter(struct host_map *map, const char *name)
+/* One that the tree lacks joins it at its NUMA node, after the @read_count nodes that were read. */
+static void add_own_adapter(struct host_map *map, const char *name, long read_count)
 {
 	struct port port = { .number = 1 };
 	struct pcie_node loose = { .kind = PCIE_ADAPTER };
@@ -87,11 +87,14 @@ static void add_own_adapter(struct host_map *map, const char *name)
 	loose.socket = socket_of(&map->tree, loose.numa_node);
 	const struct pcie_node *node = pcie_tree_find(&map->tree, loose.pci);
 
+	bool is_in_tree = node && node - map->tree.nodes < read_count;
+
 	if (!node && *loose.pci)
 		node = pcie_tree_add(&map->tree, &loose);
 	struct adapter_place *place = add_place(map, name, node);
 
 	place->is_here = true;
+	place->is_in_tree = is_in_tree;
 	place->gbps = adapter_active_gbps(name);
 	if (!*map->file || place->numa_node < 0)
 		place->numa_node = loose.numa_node;
@@ -107,9 +110,11 @@ static bool has_place(const struct host_map *map, const struct pcie_node *node)
 
 static void add_adapters(struct host_map *map)
 {
+	long read_count = map->tree.count;
+
 	for_each_in_sysfs(device, "class/{infiniband,cxi}/*")
 		if (map->count < MAX_PORTS)
-			add_own_adapter(map, device.name);
+			add_own_adapter(map, device.name, read_count);
 	for_each_pcie_node(node, &map->tree)
 		if (node->kind == PCIE_ADAPTER && map->count < MAX_PORTS && !has_place(map, node))
 			add_place(map, node->device, node);

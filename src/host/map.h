@@ -24,6 +24,7 @@ struct adapter_place {
 
 	const struct pcie_node *node; /* or NULL */
 	bool is_here;		      /* this host has it, and not only the file */
+	bool is_in_tree;	      /* hwloc or the file has it */
 	double gbps;		      /* of an active first port, or 0 */
 };
 

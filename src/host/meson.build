@@ -1,13 +1,19 @@
 core_sources += files(
   'adapters.c',
+  'checks/link_errors.c',
+  'checks/memory.c',
+  'checks/pcie.c',
+  'checks/port.c',
+  'checks/qos.c',
   'checkup.c',
   'clockcheck.c',
   'counters.c',
   'cpus.c',
+  'dcb.c',
+  'identity.c',
   'machine.c',
   'map.c',
   'path.c',
-  'pcie.c',
   'pcie_tree.c',
   'port.c',
   'process.c',
@@ -18,3 +24,4 @@ core_sources += files(
 )
 
 pcie_reader_sources = files('pcie_readers/discover.c', 'pcie_readers/xml.c')
+system += dependency('libnl-3.0') # libibverbs loads it anyway

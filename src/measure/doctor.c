@@ -3,7 +3,9 @@
 #include "measure/doctor.h"
 
 #include "host/checkup.h"
+#include "host/map.h"
 #include "host/path.h"
+#include "measure/doctor_rows.h"
 #include "measure/path_check.h"
 #include "result/result.h"
 #include "util/json.h"
@@ -11,73 +13,17 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { BOTH_ENDS = -1 };
-
-/* In a row, and in the message to the client. */
-static const struct field check_fields[] = {
-	FIELD(struct check, step),
-	FIELD(struct check, device, .empty = EMPTY_OMITTED),
-	FIELD(struct check, port, .empty = EMPTY_OMITTED),
-	FIELD_AS("message", struct check, outcome.message, .empty = EMPTY_OMITTED),
-	FIELD_AS("kind", struct check, outcome.code, .empty = EMPTY_OMITTED),
-	FIELD_AS("remedy", struct check, outcome.remedy, .empty = EMPTY_OMITTED),
-	{ 0 },
-};
-
 /* On the heap, since a thread that is abandoned keeps it. */
 struct doctor {
 	struct session *session;
 	struct checks checks;
 };
 
-static json_t *add_row(json_t *rows, const struct session *s, int end, const struct check *check)
-{
-	json_t *row = fields_to_json(row_new("doctor", json_object(), 0), check_fields, check);
-
-	object_add(row, "{so s[s* s*] sb}", "end", end == BOTH_ENDS ? json_null() : json_integer(end),
-		   "hosts", end == END_FAR ? NULL : s->ours.host, end == END_NEAR ? NULL : s->theirs.host,
-		   "passed", !error_held(&check->outcome));
-	json_array_append_new(rows, row);
-	return row;
-}
-
-/* Whether @check is about @name, which is a device or DEVICE:PORT. */
-static bool is_about(const struct check *check, const char *name)
-{
-	if (strncasecmp(name, check->device, strlen(check->device)) != 0)
-		return false;
-	const char *rest = name + strlen(check->device);
-
-	return !*rest || (check->port ? strcmp(rest, FORMAT(":%d", check->port)) == 0 : *rest == ':');
-}
-
-/* With a device named, the host's other devices are left out. */
-static void add_host_rows(json_t *rows, const struct session *s, int end, const struct checks *checks)
-{
-	const char *name = end == END_NEAR ? s->plan.settings.device : s->plan.settings.peer_device;
-	bool found = !name || !s->with_verbs;
-	struct check missing = { "adapter" };
-
-	for (const struct check *check = checks->items; check < checks->items + checks->count; check++) {
-		bool of_device = name && *check->device;
-
-		if (of_device && !is_about(check, name))
-			continue;
-		found |= of_device && (check->port || error_held(&check->outcome));
-		add_row(rows, s, end, check);
-	}
-	if (found)
-		return;
-	error_set(&missing.outcome, "no_device", "leave the device out to see them all",
-		  "there is no device %.100s", name);
-	add_row(rows, s, end, &missing);
-}
-
 /* Whether a fault of the host at @end already says why it offers no port. */
 static bool is_explained(json_t *rows, int end)
 {
 	static const char *const kinds[] = { "no_adapter", "no_driver", "no_device", "permissions",
-					     "port_down",  "gid",	NULL };
+					     "port_down",  "gid",	"provider",  NULL };
 	json_t *row;
 	size_t i;
 
@@ -99,13 +45,13 @@ static int find_path(struct session *s, json_t *rows, struct error *err)
 	if (error_is(why, "usage"))
 		return error_adopt(err, why);
 	if (error_is(why, "no_path") || !is_explained(rows, why->end)) {
-		add_row(rows, s, BOTH_ENDS, &check);
+		doctor_add_row(rows, s, BOTH_ENDS, &check);
 		return 0;
 	}
 	error_set(&skipped, "unsupported", NULL, "%s",
 		  error_held(why) ? why->message : "neither host has an RDMA adapter");
 	*why = (struct error){ .message = "no packets were sent, as there is no RDMA path" };
-	json_t *row = add_row(rows, s, BOTH_ENDS, &check);
+	json_t *row = doctor_add_row(rows, s, BOTH_ENDS, &check);
 
 	row_set_error(row, &skipped);
 	json_object_del(row, "passed");
@@ -129,7 +75,33 @@ void doctor_add_failures(const struct session *s, const struct path_search *sear
 		error_set(&check.outcome, "no_path", "examine that pair with --device and --peer-device",
 			  "%s does not reach %s: %s", port_name(failure->near).text,
 			  port_name(failure->far).text, failure->reason);
-		add_row(rows, s, BOTH_ENDS, &check);
+		doctor_add_row(rows, s, BOTH_ENDS, &check);
+	}
+}
+
+/* Once for each provider, since each question to libfabric takes time. */
+static void check_providers(struct checks *checks, const struct session *s)
+{
+	const char *checked = "";
+
+	for_each_port(port, &s->ours) {
+		size_t length = strcspn(port->device, "/");
+
+		if (!*port->adapter || !port_is_active(port) || strncmp(port->device, checked, length) == 0)
+			continue;
+		struct rail rail = { .device = {
+					     .settings = &s->plan.settings, .port = *port, .event_fd = -1 } };
+		struct error *outcome = &checks_add(checks, "provider", port->device, 0)->outcome,
+			     why = { 0 };
+
+		checked = port->device;
+		if (rail_open(&rail, &why))
+			error_set(outcome, "provider", why.remedy, "libfabric cannot use %s: %s",
+				  port->adapter, why.message);
+		else
+			check_pass(outcome, "libfabric has the provider of %s", port->device);
+		if (rail.device.transport)
+			rail.device.transport->close_device(&rail.device);
 	}
 }
 
@@ -138,17 +110,15 @@ static int check_host(void *subject, struct error *err)
 	struct doctor *doctor = subject;
 	const struct session *s = doctor->session;
 
-	return checkup_run(&doctor->checks, &s->ours, &s->plan.settings, s->with_verbs, err);
+	if (checkup_run(&doctor->checks, &s->ours, &s->plan.settings, s->with_verbs, err))
+		return -1;
+	check_providers(&doctor->checks, s);
+	return 0;
 }
 
 static int send_checks(struct session *s, const struct checks *checks, struct error *err)
 {
-	json_t *list = json_array();
-
-	for (unsigned i = 0; i < checks->count; i++)
-		json_array_append_new(list, fields_to_json(json_object(), check_fields, &checks->items[i]));
-	const json_t *answer =
-		session_exchange(s, "checked", json_pack("{so}", "checks", list), "check_host", err);
+	const json_t *answer = session_exchange(s, "checked", checks_to_json(checks), "check_host", err);
 
 	return answer ? !flag_at(answer, "path") : -1;
 }
@@ -157,14 +127,11 @@ static int send_checks(struct session *s, const struct checks *checks, struct er
 static int receive_checks(struct session *s, struct checks *checks, json_t *rows, struct error *err)
 {
 	const json_t *theirs = session_receive(s, "checked", "check_host", err);
-	const json_t *list = json_object_get(theirs, "checks");
 
 	if (!theirs)
 		return -1;
-	checks->count = MIN(json_array_size(list), MAX_CHECKS);
-	for (unsigned i = 0; i < checks->count; i++)
-		fields_from_json(&checks->items[i], check_fields, json_array_get(list, i));
-	add_host_rows(rows, s, END_FAR, checks);
+	checks_from_json(checks, theirs);
+	doctor_add_host_rows(rows, s, END_FAR, checks);
 	int has_path = find_path(s, rows, err);
 
 	if (has_path < 0)
@@ -184,7 +151,7 @@ static int examine(struct session *s, json_t *rows, bool alone, struct error *er
 	int rc = session_run(s, (struct task){ "check_host", doctor, .work = check_host }, err);
 
 	if (!rc && rows)
-		add_host_rows(rows, s, END_NEAR, &doctor->checks);
+		doctor_add_host_rows(rows, s, END_NEAR, &doctor->checks);
 	if (!rc && !alone)
 		rc = rows ? receive_checks(s, &doctor->checks, rows, err)
 			  : send_checks(s, &doctor->checks, err);
@@ -200,6 +167,8 @@ int doctor_examine(struct session *s, json_t *rows, struct error *err)
 
 int doctor_alone(const struct settings *settings, json_t *rows, bool *must_exit, struct error *err)
 {
+	if (host_map_use_file(settings->host_topology, err))
+		return -1;
 	struct session *s = session_new(settings->timeout_ns, err);
 
 	if (!s)
@@ -228,7 +197,7 @@ static void compare_mtus(json_t *rows, const struct session *s)
 		error_set(&check.outcome, "mtu", remedy,
 			  "the MTUs are unequal: %d on %s of %s, and %d on %s of %s", near->mtu, near->device,
 			  s->ours.host, far->mtu, far->device, s->theirs.host);
-	add_row(rows, s, BOTH_ENDS, &check);
+	doctor_add_row(rows, s, BOTH_ENDS, &check);
 }
 
 static void add_leg_row(json_t *rows, const struct session *s, const struct leg *leg, enum packet packet,
@@ -242,8 +211,8 @@ static void add_leg_row(json_t *rows, const struct session *s, const struct leg 
 		   packet == PACKET_SMALL ? "small" : "full-size", show_bytes(leg->size_bytes).text,
 		   probe_end_name(s, from), probe_end_name(s, !from),
 		   leg->state == LEG_ARRIVED ? "arrived" : "did not get through");
-	object_add(add_row(rows, s, BOTH_ENDS, &check), "{si si sb}", "size_bytes", leg->size_bytes, "sender",
-		   from, "passed", leg->state == LEG_ARRIVED);
+	object_add(doctor_add_row(rows, s, BOTH_ENDS, &check), "{si si sb}", "size_bytes", leg->size_bytes,
+		   "sender", from, "passed", leg->state == LEG_ARRIVED);
 }
 
 int doctor_run(struct session *s, UNUSED const struct trial *trial, struct trial_results *results,
@@ -268,6 +237,6 @@ int doctor_run(struct session *s, UNUSED const struct trial *trial, struct trial
 	port_describe(&s->node.rails->device.peer, message, sizeof message);
 	if (probe_judge(s, &result, &check.outcome) == 0)
 		check_pass(&check.outcome, "%s", message);
-	add_row(results->rows, s, BOTH_ENDS, &check);
+	doctor_add_row(results->rows, s, BOTH_ENDS, &check);
 	return 0;
 }

@@ -1,7 +1,9 @@
 core_sources += files(
   'client.c',
   'doctor.c',
+  'doctor_rows.c',
   'lat_bw.c',
+  'map_list.c',
   'path_check.c',
   'rails.c',
   'register.c',

@@ -7,6 +7,7 @@ core_sources += files(
   'file.c',
   'format.c',
   'formats.c',
+  'hardware.c',
   'json.c',
   'label.c',
   'links.c',

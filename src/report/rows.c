@@ -68,6 +68,10 @@ struct label row_size_name(const json_t *row, const json_t *class, int op_column
 
 const char *row_check_verdict(const json_t *row)
 {
+	if (flag_at(row, "not_checked"))
+		return "not checked";
+	if (flag_at(row, "left_out"))
+		return "left out";
 	if (!json_object_get(row, "passed"))
 		return "-";
 	return flag_at(row, "passed") ? "ok" : "BAD";

@@ -3,23 +3,28 @@
 #include "result/facts.h"
 
 #define FACT(member, when_empty) FIELD(struct device_facts, member, .empty = (when_empty), .rounded = true)
+#define IDENTITY(member, when_empty)                                                                         \
+	FIELD_AS(#member, struct device_facts, identity.member, .empty = (when_empty))
 #define SETTING(member) FIELD(struct effective_settings, member)
 #define SETTING_IF_ANY(member) FIELD(struct effective_settings, member, .empty = EMPTY_OMITTED)
 
 /* clang-format off */
 static const struct field device_fields[] = {
 	FACT(device, EMPTY_NULL), FACT(interface, EMPTY_NULL), FACT(address, EMPTY_NULL),
-	FACT(numa_node, EMPTY_KEPT), FACT(transport, EMPTY_KEPT), FACT(rdma, EMPTY_KEPT), { 0 },
+	FACT(numa_node, EMPTY_KEPT), FACT(transport, EMPTY_KEPT), FACT(rdma, EMPTY_KEPT),
+	IDENTITY(pci, EMPTY_OMITTED), IDENTITY(board_id, EMPTY_OMITTED), IDENTITY(serial, EMPTY_OMITTED),
+	IDENTITY(node_guid, EMPTY_OMITTED), { 0 },
 };
 
 static const struct field verbs_fields[] = {
 	FACT(port, EMPTY_KEPT), FACT(link, EMPTY_KEPT), FACT(gid_index, EMPTY_KEPT), FACT(gid, EMPTY_NULL),
-	FACT(lid, EMPTY_KEPT), FACT(mtu, EMPTY_KEPT), FACT(line_gbps, EMPTY_NULL), FACT(firmware, EMPTY_NULL), { 0 },
+	FACT(lid, EMPTY_KEPT), FACT(mtu, EMPTY_KEPT), FACT(line_gbps, EMPTY_NULL), IDENTITY(firmware, EMPTY_NULL),
+	{ 0 },
 };
 
 static const struct field libfabric_fields[] = {
 	FACT(provider, EMPTY_NULL), FACT(domain, EMPTY_NULL), FACT(library, EMPTY_KEPT),
-	FACT(adapter, EMPTY_OMITTED), FACT(line_gbps, EMPTY_OMITTED), { 0 },
+	FACT(adapter, EMPTY_OMITTED), FACT(line_gbps, EMPTY_OMITTED), IDENTITY(firmware, EMPTY_OMITTED), { 0 },
 };
 
 const struct field effective_settings_fields[] = {

@@ -4,6 +4,11 @@
 
 #include "result/fields.h"
 
+/* Each member is the key of the same name in an end, or in a row of the doctor's; "" if it is unknown. */
+struct adapter_identity {
+	char pci[20], board_id[48], serial[64], firmware[64], node_guid[24];
+};
+
 /* Each member is the key of the same name in an entry of a result's ends. */
 struct device_facts {
 	char device[1600], interface[16], transport[16];
@@ -11,11 +16,12 @@ struct device_facts {
 	struct opt_count numa_node;
 	bool rdma;
 	double line_gbps; /* 0 if unknown */
+	struct adapter_identity identity;
 
 	/* verbs */
 	struct opt_count port, gid_index, lid, mtu;
 	struct in6_addr gid;
-	char link[16], firmware[64];
+	char link[16];
 
 	/* libfabric */
 	char provider[64], domain[96], library[48], adapter[64];

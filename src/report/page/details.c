@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The foot of the page: each file's rows and ends, as tables. */
+#include "report/hardware.h"
 #include "report/outcome.h"
 #include "report/page/html.h"
 #include "report/page/parts.h"
@@ -82,6 +83,7 @@ static void write_checks(FILE *out, const json_t *result)
 {
 	static const struct column columns[] = { { "host", LEFT },
 						 { "check", LEFT, "step" },
+						 { "adapter", LEFT, "device" },
 						 { "verdict", LEFT },
 						 { "what was seen", LEFT, "message" },
 						 { 0 } };
@@ -137,7 +139,9 @@ static void write_file(const struct page *page, size_t file, const struct page_i
 		write_checks(page->out, result);
 	else
 		write_rows(page->out, first, end);
+	hardware_print_map(page->out, result, &html_markup);
 	write_ends(page->out, result);
+	hardware_print_adapters(page->out, result, true, &html_markup);
 	if (json_object_size(settings))
 		html_element(page->out, "p class=\"more\"",
 			     label_of("Settings: %s", value_label(settings).text).text);

@@ -3,6 +3,7 @@
 #include "report/compare/print.h"
 #include "report/expect.h"
 #include "report/format.h"
+#include "report/hardware.h"
 #include "report/ranking.h"
 #include "report/rows.h"
 #include "report/text/extras.h"
@@ -60,12 +61,13 @@ static void print_row(const struct live_run *run, const json_t *row)
 
 static void print_end(const struct live_run *run)
 {
-	if (!run->started)
+	if (hardware_print_map(run->out, run->result, &plain_markup) || !run->started)
 		return;
 	if (run->view->closing)
 		run->view->closing(run->out, run->result);
 	text_repeats(run->out, run->result);
 	expect_print(run->out, run->result, false);
+	hardware_print_adapters(run->out, run->result, false, &plain_markup);
 }
 
 /* The view sees its rows arrive one by one, as it does in a run. Returns whether there were any. */
@@ -91,7 +93,7 @@ static bool replay_view(FILE *out, const json_t *result, const struct command_vi
 
 static void replay(FILE *out, const json_t *result, bool histograms)
 {
-	bool any = false;
+	bool any = hardware_print_map(out, result, &plain_markup);
 
 	for (size_t i = 0; i < ARRAY_SIZE(command_views); i++)
 		any |= replay_view(out, result, &command_views[i], histograms, !any);
@@ -99,6 +101,7 @@ static void replay(FILE *out, const json_t *result, bool histograms)
 		fputs("This result has no rows.\n", out);
 	text_repeats(out, result);
 	expect_print(out, result, false);
+	hardware_print_adapters(out, result, false, &plain_markup);
 }
 
 static int print_report(FILE *out, const struct saved_runs *runs)

@@ -173,7 +173,7 @@ void verbs_describe_device(const struct device *device, struct device_facts *fac
 
 	TEXT_COPY(facts->transport, "verbs");
 	TEXT_COPY(facts->link, link_names[port->link]);
-	TEXT_COPY(facts->firmware, own->attr.fw_ver);
+	TEXT_COPY(facts->identity.firmware, own->attr.fw_ver);
 	facts->rdma = true;
 	facts->port = OPT_COUNT(port->number);
 	facts->gid_index = OPT_COUNT(port->gid_index);
