@@ -23,6 +23,7 @@ struct command {
 };
 
 extern const struct command survey_command, lat_command, bw_command, serve_command, clock_command;
+extern const struct command topology_command, locate_command;
 extern const struct command connect_command, register_command, trace_command, doctor_command;
 extern const struct command adapters_command, cluster_command, report_command, compare_command, watch_command;
 

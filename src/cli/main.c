@@ -11,9 +11,10 @@
 #include <unistd.h>
 
 const struct command *const commands[] = {
-	&survey_command,   &lat_command,    &bw_command,      &adapters_command, &connect_command,
-	&register_command, &serve_command,  &cluster_command, &watch_command,	 &trace_command,
-	&clock_command,	   &doctor_command, &report_command,  &compare_command,
+	&survey_command,   &lat_command,      &bw_command,     &adapters_command,
+	&connect_command,  &register_command, &serve_command,  &cluster_command,
+	&watch_command,	   &trace_command,    &clock_command,  &doctor_command,
+	&topology_command, &locate_command,   &report_command, &compare_command,
 };
 const size_t command_count = ARRAY_SIZE(commands);
 

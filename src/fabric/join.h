@@ -4,10 +4,20 @@
 
 #include "fabric/topology.h"
 
+enum { FABRIC_MAX_RAILS = 256 };
+
 /* One host on one rail. Links run between ends of the same rail. */
 struct fabric_end {
 	uint32_t adapter; /* NO_INDEX if the topology does not have it */
 	uint32_t rail;
+	uint32_t group;
+};
+
+/* The ends of one rail on one leaf. With routes by destination, they all take the same paths. */
+struct leaf_group {
+	uint32_t rail, leaf;		 /* @leaf is NO_INDEX for those that did not join */
+	uint32_t first, count;		 /* in the fabric's @by_leaf */
+	uint32_t rail_first, rail_count; /* the same for all of its rail */
 };
 
 /* A topology, and where the ends of a result are in it. */
@@ -15,6 +25,9 @@ struct fabric {
 	const struct topology *topology;
 	struct fabric_end *ends; /* as the result's */
 	uint32_t end_count, rail_count;
+	uint32_t *by_leaf; /* the ends, by rail and then by leaf */
+	struct leaf_group *groups;
+	uint32_t group_count;
 };
 
 /*

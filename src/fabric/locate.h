@@ -2,67 +2,7 @@
 /* From measured links to the fewest hosts, cables and switches that explain the bad ones. */
 #pragma once
 
-#include "fabric/join.h"
-
-enum { LOCATE_MAX_FAULTS = 1000, FAULT_MAX_SUSPECTS = 64, FAULT_MAX_PAIRS = 8 };
-
-struct measured_link {
-	uint32_t from, to; /* ends */
-	float score;	 /* 1 as a healthy link, 0.5 for half its bandwidth or twice its latency, 0 if dead */
-	bool alone;	 /* no other traffic of ours could have slowed it */
-	bool round_trip; /* the way back counts as much */
-	bool explained;	 /* set by locate(), if it is bad and a fault accounts for that */
-};
-
-struct evidence {
-	const struct fabric *fabric;
-	struct measured_link *links;
-	size_t count;
-	float limit;  /* a link with a lower score is bad */
-	bool crowded; /* our own links have slowed each other, so only those measured alone can convict */
-};
-
-enum part_kind {
-	PART_END,    /* a host's adapter, or its cable */
-	PART_CABLE,  /* between two switches; cable N has the ports 2N and 2N + 1 */
-	PART_SWITCH, /* as a whole */
-};
-
-struct part {
-	enum part_kind kind;
-	uint32_t index;
-};
-
-struct end_pair {
-	uint32_t from, to;
-};
-
-struct located_fault {
-	/* Any one of these would explain the same links. The first is the likeliest. */
-	struct part suspects[FAULT_MAX_SUSPECTS];
-	uint32_t suspect_count;
-	bool vague;	/* the paths are not known: it is one of those switches, or one of their cables */
-	bool confirmed; /* false if only links that may have slowed each other speak for it */
-	bool ways[2];	/* an end's sending and receiving, or the sending of a cable's two ports */
-	float score;	/* of the links that cross it; 0 if it is dead */
-	size_t links;	/* the bad ones that it explains */
-	uint32_t rail;	/* of one of those */
-
-	/* Links that would tell the suspects apart, or confirm the fault. */
-	struct end_pair pairs[FAULT_MAX_PAIRS];
-	uint32_t pair_count;
-};
-
-struct location {
-	struct located_fault *faults;
-	uint32_t count;
-	size_t unexplained;  /* bad links that are left: pairs, or congestion */
-	bool routes_ignored; /* the bad links do not follow them, as under adaptive routing */
-
-	/* All faults' pairs, and those that would show a fault that another hides. */
-	struct end_pair *wanted;
-	size_t wanted_count;
-};
+#include "fabric/evidence.h"
 
 /* It also works with an empty topology, and then finds only hosts. */
 void locate(struct location *location, const struct evidence *evidence);

@@ -35,15 +35,25 @@ uint32_t topology_adapter_by_guid(const struct topology *t, uint64_t guid)
 	return look_up(t, KEY("adapter %" PRIx64, guid));
 }
 
+static char *to_lower(char *text)
+{
+	for (char *at = text; *at; at++)
+		*at = (char)tolower((unsigned char)*at);
+	return text;
+}
+
+uint32_t topology_switch_by_name(const struct topology *t, const char *name)
+{
+	return look_up(t, to_lower(KEY("switch named %s", name)));
+}
+
 /* An IP address keeps its dots. */
 static const char *host_key(char key[static NODE_NAME_BYTES], const char *host)
 {
 	text_copy(key, NODE_NAME_BYTES, host);
 	if (strspn(key, "0123456789.") < strlen(key))
 		key[strcspn(key, ".")] = 0;
-	for (char *at = key; *at; at++)
-		*at = (char)tolower((unsigned char)*at);
-	return key;
+	return to_lower(key);
 }
 
 const json_t *topology_host(const struct topology *t, const char *host)
@@ -98,7 +108,7 @@ static int too_many(struct error *err, const char *what, int most)
 int topology_add_switch(struct topology *t, uint64_t guid, const char *name, uint32_t *index,
 			struct error *err)
 {
-	const char *key = guid ? KEY("switch %" PRIx64, guid) : KEY("switch named %s", name);
+	const char *key = guid ? KEY("switch %" PRIx64, guid) : to_lower(KEY("switch named %s", name));
 
 	*index = look_up(t, key);
 	if (*index != NO_INDEX)
@@ -249,8 +259,31 @@ static void find_tiers(struct topology *t)
 	free(queue);
 }
 
+/* Unmanaged switches all have their maker's name, so each gets its GUID as well. */
+static void make_names_unique(struct topology *t)
+{
+	json_auto_t *shared = json_object();
+
+	for (uint32_t i = 0; i < t->switch_count; i++) {
+		const char *name = t->switches[i].name;
+
+		json_object_set_new_nocheck(shared, name,
+					    json_boolean(json_object_get(shared, name) || !*name));
+	}
+	for (uint32_t i = 0; i < t->switch_count; i++) {
+		struct fabric_switch *sw = &t->switches[i];
+		char *name = sw->name;
+
+		if (!sw->guid || !json_is_true(json_object_get(shared, name)))
+			continue;
+		sw->name = printable_copy(KEY("%.200s%s0x%016" PRIx64, name, *name ? " " : "", sw->guid));
+		free(name);
+	}
+}
+
 void topology_finish(struct topology *t)
 {
+	make_names_unique(t);
 	list_ports(t);
 	list_hosts(t);
 	find_tiers(t);

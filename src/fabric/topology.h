@@ -78,6 +78,7 @@ void topology_close(struct topology *topology);
 
 /* These return NO_INDEX if there is none. */
 uint32_t topology_switch_by_guid(const struct topology *topology, uint64_t guid);
+uint32_t topology_switch_by_name(const struct topology *topology, const char *name); /* if it has no GUID */
 uint32_t topology_adapter_by_guid(const struct topology *topology, uint64_t guid);
 
 /* The indices of a host's adapters as an array, or NULL. Letter case and the domain do not matter. */

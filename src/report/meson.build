@@ -39,6 +39,7 @@ core_sources += files(
   'text/cluster.c',
   'text/connect.c',
   'text/doctor.c',
+  'text/fabric.c',
   'text/histogram.c',
   'text/lat_bw.c',
   'text/print.c',

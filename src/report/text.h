@@ -15,7 +15,7 @@ struct view {
 };
 
 extern const struct view latency_view, bandwidth_view, survey_view, connect_view, register_view, cluster_view,
-	trace_view, clock_view, doctor_view;
+	trace_view, clock_view, doctor_view, topology_view, locate_view;
 
 /* Words that are printed if the value at @path is true, or is a number or a text that is not 0 or empty. */
 struct remark {

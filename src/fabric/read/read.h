@@ -4,9 +4,10 @@
 
 #include "fabric/topology.h"
 
+#include <stdio.h>
+
 #define TOPOLOGY_MAX_BYTES (256 * MIB)
 #define ROUTES_MAX_BYTES (16 * GIB)
-enum { TOPOLOGY_MAX_LINE_BYTES = 1 << 20 };
 
 /*
  * @path holds the output of ibnetdiscover, Slurm's topology.conf or a CSV list of cables, and @routes_path
@@ -14,3 +15,7 @@ enum { TOPOLOGY_MAX_LINE_BYTES = 1 << 20 };
  * Close @topology whether it fails or not.
  */
 int topology_read(struct topology *topology, const char *path, const char *routes_path, struct error *err);
+
+/* The two halves of that, from open files. */
+int topology_read_stream(struct topology *topology, FILE *in, const char *name, struct error *err);
+int routes_read_stream(struct topology *topology, FILE *in, const char *name, struct error *err);

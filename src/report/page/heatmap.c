@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* A cluster's heat map, and its slowest hosts. */
 #include "report/links.h"
+#include "report/page/fabric.h"
 #include "report/page/html.h"
 #include "report/page/plot.h"
 #include "report/rows.h"
@@ -37,6 +38,7 @@ struct heat_map {
 	double median, threshold_percent;
 	size_t hosts, span, across; /* a square has the links between two runs of @span hosts */
 	struct square *squares;
+	size_t *order, *places; /* from a place on the map to one in the matrix, and back */
 };
 
 /* Higher is worse, and a failure is worst. */
@@ -69,12 +71,21 @@ static int shade_at(const struct heat_map *map, size_t index)
 
 static const char *host_at(const struct heat_map *map, size_t place)
 {
-	return links_host(map->item->result, map->item->row, place);
+	return links_host(map->item->result, map->item->row, map->order[place]);
+}
+
+static const char *switch_at(const struct heat_map *map, size_t place)
+{
+	return text_at(links_end(map->item->result, map->item->row, map->order[place]), "switch");
 }
 
 static struct html_text html_host(const struct heat_map *map, size_t place)
 {
-	return html(label_of("%.100s", host_at(map, place)).text);
+	struct label name = label_of("%.100s", host_at(map, place));
+
+	if (*switch_at(map, place))
+		label_add(&name, " (%.100s)", switch_at(map, place));
+	return html(name.text);
 }
 
 static struct shown show_square(const struct heat_map *map, const struct square *square)
@@ -137,15 +148,22 @@ static void write_hover_data(const struct heat_map *map)
 	fputc('"', map->out);
 }
 
+/* Where only a few hosts could be named, their switches say more. */
+static const char *axis_name(const struct heat_map *map, size_t place)
+{
+	return map->across > MOST_NAMED && *switch_at(map, place) ? switch_at(map, place)
+								  : host_at(map, place);
+}
+
 /* A long name keeps its end, where a cluster's hosts differ. */
 static void write_host_names(const struct heat_map *map)
 {
 	size_t stride = map->across > MOST_NAMED ? howmany(map->across, AXIS_NAMES) : 1;
 
 	for (size_t i = 0; i < map->across; i += stride) {
+		const char *whole = axis_name(map, i * map->span);
 		char name[101];
-		size_t length = strcspn(TEXT_COPY(name, host_at(map, i * map->span)),
-					isdigit((unsigned char)*host_at(map, i * map->span)) ? "" : ".");
+		size_t length = strcspn(TEXT_COPY(name, whole), isdigit((unsigned char)*whole) ? "" : ".");
 		int cut = length > NAME_BYTES ? (int)(length - NAME_BYTES + 1) : 0;
 		double place = 100 * ((double)i + 0.5) / (double)map->across;
 		const char *minor = i / stride % 2 && map->across / stride > MOST_NAMED / 2 ? " minor" : "";
@@ -169,7 +187,7 @@ static size_t place_of(const struct heat_map *map, const json_t *finding, size_t
 	const json_t *ends = value_at(map->item->row, "matrix.ends");
 	size_t place = 0;
 
-	while (place < map->hosts && !json_equal(json_array_get(ends, place), index))
+	while (place < map->hosts && !json_equal(json_array_get(ends, map->order[place]), index))
 		place++;
 	return place;
 }
@@ -218,7 +236,9 @@ static void draw_map(const struct heat_map *map, const char *name)
 	size_t longest = 0;
 
 	for (size_t i = 0; i < map->hosts; i++)
-		longest = MAX(longest, MIN(strlen(host_at(map, i)), NAME_BYTES));
+		longest = MAX(longest, MIN(strlen(axis_name(map, i)), NAME_BYTES));
+	if (*switch_at(map, map->hosts - 1))
+		label_add(&caption, " The hosts are in the order of their switches.");
 	if (map->span > 1)
 		label_add(&caption, " A square has the worst link of %zu hosts to %zu others.", map->span,
 			  map->span);
@@ -267,7 +287,8 @@ static void draw_slowest(const struct page *page, const struct heat_map *map, co
 		if (isnan(medians[worst]))
 			break;
 		plot_add(&plot, 0,
-			 label_of("%.100s %s", host_at(map, worst / 2), links_direction(worst)).text,
+			 label_of("%.100s %s", host_at(map, map->places[worst / 2]), links_direction(worst))
+				 .text,
 			 (struct mark){ .y = medians[worst],
 					.alarming = percent_worse(map, medians[worst]) >
 						    map->threshold_percent });
@@ -297,7 +318,7 @@ static void mark_cut_pairs(const struct heat_map *map)
 {
 	for_each_link(each, map->span == 1 ? map->item->row : NULL)
 		if (isnan(each.link.value))
-			mark_cut(map, each.link.to, each.link.from);
+			mark_cut(map, map->places[each.link.to], map->places[each.link.from]);
 	for_each_at(finding, map->item->result, "findings") {
 		if (!text_is(finding, "kind", "unreachable"))
 			continue;
@@ -320,11 +341,17 @@ static void draw_cluster(const struct page *page, const struct page_item *item, 
 	map.span = howmany(map.hosts, most_across);
 	map.across = howmany(map.hosts, map.span);
 	map.squares = new_array(map.across * map.across, struct square);
+	map.order = places_by_switch(item->result, item->row);
+	map.places = new_array(map.hosts, size_t);
+	for (size_t i = 0; i < map.hosts; i++)
+		map.places[map.order[i]] = i;
 	for_each_link(each, item->row) {
-		struct square *square = square_at(&map, each.link.from, each.link.to);
+		struct matrix_link link = { map.places[each.link.from], map.places[each.link.to],
+					    each.link.value };
+		struct square *square = square_at(&map, link.from, link.to);
 
-		if (!square->tried || badness(&map, each.link.value) > badness(&map, square->worst.value))
-			*square = (struct square){ .tried = true, .worst = each.link };
+		if (!square->tried || badness(&map, link.value) > badness(&map, square->worst.value))
+			*square = (struct square){ .tried = true, .worst = link };
 	}
 	mark_cut_pairs(&map);
 	if (page->file_count > 1)
@@ -332,6 +359,8 @@ static void draw_cluster(const struct page *page, const struct page_item *item, 
 	draw_map(&map, name.text);
 	draw_slowest(page, &map, name.text);
 	free(map.squares);
+	free(map.order);
+	free(map.places);
 }
 
 static bool has_map(const struct page_item *item)

@@ -2,6 +2,7 @@ core_sources += files(
   'axis.c',
   'charts.c',
   'details.c',
+  'fabric.c',
   'heatmap.c',
   'html.c',
   'page.c',

@@ -3,6 +3,7 @@
 #include "report/compare/print.h"
 #include "report/format.h"
 #include "report/outcome.h"
+#include "report/page/fabric.h"
 #include "report/page/html.h"
 #include "report/page/parts.h"
 #include "report/rows.h"
@@ -92,6 +93,7 @@ static int write_page(FILE *out, const struct saved_runs *runs)
 	page_verdict(&page, runs->comparison, &ranking);
 	if (page.file_count <= PAGE_COLOURS)
 		page_headlines(&page);
+	page_fabrics(&page);
 	fputs("<div class=\"figures\">", out);
 	page_clusters(&page);
 	page_charts(&page);

@@ -21,7 +21,7 @@ struct page_summary {
 static bool was_examined(const json_t *result)
 {
 	return !find_text(json_object_get(result, "warnings"), "code", "untested") &&
-	       text_find((const char *const[]){ "cluster", "doctor", "clock", NULL },
+	       text_find((const char *const[]){ "cluster", "doctor", "clock", "topology", "locate", NULL },
 			 text_at(result, "command")) >= 0;
 }
 

@@ -25,7 +25,7 @@ static const struct view plain_view = { .row = plain_row };
 static const struct command_view {
 	const char *command;
 	const struct view *view;
-	const char *const tests[4];
+	const char *const tests[5];
 } command_views[] = {
 	{ "survey", &survey_view, { "lat", "bw", "connect" } },
 	{ "connect", &connect_view, { "connect" } },
@@ -34,6 +34,8 @@ static const struct command_view {
 	{ "trace", &trace_view, { "trace" } },
 	{ "clock", &clock_view, { "clock" } },
 	{ "doctor", &doctor_view, { "doctor" } },
+	{ "topology", &topology_view, { "topology" } },
+	{ "locate", &locate_view, { "locate", "cluster", "lat", "bw" } },
 	{ NULL, &latency_view, { "lat" } },
 	{ NULL, &bandwidth_view, { "bw" } },
 	{ NULL, &plain_view, { NULL } },

@@ -1,0 +1,86 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Runs location on each test of a cluster's result. */
+#include "fabric/in_result.h"
+
+#include "fabric/confirm.h"
+#include "fabric/matrices.h"
+#include "fabric/revise.h"
+#include "result/result.h"
+#include "util/quantity.h"
+#include "util/text.h"
+
+struct live_test {
+	const struct link_meter *meter;
+	const json_t *row;
+	struct test_matrices *matrices;
+};
+
+static int measure_scores(void *context, const struct cover_link *links, size_t count, float *scores,
+			  struct error *err)
+{
+	const struct live_test *test = context;
+
+	for (size_t i = 0; i < count; i++)
+		scores[i] = CELL_UNTRIED;
+	int rc = test->meter->measure(test->meter->context, test->row, links, count, scores, err);
+
+	for (size_t i = 0; i < count; i++) {
+		struct end_pair pair = { links[i].from, links[i].to };
+		float cell = scores[i];
+
+		scores[i] = NO_SCORE;
+		if (cell == CELL_UNTRIED ||
+		    !test->matrices->rails[test->matrices->fabric->ends[pair.from].rail].row)
+			continue;
+		test_matrices_record(test->matrices, pair, cell);
+		scores[i] = test_matrices_score(test->matrices, pair, cell);
+	}
+	return rc;
+}
+
+/* A live run can test again, so it takes no slow link of a matrix on trust. */
+static void locate_in_test(json_t *result, struct live_test *test, struct link_counts *counts,
+			   struct error *err)
+{
+	const char *measured = FORMAT("%.40s of %s", text_at(test->row, "op"),
+				      show_bytes((uint64_t)number_at(test->row, "size_bytes")).text);
+	struct evidence *evidence = &test->matrices->evidence;
+	struct location location;
+
+	if (test->meter) {
+		evidence->crowded = true;
+		locate_and_confirm(&location, evidence, &(struct link_prober){ measure_scores, test }, err);
+	} else {
+		locate(&location, evidence);
+	}
+	findings_revise(result, evidence, &location, measured);
+	if (!test->meter)
+		findings_add_pairs(result, evidence, measured);
+	location_close(&location);
+	counts->links += evidence->count;
+	for (size_t i = 0; i < evidence->count; i++)
+		counts->bad += evidence->links[i].score < evidence->limit;
+}
+
+int locate_in_result(json_t *result, const struct fabric *fabric, const struct link_meter *meter,
+		     struct link_counts *counts, struct error *err)
+{
+	const json_t *rows = json_object_get(result, "results");
+	json_auto_t *done = json_object();
+
+	*counts = (struct link_counts){ 0 };
+	for (size_t i = 0; i < json_array_size(rows) && !error_held(err); i++) {
+		const json_t *row = json_array_get(rows, i);
+		const char *key = FORMAT("%.100s %.100s %f", text_at(row, "step"), text_at(row, "op"),
+					 number_at(row, "size_bytes"));
+		struct test_matrices matrices;
+
+		if (!row_has_pairs(row) || json_object_get(done, key))
+			continue;
+		json_object_set_new_nocheck(done, key, json_true());
+		if (!test_matrices_open(&matrices, result, fabric, row, err))
+			locate_in_test(result, &(struct live_test){ meter, row, &matrices }, counts, err);
+		test_matrices_close(&matrices);
+	}
+	return error_held(err) ? -1 : 0;
+}

@@ -1,0 +1,16 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Brings a result's findings into line with what location has found. */
+#pragma once
+
+#include "fabric/findings.h"
+
+/* Takes out the hosts, pairs and groups that were blamed for a cable or a switch, and adds the faults. */
+void findings_revise(json_t *result, const struct evidence *evidence, const struct location *location,
+		     const char *measured);
+
+/* Bad links that no fault and no finding accounts for become findings of pairs, or are not judged. */
+void findings_add_pairs(json_t *result, const struct evidence *evidence, const char *measured);
+
+/* All of it, for links that were each measured alone: the fabric, the hosts, cables, switches and pairs. */
+void locate_links(json_t *result, const struct fabric *fabric, struct measured_link *links, size_t count,
+		  float limit, const char *measured);
