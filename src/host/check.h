@@ -11,7 +11,7 @@ struct check {
 	int port;	      /* or 0 */
 	struct error outcome; /* a check that passed has only a message; a fault's code is its kind */
 
-	struct adapter_identity identity; /* for the steps "port" and "adapter" */
+	struct adapter_identity identity; /* in one check of each port */
 
 	/* Checks of one step that have the same @peers, if that is not "", must have the same @value. */
 	char peers[64], value[64];

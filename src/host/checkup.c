@@ -133,12 +133,14 @@ static void check_node(struct checkup *c, const char *name)
 
 	sysfs_text(device, sizeof device, "class/infiniband_verbs/%s/ibdev", name);
 	const struct port *port = find_adapter(c->inventory, device);
-	struct error *outcome =
-		&checks_add(c->checks, "permissions", port ? port->device : device, 0)->outcome;
+	struct check *check = checks_add(c->checks, "permissions", port ? port->device : device, 0);
+	struct error *outcome = &check->outcome;
 	const char *path = FORMAT("/dev/infiniband/%s%s%s", name, *device ? " of " : "", device);
 	int refusal = node_refusal(name);
 	bool was_opened = port && !*port->unusable;
 
+	if (port && !was_opened && refusal)
+		check->identity = adapter_identify(port);
 	if (!refusal || (refusal == ENOENT && was_opened))
 		check_pass(outcome, "%s can be read and written", path);
 	else if (refusal != ENOENT)

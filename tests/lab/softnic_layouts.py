@@ -2,6 +2,9 @@
 from dataclasses import dataclass, field, replace
 from ipaddress import IPv6Address, ip_interface
 
+from lab import pci_tree
+from lab.pci_tree import link, put
+
 COUNTERS = ("symbol_error link_downed link_error_recovery local_link_integrity_errors port_rcv_errors "
             "port_xmit_discards port_xmit_wait excessive_buffer_overrun_errors port_xmit_data port_rcv_data").split()
 EFA_COUNTERS = ("tx_bytes tx_pkts rx_bytes rx_pkts rx_drops retrans_bytes retrans_pkts retrans_timeout_events "
@@ -34,6 +37,7 @@ class Adapter:
     pkeys: tuple = (0xffff,)
     numa_node: int = 0
     node: bool = True       # it has a device node in /dev/infiniband
+    gpu: int = 0            # the PCI vendor of a GPU that shares a switch with it
     limits: dict = field(default_factory=dict)  # as softnic.d/softnic.h lists them, in struct limits
 
 
@@ -45,6 +49,11 @@ def ib(host):
 def rails(host):
     """Eight of them, and a 100 Gb/s InfiniBand management port that sorts first"""
     return [Adapter("ibp1s0", 100, subnet="management"), *(Adapter(f"mlx5_{rail}") for rail in range(8))]
+
+
+def gpus(host):
+    """The same, with each rail under a PCIe switch beside an NVIDIA GPU"""
+    return [replace(adapter, gpu=pci_tree.NVIDIA * (adapter.gbps == 400)) for adapter in rails(host)]
 
 
 def front(host):
@@ -91,30 +100,24 @@ def hidden(host):
 
 
 LAYOUTS = {layout.__name__.replace("_", "-"): layout
-           for layout in (ib, rails, front, mana, routed, pod, efa, efa_ib, hidden)}
-
-
-def put(folder, **files):
-    folder.mkdir(parents=True, exist_ok=True)
-    for name, value in files.items():
-        (folder / name).write_text(f"{value}\n")
+           for layout in (ib, rails, gpus, front, mana, routed, pod, efa, efa_ib, hidden)}
 
 
 def put_table(folder, values):
     put(folder, **{str(index): value for index, value in enumerate(values)})
 
 
-def link(path, target):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.symlink_to(target)
-
-
 def write_pci_device(root, adapter, index):
-    bus = f"0000:{0x10 + index:02x}"
-    pci, driver = root / f"devices/pci{bus}/{bus}:00.0", root / "bus/pci/drivers" / adapter.driver
     vendor, device = PCI_IDS[adapter.driver]
-    put(pci, numa_node=adapter.numa_node, vendor=f"{vendor:#06x}", device=f"{device:#06x}",
-        modalias=f"pci:v{vendor:08X}d{device:08X}sv{vendor:08X}sd00000000bc02sc00i00")
+    port = pci_tree.write_switch(root, index + 1, adapter.gpu, adapter.numa_node) if adapter.gpu else None
+    address = f"{index + 1:04x}:03:00.0" if port else f"0000:{0x10 + index:02x}:00.0"
+    pci = pci_tree.write_function(root, port, address, pci_tree.ETHERNET, vendor, device, numa_node=adapter.numa_node)
+    if adapter.gpu == pci_tree.NVIDIA:
+        put(root / "module/nvidia", initstate="live", taint="OE")
+    if adapter.gbps > 400:
+        pci_tree.set_link(pci, gts=64, most_gts=64)
+    put(pci, modalias=f"pci:v{vendor:08X}d{device:08X}sv{vendor:08X}sd00000000bc02sc00i00")
+    driver = root / "bus/pci/drivers" / adapter.driver
     link(driver / pci.name, pci)
     link(pci / "driver", driver)
     return pci
@@ -162,7 +165,8 @@ def write_port(port, adapter, lid):
 def write_adapter(root, adapter, index, lid):
     device, pci = root / "class/infiniband" / adapter.name, write_pci_device(root, adapter, index)
     put(device, node_type="7: unspecified" if adapter.driver == "efa" else "1: CA",
-        node_guid=f"a088:c203:0001:{lid:04x}")
+        node_guid=f"a088:c203:0001:{lid:04x}", board_id=f"MT_{adapter.gbps:010}", fw_ver="28.39.1002")
+    pci_tree.set_serial(pci, f"MT{lid:010}")
     link(device / "device", pci)
     link(pci / "infiniband" / adapter.name, device)
     write_port(device / "ports/1", adapter, lid)
@@ -196,8 +200,8 @@ class Fabric:
             adapter = adapters.pop(name) if fields is None else replace(adapters[name], **fields)
             if fields is not None:
                 adapters[name] = adapter
-        root = self.folder / f"sys{self.hosts}"
-        root.mkdir()
+        root = self.folder / f"host{self.hosts}/sys"
+        pci_tree.write_cpus(root)
         for index, adapter in enumerate(adapters.values()):
             write_adapter(root, adapter, index, lid=64 * self.hosts + index + 1)
         self.hosts += 1
