@@ -2,6 +2,7 @@
 /* The table of memory kinds, and what is done with a buffer of any kind. */
 #include "memory/buffer.h"
 
+#include <ctype.h>
 #include <numaif.h>
 #include <rdmameter.h>
 #include <stdlib.h>
@@ -61,6 +62,17 @@ int memory_find_gpu(enum memory_kind *kind, const char *pci, struct error *err)
 		return fail(err, "gpu", NULL, "only the first %d GPUs can be used", MAX_GPUS);
 	*kind = memory_family(*kind) + index;
 	return 0;
+}
+
+int memory_locate_gpu(enum memory_kind kind, char *pci, size_t room, struct error *err)
+{
+	begin_opening();
+	int rc = ops_of(kind)->gpu->locate(memory_gpu_index(kind), pci, (int)room, err);
+
+	opening_threads--;
+	for (char *at = pci; !rc && *at; at++)
+		*at = (char)tolower((unsigned char)*at); /* as sysfs has it */
+	return rc;
 }
 
 int buffer_open(struct buffer *buffer, enum memory_kind kind, const struct buffer_request *request,

@@ -40,6 +40,9 @@ uint16_t memory_pci_vendor(enum memory_kind kind);
 /* Makes *@kind that GPU of its family which is at a PCI address such as 0000:3b:00.0. */
 int memory_find_gpu(enum memory_kind *kind, const char *pci, struct error *err);
 
+/* Writes the PCI address of a GPU that @kind names by its index. */
+int memory_locate_gpu(enum memory_kind kind, char *pci, size_t room, struct error *err);
+
 /* @kind is not a nearest GPU. */
 int buffer_open(struct buffer *buffer, enum memory_kind kind, const struct buffer_request *request,
 		struct error *err);

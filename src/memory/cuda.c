@@ -14,6 +14,7 @@ static struct driver {
 	int (*error_string)(int status, const char **text);
 	int (*device_get)(int *device, int ordinal);
 	int (*device_by_bus)(int *device, const char *bus_id);
+	int (*bus_of_device)(char *bus_id, int room, int device);
 	int (*context_retain)(void **context, int device);
 	int (*context_set)(void *context);
 	int (*synchronize)(void);
@@ -65,6 +66,7 @@ static void load(void)
 		.error_string = find(library, "cuGetErrorString"),
 		.device_get = find(library, "cuDeviceGet"),
 		.device_by_bus = find(library, "cuDeviceGetByPCIBusId"),
+		.bus_of_device = find(library, "cuDeviceGetPCIBusId"),
 		.context_retain = find(library, "cuDevicePrimaryCtxRetain"),
 		.context_set = find(library, "cuCtxSetCurrent"),
 		.synchronize = find(library, "cuCtxSynchronize"),
@@ -97,6 +99,16 @@ static int cuda_find(const char *pci, struct error *err)
 		return fail(err, "gpu", "unset CUDA_VISIBLE_DEVICES, or name a GPU that it shows",
 			    "CUDA shows no GPU at %.40s", pci);
 	return device;
+}
+
+static int cuda_locate(int index, char *pci, int room, struct error *err)
+{
+	const char *what = FORMAT("open GPU %d", index);
+	int device;
+
+	if (start(err) || check(cu.device_get(&device, index), what, err))
+		return -1;
+	return check(cu.bus_of_device(pci, room, device), what, err);
 }
 
 /* The primary context is kept until exit, since making it again for each row would take a second. */
@@ -166,6 +178,7 @@ static const struct gpu_ops cuda_gpu = {
 	.registration_remedy = "load the nvidia-peermem module; or, for dma-buf, use NVIDIA's open kernel "
 			       "driver and Linux 5.12 or later",
 	.find = cuda_find,
+	.locate = cuda_locate,
 	.copy = cuda_copy,
 };
 

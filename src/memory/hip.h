@@ -12,6 +12,7 @@ enum { HIP_HOST_TO_DEVICE = 1, HIP_DEVICE_TO_HOST = 2 };
 	CALL(hipInit, unsigned, unsigned flags)                                                              \
 	CALL(hipGetErrorString, const char *, unsigned status)                                               \
 	CALL(hipDeviceGetByPCIBusId, unsigned, int *device, const char *pci)                                 \
+	CALL(hipDeviceGetPCIBusId, unsigned, char *pci, int room, int device)                                \
 	CALL(hipSetDevice, unsigned, int device)                                                             \
 	CALL(hipDeviceSynchronize, unsigned, void)                                                           \
 	CALL(hipMalloc, unsigned, void **pointer, size_t bytes)                                              \

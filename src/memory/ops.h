@@ -46,6 +46,8 @@ struct gpu_ops {
 	const char *registration_remedy; /* what to try if an adapter cannot register it */
 	/* The driver's index of the GPU at a PCI address, or -1. */
 	int (*find)(const char *pci, struct error *err);
+	/* The other way round. */
+	int (*locate)(int index, char *pci, int room, struct error *err);
 	/* Copies between the host and @buffer, and returns once that is done. */
 	int (*copy)(const struct buffer *buffer, void *to, const void *from, size_t bytes, bool to_gpu,
 		    struct error *err);

@@ -77,6 +77,13 @@ static int rocm_find(const char *pci, struct error *err)
 	return device;
 }
 
+static int rocm_locate(int index, char *pci, int room, struct error *err)
+{
+	return start(err)
+		       ? -1
+		       : check(hip.hipDeviceGetPCIBusId(pci, room, index), FORMAT("open GPU %d", index), err);
+}
+
 /* Zeroed and aligned for an adapter, with a dma-buf descriptor if the driver gives one. */
 static int rocm_open(struct buffer *buffer, const struct buffer_request *request, struct error *err)
 {
@@ -123,6 +130,7 @@ static const struct gpu_ops rocm_gpu = {
 	.registration_remedy = "for dma-buf, use ROCm 5.6 or later and a kernel with CONFIG_PCI_P2PDMA and "
 			       "CONFIG_DMABUF_MOVE_NOTIFY; or use an adapter's driver that has peer memory",
 	.find = rocm_find,
+	.locate = rocm_locate,
 	.copy = rocm_copy,
 };
 

@@ -37,6 +37,11 @@ EXPORT int cuDeviceGetByPCIBusId(int *device, const char *bus_id)
 	return cuDeviceGet(device, gpu_at(bus_id));
 }
 
+EXPORT int cuDeviceGetPCIBusId(char *bus_id, int room, int device)
+{
+	return gpu_address(device, bus_id, room) ? 0 : INVALID_DEVICE;
+}
+
 EXPORT int cuDevicePrimaryCtxRetain(void **context, int device)
 {
 	*context = &contexts[device];

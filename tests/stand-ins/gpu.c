@@ -2,6 +2,7 @@
 /* A stand-in GPU's memory, and its registration. */
 #include "gpu.h"
 
+#include <ctype.h>
 #include <dlfcn.h>
 #include <errno.h>
 #include <infiniband/verbs.h>
@@ -43,6 +44,16 @@ int gpu_at(const char *pci)
 	const char *found = strcasestr(addresses(), pci);
 
 	return found ? (int)(found - addresses()) / PCI_CHARS : -1;
+}
+
+bool gpu_address(int gpu, char *pci, int room)
+{
+	if (gpu >= gpu_count() || room < PCI_CHARS)
+		return false;
+	for (int i = 0; i < PCI_CHARS - 1; i++)
+		pci[i] = (char)toupper((unsigned char)addresses()[gpu * PCI_CHARS + i]);
+	pci[PCI_CHARS - 1] = '\0';
+	return true;
 }
 
 uintptr_t gpu_allocate(int gpu, size_t bytes, bool mapped)

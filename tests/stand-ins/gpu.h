@@ -20,7 +20,8 @@
 
 bool gpu_works(const char *feature);
 int gpu_count(void);
-int gpu_at(const char *pci); /* or -1 */
+int gpu_at(const char *pci);			/* or -1 */
+bool gpu_address(int gpu, char *pci, int room); /* in capitals, as CUDA writes it */
 
 /* Returns 0 on failure. */
 uintptr_t gpu_allocate(int gpu, size_t bytes, bool mapped);

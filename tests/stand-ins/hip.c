@@ -37,6 +37,11 @@ EXPORT hipError_t hipDeviceGetByPCIBusId(int *device, const char *pciBusId)
 	return *device < 0 ? hipErrorInvalidValue : hipSuccess;
 }
 
+EXPORT hipError_t hipDeviceGetPCIBusId(char *pciBusId, int len, int device)
+{
+	return gpu_address(device, pciBusId, len) ? hipSuccess : hipErrorInvalidDevice;
+}
+
 EXPORT hipError_t hipSetDevice(int deviceId)
 {
 	current = deviceId < gpu_count() ? deviceId : -1;
