@@ -116,6 +116,17 @@ if microhttpd.found()
   )
 endif
 
+if curl.found()
+  shared_module(
+    'rdmameter-prometheus',
+    prometheus_sources,
+    name_prefix: '',
+    dependencies: [core, curl],
+    install: true,
+    install_dir: plugin_dir,
+  )
+endif
+
 subdir('src' / 'trace')
 shared_module(
   'rdmameter-trace',
@@ -128,6 +139,7 @@ shared_module(
   install_dir: plugin_dir,
 )
 
+subdir('deploy')
 subdir('examples')
 subdir('src/compat/perftest')
 subdir('compat')

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The command locate. */
 #include "cli/fabric_files.h"
+#include "cli/locate_url.h"
 #include "cli/output.h"
 #include "fabric/describe.h"
 #include "fabric/in_result.h"
@@ -13,6 +14,7 @@
 struct locate_request {
 	struct output output;
 	struct fabric_files files;
+	struct url_request url;
 	struct topology topology;
 	const char *source;
 	json_t *saved;
@@ -87,7 +89,8 @@ static void locate_and_show(struct locate_request *r, struct error *err)
 {
 	struct link_counts counts;
 
-	if (locate_saved(r, &counts, err))
+	if (r->saved ? locate_saved(r, &counts, err)
+		     : locate_url(r->source, &r->url, &r->topology, r->output.result, &counts, err))
 		return;
 	json_t *row = row_new("locate", json_object(), 0);
 
@@ -102,6 +105,7 @@ static int prepare(struct locate_request *r, const struct command *command, char
 {
 	const struct option_group groups[] = { { "Options", fabric_file_options, &r->files },
 					       { NULL, output_options, &r->output },
+					       { "With a URL", url_options, &r->url },
 					       { 0 } };
 	struct texts operands;
 
@@ -109,9 +113,11 @@ static int prepare(struct locate_request *r, const struct command *command, char
 		return -1;
 	if (!operands.count)
 		return fail(err, "usage", "save one with 'rdmameter cluster --output FILE'",
-			    "locate needs a RESULT");
+			    "locate needs a RESULT, or the URL of Prometheus");
 	r->source = operands.item[0];
-	if (topology_read(&r->topology, r->files.topology, r->files.routes, err) || read_saved(r, err))
+	if (topology_read(&r->topology, r->files.topology, r->files.routes, err))
+		return -1;
+	if (!is_url(r->source) && (url_options_unused(&r->url, err) || read_saved(r, err)))
 		return -1;
 	return output_open(&r->output, &locate_view, argv, err);
 }
@@ -133,5 +139,7 @@ static int run(const struct command *command, char **argv)
 	return status;
 }
 
-const struct command locate_command = { "locate", "RESULT",
-					"The faulty cables, switches and hosts in a cluster's result", run };
+const struct command locate_command = {
+	"locate", "RESULT|URL", "The faulty cables, switches and hosts in a cluster's result, or from watch",
+	run
+};

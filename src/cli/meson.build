@@ -7,6 +7,7 @@ cli_sources += files(
   'execute.c',
   'fabric_files.c',
   'locate.c',
+  'locate_url.c',
   'main.c',
   'measure.c',
   'output.c',

@@ -15,6 +15,8 @@ static const struct option_row probe_options[] = {
 	{ "hosts", OPTION_TEXT, AT(hosts), .value = "LIST", .help = "Every host with an agent: node[01-64], or a file that SIGHUP rereads" },
 	{ "name", OPTION_TEXT, AT(name), .value = "HOST", .help = "This host in that list (found by its host name or an address)" },
 	{ "peers", OPTION_NUMBER, AT(peers), .min = 4, .max = 64, .preset = "8", .value = "N", .help = "Hosts to probe on each rail" },
+	{ "topology", OPTION_TEXT, AT(topology), .value = "FILE", .help = "Add peers so that the probes cross every cable of this fabric" },
+	{ "routes", OPTION_TEXT, AT(routes), .value = "FILE", .help = "Its routes, from dump_fts" },
 	{ "interval", TIME(interval_ns, MILLISECOND, 60 * SECOND), .preset = "1s", .help = "Between probes to one peer on one rail" },
 	{ "timeout", TIME(timeout_ns, 100 * MILLISECOND, 10 * SECOND), .preset = "1s", .help = "The longest wait for an answer" },
 	{ "port", OPTION_NUMBER, AT(port), .min = 1, .max = 65535, .preset = "9510", .value = "N",

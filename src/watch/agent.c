@@ -71,7 +71,9 @@ bool link_is_routed(const struct watch_link *link)
 
 struct watch_peer *agent_find_peer(const struct agent *agent, const char *name)
 {
-	for_each_peer(peer, agent) if (strcasecmp(peer->name, name) == 0) return peer;
+	for_each_peer(peer, agent)
+		if (strcasecmp(peer->name, name) == 0)
+			return peer;
 	return NULL;
 }
 

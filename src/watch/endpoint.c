@@ -45,8 +45,7 @@ static bool read_port(const struct port *port, char *identity, size_t room)
 
 void endpoint_announce(struct agent *agent, const struct watch_rail *rail)
 {
-	for_each_peer(peer, agent)
-	{
+	for_each_peer(peer, agent) {
 		struct watch_link *link = peer->links[rail - agent->rails];
 
 		window_settle(&link->window, UNSET, UNSET);
@@ -77,7 +76,8 @@ void endpoint_close(struct agent *agent, struct watch_rail *rail)
 	rail->failure = (struct error){ 0 };
 	endpoint_announce(agent, rail);
 	agent_unlock_changed(agent);
-	for_each_peer(peer, agent) link_drop_routes(rail, endpoint, peer->links[rail - agent->rails]);
+	for_each_peer(peer, agent)
+		link_drop_routes(rail, endpoint, peer->links[rail - agent->rails]);
 	release(rail, endpoint);
 }
 

@@ -59,8 +59,7 @@ static void log_agent(struct agent *agent, struct watch_peer *peer)
 
 void health_log_changes(struct agent *agent)
 {
-	for_each_peer(peer, agent)
-	{
+	for_each_peer(peer, agent) {
 		log_agent(agent, peer);
 		for (unsigned i = 0; i < agent->rail_count; i++)
 			log_link(agent, peer, i);

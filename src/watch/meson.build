@@ -7,3 +7,6 @@ agent_sources = files(
   'agent.c', 'endpoint.c', 'health.c', 'hello.c', 'http.c', 'main.c', 'metrics.c', 'prober.c', 'rails.c',
   'roster.c', 'routes.c', '../cli/command.c', '../cli/execute.c', '../cli/watch.c',
 )
+
+curl = dependency('libcurl', version: '>=7.62', required: get_option('watch'))
+prometheus_sources = files('locate/gaps.c', 'locate/links.c', 'locate/plugin.c', 'locate/query.c')

@@ -81,7 +81,9 @@ static void copy_agent(struct agent_copy *copy, struct agent *agent)
 	copy->links = new_array((size_t)agent->peer_count * agent->rail_count, struct link_copy);
 	for (unsigned i = 0; i < agent->rail_count; i++) {
 		copy_rail(&copy->rails[i], &agent->rails[i]);
-		for_each_peer(peer, agent) if (peer->links[i]->probed) copy_link(copy, peer, i);
+		for_each_peer(peer, agent)
+			if (peer->links[i]->probed)
+				copy_link(copy, peer, i);
 	}
 	agent_unlock(agent);
 }
@@ -155,6 +157,7 @@ static void print_port_info(const struct agent_copy *copy, const struct rail_cop
 
 	start_port(copy, "port_info", rail);
 	label(copy, "rail", FORMAT("%u", rail->rank));
+	label(copy, "link", port->link == LINK_IP ? "" : link_names[port->link]);
 	label(copy, "interface", port->interface);
 	label(copy, "gid", ip_is_set(&port->gid) ? ip_show(&port->gid).text : "");
 	label(copy, "clock", rail->has_stamps ? "adapter" : "host");
@@ -180,48 +183,44 @@ static void print_counters(const struct agent_copy *copy, const struct rail_copy
 static void print_ports(const struct agent_copy *copy)
 {
 	family(copy, "port_info", "gauge", "The port's rail and address, and whose clock times its probes.");
-	for_each_copied_rail(rail, copy) print_port_info(copy, rail);
-	family(copy, "port_up", "gauge", "Whether the port is active.");
 	for_each_copied_rail(rail, copy)
-	{
+		print_port_info(copy, rail);
+	family(copy, "port_up", "gauge", "Whether the port is active.");
+	for_each_copied_rail(rail, copy) {
 		start_port(copy, "port_up", rail);
 		end(copy, rail->up);
 	}
 	family(copy, "port_probing", "gauge", "Whether the agent has an endpoint on the port.");
-	for_each_copied_rail(rail, copy)
-	{
+	for_each_copied_rail(rail, copy) {
 		start_port(copy, "port_probing", rail);
 		end(copy, rail->probing);
 	}
 	family(copy, "port_downs_total", "counter", "Times that the agent has seen the port go down.");
-	for_each_copied_rail(rail, copy)
-	{
+	for_each_copied_rail(rail, copy) {
 		start_port(copy, "port_downs_total", rail);
 		end(copy, rail->downs);
 	}
 	family(copy, "port_rate_bytes_per_second", "gauge", "The line rate of an active port.");
-	for_each_copied_rail(rail, copy)
-	{
+	for_each_copied_rail(rail, copy) {
 		if (!rail->up || !rail->port.gbps)
 			continue;
 		start_port(copy, "port_rate_bytes_per_second", rail);
 		end(copy, (uint64_t)(rail->port.gbps * 1e9 / 8));
 	}
 	family(copy, "port_counter_total", "counter", "The port's error, congestion and traffic counters.");
-	for_each_copied_rail(rail, copy) print_counters(copy, rail);
+	for_each_copied_rail(rail, copy)
+		print_counters(copy, rail);
 }
 
 static void print_peers(const struct agent_copy *copy)
 {
 	family(copy, "peer_up", "gauge", "Whether the peer's agent replies.");
-	for_each_copied_link(link, copy)
-	{
+	for_each_copied_link(link, copy) {
 		start_peer(copy, "peer_up", link);
 		end(copy, link->agent_up);
 	}
 	family(copy, "peer_port_up", "gauge", "Whether the peer's agent has an active port on this rail.");
-	for_each_copied_link(link, copy)
-	{
+	for_each_copied_link(link, copy) {
 		if (!link->agent_up)
 			continue;
 		start_peer(copy, "peer_port_up", link);
@@ -233,8 +232,7 @@ static void print_peers(const struct agent_copy *copy)
 static void print_count(const struct agent_copy *copy, const char *name, size_t offset, const char *help)
 {
 	family(copy, name, "counter", help);
-	for_each_copied_link(link, copy)
-	{
+	for_each_copied_link(link, copy) {
 		if (!*link->device)
 			continue;
 		start_link(copy, name, link);
@@ -268,12 +266,20 @@ static void print_probes(const struct agent_copy *copy)
 		    "Probes with no answer while an agent or a port was down.");
 	print_count(copy, "probes_untimed_total", offsetof(struct probe_stats, untimed),
 		    "Answered probes that an agent could not time, as when it waited for a CPU.");
+	family(copy, "peer_reachable", "gauge", "0 while the last eight probes have all been lost.");
+	for_each_copied_link(link, copy) {
+		if (!*link->device)
+			continue;
+		start_link(copy, "peer_reachable", link);
+		end(copy, !link->stats.unreachable);
+	}
 	family(copy, "probe_rtt_seconds", "histogram", "Round trips, less the far host's delay.");
-	for_each_copied_link(link, copy) if (*link->device) print_histogram(copy, link);
+	for_each_copied_link(link, copy)
+		if (*link->device)
+			print_histogram(copy, link);
 	family(copy, "probe_peer_delay_seconds_total", "counter",
 	       "The far host's delay in those round trips.");
-	for_each_copied_link(link, copy)
-	{
+	for_each_copied_link(link, copy) {
 		if (!*link->device)
 			continue;
 		start_link(copy, "probe_peer_delay_seconds_total", link);

@@ -69,3 +69,36 @@ void plan_spread(struct peer_plan *plan, size_t host_count, size_t self, unsigne
 		plan_add(plan, (self + host_count - distance) % host_count, UINT64_MAX);
 	}
 }
+
+static void join_hosts(struct fabric *fabric, const struct hostlist *hosts, const struct topology *topology,
+		       const char *const *devices, unsigned rail_count)
+{
+	json_auto_t *ends = json_array();
+
+	for (size_t host = 0; host < hosts->count; host++)
+		for (unsigned rail = 0; rail < rail_count; rail++)
+			json_array_append_new(ends, json_pack("{ss si ss}", "host", hosts->names[host],
+							      "rail", rail, "device", devices[rail]));
+	fabric_join(fabric, topology, ends);
+}
+
+struct plan_gaps plan_cover(struct peer_plan *plan, const struct hostlist *hosts, size_t self,
+			    const struct topology *topology, const char *const *devices, unsigned rail_count)
+{
+	struct plan_gaps gaps = { 0 };
+	struct fabric fabric;
+	struct cover cover;
+
+	join_hosts(&fabric, hosts, topology, devices, rail_count);
+	cover_plan(&cover, &fabric);
+	for (const struct cover_link *link = cover.links; link < cover.links + cover.count; link++)
+		if (link->from / rail_count == self && link->to / rail_count != self)
+			gaps.peers += !plan_add(plan, link->to / rail_count, 1ULL << link->from % rail_count);
+	for (uint32_t end = 0; end < fabric.end_count; end++)
+		gaps.ends += fabric.ends[end].adapter == NO_INDEX;
+	for (uint32_t port = 0; port < topology->port_count; port += 2)
+		gaps.cables += !cover.used[port] && !cover.used[port_peer(port)];
+	cover_close(&cover);
+	fabric_close(&fabric);
+	return gaps;
+}

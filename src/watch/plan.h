@@ -31,3 +31,7 @@ ssize_t plan_find_host(const struct hostlist *hosts, const char *name);
 /* About @peers hosts on every rail, from neighbours to the far side of the list. Each also probes this host.
  */
 void plan_spread(struct peer_plan *plan, size_t host_count, size_t self, unsigned peers);
+
+/* Adds this host's share of the links that cross every cable. All hosts are taken to have these @devices. */
+struct plan_gaps plan_cover(struct peer_plan *plan, const struct hostlist *hosts, size_t self,
+			    const struct topology *topology, const char *const *devices, unsigned rail_count);

@@ -90,8 +90,7 @@ static void take_sent(struct watch_rail *rail, struct watch_link *link, const st
 
 static struct watch_link *find_link(const struct agent *agent, unsigned rail, uint64_t token, bool is_far)
 {
-	for_each_peer(peer, agent)
-	{
+	for_each_peer(peer, agent) {
 		struct watch_link *link = peer->links[rail];
 
 		if (token == (is_far ? link->far.token : link->token))
@@ -171,8 +170,7 @@ static void send_what_is_due(struct prober *prober, uint64_t now_ns)
 	struct agent *agent = prober->agent;
 	uint64_t next_ns = now_ns + agent->request->timeout_ns / 4;
 
-	for_each_peer(peer, agent)
-	{
+	for_each_peer(peer, agent) {
 		for (unsigned i = 0; i < agent->rail_count; i++) {
 			uint64_t probe_ns = probe_if_due(prober, &agent->rails[i], peer->links[i], now_ns);
 			uint64_t hello_ns = hello_tend(agent, peer, i, now_ns);

@@ -48,12 +48,13 @@ static struct sent_probe *find_open(const struct probe_window *window, uint32_t 
 	return probe_at(window, sequence);
 }
 
-/* Lossy at three of the last 64, and sound again after 32 in a row. */
+/* Lossy at three of the last 64, and sound again after 32 in a row. Unreachable at 8 in a row. */
 static void count_outcome(struct probe_window *window, bool lost)
 {
 	window->stats.sent++;
 	window->stats.lost += lost;
 	window->recent_lost = window->recent_lost << 1 | lost;
+	window->stats.unreachable = (uint8_t)window->recent_lost == UINT8_MAX;
 	if (window->stats.lossy && !(uint32_t)window->recent_lost)
 		window->recent_lost = 0;
 	if (__builtin_popcountll(window->recent_lost) >= LOSSY_PROBES)

@@ -12,7 +12,7 @@ extern const uint64_t rtt_bounds_ns[RTT_BUCKETS];
 
 /* What is bad, for the log and for `locate`. The alert rules have the same figures. */
 enum { LOSSY_PROBES = 3 };
-#define LOSSY_SHARE 0.01
+#define LOSSY_SHARE 0.001
 #define SLOW_RTT_NS MILLISECOND
 
 struct probe_stats {
@@ -20,7 +20,7 @@ struct probe_stats {
 	uint64_t unjudged;   /* unanswered while an agent or a port was down */
 	uint64_t untimed;    /* answered, but an agent was too late to time it */
 	uint64_t rtt_counts[RTT_BUCKETS + 1], rtt_sum_ns, delay_sum_ns;
-	bool lossy, slow; /* of late */
+	bool lossy, slow, unreachable; /* of late */
 };
 
 /* A moment at the probing end. */

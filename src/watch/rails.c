@@ -44,7 +44,8 @@ static void add_rail(struct agent *agent, const struct port *port, unsigned plac
 	agent_lock(agent);
 	*rail = (struct watch_rail){ .port = *port, .place = place, .up = true };
 	label_of(port, rail->label);
-	for_each_peer(peer, agent) peer->links[agent->rail_count] = link_new(agent);
+	for_each_peer(peer, agent)
+		peer->links[agent->rail_count] = link_new(agent);
 	agent->rail_count++;
 	rank_rails(agent);
 	agent_unlock_changed(agent);
@@ -246,6 +247,7 @@ void rails_close(struct agent *agent)
 		agent_lock(agent);
 		agent->rail_count--;
 		agent_unlock(agent);
-		for_each_peer(peer, agent) link_free(rail, peer->links[agent->rail_count]);
+		for_each_peer(peer, agent)
+			link_free(rail, peer->links[agent->rail_count]);
 	}
 }

@@ -161,6 +161,31 @@ static void remove_peer(struct agent *agent, unsigned index)
 	free(peer);
 }
 
+static int add_cover(const struct roster *roster, const struct agent *agent, struct peer_plan *plan,
+		     struct error *err)
+{
+	const char *devices[MAX_RAILS];
+	struct topology topology = { 0 };
+	struct plan_gaps gaps = { 0 };
+	int rc = topology_read(&topology, agent->request->topology, agent->request->routes, err);
+
+	for (unsigned i = 0; i < agent->rail_count; i++)
+		devices[agent->rails[i].rank] = agent->rails[i].label;
+	if (!rc && agent->rail_count)
+		gaps = plan_cover(plan, &roster->hosts, roster->self, &topology, devices, agent->rail_count);
+	if (gaps.ends)
+		watch_log("warning: --topology lacks %zu of the listed hosts' ports", gaps.ends);
+	if (gaps.cables)
+		watch_log("warning: no probe is sure to cross %zu of the %u cables between switches%s",
+			  gaps.cables, topology.port_count / 2, topology.has_routes ? "" : "; give --routes");
+	if (gaps.peers)
+		watch_log("warning: %zu links are left out, as an agent probes at most %d hosts", gaps.peers,
+			  PLAN_MAX_PEERS);
+	topology_close(&topology);
+	malloc_trim(0);
+	return rc;
+}
+
 static uint64_t planned_rails(const struct peer_plan *plan, size_t host)
 {
 	for (unsigned i = 0; i < plan->count; i++)
@@ -169,12 +194,12 @@ static uint64_t planned_rails(const struct peer_plan *plan, size_t host)
 	return 0;
 }
 
-int roster_plan(struct roster *roster, struct agent *agent, UNUSED struct error *err)
+int roster_plan(struct roster *roster, struct agent *agent, struct error *err)
 {
 	struct peer_plan plan;
 
 	plan_spread(&plan, roster->hosts.count, roster->self, agent->request->peers);
-	int rc = 0;
+	int rc = agent->request->topology ? add_cover(roster, agent, &plan, err) : 0;
 
 	for (unsigned i = agent->peer_count; i--;)
 		if (plan_find_host(&roster->hosts, agent->peers[i]->name) < 0)
@@ -182,8 +207,7 @@ int roster_plan(struct roster *roster, struct agent *agent, UNUSED struct error 
 	for (unsigned i = 0; i < plan.count; i++)
 		add_peer(agent, roster->hosts.names[plan.peers[i].host]);
 	agent_lock(agent);
-	for_each_peer(peer, agent)
-	{
+	for_each_peer(peer, agent) {
 		uint64_t rails = planned_rails(&plan, plan_find_host(&roster->hosts, peer->name));
 
 		peer->planned = rails != 0;
