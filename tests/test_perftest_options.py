@@ -365,10 +365,10 @@ def test_the_control_connection_uses_the_addresses_given(refdev):
 
 
 @pytest.mark.parametrize("command, options, complaint", [
-    ("ib_write_bw", "-s 12x", "'12x' is not a size"), ("ib_write_bw", "-n 4", "at least 5"),
-    ("ib_rdma_bw", "-n 1", "--iters"), ("ib_write_bw", "-c XRC", "'XRC' is not one of RC, UC, UD"),
-    ("ib_write_bw", "--use_rocm=0", "--use_rocm is not supported"), ("ib_write_bw", "-O", "--dualport (-O) is not"),
-    ("ib_write_bw", "--data_validation", "--data_validation is not supported"),
+    ("ib_write_bw", "-s x12", "'x12' is not a size"), ("ib_write_bw", "-n 4", "at least 5"),
+    ("ib_rdma_bw", "-n 1", "--iters"), ("ib_write_bw", "-c XC", "'XC' is not one of RC, UC, UD, XRC, SRD"),
+    ("ib_write_bw", "--use_musa=0", "--use_musa is not supported"), ("ib_write_bw", "-O", "--dualport (-O) is not"),
+    ("ib_write_bw", "--aes_xts", "--aes_xts is not supported"),
     ("ib_write_bw", "--rep", "could be any of"), ("ib_write_bw", "--itres 5", "did you mean --iters?"),
     ("ib_write_bw", "-s", "--size needs a value"), ("ib_write_bw", "--all=1", "--all takes no value"),
     ("ib_write_bw", "a b", "cannot both be the host"), ("ib_write_lat", "-b", "no use for --bidirectional"),
@@ -397,7 +397,7 @@ def test_every_option_in_the_help_is_in_a_test(host, command):
     assert alone(host, command, "--version", status=0).out == "Version: 6.29\n"
     names = re.findall(r"^ +(?:-\w, )?(--[\w-]+)", alone(host, command, "--help", status=0).out, re.M)
     tests = "".join(path.read_text() for path in (ROOT / "tests").rglob("test_perftest*.py"))
-    assert len(names) > 40 and "--use_rocm" not in names
+    assert len(names) > 40 and "--use_musa" not in names
     assert [name for name in names if not re.search(name + r"(?![\w-])", tests)] == []
 
 

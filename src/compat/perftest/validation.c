@@ -420,6 +420,7 @@ void validation_finish(struct validation *v, struct error *verdict)
 	*verdict = v->error;
 }
 
+/* What perftest calls chunks in this line are messages. */
 void validation_print(const struct validation *v)
 {
 	if (!checks_here(v) || error_held(&v->error))
@@ -427,7 +428,7 @@ void validation_print(const struct validation *v)
 	fputs("VALIDATION: PASSED", stdout);
 	if (v->params->bidir)
 		fputs(plays_client(v->options) ? " (CLIENT)" : " (SERVER)", stdout);
-	printf(" - %" PRIu64 " chunks, %" PRIu64 " bytes", howmany(v->checked_bytes, chunk_bytes(v)),
+	printf(" - %" PRIu64 " chunks, %" PRIu64 " bytes", v->checked_bytes / v->params->size_bytes,
 	       v->checked_bytes);
 	if (v->overwritten_chunks)
 		printf(" [races=0, retries=0, skips=%" PRIu64 ", queue_full=0, stale_work=0]",
