@@ -12,7 +12,8 @@ from perftest_kit import OURS, STOCK, banner, calibrated, pair, row, rows, serve
 ODD = ["16k", "16K", "16x", "1.5", "0x10", "010", "0", "-1", "300", "70000", "4294967312", ""]
 # What makes an option legal, whatever its value.
 COMPANY = {"--tos": "-R", "--vector": "-e", "--margin": "-D 1000000", "--post_list": "-D 5", "--recv_post_list": "-D 5",
-           "--rate_limit": "--rate_limit_type SW", "--burst_size": "--rate_limit 1 --rate_limit_type SW"}
+           "--cuda_mem_type": "--odp --use_cuda 0", "--rate_limit": "--rate_limit_type SW",
+           "--burst_size": "--rate_limit 1 --rate_limit_type SW"}
 # With these perftest would hang, fail later, or pass any run. docs/perftest.md lists them.
 ONLY_STOCK_TAKES = {
     "--port": ["0", "-1", ""], "--post_list": ["0", "-1", "70000", ""], "--recv_post_list": ["0", "-1", "70000", ""],
@@ -43,7 +44,7 @@ def taken(host, folder, command, name):
     def is_taken(value):
         argv = [folder / command, "-d", "none", *COMPANY.get(name, "").split(), f"{name}={value}"]
         ended = subprocess.run(argv, capture_output=True, text=True, env=host.environment, timeout=60)
-        return re.search(r"none:\d|none not found|Unable to find", ended.stderr)
+        return re.search(r"no such device: none|none not found|Unable to find", ended.stderr)
 
     return [value for value in ODD if is_taken(value)]
 

@@ -99,7 +99,8 @@ PERFTEST_CASES = [
 
 
 def host_for(softnic, options):
-    return softnic("efa" if "SRD" in options else "ib")
+    """Debian's perftest knows only the first EFA, and cannot read on one that it does not know."""
+    return softnic([Adapter("rdmap16s0", 100, "efa", limits={"part_id": 0xefa0})] if "SRD" in options else "ib")
 
 
 @pytest.mark.parametrize("command, options", PERFTEST_CASES)
@@ -140,7 +141,8 @@ def test_perftest_writes_on_a_newer_efa(softnic, command, options, peer):
         for ended in pair(softnic("efa"), command, f"-c SRD -n 600 -s 64 -r 8 {options}", env=NEW_EFA):
             check_run(ended, command, options, 600)
     elif "unsolicited" in subprocess.run([STOCK / command, "--help"], capture_output=True, text=True).stdout:
-        check_both_roles(softnic("efa"), command, f"{SRD} {options}", env=NEW_EFA)
+        # Stock would write inline, which softnic lacks.
+        check_both_roles(softnic("efa"), command, f"{SRD} -I 0 {options}", env=NEW_EFA)
     else:
         pytest.skip("it needs a stock perftest built on a newer rdma-core: set STOCK_PERFTEST")
 

@@ -7,6 +7,7 @@
 #include "control/listen.h"
 #include "util/text.h"
 
+#include <errno.h>
 #include <netdb.h>
 #include <netinet/tcp.h>
 #include <string.h>
@@ -52,20 +53,25 @@ static bool find_route_source(struct in6_addr *source)
 	return found;
 }
 
-/* A dial that found nobody may have left by a device that does not lead there. */
-static void blame_device(const struct perftest_ctx *c, const struct relay_address *own, struct error *err)
+/* The routing table can tell more of a dial that could not start, or that found nobody. */
+static void blame_route(const struct perftest_ctx *c, struct error *err)
 {
-	const struct port *named = &c->session->ours.ports[0];
 	struct in6_addr ip = ip_from_socket((struct sockaddr *)&server_address), source;
+	bool is_bound = c->options.device && c->options.cm_queues && !c->options.source_ip;
+	bool is_routed = find_route_source(&source);
+	struct error cause = { 0 };
 
-	if (!error_is(err, "no_path") || c->options.source_ip || !ip_is_set(&own->ip))
-		return;
-	if (!find_route_source(&source) || ports_have_address(&c->session->ours, &source))
-		return;
-	*err = (struct error){ 0 };
-	error_set(err, "wrong_device", "name the device that has that address with -d, or leave -d out",
-		  "cannot reach %s from %s, which -d names: the route to it starts from %s",
-		  ip_show(&ip).text, named->device, ip_show(&source).text);
+	if (!is_routed && errno == ENETUNREACH && error_is(err, "connect"))
+		error_set(&cause, "no_path", "check the address against 'ip route'",
+			  "cannot reach %s over rdma_cm: there is no route to it", ip_show(&ip).text);
+	if (is_routed && is_bound && error_is(err, "no_path") &&
+	    !ports_have_address(&c->session->ours, &source))
+		error_set(&cause, "wrong_device",
+			  "name the device that has that address with -d, or leave -d out",
+			  "cannot reach %s from %s, which -d names: the route to it starts from %s",
+			  ip_show(&ip).text, c->session->ours.ports[0].device, ip_show(&source).text);
+	if (error_held(&cause))
+		*err = cause;
 }
 
 static int dial_cm(struct perftest_ctx *c, struct relay_address *own, struct error *err)
@@ -83,7 +89,7 @@ static int dial_cm(struct perftest_ctx *c, struct relay_address *own, struct err
 	}
 	c->relay = relay_dial(&c->session->supervisor, own, &server_address, &fd, err);
 	if (!c->relay)
-		blame_device(c, own, err);
+		blame_route(c, err);
 	return fd;
 }
 

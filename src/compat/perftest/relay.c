@@ -42,7 +42,7 @@ static void explain_failure(const struct relay *relay, const struct sockaddr_sto
 	static const struct {
 		const char *code, *why, *remedy;
 	} causes[] = {
-		[RELAY_NO_ANSWER] = { "no_server", "nothing answered",
+		[RELAY_NO_ANSWER] = { "no_path", "nothing answered",
 				      "give the address of the server's RDMA port, and check that RDMA "
 				      "packets pass both ways" },
 		[RELAY_NO_ROUTE] = { "no_path", "there is no route to it",

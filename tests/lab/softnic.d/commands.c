@@ -24,6 +24,7 @@ static int query_device(const struct port *port, struct ib_uverbs_query_device_r
 	port_driver(port)->query_device(out, driver_out, driver_bytes);
 	out->node_guid = out->sys_image_guid = htobe64(0xa088c20300010000 + (port - fabric->ports));
 	out->vendor_id = port->limits.vendor_id;
+	out->vendor_part_id = port->limits.part_id;
 	out->max_cqe = port->limits.max_cqe;
 	out->max_qp = FIRST_QPN + MAX_QPS;
 	out->max_cq = MAX_CQS;

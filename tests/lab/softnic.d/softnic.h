@@ -46,7 +46,7 @@ enum {
 struct limits {
 	uint32_t max_msg_sz; /* as the port states it; 1 GiB always works */
 	uint32_t max_cqe;
-	uint32_t vendor_id;
+	uint32_t vendor_id, part_id;
 	uint32_t granted_inline;  /* it grants no more inline data, as hns does */
 	uint32_t last_byte_first; /* a write's last byte lands a millisecond before the rest */
 	uint32_t flip_at;	  /* a bit flips in the middle of the request of this number */
