@@ -192,7 +192,7 @@ def test_cluster_makes_a_rail_of_each_efa(softnic):
 
 def test_the_perftest_commands_say_what_an_efa_needs(softnic):
     ended = softnic("efa").spawn(BUILD / "compat/ib_write_bw", f"-p {free_port()}").wait().expect(1)
-    assert "rdmap16s0" in ended.err and "rdmameter bw" in ended.err and "no RDMA device" not in ended.err
+    assert "is an EFA" in ended.err and "-c SRD" in ended.err and "rdmameter bw" in ended.err
 
 
 def test_the_perftest_commands_keep_the_first_device_and_name_a_faster_one(softnic):

@@ -4,7 +4,7 @@ import itertools
 import pytest
 
 from harness import BUILD, wait_until
-from perftest_kit import OURS, SIZED, STOCK, banner, calibrated, check_both_roles, check_run, matrix, row
+from perftest_kit import OURS, SIZED, STOCK, banner, calibrated, check_both_roles, check_run, matrix, row, stock_version
 
 PORTS = itertools.count(19000)
 LATE_LISTENER = [f"LD_PRELOAD={BUILD}/tests/late-listener.so"]
@@ -156,6 +156,62 @@ def test_a_device_that_rdma_cm_does_not_use_is_an_error(a, b):
     b.shell("ip link add d0 type dummy && ip addr add 198.51.100.2/24 dev d0 && ip link set d0 up && "
             "rdma link add rxe1 type rxe netdev d0", undo="rdma link del rxe1; ip link del d0")
     assert "not an address of rxe1:1" in pair(a, b, "ib_write_bw", "-R", server="-d rxe1", status=1)[1].err
+
+
+def failed_dial(a, *arguments):
+    return a.spawn([OURS / "ib_write_bw"], "-R --timeout 5 -p 19997", *arguments).wait().expect(1).err
+
+
+def test_a_dial_that_finds_no_listener_says_so(a, b):
+    assert "nothing listens there" in failed_dial(a, b.address)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("address", ["192.0.2.77", "203.0.113.1"], ids=["silent", "unrouted"])
+def test_a_dial_with_no_route_says_so(a, address):
+    assert "there is no route to it" in failed_dial(a, address)
+
+
+@pytest.mark.full
+def test_a_dial_that_is_dropped_says_so(a, b):
+    b.drop()
+    assert "nothing answered" in failed_dial(a, b.address)
+
+
+@pytest.mark.full
+def test_a_dial_that_is_rejected_says_so(a, b):
+    b.shell("ip addr add 192.0.2.22/24 dev eth0", undo="ip addr del 192.0.2.22/24 dev eth0")
+    b.spawn([OURS / "ib_write_bw"], "-R -p 19997 --bind_source_ip 192.0.2.22")
+    b.await_listener(19997, cm=True)
+    assert "it rejected the connection" in failed_dial(a, b.address)
+
+
+@pytest.mark.full
+def test_a_dial_over_the_wrong_device_says_so(a, b):
+    a.shell("ip link add d0 type dummy && ip addr add 198.51.100.1/24 dev d0 && ip link set d0 up",
+            undo="ip link del d0")
+    assert "no RDMA device of this host has a route" in failed_dial(a, "198.51.100.2")
+    a.shell("rdma link add rxe1 type rxe netdev d0", undo="rdma link del rxe1")
+    assert "from rxe1, which -d names: the route to it starts from 192.0.2.1" in failed_dial(a, "-d rxe1", b.address)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("kibibytes", [0, 32, 128])
+def test_a_low_locked_memory_limit_is_named_with_rdma_cm(a, b, kibibytes):
+    b.spawn([OURS / "ib_write_bw"], "-R -p 19996")
+    b.await_listener(19996, cm=True)
+    limited = f"ulimit -l {kibibytes}; exec setpriv --bounding-set=-ipc_lock"
+    assert "(ulimit -l) is" in a.script(f"{limited} {OURS}/ib_write_bw -R -p 19996 {b.address}").wait().expect(1).err
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("command", ["ib_write_bw", "ib_read_bw"])
+@pytest.mark.parametrize("client", [OURS, STOCK], ids=["ours", "stock"])
+def test_data_is_validated_over_rdma_cm(a, b, command, client):
+    if client == STOCK and stock_version() < 6.29:
+        pytest.skip("--data_validation needs a stock perftest 6.29: set STOCK_PERFTEST")
+    ends = pair(a, b, command, f"-F -R {ACK_TIMEOUT} --data_validation -s 2048 -t 32 -n 128", folders=(client, OURS))
+    assert "VALIDATION: PASSED - 128 chunks" in ends[command == "ib_write_bw"].out
 
 
 @pytest.mark.parametrize("options, match", [("", "tcp dport 19999"), ("-z", "udp dport 4791")])
