@@ -17,6 +17,9 @@ test('wire', executable('test-wire', 'unit/wire.c', dependencies: [perftest, cmo
 test('cluster', executable('test-cluster', 'unit/cluster.c', dependencies: [cluster, cmocka]), env: ['UBSAN_OPTIONS=halt_on_error=1'])
 executable('simulated-cluster', 'stand-ins/cluster.c', dependencies: cluster)
 
+test('watch', executable('test-watch', 'unit/watch.c', dependencies: [watch, cmocka]), env: ['UBSAN_OPTIONS=halt_on_error=1'])
+executable('ud-junk', 'stand-ins/ud_junk.c', dependencies: verbs)
+
 shared_module('verbs-spy', 'stand-ins/verbs_spy.c', name_prefix: '')
 shared_module('iwarp', 'stand-ins/iwarp.c', name_prefix: '')
 if libfabric.found()

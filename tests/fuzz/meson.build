@@ -11,6 +11,7 @@ fuzz_targets = {
   'options': [],
   'perftest_options': [],
   'perftest_peer': staged + ['control_connect', 'relay_close', 'relay_explain'],
+  'probes': [],
   'results': [],
   'server': staged,
   'thresholds': [],
@@ -37,7 +38,7 @@ foreach name, replaced : fuzz_targets
     link_whole: [fuzz_driver, replaced.length() > 0 ? fuzz_stage : []],
     link_with: fuzz_commands,
     link_args: link_args,
-    dependencies: perftest,
+    dependencies: [perftest, watch],
   )
   if not fuzzing
     test(

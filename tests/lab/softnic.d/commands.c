@@ -94,7 +94,7 @@ static int dereg_mr(const struct ib_uverbs_dereg_mr *in)
 }
 
 static int create_cq(const struct context *context, const struct ib_uverbs_create_cq *in,
-		     struct ib_uverbs_create_cq_resp *out)
+		     struct ib_uverbs_create_cq_resp *out, const void *driver_in, void *driver_out)
 {
 	uint32_t asked = exact_asked_cqe ?: in->cqe;
 
@@ -109,7 +109,7 @@ static int create_cq(const struct context *context, const struct ib_uverbs_creat
 	cq->asked = asked;
 	out->cq_handle = cq - fabric->cqs;
 	out->cqe = in->cqe;
-	int cause = driver_of(&cq->object)->create_cq(cq, in->cqe, in->driver_data, out->driver_data);
+	int cause = driver_of(&cq->object)->create_cq(cq, in->cqe, driver_in, driver_out);
 
 	if (cause)
 		object_free(&cq->object);
@@ -258,19 +258,37 @@ static int create_ah(const struct port *port, const struct ib_uverbs_create_ah *
 	return driver->create_ah ? driver->create_ah(&in->attr, out->driver_data) : 0;
 }
 
+/* Its flags only ask for time stamps, which every CQE has. */
+static int create_cq_extended(const struct context *context, const struct ib_uverbs_ex_create_cq *in,
+			      struct ib_uverbs_ex_create_cq_resp *out, size_t out_bytes)
+{
+	const struct ib_uverbs_create_cq plain = { 0, in->user_handle, in->cqe, in->comp_vector,
+						   in->comp_channel };
+
+	out->response_length = out_bytes;
+	return create_cq(context, &plain, &out->base, in + 1, (char *)out + out_bytes);
+}
+
 static int run_extended(const struct context *context, const struct ib_uverbs_cmd_hdr *header)
 {
 	const struct ib_uverbs_ex_cmd_hdr *extension = (const void *)(header + 1);
 	struct ib_uverbs_ex_query_device_resp *out = POINTER(extension->response);
 	size_t bytes = header->out_words * sizeof(uint64_t);
 	size_t driver_bytes = extension->provider_out_words * sizeof(uint64_t);
+	uint32_t command = header->command & IB_USER_VERBS_CMD_COMMAND_MASK,
+		 clock_khz = context->port->limits.clock_khz;
 
-	if ((header->command & IB_USER_VERBS_CMD_COMMAND_MASK) != IB_USER_VERBS_EX_CMD_QUERY_DEVICE) {
+	if (command == IB_USER_VERBS_EX_CMD_CREATE_CQ && clock_khz)
+		return create_cq_extended(context, (const void *)(extension + 1),
+					  POINTER(extension->response), bytes);
+	if (command != IB_USER_VERBS_EX_CMD_QUERY_DEVICE) {
 		note("extended command %#x is not emulated", header->command);
 		return EOPNOTSUPP;
 	}
 	memset(out, 0, bytes + driver_bytes);
 	out->response_length = bytes;
+	out->hca_core_clock = clock_khz;
+	out->timestamp_mask = clock_khz ? STAMP_MASK : 0;
 	return query_device(context->port, &out->base, (char *)out + bytes, driver_bytes);
 }
 
@@ -313,7 +331,8 @@ int command_run(struct context *context, const struct ib_uverbs_cmd_hdr *header)
 	case IB_USER_VERBS_CMD_REG_MR:
 		return reg_mr(context, in, out);
 	case IB_USER_VERBS_CMD_CREATE_CQ:
-		return create_cq(context, in, out);
+		return create_cq(context, in, out, (const struct ib_uverbs_create_cq *)in + 1,
+				 (struct ib_uverbs_create_cq_resp *)out + 1);
 	case IB_USER_VERBS_CMD_DESTROY_CQ:
 		return destroy_cq(in, out);
 	case IB_USER_VERBS_CMD_CREATE_SRQ:

@@ -109,6 +109,7 @@ static unsigned serve_in_order(struct qp *qp, uint16_t posted)
 
 	for (; qp->sq.next != posted && served < REQUESTS_PER_TURN; served++) {
 		driver_of(&qp->object)->read_request(qp, qp->sq.next, &request);
+		request.read_ns = now_ns();
 		if (!carry_out(qp, &request))
 			break;
 		qp->sq.next += request.wqe_count;

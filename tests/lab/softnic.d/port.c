@@ -36,6 +36,7 @@ static void read_limits(struct port *port)
 	LIMIT(part_id, port->is_efa ? 0xefa2 : 4129);
 	LIMIT(granted_inline, UINT32_MAX);
 	LIMIT(last_byte_first, false);
+	LIMIT(clock_khz, 0);
 	LIMIT(flip_at, 0);
 	LIMIT(fail_at, 0);
 	LIMIT(fail_status, IBV_WC_RETRY_EXC_ERR);

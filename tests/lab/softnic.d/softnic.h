@@ -22,6 +22,7 @@
 
 #define EXPORT __attribute__((visibility("default")))
 #define NEXT(function) ((__typeof__(&(function)))dlsym(RTLD_NEXT, #function))
+#define STAMP_MASK ((1ULL << 41) - 1)
 #define POINTER(address) ((void *)(uintptr_t)(address))
 
 enum {
@@ -52,6 +53,7 @@ struct limits {
 	uint32_t flip_at;	  /* a bit flips in the middle of the request of this number */
 	uint32_t fail_at;	  /* the request of this number, from 1 on each QP, completes with... */
 	uint32_t fail_status;	  /* ...this enum ibv_wc_status */
+	uint32_t clock_khz;	  /* of completion time stamps; 0 for none */
 	uint32_t exact;		  /* see exact.c, which alone applies the next two */
 	uint32_t max_inline;	  /* it refuses a QP with more inline data */
 	uint32_t max_send_wr;	  /* it refuses a longer send queue, whatever max_qp_wr says */
@@ -157,6 +159,7 @@ struct sg_list {
 
 /* A send WQE, decoded. */
 struct request {
+	uint64_t read_ns; /* when it left, for a time stamp */
 	enum ibv_wr_opcode opcode;
 	bool is_valid, is_signalled, is_inline;
 	uint16_t id, wqe_count;
