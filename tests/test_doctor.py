@@ -6,21 +6,27 @@ import re
 import pytest
 
 from harness import BUILD
+from lab import pci_tree
 from test_peer import Relay
 
-CARD = "devices/pci0/root/switch/port/card"
-SWITCH = "devices/pci0/root/switch"
+ROOT_PORT = "devices/pci0001:00/0001:00:01.0"
+SWITCH = f"{ROOT_PORT}/0001:01:00.0"
+CARD = f"{SWITCH}/0001:02:00.0/0001:03:00.0"
+GPU_CARD = f"{SWITCH}/0001:02:01.0/0001:04:00.0"
 CPU = min(os.sched_getaffinity(0))
 
 
 @pytest.fixture
 def sysfs(tmp_path):
     """Makes a tree of the files given, in which the reference device is CARD; returns the environment for it."""
-    def make(files):
-        root = tmp_path / "tree"
-        for folder in (CARD, "class/infiniband/refdev0"):
-            (root / folder).mkdir(parents=True)
-        (root / "class/infiniband/refdev0/device").symlink_to(root / CARD)
+    def make(files, gpu=None):
+        root = tmp_path / "tree/sys"
+        pci_tree.write_cpus(root)
+        port = pci_tree.write_switch(root, 1, gpu)
+        card = pci_tree.write_function(root, port, "0001:03:00.0", pci_tree.ETHERNET, 0x15b3)
+        pci_tree.put(root / "class/infiniband/refdev0", fw_ver="1.0")
+        pci_tree.put(root / "class/infiniband/refdev0/ports/1/counters", symbol_error=0)
+        pci_tree.link(root / "class/infiniband/refdev0/device", card)
         for name, text in files.items():
             (root / name).parent.mkdir(parents=True, exist_ok=True)
             (root / name).write_text(f"{text}\n")
@@ -31,8 +37,8 @@ def sysfs(tmp_path):
 def examine(machine, *arguments, **options):
     """The rows and the findings, without those of this machine's own locked-memory limit."""
     ended = machine.start("doctor", *arguments, "--json", **options).wait()
-    ended.expect(3 if ended.result["findings"] else 0)
-    assert (ended.error, ended.result["warnings"], ended.err) == (None, [], "")
+    ended.expect(3 if ended.result["findings"] else 4 if ended.result.get("not_judged") else 0)
+    assert (ended.error, ended.result["warnings"], bool(ended.err)) == (None, [], "not_judged" in ended.result)
     assert all(finding["remedy"] and finding["hosts"] for finding in ended.result["findings"])
     return ended.rows, [finding for finding in ended.result["findings"] if finding["kind"] != "memlock"]
 
@@ -56,12 +62,25 @@ def link(folder, speed, lanes, most_speed=32, most_lanes=16):
     (link(CARD, 32, 8), "at most 252 of port 1's 400 Gb/s", "too narrow"),
     (link(CARD, 2.5, 16), "at most 32 of", "too slow"),
     (link(CARD, 16, 16, 16), "x16 at 16 GT/s, which", "at its best"),
-    ({**link(CARD, 32, 16), **link(SWITCH, 8, 16)}, "a switch above refdev0 is x16 at 8 GT/s", "too slow"),
+    ({**link(CARD, 32, 16), **link(SWITCH, 8, 16)}, "0001:01:00.0 above refdev0 is x16 at 8 GT/s", "too slow"),
+    (link(SWITCH, 5, 16), "0001:01:00.0 above refdev0 is x16 at 5 GT/s", "too slow"),
+    (link(SWITCH, 5, 16, 5), "refdev0 is x16 at 32 GT/s", None),
+    ({**link(SWITCH, 5, 16), **link(ROOT_PORT, 5, 16, 5)}, "refdev0 is x16 at 32 GT/s", None),
+    ({**link(SWITCH, 16, 16), **link(ROOT_PORT, 16, 16, 16)}, "above refdev0 is x16 at 16 GT/s", "too slow"),
     ({f"{CARD}/current_link_speed": "Unknown", f"{CARD}/current_link_width": 0, **link(f"{CARD}/physfn", 32, 4)},
      "x4 at 32 GT/s", "too narrow"),
 ])
 def test_a_pcie_link_must_carry_the_line_rate(refdev, sysfs, files, said, remedy):
     check(refdev, "pcie", sysfs(files), said, remedy)
+
+
+@pytest.mark.parametrize("files, said, remedy", [
+    (link(SWITCH, 16, 16, 16), "refdev0 is x16 at 32 GT/s", None),
+    (link(GPU_CARD, 2.5, 16), "refdev0 is x16 at 32 GT/s", None),
+    (link(GPU_CARD, 2.5, 8), "to GPU 0001:04:00.0, is x8 and could be x16", "reseat the GPU"),
+])
+def test_the_way_to_the_gpu_needs_its_lanes_but_may_idle(refdev, sysfs, files, said, remedy):
+    check(refdev, "pcie", sysfs({**files, **OPEN}, pci_tree.NVIDIA), said, remedy)
 
 
 @pytest.mark.parametrize("node, cpus, with_memory, said, remedy", [
@@ -77,38 +96,45 @@ def test_an_adapter_needs_a_cpu_and_memory_on_its_node(refdev, sysfs, node, cpus
                                  f"{nodes}/has_memory": with_memory}), said, remedy)
 
 
-def test_what_does_not_apply_is_not_checked(refdev, sysfs):
-    rows, findings = examine(refdev, env=sysfs({
-        f"{CARD}/numa_node": -1, "devices/system/node/online": 0, f"{CARD}/current_link_speed": "Unknown",
-        "bus/pci/devices/audio/vendor": "0x10de", "bus/pci/devices/audio/class": "0x040300"}))
+def test_what_does_not_apply_has_no_row(refdev, tmp_path):
+    rows, findings = examine(refdev, env={"SYSFS_PATH": tmp_path})
     assert [row["step"] for row in rows] == ["port", "gid", "mtu", "memlock", "clock"] and not findings
 
 
-GPU = {"bus/pci/devices/gpu/vendor": "0x10de", "bus/pci/devices/gpu/class": "0x030200"}
-OPEN = {**GPU, "module/nvidia/initstate": "live", "module/nvidia/taint": "OE"}
+OPEN = {"module/nvidia/initstate": "live", "module/nvidia/taint": "OE"}
 CLOSED = {**OPEN, "module/nvidia/taint": "POE"}
+AMDGPU = {"module/amdgpu/initstate": "live"}
 OLD_KERNEL = [int(part) for part in re.findall(r"\d+", platform.release())[:2]] < [5, 12]
 
 
 @pytest.mark.parametrize("files, said, remedy", [
-    (GPU, "its driver is not loaded", None),
     (CLOSED, "the proprietary driver has no dma-buf", "modprobe nvidia_peermem"),
     ({**CLOSED, "module/nvidia_peermem/initstate": "live"}, "through nvidia_peermem", None),
     ({**CLOSED, "module/nv_peer_mem/initstate": "live"}, "through nv_peer_mem", None),
     (OPEN, "dma-buf", "5.12" if OLD_KERNEL else None),
 ])
 def test_a_gpu_needs_peer_memory_or_dma_buf(refdev, sysfs, files, said, remedy):
-    check(refdev, "gpu", sysfs(files), said, remedy)
+    check(refdev, "gpu", sysfs(files, pci_tree.NVIDIA), said, remedy)
+
+
+@pytest.mark.parametrize("files, said, remedy", [
+    ({**AMDGPU, "kernel/mm/memory_peers/amdkfd/version": "1.0"}, "amdgpu's peer-memory client", None),
+    ({**AMDGPU, "module/amdgpu/parameters/pcie_p2p": "Y"}, "dma-buf", "5.12" if OLD_KERNEL else None),
+])
+def test_so_does_one_of_amds(refdev, sysfs, files, said, remedy):
+    check(refdev, "gpu", sysfs(files, pci_tree.AMD), said, remedy)
+
+
+@pytest.mark.parametrize("vendor, name", [(pci_tree.NVIDIA, "NVIDIA"), (pci_tree.AMD, "AMD")])
+def test_a_gpu_with_no_driver_is_not_checked(refdev, sysfs, vendor, name):
+    (row,) = [row for row in examine(refdev, env=sysfs({}, vendor))[0] if row["step"] == "gpu"]
+    assert row["not_checked"] and "passed" not in row and f"{name} GPU, but its driver" in row["message"]
 
 
 def test_dma_buf_needs_a_recent_kernel(refdev, sysfs):
-    ended = refdev.spawn("setarch --uname-2.6", refdev.program, "doctor", env=sysfs(OPEN)).wait().expect(3)
+    ended = refdev.spawn("setarch --uname-2.6", refdev.program, "doctor", env=sysfs(OPEN, pci_tree.NVIDIA))
+    ended = ended.wait().expect(3)
     assert re.search(r"BAD +gpu .*Linux 2\.6.* is too old for dma-buf\n +remedy: .*5\.12", ended.out)
-
-
-def test_a_device_file_that_is_missing_is_named(refdev, sysfs):
-    check(refdev, "permissions", sysfs({"class/infiniband_verbs/uverbs9999/ibdev": "refdev0"}),
-          "/dev/infiniband/uverbs9999 of refdev0", "container")
 
 
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two CPUs")

@@ -60,20 +60,12 @@ static const struct {
 	{ "numa", check_numa },
 };
 
-static bool is_rail(const struct rail_list *list, const struct port *port)
-{
-	for (unsigned i = 0; i < list->count; i++)
-		if (port_is_same(list->rails[i], port))
-			return true;
-	return false;
-}
-
-static void check_port(struct checkup *c, const struct port *port)
+static void check_port(struct checkup *c, const struct port *port, bool is_rail)
 {
 	struct check *state = checks_add(c->checks, "port", port->device, port->number);
 	struct checked_port subject = {
 		.port = port,
-		.is_rail = is_rail(&c->rails, port),
+		.is_rail = is_rail,
 		.identity = adapter_identify(port),
 		.no_tree = &c->no_tree,
 		.errors_before = json_object_get(c->errors_before, port_name(port).text),
@@ -166,20 +158,17 @@ static void check_unusable(struct checkup *c, const struct port *port)
 		  port->device, port->unusable);
 }
 
-static bool is_first_entry(const struct port *port, const struct inventory *inventory)
-{
-	return !port_is_interface(port) && (port == inventory->ports || !port_is_same(port - 1, port));
-}
-
 static void check_adapters(struct checkup *c)
 {
-	for_each_port(port, c->inventory) {
-		if (!is_first_entry(port, c->inventory))
-			continue;
+	for (unsigned i = 0; i < c->rails.count; i++)
+		check_port(c, c->rails.rails[i], true);
+	for (unsigned i = 0; i < c->rails.left_out_count; i++) {
+		const struct port *port = c->rails.left_out[i];
+
 		if (*port->unusable)
 			check_unusable(c, port);
 		else
-			check_port(c, port_best_entry(port, c->inventory));
+			check_port(c, port, false);
 	}
 	for_each_in_sysfs(node, "class/{infiniband_verbs/uverbs*,misc/rdma_cm}")
 		check_node(c, node.name);
@@ -278,7 +267,7 @@ static void check_driverless(struct checkup *c, bool has_port)
 
 static void check_host(struct checkup *c, bool with_verbs)
 {
-	bool has_port = json_object_size(c->errors_before);
+	bool has_port = c->rails.count || c->rails.left_out_count;
 
 	if (has_port)
 		load_tree(c);
@@ -318,7 +307,7 @@ int checkup_run(struct checks *checks, const struct inventory *inventory, const 
 	rail_list_find(&c->rails, inventory);
 	c->errors_before = json_object();
 	for_each_port(port, inventory)
-		if (is_first_entry(port, inventory))
+		if (!port_is_interface(port) && !json_object_get(c->errors_before, port_name(port).text))
 			json_object_set_new(c->errors_before, port_name(port).text, link_errors_read(port));
 	/* The clock comes first, so that the error counters have some time to rise. */
 	int rc = check_clock(settings->clock, &of_clock, err);

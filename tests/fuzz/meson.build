@@ -8,6 +8,7 @@ staged = [
 ]
 fuzz_targets = {
   'client': staged + ['dial'],
+  'host_topology': [],
   'options': [],
   'perftest_options': [],
   'perftest_peer': staged + ['control_connect', 'relay_close', 'relay_explain'],
@@ -35,10 +36,11 @@ foreach name, replaced : fuzz_targets
   target = executable(
     'fuzz-' + name,
     name + '.c',
+    name == 'host_topology' ? pcie_reader_sources : [],
     link_whole: [fuzz_driver, replaced.length() > 0 ? fuzz_stage : []],
     link_with: fuzz_commands,
     link_args: link_args,
-    dependencies: [perftest, watch],
+    dependencies: [perftest, watch, name == 'host_topology' ? pcie_libraries : []],
   )
   if not fuzzing
     test(

@@ -23,9 +23,6 @@ void check_mtu(const struct checked_port *subject, struct check *check);
 void check_firmware(const struct checked_port *subject, struct check *check);
 void check_numa(const struct checked_port *subject, struct check *check);
 
-/* An inventory lists a port once for each address. This is the entry that a test would prefer. */
-const struct port *port_best_entry(const struct port *first, const struct inventory *inventory);
-
 /* pcie.c */
 void check_pcie_links(const struct checked_port *subject, struct check *check);
 void check_acs(const struct checked_port *subject, struct check *check);

@@ -40,17 +40,6 @@ static bool is_routable(const struct port *port)
 	return ip_is_set(&port->address) && !ip_is_link_local(&port->address);
 }
 
-const struct port *port_best_entry(const struct port *first, const struct inventory *inventory)
-{
-	const struct port *best = first, *end = inventory->ports + inventory->port_count;
-
-	for (const struct port *port = first; port < end && port_is_same(port, first); port++)
-		if (port->link != LINK_IB && is_routable(port) &&
-		    (!is_routable(best) || best->link == LINK_ROCE_V1))
-			best = port;
-	return best;
-}
-
 void check_gids(const struct checked_port *subject, struct check *check)
 {
 	const struct port *port = subject->port;

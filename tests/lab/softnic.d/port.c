@@ -32,6 +32,7 @@ static void read_limits(struct port *port)
 #define LIMIT(name, otherwise) port->limits.name = sysfs_number(otherwise, "%s/softnic/" #name, port->path)
 	LIMIT(max_msg_sz, port->is_efa ? 8928 : 1 << 30);
 	LIMIT(max_cqe, port->is_efa ? 32768 : (1 << 22) - 1);
+	LIMIT(active_mtu, IBV_MTU_4096);
 	LIMIT(vendor_id, port->is_efa ? VENDOR_AMAZON : VENDOR_MELLANOX);
 	LIMIT(part_id, port->is_efa ? 0xefa2 : 4129);
 	LIMIT(granted_inline, UINT32_MAX);

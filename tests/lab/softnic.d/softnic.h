@@ -47,6 +47,7 @@ enum {
 struct limits {
 	uint32_t max_msg_sz; /* as the port states it; 1 GiB always works */
 	uint32_t max_cqe;
+	uint32_t active_mtu; /* an enum ibv_mtu */
 	uint32_t vendor_id, part_id;
 	uint32_t granted_inline;  /* it grants no more inline data, as hns does */
 	uint32_t last_byte_first; /* a write's last byte lands a millisecond before the rest */
