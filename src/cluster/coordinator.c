@@ -11,6 +11,8 @@
 #include <string.h>
 
 #define WATCH_NS (100 * MILLISECOND)
+#define START_NS (2 * MILLISECOND)
+#define MAX_SEND_NS (50 * MICROSECOND) /* any longer, and rank 0 was kept from running */
 
 enum { TRIES_PER_TURN = 3 };
 
@@ -22,8 +24,8 @@ static uint64_t silence_limit_ns(const struct coordinator *c)
 	return RANK_SILENT_TIMEOUTS * c->request->settings.timeout_ns;
 }
 
-/* Returns the next message for the coordinator, or NULL after a short while or on a signal at any rank. */
-static json_t *receive(struct coordinator *c, int *from, struct error *err)
+/* Returns the next message for the coordinator, or NULL after @wait_ns or on a signal at any rank. */
+static json_t *receive(struct coordinator *c, uint64_t wait_ns, int *from, struct error *err)
 {
 	uint64_t now_ns = rank_awake_ns(c->rank);
 
@@ -34,7 +36,7 @@ static json_t *receive(struct coordinator *c, int *from, struct error *err)
 				mpi_send(rank, "alive", NULL);
 		c->heartbeat_ns = now_ns + c->request->settings.timeout_ns;
 	}
-	json_t *message = rank_poll(c->rank, now_ns + WATCH_NS, from);
+	json_t *message = rank_poll(c->rank, now_ns + wait_ns, from);
 
 	if (message)
 		c->states[*from].heard_ns = rank_awake_ns(c->rank);
@@ -51,7 +53,7 @@ static int gather_host_infos(struct coordinator *c, json_t *host_infos, struct e
 	for (int rank = 0; rank < c->rank->count; rank++)
 		json_array_append_new(host_infos, json_null());
 	while (missing < c->rank->count && !error_held(err)) {
-		json_auto_t *message = receive(c, &from, err);
+		json_auto_t *message = receive(c, WATCH_NS, &from, err);
 
 		if (message_is(message, "census"))
 			json_array_set(host_infos, from, message);
@@ -303,11 +305,11 @@ static void look_for_lost(struct coordinator *c, struct error *err)
 	}
 }
 
-static void tell_awaited(const struct coordinator *c, const char *type)
+static void send_give_up(const struct coordinator *c)
 {
 	for (int rank = 0; rank < c->rank->count; rank++)
 		if (c->states[rank].awaited)
-			mpi_send(rank, type, json_pack("{sI}", "serial", c->serial));
+			mpi_send(rank, "give_up", json_pack("{sI}", "serial", c->serial));
 }
 
 /*
@@ -321,7 +323,7 @@ static void await_ranks(struct coordinator *c, size_t ranks, bool patient, struc
 	int from;
 
 	while (c->awaited && !error_held(err)) {
-		json_auto_t *message = receive(c, &from, err);
+		json_auto_t *message = receive(c, WATCH_NS, &from, err);
 		uint64_t now_ns = rank_awake_ns(c->rank);
 
 		if (message)
@@ -331,7 +333,7 @@ static void await_ranks(struct coordinator *c, size_t ranks, bool patient, struc
 			patient = true;
 		}
 		if (now_ns >= give_up_ns) {
-			tell_awaited(c, "give_up");
+			send_give_up(c);
 			give_up_ns = UNSET;
 		}
 		if (now_ns >= watch_ns) {
@@ -357,6 +359,37 @@ static size_t expect_ranks(struct coordinator *c, bool only_unready)
 	return ranks;
 }
 
+/* Telling a thousand ranks takes half as long as a window, so the first are told to wait for the last. */
+static void send_go(struct coordinator *c)
+{
+	uint64_t began_ns = rdmm_monotonic_ns();
+	size_t left = c->awaited;
+
+	for (int rank = c->rank->count; rank--;) {
+		struct rank_state *state = &c->states[rank];
+
+		if (state->awaited)
+			mpi_send(rank, "go", json_pack("{sI}", "in_ns", (json_int_t)(--left * c->send_ns)));
+		state->connecting = state->paused = false;
+	}
+	c->send_ns = MIN((rdmm_monotonic_ns() - began_ns) / MAX(c->awaited, 1), MAX_SEND_NS);
+	c->connecting.turn.links = NULL;
+}
+
+/* Rank 0's own links need it to start, and making the next turn can keep it for a whole window. */
+static void let_links_start(struct coordinator *c, struct error *err)
+{
+	uint64_t until_ns = rank_awake_ns(c->rank) + START_NS;
+	int from;
+
+	while (c->awaited && !error_held(err) && rank_awake_ns(c->rank) < until_ns) {
+		json_auto_t *message = receive(c, START_NS, &from, err);
+
+		if (message)
+			take_message(c, message, &c->states[from], err);
+	}
+}
+
 static void run_turn(struct coordinator *c, const struct link_turn *turn, struct error *err)
 {
 	c->disturbed = c->unsupported = false;
@@ -366,12 +399,11 @@ static void run_turn(struct coordinator *c, const struct link_turn *turn, struct
 		return;
 	size_t ranks = expect_ranks(c, false);
 
-	tell_awaited(c, "go");
-	c->connecting.turn.links = NULL;
-	for (struct rank_state *state = c->states; state < c->states + c->rank->count; state++)
-		state->connecting = state->paused = false;
-	if (turn->next && c->budget.connects_ahead)
+	send_go(c);
+	if (turn->next && c->budget.connects_ahead) {
+		let_links_start(c, err);
 		send_turn(c, turn->next);
+	}
 	await_ranks(c, ranks, turn->retest, err);
 }
 

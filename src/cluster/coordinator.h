@@ -34,6 +34,7 @@ struct coordinator {
 	bool lacks_events[MAX_FLOWS];
 	bool lost_any;
 	uint64_t heartbeat_ns;
+	uint64_t send_ns; /* what it takes to send one rank its "go" */
 
 	struct connecting_turn connecting;
 

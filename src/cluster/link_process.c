@@ -20,7 +20,7 @@
 #define HEAVY_BYTES MIB
 #define HEAP_BLOCK_BYTES (32 * MIB) /* the most that glibc allows */
 
-enum { HEAVY_QUEUES = 4 };
+enum { HEAVY_QUEUES = 4, RETEST_PER_SWEEP_WINDOW = 2 };
 
 static int ignore_row(UNUSED void *context, UNUSED const json_t *row, UNUSED struct error *err)
 {
@@ -101,6 +101,8 @@ static void plan_link(struct plan *plan, const struct cluster_request *request, 
 	/* A retest looks at the ports again, and has its whole window. */
 	settings->keeps_open = !(job->flags & JOB_RETEST);
 	settings->settles &= !(job->flags & JOB_RETEST);
+	if (settings->settles)
+		settings->time_ns /= RETEST_PER_SWEEP_WINDOW;
 	if (settings->memory.count > 1)
 		settings->memory = (struct list){ 1, { settings->memory.item[job->rail] } };
 	if (job->flow_label)

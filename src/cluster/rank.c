@@ -103,12 +103,12 @@ static void connect_turn(struct rank *r, const json_t *message)
 		deliver(r, json_array_get(early, i));
 }
 
-static void start_turn(struct rank *r)
+static void start_turn(struct rank *r, uint64_t in_ns)
 {
 	rank_turn_close(&r->running);
 	r->running = r->connecting;
 	r->connecting = (struct rank_turn){ 0 };
-	rank_turn_start(&r->running);
+	r->start_ns = rdmm_monotonic_ns() + in_ns;
 }
 
 /* A link may be late only because this rank was, and then the turn is repeated. */
@@ -130,6 +130,8 @@ static void poll_turns(struct rank *r)
 {
 	uint64_t now_ns = rank_awake_ns(r), timeout_ns = r->supervisor.timeout_ns;
 
+	if (r->running.readings && !r->running.started && r->ran_ns >= r->start_ns)
+		rank_turn_start(&r->running);
 	if (rank_turn_poll(&r->running, now_ns, timeout_ns))
 		r->active_ns = r->ran_ns;
 	if (rank_turn_poll(&r->connecting, now_ns, timeout_ns))
@@ -138,7 +140,7 @@ static void poll_turns(struct rank *r)
 		tell_coordinator(r, "ready", json_pack("{sI}", "serial", r->connecting.serial));
 		r->sent_ready = true;
 	}
-	if (r->running.readings && rank_turn_is_through(&r->running)) {
+	if (r->running.started && rank_turn_is_through(&r->running)) {
 		tell_coordinator(r, "done",
 				 json_pack("{sI sO sb}", "serial", r->running.serial, "readings",
 					   r->running.readings, "paused", r->paused));
@@ -156,6 +158,8 @@ static void sleep_briefly(struct rank *r)
 	uint64_t ns = clamp(idle_ns / IDLE_PER_SLEEP, MIN_SLEEP_NS, awaits_go ? GATE_SLEEP_NS : MAX_SLEEP_NS);
 	size_t count = 1;
 
+	if (r->running.readings && !r->running.started)
+		ns = MIN(ns, r->start_ns - MIN(r->start_ns, rdmm_monotonic_ns()));
 	fds[0] = (struct pollfd){ r->sent_stop ? -1 : r->supervisor.signal_fd, POLLIN, 0 };
 	count += rank_turn_wants(&r->running, fds + count);
 	count += rank_turn_wants(&r->connecting, fds + count);
@@ -171,7 +175,7 @@ static bool take_message(struct rank *r, json_t *message)
 	else if (message_is(message, "turn"))
 		connect_turn(r, message);
 	else if (message_is(message, "go"))
-		start_turn(r);
+		start_turn(r, (uint64_t)integer_at(message, "in_ns"));
 	else if (message_is(message, "give_up"))
 		give_up(r, integer_at(message, "serial"));
 	else

@@ -6,7 +6,7 @@
  *
  *   from rank 0   "turn"     the "jobs" to connect, in place of any that have not started; and the
  *                            "rails" whose idle link processes are still needed
- *                 "go"       lets those start
+ *                 "go"       lets those start, "in_ns" from now
  *                 "give_up"  on the links that keep the others waiting
  *   to rank 0     "ready"    its links have connected or failed
  *                 "done"     with a reading for each that it dials, and whether the rank "paused"
@@ -35,6 +35,7 @@ struct rank {
 	bool sent_ready, sent_stop;
 	json_t *early; /* relayed messages that came before their turn */
 	uint64_t active_ns, sent_ns, polled_ns;
+	uint64_t start_ns; /* of the running turn */
 
 	uint64_t ran_ns, paused_ns;
 	uint64_t longest_gap_ns; /* for which it did not run, since it last said "done" */

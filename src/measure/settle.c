@@ -10,7 +10,7 @@
 #define RATE_TOLERANCE 0.04
 #define LATENCY_TOLERANCE 0.05
 
-enum { WINDOW_PER_FIRST_READING = 20, LEAST_OPERATIONS = 16 /* in each half */ };
+enum { WINDOW_PER_FIRST_READING = 10, LEAST_OPERATIONS = 16 /* in each half */ };
 
 /* The counts of @so_far include @latest, and its samples do not yet. */
 static bool has_settled(const struct run_stats *so_far, const struct run_stats *latest)
