@@ -139,7 +139,8 @@ def roce(softnic, settings):
     ([("0", 1)] * 2, []),
     ([("0", 0)], [("pfc", "mlx5_0")]),
     ([("8", 1)], [("trust", "mlx5_0")]),
-    ([("16 dscp", 1), ("9 dscp", 0), ("9", 1), ("9 dscp", 1)], [("ecn", "mlx5_1"), ("pfc", "mlx5_0"), ("trust", "mlx5_2")]),
+    ([("16 dscp", 1), ("9 dscp", 0), ("9", 1), ("9 dscp", 1)],
+     [("ecn", "mlx5_1"), ("pfc", "mlx5_0"), ("trust", "mlx5_2")]),
 ])
 def test_qos_must_be_able_to_work_and_be_alike(softnic, settings, found):
     host, environment = roce(softnic, settings)

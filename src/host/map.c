@@ -122,7 +122,8 @@ static void add_adapters(struct host_map *map)
 
 static void add_above(struct adapter_place *place, const char *name)
 {
-	TEXT_COPY(place->above[place->above_count++], name);
+	TEXT_COPY(place->above[place->above_count], name);
+	place->above_count++;
 }
 
 static void list_above(struct adapter_place *place)

@@ -40,15 +40,15 @@ static double link_gbps(struct pcie_link link)
 }
 
 /* A link, as the device below it has it. */
-struct hop {
+struct pcie_hop {
 	char name[128];
 	struct pcie_link now, most; /* @most is what that device can do */
 	struct pcie_link possible;  /* with the port above it */
 };
 
-static struct hop read_hop(const char *name, const char *folder, const struct pcie_node *port)
+static struct pcie_hop read_hop(const char *name, const char *folder, const struct pcie_node *port)
 {
-	struct hop hop = { .now = read_link(folder, "current"), .most = read_link(folder, "max") };
+	struct pcie_hop hop = { .now = read_link(folder, "current"), .most = read_link(folder, "max") };
 	struct pcie_link above = { 0 };
 
 	TEXT_COPY(hop.name, name);
@@ -61,7 +61,7 @@ static struct hop read_hop(const char *name, const char *folder, const struct pc
 	return hop;
 }
 
-static struct hop read_own_hop(const struct checked_port *subject)
+static struct pcie_hop read_own_hop(const struct checked_port *subject)
 {
 	char folder[FORMAT_BYTES];
 
@@ -85,7 +85,7 @@ static bool is_above(const struct pcie_node *bridge, const struct pcie_node *nod
  * no wires.
  */
 static bool is_as_designed(const struct checked_port *subject, const struct pcie_node *bridge,
-			   const struct hop *hop)
+			   const struct pcie_hop *hop)
 {
 	if (link_gbps(hop->now) < link_gbps(hop->possible))
 		return false;
@@ -93,15 +93,15 @@ static bool is_as_designed(const struct checked_port *subject, const struct pcie
 }
 
 /* The slowest of @own and the links above it. */
-static struct hop slowest_hop(const struct checked_port *subject, struct hop own)
+static struct pcie_hop slowest_hop(const struct checked_port *subject, struct pcie_hop own)
 {
-	struct hop slowest = own;
+	struct pcie_hop slowest = own;
 
 	for (const struct pcie_node *node = subject->node; node; node = node->parent) {
 		if (node->kind != PCIE_SWITCH)
 			continue;
-		struct hop hop = read_hop(FORMAT("switch %s above %s", node->pci, own.name), PCI_FOLDER(node),
-					  node->parent);
+		struct pcie_hop hop = read_hop(FORMAT("switch %s above %s", node->pci, own.name),
+					       PCI_FOLDER(node), node->parent);
 		double gbps = link_gbps(hop.now);
 
 		if (gbps > 0 && gbps < link_gbps(slowest.now) && !is_as_designed(subject, node, &hop))
@@ -128,7 +128,7 @@ static void check_gpu_lanes(const struct checked_port *subject, struct error *ou
 	     node = node->parent) {
 		if (node->kind != PCIE_GPU && node->kind != PCIE_SWITCH)
 			continue;
-		struct hop hop = read_hop(node->pci, PCI_FOLDER(node), node->parent);
+		struct pcie_hop hop = read_hop(node->pci, PCI_FOLDER(node), node->parent);
 		struct pcie_link when_busy = { hop.possible.gts, hop.now.lanes };
 
 		if (hop.now.lanes && hop.now.lanes < hop.possible.lanes &&
@@ -155,7 +155,7 @@ void check_pcie_links(const struct checked_port *subject, struct check *check)
 {
 	const struct port *port = subject->port;
 	struct error *outcome = &check->outcome;
-	struct hop own = read_own_hop(subject);
+	struct pcie_hop own = read_own_hop(subject);
 
 	if (link_gbps(own.now) <= 0 || !port->gbps) {
 		if (*subject->identity.pci)
@@ -166,7 +166,7 @@ void check_pcie_links(const struct checked_port *subject, struct check *check)
 					: "the port's line rate is unknown");
 		return;
 	}
-	struct hop hop = slowest_hop(subject, own);
+	struct pcie_hop hop = slowest_hop(subject, own);
 	char *text = FORMAT("the PCIe link of %s is x%d at %g GT/s", hop.name, hop.now.lanes, hop.now.gts);
 
 	if (link_gbps(hop.most) > link_gbps(hop.now))
