@@ -99,10 +99,19 @@ def test_the_adapters_stamps_keep_the_far_hosts_delay_out(softnic):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("layout, links", [("routed", 4), ("pod", 1), ("efa", 2)])
+@pytest.mark.parametrize("layout, links", [("routed", 4), ("efa", 2)])
 def test_other_kinds_of_host(softnic, layout, links):
     a, b = pair(softnic(layout), softnic(layout))
     assert a.probes(links).total("probes_lost_total") == 0
+
+
+def test_on_roce_the_flow_label_keeps_changing(softnic):
+    near = softnic("pod")
+    near.environment["LD_PRELOAD"] = f"{BUILD}/tests/verbs-spy.so {near.environment['LD_PRELOAD']}"
+    a, b = pair(near, softnic("pod"))
+    labels = set(map(int, re.findall(r"ah_flow_label=(\d+)", a.process.wait_for("ah_flow_label", 6).err)))
+    assert len(labels) >= 4 and 1 <= min(labels) and max(labels) <= 16383
+    assert a.probes(1, 10).total("probes_lost_total") == 0
 
 
 def test_a_cut_is_loss_and_is_logged(softnic):
@@ -112,7 +121,8 @@ def test_a_cut_is_loss_and_is_logged(softnic):
     assert metrics.total("probes_lost_total") == metrics.total("probes_sent_total") and metrics.total("peer_up") == 1
 
 
-@pytest.mark.parametrize("kind", ["verbs", pytest.param("tcp", marks=pytest.mark.full)])
+@pytest.mark.full
+@pytest.mark.parametrize("kind", ["verbs", "tcp"])
 def test_an_agent_that_is_frozen_killed_or_restarted_is_not_loss(softnic, host, kind):
     near, far, options = (softnic("ib"), softnic("ib"), QUICK) if kind == "verbs" else (host, host, TCP)
     a, b = pair(near, far, options)
@@ -207,6 +217,7 @@ def test_junk_and_stalled_scrapers_disturb_nothing(softnic):
     assert "cannot probe" not in a.process.err
 
 
+@pytest.mark.full
 def test_junk_on_a_libfabric_endpoint(host):
     a, b = pair(host, host, TCP)
     a.probes(1, 30)

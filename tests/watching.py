@@ -2,8 +2,6 @@
 import json
 import urllib.parse
 import urllib.request
-from contextlib import suppress
-from pathlib import Path
 
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -70,17 +68,3 @@ class Prometheus:
         form = urllib.parse.urlencode({"query": query, **fields}).encode()
         with fetch(f"{self.url}/api/v1/query", form, timeout=60) as answer:
             return json.load(answer)["data"]["result"]
-
-
-def resident_mib(pid):
-    fields = dict(line.split(":", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines())
-    return int(fields["VmRSS"].split()[0]) / 1024
-
-
-def thread_seconds(pid):
-    """The CPU time of each thread, in the order of their starts."""
-    times = []
-    for task in sorted(Path(f"/proc/{pid}/task").iterdir(), key=lambda path: int(path.name)):
-        with suppress(FileNotFoundError):
-            times.append(int((task / "schedstat").read_text().split()[0]) / 1e9)
-    return times

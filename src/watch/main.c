@@ -125,6 +125,7 @@ static int run(struct watcher *watcher, struct error *err)
 	errno = pthread_create(&prober, NULL, prober_run, agent);
 	if (errno)
 		return fail(err, "system", NULL, "cannot start a thread: %m");
+	pthread_setname_np(prober, "prober");
 	watch_log("%s probes %u of %zu hosts, and is listening on %s", agent->name, agent->peer_count,
 		  agent->host_count, agent->request->listen);
 	tend_until_stopped(watcher);
