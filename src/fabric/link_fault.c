@@ -233,7 +233,7 @@ static bool blames_one_host(const json_t *finding)
 	const char *kind = text_at(finding, "kind");
 
 	return json_array_size(json_object_get(finding, "hosts")) == 1 &&
-	       !json_object_get(finding, "links") &&
+	       (!json_object_get(finding, "links") || json_is_true(json_object_get(finding, "exact"))) &&
 	       (strcmp(kind, "slow") == 0 || strcmp(kind, "unreachable") == 0);
 }
 

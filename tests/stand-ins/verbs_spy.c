@@ -109,6 +109,7 @@ SHOWN struct ibv_cq *ibv_create_cq(struct ibv_context *context, int cqe, void *c
 SHOWN struct ibv_ah *ibv_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
 {
 	tell("dgid_prefix", attr->grh.dgid.raw[0]);
+	tell("ah_flow_label", attr->grh.flow_label);
 	return NEXT(ibv_create_ah)(pd, attr);
 }
 
