@@ -78,6 +78,13 @@ void rank_turn_open(struct rank_turn *turn, struct spawner *spawner, const json_
 	}
 }
 
+static void open_gate(struct link_end *end)
+{
+	if (end->at_gate && end->control.limit)
+		channel_send(&end->control, "gate", NULL);
+	end->at_gate = false;
+}
+
 void rank_turn_deliver(struct rank_turn *turn, const json_t *envelope)
 {
 	json_t *message = json_object_get(envelope, "message");
@@ -86,6 +93,9 @@ void rank_turn_deliver(struct rank_turn *turn, const json_t *envelope)
 	{
 		if (end->id != integer_at(envelope, "id") || !end->control.limit)
 			continue;
+		/* The other end's rank has had its "go" before we have. */
+		if (message_is(message, "armed"))
+			open_gate(end);
 		if (!message)
 			channel_close(&end->control, 0);
 		else if (!turn->started && message_is(message, "gate"))
@@ -98,12 +108,7 @@ void rank_turn_deliver(struct rank_turn *turn, const json_t *envelope)
 void rank_turn_start(struct rank_turn *turn)
 {
 	turn->started = true;
-	for_each_open_end(end, turn)
-	{
-		if (end->at_gate && end->control.limit)
-			channel_send(&end->control, "gate", NULL);
-		end->at_gate = false;
-	}
+	for_each_open_end(end, turn) open_gate(end);
 }
 
 /* A link process bounds its own waits and speaks while it works, so only a frozen one is silent for long. */
