@@ -5,6 +5,8 @@
 #include "util/json.h"
 #include "util/text.h"
 
+#include <strings.h>
+
 const char *const test_names[] = { "lat", "bw", NULL };
 
 enum { SMALL_BYTES = 8, BULK_BYTES = 65536, SURVEY_CONNECTIONS = 20 };
@@ -83,21 +85,36 @@ static int add_variants(struct plan *plan, struct flow flow, struct error *err)
 	return 0;
 }
 
-/* Each adapter needs a thread, so that is the least there can be. */
-static int choose_threads(struct plan *plan, struct error *err)
+int plan_use_rails(struct plan *plan, unsigned rails, struct error *err)
 {
 	struct settings *settings = &plan->settings;
-	unsigned rails = rails_named(settings);
 
 	if (settings->threads == 1)
-		settings->threads = MIN(rails, MAX_RAILS);
-	if (rails > MAX_RAILS)
-		return fail(err, "usage", NULL, "--device names more than %d adapters", MAX_RAILS);
+		settings->threads = rails;
 	if (settings->load)
 		settings->load_threads = rails;
+	for (struct trial *trial = plan->trials; trial < plan->trials + plan->trial_count; trial++)
+		if (trial->kind == TRIAL_CONNECT)
+			trial->connect.count = MAX(trial->connect.count, settings->threads);
 	if (is_swept(plan))
 		return 0;
 	return check_threads(settings, rails, err) ? -1 : settings_check(settings, err);
+}
+
+/* How many rails --device all has is known only when the two ends have met. */
+static int choose_threads(struct plan *plan, struct error *err)
+{
+	struct settings *s = &plan->settings;
+
+	if (rails_named(s) > MAX_RAILS)
+		return fail(err, "usage", NULL, "--device names more than %d adapters", MAX_RAILS);
+	if (settings_names_all(s) &&
+	    (s->interface || strcasecmp(s->device ?: "all", s->peer_device ?: "all") != 0))
+		return fail(
+			err, "usage", "name the adapters of both ends, or of neither",
+			"--device all pairs the rails itself, so it takes no --interface or other device");
+	s->all_rails |= settings_names_all(s);
+	return plan_use_rails(plan, rails_named(s), err);
 }
 
 static int add_trial(struct plan *plan, struct trial trial, struct error *err)
@@ -216,7 +233,7 @@ int plan_connect(struct plan *plan, const struct conn_lists *lists, struct error
 {
 	struct list methods = lists->methods;
 
-	if (rails_named(&plan->settings) > 1)
+	if (rails_named(&plan->settings) > 1 || settings_names_all(&plan->settings))
 		return fail(err, "usage", NULL, "--device: connect takes one adapter");
 	if (!methods.count)
 		methods.item[methods.count++] = METHOD_AUTO;

@@ -47,6 +47,9 @@ int plan_survey(struct plan *plan, struct error *err);
 /* The same for connect: a trial for each combination in @lists. */
 int plan_connect(struct plan *plan, const struct conn_lists *lists, struct error *err);
 
+/* Gives each of @rails a thread, unless --threads gave more, and checks the settings again. */
+int plan_use_rails(struct plan *plan, unsigned rails, struct error *err);
+
 /* Gives @settings the combination of @flow. Fails as "unsupported" if its options cannot go together on
  * @rails. */
 int plan_settings_for(const struct plan *plan, const struct flow *flow, unsigned rails,

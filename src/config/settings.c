@@ -105,7 +105,7 @@ const struct option_row bandwidth_options[] = {
 
 const struct option_row path_options[] = {
 	{ "device", TEXT(device), .value = "NAME", .flags = OPTION_CONNECT | OPTION_DOCTOR | OPTION_REGISTER,
-	  .help = "A verbs device (mlx5_0, mlx5_0:2), several with commas, or fi:PROVIDER[/DOMAIN]" },
+	  .help = "A verbs device (mlx5_0, mlx5_0:2), fi:PROVIDER[/DOMAIN], several with commas, or all" },
 	{ "peer-device", TEXT(peer_device), .value = "NAME", .flags = OPTION_CONNECT | OPTION_DOCTOR,
 	  .help = "The far end's device" },
 	{ "interface", TEXT(interface), .value = "NAME", .flags = OPTION_CONNECT | OPTION_DOCTOR,
@@ -216,6 +216,7 @@ static const struct option_row derived_options[] = {
 	{ "keeps-open", FLAG(keeps_open), SHARED },
 	{ "yields", FLAG(yields), SHARED },
 	{ "load-threads", NUMBER(load_threads, 1, MAX_RAILS), .preset = "1", SHARED },
+	{ "all-rails", FLAG(all_rails), SHARED },
 	{ 0 },
 };
 /* clang-format on */
@@ -275,6 +276,12 @@ unsigned names_in(const char *list)
 	for (; list && (list = strchr(list, ',')); list++)
 		count++;
 	return count;
+}
+
+bool settings_names_all(const struct settings *settings)
+{
+	return strcasecmp(settings->device ?: "", "all") == 0 ||
+	       strcasecmp(settings->peer_device ?: "", "all") == 0;
 }
 
 unsigned rails_named(const struct settings *settings)

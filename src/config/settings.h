@@ -30,6 +30,8 @@ struct settings {
 	bool load;
 	uint64_t load_size, load_tclass, load_sl;
 	uint64_t load_threads; /* one for each rail; the plan sets it */
+	bool all_rails; /* the rails are chosen after hello, and may be chosen again; each has its own figures
+			 */
 
 	/* A cluster's links set these. */
 	bool gated;	 /* the ends exchange "gate" before they run, which their ranks hold back */
@@ -96,6 +98,9 @@ struct settings settings_for_load(const struct settings *settings);
 
 /* How many names a list with commas has; one for NULL. */
 unsigned names_in(const char *list);
+
+/* Whether --device or --peer-device is "all". */
+bool settings_names_all(const struct settings *settings);
 
 /* How many adapters --device or --peer-device names; at least one. */
 unsigned rails_named(const struct settings *settings);

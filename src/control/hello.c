@@ -55,6 +55,13 @@ struct turn_time turn_time(const struct plan *plan, const struct limits *limits)
 	return (struct turn_time){ planned_ns, MAX(limits->time_ns, planned_ns + setup_ns) };
 }
 
+int hello_read_plan(struct plan *plan, json_t *json, const struct limits *limits, struct error *err)
+{
+	if (plan_from_peer(plan, json, err))
+		return -1;
+	return limits ? check_limits(plan, limits, err) : 0;
+}
+
 int hello_read(struct plan *plan, json_t *hello, const struct limits *limits, struct error *err)
 {
 	int oldest, newest;
@@ -66,7 +73,5 @@ int hello_read(struct plan *plan, json_t *hello, const struct limits *limits, st
 			    oldest > PROTOCOL_NEWEST ? "upgrade the server" : "upgrade the client",
 			    "the client speaks protocol versions %d to %d, and the server %d to %d", oldest,
 			    newest, PROTOCOL_OLDEST, PROTOCOL_NEWEST);
-	if (plan_from_peer(plan, json_object_get(hello, "plan"), err))
-		return -1;
-	return limits ? check_limits(plan, limits, err) : 0;
+	return hello_read_plan(plan, json_object_get(hello, "plan"), limits, err);
 }

@@ -20,3 +20,6 @@ struct turn_time turn_time(const struct plan *plan, const struct limits *limits)
 
 /* Reads the plan in a client's first message, and checks it against @limits unless that is NULL. */
 int hello_read(struct plan *plan, json_t *hello, const struct limits *limits, struct error *err);
+
+/* The same for the plan alone, which a client sends again once it knows its rails. */
+int hello_read_plan(struct plan *plan, json_t *json, const struct limits *limits, struct error *err);

@@ -292,18 +292,6 @@ int session_take_inventory(struct session *s, struct error *err)
 	return session_run(s, (struct task){ "find_devices", s, .work = take_inventory }, err);
 }
 
-/*
- * The rail of the thread whose error was reported. Of several, a stall or a loss singles out none, and then
- * it takes a probe to tell.
- */
-static struct rail *failed_rail(const struct test_side *side)
-{
-	for (unsigned i = 0; i < side->thread_count; i++)
-		if (error_held(&side->threads[i].worker->error))
-			return side->threads[i].rail;
-	return side->rail_count == 1 ? side->rails : NULL;
-}
-
 /* Ping can work where RDMA does not, and then the two ports' settings are what a person needs. */
 void session_explain(struct session *s, struct error *err)
 {
@@ -314,10 +302,12 @@ void session_explain(struct session *s, struct error *err)
 	if (!s->side || s->peer_failed || text_find(on_the_path, err->code) < 0)
 		return;
 	text_append(err->message, sizeof err->message, ", with %s", s->peer);
-	struct rail *rail = s->supervisor.abandoned ? NULL : failed_rail(s->side);
+	struct rail *rail = s->supervisor.abandoned ? NULL : side_failed_rail(s->side);
 
 	if (rail && rail->device.transport->explain)
 		rail->device.transport->explain(&rail->device, err->message, sizeof err->message);
+	if (rail && s->side->rail_count > 1)
+		rail_name_in_error(rail, err);
 }
 
 void session_end(struct session *s, const struct error *err)

@@ -4,12 +4,27 @@
 
 #include "control/channel.h"
 #include "engine/test.h"
+#include "host/path.h"
 
 enum { PROTOCOL_OLDEST = 1, PROTOCOL_NEWEST = 1, DEFAULT_PORT = 18510 };
 
 /* Taking a reading can delay a thread that shares the supervisor's CPU, so it is rare unless it is used. */
 #define SO_FAR_OFTEN_NS (2 * SECOND)
 #define SO_FAR_SELDOM_NS (60 * SECOND)
+
+struct rail_pair {
+	struct path path;
+	unsigned numbers[2]; /* each end's place among its host's rails */
+};
+
+/* A rail of either end for which --device all found no partner. */
+struct unpaired_rail {
+	int end;
+	unsigned number;
+	const struct port *port;
+	bool probed; /* and the probe failed; otherwise no rail was left to face it */
+	char why[400];
+};
 
 /* Large, and used by threads that may be abandoned, so it lives on the heap. */
 struct session {
@@ -24,7 +39,10 @@ struct session {
 	struct plan plan;
 	struct inventory ours, theirs;
 	bool with_verbs;
-	bool fallback; /* the device is software that nobody asked for */
+	bool fallback;			     /* the device is software that nobody asked for */
+	unsigned pair_count, unpaired_count; /* the client's */
+	struct rail_pair pairs[MAX_RAILS];
+	struct unpaired_rail unpaired[2 * MAX_RAILS];
 	struct node node;
 	struct test_side *side; /* of the row in progress */
 	/* What the leader of that row has measured so far, whichever end it is. It is renewed this often. */

@@ -111,6 +111,14 @@ static void move_samples(struct rdmm_hist *into, struct rdmm_hist *from)
 	rdmm_hist_init(from, HIST_PRECISION);
 }
 
+static void copy_to_rail(const struct worker_thread *thread, const struct rdmm_hist *samples)
+{
+	struct rdmm_hist *hist = thread->side->rail_hists[thread->rail - thread->side->rails];
+
+	if (hist && samples && samples->count)
+		rdmm_hist_merge(hist, samples);
+}
+
 /* A worker that has finished cannot answer, and nothing else touches it any more. */
 static bool readings_are_in(struct test_side *side)
 {
@@ -198,6 +206,8 @@ static uint64_t give_readings(struct test_side *side, double least_ns)
 	struct window sum = sum_readings(side);
 	struct rdmm_hist *hist = side->threads[0].worker->read_hist;
 
+	for_each_measuring_thread(thread, side)
+		copy_to_rail(thread, thread->worker->read_hist);
 	for (unsigned i = 1; i < side_measuring_threads(side); i++)
 		move_samples(hist, side->threads[i].worker->read_hist);
 	double peak_per_tick = marks_peak(&side->threads[0].worker->read_marks);
@@ -253,14 +263,14 @@ static void collect_shares(const struct test_side *side, struct run_stats *stats
 }
 
 /* A thread that hardly ever found its QPs full was held back by its CPU, not by the path. */
-static bool never_waited(const struct test_side *side)
+static bool never_waited(const struct test_side *side, const struct rail *only)
 {
 	enum { FEW_TURNS = 1000, TURNS_PER_WAIT = 50 };
 
 	if (side->cfg.test != TEST_BW || side->cfg.per_second || side->cfg.verifies)
 		return false;
 	for_each_measuring_thread(thread, side)
-		if (thread->worker->turns > FEW_TURNS &&
+		if ((!only || thread->rail == only) && thread->worker->turns > FEW_TURNS &&
 		    thread->worker->waits < thread->worker->turns / TURNS_PER_WAIT)
 			return true;
 	return false;
@@ -327,6 +337,30 @@ static double load_gbps(const struct test_side *side)
 	return (double)sum.sent * side->load_cfg.size_bytes * 8 / ns;
 }
 
+static int memory_node(const struct worker *worker)
+{
+	return buffer_node(worker->source.base ? &worker->source : &worker->target);
+}
+
+static void collect_rails(struct test_side *side, struct run_stats *stats)
+{
+	stats->rails = new_array(side->rail_count, struct run_stats);
+	for_each_rail(rail, side) {
+		struct rdmm_hist *hist = side->rail_hists[stats->rail_count];
+		struct run_stats *own = &stats->rails[stats->rail_count];
+
+		*own = stats_of(side, &rail->window, hist, 0);
+		own->usage = (struct usage){
+			.measured = true,
+			.never_waited = never_waited(side, rail),
+			.memory_node = OPT_COUNT(memory_node(side->threads[stats->rail_count++].worker)),
+			.counters = json_incref(rail->counters),
+		};
+		if (hist)
+			rdmm_hist_init(hist, HIST_PRECISION);
+	}
+}
+
 void side_collect(struct test_side *side, struct run_stats *stats)
 {
 	struct window sum = EMPTY_WINDOW;
@@ -338,6 +372,8 @@ void side_collect(struct test_side *side, struct run_stats *stats)
 		rail->window = EMPTY_WINDOW;
 	for_each_measuring_thread(thread, side) {
 		add_window(&thread->rail->window, &thread->window);
+		copy_to_rail(thread, thread->worker->hist);
+		copy_to_rail(thread, thread->worker->read_hist);
 		move_samples(side->hist, thread->worker->hist);
 		move_samples(side->hist, thread->worker->read_hist);
 	}
@@ -346,6 +382,8 @@ void side_collect(struct test_side *side, struct run_stats *stats)
 	*stats = stats_of(side, &sum, side->hist,
 			  MAX(side->readings.peak_per_tick, marks_peak(&first->marks)));
 	collect_shares(side, stats);
+	if (node_lists_rails(side->node))
+		collect_rails(side, stats);
 	if (stats->latency.count)
 		stats->tail = collect_tail(side, stats, sum.opened_ticks);
 	stats->longest_stall_ns = longest_stall_ns(side, stats);
@@ -355,9 +393,8 @@ void side_collect(struct test_side *side, struct run_stats *stats)
 	stats->settings.stamp_every = (struct opt_count){ side->hist != NULL, (int64_t)first->stamp_every };
 	stats->usage = side->usage;
 	json_incref(stats->usage.counters);
-	stats->usage.memory_node =
-		OPT_COUNT(buffer_node(first->source.base ? &first->source : &first->target));
-	stats->usage.never_waited = never_waited(side);
+	stats->usage.memory_node = OPT_COUNT(memory_node(first));
+	stats->usage.never_waited = never_waited(side, NULL);
 	stats->usage.off_cpu_seconds = stats->off_cpu_seconds;
 	if (side->hist)
 		rdmm_hist_init(side->hist, HIST_PRECISION);

@@ -5,6 +5,8 @@
 #include "host/adapters.h"
 #include "host/clockcheck.h"
 #include "host/machine.h"
+#include "host/map.h"
+#include "host/rail_list.h"
 #include "result/result.h"
 #include "util/text.h"
 
@@ -27,6 +29,8 @@ void inventory_take(struct inventory *inventory, const struct settings *settings
 	if (with_verbs)
 		verbs_list_ports(inventory, settings);
 	adapters_list(inventory, with_verbs, verbs_offers);
+	if (settings->all_rails)
+		rail_list_read_boards(inventory);
 }
 
 void node_add_rail(struct node *node, const struct settings *settings, const struct port *port,
@@ -36,13 +40,15 @@ void node_add_rail(struct node *node, const struct settings *settings, const str
 
 	*added = (struct rail){
 		.device = { .settings = settings, .port = *port, .peer = *peer, .event_fd = -1 },
-		.numa_node = adapter_node(port),
+		.number = node->rail_count,
+		.numa_node = host_map_node(port),
 	};
 	for_each_rail(rail, node)
 		added->repeats_port |= port_is_same(&rail->device.port, port);
 	node->rail_count++;
 	node->settings = settings;
-	node_choose_cpus(node, neighbour);
+	if (neighbour)
+		node_choose_cpus(node, neighbour);
 }
 
 void node_choose_cpus(struct node *node, const struct neighbour *neighbour)
@@ -81,9 +87,11 @@ static int open_rails(void *subject, struct error *err)
 	rdmm_clock_probe(&node->clock, &node->clock_cost_ticks, &(uint64_t){ 0 });
 	machine_raise_file_limit();
 	disable_scatter_to_cqe(node->settings);
+	if (node_lists_rails(node) && !(node->map = host_map_get(err)))
+		return -1;
 	for_each_rail(rail, node)
 		if (rail_open(rail, err))
-			return -1;
+			return node_lists_rails(node) ? rail_name_in_error(rail, err) : -1;
 	return 0;
 }
 
@@ -92,9 +100,11 @@ static int close_rails(void *subject, struct error *err)
 	struct node *node = subject;
 
 	(void)err;
-	for_each_rail(rail, node)
+	for_each_rail(rail, node) {
 		if (rail->device.transport)
 			rail->device.transport->close_device(&rail->device);
+		json_decref(rail->counters);
+	}
 	node->rail_count = 0;
 	return 0;
 }
@@ -112,16 +122,28 @@ int node_close(struct node *node, struct supervisor *supervisor, struct error *e
 
 int node_agree(struct node *node, const json_t *peer, bool mutual, struct error *err)
 {
-	struct device_facts facts = device_facts_from_json(peer);
+	for_each_rail(rail, node) {
+		struct device_facts facts = device_facts_of_rail(peer, rail - node->rails);
 
-	for_each_rail(rail, node)
 		if (rail->device.transport->agree &&
 		    rail->device.transport->agree(&rail->device, &facts, mutual, err))
-			return -1;
+			return node->rail_count > 1 ? rail_name_in_error(rail, err) : -1;
+	}
 	return 0;
 }
 
-/* Format 1 has room for one adapter: the first rail's facts, with all names and the total line rate. */
+static json_t *describe_rail(const struct node *node, const struct rail *rail)
+{
+	const struct adapter_place *place = host_map_find(node->map, &rail->device.port);
+	struct device_facts facts = rail_facts(rail);
+
+	TEXT_COPY(facts.gpu_pci, place->gpu_pci);
+	for (unsigned i = 0; i < place->above_count; i++)
+		text_append(facts.above, sizeof facts.above, "%s%s", i ? ", " : "", place->above[i]);
+	return device_facts_to_json(json_object(), &facts);
+}
+
+/* Beside the list, the end has the first rail's facts, with all names and the total line rate. */
 void node_describe_devices(const struct node *node, json_t *end)
 {
 	struct device_facts facts = rail_facts(node->rails);
@@ -137,6 +159,13 @@ void node_describe_devices(const struct node *node, json_t *end)
 		}
 	}
 	device_facts_to_json(end, &facts);
+	if (!node_lists_rails(node))
+		return;
+	json_t *adapters = json_array();
+
+	for_each_rail(rail, node)
+		json_array_append_new(adapters, describe_rail(node, rail));
+	json_object_set_new(end, "adapters", adapters);
 }
 
 void node_describe(const struct node *node, json_t *end)

@@ -11,6 +11,7 @@ struct node {
 	const struct settings *settings;
 	struct rail rails[MAX_RAILS]; /* the threads take them in turn */
 	unsigned rail_count;
+	const struct host_map *map; /* once it is open, if it lists its rails */
 	struct list cpus;
 	struct list peer_cpus; /* those of the other end, if it is on this machine */
 	bool crowded;	       /* two spinning threads have one CPU, so they yield */
@@ -21,10 +22,16 @@ struct node {
 #define for_each_rail(name, owner)                                                                           \
 	for (__auto_type(name) = (owner)->rails; (name) < (owner)->rails + (owner)->rail_count; (name)++)
 
+/* Whether each rail has its own entry in the result's ends and rows. */
+static inline bool node_lists_rails(const struct node *node)
+{
+	return node->rail_count > 1 || (node->rail_count && node->settings->all_rails);
+}
+
 /* Fills in what this host offers. Looking at verbs devices takes time, so it can be left out. */
 void inventory_take(struct inventory *inventory, const struct settings *settings, bool with_verbs);
 
-/* Also chooses the CPUs again. It is quick and cannot fail, so the two ends can tell each other first. */
+/* With a @neighbour it also chooses the CPUs. It cannot fail, so the two ends can tell each other first. */
 void node_add_rail(struct node *node, const struct settings *settings, const struct port *port,
 		   const struct port *peer, const struct neighbour *neighbour);
 

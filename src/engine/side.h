@@ -65,8 +65,9 @@ struct test_side {
 	bool announced; /* the supervisor has seen that every thread is running */
 	bool reading_asked;
 	struct readings readings;
-	struct rdmm_hist *hist; /* the run's samples, as they are taken from the workers */
-	struct usage usage;	/* of the last run */
+	struct rdmm_hist *hist;			 /* the run's samples, as they are taken from the workers */
+	struct rdmm_hist *rail_hists[MAX_RAILS]; /* each rail's part of them, if the node lists its rails */
+	struct usage usage;			 /* of the last run */
 
 	/* With cfg.loaded, a thread for each rail follows those that measure, and streams until they are
 	 * done. */

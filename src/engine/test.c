@@ -4,7 +4,6 @@
 
 #include "engine/threads.h"
 #include "engine/worker_thread.h"
-#include "host/counters.h"
 
 #include <assert.h>
 #include <errno.h>
@@ -38,7 +37,7 @@ static int resolve(struct test_config *least, struct test_side *side, const stru
 	assert(side->rail_count);
 	for_each_rail(rail, side) {
 		if (config_resolve(&cfg, settings, flow, &rail->device.caps, role, err))
-			return -1;
+			return side->rail_count > 1 ? rail_name_in_error(rail, err) : -1;
 		if (rail == side->rails || cfg.depth < least->depth || cfg.recv_depth < least->recv_depth ||
 		    cfg.size_bytes < least->size_bytes)
 			*least = cfg;
@@ -87,6 +86,9 @@ static int set_up(struct test_side *side, const struct flow *flow, struct role r
 	plan_work(&side->run, &side->cfg);
 	if (config_samples(&side->cfg) && !(side->hist = new_hist()))
 		return fail_memory(err);
+	for (unsigned i = 0; side->hist && node_lists_rails(side->node) && i < side->rail_count; i++)
+		if (!(side->rail_hists[i] = new_hist()))
+			return fail_memory(err);
 	while (side->thread_count < threads_needed(side->cfg.settings, flow))
 		if (worker_thread_init(side, side->thread_count++, err))
 			return -1;
@@ -122,6 +124,8 @@ void side_free(struct test_side *side)
 	for (int timer = 0; timer < TIMER_COUNT; timer++)
 		close(side->run.timer_fd[timer]);
 	free(side->hist);
+	for (unsigned i = 0; i < side->rail_count; i++)
+		free(side->rail_hists[i]);
 	json_decref(side->usage.counters);
 	close(side->wake_fd);
 	close(side->ready_fd);
@@ -150,11 +154,36 @@ static int take_step(void *subject, unsigned index)
 	return worker_thread_step(&side->threads[index], side->step);
 }
 
+static struct rail *only_unfinished_rail(const struct test_side *side)
+{
+	struct rail *found = NULL;
+
+	for_each_measuring_thread(thread, side) {
+		if (thread->window.whole)
+			continue;
+		if (found && found != thread->rail)
+			return NULL;
+		found = thread->rail;
+	}
+	return found;
+}
+
+struct rail *side_failed_rail(const struct test_side *side)
+{
+	for (unsigned i = 0; i < side->thread_count; i++)
+		if (error_held(&side->threads[i].worker->error))
+			return side->threads[i].rail;
+	return side->rail_count == 1 ? side->rails : only_unfinished_rail(side);
+}
+
 static int take_step_on_all(struct test_side *side, struct error *err)
 {
 	threads_run(side, side->thread_count, take_step, stop, err);
-	for (unsigned i = 0; i < side->thread_count; i++)
+	for (unsigned i = 0; i < side->thread_count && !error_held(err); i++) {
 		error_adopt(err, &side->threads[i].worker->error);
+		if (side->rail_count > 1)
+			rail_name_in_error(side->threads[i].rail, err);
+	}
 	return error_held(err) ? -1 : 0;
 }
 
@@ -168,7 +197,7 @@ static int run_with_usage(struct test_side *side, struct error *err)
 	struct rusage before = { 0 }, after = { 0 };
 
 	for_each_rail(rail, side)
-		rail->counters = rail->repeats_port ? NULL : counters_read(&rail->device.port);
+		rail_begin_counters(rail);
 	getrusage(RUSAGE_SELF, &before);
 	int rc = take_step_on_all(side, err);
 
@@ -180,11 +209,8 @@ static int run_with_usage(struct test_side *side, struct error *err)
 		.system_seconds = seconds_between(before.ru_stime, after.ru_stime),
 	};
 	for_each_rail(rail, side) {
-		if (json_object_size(rail->counters)) {
-			side->usage.counters = side->usage.counters ?: json_object();
-			counters_add_rises(side->usage.counters, &rail->device.port, rail->counters);
-		}
-		json_decref(rail->counters);
+		rail_end_counters(rail);
+		side->usage.counters = counters_merge(side->usage.counters, rail->counters);
 	}
 	return rc;
 }

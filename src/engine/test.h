@@ -35,5 +35,8 @@ bool side_is_running(const struct test_side *side);
 /* A count that rises with the work; it may be read at any time. */
 uint64_t side_progress(struct test_side *side);
 
+/* The rail of the thread whose error was reported, or else the only one that did not finish; or NULL. */
+struct rail *side_failed_rail(const struct test_side *side);
+
 /* After SIDE_CLOSE. Takes NULL. */
 void side_free(struct test_side *side);

@@ -253,7 +253,7 @@ static bool may_share_subnet(const struct port *a, const struct port *b)
 	return ip_shares_prefix(&a->address, &b->address, a->prefix_bits);
 }
 
-static int common_bits(const struct in6_addr *a, const struct in6_addr *b)
+int common_bits(const struct in6_addr *a, const struct in6_addr *b)
 {
 	int bits = 0;
 

@@ -57,3 +57,6 @@ int path_choose_rail(struct path *path, unsigned index, const struct inventory *
 
 /* The provider, with any "/DOMAIN", if @device is fi:PROVIDER; otherwise NULL. */
 const char *device_provider(const char *device);
+
+/* The length of the prefix that two addresses share. */
+int common_bits(const struct in6_addr *a, const struct in6_addr *b);

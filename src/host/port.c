@@ -82,6 +82,8 @@ static const struct field port_texts[] = {
 	FIELD(struct port, address),
 	FIELD(struct port, adapter, .empty = EMPTY_OMITTED),
 	FIELD(struct port, unusable, .empty = EMPTY_OMITTED),
+	FIELD(struct port, board, .empty = EMPTY_OMITTED),
+	FIELD(struct port, card, .empty = EMPTY_OMITTED),
 	{ 0 },
 };
 

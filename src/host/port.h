@@ -32,6 +32,7 @@ struct port {
 	int prefix_bits;   /* of the address's subnet, out of 128 */
 	char adapter[64];  /* for libfabric, the adapter's name in sysfs: rdmap16s0, cxi0, hfi1_0; or "" */
 	char unusable[96]; /* why this process cannot open the adapter, as in "has no device node"; or "" */
+	char board[32], card[24]; /* its adapter's board ID and system image GUID, for --device all; or "" */
 };
 
 enum { MAX_PORTS = 1024 };

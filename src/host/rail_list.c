@@ -2,9 +2,12 @@
 /* Sorts a host's ports into rails and those that are left out. */
 #include "host/rail_list.h"
 
+#include "host/adapters.h"
+#include "host/sysfs.h"
 #include "result/result.h"
 #include "util/text.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -124,4 +127,54 @@ void rail_list_warn(const struct rail_list *list, const char *host, int end, jso
 	error_set(&warning, "ports_left_out", "to measure another port, name it with --device",
 		  "left out on %s: %s", host, ports);
 	result_warn(result, &warning);
+}
+
+void rail_list_read_boards(struct inventory *inventory)
+{
+	for (struct port *port = inventory->ports; port < inventory->ports + inventory->port_count; port++) {
+		if (port_is_interface(port))
+			continue;
+		sysfs_text(port->board, sizeof port->board, "class/infiniband/%s/board_id",
+			   adapter_name(port));
+		sysfs_text(port->card, sizeof port->card, "class/infiniband/%s/sys_image_guid",
+			   adapter_name(port));
+	}
+}
+
+/* mlx5_3 and mlx5_12 have one form, and mlx5_an0 another. */
+static struct port_name form_of_name(const struct port *port)
+{
+	struct port_name form = { "" };
+	char *to = form.text;
+
+	for (const char *from = port->device; *from; from++)
+		if (!isdigit((unsigned char)*from))
+			*to++ = *from;
+	return form;
+}
+
+/* EFA gives every adapter the GUID 0. */
+static bool same_card(const struct port *a, const struct port *b)
+{
+	return strcmp(a->device, b->device) == 0 ||
+	       (a->card[strspn(a->card, "0:")] && strcmp(a->card, b->card) == 0);
+}
+
+bool rail_list_resembles(const struct rail_list *list, const struct port *port,
+			 const struct inventory *inventory)
+{
+	bool resembles = false;
+
+	if (*port->unusable || (ip_is_set(&port->address) && ip_equal(&port->address, &inventory->control)))
+		return false;
+	for (unsigned i = 0; i < list->count; i++) {
+		const struct port *rail = list->rails[i];
+
+		if (same_card(port, rail))
+			return false;
+		resembles |= strcmp(port->board, rail->board) == 0 &&
+			     strcmp(form_of_name(port).text, form_of_name(rail).text) == 0 &&
+			     (!port_is_active(port) || (same_link(port, rail) && port->gbps < rail->gbps));
+	}
+	return resembles;
 }

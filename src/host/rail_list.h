@@ -20,3 +20,13 @@ const char *rail_list_reason(const struct rail_list *list, const struct port *po
 
 /* Adds the warning ports_left_out to @result, if there are any. */
 void rail_list_warn(const struct rail_list *list, const char *host, int end, json_t *result);
+
+/* Fills in each port's board and card. */
+void rail_list_read_boards(struct inventory *inventory);
+
+/*
+ * Whether a port of left_out is most likely a rail that is down or slow: it has a rail's board ID and form of
+ * name, and is neither the second port of a rail's card nor the one that the control connection uses.
+ */
+bool rail_list_resembles(const struct rail_list *list, const struct port *port,
+			 const struct inventory *inventory);

@@ -8,6 +8,7 @@
 #include "host/spool.h"
 #include "measure/doctor.h"
 #include "measure/lat_bw.h"
+#include "measure/rail_rows.h"
 #include "measure/rails.h"
 #include "measure/responder.h"
 #include "measure/trial.h"
@@ -29,6 +30,7 @@ struct client {
 	const struct destination *destination;
 	const struct observer *observer;
 	json_t *result;
+	json_t *ends; /* of the rails that are open: the result's, unless a script has opened others */
 	struct progress progress;
 	uint64_t row_began_ns, tick_ns;
 	struct error verdict; /* the first of the trials' */
@@ -40,7 +42,7 @@ struct client {
 
 static json_t *end_at(const struct client *c, size_t index)
 {
-	return json_array_get(json_object_get(c->result, "ends"), index);
+	return json_array_get(c->ends, index);
 }
 
 static double row_fraction(const struct client *c)
@@ -228,7 +230,10 @@ static json_t *make_row(struct client *c, const struct outcome *outcome, const s
 				      json_pack("{ss ss ss}", "kind", "corrupt", "message", err->message,
 						"remedy", err->remedy));
 	intervals_fill_row(&c->intervals, cfg, row);
-	warnings_add(c->result, row, &outcome->ours.usage, &outcome->theirs.usage);
+	row_add_adapters(row, &c->session->node, outcome);
+	warnings_add(c->result, c->ends, row, &outcome->ours, &outcome->theirs);
+	if (c->observer->script)
+		c->observer->script->mark_row(c->observer->script->context, row);
 	return row;
 }
 
@@ -308,24 +313,57 @@ static int run_row(struct client *c, unsigned index, struct error *err)
 	return run_trial(c, &plan->trials[index - plan->flow_count], err);
 }
 
+struct session *client_session(const struct client *c)
+{
+	return c->session;
+}
+
+int client_measure(struct client *c, const struct plan *plan, const struct rail_pair *pairs, unsigned count,
+		   uint64_t repeat, struct error *err)
+{
+	struct session *s = c->session;
+	json_t *whole = c->ends;
+	json_auto_t *ends = json_pack("[{ss}{ss}]", "host", s->ours.host, "host", s->theirs.host);
+
+	if (node_close(&s->node, &s->supervisor, err))
+		return -1;
+	s->plan = *plan;
+	c->repeat = repeat;
+	c->ends = ends;
+	int rc = rails_open(s, pairs, count, ends, c->result, err) ? -1 : run_row(c, 0, err);
+
+	c->ends = whole;
+	return rc;
+}
+
+static int run_rows(struct client *c, struct error *err)
+{
+	const struct plan *plan = &c->session->plan;
+	const struct client_script *script = c->observer->script;
+	unsigned count = plan->flow_count + plan->trial_count;
+
+	if (script)
+		return script->run(script->context, c, err);
+	c->progress.rows = count * plan->settings.repeat;
+	for (unsigned index = 0; index < count; index++)
+		for (c->repeat = 0; c->repeat < plan->settings.repeat; c->repeat++)
+			if (run_row(c, index, err))
+				return -1;
+	return 0;
+}
+
 static int run_plan(struct client *c, struct error *err)
 {
 	struct session *s = c->session;
-	unsigned count = s->plan.flow_count + s->plan.trial_count;
 
-	c->progress.rows = count * s->plan.settings.repeat;
 	if (say_hello(c, err))
 		return -1;
 	int rc = doctor_examine(s, json_object_get(c->result, "results"), err);
 
 	if (rc)
 		return MIN(rc, 0); /* 1 is a doctor's plan with no path to probe */
-	if (rails_choose(s, c->result, err))
+	if (rails_choose(s, c->result, err) || run_rows(c, err))
 		return -1;
-	for (unsigned index = 0; index < count; index++)
-		for (c->repeat = 0; c->repeat < s->plan.settings.repeat; c->repeat++)
-			if (run_row(c, index, err))
-				return -1;
 	session_send(s, "bye", NULL);
 	return 0;
 }
@@ -334,7 +372,13 @@ int client_run(const struct plan *plan, const struct destination *destination,
 	       const struct observer *observer, json_t *result, bool *must_exit, struct error *err)
 {
 	struct session *s = session_new(plan->settings.timeout_ns, err);
-	struct client c = { s, destination, observer, result, .tick_ns = UNSET, .turn_told = -1 };
+	struct client c = { s,
+			    destination,
+			    observer,
+			    result,
+			    json_object_get(result, "ends"),
+			    .tick_ns = UNSET,
+			    .turn_told = -1 };
 	pid_t child = 0;
 
 	json_array_append_new(json_object_get(result, "ends"), machine_to_json());

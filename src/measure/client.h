@@ -13,6 +13,15 @@ struct progress {
 	double fraction;	   /* of this row, or negative if that is not known */
 };
 
+struct client;
+
+/* It takes the place of the plan's rows, and measures with client_measure(). It needs settings.all_rails. */
+struct client_script {
+	int (*run)(void *context, struct client *client, struct error *err); /* all the rails are open */
+	void (*mark_row)(void *context, json_t *row); /* before it is saved or shown; it marks the last */
+	void *context;
+};
+
 /* How the caller follows a run. Each is called on the calling thread. */
 struct observer {
 	/* The row is already in the result, unless it is an interval's. A failure ends the run. */
@@ -22,6 +31,7 @@ struct observer {
 	void *context;
 	/* Optional: the result has grown. @running is the row in progress as far as it has got, or NULL. */
 	void (*checkpoint)(void *context, json_t *running);
+	const struct client_script *script; /* optional */
 };
 
 /*
@@ -30,3 +40,9 @@ struct observer {
  */
 int client_run(const struct plan *plan, const struct destination *destination,
 	       const struct observer *observer, json_t *result, bool *must_exit, struct error *err);
+
+/* For a script: opens only @pairs, and measures the first flow of @plan on them. */
+int client_measure(struct client *client, const struct plan *plan, const struct rail_pair *pairs,
+		   unsigned count, uint64_t repeat, struct error *err);
+
+struct session *client_session(const struct client *client);

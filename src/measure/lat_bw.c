@@ -131,7 +131,7 @@ static int run_sides(struct session *s, struct outcome *outcome, struct error *e
 	if (!theirs)
 		return -1;
 	stats_from_json(&outcome->theirs, json_object_get(theirs, "tally"));
-	outcome->their_facts = facts_from_peer(json_object_get(theirs, "end"));
+	outcome->their_facts = end_from_peer(json_object_get(theirs, "end"));
 	outcome->ran = true;
 	return stats_check(&outcome->cfg, outcome_leader(outcome), outcome_follower(outcome), err);
 }

@@ -5,18 +5,12 @@
 #include "host/machine.h"
 #include "host/path.h"
 #include "measure/doctor.h"
+#include "measure/pairing.h"
 #include "measure/path_check.h"
 #include "result/result.h"
 #include "util/json.h"
 
 #include <stdio.h>
-
-/* Adds to @message which of its ports the far end is to use, and which of ours faces it. */
-static json_t *rail_for_peer(const struct path *path, json_t *message)
-{
-	return object_add(message, "{si ss? so}", "port", path->far_index, "provider",
-			  device_provider(path->far.device), "peer", port_to_json(&path->near));
-}
 
 static struct path_search search_for_plan(const struct session *s)
 {
@@ -33,20 +27,6 @@ static struct path_search search_for_plan(const struct session *s)
 	return search;
 }
 
-/* A port reaches itself, so it only has to open. */
-static bool needs_packets(const struct path *path)
-{
-	return !path->same_machine || !port_is_same(&path->near, &path->far) ||
-	       path->near.lid != path->far.lid || !ip_equal(&path->near.gid, &path->far.gid);
-}
-
-static int try_path(struct session *s, const struct path *path, struct error *verdict, struct error *err)
-{
-	session_send(s, "try", rail_for_peer(path, json_pack("{sb}", "packets", needs_packets(path))));
-	node_add_rail(&s->node, &s->plan.settings, &path->near, &path->far, &(struct neighbour){ 0 });
-	return probe_reach(s, needs_packets(path), verdict, err);
-}
-
 /*
  * Takes the best pair of ports that passes a probe. If none does, the best is taken all the same, and the
  * test's own failure says more than the probe could.
@@ -60,7 +40,7 @@ static int find_path(struct session *s, struct path_search *search, struct path 
 	do {
 		struct error verdict = { 0 };
 
-		if (try_path(s, path, &verdict, err))
+		if (path_try(s, path, &verdict, err))
 			return -1;
 		if (!error_held(&verdict))
 			return 0;
@@ -75,8 +55,6 @@ static int choose_path(struct session *s, struct path *path, json_t *result, str
 {
 	struct path_search search = search_for_plan(s);
 
-	if (rails_named(&s->plan.settings) > 1)
-		return path_choose_rail(path, 0, &s->ours, &s->theirs, &s->plan.settings, err);
 	if (find_path(s, &search, path, err))
 		return -1;
 	path_search_warn(&search, path, result);
@@ -99,50 +77,75 @@ static int open_node(struct session *s, json_t *facts, struct error *err)
 	return 0;
 }
 
-/* Chooses the ports and the CPUs, and tells the far end. */
-static int place_node(struct session *s, struct path *first, struct neighbour *neighbour, json_t *result,
-		      struct error *err)
+/* Fills in the session's pairs. */
+static int choose_pairs(struct session *s, json_t *result, struct error *err)
 {
-	json_auto_t *more = json_array();
-	struct path path;
+	const struct settings *settings = &s->plan.settings;
 
 	s->supervisor.step = "choose_path";
-	if (choose_path(s, first, result, err))
-		return -1;
-	if (first->same_machine)
-		neighbour->could_use = s->theirs.cpus;
-	node_add_rail(&s->node, &s->plan.settings, &first->near, &first->far, neighbour);
-	for (unsigned rail = 1; rail < rails_named(&s->plan.settings); rail++) {
-		if (path_choose_rail(&path, rail, &s->ours, &s->theirs, &s->plan.settings, err))
+	if (settings_names_all(settings)) {
+		if (pairing_find(s, err))
 			return -1;
-		node_add_rail(&s->node, &s->plan.settings, &path.near, &path.far, neighbour);
-		json_array_append_new(more, rail_for_peer(&path, json_object()));
+		if (s->plan.flow_count)
+			pairing_report(s, result);
+		s->supervisor.step = "choose_path";
+		return s->plan.flow_count ? plan_use_rails(&s->plan, s->pair_count, err) : 0;
 	}
-	json_t *cpus = cpus_to_json(first->same_machine ? &s->node.cpus : &neighbour->uses);
-
-	session_send(s, "path",
-		     rail_for_peer(first, json_pack("{sb sb sO so}", "agrees", true, "fallback",
-						    first->fallback, "more", more, "cpus", cpus)));
+	s->pair_count = rails_named(settings);
+	if (s->pair_count == 1)
+		return choose_path(s, &s->pairs->path, result, err);
+	for (unsigned i = 0; i < s->pair_count; i++) {
+		s->pairs[i].numbers[END_NEAR] = s->pairs[i].numbers[END_FAR] = i;
+		if (path_choose_rail(&s->pairs[i].path, i, &s->ours, &s->theirs, settings, err))
+			return -1;
+	}
 	return 0;
 }
 
-int rails_choose(struct session *s, json_t *result, struct error *err)
+static json_t *pair_for_peer(const struct rail_pair *pair)
 {
-	json_t *ends = json_object_get(result, "ends");
-	struct neighbour neighbour = { 0 };
-	struct path path;
+	return path_for_peer(&pair->path, json_pack("{si}", "rail", pair->numbers[END_FAR]));
+}
 
-	if (place_node(s, &path, &neighbour, result, err) ||
-	    open_node(s, json_array_get(ends, END_NEAR), err))
+/* Chooses the CPUs, and tells the far end of them and of the ports. */
+static void place_node(struct session *s, const struct rail_pair *pairs, unsigned count)
+{
+	const struct path *first = &pairs->path;
+	struct neighbour neighbour = { 0 };
+	json_t *more = json_array();
+
+	for (unsigned i = 0; i < count; i++) {
+		node_add_rail(&s->node, &s->plan.settings, &pairs[i].path.near, &pairs[i].path.far, NULL);
+		s->node.rails[i].number = pairs[i].numbers[END_NEAR];
+		if (i)
+			json_array_append_new(more, pair_for_peer(&pairs[i]));
+	}
+	if (first->same_machine)
+		neighbour.could_use = s->theirs.cpus;
+	node_choose_cpus(&s->node, &neighbour);
+	session_send(s, "path",
+		     object_add(pair_for_peer(pairs), "{sb sb so so so*}", "agrees", true, "fallback",
+				first->fallback, "more", more, "cpus",
+				cpus_to_json(first->same_machine ? &s->node.cpus : &neighbour.uses), "plan",
+				s->plan.settings.all_rails ? plan_for_peer(&s->plan) : NULL));
+}
+
+int rails_open(struct session *s, const struct rail_pair *pairs, unsigned count, json_t *ends, json_t *result,
+	       struct error *err)
+{
+	struct list peer_cpus = { 0 };
+
+	place_node(s, pairs, count);
+	if (open_node(s, json_array_get(ends, END_NEAR), err))
 		return -1;
 	json_t *ready = session_receive(s, "ready", "open_device", err);
 
 	if (!ready)
 		return -1;
-	json_object_update_new(json_array_get(ends, END_FAR), facts_from_peer(json_object_get(ready, "end")));
-	if (path.same_machine)
-		cpus_from_json(&neighbour.uses, json_object_get(ready, "cpus"));
-	node_set_peer_cpus(&s->node, &neighbour.uses);
+	json_object_update_new(json_array_get(ends, END_FAR), end_from_peer(json_object_get(ready, "end")));
+	if (pairs->path.same_machine)
+		cpus_from_json(&peer_cpus, json_object_get(ready, "cpus"));
+	node_set_peer_cpus(&s->node, &peer_cpus);
 	if ((s->node.crowded || flag_at(ready, "crowded")) && !s->plan.settings.events && s->plan.flow_count)
 		result_warn_of(result, "shared_cpu", "give each thread of each end a CPU of its own",
 			       "two spinning threads share a CPU and take turns, so the figures include the "
@@ -152,6 +155,13 @@ int rails_choose(struct session *s, json_t *result, struct error *err)
 	if (mutual)
 		session_send(s, "ready", json_pack("{sO}", "end", json_array_get(ends, END_NEAR)));
 	return node_agree(&s->node, json_object_get(ready, "end"), mutual, err);
+}
+
+int rails_choose(struct session *s, json_t *result, struct error *err)
+{
+	if (choose_pairs(s, result, err))
+		return -1;
+	return rails_open(s, s->pairs, s->pair_count, json_object_get(result, "ends"), result, err);
 }
 
 /* The client picks one of the ports that we offered, so it cannot name anything of its own. */
@@ -180,28 +190,35 @@ static int place_rail(struct session *s, json_t *path, const struct neighbour *n
 		return fail(err, "protocol", NULL,
 			    "the client chose too many ports, or ports of both transports");
 	node_add_rail(&s->node, &s->plan.settings, &port, &peer, neighbour);
+	if (json_object_get(path, "rail"))
+		s->node.rails[s->node.rail_count - 1].number = (uint64_t)integer_at(path, "rail") % MAX_RAILS;
 	return 0;
 }
 
-static int place_rails(struct session *s, json_t *path, struct error *err)
+static int place_rails(struct session *s, json_t *path, const struct limits *limits, struct error *err)
 {
 	const json_t *more = json_object_get(path, "more");
 	struct neighbour neighbour = { 0 };
 
+	if (s->plan.settings.all_rails &&
+	    hello_read_plan(&s->plan, json_object_get(path, "plan"), limits, err))
+		return -1;
 	cpus_from_json(&neighbour.uses, json_object_get(path, "cpus"));
 	for (size_t i = 0; i <= json_array_size(more); i++)
-		if (place_rail(s, i ? json_array_get(more, i - 1) : path, &neighbour, err))
+		if (place_rail(s, i ? json_array_get(more, i - 1) : path, NULL, err))
 			return -1;
+	node_choose_cpus(&s->node, &neighbour);
 	s->fallback = *text_at(path, "provider") && flag_at(path, "fallback");
 	node_set_peer_cpus(&s->node, &neighbour.uses);
 	return 0;
 }
 
-/* Serves the client's probes, and returns its choice, or NULL. */
-static json_t *expect_path(struct session *s, struct error *err)
+/* Serves the client's probes, and returns its choice, or NULL. Pairing takes as many as its turn allows. */
+static json_t *expect_path(struct session *s, json_t *first, struct error *err)
 {
-	for (unsigned probes = 0;; probes++) {
-		json_t *message = session_receive(s, probes < MAX_PROBES ? NULL : "path", "choose_path", err);
+	for (unsigned probes = 0;; probes++, first = NULL) {
+		bool may_probe = probes < MAX_PROBES || s->plan.settings.all_rails;
+		json_t *message = first ?: session_receive(s, may_probe ? NULL : "path", "choose_path", err);
 
 		if (!message || message_is(message, "path"))
 			return message;
@@ -216,12 +233,12 @@ static json_t *expect_path(struct session *s, struct error *err)
 	}
 }
 
-int rails_accept(struct session *s, struct error *err)
+int rails_accept(struct session *s, json_t *first, const struct limits *limits, struct error *err)
 {
-	json_t *path = expect_path(s, err);
+	json_t *path = expect_path(s, first, err);
 	json_auto_t *facts = machine_to_json();
 
-	if (!path || place_rails(s, path, err) || open_node(s, facts, err))
+	if (!path || place_rails(s, path, limits, err) || open_node(s, facts, err))
 		return -1;
 	bool mutual = flag_at(path, "agrees") && s->node.rails->device.transport->agree;
 

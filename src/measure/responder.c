@@ -62,17 +62,23 @@ static int serve_row(struct session *s, size_t index, struct error *err)
 	return rc;
 }
 
-static int serve_rows(struct session *s, struct error *err)
+static int serve_request(struct session *s, json_t *request, const struct limits *limits, struct error *err)
 {
-	for (const json_t *request; (request = session_receive(s, NULL, "next_row", err));) {
-		size_t index = (size_t)integer_at(request, "flow");
+	size_t index = (size_t)integer_at(request, "flow");
 
+	if (s->plan.settings.all_rails && (message_is(request, "try") || message_is(request, "path")))
+		return node_close(&s->node, &s->supervisor, err) ? -1 : rails_accept(s, request, limits, err);
+	if (!message_is(request, "row") || index >= s->plan.flow_count + s->plan.trial_count)
+		return fail(err, "protocol", NULL, "the client asked for a row that is not in its plan");
+	return serve_row(s, index, err);
+}
+
+static int serve_rows(struct session *s, const struct limits *limits, struct error *err)
+{
+	for (json_t *request; (request = session_receive(s, NULL, "next_row", err));) {
 		if (message_is(request, "bye"))
 			return 0;
-		if (!message_is(request, "row") || index >= s->plan.flow_count + s->plan.trial_count)
-			return fail(err, "protocol", NULL,
-				    "the client asked for a row that is not in its plan");
-		if (serve_row(s, index, err))
+		if (serve_request(s, request, limits, err))
 			break;
 	}
 	return -1;
@@ -89,9 +95,9 @@ static int serve_plan(struct session *s, json_t *first, const struct limits *lim
 
 	if (rc)
 		return MIN(rc, 0); /* 1 is a doctor's plan with no path to probe */
-	if (rails_accept(s, err))
+	if (rails_accept(s, NULL, limits, err))
 		return -1;
-	return serve_rows(s, err);
+	return serve_rows(s, limits, err);
 }
 
 int respond(struct channel *channel, json_t *hello, const char *client, const struct limits *limits,

@@ -2,6 +2,9 @@
 /* The JSON of an adapter's facts, and of the settings in effect. */
 #include "result/facts.h"
 
+#include "result/result.h"
+#include "util/text.h"
+
 #define FACT(member, when_empty) FIELD(struct device_facts, member, .empty = (when_empty), .rounded = true)
 #define IDENTITY(member, when_empty)                                                                         \
 	FIELD_AS(#member, struct device_facts, identity.member, .empty = (when_empty))
@@ -12,6 +15,7 @@
 static const struct field device_fields[] = {
 	FACT(device, EMPTY_NULL), FACT(interface, EMPTY_NULL), FACT(address, EMPTY_NULL),
 	FACT(numa_node, EMPTY_KEPT), FACT(transport, EMPTY_KEPT), FACT(rdma, EMPTY_KEPT),
+	FACT(gpu_pci, EMPTY_OMITTED), FACT(above, EMPTY_OMITTED),
 	IDENTITY(pci, EMPTY_OMITTED), IDENTITY(board_id, EMPTY_OMITTED), IDENTITY(serial, EMPTY_OMITTED),
 	IDENTITY(node_guid, EMPTY_OMITTED), { 0 },
 };
@@ -56,4 +60,27 @@ struct device_facts device_facts_from_json(const json_t *end)
 	fields_from_json(&facts, verbs_fields, end);
 	fields_from_json(&facts, libfabric_fields, end);
 	return facts;
+}
+
+struct device_facts device_facts_of_rail(const json_t *end, size_t index)
+{
+	return device_facts_from_json(json_array_get(json_object_get(end, "adapters"), index) ?: end);
+}
+
+json_t *end_from_peer(json_t *json)
+{
+	size_t count = MIN(json_array_size(json_object_get(json, "adapters")), MAX_RAILS);
+	json_t *end = facts_from_peer(json);
+
+	if (!count)
+		return end;
+	struct device_facts whole = device_facts_from_json(json);
+	json_t *adapters = json_array();
+
+	for (size_t i = 0; i < count; i++) {
+		struct device_facts facts = device_facts_of_rail(json, i);
+
+		json_array_append_new(adapters, device_facts_to_json(json_object(), &facts));
+	}
+	return object_add(end, "{ss so}", "device", whole.device, "adapters", adapters);
 }

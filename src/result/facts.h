@@ -2,6 +2,7 @@
 /* What a result says of an adapter, and of the settings that were in effect on it. */
 #pragma once
 
+#include "config/settings.h"
 #include "result/fields.h"
 
 /* Each member is the key of the same name in an end, or in a row of the doctor's; "" if it is unknown. */
@@ -11,12 +12,16 @@ struct adapter_identity {
 
 /* Each member is the key of the same name in an entry of a result's ends. */
 struct device_facts {
-	char device[1600], interface[16], transport[16];
+	char device[MAX_RAILS * 112], interface[16], transport[16];
 	struct in6_addr address;
 	struct opt_count numa_node;
 	bool rdma;
 	double line_gbps; /* 0 if unknown */
 	struct adapter_identity identity;
+
+	/* Only in an end's adapters: the nearest GPU, and what is above it in the PCIe tree, from the
+	 * nearest. */
+	char gpu_pci[24], above[336];
 
 	/* verbs */
 	struct opt_count port, gid_index, lid, mtu;
@@ -49,3 +54,9 @@ extern const struct field effective_settings_fields[];
 /* Adds the facts to @end, and returns it. */
 json_t *device_facts_to_json(json_t *end, const struct device_facts *facts);
 struct device_facts device_facts_from_json(const json_t *end);
+
+/* Those of one of the adapters that @end lists or, if it lists none, of the end itself. */
+struct device_facts device_facts_of_rail(const json_t *end, size_t index);
+
+/* facts_from_peer() for an entry of a result's ends, which keeps its adapters. */
+json_t *end_from_peer(json_t *json);

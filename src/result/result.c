@@ -43,6 +43,15 @@ void result_not_judged(json_t *result, const struct error *what)
 	json_array_append_new(json_object_get(result, "not_judged"), error_to_json(what));
 }
 
+void result_add_finding(json_t *result, const struct error *what, json_t *details)
+{
+	json_t *finding = json_pack("{ss so so}", "kind", what->code, "message", text_to_json(what->message),
+				    "remedy", text_to_json(what->remedy));
+
+	json_object_update_new(finding, details);
+	json_array_append_new(json_object_get(result, "findings"), finding);
+}
+
 json_t *row_new(const char *test, json_t *params, uint64_t repeat)
 {
 	return json_pack("{ss so sI ss}", "test", test, "params", params, "repeat", (json_int_t)repeat,

@@ -34,6 +34,9 @@ void result_warn(json_t *result, const struct error *warning);
  */
 void result_not_judged(json_t *result, const struct error *what);
 
+/* Adds a finding whose kind is the code of @what, with the keys of @details, which it takes over. */
+void result_add_finding(json_t *result, const struct error *what, json_t *details);
+
 /* Fails if every row is unsupported. */
 int result_check_something_ran(const json_t *result, struct error *err);
 

@@ -23,6 +23,9 @@ static const struct field fields[] = {
 
 void stats_clear(struct run_stats *stats)
 {
+	for (size_t i = 0; i < stats->rail_count; i++)
+		stats_clear(&stats->rails[i]);
+	free(stats->rails);
 	free(stats->latency.buckets);
 	free(stats->shares);
 	json_decref(stats->usage.counters);
@@ -38,7 +41,7 @@ json_t *stats_shares_to_json(const struct run_stats *stats)
 	return shares;
 }
 
-json_t *stats_to_json(const struct run_stats *stats)
+static json_t *own_stats_to_json(const struct run_stats *stats)
 {
 	return object_add(fields_to_json(json_object(), fields, stats), "{so? so so? so? so*}", "latency_ns",
 			  latency_stats_to_json(&stats->latency), "settings",
@@ -47,7 +50,16 @@ json_t *stats_to_json(const struct run_stats *stats)
 			  "tail", tail_to_json(&stats->tail));
 }
 
-void stats_from_json(struct run_stats *stats, const json_t *json)
+json_t *stats_to_json(const struct run_stats *stats)
+{
+	json_t *rails = stats->rail_count ? json_array() : NULL;
+
+	for (size_t i = 0; i < stats->rail_count; i++)
+		json_array_append_new(rails, own_stats_to_json(&stats->rails[i]));
+	return object_add(own_stats_to_json(stats), "{so*}", "rails", rails);
+}
+
+static void own_stats_from_json(struct run_stats *stats, const json_t *json)
 {
 	const json_t *shares = json_object_get(json, "shares");
 
@@ -61,6 +73,18 @@ void stats_from_json(struct run_stats *stats, const json_t *json)
 		stats->shares = memory_or_exit(calloc(json_array_size(shares), sizeof *stats->shares));
 	for (size_t i = 0; i < json_array_size(shares); i++)
 		stats->shares[stats->share_count++] = MAX(json_integer_value(json_array_get(shares, i)), 0);
+}
+
+void stats_from_json(struct run_stats *stats, const json_t *json)
+{
+	const json_t *rails = json_object_get(json, "rails");
+
+	own_stats_from_json(stats, json);
+	stats->rail_count = MIN(json_array_size(rails), MAX_RAILS);
+	if (stats->rail_count)
+		stats->rails = new_array(stats->rail_count, struct run_stats);
+	for (size_t i = 0; i < stats->rail_count; i++)
+		own_stats_from_json(&stats->rails[i], json_array_get(rails, i));
 }
 
 /* Where messages can be lost, the receiver's count is the one to believe, if it sees them arrive. */

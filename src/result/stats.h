@@ -26,6 +26,8 @@ struct run_stats {
 	struct tail tail;
 	struct effective_settings settings;
 	struct usage usage;
+	struct run_stats *rails; /* each rail's own, if the node lists them; they have no rails */
+	size_t rail_count;
 };
 
 void stats_clear(struct run_stats *stats);

@@ -21,6 +21,18 @@ void counters_add(json_t *counters, const char *name, uint64_t value)
 	json_object_set_new(counters, key, json_integer((json_int_t)(value + integer_at(counters, key))));
 }
 
+json_t *counters_merge(json_t *sum, json_t *counters)
+{
+	const char *name;
+	json_t *value;
+
+	if (counters && !sum)
+		sum = json_object();
+	json_object_foreach(counters, name, value)
+		counters_add(sum, name, json_integer_value(value));
+	return sum;
+}
+
 json_t *usage_to_json(const struct usage *usage)
 {
 	if (!usage->measured)

@@ -16,6 +16,9 @@ struct usage {
 /* Adds @value to the counter called @name, which is made if it is new. */
 void counters_add(json_t *counters, const char *name, uint64_t value);
 
+/* Adds each of @counters to @sum, which is made if need be, and returns it. Either may be NULL. */
+json_t *counters_merge(json_t *sum, json_t *counters);
+
 /* An entry of a row's ends; NULL unless it was measured. */
 json_t *usage_to_json(const struct usage *usage);
 void usage_from_json(struct usage *usage, json_t *json);

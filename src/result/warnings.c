@@ -69,17 +69,20 @@ struct end_summary {
 	const char *host, *row_name;
 	struct device_facts device;
 	const struct usage *usage;
+	char adapter[200]; /* "mlx5_3:1 of node1" if it is of one rail, or else the host */
 };
 
-/* Once for each code and end, or a sweep would repeat itself for every row; the rows keep the figures. */
-static void warn_once(json_t *result, int end, const char *code, const char *remedy, const char *message)
+/* Once for each code and subject, or a sweep would repeat itself for every row; the rows keep the figures. */
+static void warn_once(json_t *result, int end, const char *subject, const char *code, const char *remedy,
+		      const char *message)
 {
 	struct error warning = { .end = end };
 	json_t *old;
 	size_t i;
 
 	json_array_foreach(json_object_get(result, "warnings"), i, old)
-		if (strcmp(code, text_at(old, "code")) == 0 && number_at(old, "end") == end)
+		if (strcmp(code, text_at(old, "code")) == 0 && number_at(old, "end") == end &&
+		    strstr(text_at(old, "message"), subject))
 			return;
 	error_set(&warning, code, remedy, "%s", message);
 	result_warn(result, &warning);
@@ -97,9 +100,9 @@ static void warn_of_counters(json_t *result, const struct end_summary *summary,
 			text_append(counted, sizeof counted, "%s%s +%.0f", *counted ? ", " : "", name,
 				    json_number_value(rise));
 	if (*counted)
-		warn_once(result, summary->end, kind->code, kind->remedy,
+		warn_once(result, summary->end, summary->adapter, kind->code, kind->remedy,
 			  text_format(message, sizeof message, "%s during %s: %s counted %s", kind->meaning,
-				      summary->row_name, summary->host, counted));
+				      summary->row_name, summary->adapter, counted));
 }
 
 static void warn_of_end(json_t *result, const struct end_summary *summary, double line_share)
@@ -110,46 +113,58 @@ static void warn_of_end(json_t *result, const struct end_summary *summary, doubl
 		warn_of_counters(result, summary, &counter_kinds[i]);
 	if (adapter.set && memory.set && MIN(adapter.value, memory.value) >= 0 &&
 	    adapter.value != memory.value)
-		warn_once(result, summary->end, "far_memory",
+		warn_once(result, summary->end, summary->adapter, "far_memory",
 			  "free some memory on the adapter's node, or check numactl's policy",
 			  FORMAT("on %s the buffer was on NUMA node %d, and the adapter is on node %d",
-				 summary->host, (int)memory.value, (int)adapter.value));
+				 summary->adapter, (int)memory.value, (int)adapter.value));
 	if (summary->usage->never_waited && summary->device.rdma && line_share < NEAR_LINE_RATE)
-		warn_once(result, summary->end, "processor_bound", "try --batch, or more --threads",
+		warn_once(result, summary->end, "", "processor_bound", "try --batch, or more --threads",
 			  FORMAT("the CPU of %s was the limit during %s: it hardly ever had to wait for the "
 				 "adapter",
 				 summary->host, summary->row_name));
 }
 
-static struct end_summary summarise(const json_t *result, int end, const char *row_name,
-				    const struct usage *usage)
+/* An end that has statistics for each rail is taken rail by rail. */
+static void warn_of_rails(json_t *result, const json_t *ends, int end, const char *row_name,
+			  const struct run_stats *stats, double line_share)
 {
-	const json_t *facts = json_array_get(json_object_get(result, "ends"), end);
+	const json_t *facts = json_array_get(ends, end);
+	struct end_summary summary = { end, text_at(facts, "host"), row_name, device_facts_from_json(facts),
+				       &stats->usage };
 
-	return (struct end_summary){ end, text_at(facts, "host"), row_name, device_facts_from_json(facts),
-				     usage };
+	TEXT_COPY(summary.adapter, summary.host);
+	if (!stats->rail_count)
+		warn_of_end(result, &summary, line_share);
+	for (size_t i = 0; i < stats->rail_count; i++) {
+		summary.device = device_facts_of_rail(facts, i);
+		summary.usage = &stats->rails[i].usage;
+		text_format(summary.adapter, sizeof summary.adapter, "%s%s of %s", summary.device.device,
+			    summary.device.port.set ? FORMAT(":%d", (int)summary.device.port.value) : "",
+			    summary.host);
+		warn_of_end(result, &summary, line_share);
+	}
 }
 
-void warnings_add(json_t *result, json_t *row, const struct usage *near, const struct usage *far)
+void warnings_add(json_t *result, const json_t *ends, json_t *row, const struct run_stats *near,
+		  const struct run_stats *far)
 {
 	const char *name = FORMAT("%s of %s", text_at(row, "op"),
 				  show_bytes((uint64_t)number_at(row, "size_bytes")).text);
-	struct end_summary ends[] = { summarise(result, END_NEAR, name, near),
-				      summarise(result, END_FAR, name, far) };
-	double line_gbps = MIN(ends[END_NEAR].device.line_gbps, ends[END_FAR].device.line_gbps);
+	double line_gbps = MIN(number_at(json_array_get(ends, END_NEAR), "line_gbps"),
+			       number_at(json_array_get(ends, END_FAR), "line_gbps"));
 	double directions = json_object_get(row, "directions") ? 2 : 1;
 	double line_share = line_gbps ? number_at(row, "gbps") / line_gbps / directions : 0;
 
 	if (line_share)
 		json_object_set_new(row, "line_share", figure(line_share));
 	if (flag_at(row, "starved"))
-		warn_once(result, END_NEAR, "starved",
+		warn_once(result, END_NEAR, "", "starved",
 			  "measure when the host is idle, or give --cpu and --peer-cpu idle CPUs",
 			  FORMAT("a measuring thread was kept off its CPU during %s, so rows marked starved "
 				 "understate the fabric",
 				 name));
-	for (size_t i = 0; i < ARRAY_SIZE(ends) && json_object_get(row, "ends"); i++)
-		warn_of_end(result, &ends[i], line_share);
+	for (int end = END_NEAR; end <= END_FAR && json_object_get(row, "ends"); end++)
+		warn_of_rails(result, ends, end, name, end == END_NEAR ? near : far, line_share);
 	if (number_at(row, "lost"))
 		result_warn_of(
 			result, "lost",

@@ -2,11 +2,12 @@
 /* Says in plain words why a latency or bandwidth is what it is. */
 #pragma once
 
-#include "result/usage.h"
+#include "result/stats.h"
 
 /* Adds the share of the line rate to @row, and to @result the warnings that it and its ends' usage call for.
  */
-void warnings_add(json_t *result, json_t *row, const struct usage *near, const struct usage *far);
+void warnings_add(json_t *result, const json_t *ends, json_t *row, const struct run_stats *near,
+		  const struct run_stats *far);
 
 /* How much the counters of retransmissions and RNR retries rose. */
 uint64_t warnings_count_retries(const struct usage *usage);

@@ -82,7 +82,7 @@ int ofi_agree(struct device *device, const struct device_facts *peer, bool mutua
 	struct shown library = library_name();
 
 	own->mutual = mutual;
-	/* The facts are those of the peer's first rail. */
+	/* A peer that lists no adapters gives the facts of its first. */
 	if (!ofi_same_core(theirs, device_provider(device->peer.device) ?: ""))
 		return 0;
 	if (strcmp(peer->library, library.text) != 0)
