@@ -2,6 +2,7 @@
 /* The command cluster: its options, and the start of the MPI program. */
 #include "cli/cluster.h"
 
+#include "fabric/link_fault.h"
 #include "host/path.h"
 #include "lib/file_pattern.h"
 
@@ -26,9 +27,13 @@ static const struct option_row pattern_options[] = {
 
 static const struct option_row verdict_options[] = {
 	{ "threshold", OPTION_NUMBER, AT(threshold), UNIT_PERCENT, PERCENT, 99 * PERCENT, .preset = "20%", .value = "PERCENT",
-	  .help = "A link is slow if its bandwidth is this far below the median" },
+	  .help = "A link is slow if its bandwidth is this far below that of the best links" },
 	{ "latency-threshold", OPTION_NUMBER, AT(latency_threshold), UNIT_PERCENT, PERCENT, 100000 * PERCENT, .preset = "100%", .value = "PERCENT",
-	  .help = "Or if its latency is this far above" },
+	  .help = "Or if its latency is this far above the median" },
+	{ "line-share", OPTION_NUMBER, AT(line_share), UNIT_PERCENT, 0, 100 * PERCENT, .preset = "80%", .value = "PERCENT",
+	  .help = "The share of the line rate that the best links must reach" },
+	{ "paths", OPTION_NUMBER, AT(paths), .min = 1, .max = MOST_PATHS, .preset = "16", .value = "N",
+	  .help = "On RoCE, how many flow labels a bad link is tried with" },
 	{ "retest-time", OPTION_NUMBER, AT(retest_ns), UNIT_NS, MILLISECOND, 86400 * SECOND, .preset = "5min", .value = "TIME",
 	  .help = "The longest to spend on the suspects of one matrix" },
 	{ 0 },

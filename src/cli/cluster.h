@@ -14,7 +14,7 @@ extern const char *const pattern_names[];
 struct cluster_request {
 	enum pattern pattern;
 	struct list tests;
-	uint64_t rounds, fan, threshold, latency_threshold, retest_ns;
+	uint64_t rounds, fan, threshold, latency_threshold, line_share, paths, retest_ns;
 	struct settings settings;
 	struct output output;
 	/* Each flow makes a matrix on each rail; those of bandwidth come first. */

@@ -1,370 +1,387 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The worst link that nothing yet explains is tested again, alone. If it is still bad, each of its
- * hosts is tested with healthy partners. A host that is bad with all of them takes the blame, which
- * explains its other links too; only if neither is, is it the pair's. A starved run can clear a link,
- * but never counts against one.
+ * The judge says what a matrix suggests, from the widest cause to the narrowest: the rail, hosts, groups and
+ * links. Each is blamed only if retests bear it out, and then explains its links to the steps that follow.
  */
 #include "cluster/diagnose.h"
 
-#include <math.h>
-#include <stdlib.h>
+#include "cluster/diagnose_links.h"
+#include "fabric/groups.h"
+#include "util/fatal.h"
 
-enum { SLOW_TRIES = 3, DEAD_TRIES = 2, STARVED_TRIES = 6 };
-enum fault_mark { MARK_SLOW = 1, MARK_DEAD = 2 };
+enum { DEAD_TRIES = 2 };
 
-struct suspect {
-	struct hop hop;
-	float figure;
-	float rank; /* the lowest is checked first */
-};
-
-/* What the retests have shown of a host. */
-struct host_diagnosis {
-	bool retested[DIR_COUNT], reached;
-	bool known_faulty;
-	float level[DIR_COUNT]; /* its score, in a direction in which it was found slow; otherwise 1 */
-};
-
-struct diagnose_ctx {
-	const struct diagnosis *diagnosis;
-	const struct link_stats *link_stats;
-	struct host_diagnosis *hosts;
-	float baseline; /* for a link alone; 0 until it is needed */
-	bool stopped;	/* there can be no more tests, and so no more blame */
-	bool starved;	/* it is stopped for this suspect alone */
-};
-
-int fault_map_open(struct fault_map *faults, uint32_t size, struct error *err)
+static void open_judgement(struct diagnosis *d)
 {
-	*faults = (struct fault_map){ calloc(size, size), size };
-	return faults->marks ? 0 : fail_memory(err);
+	struct sweep_pass *p = d->pass;
+	struct link_stats *s = &d->judgement.stats;
+
+	judge_open(&d->judgement, &p->matrix, p->out.flow->test == TEST_LAT, p->out.threshold_percent / 100);
+	/* Under contention the best figure is that of a link that took more than its share. */
+	if (d->contended)
+		link_stats_set_standard(s, s->median);
+	d->first_standard = s->standard;
 }
 
-void fault_map_close(struct fault_map *faults)
+static bool looks_slow(const struct diagnosis *d, uint32_t host)
 {
-	free(faults->marks);
+	return judge_host_is_slow(&d->judgement, host, DIR_SEND) ||
+	       judge_host_is_slow(&d->judgement, host, DIR_RECV);
 }
 
-static uint8_t *marks_of(const struct fault_map *faults, uint32_t a, uint32_t b)
+/* Hosts behind a slow uplink look slow themselves if they have met only others. So each meets the next. */
+static void link_slow_hosts(struct diagnosis *d)
 {
-	return &faults->marks[(size_t)MIN(a, b) * faults->size + MAX(a, b)];
-}
-
-bool fault_map_unreachable(const struct fault_map *faults, struct hop hop)
-{
-	return (*marks_of(faults, hop.from, hop.to) | *marks_of(faults, hop.from, hop.from) |
-		*marks_of(faults, hop.to, hop.to)) &
-	       MARK_DEAD;
-}
-
-bool fault_map_add_lost(struct fault_map *faults, uint32_t host)
-{
-	bool known = *marks_of(faults, host, host) & MARK_DEAD;
-
-	*marks_of(faults, host, host) |= MARK_DEAD;
-	return !known;
-}
-
-/* Measures until a run is not starved, or reaches the score @enough although it is. Otherwise it stops the
- * tests. */
-static float retest(struct diagnose_ctx *c, struct hop hop, bool suspect, double enough)
-{
-	float baseline = c->baseline ?: c->link_stats->median;
-
-	for (int tries = 1; !c->stopped; tries++) {
-		bool starved = false;
-		float figure = c->diagnosis->retest(c->diagnosis->context, hop, suspect, &starved);
-
-		c->stopped = figure == CELL_UNTRIED;
-		if (!starved || (figure > 0 && link_score_against(c->link_stats, figure, baseline) >= enough))
-			return figure;
-		if (tries == STARVED_TRIES)
-			c->stopped = c->starved = true;
-	}
-	return CELL_UNTRIED;
-}
-
-static void resume_if_starved(struct diagnose_ctx *c)
-{
-	if (c->starved)
-		c->stopped = c->starved = false;
-}
-
-static void add_fault(struct diagnose_ctx *c, struct retested_fault fault)
-{
-	*marks_of(c->diagnosis->faults, fault.host, fault.other == NO_HOST ? fault.host : fault.other) |=
-		fault.unreachable ? MARK_DEAD : MARK_SLOW;
-	fault.baseline = c->baseline;
-	c->diagnosis->add_fault(c->diagnosis->context, fault);
-}
-
-/* The share of @host's links in @dir that were bad, leaving out the one with @except. */
-static double bad_share(const struct link_stats *s, uint32_t host, enum link_dir dir, uint32_t except)
-{
-	const struct host_stats *record = &s->hosts[host][dir];
-	float excepted = except == NO_HOST ? CELL_UNTRIED : link_stats_figure(s, hop_of(host, dir, except));
-	uint32_t tried = record->measured + record->failed - (excepted != CELL_UNTRIED);
-	uint32_t bad =
-		record->slow + record->failed - (excepted == CELL_FAILED || link_stats_is_slow(s, excepted));
-
-	return tried ? (double)bad / tried : 1;
-}
-
-/* How bad a partner @partner is for @host; from 1 on, it will not do. */
-static double partner_cost(const struct diagnose_ctx *c, uint32_t host, enum link_dir dir, uint32_t partner)
-{
-	const struct link_stats *s = c->link_stats;
-	struct hop hop = hop_of(host, dir, partner);
-	double share = bad_share(s, partner, !dir, host);
-	float figure = link_stats_figure(s, hop);
-
-	if (*marks_of(c->diagnosis->faults, host, partner) || c->hosts[partner].known_faulty ||
-	    *marks_of(c->diagnosis->faults, partner, partner) & MARK_DEAD ||
-	    c->hosts[partner].level[!dir] < 1 || share > 0.5)
-		return 1;
-	/* One with which it has done well is the likeliest to clear it. */
-	if (figure == CELL_FAILED)
-		return share / 2 + 0.6;
-	return share / 2 + (link_stats_is_slow(s, figure) ? 0.3 : 0);
-}
-
-/* Up to SLOW_TRIES of the healthiest hosts, but not @excluded. Returns how many. */
-static unsigned choose_partners(const struct diagnose_ctx *c, uint32_t host, enum link_dir dir,
-				uint32_t excluded, uint32_t *partners)
-{
-	uint32_t size = c->link_stats->matrix->size;
-	double scores[SLOW_TRIES + 1];
-	unsigned count = 0;
-
-	for (uint32_t step = 1; step < size; step++) {
-		uint32_t partner = (host + step) % size;
-		double score = partner == excluded ? 1 : partner_cost(c, host, dir, partner);
-		unsigned at = count;
-
-		if (score >= 1)
-			continue;
-		for (; at && scores[at - 1] > score; at--) {
-			scores[at] = scores[at - 1];
-			partners[at] = partners[at - 1];
-		}
-		scores[at] = score;
-		partners[at] = partner;
-		count = MIN(count + 1, SLOW_TRIES);
-	}
-	return count;
-}
-
-/*
- * A link alone may be slower than among others, as when idle CPUs sleep. So suspects are held
- * to the worst of a few healthy links alone, if that is worse than the median.
- */
-static void measure_baseline(struct diagnose_ctx *c)
-{
-	const struct link_stats *s = c->link_stats;
-	unsigned controls = 0;
-
-	c->baseline = c->diagnosis->contended ? 0 : s->median;
-	for (uint32_t from = 0; from < s->matrix->size && controls < SLOW_TRIES; from++) {
-		uint32_t to = 0;
-
-		while (to < s->matrix->size &&
-		       link_score(s, link_stats_figure(s, (struct hop){ from, to })) < 1)
-			to++;
-		if (to == s->matrix->size)
-			continue;
-		float figure = retest(c, (struct hop){ from, to }, false, c->baseline ? 1 : INFINITY);
-
-		resume_if_starved(c);
-		controls++;
-		if (figure > 0 && (!c->baseline || link_score_against(s, figure, c->baseline) < 1))
-			c->baseline = figure;
-	}
-	c->baseline = c->baseline ?: s->median;
-}
-
-/* Tries @host with each of @others in turn. Returns the median if it is below @limit every time, or 0. */
-static float stays_slow(struct diagnose_ctx *c, uint32_t host, enum link_dir dir, const uint32_t *others,
-			unsigned count, double limit)
-{
-	float figures[SLOW_TRIES];
-	size_t measured = 0;
-
-	if (!c->baseline)
-		measure_baseline(c);
-	for (unsigned i = 0; i < SLOW_TRIES && count; i++) {
-		figures[measured] = retest(c, hop_of(host, dir, others[i % count]), true, limit);
-		if (c->stopped || link_score_against(c->link_stats, figures[measured], c->baseline) >= limit)
-			return 0;
-		measured += figures[measured] > 0;
-	}
-	return median_of(figures, measured, c->link_stats->lower_is_better);
-}
-
-/* A host near the limit makes many links fail by a little. It is then one cause, if it is half way there. */
-static float retest_host(struct diagnose_ctx *c, uint32_t host, enum link_dir dir, uint32_t excluded)
-{
-	const struct link_stats *s = c->link_stats;
-	const struct host_stats *record = &s->hosts[host][dir];
-	bool many = record->slow > 1 && record->slow >= record->measured / 8;
-	uint32_t partners[SLOW_TRIES + 1];
-
-	if (c->hosts[host].retested[dir] || c->hosts[host].known_faulty)
-		return 0;
-	float figure = stays_slow(c, host, dir, partners, choose_partners(c, host, dir, excluded, partners),
-				  many ? sqrt(s->limit) : s->limit);
-
-	c->hosts[host].retested[dir] = !c->stopped;
-	/* Under contention its first figures are shares, and say nothing of what to expect of each link. */
-	if (figure)
-		c->hosts[host].level[dir] =
-			c->diagnosis->contended ? 0
-						: (float)MIN(link_score(s, record->median), sqrt(s->limit));
-	return figure;
-}
-
-static void check_host(struct diagnose_ctx *c, uint32_t host, enum link_dir dir, uint32_t excluded)
-{
-	struct retested_fault fault = { .host = host, .other = NO_HOST };
-
-	fault.figures[dir] = retest_host(c, host, dir, excluded);
-	if (!fault.figures[dir])
-		return;
-	if (c->link_stats->hosts[host][!dir].slow)
-		fault.figures[!dir] = retest_host(c, host, !dir, NO_HOST);
-	add_fault(c, fault);
-}
-
-/* The least score that @hop should have, given what its hosts are to blame for. */
-static double least_score(const struct diagnose_ctx *c, struct hop hop)
-{
-	const struct host_diagnosis *sender = &c->hosts[hop.from], *receiver = &c->hosts[hop.to];
-
-	if (*marks_of(c->diagnosis->faults, hop.from, hop.to) ||
-	    fault_map_unreachable(c->diagnosis->faults, hop) || sender->known_faulty ||
-	    receiver->known_faulty)
-		return 0;
-	return c->link_stats->limit * sender->level[DIR_SEND] * receiver->level[DIR_RECV];
-}
-
-static bool is_unexplained(const struct diagnose_ctx *c, struct hop hop, float figure)
-{
-	return figure > 0 && link_score(c->link_stats, figure) < least_score(c, hop);
-}
-
-/* Returns false if the link is as it should be when alone. */
-static bool check_slow_link(struct diagnose_ctx *c, struct hop hop, float figure)
-{
-	struct hop back = { hop.to, hop.from };
-	struct retested_fault fault = { .host = hop.from, .other = hop.to };
-	float alone = stays_slow(c, hop.from, DIR_SEND, &hop.to, 1, least_score(c, hop));
-
-	if (!alone)
-		return false;
-	check_host(c, hop.from, DIR_SEND, hop.to);
-	check_host(c, hop.to, DIR_RECV, hop.from);
-	if (c->stopped || !is_unexplained(c, hop, figure) ||
-	    link_score_against(c->link_stats, alone, c->baseline) >= least_score(c, hop))
-		return true;
-	fault.figures[DIR_SEND] = alone;
-	if (is_unexplained(c, back, link_stats_figure(c->link_stats, back)))
-		fault.figures[DIR_RECV] = stays_slow(c, hop.from, DIR_RECV, &hop.to, 1, least_score(c, back));
-	add_fault(c, fault);
-	return true;
-}
-
-static bool is_dead(struct diagnose_ctx *c, uint32_t host, uint32_t excluded)
-{
-	uint32_t partners[SLOW_TRIES + 1];
-	unsigned count = c->hosts[host].reached ? 0 : choose_partners(c, host, DIR_SEND, excluded, partners);
-
-	for (unsigned i = 0; i < MIN(count, DEAD_TRIES) && !c->hosts[host].reached; i++)
-		c->hosts[host].reached = retest(c, hop_of(host, DIR_SEND, partners[i]), true, 0) > 0 &&
-					 retest(c, hop_of(host, DIR_RECV, partners[i]), true, 0) > 0;
-	return count && !c->hosts[host].reached && !c->stopped;
-}
-
-/* Returns the link's new cell. */
-static float check_failed_link(struct diagnose_ctx *c, struct hop hop)
-{
-	float figure = retest(c, hop, true, 0);
-
-	for (enum link_dir dir = 0; dir < DIR_COUNT && figure == CELL_FAILED; dir++) {
-		struct hop turned = hop_of(hop.from, dir, hop.to);
-
-		if (is_dead(c, turned.from, turned.to))
-			add_fault(c, (struct retested_fault){ true, turned.from, NO_HOST });
-	}
-	if (figure == CELL_FAILED && !c->stopped && !fault_map_unreachable(c->diagnosis->faults, hop))
-		add_fault(c, (struct retested_fault){ true, hop.from, hop.to });
-	return figure;
-}
-
-static void check_suspect(struct diagnose_ctx *c, struct suspect suspect,
-			  struct unexplained_links *unexplained)
-{
-	bool undecided = false;
-
-	if (suspect.figure == CELL_FAILED && !fault_map_unreachable(c->diagnosis->faults, suspect.hop)) {
-		suspect.figure = check_failed_link(c, suspect.hop);
-		if (suspect.figure > 0 && !unexplained->recovered++)
-			unexplained->first_recovered = suspect.hop;
-		undecided = c->stopped && !fault_map_unreachable(c->diagnosis->faults, suspect.hop);
-	}
-	if (is_unexplained(c, suspect.hop, suspect.figure)) {
-		if (!check_slow_link(c, suspect.hop, suspect.figure) && !c->stopped)
-			unexplained->cleared++;
-		undecided = c->stopped && is_unexplained(c, suspect.hop, suspect.figure);
-	}
-	unexplained->starved += undecided && c->starved;
-	unexplained->untested += undecided && !c->starved;
-	resume_if_starved(c);
-}
-
-static int by_rank(const void *a, const void *b)
-{
-	float first = ((const struct suspect *)a)->rank, second = ((const struct suspect *)b)->rank;
-
-	return (first > second) - (first < second);
-}
-
-/* Failures first, then the links of mostly slow hosts, where one cause explains many; worst first. */
-static size_t list_suspects(const struct link_stats *s, struct suspect *suspects)
-{
+	struct matrix *matrix = &d->pass->matrix;
+	struct retest *tests = new_array((size_t)DIR_COUNT * matrix->size, struct retest);
+	uint32_t last = matrix->size;
 	size_t count = 0;
 
-	for (uint32_t from = 0; from < s->matrix->size; from++) {
-		for (uint32_t to = 0; to < s->matrix->size; to++) {
-			float figure = *matrix_cell(s->matrix, from, to);
+	for (uint32_t host = 0; host < matrix->size; host++) {
+		if (!looks_slow(d, host))
+			continue;
+		for (enum link_dir dir = 0; dir < DIR_COUNT && last < host; dir++) {
+			struct hop hop = hop_of(host, dir, last);
 
-			if (figure != CELL_FAILED && !link_stats_is_slow(s, figure))
-				continue;
-			bool lone = figure > 0 && MAX(bad_share(s, from, DIR_SEND, NO_HOST),
-						      bad_share(s, to, DIR_RECV, NO_HOST)) <= 0.5;
-
-			suspects[count++] = (struct suspect){ { from, to },
-							      figure,
-							      (float)(link_score(s, figure) + lone) };
+			if (*matrix_cell(matrix, hop.from, hop.to) == CELL_UNTRIED &&
+			    pass_is_worth_trying(d->pass, hop))
+				tests[count++] = (struct retest){ hop, .enough = d->first_standard };
+		}
+		last = host;
+	}
+	retest_run(d->pass, tests, count, (struct retest_sharing){ count, 1 });
+	for (const struct retest *test = tests; test < tests + count; test++) {
+		if (test->outcome == RETEST_MEASURED && test->cell > 0) {
+			*matrix_cell(matrix, test->hop.from, test->hop.to) = test->cell;
+			cluster_result_add_retested(&d->pass->out, test->hop, test->cell);
 		}
 	}
-	qsort(suspects, count, sizeof *suspects, by_rank);
+	if (count) {
+		judge_close(&d->judgement);
+		open_judgement(d);
+	}
+	free(tests);
+}
+
+/* If every link of the matrix shared something, even the best of them is not what a link should give. */
+static void check_standard(struct diagnosis *d)
+{
+	struct link_stats *s = &d->judgement.stats;
+	struct suspect controls = diagnosis_controls(d);
+	struct retest test = { controls.hops[0] };
+
+	if (s->lower_is_better || !controls.hop_count || d->pass->out.layout->one_host || s->matrix->size < 4)
+		return;
+	retest_run(d->pass, &test, 1, RETEST_ALONE);
+	if (test.cell * s->limit > s->standard && diagnosis_baseline(d) > s->standard)
+		link_stats_set_standard(s, d->baseline);
+}
+
+void diagnose_open(struct diagnosis *d, struct sweep_pass *p)
+{
+	*d = (struct diagnosis){ p, .contended = pattern_contends(p->sweep->schedule.pattern),
+				 .hosts = memory_or_exit(calloc(p->matrix.size, sizeof *d->hosts)) };
+	fault_map_hide(p->faults, &p->matrix);
+	open_judgement(d);
+	if (d->contended)
+		return;
+	link_slow_hosts(d);
+	check_standard(d);
+}
+
+void diagnose_close(struct diagnosis *d)
+{
+	judge_close(&d->judgement);
+	free(d->hosts);
+}
+
+static void try_alone(struct diagnosis *d, struct suspect *suspect)
+{
+	suspects_try(d->pass, suspect, 1, (struct suspect_trial){ SLOW_TRIES });
+}
+
+/* What must clear a part whose links scored @score. One that is near the limit must be half way to healthy.
+ */
+static double score_to_clear(const struct link_stats *s, double score)
+{
+	return MIN(MAX(s->limit, score / s->margin), s->margin);
+}
+
+static void check_rail(struct diagnosis *d, struct diagnosis *best)
+{
+	const struct link_stats *s = &d->judgement.stats;
+	struct suspect rail = diagnosis_controls(d);
+
+	if (d->pass->faults->rail_blamed || !rail.hop_count ||
+	    link_score_against(s, s->standard, best->judgement.stats.standard) >= s->limit)
+		return;
+	rail.enough = diagnosis_figure_at(best, s->limit);
+	try_alone(d, &rail);
+	diagnosis_count_undecided(d, rail.state);
+	if (rail.state != SUSPECT_CONFIRMED)
+		return;
+	judge_blame_rail(&d->judgement, FAULT_RAIL, rail.figure, best->baseline);
+	d->pass->faults->rail_blamed = true;
+}
+
+/* A datagram or an atomic operation is too small to fill a link, and between ranks of one host there is none.
+ */
+static bool can_fill_the_line(const struct sweep_pass *p)
+{
+	return p->out.flow->test == TEST_BW && !op_is_atomic(p->out.flow->op) &&
+	       !settings_qp(&p->sweep->request->settings)->datagram && !p->out.layout->one_host;
+}
+
+static void check_line_rate(struct diagnosis *d)
+{
+	struct fault_map *faults = d->pass->faults;
+	double line_gbps = cluster_result_hardware_gbps(&d->pass->out);
+	struct suspect best = diagnosis_controls(d);
+
+	if (faults->rail_blamed || faults->line_rate_checked || !can_fill_the_line(d->pass) ||
+	    !best.hop_count)
+		return;
+	faults->line_rate_checked = true;
+	best.heavy = true;
+	best.enough = (float)(line_gbps * (double)d->pass->sweep->request->line_share / (100 * PERCENT));
+	if (d->judgement.stats.standard >= best.enough)
+		return;
+	try_alone(d, &best);
+	diagnosis_count_undecided(d, best.state);
+	if (best.state == SUSPECT_CONFIRMED)
+		judge_blame_rail(&d->judgement, FAULT_LINE_RATE, best.figure, (float)line_gbps);
+}
+
+/* Pairs of tests, out and back, with up to DEAD_TRIES healthy partners. Returns how many tests. */
+static size_t plan_reaching(const struct diagnosis *d, uint32_t host, struct retest *tests)
+{
+	const struct host_stats *record = d->judgement.stats.hosts[host];
+	size_t count = 0;
+
+	if ((!record[DIR_SEND].failed && !record[DIR_RECV].failed) ||
+	    fault_map_unreachable(d->pass->faults, (struct hop){ host, host }))
+		return 0;
+	struct suspect partners = diagnosis_partners(d, host, DIR_SEND);
+
+	for (unsigned i = 0; i < MIN(partners.hop_count, DEAD_TRIES); i++)
+		for (enum link_dir dir = 0; dir < DIR_COUNT; dir++)
+			tests[count++] = (struct retest){ hop_of(host, dir, partners.hops[i].to) };
 	return count;
 }
 
-int diagnose(const struct diagnosis *diagnosis, struct unexplained_links *unexplained, struct error *err)
+/* A host is reached if one partner works both ways. */
+static enum suspect_state state_of_reaching(const struct retest *tests, size_t count)
 {
-	const struct link_stats *s = diagnosis->link_stats;
-	struct diagnose_ctx ctx = { diagnosis, s, calloc(s->matrix->size, sizeof *ctx.hosts) };
-	struct suspect *suspects = calloc(s->slow + s->failed + 1, sizeof *suspects);
-	int rc = ctx.hosts && suspects ? 0 : fail_memory(err);
+	enum suspect_state state = SUSPECT_CONFIRMED;
 
-	for (uint32_t host = 0; !rc && host < s->matrix->size; host++)
-		ctx.hosts[host] =
-			(struct host_diagnosis){ .known_faulty = *marks_of(diagnosis->faults, host, host),
-						 .level = { 1, 1 } };
-	for (size_t i = 0, count = rc ? 0 : list_suspects(s, suspects); i < count; i++)
-		check_suspect(&ctx, suspects[i], unexplained);
+	for (const struct retest *test = tests; test < tests + count; test++) {
+		if ((test - tests) % DIR_COUNT && test[-1].cell > 0 && test->cell > 0)
+			return SUSPECT_CLEARED;
+		if (test->outcome != RETEST_MEASURED)
+			state = retest_undecided(test);
+	}
+	return state;
+}
+
+/* Its failed links must be why, and not those of a partner that has only just failed. */
+static bool fails_with_several(const struct diagnosis *d, uint32_t host, const struct retest *tests,
+			       size_t count)
+{
+	const struct host_stats *record = d->judgement.stats.hosts[host];
+	bool new_partner = false;
+
+	for (const struct retest *test = tests; test < tests + count; test++)
+		new_partner |= link_stats_figure(&d->judgement.stats, test->hop) != CELL_FAILED &&
+			       *matrix_cell(&d->pass->matrix, test->hop.to, test->hop.from) != CELL_FAILED;
+	return new_partner || record[DIR_SEND].failed + record[DIR_RECV].failed > 1;
+}
+
+static void check_failed_hosts(struct diagnosis *d)
+{
+	uint32_t size = d->pass->matrix.size;
+	struct retest *tests = new_array((size_t)size * DEAD_TRIES * DIR_COUNT, struct retest);
+	size_t *firsts = new_array(size, size_t);
+
+	for (uint32_t host = 0; host < size; host++)
+		firsts[host + 1] = firsts[host] + plan_reaching(d, host, tests + firsts[host]);
+	retest_run(d->pass, tests, firsts[size], RETEST_TO_REACH);
+	for (uint32_t host = 0; host < size; host++) {
+		const struct retest *own = tests + firsts[host];
+		size_t count = firsts[host + 1] - firsts[host];
+
+		if (count && state_of_reaching(own, count) == SUSPECT_CONFIRMED &&
+		    fails_with_several(d, host, own, count) &&
+		    fault_map_add(d->pass->faults, (struct hop){ host, host }, MARK_DEAD))
+			judge_blame_unreachable(&d->judgement, host);
+	}
+	free(firsts);
+	free(tests);
+}
+
+static void blame_host(struct diagnosis *d, uint32_t host, const float *figures)
+{
+	fault_map_add_fault(d->pass->faults, judge_blame_host(&d->judgement, host, figures));
+	/* Under contention its first figures are shares, and say nothing of what to expect of each link. */
+	for (enum link_dir dir = 0; dir < DIR_COUNT && d->contended; dir++)
+		if (figures[dir])
+			d->judgement.hosts[host].level[dir] = 0;
+}
+
+static void check_slow_hosts(struct diagnosis *d,
+			     bool (*is_slow)(const struct judgement *, uint32_t, enum link_dir))
+{
+	const struct link_stats *s = &d->judgement.stats;
+	struct suspect *suspects = new_array((size_t)s->matrix->size * DIR_COUNT, struct suspect);
+	size_t *owners = new_array((size_t)s->matrix->size * DIR_COUNT, size_t), count = 0;
+
+	for (size_t i = 0; i < (size_t)s->matrix->size * DIR_COUNT; i++) {
+		uint32_t host = i / DIR_COUNT;
+		enum link_dir dir = i % DIR_COUNT;
+
+		if (d->hosts[host][dir] != SUSPECT_OPEN || !is_slow(&d->judgement, host, dir))
+			continue;
+		suspects[count] = diagnosis_partners(d, host, dir);
+		if (!suspects[count].hop_count)
+			continue;
+		double score = score_to_clear(s, link_score(s, s->hosts[host][dir].median));
+
+		suspects[count].enough = diagnosis_figure_at(d, d->contended ? s->limit : score);
+		owners[count++] = i;
+	}
+	suspects_try(d->pass, suspects, count, (struct suspect_trial){ SLOW_TRIES, .other_paths = true });
+	for (size_t i = 0; i < count; i++) {
+		float figures[DIR_COUNT] = { 0 };
+
+		d->hosts[owners[i] / DIR_COUNT][owners[i] % DIR_COUNT] = suspects[i].state;
+		figures[owners[i] % DIR_COUNT] = suspects[i].figure;
+		if (suspects[i].state == SUSPECT_CONFIRMED)
+			blame_host(d, owners[i] / DIR_COUNT, figures);
+	}
+	free(owners);
 	free(suspects);
-	free(ctx.hosts);
-	return rc;
+}
+
+/* Links of @group with the largest that are as slow as most, between hosts that were not picked before. */
+static struct suspect group_witnesses(const struct judgement *j, uint32_t group, enum link_dir dir)
+{
+	const struct link_stats *s = &j->stats;
+	struct suspect suspect = { { j->groups[group].sample[dir] }, .figure = j->groups[group].figure[dir] };
+	uint32_t other = 0;
+
+	for (uint32_t host = 0; host < s->matrix->size && suspect.hop_count < SLOW_TRIES; host++) {
+		if (j->hosts[host].group != group || j->hosts[host].level[dir] < 1)
+			continue;
+		for (uint32_t step = 0; step < s->matrix->size; step++) {
+			other = (other + 1) % s->matrix->size;
+			struct hop hop = hop_of(host, dir, other);
+
+			if (!j->hosts[other].group && j->hosts[other].level[!dir] == 1 &&
+			    link_stats_is_slow(s, link_stats_figure(s, hop))) {
+				suspect.hops[suspect.hop_count++] = hop;
+				break;
+			}
+		}
+	}
+	suspect.hop_count = MAX(suspect.hop_count, 1);
+	return suspect;
+}
+
+static void blame_group(struct diagnosis *d, uint32_t group, const float *figures)
+{
+	struct link_fault *fault = judge_blame_group(&d->judgement, group, figures);
+
+	fault_map_add_fault(d->pass->faults, fault);
+	diagnosis_survey(d, fault, fault->unreachable ? 0 : diagnosis_figure_at(d, d->judgement.stats.limit));
+}
+
+static void check_cut_group(struct diagnosis *d, uint32_t index)
+{
+	const struct host_group *group = &d->judgement.groups[index];
+	struct retest test = { group->sample[group->figure[DIR_SEND] == CELL_FAILED ? DIR_SEND : DIR_RECV] };
+
+	retest_run(d->pass, &test, 1, RETEST_ALONE);
+	if (test.outcome == RETEST_MEASURED && test.cell == CELL_FAILED)
+		blame_group(d, index, group->figure);
+}
+
+static void check_groups(struct diagnosis *d)
+{
+	struct judgement *j = &d->judgement;
+
+	groups_find(j);
+	for (uint32_t group = 1; group < j->group_count; group++) {
+		float figures[DIR_COUNT] = { 0 };
+
+		if (j->groups[group].unreachable) {
+			check_cut_group(d, group);
+			continue;
+		}
+		for (enum link_dir dir = 0; dir < DIR_COUNT; dir++) {
+			if (!j->groups[group].figure[dir])
+				continue;
+			struct suspect suspect = group_witnesses(j, group, dir);
+			double score = score_to_clear(&j->stats, link_score(&j->stats, suspect.figure));
+
+			suspect.enough = diagnosis_figure_at(d, score);
+			try_alone(d, &suspect);
+			if (suspect.state == SUSPECT_CONFIRMED)
+				figures[dir] = suspect.figure;
+			j->groups[group].healthy_alone |= suspect.state == SUSPECT_CLEARED;
+		}
+		if (figures[DIR_SEND] || figures[DIR_RECV])
+			blame_group(d, group, figures);
+	}
+}
+
+/* The ratio that the fabric was built with: that of most groups, or none if most hosts are in one. */
+static float usual_ratio(const struct judgement *j)
+{
+	float *ratios = new_array(j->group_count, float);
+	size_t count = 0;
+
+	for (uint32_t group = 1; group < j->group_count; group++)
+		if (judge_oversubscription(j, group))
+			ratios[count++] = judge_oversubscription(j, group);
+	float usual = 3 * j->groups[0].size >= 2 * j->stats.matrix->size ? 1 : median_of(ratios, count, true);
+
+	free(ratios);
+	return usual;
+}
+
+/* Oversubscription may be by design. But a group that has much more of it than the others has lost uplinks.
+ */
+static void check_oversubscription(struct diagnosis *d)
+{
+	struct judgement *j = &d->judgement;
+	double most = usual_ratio(j) / (j->stats.limit * j->stats.limit);
+
+	for (uint32_t group = 1; group < j->group_count && !j->stats.lower_is_better; group++) {
+		float ratio = judge_oversubscription(j, group);
+
+		if (ratio <= most)
+			continue;
+		struct link_fault *fault = judge_blame_group(j, group, j->groups[group].figure);
+
+		fault->ratio = ratio;
+		fault_map_add_fault(d->pass->faults, fault);
+	}
+}
+
+void diagnose(struct diagnosis *d, struct diagnosis *best)
+{
+	struct fault_list *faults = &d->judgement.faults;
+
+	check_rail(d, best);
+	check_line_rate(d);
+	check_failed_hosts(d);
+	check_slow_hosts(d, judge_host_is_slow);
+	check_groups(d);
+	check_oversubscription(d);
+	check_slow_hosts(d, judge_host_is_mostly_slow);
+	diagnose_failed_links(d);
+	diagnose_slow_links(d);
+	/* Their figures are those of links alone. */
+	for (struct link_fault *fault = faults->items; fault < faults->items + faults->count; fault++)
+		if (fault->kind != FAULT_RAIL && fault->kind != FAULT_LINE_RATE && d->baseline)
+			fault->standard = d->baseline;
 }

@@ -1,7 +1,8 @@
 # What decides and judges needs no MPI, so tests can run it on a simulated cluster.
 cluster_library = static_library(
   'cluster',
-  files('result.c', 'sweep.c', 'host_diff.c', 'host_info.c', 'layout.c', 'cpu_budget.c', 'schedule.c', 'diagnose.c'),
+  files('result.c', 'sweep.c', 'host_diff.c', 'host_info.c', 'layout.c', 'cpu_budget.c', 'schedule.c'),
+  files('pass.c', 'retest.c', 'fault_map.c', 'diagnosis.c', 'diagnose.c', 'diagnose_links.c', 'verdict.c'),
   files('../cli/cluster.c', '../cli/command.c', '../cli/output.c'),
   dependencies: core,
 )

@@ -165,24 +165,40 @@ struct link_fault *judge_blame_group(struct judgement *j, uint32_t index, const 
 	fault->unreachable = group->unreachable;
 	if (!group->unreachable)
 		memcpy(fault->figures, figures, sizeof fault->figures);
-	fault->sample = group->sample[figures[DIR_SEND] ? DIR_SEND : DIR_RECV];
+	bool sending = group->unreachable ? figures[DIR_SEND] == CELL_FAILED : figures[DIR_SEND] > 0;
+
+	fault->sample = group->sample[sending ? DIR_SEND : DIR_RECV];
 	group->blamed = true;
 	return fault;
+}
+
+float judge_oversubscription(const struct judgement *j, uint32_t index)
+{
+	const struct host_group *group = &j->groups[index];
+
+	return group->healthy_alone && !group->blamed
+		       ? 1 / MIN(group->floor[DIR_SEND], group->floor[DIR_RECV])
+		       : 0;
+}
+
+void judge_blame_rail(struct judgement *j, enum link_fault_kind kind, float figure, float standard)
+{
+	struct link_fault *fault = fault_list_add(&j->faults, kind, j->stats.matrix->size);
+
+	for (uint32_t host = 0; host < fault->host_count; host++)
+		fault->hosts[host] = host;
+	fault->figures[DIR_SEND] = fault->figures[DIR_RECV] = figure;
+	fault->standard = standard;
 }
 
 bool judge_rail(struct judgement *j, float standard)
 {
 	const struct link_stats *s = &j->stats;
+	bool slow = s->measured && link_score_against(s, s->standard, standard) < s->limit;
 
-	if (!s->measured || link_score_against(s, s->standard, standard) >= s->limit)
-		return false;
-	struct link_fault *fault = fault_list_add(&j->faults, FAULT_RAIL, s->matrix->size);
-
-	for (uint32_t host = 0; host < s->matrix->size; host++)
-		fault->hosts[host] = host;
-	fault->figures[DIR_SEND] = fault->figures[DIR_RECV] = s->standard;
-	fault->standard = standard;
-	return true;
+	if (slow)
+		judge_blame_rail(j, FAULT_RAIL, s->standard, standard);
+	return slow;
 }
 
 static uint64_t pair_key(struct hop hop)

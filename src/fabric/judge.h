@@ -20,6 +20,7 @@ struct host_group {
 	float floor[DIR_COUNT];	      /* the score of the slowest of them, which shared the uplink most */
 	struct hop sample[DIR_COUNT]; /* one of them */
 	bool unreachable;	      /* most of them failed */
+	bool healthy_alone;	      /* retests have shown that its links are slow only together */
 	bool blamed;
 };
 
@@ -54,6 +55,10 @@ bool judge_host_is_mostly_slow(const struct judgement *judgement, uint32_t host,
 struct link_fault *judge_blame_host(struct judgement *judgement, uint32_t host, const float *figures);
 struct link_fault *judge_blame_unreachable(struct judgement *judgement, uint32_t host);
 struct link_fault *judge_blame_group(struct judgement *judgement, uint32_t group, const float *figures);
+void judge_blame_rail(struct judgement *judgement, enum link_fault_kind kind, float figure, float standard);
+
+/* How many times its uplinks' capacity a group can send or receive; 0 unless it is slow only together. */
+float judge_oversubscription(const struct judgement *judgement, uint32_t group);
 
 /* The least score that @hop should have, given what is blamed. */
 double judge_least_score(const struct judgement *judgement, struct hop hop);

@@ -3,6 +3,7 @@
 #include "report/links.h"
 
 #include "report/noise.h"
+#include "result/packed_matrix.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -24,14 +25,38 @@ const json_t *links_end(const json_t *result, const json_t *row, size_t place)
 
 struct link_cursor links_open(const json_t *row)
 {
+	const json_t *packed = part_of(row, "packed"), *lines = json_object_get(packed, "lines");
+
 	return (struct link_cursor){ .values = part_of(row, "values"),
 				     .links = part_of(row, "links"),
 				     .failed = part_of(row, "failed"),
-				     .size = json_array_size(part_of(row, "values")) };
+				     .levels = json_object_get(packed, "levels"),
+				     .lines = lines,
+				     .size = json_array_size(lines ?: part_of(row, "values")) };
+}
+
+static bool next_packed(struct link_cursor *c)
+{
+	for (; c->cell < c->size * c->size; c->cell++) {
+		size_t from = c->cell / c->size, to = c->cell % c->size;
+		unsigned code = packed_code(json_string_value(json_array_get(c->lines, from)), to);
+
+		if (code == PACKED_UNTRIED)
+			continue;
+		c->link = (struct matrix_link){ from, to, NAN };
+		if (code != PACKED_FAILED)
+			c->link.value =
+				json_number_value(json_array_get(c->levels, code - PACKED_FIRST_LEVEL));
+		c->cell++;
+		return true;
+	}
+	return false;
 }
 
 bool links_next(struct link_cursor *c)
 {
+	if (c->lines && next_packed(c))
+		return true;
 	for (; c->cell < c->size * c->size; c->cell++) {
 		size_t from = c->cell / c->size, to = c->cell % c->size;
 		const json_t *cell = json_array_get(json_array_get(c->values, from), to);

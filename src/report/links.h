@@ -12,7 +12,7 @@ struct matrix_link {
 
 struct link_cursor {
 	struct matrix_link link;
-	const json_t *values, *links, *failed;
+	const json_t *values, *links, *failed, *levels, *lines;
 	size_t size, cell, listed;
 };
 
@@ -34,6 +34,12 @@ struct matrix_link *links_find(const struct link_index *index, size_t from, size
 
 /* The figure in the cells of @row's matrix, or NULL if it has none that we know. */
 const struct figure *links_figure(const json_t *row);
+
+/* What a healthy link gives. Older results judged against the median. */
+static inline double links_standard(const json_t *row)
+{
+	return number_at(row, "standard") ?: figure_in(links_figure(row), row);
+}
 
 /* How many places the matrix has, and the end at one of them. */
 static inline size_t links_places(const json_t *row)

@@ -1,5 +1,6 @@
 core_sources += files(
   'access.c',
+  'cluster_notes.c',
   'csv.c',
   'escape.c',
   'expect.c',

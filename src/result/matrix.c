@@ -2,6 +2,8 @@
 /* A cluster's figures, to and from JSON. */
 #include "result/matrix.h"
 
+#include "result/packed_matrix.h"
+
 #include <float.h>
 #include <math.h>
 #include <stdlib.h>
@@ -23,12 +25,17 @@ void matrix_close(struct matrix *matrix)
 	*matrix = (struct matrix){ 0 };
 }
 
+static double scale_of(float cell)
+{
+	return pow(10, DIGITS - 1 - floor(log10((double)cell)));
+}
+
 /* Millions of cells hold a few thousand numbers, so equal ones share an object in @known. */
 static json_t *cell_to_json(float cell, json_t **known)
 {
 	if (cell <= 0)
 		return json_null();
-	double scale = pow(10, DIGITS - 1 - floor(log10((double)cell))), digits = round(cell * scale);
+	double scale = scale_of(cell), digits = round(cell * scale);
 	json_t **number = &known[(size_t)digits % KNOWN_NUMBERS];
 
 	if (json_real_value(*number) != digits / scale) {
@@ -36,6 +43,35 @@ static json_t *cell_to_json(float cell, json_t **known)
 		*number = json_real(digits / scale);
 	}
 	return json_incref(*number);
+}
+
+json_t *matrix_figure(float cell)
+{
+	double scale = scale_of(cell);
+
+	return json_real(round(cell * scale) / scale);
+}
+
+double matrix_json_bytes(size_t size, size_t links)
+{
+	if (links < size * size / SPARSE_BELOW_ONE_IN)
+		return (double)links * sizeof "[1000, 1000, 100.1],";
+	return (double)(size * size) * sizeof "100.1,";
+}
+
+static json_t *ends_to_json(const struct matrix *matrix, size_t first_end)
+{
+	json_t *ends = json_array();
+
+	for (uint32_t place = 0; place < matrix->size; place++)
+		json_array_append_new(ends, json_integer((json_int_t)first_end + place));
+	return ends;
+}
+
+json_t *matrix_to_packed_json(const struct matrix *matrix, const char *figure, size_t first_end)
+{
+	return json_pack("{ss so so s[]}", "figure", figure, "ends", ends_to_json(matrix, first_end),
+			 "packed", packed_matrix_to_json(matrix), "failed");
 }
 
 static bool is_sparse(const struct matrix *matrix)
@@ -49,7 +85,7 @@ static bool is_sparse(const struct matrix *matrix)
 
 json_t *matrix_to_json(const struct matrix *matrix, const char *figure, size_t first_end)
 {
-	json_t *ends = json_array(), *figures = json_array(), *failed = json_array();
+	json_t *figures = json_array(), *failed = json_array();
 	json_t *known[KNOWN_NUMBERS] = { 0 };
 	bool sparse = is_sparse(matrix);
 
@@ -69,12 +105,11 @@ json_t *matrix_to_json(const struct matrix *matrix, const char *figure, size_t f
 		}
 		if (line)
 			json_array_append_new(figures, line);
-		json_array_append_new(ends, json_integer((json_int_t)first_end + from));
 	}
 	for (size_t i = 0; i < KNOWN_NUMBERS; i++)
 		json_decref(known[i]);
-	return json_pack("{ss so so so}", "figure", figure, "ends", ends, sparse ? "links" : "values",
-			 figures, "failed", failed);
+	return json_pack("{ss so so so}", "figure", figure, "ends", ends_to_json(matrix, first_end),
+			 sparse ? "links" : "values", figures, "failed", failed);
 }
 
 static float cell_from_json(const json_t *json)
@@ -94,6 +129,27 @@ static void set_link(struct matrix *matrix, const json_t *link, float cell)
 		*matrix_cell(matrix, (uint32_t)from, (uint32_t)to) = cell;
 }
 
+static void unpack(struct matrix *matrix, const json_t *packed)
+{
+	const json_t *levels = json_object_get(packed, "levels"), *lines = json_object_get(packed, "lines");
+
+	for (uint32_t from = 0; from < matrix->size; from++) {
+		const json_t *line = json_array_get(lines, from);
+
+		if (json_string_length(line) != packed_line_bytes(matrix->size))
+			continue;
+		for (uint32_t to = 0; to < matrix->size; to++) {
+			unsigned code = packed_code(json_string_value(line), to);
+
+			if (code == PACKED_FAILED)
+				*matrix_cell(matrix, from, to) = CELL_FAILED;
+			else if (code != PACKED_UNTRIED)
+				*matrix_cell(matrix, from, to) =
+					cell_from_json(json_array_get(levels, code - PACKED_FIRST_LEVEL));
+		}
+	}
+}
+
 int matrix_from_json(struct matrix *matrix, const json_t *json, struct error *err)
 {
 	const json_t *values = json_object_get(json, "values");
@@ -108,9 +164,27 @@ int matrix_from_json(struct matrix *matrix, const json_t *json, struct error *er
 		for (uint32_t to = 0; to < MIN(json_array_size(line), matrix->size); to++)
 			*matrix_cell(matrix, from, to) = cell_from_json(json_array_get(line, to));
 	}
+	unpack(matrix, json_object_get(json, "packed"));
 	json_array_foreach(json_object_get(json, "links"), i, link)
 		set_link(matrix, link, cell_from_json(json_array_get(link, 2)));
 	json_array_foreach(json_object_get(json, "failed"), i, link)
 		set_link(matrix, link, CELL_FAILED);
 	return 0;
+}
+
+void matrix_add_retested(json_t *json, struct hop hop, float cell)
+{
+	if (!json_object_get(json, "retested"))
+		json_object_set_new(json, "retested", json_array());
+	json_array_append_new(json_object_get(json, "retested"),
+			      json_pack("[iio]", hop.from, hop.to, matrix_figure(cell)));
+}
+
+void matrix_apply_retests(struct matrix *matrix, const json_t *json)
+{
+	json_t *link;
+	size_t i;
+
+	json_array_foreach(json_object_get(json, "retested"), i, link)
+		set_link(matrix, link, cell_from_json(json_array_get(link, 2)));
 }

@@ -35,5 +35,18 @@ static inline float *matrix_cell(const struct matrix *matrix, uint32_t from, uin
  */
 json_t *matrix_to_json(const struct matrix *matrix, const char *figure, size_t first_end);
 
-/* Opens @matrix from either form, leaving out what is not a figure. Fails if it is too large. */
+/* The same with "packed" in their place: see packed_matrix.h. */
+json_t *matrix_to_packed_json(const struct matrix *matrix, const char *figure, size_t first_end);
+
+/* About how long the text of the first form is, if so many links were tried. */
+double matrix_json_bytes(size_t size, size_t links);
+
+/* A cell to four digits. */
+json_t *matrix_figure(float cell);
+
+/* Opens @matrix from any form, leaving out what is not a figure. Fails if it is too large. */
 int matrix_from_json(struct matrix *matrix, const json_t *json, struct error *err);
+
+/* A row's "matrix" keeps each link's first figure. Its "retested" has those that the verdict used instead. */
+void matrix_add_retested(json_t *json, struct hop hop, float cell);
+void matrix_apply_retests(struct matrix *matrix, const json_t *json);

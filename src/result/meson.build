@@ -4,6 +4,7 @@ core_sources += files(
   'intervals.c',
   'latency.c',
   'matrix.c',
+  'packed_matrix.c',
   'result.c',
   'stats.c',
   'tail.c',

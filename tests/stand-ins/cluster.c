@@ -18,6 +18,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define NO_HOST UINT32_MAX
+
 enum { MOST_FAULTS = 16, HEALTHY_GBPS = 390, HEALTHY_NS = 1900, GLITCH_EVERY = 2000 };
 
 struct fault {

@@ -4,6 +4,7 @@
 
 #include "report/figures.h"
 #include "report/label.h"
+#include "result/packed_matrix.h"
 
 #include <math.h>
 
@@ -29,14 +30,14 @@ static const struct key_rule interval_rules[] = {
 };
 static const struct key_rule matrix_rules[] = {
 	{ "figure", TEXT, .needed = true }, { "ends", LIST, .needed = true }, { "values", LIST },
-	{ "links", LIST }, { "failed", LIST }, { "starved", LIST }, { 0 },
+	{ "links", LIST }, { "failed", LIST }, { "starved", LIST }, { "retested", LIST }, { "packed", OBJECT }, { 0 },
 };
 static const struct key_rule row_rules[] = {
 	{ "test", TEXT, .needed = true }, { "status", TEXT }, { "op", TEXT }, { "step", TEXT },
 	{ "size_bytes", AMOUNT }, { "params", OBJECT }, { "settings", OBJECT }, { "seconds", AMOUNT },
 	{ "sweep", OBJECT }, { "tail", OBJECT },
 	{ "starved", FLAG }, { "cut_short", FLAG }, { "last", FLAG },
-	{ "best", AMOUNT }, { "worst", AMOUNT }, { "threshold_percent", AMOUNT },
+	{ "standard", AMOUNT }, { "best", AMOUNT }, { "worst", AMOUNT }, { "threshold_percent", AMOUNT },
 	{ "line_share", AMOUNT }, { "offered_per_second", AMOUNT }, { "latency_ns", OBJECT, latency_rules },
 	{ "intervals", LIST, interval_rules }, { "sizes", LIST, size_rules }, { "matrix", OBJECT, matrix_rules }, { 0 },
 };
@@ -97,13 +98,17 @@ static bool is_hop(const json_t *link, size_t side)
 
 static int check_matrix(const struct json_place *at, const json_t *matrix)
 {
-	const json_t *values = json_object_get(matrix, "values");
+	const json_t *values = json_object_get(matrix, "values"), *packed = json_object_get(matrix, "packed");
 	size_t side = count_at(matrix, "ends");
 
 	for_each_at(item, matrix, "ends")
 		if (!is_index(item, at->ends))
 			return refuse_item(at, "ends", index_of(item), "is not one of the result's ends");
-	if (!json_is_array(json_object_get(matrix, "links")) && !json_is_array(values))
+	if (json_is_object(packed) && (json_is_array(values) || !packed_matrix_is_valid(packed, side)))
+		return refuse(at, "packed",
+			      "does not have one code for each link, and a level for each code");
+	if (!json_is_array(json_object_get(matrix, "links")) && !json_is_array(values) &&
+	    !json_is_object(packed))
 		return refuse(at, "values", "is missing");
 	if (json_is_array(values) && json_array_size(values) != side)
 		return refuse(at, "values", "does not have a list for each end");
@@ -119,6 +124,10 @@ static int check_matrix(const struct json_place *at, const json_t *matrix)
 	for_each_at(item, matrix, "links")
 		if (!is_hop(item, side) || !is_amount(json_array_get(item, 2)))
 			return refuse_item(at, "links", index_of(item),
+					   "is not two places in the matrix and a figure");
+	for_each_at(item, matrix, "retested")
+		if (!is_hop(item, side) || !is_amount(json_array_get(item, 2)))
+			return refuse_item(at, "retested", index_of(item),
 					   "is not two places in the matrix and a figure");
 	for_each_at(item, matrix, "failed")
 		if (!is_hop(item, side))

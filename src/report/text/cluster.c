@@ -1,11 +1,13 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The result of cluster as text: a line for each matrix, heat maps, and the findings. */
+#include "report/cluster_notes.h"
 #include "report/links.h"
 #include "report/outcome.h"
 #include "report/rows.h"
 #include "report/table.h"
 #include "report/text.h"
 
+#include <ctype.h>
 #include <math.h>
 #include <stdlib.h>
 
@@ -85,8 +87,8 @@ static char shade(const json_t *row, const struct link_index *index, size_t from
 		return back && isnan(back->value) ? 'X' : ' ';
 	if (isnan(link->value))
 		return 'X';
-	double worse =
-		100 * (link->value / median_in(row) - 1) * (links_figure(row)->higher_is_better ? -1 : 1);
+	double worse = 100 * (link->value / links_standard(row) - 1) *
+		       (links_figure(row)->higher_is_better ? -1 : 1);
 
 	if (worse <= threshold / 2)
 		return '.';
@@ -128,11 +130,10 @@ static void print_map(FILE *out, const json_t *result, const json_t *row)
 
 static size_t print_findings(FILE *out, const json_t *result)
 {
-	static const char *const kinds[] = { "slow", "slow_pair", "unreachable", NULL };
 	size_t count = 0;
 
 	for_each_at(finding, result, "findings") {
-		if (text_find(kinds, text_at(finding, "kind")) < 0 || count++ >= MOST_FINDINGS)
+		if (text_is(finding, "kind", "threshold") || count++ >= MOST_FINDINGS)
 			continue;
 		fprintf(out, "%s\n", label_at(finding, "message").text);
 		for_each_at(difference, finding, "differences")
@@ -142,6 +143,15 @@ static size_t print_findings(FILE *out, const json_t *result)
 	if (count > MOST_FINDINGS)
 		fprintf(out, "And %zu more, which the JSON document has.\n", count - MOST_FINDINGS);
 	return count;
+}
+
+/* The list is for pasting, so it is never cut short. */
+static void print_drain(FILE *out, const char *hosts)
+{
+	fputs("Hosts to drain: ", out);
+	for (const char *at = hosts; *at; at++)
+		fputc(isgraph((unsigned char)*at) ? *at : '?', out);
+	fputc('\n', out);
 }
 
 static void cluster_closing(FILE *out, const json_t *result)
@@ -160,7 +170,15 @@ static void cluster_closing(FILE *out, const json_t *result)
 	if (cleared)
 		fprintf(out, "Links that were bad at first, and healthy when tested again alone: %.0f.\n",
 			cleared);
-	if (print_findings(out, result))
+	json_auto_t *notes = cluster_notes(result);
+
+	for_each_json(note, notes)
+		fprintf(out, "%s\n", value_label(note).text);
+	size_t findings = print_findings(out, result);
+
+	if (*text_at(result, "drain"))
+		print_drain(out, text_at(result, "drain"));
+	if (findings)
 		return;
 	if (untested || count_at(result, "not_judged") || result_has_error(result))
 		fputs("Nothing is blamed, but the test is not complete.\n", out);
