@@ -16,6 +16,7 @@ test('wire', executable('test-wire', 'unit/wire.c', dependencies: [perftest, cmo
 
 test('cluster', executable('test-cluster', 'unit/cluster.c', dependencies: [cluster, cmocka]), env: ['UBSAN_OPTIONS=halt_on_error=1'])
 executable('simulated-cluster', 'stand-ins/cluster.c', dependencies: cluster)
+executable('simulated-fabric', 'stand-ins/fabric.c', dependencies: core)
 
 test('watch', executable('test-watch', 'unit/watch.c', dependencies: [watch, cmocka]), env: ['UBSAN_OPTIONS=halt_on_error=1'])
 executable('ud-junk', 'stand-ins/ud_junk.c', dependencies: verbs)

@@ -212,7 +212,10 @@ static void add_finding(const struct finding_writer *w, json_t *finding)
 			continue;
 		if (of_hosts || (agree_on(old, finding, "switches") && agree_on(old, finding, "ports") &&
 				 (!w->fabric->topology->logical || agree_on(old, finding, "rail")))) {
-			json_object_update_missing_new(old, finding);
+			json_object_update_new(old, json_pack("{sO* sO*}", "switches",
+							      json_object_get(finding, "switches"), "ports",
+							      json_object_get(finding, "ports")));
+			json_decref(finding);
 			return;
 		}
 	}

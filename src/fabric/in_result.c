@@ -3,7 +3,8 @@
 #include "fabric/in_result.h"
 
 #include "fabric/confirm.h"
-#include "fabric/matrices.h"
+#include "fabric/group_findings.h"
+#include "fabric/link_fault.h"
 #include "fabric/revise.h"
 #include "result/result.h"
 #include "util/quantity.h"
@@ -54,8 +55,10 @@ static void locate_in_test(json_t *result, struct live_test *test, struct link_c
 		locate(&location, evidence);
 	}
 	findings_revise(result, evidence, &location, measured);
-	if (!test->meter)
+	if (!test->meter) {
+		group_findings_add(result, test->matrices, measured);
 		findings_add_pairs(result, evidence, measured);
+	}
 	location_close(&location);
 	counts->links += evidence->count;
 	for (size_t i = 0; i < evidence->count; i++)
@@ -82,5 +85,6 @@ int locate_in_result(json_t *result, const struct fabric *fabric, const struct l
 			locate_in_test(result, &(struct live_test){ meter, row, &matrices }, counts, err);
 		test_matrices_close(&matrices);
 	}
+	result_list_drain(result);
 	return error_held(err) ? -1 : 0;
 }

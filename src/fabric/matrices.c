@@ -271,6 +271,7 @@ static int read_matrix(struct test_matrices *m, json_t *row, struct error *err)
 	if (rail->row)
 		return fail(err, "usage", NULL, "the result has two matrices of one test on rail %u", nth);
 	rail->row = row;
+	rail->size = (uint32_t)json_array_size(ends);
 	rail->ends = new_array(json_array_size(ends), uint32_t);
 	for (uint32_t place = 0; place < json_array_size(ends); place++) {
 		uint32_t end = (uint32_t)json_integer_value(json_array_get(ends, place));

@@ -10,7 +10,7 @@ enum { MOST_DISTANCES = 8 };
 struct rail_matrix {
 	json_t *row;
 	struct matrix matrix;
-	uint32_t *ends; /* for each of its places */
+	uint32_t size, *ends; /* for each of its places */
 
 	/* What a healthy link gives. Latency grows with the cables between two leaves, so it goes by those.
 	 */

@@ -4,6 +4,7 @@ core_sources += files(
   'deciding.c',
   'describe.c',
   'findings.c',
+  'group_findings.c',
   'groups.c',
   'in_result.c',
   'inspect.c',

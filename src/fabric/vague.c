@@ -16,7 +16,8 @@ enum { LEAST_BAD_LINKS = 4, MOST_VAGUE_FAULTS = 32 };
 
 struct link_tally {
 	int64_t links, bad;
-	uint64_t print; /* equal for two switches that the same bad links may cross */
+	int64_t near_links, near_bad; /* of those, the ones between leaves that share a spine */
+	uint64_t print;		      /* equal for two switches that the same bad links may cross */
 };
 
 /* The links between two leaf groups. */
@@ -30,6 +31,7 @@ struct vague_search {
 	const struct evidence *evidence;
 	const struct fabric *fabric;
 	bool by_routes;
+	bool dead;			 /* it looks at the dead links, and not the slow ones */
 	struct leaf_pair **pairs;	 /* by the two groups; a sender with no link has none */
 	struct link_tally all, *tallies; /* for each part, the links that may cross it */
 };
@@ -56,10 +58,21 @@ static bool has_unknown_path(const struct vague_search *s, const struct measured
 	return !list.whole || f->topology->logical;
 }
 
+static bool is_bad(const struct vague_search *s, const struct measured_link *link)
+{
+	return link->score < s->evidence->limit && (link->score == 0) == s->dead;
+}
+
 static bool is_open(const struct vague_search *s, const struct measured_link *link)
 {
-	return link_is_unexplained(s->evidence, link) && link_convicts(s->evidence, link) &&
+	return is_bad(s, link) && !link->explained && link_convicts(s->evidence, link) &&
 	       has_unknown_path(s, link);
+}
+
+/* A slow link shows that nothing on its path is dead. A dead one shows nothing of what is slow. */
+static bool is_good(const struct vague_search *s, const struct measured_link *link)
+{
+	return link->score && !is_bad(s, link) && has_unknown_path(s, link);
 }
 
 static bool may_cross(const struct topology *t, uint32_t from, uint32_t to, uint32_t sw)
@@ -73,6 +86,8 @@ static void add_tally(struct link_tally *sum, const struct link_tally *part)
 {
 	sum->links += part->links;
 	sum->bad += part->bad;
+	sum->near_links += part->near_links;
+	sum->near_bad += part->near_bad;
 	sum->print += part->print;
 }
 
@@ -82,8 +97,9 @@ static void tally_pair(struct vague_search *s, uint32_t from, uint32_t to, int64
 	const struct leaf_group *groups = s->fabric->groups;
 	const struct topology *t = s->fabric->topology;
 	const struct leaf_pair *pair = &s->pairs[from][to];
-	struct link_tally change = { sign * pair->links, sign * pair->bad,
-				     pair->bad ? (uint64_t)sign * pair_hash(from, to) : 0 };
+	int64_t near = switch_distance(t, groups[from].leaf, groups[to].leaf) <= 2 ? sign : 0;
+	struct link_tally change = { sign * pair->links, sign * pair->bad, near * pair->links,
+				     near * pair->bad, pair->bad ? (uint64_t)sign * pair_hash(from, to) : 0 };
 	struct link_tally *switches = &s->tallies[part_of_switch(s->fabric, groups[from].rail, 0)];
 
 	add_tally(&s->all, &change);
@@ -102,9 +118,9 @@ static void tally_links(struct vague_search *s)
 	const struct evidence *e = s->evidence;
 
 	for (const struct measured_link *link = e->links; link < e->links + e->count; link++) {
-		bool bad = link->score < e->limit;
+		bool bad = is_open(s, link);
 
-		if (bad ? !is_open(s, link) : !has_unknown_path(s, link))
+		if (!bad && !is_good(s, link))
 			continue;
 		struct leaf_pair *pair = pair_of(s, link);
 
@@ -145,6 +161,10 @@ static bool could_be_at_fault(const struct vague_search *s, uint32_t part)
 	const struct link_tally *tally = &s->tallies[part];
 
 	if (tally->bad < LEAST_BAD_LINKS)
+		return false;
+	/* A leaf's uplink would also have spoiled links within its pod, if enough were measured. */
+	if (switch_of(s, part)->tier == 1 && !tally->near_bad &&
+	    tally->near_links * tally->bad >= LEAST_BAD_LINKS / 2 * tally->links)
 		return false;
 	int64_t ports = s->fabric->topology->logical ? 8 : MAX(switch_of(s, part)->port_count, 2);
 
@@ -205,9 +225,9 @@ static void choose_faults(struct vague_search *s, struct location *location)
 	}
 }
 
-void vague_faults_find(struct location *location, const struct evidence *e, bool by_routes)
+static void search(struct location *location, const struct evidence *e, bool by_routes, bool dead)
 {
-	struct vague_search s = { e, e->fabric, by_routes };
+	struct vague_search s = { e, e->fabric, by_routes, dead };
 	size_t open = 0;
 
 	for (size_t i = 0; i < e->count && open < LEAST_BAD_LINKS; i++)
@@ -219,10 +239,16 @@ void vague_faults_find(struct location *location, const struct evidence *e, bool
 	tally_links(&s);
 	choose_faults(&s, location);
 	for (struct measured_link *link = e->links; link < e->links + e->count; link++)
-		if (link_is_unexplained(e, link) && has_unknown_path(&s, link))
+		if (is_bad(&s, link) && !link->explained && has_unknown_path(&s, link))
 			link->explained = pair_of(&s, link)->explained;
 	for (uint32_t i = 0; i < e->fabric->group_count; i++)
 		free(s.pairs[i]);
 	free(s.pairs);
 	free(s.tallies);
+}
+
+void vague_faults_find(struct location *location, const struct evidence *e, bool by_routes)
+{
+	search(location, e, by_routes, true);
+	search(location, e, by_routes, false);
 }

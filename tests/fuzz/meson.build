@@ -16,6 +16,7 @@ fuzz_targets = {
   'results': [],
   'server': staged,
   'thresholds': [],
+  'topology': [],
 }
 
 fuzz_driver = static_library('driver', 'fuzz.c', fuzzing ? 'mutate.c' : 'replay.c', dependencies: core)

@@ -17,10 +17,13 @@ struct lines {
 
 	FILE *in;
 	uint64_t most_bytes, bytes;
-	char *raw, *converted;
-	bool wide, big_endian; /* UTF-16 */
+	char *buffer, *next, *end; /* the text that is left is from @next to a NUL at @end */
 	bool after_cr;
+
+	/* Only for UTF-16. */
 	iconv_t converter;
+	char *wide;
+	size_t wide_left; /* the start of a character that the last block cut */
 };
 
 void lines_open(struct lines *lines, FILE *in, const char *name, uint64_t most_bytes, struct error *err);

@@ -187,7 +187,7 @@ int topology_from_ends(struct topology *t, const json_t *ends, struct error *err
 
 	*t = (struct topology){ .format = "slurm", .logical = true };
 	json_array_foreach(ends, i, end)
-		if (add_address(t, text_at(end, "host"), text_at(end, "topology_address"), err))
+		if (add_address(t, text_at(end, "host"), text_at(end, "topology_addr"), err))
 			return -1;
 	topology_finish(t);
 	return 0;
