@@ -9,6 +9,7 @@ from harness import BUILD
 from lab import pci_tree
 from lab.pci_tree import put
 from lab.softnic_layouts import Adapter, Gid
+from test_peer import Relay
 
 
 def doctor(host, *arguments, status, **options):
@@ -16,7 +17,7 @@ def doctor(host, *arguments, status, **options):
 
 
 def faults(ended):
-    return sorted((finding["kind"], finding.get("device")) for finding in ended.result["findings"])
+    return sorted((finding["kind"], *finding.get("devices", [None])) for finding in ended.result["findings"])
 
 
 def said(ended):
@@ -167,6 +168,47 @@ def test_libfabric_must_have_the_adapters_provider(softnic):
     host = softnic("efa")
     assert "provider" in [row["step"] for row in doctor(host, "--device fi:efa", status=0).rows]
     assert faults(doctor(host, status=3, env={"FI_PROVIDER": "tcp"})) == [("provider", "fi:efa/rdmap16s0-rdm")]
+
+
+def probed(ended):
+    return [row["device"] for row in ended.rows if row["step"] == "path" and row.get("passed")]
+
+
+def test_every_rail_is_probed_and_one_that_is_cut_off_is_named(softnic):
+    ended = doctor(softnic("rails"), softnic("rails", mlx5_4={"subnet": "elsewhere"}).serve().at, status=3)
+    assert probed(ended) == [f"mlx5_{n}" for n in range(8) if n != 4]
+    assert faults(ended) == [("no_path", "mlx5_4")] and "mlx5_4:1 does not reach mlx5_4:1" in said(ended)
+    assert sum(row["step"] == "packet" and row["passed"] for row in ended.rows) == 4 * 7
+
+
+@pytest.mark.full
+def test_a_rail_with_none_to_face_it_is_not_checked(softnic):
+    ended = doctor(softnic("rails"), softnic("rails", mlx5_2=None).serve().at, "--device all", status=4)
+    (unchecked,) = ended.result["not_judged"]
+    assert len(probed(ended)) == 7 and "mlx5_2:1 has no rail to face it" in unchecked["message"]
+
+
+@pytest.mark.full
+def test_hosts_that_no_rail_joins_get_findings_and_no_error(softnic):
+    near, far = (softnic([Adapter(f"mlx5_{n}", subnet=subnet) for n in range(2)]) for subnet in "ab")
+    assert faults(doctor(near, far.serve().at, "--timeout 4s", status=3)) == [
+        ("no_path", "mlx5_0"), ("no_path", "mlx5_1"), ("packets_dropped", "mlx5_0")]
+
+
+@pytest.mark.full
+def test_every_efa_is_probed(softnic):
+    assert probed(doctor(softnic("efa"), softnic("efa").serve().at, status=0)) == [
+        "fi:efa/rdmap16s0-rdm", "fi:efa/rdmap17s0-rdm"]
+
+
+@pytest.mark.full
+def test_an_older_far_end_is_not_checked_in_full(softnic):
+    def as_older(message):
+        message.pop("no_verdict", None)
+        return message
+
+    ended = doctor(softnic("rails"), Relay(softnic("rails").serve(), as_older).at, status=4)
+    assert probed(ended) == ["mlx5_0"] and ended.result["not_judged"][0]["remedy"] == "upgrade rdmameter there"
 
 
 @pytest.mark.parametrize("options, words", [

@@ -5,7 +5,9 @@
 #include "host/checkup.h"
 #include "host/map.h"
 #include "host/path.h"
+#include "host/rail_list.h"
 #include "measure/doctor_rows.h"
+#include "measure/pairing.h"
 #include "measure/path_check.h"
 #include "result/result.h"
 #include "util/json.h"
@@ -58,7 +60,7 @@ static int find_path(struct session *s, json_t *rows, struct error *err)
 	return 0;
 }
 
-static bool is_doctors(const struct plan *plan)
+bool plan_is_doctors(const struct plan *plan)
 {
 	return plan->trial_count && plan->trials[0].kind == TRIAL_DOCTOR;
 }
@@ -66,7 +68,7 @@ static bool is_doctors(const struct plan *plan)
 void doctor_add_failures(const struct session *s, const struct path_search *search, const struct path *path,
 			 json_t *rows)
 {
-	for (unsigned i = 0; is_doctors(&s->plan) && i < search->failure_count; i++) {
+	for (unsigned i = 0; plan_is_doctors(&s->plan) && i < search->failure_count; i++) {
 		const struct path_failure *failure = &search->failures[i];
 		struct check check = { "path" };
 
@@ -120,7 +122,39 @@ static int send_checks(struct session *s, const struct checks *checks, struct er
 {
 	const json_t *answer = session_exchange(s, "checked", checks_to_json(checks), "check_host", err);
 
-	return answer ? !flag_at(answer, "path") : -1;
+	if (!answer)
+		return -1;
+	s->plan.settings.all_rails = flag_at(answer, "all_rails");
+	return !flag_at(answer, "path");
+}
+
+/* Unless ports were named, or there is only one pair. It is settled here, so that an older far end still
+ * serves. */
+static bool takes_all_rails(const struct session *s, const json_t *their_checks)
+{
+	const struct settings *settings = &s->plan.settings;
+	struct rail_list ours, theirs;
+
+	if (settings->device || settings->peer_device || settings->interface ||
+	    !json_object_get(their_checks, "no_verdict"))
+		return false;
+	rail_list_find(&ours, &s->ours);
+	rail_list_find(&theirs, &s->theirs);
+	return ours.count && theirs.count && ours.count + theirs.count > 2;
+}
+
+int doctor_pair_rails(struct session *s, struct error *err)
+{
+	struct error why = { 0 };
+
+	if (pairing_find(s, &why) == 0)
+		return 0;
+	if (!error_is(&why, "no_path"))
+		return error_adopt(err, &why);
+	/* No rail reaches any. The whole probe of the best pair then tells which packets are dropped. */
+	s->pair_count = 1;
+	*s->pairs = (struct rail_pair){ 0 };
+	return path_choose(&s->pairs->path, &s->ours, &s->theirs, &s->plan.settings, err);
 }
 
 /* The far end's checks take the place of those in @checks. */
@@ -136,7 +170,9 @@ static int receive_checks(struct session *s, struct checks *checks, json_t *rows
 
 	if (has_path < 0)
 		return -1;
-	session_send(s, "checked", json_pack("{sb}", "path", has_path));
+	s->plan.settings.all_rails = takes_all_rails(s, theirs);
+	session_send(s, "checked",
+		     json_pack("{sb sb}", "path", has_path, "all_rails", s->plan.settings.all_rails));
 	return !has_path;
 }
 
@@ -162,7 +198,7 @@ static int examine(struct session *s, json_t *rows, bool alone, struct error *er
 
 int doctor_examine(struct session *s, json_t *rows, struct error *err)
 {
-	return is_doctors(&s->plan) ? examine(s, rows, false, err) : 0;
+	return plan_is_doctors(&s->plan) ? examine(s, rows, false, err) : 0;
 }
 
 int doctor_alone(const struct settings *settings, json_t *rows, bool *must_exit, struct error *err)
@@ -181,13 +217,22 @@ int doctor_alone(const struct settings *settings, json_t *rows, bool *must_exit,
 	return rc;
 }
 
-static void compare_mtus(json_t *rows, const struct session *s)
+static struct check check_of_rail(const char *step, const struct rail *rail)
 {
-	const struct port *near = &s->node.rails->device.port, *far = &s->node.rails->device.peer;
+	struct check check = { .port = rail->device.port.link == LINK_IP ? 0 : rail->device.port.number };
+
+	TEXT_COPY(check.step, step);
+	TEXT_COPY(check.device, rail->device.port.device);
+	return check;
+}
+
+static void compare_mtus(json_t *rows, const struct session *s, const struct rail *rail)
+{
+	const struct port *near = &rail->device.port, *far = &rail->device.peer;
 	const char *remedy = near->link == LINK_IB
 				     ? "set one MTU for both in the subnet manager"
 				     : "give both interfaces one MTU: ip link set NAME mtu 9000";
-	struct check check = { "mtu" };
+	struct check check = check_of_rail("mtu", rail);
 
 	if (near->link == LINK_IP)
 		return;
@@ -200,10 +245,11 @@ static void compare_mtus(json_t *rows, const struct session *s)
 	doctor_add_row(rows, s, BOTH_ENDS, &check);
 }
 
-static void add_leg_row(json_t *rows, const struct session *s, const struct leg *leg, enum packet packet,
-			int from)
+static void add_leg_row(json_t *rows, const struct session *s, const struct probe_result *result,
+			enum packet packet, int from)
 {
-	struct check check = { "packet" };
+	const struct leg *leg = &result->legs[packet][from];
+	struct check check = check_of_rail("packet", result->rail);
 
 	if (leg->state == LEG_UNTRIED)
 		return;
@@ -215,28 +261,79 @@ static void add_leg_row(json_t *rows, const struct session *s, const struct leg 
 		   "sender", from, "passed", leg->state == LEG_ARRIVED);
 }
 
-int doctor_run(struct session *s, UNUSED const struct trial *trial, struct trial_results *results,
-	       struct error *err)
+static void add_path_row(json_t *rows, const struct session *s, const struct probe_result *result)
 {
-	struct check check = { "path" };
-	struct probe_result result;
+	const struct device *device = &result->rail->device;
+	struct check check = check_of_rail("path", result->rail);
 	char message[512] = "packets pass both ways between ";
 
-	int rc = probe_path(s, &result, err);
+	port_describe(&device->port, message, sizeof message);
+	text_append(message, sizeof message, " and ");
+	port_describe(&device->peer, message, sizeof message);
+	if (probe_judge(s, result, &check.outcome) == 0)
+		check_pass(&check.outcome, "%s", message);
+	else if (!port_is_interface(&device->port))
+		text_append(check.outcome.message, sizeof check.outcome.message, " (between %s and %s)",
+			    port_name(&device->port).text, port_name(&device->peer).text);
+	doctor_add_row(rows, s, BOTH_ENDS, &check);
+}
+
+static int probe_rail(struct session *s, struct rail *rail, json_t *rows, struct error *err)
+{
+	struct probe_result result;
+	int rc = probe_path(s, rail, &result, err);
 
 	if (!s->role.dials)
 		return rc;
-	compare_mtus(results->rows, s);
+	compare_mtus(rows, s, rail);
 	for (enum packet packet = 0; packet < PACKET_KINDS; packet++)
 		for (int from = END_NEAR; from <= END_FAR; from++)
-			add_leg_row(results->rows, s, &result.legs[packet][from], packet, from);
-	if (rc)
-		return -1;
-	port_describe(&s->node.rails->device.port, message, sizeof message);
-	text_append(message, sizeof message, " and ");
-	port_describe(&s->node.rails->device.peer, message, sizeof message);
-	if (probe_judge(s, &result, &check.outcome) == 0)
-		check_pass(&check.outcome, "%s", message);
-	doctor_add_row(results->rows, s, BOTH_ENDS, &check);
+			add_leg_row(rows, s, &result, packet, from);
+	if (!rc)
+		add_path_row(rows, s, &result);
+	return rc;
+}
+
+/* The rails of @end that were tried in vain, or "". */
+static const char *name_unreached(const struct session *s, int end, char names[FORMAT_BYTES])
+{
+	*names = '\0';
+	for (const struct unpaired_rail *rail = s->unpaired; rail < s->unpaired + s->unpaired_count; rail++)
+		if (rail->end == end && rail->probed)
+			text_append(names, FORMAT_BYTES, "%s%s", *names ? " or " : "",
+				    port_name(rail->port).text);
+	return names;
+}
+
+/* A cut leaves a rail over at each end. The client's finding names both. */
+static void add_unpaired_row(json_t *rows, const struct session *s, const struct unpaired_rail *rail)
+{
+	const char *host = probe_end_name(s, rail->end);
+	struct check check = { "path" };
+	char others[FORMAT_BYTES];
+
+	name_unreached(s, !rail->end, others);
+	if (rail->probed && rail->end == END_FAR && *others)
+		return;
+	TEXT_COPY(check.device, rail->port->device);
+	if (rail->probed)
+		error_set(&check.outcome, "no_path", "examine that pair with --device and --peer-device",
+			  "on %s, %s does not reach %s: %s", host, port_name(rail->port).text,
+			  *others ? others : "any free rail", rail->why);
+	else
+		check_cannot(
+			&check.outcome, "examine it with --device and --peer-device",
+			FORMAT("%s has no rail to face it, since %s", port_name(rail->port).text, rail->why));
+	doctor_add_row(rows, s, rail->probed ? BOTH_ENDS : rail->end, &check);
+}
+
+int doctor_run(struct session *s, UNUSED const struct trial *trial, struct trial_results *results,
+	       struct error *err)
+{
+	for_each_rail(rail, &s->node)
+		if (probe_rail(s, rail, results->rows, err))
+			return -1;
+	for (unsigned i = 0; i < s->unpaired_count; i++)
+		add_unpaired_row(results->rows, s, &s->unpaired[i]);
 	return 0;
 }

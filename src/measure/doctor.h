@@ -16,10 +16,16 @@ int doctor_alone(const struct settings *settings, json_t *rows, bool *must_exit,
  */
 int doctor_examine(struct session *session, json_t *rows, struct error *err);
 
+bool plan_is_doctors(const struct plan *plan);
+
+/* Fills in the session's pairs, if doctor_examine() has set all_rails. Rails that reach nothing are no
+ * failure. */
+int doctor_pair_rails(struct session *session, struct error *err);
+
 /* In a doctor's plan, adds a fault for each port of the client that failed its probe, and is not on @path. */
 void doctor_add_failures(const struct session *session, const struct path_search *search,
 			 const struct path *path, json_t *rows);
 
-/* Probes the path that was chosen, as trial_run() describes. */
+/* Probes each rail that was opened, as trial_run() describes. */
 int doctor_run(struct session *session, const struct trial *trial, struct trial_results *results,
 	       struct error *err);

@@ -175,13 +175,13 @@ void doctor_add_host_rows(json_t *rows, const struct session *s, int end, const 
 
 static void add_finding(json_t *result, const json_t *row)
 {
-	json_t *finding = json_pack("{ss ss so sO}", "kind", text_at(row, "kind"), "message",
-				    text_at(row, "message"), "remedy", text_to_json(text_at(row, "remedy")),
-				    "hosts", json_object_get(row, "hosts"));
+	json_t *details = json_pack("{sO}", "hosts", json_object_get(row, "hosts"));
+	struct error what = { 0 };
 
+	error_set(&what, text_at(row, "kind"), text_at(row, "remedy"), "%s", text_at(row, "message"));
 	if (*text_at(row, "device"))
-		json_object_set(finding, "device", json_object_get(row, "device"));
-	json_array_append_new(json_object_get(result, "findings"), finding);
+		object_add(details, "{s[s]}", "devices", text_at(row, "device"));
+	result_add_finding(result, &what, details);
 }
 
 /* Each step and reason is given once for each end, however many ports it is true of. */

@@ -280,11 +280,12 @@ static int run_probe(struct probe *p, struct error *err)
 	return rc;
 }
 
-int probe_path(struct session *s, struct probe_result *result, struct error *err)
+int probe_path(struct session *s, struct rail *rail, struct probe_result *result, struct error *err)
 {
 	struct probe p;
 
 	probe_begin(&p, s, result);
+	result->rail = rail;
 	int rc = run_probe(&p, err);
 
 	probe_end(&p);

@@ -23,7 +23,7 @@ struct probe_result {
 };
 
 /* Dropped packets are an answer, not a failure. It fails only if the conversation does. */
-int probe_path(struct session *session, struct probe_result *result, struct error *err);
+int probe_path(struct session *session, struct rail *rail, struct probe_result *result, struct error *err);
 
 /*
  * Opens the node, which has been placed, and closes it again. In between, @with_packets, it sends

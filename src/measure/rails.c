@@ -83,6 +83,8 @@ static int choose_pairs(struct session *s, json_t *result, struct error *err)
 	const struct settings *settings = &s->plan.settings;
 
 	s->supervisor.step = "choose_path";
+	if (settings->all_rails && plan_is_doctors(&s->plan))
+		return doctor_pair_rails(s, err);
 	if (settings_names_all(settings)) {
 		if (pairing_find(s, err))
 			return -1;

@@ -50,9 +50,11 @@ static void print_rest(FILE *out, const struct rest *rest)
 			   steps.text);
 }
 
+/* What was not checked is listed later, and needs no heading. */
 static bool is_of_end(const json_t *row, const json_t *first)
 {
-	return json_equal(json_object_get(row, "end"), json_object_get(first, "end"));
+	return json_equal(json_object_get(row, "end"), json_object_get(first, "end")) ||
+	       flag_at(row, "not_checked");
 }
 
 /* Prints the rows from @first that are of one host, or of the path, and returns the index of the next. */
