@@ -16,6 +16,15 @@
 const char *const pattern_names[] = { "pairs", "quick", "incast", "all-to-all", NULL };
 
 /* clang-format off */
+static const struct option_row host_options[] = {
+	{ "hosts", OPTION_TEXT, AT(hosts), .value = "LIST",
+	  .help = "node[01-64],gpu7, or a file with a host on each line (those of the Slurm allocation)" },
+	{ "ssh-command", OPTION_TEXT, AT(ssh_command), .value = "COMMAND", .help = "Another remote shell, with its options" },
+	{ "mpi-interface", OPTION_TEXT, AT(mpi_interface), .value = "NAME",
+	  .help = "The network interface for MPI (the one by which the hosts are reached)" },
+	{ 0 },
+};
+
 static const struct option_row pattern_options[] = {
 	{ "pattern", OPTION_WORD, AT(pattern), .words = pattern_names, .preset = "pairs", .help = "Which links run together" },
 	{ "rounds", OPTION_NUMBER, AT(rounds), .min = 1, .max = 16384, .value = "N", .help = "Rounds of --pattern quick (3)" },
@@ -100,6 +109,39 @@ static int add_flows(struct cluster_request *request, enum test test, struct err
 	return 0;
 }
 
+/* A batch script and an interactive shell have a task's variables too, but no other tasks to speak to. */
+static bool is_slurm_shell(void)
+{
+	if (!getenv("SLURM_JOB_ID") || getenv(LAUNCHED_VARIABLE) || getenv("OMPI_COMM_WORLD_RANK") ||
+	    getenv("PALS_RANKID"))
+		return false;
+	if (strtol(getenv("PMI_SIZE") ?: "", NULL, 10) > 1)
+		return false;
+	return getenv("SLURM_PTY_PORT") || strtol(getenv("SLURM_STEP_NUM_TASKS") ?: "", NULL, 10) < 2;
+}
+
+const char *cluster_rank(void)
+{
+	return is_slurm_shell() ? NULL : launcher_rank();
+}
+
+static int check_start(const struct cluster_request *request, struct error *err)
+{
+	bool users_launcher = cluster_rank() && !getenv(LAUNCHED_VARIABLE);
+
+	if (users_launcher && (request->hosts || request->mpi_interface))
+		return fail(err, "usage", "leave out mpirun or srun",
+			    "--hosts and --mpi-interface are for when rdmameter starts the ranks");
+	if (request->ssh_command && !request->hosts)
+		return fail(err, "usage", NULL, "--ssh-command needs --hosts");
+	if (!cluster_rank() && !request->hosts && !getenv("SLURM_JOB_ID"))
+		return fail(err, "usage",
+			    "give --hosts 'node[01-64]', run it in a Slurm allocation, or try 'mpirun -N 1 "
+			    "--hostfile hosts rdmameter cluster'",
+			    "cluster does not know which hosts to test");
+	return 0;
+}
+
 static int check_request(struct cluster_request *request, struct error *err)
 {
 	unsigned devices = names_in(request->settings.device),
@@ -133,6 +175,7 @@ int cluster_parse(const struct command *command, char **argv, struct cluster_req
 	struct settings *settings = &request->settings;
 	struct option_row depth[] = { *option_find(workload_options, "depth"), { 0 } };
 	const struct option_group groups[] = {
+		{ "The hosts", host_options, request },
 		{ "What to measure", pattern_options, request },
 		{ NULL, work_options, settings, OPTION_CLUSTER },
 		{ NULL, length_options, settings, OPTION_CLUSTER },
@@ -174,26 +217,19 @@ static int execute(char **argv, struct error *err)
 static int cluster(const struct command *command, char **argv)
 {
 	static struct cluster_request request;
-	const char *rank = launcher_rank();
+	const char *rank = cluster_rank();
 	struct error err = { 0 };
 
-	if (cluster_parse(command, argv, &request, &err)) {
+	if (cluster_parse(command, argv, &request, &err) || check_start(&request, &err)) {
 		/* Rank 0 speaks for all, and a launcher ends it as soon as another has failed. */
 		if (rank && strcmp(rank, "0") != 0) {
 			sleep(1);
 			return EXIT_USAGE;
 		}
-	} else if (rank) {
-		execute(argv, &err);
 	} else {
-		error_set(&err, "usage",
-			  "try 'mpirun -N 1 --hostfile hosts rdmameter cluster' or 'srun --ntasks-per-node=1 "
-			  "rdmameter cluster'",
-			  "cluster must be started by an MPI launcher, with a rank on each host");
+		execute(argv, &err);
 	}
 	return command_finish(&err);
 }
 
-const struct command cluster_command = { "cluster", "",
-					 "Find the bad link among many hosts, under mpirun or srun",
-					 cluster };
+const struct command cluster_command = { "cluster", "", "Find the bad link among many hosts", cluster };

@@ -15,6 +15,7 @@ struct cluster_request {
 	enum pattern pattern;
 	struct list tests;
 	uint64_t rounds, fan, threshold, latency_threshold, line_share, paths, retest_ns;
+	const char *hosts, *ssh_command, *mpi_interface;
 	struct settings settings;
 	struct output output;
 	/* Each flow makes a matrix on each rail; those of bandwidth come first. */
@@ -27,6 +28,12 @@ static inline bool pattern_contends(enum pattern pattern)
 {
 	return pattern == PATTERN_INCAST || pattern == PATTERN_ALL_TO_ALL;
 }
+
+/* Is set for the ranks that rdmameter has started itself. */
+#define LAUNCHED_VARIABLE "RDMAMETER_LAUNCHED"
+
+/* This process's rank, as its launcher gives it; or NULL if the ranks are still to be started. */
+const char *cluster_rank(void);
 
 int cluster_parse(const struct command *command, char **argv, struct cluster_request *request,
 		  struct error *err);

@@ -28,10 +28,5 @@ struct link_job {
 json_t *link_job_to_json(const struct link_job *job);
 struct link_job link_job_from_json(json_t *json);
 
+/* The sockets that a link process is given with a job. */
 enum { LINK_CONTROL, LINK_REPORT, LINK_FDS };
-
-/* Sends @job with @count descriptors, at most LINK_FDS, over a local socket. */
-int link_job_send(int fd, const struct link_job *job, const int *fds, size_t count);
-
-/* Returns how many descriptors came with it, or -1 once @fd has closed. */
-int link_job_receive(int fd, struct link_job *job, int fds[LINK_FDS]);

@@ -3,6 +3,7 @@
 #include "cluster/link_process.h"
 
 #include "cluster/cpu_budget.h"
+#include "cluster/pass_fds.h"
 #include "config/test_config.h"
 #include "measure/client.h"
 #include "measure/responder.h"
@@ -200,7 +201,7 @@ void link_process_run(const struct cluster_request *request, int fd)
 
 	keep_freed_memory();
 	prepare_for_every_flow(request);
-	while (link_job_receive(fd, &job, fds) == LINK_FDS && run_job(request, &job, fds))
+	while (fds_receive(fd, &job, sizeof job, fds) == LINK_FDS && run_job(request, &job, fds))
 		continue;
 	_exit(0);
 }

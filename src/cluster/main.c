@@ -1,13 +1,18 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* rdmameter-cluster, which `rdmameter cluster` executes: rank 0 runs the test, and the others follow. */
+/* rdmameter-cluster, which `rdmameter cluster` executes. It starts the ranks, or is one: rank 0 runs the
+ * test. */
 #include "cluster/coordinator.h"
+#include "cluster/handover.h"
+#include "cluster/launcher.h"
 #include "cluster/mpi.h"
+#include "cluster/reach.h"
 #include "cluster/sweep.h"
 #include "host/process.h"
 #include "host/spool.h"
 #include "result/result.h"
 #include "util/text.h"
 
+#include <string.h>
 #include <unistd.h>
 
 #define LINE_NS (5 * SECOND)
@@ -15,6 +20,7 @@
 
 struct root_rank {
 	struct coordinator coordinator;
+	struct handover handover;
 	bool on_terminal, drawn;
 	uint64_t line_ns;
 };
@@ -56,6 +62,7 @@ static int run_test(struct root_rank *root, struct rank *rank, struct cluster_re
 
 	if (output_open(&request->output, &cluster_view, argv, &err))
 		return command_finish(&err);
+	reach_name_left_out(root->handover.left_out, request->output.result);
 	if (coordinator_open(&root->coordinator, rank, request, &err) == 0)
 		sweep_run(request, &root->coordinator.layout,
 			  &(struct link_runner){ measure, show_progress, root }, &err);
@@ -67,14 +74,23 @@ static int run_test(struct root_rank *root, struct rank *rank, struct cluster_re
 
 static _Noreturn void run_root(struct rank *rank, struct cluster_request *request, char **argv)
 {
-	struct root_rank root = { .on_terminal = isatty(STDERR_FILENO) && !request->output.verbose,
-				  .line_ns = rdmm_monotonic_ns() + LINE_NS };
+	struct root_rank root = { .line_ns = rdmm_monotonic_ns() + LINE_NS };
+	struct error err = { 0 };
+
+	if (handover_is_offered() && handover_take(&root.handover, &err))
+		mpi_exit(command_finish(&err), true);
+	root.on_terminal = isatty(STDERR_FILENO) && !request->output.verbose;
 	int status = run_test(&root, rank, request, argv);
 
 	for (int other = 1; other < rank->count; other++)
 		mpi_send(other, "bye", NULL);
 	rank_close(rank);
-	mpi_exit(status, root.coordinator.lost_any);
+	if (!handover_is_offered())
+		mpi_exit(status, root.coordinator.lost_any);
+	/* Or mpirun would call a finding a crash. If a rank is missing, the command that started it ends it.
+	 */
+	handover_return(&root.handover, status);
+	mpi_exit(EXIT_DONE, false);
 }
 
 /* The job's status is rank 0's. The others stay after a signal, as a launcher kills all once one goes. */
@@ -106,12 +122,16 @@ int main(int argc, char **argv)
 	struct error err = { 0 };
 
 	process_begin();
+	if (argc == 3 && strcmp(argv[1], REACH_OPTION) == 0)
+		return reach_answer(argv[2]);
 	if (argc < 2)
 		error_set(&err, "usage", NULL, "this program is for 'rdmameter cluster' to run");
 	if (error_held(&err) || cluster_parse(&cluster_command, argv, &request, &err))
 		return command_finish(&err);
 	if (request.output.verbose)
 		rdmm_log_enable("all");
+	if (!cluster_rank())
+		return launcher_run(&request, argv);
 	if (rank_open(&rank, &request, &err))
 		return command_finish(&err);
 	if (rank.number == 0)

@@ -9,4 +9,6 @@ cluster_library = static_library(
 cluster = declare_dependency(link_with: cluster_library, dependencies: core)
 
 mpi = dependency(get_option('mpi_package'), required: get_option('mpi'), include_type: 'system')
-cluster_sources = files('coordinator.c', 'spawner.c', 'main.c', 'mpi.c', 'rank.c', 'rank_turn.c', 'link_process.c', 'link_job.c')
+cluster_sources = files('main.c', 'mpi.c', 'coordinator.c', 'rank.c', 'rank_turn.c')
+cluster_sources += files('spawner.c', 'link_process.c', 'link_job.c', 'pass_fds.c')
+cluster_sources += files('launcher.c', 'launch_command.c', 'reach.c', 'management.c', 'handover.c')

@@ -51,6 +51,39 @@ static void set_alarm(unsigned seconds, int status, const char *text)
 	alarm(seconds);
 }
 
+enum mpi_family mpi_family(void)
+{
+	char version[MPI_MAX_LIBRARY_VERSION_STRING] = "";
+
+	MPI_Get_library_version(version, &(int){ 0 });
+	if (strstr(version, "Open MPI"))
+		return FAMILY_OPEN_MPI;
+	return strstr(version, "CRAY") ? FAMILY_CRAY : FAMILY_MPICH;
+}
+
+/* A site's own settings are replaced, since they are there to put MPI on the fabric. Cray's has no TCP. */
+void mpi_keep_to(const char *interface)
+{
+	const char *const variables[][2] = {
+		{ "OMPI_MCA_pml", "ob1" },
+		{ "OMPI_MCA_btl", "tcp,self" },
+		{ "OMPI_MCA_btl_tcp_if_include", interface },
+		{ "OMPI_MCA_coll", "^hcoll,ucc" },
+		{ "OMPI_MCA_osc", "^ucx" },
+		{ "UCX_TLS", "tcp,self" },
+		{ "UCX_NET_DEVICES", interface },
+		{ "FI_PROVIDER", "tcp" },
+		{ "I_MPI_OFI_PROVIDER", "tcp" },
+		{ "FI_TCP_IFACE", interface },
+	};
+
+	if (mpi_family() == FAMILY_CRAY)
+		return;
+	unsetenv("OMPI_MCA_btl_tcp_if_exclude");
+	for (size_t i = 0; i < ARRAY_SIZE(variables); i++)
+		setenv(variables[i][0], variables[i][1], 1);
+}
+
 void mpi_open(int *rank, int *ranks, uint64_t timeout_ns)
 {
 	slack_seconds = 2 * (unsigned)howmany(timeout_ns, SECOND);

@@ -4,6 +4,14 @@
 
 #include "util/error.h"
 
+enum mpi_family { FAMILY_OPEN_MPI, FAMILY_MPICH, FAMILY_CRAY };
+
+/* That of the library, which says how a job is started. It needs no mpi_open(). */
+enum mpi_family mpi_family(void);
+
+/* Before mpi_open(): has MPI use TCP on @interface, and leave the adapters alone. */
+void mpi_keep_to(const char *interface);
+
 /* Starts MPI. If one of its calls hangs for far longer than @timeout_ns, the process says so and exits. */
 void mpi_open(int *rank, int *ranks, uint64_t timeout_ns);
 

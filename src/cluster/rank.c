@@ -2,6 +2,8 @@
 /* A rank's part in each turn. */
 #include "cluster/rank.h"
 
+#include "cluster/handover.h"
+#include "cluster/management.h"
 #include "cluster/mpi.h"
 #include "engine/node.h"
 #include "host/machine.h"
@@ -57,7 +59,11 @@ int rank_open(struct rank *r, const struct cluster_request *request, struct erro
 	object_add(host_info, "{si so}", "cpus", cpu_budget_here(), "topology_addr",
 		   text_to_json(getenv("SLURM_TOPOLOGY_ADDR")));
 	r->early = json_array();
+	if (getenv(LAUNCHED_VARIABLE))
+		mpi_keep_to(request->mpi_interface ?: management_of_rank().interface);
 	mpi_open(&r->number, &r->count, request->settings.timeout_ns);
+	if (r->number == 0 && handover_is_offered())
+		object_add(host_info, "{sb}", "only_leads", true);
 	mpi_send(0, "census", host_info);
 	r->ran_ns = r->sent_ns = rdmm_monotonic_ns();
 	return 0;

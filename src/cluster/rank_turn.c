@@ -89,8 +89,7 @@ void rank_turn_deliver(struct rank_turn *turn, const json_t *envelope)
 {
 	json_t *message = json_object_get(envelope, "message");
 
-	for_each_open_end(end, turn)
-	{
+	for_each_open_end(end, turn) {
 		if (end->id != integer_at(envelope, "id") || !end->control.limit)
 			continue;
 		/* The other end's rank has had its "go" before we have. */
@@ -108,7 +107,8 @@ void rank_turn_deliver(struct rank_turn *turn, const json_t *envelope)
 void rank_turn_start(struct rank_turn *turn)
 {
 	turn->started = true;
-	for_each_open_end(end, turn) open_gate(end);
+	for_each_open_end(end, turn)
+		open_gate(end);
 }
 
 /* A link process bounds its own waits and speaks while it works, so only a frozen one is silent for long. */
@@ -145,13 +145,16 @@ bool rank_turn_poll(struct rank_turn *turn, uint64_t now_ns, uint64_t timeout_ns
 {
 	bool spoke = false;
 
-	for_each_open_end(end, turn) spoke |= poll_end(turn, end, now_ns, timeout_ns);
+	for_each_open_end(end, turn)
+		spoke |= poll_end(turn, end, now_ns, timeout_ns);
 	return spoke;
 }
 
 bool rank_turn_is_through(const struct rank_turn *turn)
 {
-	for_each_open_end(end, turn) if (!end->at_gate) return false;
+	for_each_open_end(end, turn)
+		if (!end->at_gate)
+			return false;
 	return true;
 }
 
@@ -163,7 +166,9 @@ bool rank_turn_give_up(struct rank_turn *turn)
 	error_set(&why, "stalled", NULL, "it had not %s long after the other links had",
 		  turn->started ? "finished" : "connected");
 	error_in_step(&why, turn->started ? "run" : "connect");
-	for_each_open_end(end, turn) if (!end->at_gate) fail_link(turn, end, &why);
+	for_each_open_end(end, turn)
+		if (!end->at_gate)
+			fail_link(turn, end, &why);
 	return any;
 }
 
@@ -177,8 +182,7 @@ size_t rank_turn_wants(const struct rank_turn *turn, struct pollfd *fds)
 {
 	size_t count = 0;
 
-	for_each_open_end(end, turn)
-	{
+	for_each_open_end(end, turn) {
 		count += add_poll_fds(&end->control, fds + count);
 		count += add_poll_fds(&end->report, fds + count);
 	}
@@ -187,7 +191,8 @@ size_t rank_turn_wants(const struct rank_turn *turn, struct pollfd *fds)
 
 void rank_turn_close(struct rank_turn *turn)
 {
-	for_each_open_end(end, turn) end_link(turn, end, NULL);
+	for_each_open_end(end, turn)
+		end_link(turn, end, NULL);
 	json_decref(turn->readings);
 	free(turn->ends);
 	*turn = (struct rank_turn){ 0 };

@@ -2,6 +2,7 @@
 /* Starts, reuses and ends a rank's link processes. */
 #include "cluster/spawner.h"
 
+#include "cluster/pass_fds.h"
 #include "host/path.h"
 #include "host/process.h"
 #include "transport/transport.h"
@@ -35,7 +36,7 @@ static _Noreturn void spawner_run(const struct cluster_request *request, int fd)
 	struct link_job job;
 	int fds[LINK_FDS];
 
-	for (int count; (count = link_job_receive(fd, &job, fds)) >= 0;) {
+	for (int count; (count = fds_receive(fd, &job, sizeof job, fds)) >= 0;) {
 		child_reap(children[job.id], false);
 		children[job.id] = count ? start_link_process(request, job.device, fds[0], fd) : 0;
 	}
@@ -74,7 +75,7 @@ static int send_with_sockets(int fd, const struct link_job *job, int type, int *
 		ours[made] = pair[0];
 		theirs[made] = pair[1];
 	}
-	int rc = made < count ? -1 : link_job_send(fd, job, theirs, count);
+	int rc = made < count ? -1 : fds_send(fd, job, sizeof *job, theirs, count);
 
 	while (made--) {
 		close(theirs[made]);
@@ -133,7 +134,7 @@ void spawner_release(struct spawner *spawner, int process, bool stays)
 	if (stays)
 		return;
 	close(spawner->processes[process].fd);
-	link_job_send(spawner->fd, &(struct link_job){ .id = process }, NULL, 0);
+	fds_send(spawner->fd, &(struct link_job){ .id = process }, sizeof(struct link_job), NULL, 0);
 }
 
 void spawner_trim(struct spawner *spawner, uint64_t kept_rails)
