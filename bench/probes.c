@@ -46,6 +46,26 @@ static void build(void)
 	work = ibv_wr_complete(builder);
 }
 
+static void build_unsignalled(void)
+{
+	static unsigned made;
+
+	request.send_flags = ++made % BATCH ? 0 : IBV_SEND_SIGNALED;
+	build();
+}
+
+/* The send asks for no completion, so the poll finds the receive's. */
+static void receive(void)
+{
+	struct ibv_recv_wr wr = { .sg_list = &sge, .num_sge = 1 }, *bad;
+	static unsigned made;
+
+	ibv_post_recv(qp, &wr, &bad);
+	request.opcode = IBV_WR_SEND;
+	request.send_flags = ++made % BATCH ? 0 : IBV_SEND_SIGNALED;
+	post();
+}
+
 static void poll_one(void)
 {
 	struct ibv_wc wc;
@@ -58,10 +78,10 @@ static void open_queue(void)
 	void *buffer = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	struct ibv_pd *pd = ibv_alloc_pd(ibv_open_device(ibv_get_device_list(NULL)[0]));
 	struct ibv_mr *mr = ibv_reg_mr(pd, buffer, 4096, IBV_ACCESS_LOCAL_WRITE);
-	struct ibv_cq *cq = ibv_create_cq(pd->context, BATCH, NULL, NULL, 0);
+	struct ibv_cq *cq = ibv_create_cq(pd->context, 2 * BATCH, NULL, NULL, 0);
 	struct ibv_qp_init_attr_ex init = { .send_cq = cq,
 					    .recv_cq = cq,
-					    .cap = { BATCH, 1, 1, 1 },
+					    .cap = { BATCH, BATCH, 1, 1 },
 					    .qp_type = IBV_QPT_RC,
 					    .comp_mask =
 						    IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS,
@@ -69,6 +89,8 @@ static void open_queue(void)
 					    .send_ops_flags = IBV_QP_EX_WITH_RDMA_WRITE };
 
 	qp = ibv_create_qp_ex(pd->context, &init);
+	ibv_modify_qp(qp, &(struct ibv_qp_attr){ .qp_state = IBV_QPS_RTR, .dest_qp_num = qp->qp_num },
+		      IBV_QP_STATE | IBV_QP_DEST_QPN);
 	builder = ibv_qp_to_qp_ex(qp);
 	sge = (struct ibv_sge){ (uintptr_t)buffer, 8, mr->lkey };
 	request = (struct ibv_send_wr){ .sg_list = &sge,
@@ -94,10 +116,15 @@ int main(int argc, char **argv)
 	static const struct {
 		const char *name;
 		void (*before)(void), (*step)(void), (*after)(void);
-	} cases[] = { { "bare", NULL, bare },	       { "site", NULL, site },
-		      { "log", NULL, line },	       { "post", NULL, post, poll_one },
-		      { "wr", NULL, build, poll_one }, { "poll", post, poll_one },
-		      { "empty", NULL, poll_one } };
+	} cases[] = { { "bare", NULL, bare },
+		      { "site", NULL, site },
+		      { "log", NULL, line },
+		      { "post", NULL, post, poll_one },
+		      { "wr", NULL, build, poll_one },
+		      { "poll", post, poll_one },
+		      { "empty", NULL, poll_one },
+		      { "unsignalled", NULL, build_unsignalled, poll_one },
+		      { "receive", receive, poll_one, poll_one } };
 
 	open_queue();
 	for (size_t i = 0; argc == 3 && i < sizeof cases / sizeof *cases; i++) {

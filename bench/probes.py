@@ -33,8 +33,10 @@ def costs(folder: Path) -> list[tuple[str, float, Optional[int]]]:
         ("A site that is compiled out", each(disabled, "site") - bare, 0),
     ]
     for what, name, limits in (
-        ("post", "ibv_post_send", (100, 30)), ("wr", "The four ibv_wr_* calls of a post", (100, None)),
-        ("poll", "ibv_poll_cq with one completion", (None, None)), ("empty", "An empty ibv_poll_cq", (None, None)),
+        ("post", "ibv_post_send", (100, 35)), ("wr", "The four ibv_wr_* calls of a post", (100, 40)),
+        ("unsignalled", "The same, asking for no completion", (100, 40)),
+        ("poll", "ibv_poll_cq with one completion", (160, 70)), ("receive", "The same, of a receive", (160, 70)),
+        ("empty", "An empty ibv_poll_cq", (None, None)),
     ):
         alone = each(disabled, what)
         for every, limit in zip((1, 64), limits):

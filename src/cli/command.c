@@ -95,10 +95,11 @@ static int take_option(const struct command *command, char **words, const struct
 	return unknown_option(command, groups, words[0], err);
 }
 
-int command_parse(const struct command *command, char **argv, const struct option_group *groups,
-		  struct texts *operands, unsigned most_operands, struct error *err)
+int command_parse_many(const struct command *command, char **argv, const struct option_group *groups,
+		       const char **operands, unsigned most_operands, struct error *err)
 {
 	bool options_ended = false;
+	unsigned count = 0;
 
 	for (char **word = argv + 2; *word && strcmp(*word, "--") != 0; word++) {
 		if (strcasecmp(*word, "--help") == 0 || strcmp(*word, "-h") == 0) {
@@ -108,7 +109,6 @@ int command_parse(const struct command *command, char **argv, const struct optio
 	}
 	for (const struct option_group *group = groups; group->table; group++)
 		options_preset(group->table, group->base);
-	operands->count = 0;
 	for (char **word = argv + 2; *word;) {
 		int used = 1;
 
@@ -116,11 +116,11 @@ int command_parse(const struct command *command, char **argv, const struct optio
 			options_ended = true;
 		else if (!options_ended && (*word)[0] == '-' && (*word)[1])
 			used = take_option(command, word, groups, err);
-		else if (operands->count < MIN(most_operands, LIST_MAX))
-			operands->item[operands->count++] = *word;
-		else if (operands->count == LIST_MAX)
-			return fail(err, "usage", NULL, "%s takes at most %d arguments", command->name,
-				    LIST_MAX);
+		else if (count < most_operands)
+			operands[count++] = *word;
+		else if (count >= LIST_MAX)
+			return fail(err, "usage", NULL, "%s takes at most %u arguments", command->name,
+				    count);
 		else
 			return fail(err, "usage", NULL, "%s does not take the argument '%.80s'",
 				    command->name, *word);
@@ -128,7 +128,17 @@ int command_parse(const struct command *command, char **argv, const struct optio
 			return -1;
 		word += used;
 	}
-	return 0;
+	return (int)count;
+}
+
+int command_parse(const struct command *command, char **argv, const struct option_group *groups,
+		  struct texts *operands, unsigned most_operands, struct error *err)
+{
+	int count =
+		command_parse_many(command, argv, groups, operands->item, MIN(most_operands, LIST_MAX), err);
+
+	operands->count = MAX(count, 0);
+	return MIN(count, 0);
 }
 
 int command_finish(const struct error *err)

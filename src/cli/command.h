@@ -49,5 +49,9 @@ static inline bool group_offers(const struct option_group *group, const struct o
 int command_parse(const struct command *command, char **argv, const struct option_group *groups,
 		  struct texts *operands, unsigned most_operands, struct error *err);
 
+/* The same for more operands than a struct texts holds. Returns how many there are, or -1. */
+int command_parse_many(const struct command *command, char **argv, const struct option_group *groups,
+		       const char **operands, unsigned most_operands, struct error *err);
+
 /* Prints @err, if it holds anything, and returns the exit status that it calls for. */
 int command_finish(const struct error *err);

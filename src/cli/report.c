@@ -4,6 +4,8 @@
 #include "host/process.h"
 #include "report/compare/compare.h"
 #include "report/expect.h"
+#include "report/job/merge.h"
+#include "report/job/timelines.h"
 #include "report/outcome.h"
 
 struct report_request {
@@ -14,11 +16,20 @@ struct report_request {
 	struct texts files, figures, only;
 	struct saved_file saved[MOST_FORMATS]; /* for the formats that name a FILE */
 	struct saved_runs runs;
+	const char *timeline;
+	bool separate;
 };
 
 #define AT(field) .offset = offsetof(struct report_request, field)
 
 /* clang-format off */
+static const struct option_row job_options[] = {
+	{ "timeline", OPTION_TEXT, AT(timeline), .value = "FILE",
+	  .help = "Merge the ranks' timelines for Perfetto; give them, or the traces that name them" },
+	{ "separate", OPTION_FLAG, AT(separate), .help = "Show each rank's trace, and do not merge them" },
+	{ 0 },
+};
+
 static const struct option_row compare_options[] = {
 	{ "threshold", OPTION_NUMBER, AT(threshold), UNIT_PERCENT, 0, 10000 * PERCENT, .preset = "5%",
 	  .value = "PERCENT", .help = "A regression is worse by more than this, and beyond the noise" },
@@ -87,13 +98,22 @@ static int finish(struct report_request *r, int verdict, struct error *err)
 	return command_finish(err) ?: verdict;
 }
 
-static int read_results(struct report_request *r, struct error *err)
+/* Thresholds, metrics and the lines of a spreadsheet are of each rank. */
+static bool shows_a_job(const struct report_request *r)
 {
-	if (!r->files.count)
-		return fail(err, "usage", "save one with --output FILE", "report needs a FILE");
+	const struct format *format = r->output.format;
+
+	return !r->separate && !r->output.expect.count &&
+	       (!format || format == &plain_format || format == &json_format);
+}
+
+static int read_results(struct report_request *r, const char *const *paths, size_t count, struct error *err)
+{
 	if (expect_check(&r->output.expect, NULL, err) ||
-	    sources_read(&r->runs.sources, &r->files, false, err))
+	    sources_read_many(&r->runs.sources, paths, count, false, err))
 		return -1;
+	if (shows_a_job(r))
+		job_merge(&r->runs.sources);
 	if (r->output.format == &json_format && json_array_size(r->runs.sources.results) > 1)
 		return fail(err, "usage", NULL, "--json takes one FILE");
 	return expect_judge(&r->output.expect, r->runs.sources.results, err);
@@ -121,6 +141,17 @@ static int verdict_of_thresholds(const json_t *results)
 	return json_array_size(unjudged) ? EXIT_NOT_JUDGED : EXIT_DONE;
 }
 
+static int merge_timelines(const struct report_request *r, const char *const *paths, size_t count,
+			   struct error *err)
+{
+	if (r->output.format != &plain_format || r->output.expect.count)
+		error_set(err, "usage", "run report once for each",
+			  "--timeline goes with no other output, nor with --expect");
+	else
+		timelines_merge(paths, count, "--timeline", r->timeline, err);
+	return EXIT_DONE;
+}
+
 static int report(const struct command *command, char **argv)
 {
 	struct report_request r = { .use = FOR_REPORT };
@@ -128,12 +159,21 @@ static int report(const struct command *command, char **argv)
 	const struct option_group groups[] = { { "Options", format_rows, &r },
 					       { NULL, expect_options, &r.output },
 					       { NULL, histogram_options, &r.output },
+					       { "The traces of a job", job_options, &r },
 					       { 0 } };
+	static const char *paths[SOURCES_MAX];
 	struct error err = { 0 };
 
 	format_options(format_rows, r.use);
-	if (command_parse(command, argv, groups, &r.files, LIST_MAX, &err) || prepare_formats(&r, &err) ||
-	    read_results(&r, &err))
+	int count = command_parse_many(command, argv, groups, paths, SOURCES_MAX, &err);
+
+	if (!count)
+		error_set(&err, "usage", "save one with --output FILE", "report needs a FILE");
+	if (count <= 0 || prepare_formats(&r, &err))
+		return finish(&r, EXIT_DONE, &err);
+	if (r.timeline)
+		return finish(&r, merge_timelines(&r, paths, count, &err), &err);
+	if (read_results(&r, paths, count, &err))
 		return finish(&r, EXIT_DONE, &err);
 	r.runs.histograms = r.output.histogram;
 	r.runs.judged = r.output.expect.count;

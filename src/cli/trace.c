@@ -2,6 +2,7 @@
 /* The command trace. */
 #include "cli/output.h"
 #include "cli/trace/launch.h"
+#include "cli/trace/ports.h"
 #include "cli/trace/rows.h"
 #include "cli/trace/timeline.h"
 #include "config/settings.h"
@@ -14,11 +15,20 @@
 #include <sys/mman.h>
 
 struct trace_options {
-	bool log;
-	uint64_t stamp_every, timeline_events;
+	bool log, wait_all;
+	uint64_t stamp_every, timeline_events, hang_after_ns;
 	const char *timeline;
 	struct saved_file timeline_file;
 	struct settings settings; /* for the clock */
+};
+
+struct trace_run {
+	struct trace_options options;
+	struct output output;
+	struct recording recording;
+	struct hang_watch watch;
+	json_t *ports; /* their counters at the start */
+	json_t *blank; /* the result before anything was added */
 };
 
 #define AT(field) .offset = offsetof(struct trace_options, field)
@@ -28,6 +38,9 @@ static const struct option_row trace_options[] = {
 	{ "log", OPTION_FLAG, AT(log), .help = "Print each control call as a log line; !!! marks a stall" },
 	{ "stamp-every", OPTION_NUMBER, AT(stamp_every), .min = 1, .max = 1000000, .preset = "1", .value = "N",
 	  .help = "Time one data-path call in N, and still count them all" },
+	{ "hang-after", OPTION_NUMBER, AT(hang_after_ns), UNIT_NS, 10 * MILLISECOND, 86400 * SECOND, .preset = "10s",
+	  .value = "TIME", .help = "Name a QP whose work has been outstanding for this long, and save --output" },
+	{ "wait-all", OPTION_FLAG, AT(wait_all), .help = "Also wait for the processes that outlive the command" },
 	{ "timeline", OPTION_TEXT, AT(timeline), .value = "FILE",
 	  .help = "Save the latest events for Perfetto; %h, %p, %r and - as in --output" },
 	{ "timeline-events", OPTION_NUMBER, AT(timeline_events), .min = 1, .max = 10000000, .preset = "200k",
@@ -82,55 +95,146 @@ static int open_stats_shm(const struct trace_options *options, struct recording 
 	if (shm)
 		shm->extra = stats_shm_allocate(
 			shm, shm, sizeof(struct trace_head) + ring_events * sizeof(struct trace_event));
-	if (!shm || !shm->extra)
+	shm_offset_t tables =
+		shm && shm->extra ? stats_shm_allocate(shm, shm, sizeof(struct trace_tables)) : 0;
+
+	if (!tables)
 		return fail(err, "memory", "check 'ulimit -v' and 'ulimit -f', or lower --timeline-events",
 			    "cannot make the memory that is shared with the command: %m");
 	struct trace_head *head = shm_at(shm, shm->extra);
 
-	*head = (struct trace_head){ options->stamp_every, options->log, .ring_events = ring_events };
+	*head = (struct trace_head){ options->stamp_every, options->log, .ring_events = ring_events,
+				     .tables = tables };
 	recording->shm = shm;
 	recording->head = head;
+	recording->tables = shm_at(shm, tables);
 	return fd;
 }
 
-static json_t *describe_run(const struct recording *recording, const struct trace_options *options)
+static json_t *count_or_null(int count, int least)
 {
-	double seconds = (double)(recording->ended_ticks - recording->began_ticks) * recording->tick_ns / 1e9;
-	json_t *run = json_pack("{si so so sI}", "exit_status", recording->status, "signal",
-				recording->signal ? json_integer(recording->signal) : json_null(), "seconds",
-				figure(seconds), "stamp_every", (json_int_t)options->stamp_every);
-
-	if (options->timeline) {
-		uint64_t kept = timeline_kept(recording);
-
-		json_object_set_new(run, "timeline",
-				    json_pack("{sI sI}", "events", (json_int_t)kept, "dropped",
-					      (json_int_t)(recording->head->events - kept)));
-	}
-	return run;
+	return count < least ? json_null() : json_integer(count);
 }
 
-static int report(struct recording *recording, const struct trace_options *options, struct output *output,
-		  struct error *err)
+static json_t *describe_run(const struct trace_run *run)
 {
-	json_t *result = output->result, *end = machine_to_json(), *row;
-	size_t i;
+	const struct recording *recording = &run->recording;
+	json_t *facts = json_pack(
+		"{so so so sI sI so so so so}", "exit_status",
+		count_or_null(recording->running ? -1 : recording->status, 0), "signal",
+		count_or_null(recording->signal, 1), "seconds",
+		figure(recording_seconds(recording, recording->ended_ticks)), "stamp_every",
+		(json_int_t)run->options.stamp_every, "began_unix_us", (json_int_t)recording->began_unix_us,
+		"rank", count_or_null(recording->place.rank, 0), "ranks",
+		count_or_null(recording->place.ranks, 1), "job", text_to_json(recording->place.id), "pauses",
+		hangs_pauses_to_json(&run->watch));
 
-	recording->tick_ns = rdmm_clock_tick_ns(&recording->shm->clock);
+	if (recording->running)
+		json_object_set_new(facts, "running", json_true());
+	if (run->options.timeline) {
+		uint64_t kept = timeline_kept(recording);
+
+		object_add(facts, "{s{sI sI} so}", "timeline", "events", (json_int_t)kept, "dropped",
+			   (json_int_t)(recording->head->events - kept), "timeline_file",
+			   text_to_json(run->options.timeline_file.path));
+	}
+	return facts;
+}
+
+static void fill_result(const struct trace_run *run, json_t *result)
+{
+	const struct recording *recording = &run->recording;
+	json_t *end = machine_to_json();
+
 	json_object_set_new(end, "clock", clock_to_json(&recording->shm->clock));
-	json_array_append_new(json_object_get(result, "ends"), end);
-	json_object_set_new(result, "trace", describe_run(recording, options));
-	trace_collect(recording, result);
-	if (options->timeline)
-		file_save(&options->timeline_file, timeline_write, recording, err);
-	/* A report in one write is not interleaved with those of other ranks. */
-	static char buffer[64 * KIB];
+	if (recording->place.rank >= 0)
+		json_object_set_new(end, "rank", json_integer(recording->place.rank));
+	append_at(result, "ends", end);
+	json_object_set_new(result, "trace", describe_run(run));
+	trace_collect(recording, &run->watch, run->ports, result);
+}
 
+static void print_so_far(const struct trace_run *run, const json_t *result)
+{
+	if (run->output.format == &json_format) {
+		json_write_document(stderr, result);
+	} else {
+		trace_view.closing(stderr, result);
+		for_each_at(warning, result, "warnings")
+			text_problem(stderr, "warning", warning);
+	}
+}
+
+/* A job that hangs is often killed outright, so its files are saved while it still runs. */
+static void report_so_far(const struct trace_run *run, bool asked)
+{
+	const struct trace_options *options = &run->options;
+	bool saves = output_has_checkpoints(&run->output);
+	struct error unsaved = { 0 };
+
+	if (!asked && !saves)
+		return;
+	json_auto_t *result = json_deep_copy(run->blank);
+
+	json_object_set_new(result, "partial", json_true());
+	fill_result(run, result);
+	if (asked && options->timeline && !options->timeline_file.in_place)
+		file_save(&options->timeline_file, timeline_write, &run->recording, &unsaved);
+	if (saves)
+		file_save(&run->output.file, json_write_document, result, &unsaved);
+	if (asked)
+		print_so_far(run, result);
+	if (error_held(&unsaved))
+		fprintf(stderr, "rdmameter: warning: %s\n", unsaved.message);
+	fflush(stderr);
+}
+
+static void look(void *context, int signal)
+{
+	struct trace_run *run = context;
+
+	if (!run->recording.running)
+		return;
+	recording_advance(&run->recording);
+	if (hangs_look(&run->watch, &run->recording, signal == SIGCONT) || signal == REPORT_SIGNAL)
+		report_so_far(run, signal == REPORT_SIGNAL);
+}
+
+static void report(struct trace_run *run, struct error *err)
+{
+	fill_result(run, run->output.result);
+	if (run->options.timeline)
+		file_save(&run->options.timeline_file, timeline_write, &run->recording, err);
+	for_each_row(row, run->output.result)
+		if (output_row(&run->output, row, err))
+			return;
+}
+
+static void trace(struct trace_run *run, char **words, struct error *err)
+{
+	static char buffer[64 * KIB];
+	uint64_t hang_after_ns = run->options.hang_after_ns;
+	struct launch launch = { words,
+				 open_stats_shm(&run->options, &run->recording, err),
+				 run->options.wait_all,
+				 MIN(hang_after_ns / 4, SECOND),
+				 look,
+				 run };
+	json_auto_t *machine = machine_to_json();
+
+	/* A report in one write is not interleaved with those of other ranks. */
 	setvbuf(stderr, buffer, _IOFBF, sizeof buffer);
-	json_array_foreach(json_object_get(result, "results"), i, row)
-		if (output_row(output, row, err))
-			return -1;
-	return 0;
+	TEXT_COPY(run->recording.host, text_at(machine, "host"));
+	run->recording.place = job_place();
+	run->watch.limit_seconds = (double)hang_after_ns / 1e9;
+	run->watch.out = run->output.format == &json_format ? NULL : stderr;
+	run->blank = json_deep_copy(run->output.result);
+	run->ports = ports_read();
+	if (launch.shm_fd >= 0 && trace_launch(&launch, &run->recording, err) == 0)
+		report(run, err);
+	json_decref(run->blank);
+	json_decref(run->ports);
+	free(run->watch.qps);
 }
 
 static int prepare_timeline(struct trace_options *options, const struct output *output, struct error *err)
@@ -155,29 +259,24 @@ static int exit_status(int traced, int ours)
 
 static int run(const struct command *command, char **argv)
 {
-	struct trace_options options = { 0 };
-	struct output output = { 0 };
-	const struct option_group groups[] = { { "Options", trace_options, &options },
-					       { NULL, clock_options, &options.settings },
+	struct trace_run run = { .recording.status = EXIT_TRACE_FAILED };
+	const struct option_group groups[] = { { "Options", trace_options, &run.options },
+					       { NULL, clock_options, &run.options.settings },
 					       { "The report, which goes to standard error", output_options,
-						 &output },
+						 &run.output },
 					       { 0 } };
-	struct recording recording = { .status = EXIT_TRACE_FAILED };
 	struct error err = { 0 };
 	char **words;
 
-	if (parse(command, argv, groups, &words, &err) || output_open(&output, &trace_view, argv, &err) ||
-	    prepare_timeline(&options, &output, &err)) {
+	if (parse(command, argv, groups, &words, &err) || output_open(&run.output, &trace_view, argv, &err) ||
+	    prepare_timeline(&run.options, &run.output, &err)) {
 		command_finish(&err);
 		return EXIT_TRACE_FAILED;
 	}
-	output.stream = stderr;
-	options.log |= output.verbose;
-	int fd = open_stats_shm(&options, &recording, &err);
-
-	if (fd >= 0 && trace_launch(words, fd, &recording, &err) == 0)
-		report(&recording, &options, &output, &err);
-	return exit_status(recording.status, output_close(&output, &err));
+	run.output.stream = stderr;
+	run.options.log |= run.output.verbose;
+	trace(&run, words, &err);
+	return exit_status(run.recording.status, output_close(&run.output, &err));
 }
 
 const struct command trace_command = { "trace", "-- COMMAND", "Time the RDMA calls of any program", run };

@@ -2,7 +2,7 @@
 /* Timed sites: recording them, reading them, and the table at exit. */
 #include "lib/file_pattern.h"
 #include "lib/keep_errno.h"
-#include "lib/stats_shm.h"
+#include "lib/timeline.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -17,20 +17,28 @@
 
 static pthread_once_t once = PTHREAD_ONCE_INIT;
 static struct stats_shm *opened;
+static struct trace_head *timeline; /* under `rdmameter trace --timeline` */
 static pid_t first_process;
 
 /* A thread starts with stats that have no cells, which spares every span a test. */
 static struct thread_stats blank;
 static THREAD_LOCAL struct thread_stats *thread_stats = &blank;
+static THREAD_LOCAL uint32_t own_pid, own_tid;
 
 static void forget_thread_stats(void)
 {
 	thread_stats = &blank;
+	own_tid = 0;
 }
 
 static void start(void)
 {
-	__atomic_store_n(&opened, stats_shm_open(true, forget_thread_stats), __ATOMIC_RELEASE);
+	struct stats_shm *shm = stats_shm_open(true, forget_thread_stats);
+	struct trace_head *head = shm && shm->extra ? shm_at(shm, shm->extra) : NULL;
+
+	if (head && head->ring_events)
+		timeline = head;
+	__atomic_store_n(&opened, shm, __ATOMIC_RELEASE);
 }
 
 /* NULL until a site has been reached. */
@@ -48,13 +56,22 @@ uint64_t rdmm_site_open(struct rdmm_site *site)
 		uint32_t slot = opened ? stats_shm_slot(SLOT_SITE, site->name) : 0;
 
 		__atomic_store_n(&site->slot, slot ?: NO_SLOT, __ATOMIC_RELEASE);
-		if (slot && opened->clock.source == RDMM_CLOCK_CYCLES)
+		if (slot && opened->clock.source == RDMM_CLOCK_CYCLES && !timeline)
 			__atomic_store_n(&site->cycle_slot, slot, __ATOMIC_RELEASE);
 	}
 	return opened ? rdmm_clock_read(&opened->clock) : 0;
 }
 
-/* A thread's first span at a site, its first since a reset, and every span on the monotonic clock. */
+static void add_to_timeline(uint32_t slot, uint64_t began, uint64_t ticks)
+{
+	if (!own_tid) {
+		own_pid = getpid();
+		own_tid = gettid();
+	}
+	timeline_put(timeline, (struct trace_event){ 0, began, began + ticks, slot, own_pid, own_tid });
+}
+
+/* A thread's first span at a site or since a reset; and every span on the monotonic clock or a timeline. */
 static __attribute__((noinline)) void end_slowly(struct rdmm_site *site, uint64_t began)
 {
 	uint64_t ticks = rdmm_site_open(site) - began;
@@ -66,6 +83,8 @@ static __attribute__((noinline)) void end_slowly(struct rdmm_site *site, uint64_
 		thread_stats = stats_shm_thread_stats();
 		tick_hist_record(&cell->ticks, ticks, true);
 	}
+	if (cell && timeline)
+		add_to_timeline(slot, began, ticks);
 }
 
 void rdmm_span_end(struct rdmm_site *site, uint64_t began)

@@ -45,7 +45,7 @@ static struct stats_shm *map(int fd, uint64_t bytes)
 	return NULL;
 }
 
-static bool unprotect_used(const struct stats_shm *shm)
+bool stats_shm_unprotect(const struct stats_shm *shm)
 {
 	uint64_t used = __atomic_load_n(&shm->used_bytes, __ATOMIC_RELAXED);
 
@@ -84,7 +84,7 @@ shm_offset_t stats_shm_allocate(struct stats_shm *shm, const void *holder, size_
 {
 	uint64_t at = __atomic_fetch_add(&shm->used_bytes, roundup(bytes, LINE_BYTES), __ATOMIC_RELAXED);
 
-	if (at + bytes <= shm->bytes && unprotect_used(shm))
+	if (at + bytes <= shm->bytes && stats_shm_unprotect(shm))
 		return (shm_offset_t)(((char *)shm + at - (const char *)holder) / 8);
 	__atomic_store_n(&shm->overflowed, 1, __ATOMIC_RELAXED);
 	return 0;
@@ -94,7 +94,7 @@ struct thread_stats *stats_shm_next(const struct stats_shm *shm, const struct th
 {
 	shm_offset_t next = __atomic_load_n(stats ? &stats->next : &shm->first_thread, __ATOMIC_ACQUIRE);
 
-	return next && (stats || unprotect_used(shm)) ? shm_at(shm, next) : NULL;
+	return next && (stats || stats_shm_unprotect(shm)) ? shm_at(shm, next) : NULL;
 }
 
 static pid_t pid_if_alive(uint64_t owner)
@@ -125,7 +125,7 @@ uint64_t stats_shm_sum(const struct stats_shm *shm, uint32_t slot, bool mine, st
 		shm_offset_t past = mine ? 0 : __atomic_load_n(&stats->past[slot], __ATOMIC_ACQUIRE);
 		const struct slot_stats *cell = shm_at(stats, live);
 
-		if ((!live && !past) || (!mine && !unprotect_used(shm)))
+		if ((!live && !past) || (!mine && !stats_shm_unprotect(shm)))
 			continue;
 		if (live) {
 			hist_merge(into, &cell->ticks.hist);
@@ -154,7 +154,7 @@ static struct stats_shm *join(const char *path)
 	if (pread(fd, head, sizeof head, 0) == sizeof head && head[0] == LAYOUT && !(shm = map(fd, head[1])))
 		(void)!pwrite(fd, &(uint32_t){ 1 }, sizeof(uint32_t), offsetof(struct stats_shm, overflowed));
 	close(fd);
-	return shm && unprotect_used(shm) ? shm : NULL;
+	return shm && stats_shm_unprotect(shm) ? shm : NULL;
 }
 
 static void release_thread_stats(void *unused)
@@ -266,7 +266,7 @@ static struct thread_stats *reuse_thread_stats(void)
 		/* Under the bare pid it is taken, but not yet among this process's own. */
 		if (is_mine(stats) || pid_if_alive(owner) || !take(stats, owner, self.owner >> 32 << 32))
 			continue;
-		if (!unprotect_used(self.shm))
+		if (!stats_shm_unprotect(self.shm))
 			return NULL;
 		archive_sites(stats);
 		__atomic_store_n(&stats->owner, self.owner | HELD, __ATOMIC_RELEASE);

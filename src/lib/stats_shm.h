@@ -73,6 +73,9 @@ struct stats_shm *stats_shm_create(int fd, const struct rdmm_clock *clock);
 /* Zeroed memory for good, at an offset from @holder, which is @shm or a thread_stats; or 0. */
 shm_offset_t stats_shm_allocate(struct stats_shm *shm, const void *holder, size_t bytes);
 
+/* Lets this process reach all that has been allocated, also by others. */
+bool stats_shm_unprotect(const struct stats_shm *shm);
+
 /* The first thread's stats, or the one after @stats. */
 struct thread_stats *stats_shm_next(const struct stats_shm *shm, const struct thread_stats *stats);
 

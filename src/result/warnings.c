@@ -88,18 +88,26 @@ static void warn_once(json_t *result, int end, const char *subject, const char *
 	result_warn(result, &warning);
 }
 
-static void warn_of_counters(json_t *result, const struct end_summary *summary,
-			     const struct counter_kind *kind)
+/* "rnr_nak_retry_err +3, out_of_buffer +7" */
+static char *list_rises(char *text, size_t room, json_t *counters, const struct counter_kind *kind)
 {
-	char counted[512] = "", message[1024];
 	const char *name;
 	json_t *rise;
 
-	json_object_foreach(summary->usage->counters, name, rise)
+	*text = '\0';
+	json_object_foreach(counters, name, rise)
 		if (kind_of(name) == kind)
-			text_append(counted, sizeof counted, "%s%s +%.0f", *counted ? ", " : "", name,
+			text_append(text, room, "%s%s +%.0f", *text ? ", " : "", name,
 				    json_number_value(rise));
-	if (*counted)
+	return text;
+}
+
+static void warn_of_counters(json_t *result, const struct end_summary *summary,
+			     const struct counter_kind *kind)
+{
+	char counted[512], message[1024];
+
+	if (*list_rises(counted, sizeof counted, summary->usage->counters, kind))
 		warn_once(result, summary->end, summary->adapter, kind->code, kind->remedy,
 			  text_format(message, sizeof message, "%s during %s: %s counted %s", kind->meaning,
 				      summary->row_name, summary->adapter, counted));
@@ -170,4 +178,19 @@ void warnings_add(json_t *result, const json_t *ends, json_t *row, const struct 
 			result, "lost",
 			"lower --depth, raise --recv-depth, or look for drops in the switches' counters",
 			"messages were lost; the figures count only those that arrived");
+}
+
+void warnings_of_port(json_t *result, json_t *counters, const char *named)
+{
+	for (const struct counter_kind *kind = counter_kinds;
+	     kind < counter_kinds + ARRAY_SIZE(counter_kinds); kind++) {
+		bool is_rnr = strcmp(kind->code, "receiver_not_ready") ==
+			      0; /* whose usual remedy is an option of ours */
+		char counted[512];
+
+		if (*list_rises(counted, sizeof counted, counters, kind))
+			result_warn_of(result, kind->code,
+				       is_rnr ? "post more receives, and sooner" : kind->remedy,
+				       "%s: %s counted %s", kind->meaning, named, counted);
+	}
 }

@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * The hooks for ibv_wr_*. All from ibv_wr_start() to ibv_wr_complete() is one post. A request's
- * builder gives its operation and flags, and a setter after it gives its size.
+ * builder gives its operation and flags, and a setter after it gives its size. They add to the QP's
+ * struct built_post, and ibv_wr_complete() moves that to its figures.
  *
- * Each hook has three forms. NAME_any is right for every post. NAME_plain is hooked where tracer.plain
- * holds, and has a fast path for a timed post of one request; NAME_sampled is hooked elsewhere, and has
- * one for a post that is not timed. They leave all else to NAME_any.
+ * Four hooks run for each post, and a look-up in each would cost more than all the counting. So the
+ * address of the QP's record is kept in ibv_qp_ex.comp_mask, of which libibverbs defines no bit.
  */
 #include "trace/builders.h"
 
@@ -13,17 +13,63 @@
 
 enum { BATCH_MESSAGES = 64 };
 
-/* The requests of the timed post before its latest. They wait here until it is known that they left. */
+/* The requests of a timed post before its latest. They wait here until it is known that they left. */
 static THREAD_LOCAL struct {
-	uint64_t signalled;
+	const struct traced_qp *tqp;
 	unsigned count;
-	struct traced_wr messages[BATCH_MESSAGES];
+	struct {
+		uint32_t opcode, bytes;
+	} messages[BATCH_MESSAGES];
 } earlier;
 
 static ALWAYS_INLINE struct traced_qp *traced_qp_of(const struct ibv_qp_ex *qp)
 {
-	return registry_get(&traced_qps, KEY(qp));
+	return (struct traced_qp *)(uintptr_t)qp->comp_mask;
 }
+
+/* ibv_wr_start() counts the post. The QP is ours only once the provider's has returned. */
+
+static NOINLINE void start_due(struct ibv_qp_ex *qp)
+{
+	struct traced_qp *tqp = traced_qp_of(qp);
+	uint64_t began = data_claim(DATA_WR_COMPLETE) ? now_ticks() : 0;
+
+	tqp->real.wr_start(qp);
+	tqp->built.began = began;
+}
+
+static NOINLINE void wr_start(struct ibv_qp_ex *qp)
+{
+	if (unlikely(data_seems_due(DATA_WR_COMPLETE)))
+		start_due(qp);
+	else
+		traced_qp_of(qp)->real.wr_start(qp);
+}
+
+/* Every post is timed, so the thread can hold the time, and this need not wait for the provider. */
+static void wr_start_plain(struct ibv_qp_ex *qp)
+{
+	if (unlikely(!thread.counts) || unlikely(thread.building.tqp)) {
+		wr_start(qp);
+		return;
+	}
+	data_due(thread.counts, DATA_WR_COMPLETE);
+	thread.building.tqp = traced_qp_of(qp);
+	thread.building.began = now_cycles();
+	traced_qp_of(qp)->real.wr_start(qp);
+}
+
+/* Moves that time to the QP, where all but the fast path look for it. Returns whether the post is timed. */
+static bool is_timed(struct traced_qp *tqp)
+{
+	if (thread.building.tqp == tqp) {
+		tqp->built.began = thread.building.began;
+		thread.building.tqp = NULL;
+	}
+	return tqp->built.began;
+}
+
+/* The requests of a timed post */
 
 static void count_earlier(void)
 {
@@ -32,250 +78,202 @@ static void count_earlier(void)
 	earlier.count = 0;
 }
 
-static ALWAYS_INLINE void timed_begin(const struct ibv_qp_ex *qp, struct traced_qp *tqp, const bool plain)
+/* Its size is known once the next request begins, or the post ends. */
+static NOINLINE void close_request(struct traced_qp *tqp)
 {
-	thread.timed.tqp = tqp;
-	thread.timed.empty = qp;
-	thread.timed.began = plain ? now_cycles() : now_ticks();
-}
+	struct built_post *built = &tqp->built;
+	uint64_t word = __atomic_load_n(&tqp->send.stats->posted, __ATOMIC_RELAXED) + built->earlier_requests;
+	uint32_t bytes = (uint32_t)(built->bytes - built->earlier_bytes);
 
-/* Returns how many of its requests were signalled. */
-static uint64_t timed_forget(void)
-{
-	uint64_t signalled = thread.timed.empty ? 0 : earlier.signalled + thread.timed.latest.signalled;
-
-	earlier.signalled = earlier.count = 0;
-	thread.timed.empty = thread.timed.single = NULL;
-	thread.timed.tqp = NULL;
-	return signalled;
-}
-
-static ALWAYS_INLINE uint64_t untimed_forget(struct traced_qp *tqp)
-{
-	uint64_t signalled = tqp->built;
-
-	tqp->built = 0;
-	return signalled;
-}
-
-/* ibv_wr_start() counts the post. A thread times one at a time, though it may have several open. */
-
-static NOINLINE void start_counted(struct ibv_qp_ex *qp, bool due)
-{
-	struct traced_qp *tqp = traced_qp_of(qp);
-
-	thread.untimed.qp = NULL;
-	if (due && !thread.timed.tqp)
-		timed_begin(qp, tqp, false);
-	tqp->real.wr_start(qp);
-}
-
-static NOINLINE void wr_start_any(struct ibv_qp_ex *qp)
-{
-	struct trace_counts *counts = thread_counts();
-
-	start_counted(qp, counts && data_due(counts, DATA_WR_COMPLETE));
-}
-
-static void wr_start_plain(struct ibv_qp_ex *qp)
-{
-	if (unlikely(!thread.counts || thread.timed.tqp)) {
-		wr_start_any(qp);
-		return;
-	}
-	data_due(thread.counts, DATA_WR_COMPLETE);
-	struct traced_qp *tqp = traced_qp_of(qp);
-
-	timed_begin(qp, tqp, true);
-	tqp->real.wr_start(qp);
-}
-
-static void wr_start_sampled(struct ibv_qp_ex *qp)
-{
-	if (unlikely(!thread.counts)) {
-		wr_start_any(qp);
-	} else if (unlikely(data_due(thread.counts, DATA_WR_COMPLETE))) {
-		start_counted(qp, true);
-	} else {
-		struct traced_qp *tqp = traced_qp_of(qp);
-
-		thread.untimed.qp = qp;
-		thread.untimed.tqp = tqp;
-		tqp->real.wr_start(qp);
-	}
+	send_stamp(tqp, word, built->requests - built->earlier_requests,
+		   (struct post_stamp){ 0, built->wr_id, built->began, bytes, built->opcode });
+	built->earlier_requests = built->requests;
+	built->earlier_bytes = built->bytes;
+	if (earlier.count == BATCH_MESSAGES || earlier.tqp != tqp)
+		count_earlier();
+	earlier.tqp = tqp;
+	earlier.messages[earlier.count].opcode = built->opcode;
+	earlier.messages[earlier.count++].bytes = bytes;
 }
 
 /* ibv_wr_complete() and ibv_wr_abort() */
 
-static COLD int refused(struct traced_qp *tqp, uint64_t signalled, int rc)
+/* Counts the open post on its QP. Once the provider has it, another thread may open the next. */
+static ALWAYS_INLINE uint64_t commit(struct traced_qp *tqp)
 {
-	inflight_cancel(&tqp->send, signalled);
-	return post_failed(DATA_WR_COMPLETE, rc);
+	uint64_t requests = tqp->built.requests, bytes = tqp->built.bytes;
+
+	thread.posting.requests = requests;
+	thread.posting.bytes = bytes;
+	tqp->built.requests = tqp->built.bytes = 0;
+	return inflight_expect(&tqp->send, requests, bytes);
 }
 
-static int timed_end(int rc)
+static void take_back(struct traced_qp *tqp)
 {
-	struct traced_qp *tqp = thread.timed.tqp;
-
-	data_end(thread.own, DATA_WR_COMPLETE, thread.timed.began, rc);
-	if (!rc && !thread.timed.empty) {
-		count_earlier();
-		message_count(thread.own, thread.timed.latest.opcode, thread.timed.latest.bytes, 1);
-	}
-	uint64_t signalled = timed_forget();
-
-	return unlikely(rc) ? refused(tqp, signalled, rc) : 0;
+	inflight_cancel(&tqp->send, thread.posting.requests, thread.posting.bytes);
+	if (earlier.tqp == tqp)
+		earlier.count = 0;
 }
 
-static NOINLINE int wr_complete_any(struct ibv_qp_ex *qp)
+static COLD int refused(struct traced_qp *tqp, int rc)
+{
+	take_back(tqp);
+	return tqp->under_libfabric ? rc : post_failed(DATA_WR_COMPLETE, rc);
+}
+
+static NOINLINE int complete_timed(struct ibv_qp_ex *qp)
 {
 	struct traced_qp *tqp = traced_qp_of(qp);
+	uint64_t began = tqp->built.began;
 
-	if (tqp == thread.timed.tqp) {
-		thread.counts = NULL;
-		return timed_end(tqp->real.wr_complete(qp));
-	}
-	uint64_t signalled = untimed_forget(tqp);
+	if (tqp->built.requests)
+		close_request(tqp);
+	commit(tqp);
+	tqp->built = (struct built_post){ 0 };
+	thread.counts = NULL;
 	int rc = tqp->real.wr_complete(qp);
 
-	return unlikely(rc) ? refused(tqp, signalled, rc) : 0;
-}
-
-static int wr_complete_plain(struct ibv_qp_ex *qp)
-{
-	if (unlikely(qp != thread.timed.single))
-		return wr_complete_any(qp);
-	thread.counts = NULL;
-	int rc = thread.timed.tqp->real.wr_complete(qp);
-
+	data_end(thread.own, DATA_WR_COMPLETE, began, rc);
 	if (unlikely(rc))
-		return timed_end(rc);
-	uint64_t ended = now_cycles();
-
-	thread.timed.single = NULL;
-	thread.timed.tqp = NULL;
-	message_count(thread.own, thread.timed.latest.opcode, thread.timed.latest.bytes, 1);
-	data_end_plain(DATA_WR_COMPLETE, ended - thread.timed.began);
+		return refused(tqp, rc);
+	if (earlier.tqp == tqp)
+		count_earlier();
 	return 0;
 }
 
-static COLD int untimed_refused(int rc)
+static ALWAYS_INLINE int commit_and_complete(struct ibv_qp_ex *qp)
 {
-	return refused(thread.untimed.tqp, thread.untimed.signalled, rc);
-}
+	struct traced_qp *tqp = traced_qp_of(qp);
 
-static int wr_complete_sampled(struct ibv_qp_ex *qp)
-{
-	if (unlikely(qp != thread.untimed.qp))
-		return wr_complete_any(qp);
-	struct traced_qp *tqp = thread.untimed.tqp;
-
-	thread.untimed.signalled = untimed_forget(tqp);
+	commit(tqp);
 	int rc = tqp->real.wr_complete(qp);
 
-	return unlikely(rc) ? untimed_refused(rc) : rc;
+	return unlikely(rc) ? refused(tqp, rc) : as_it_is(rc);
+}
+
+static NOINLINE int complete_any(struct ibv_qp_ex *qp)
+{
+	return is_timed(traced_qp_of(qp)) ? complete_timed(qp) : commit_and_complete(qp);
+}
+
+static int wr_complete(struct ibv_qp_ex *qp)
+{
+	return unlikely(traced_qp_of(qp)->built.began) ? complete_timed(qp) : commit_and_complete(qp);
+}
+
+static COLD int one_refused(int rc)
+{
+	struct traced_qp *tqp = thread.building.tqp;
+
+	thread.building.tqp = NULL;
+	data_end(thread.own, DATA_WR_COMPLETE, thread.building.began, true);
+	message_count(thread.own, thread.posting.opcode, (uint32_t)thread.posting.bytes, -1);
+	return refused(tqp, rc);
+}
+
+/* With a fast path for a post of one request. */
+static int wr_complete_plain(struct ibv_qp_ex *qp)
+{
+	struct traced_qp *tqp = traced_qp_of(qp);
+	const struct built_post *built = &tqp->built;
+	uint64_t increment = built->requests;
+
+	if (unlikely(tqp != thread.building.tqp) || unlikely((uint32_t)increment != 1))
+		return complete_any(qp);
+	struct post_stamp request = { 0, built->wr_id, thread.building.began, (uint32_t)built->bytes,
+				      built->opcode };
+
+	thread.posting.opcode = request.kind;
+	message_count(thread.own, request.kind, request.bytes, 1);
+	send_stamp(tqp, commit(tqp), increment, request);
+	int rc = tqp->real.wr_complete(qp);
+
+	if (unlikely(rc))
+		return one_refused(rc);
+	uint64_t ticks = now_cycles() - thread.building.began;
+
+	thread.building.tqp = NULL;
+	tick_hist_record(&thread.own->ticks[DATA_WR_COMPLETE], ticks, false);
+	return 0;
 }
 
 static void wr_abort(struct ibv_qp_ex *qp)
 {
 	struct traced_qp *tqp = traced_qp_of(qp);
 
-	inflight_cancel(&tqp->send, tqp == thread.timed.tqp ? timed_forget() : untimed_forget(tqp));
+	is_timed(tqp);
+	commit(tqp);
+	take_back(tqp);
+	tqp->built = (struct built_post){ 0 };
 	/* It was no post after all. */
-	if (thread.counts)
+	if (thread.counts && !tqp->under_libfabric)
 		thread.counts->calls[DATA_WR_COMPLETE].left++;
 	tqp->real.wr_abort(qp);
 }
 
-/* The builders and setters. Each of these returns the record of @qp. */
+/* The builders and setters */
 
-static ALWAYS_INLINE struct traced_qp *request_untimed(const struct ibv_qp_ex *qp, struct traced_qp *tqp)
+static ALWAYS_INLINE void open_request(const struct ibv_qp_ex *qp, struct traced_qp *tqp, uint32_t opcode)
 {
-	if (qp_signals(tqp, qp->wr_flags)) {
-		tqp->built++;
-		inflight_expect(&tqp->send, 1);
-	}
-	return tqp;
+	tqp->built.wr_id = qp->wr_id;
+	tqp->built.opcode = opcode;
 }
 
-static ALWAYS_INLINE struct traced_qp *request_timed(const struct ibv_qp_ex *qp, struct traced_wr message)
+static ALWAYS_INLINE void add_request(const struct ibv_qp_ex *qp, struct traced_qp *tqp, uint32_t opcode)
 {
-	struct traced_qp *tqp = thread.timed.tqp;
-
-	thread.timed.empty = NULL;
-	if (qp_signals(tqp, qp->wr_flags)) {
-		message.signalled = true;
-		thread.timed.latest = message;
-		inflight_stamp(&tqp->send, inflight_expect(&tqp->send, 1), qp->wr_id, thread.timed.began);
-	} else {
-		thread.timed.latest = message;
-	}
-	return tqp;
+	tqp->built.requests += request_word(tqp, qp->wr_flags);
+#ifdef HAVE_ATOMIC_WRITE
+	if (opcode == IBV_WR_ATOMIC_WRITE) /* no setter follows it */
+		tqp->built.bytes += sizeof(uint64_t);
+#endif
+	(void)opcode;
 }
 
-static ALWAYS_INLINE struct traced_qp *request_first(const struct ibv_qp_ex *qp, struct traced_wr message)
+static NOINLINE void next_request(const struct ibv_qp_ex *qp, struct traced_qp *tqp, uint32_t opcode)
 {
-	thread.timed.single = qp;
-	return request_timed(qp, message);
+	if (tqp->built.requests && is_timed(tqp))
+		close_request(tqp);
+	open_request(qp, tqp, opcode);
+	add_request(qp, tqp, opcode);
 }
 
-static ALWAYS_INLINE struct traced_qp *request_any(const struct ibv_qp_ex *qp, struct traced_wr message)
-{
-	struct traced_qp *tqp = traced_qp_of(qp);
-
-	if (tqp != thread.timed.tqp)
-		return request_untimed(qp, tqp);
-	if (thread.timed.empty)
-		return request_first(qp, message);
-	if (unlikely(earlier.count == BATCH_MESSAGES))
-		count_earlier();
-	earlier.messages[earlier.count++] = thread.timed.latest;
-	earlier.signalled += thread.timed.latest.signalled;
-	thread.timed.single = NULL;
-	return request_timed(qp, message);
-}
-
-static ALWAYS_INLINE struct traced_qp *size_timed(size_t bytes)
-{
-	thread.timed.latest.bytes = (uint32_t)bytes;
-	return thread.timed.tqp;
-}
-
-static ALWAYS_INLINE struct traced_qp *size_any(const struct ibv_qp_ex *qp, size_t bytes)
-{
-	struct traced_qp *tqp = traced_qp_of(qp);
-
-	return tqp == thread.timed.tqp ? size_timed(bytes) : tqp;
-}
-
-/* Defines NAME_FORM, which takes @record for the queue pair's if that is @expected. */
-#define FAST_PATH(name, form, expected, record, arguments, ...)                                              \
-	static void name##_##form(__VA_ARGS__)                                                               \
-	{                                                                                                    \
-		if (likely(qp == (expected)))                                                                \
-			(record)->real.name arguments;                                                       \
-		else                                                                                         \
-			name##_any arguments;                                                                \
-	}
-
-#define SLOW_PATH(name, record, arguments, ...)                                                              \
+/* NAME_any is right for every request. The others have a fast path that makes no call of its own. */
+#define BUILDER(name, opcode, arguments, ...)                                                                \
 	static NOINLINE void name##_any(__VA_ARGS__)                                                         \
 	{                                                                                                    \
-		(record)->real.name arguments;                                                               \
+		next_request(qp, traced_qp_of(qp), opcode);                                                  \
+		traced_qp_of(qp)->real.name arguments;                                                       \
+	}                                                                                                    \
+	static void name(__VA_ARGS__)                                                                        \
+	{                                                                                                    \
+		struct traced_qp *tqp = traced_qp_of(qp);                                                    \
+		if (unlikely(tqp->built.began)) {                                                            \
+			name##_any arguments;                                                                \
+			return;                                                                              \
+		}                                                                                            \
+		add_request(qp, tqp, opcode);                                                                \
+		tqp->real.name arguments;                                                                    \
+	}                                                                                                    \
+	static void name##_plain(__VA_ARGS__)                                                                \
+	{                                                                                                    \
+		struct traced_qp *tqp = traced_qp_of(qp);                                                    \
+		if (unlikely(tqp->built.requests)) {                                                         \
+			name##_any arguments;                                                                \
+			return;                                                                              \
+		}                                                                                            \
+		open_request(qp, tqp, opcode);                                                               \
+		add_request(qp, tqp, opcode);                                                                \
+		tqp->real.name arguments;                                                                    \
 	}
 
-#define BUILDER_OF(name, message, ...)                                                                       \
-	SLOW_PATH(name, request_any(qp, message), __VA_ARGS__)                                               \
-	FAST_PATH(name, plain, thread.timed.empty, request_first(qp, message), __VA_ARGS__)                  \
-	FAST_PATH(name, sampled, thread.untimed.qp, request_untimed(qp, thread.untimed.tqp), __VA_ARGS__)
-
-#define BUILDER(name, operation, ...)                                                                        \
-	BUILDER_OF(name, ((struct traced_wr){ .opcode = (operation) }), __VA_ARGS__)
-
-#define SETTER(name, bytes, ...)                                                                             \
-	SLOW_PATH(name, size_any(qp, bytes), __VA_ARGS__)                                                    \
-	FAST_PATH(name, plain, thread.timed.single, size_timed(bytes), __VA_ARGS__)                          \
-	FAST_PATH(name, sampled, thread.untimed.qp, thread.untimed.tqp, __VA_ARGS__)
+#define SETTER(name, size, arguments, ...)                                                                   \
+	static void name(__VA_ARGS__)                                                                        \
+	{                                                                                                    \
+		struct traced_qp *tqp = traced_qp_of(qp);                                                    \
+		tqp->built.bytes += (size);                                                                  \
+		tqp->real.name arguments;                                                                    \
+	}
 
 #define TOTAL_LENGTH(list, count)                                                                            \
 	__extension__({                                                                                      \
@@ -321,21 +319,30 @@ static ALWAYS_INLINE struct traced_qp *size_any(const struct ibv_qp_ex *qp, size
 BUILDERS(BUILDER)
 SETTERS(SETTER)
 #ifdef HAVE_ATOMIC_WRITE
-BUILDER_OF(wr_atomic_write, ((struct traced_wr){ .opcode = IBV_WR_ATOMIC_WRITE, .bytes = sizeof(uint64_t) }),
-	   (qp, key, address, word), QP, REMOTE, const void *word)
+BUILDER(wr_atomic_write, IBV_WR_ATOMIC_WRITE, (qp, key, address, word), QP, REMOTE, const void *word)
 #endif
 /* clang-format on */
 
-#define HOOK_BUILDER(name, ...) HOOK(qp, real, before, name, tracer.plain ? name##_plain : name##_sampled);
+#define HOOK_BUILDER(name, ...) HOOK(qp, real, before, name, tracer.plain ? name##_plain : (name));
+#define HOOK_SETTER(name, ...) HOOK(qp, real, before, name, name);
 
-void hook_builders(struct ibv_qp_ex *qp, struct ibv_qp_ex *real, const struct ibv_qp_ex *before)
+bool hook_builders(struct ibv_qp_ex *qp, struct traced_qp *tqp, const struct ibv_qp_ex *before)
 {
-	HOOK(qp, real, before, wr_abort, wr_abort);
-	HOOK_BUILDER(wr_start)
+	struct ibv_qp_ex *real = &tqp->real;
+
+	if (!before && qp->comp_mask && traced_qp_of(qp) != tqp)
+		return false;
+	if (!before)
+		qp->comp_mask = KEY(tqp);
+	/* libfabric's posts are counted and timed as its own. */
+	if (!tqp->under_libfabric)
+		HOOK_BUILDER(wr_start)
 	HOOK_BUILDER(wr_complete)
+	HOOK(qp, real, before, wr_abort, wr_abort);
 	BUILDERS(HOOK_BUILDER)
-	SETTERS(HOOK_BUILDER)
+	SETTERS(HOOK_SETTER)
 #ifdef HAVE_ATOMIC_WRITE
 	HOOK_BUILDER(wr_atomic_write)
 #endif
+	return true;
 }

@@ -4,4 +4,5 @@
 
 #include "trace/records.h"
 
-void hook_builders(struct ibv_qp_ex *qp, struct ibv_qp_ex *real, const struct ibv_qp_ex *before);
+/* Fails if a later libibverbs has a use for @qp's comp_mask. */
+bool hook_builders(struct ibv_qp_ex *qp, struct traced_qp *tqp, const struct ibv_qp_ex *before);

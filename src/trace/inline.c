@@ -81,14 +81,15 @@ static int bind_mw(struct ibv_qp *qp, struct ibv_mw *window, struct ibv_mw_bind 
 /* clang-format on */
 {
 	struct traced_qp *tqp = registry_find(&traced_qps, KEY(qp));
-	bool signalled = tqp && qp_signals(tqp, bind->send_flags);
+	uint64_t increment = tqp ? request_word(tqp, bind->send_flags) : 0;
 
-	if (signalled)
-		inflight_stamp(&tqp->send, inflight_expect(&tqp->send, 1), bind->wr_id, now_ticks());
+	if (tqp)
+		send_stamp(tqp, inflight_expect(&tqp->send, increment, 0), increment,
+			   (struct post_stamp){ 0, bind->wr_id, now_ticks(), 0, IBV_WR_BIND_MW });
 	int rc = timed_bind_mw(qp, window, bind);
 
-	if (signalled && rc)
-		inflight_cancel(&tqp->send, 1);
+	if (tqp && rc)
+		inflight_cancel(&tqp->send, increment, 0);
 	return rc;
 }
 

@@ -7,6 +7,7 @@ trace_sources = files(
   'objects.c',
   'polls.c',
   'posts.c',
+  'qp_table.c',
   'records.c',
   'registry.c',
   'tracer.c',

@@ -6,6 +6,7 @@
 #include "trace/inline.h"
 #include "trace/polls.h"
 #include "trace/posts.h"
+#include "trace/qp_table.h"
 
 #include <string.h>
 
@@ -30,6 +31,7 @@ static struct traced_context *track_context(struct ibv_context *context, bool is
 {
 	static uint32_t count;
 	static struct traced_qp padding;
+	static struct qp_by_number number_padding;
 	struct traced_context *record = registry_find(&traced_contexts, KEY(context));
 
 	if (record && !is_new)
@@ -37,9 +39,14 @@ static struct traced_context *track_context(struct ibv_context *context, bool is
 	record = registry_add(&traced_contexts, KEY(context), sizeof *record);
 	if (!record)
 		return NULL;
-	if (!count)
+	if (!count) {
 		registry_pad(&traced_qps, &padding.entry);
-	record->number = ++count;
+		registry_pad(&qps_by_number, &number_padding.entry);
+	}
+	/* Adapters give out the same QP numbers, and the low half of a key chooses its chain. */
+	count++;
+	record->first_key = (uint64_t)count << 33 | (uint32_t)(count * 1000003);
+	record->address = (struct port_address){ 0 };
 	hook_posts(&context->ops, &record->real, NULL);
 	hook_polls(&context->ops, &record->real, NULL);
 	hook_inline_verbs(context, record);
@@ -80,9 +87,12 @@ static void clear_qp(struct traced_qp *tqp)
 	count_in_cqs(tqp, -1);
 	inflight_close(&tqp->send);
 	inflight_close(&tqp->recv);
-	tqp->number_key = tqp->cq_keys[0] = tqp->cq_keys[1] = 0;
-	tqp->built = 0;
-	tqp->extended = false;
+	if (tqp->number_key)
+		qp_stats_close(tqp->stats);
+	tqp->usual_key = tqp->number_key = tqp->cq_keys[0] = tqp->cq_keys[1] = 0;
+	tqp->built = (struct built_post){ 0 };
+	tqp->unsignalled = (struct post_stamp){ 0 };
+	tqp->extended = tqp->faulted = false;
 }
 
 void qp_track(struct ibv_qp *qp, const struct ibv_qp_cap *cap, bool signals_all)
@@ -96,14 +106,21 @@ void qp_track(struct ibv_qp *qp, const struct ibv_qp_cap *cap, bool signals_all)
 	if (!tqp)
 		return;
 	clear_qp(tqp);
-	if (!inflight_open(&tqp->send, cap->max_send_wr) || !inflight_open(&tqp->recv, cap->max_recv_wr)) {
+	tqp->under_libfabric = thread.in_libfabric || (qp->pd && registry_find(&libfabric_pds, KEY(qp->pd)));
+	tqp->stats = qp_stats_open(qp->context->device->name,
+				   tqp->under_libfabric ? LAYER_UNDER_LIBFABRIC : LAYER_VERBS);
+	tqp->stats->qp_num = qp->qp_num;
+	if (!inflight_open(&tqp->send, &tqp->stats->send, cap->max_send_wr) ||
+	    !inflight_open(&tqp->recv, &tqp->stats->recv, cap->max_recv_wr)) {
 		registry_drop(&tqp->entry);
 		return;
 	}
 	tqp->post_send = context->real.post_send;
 	tqp->post_recv = context->real.post_recv;
-	tqp->signals_all = signals_all;
-	tqp->number_key = number_key(context, qp->qp_num);
+	tqp->increments[0] = signals_all ? SIGNALLED_REQUEST : UNSIGNALLED_REQUEST;
+	tqp->increments[IBV_SEND_SIGNALED] = SIGNALLED_REQUEST;
+	tqp->usual_key = tqp->under_libfabric ? 0 : KEY(qp);
+	tqp->number_key = number_key(context, qp->qp_num) | (tqp->under_libfabric ? UNDER_LIBFABRIC : 0);
 	tqp->cq_keys[0] = KEY(qp->send_cq);
 	tqp->cq_keys[1] = qp->recv_cq == qp->send_cq ? 0 : KEY(qp->recv_cq);
 	count_in_cqs(tqp, 1);
@@ -118,10 +135,11 @@ void qp_track_extended(struct ibv_qp_ex *qp)
 	HOLD_TRACER_LOCK;
 	struct traced_qp *tqp = registry_find(&traced_qps, KEY(qp));
 
-	if (tqp && !tqp->extended) {
-		tqp->extended = true;
-		hook_builders(qp, &tqp->real, NULL);
-	}
+	if (!tqp || tqp->extended)
+		return;
+	tqp->extended = hook_builders(qp, tqp, NULL);
+	if (!tqp->extended)
+		__atomic_store_n(&tracer.shm->overflowed, 1, __ATOMIC_RELAXED);
 }
 
 void qp_untrack(struct entry_ref ref)
@@ -158,7 +176,7 @@ static void rehook_context(struct ibv_context *context, const struct ibv_context
 		for (struct registry_entry *entry = traced_qps.chains[i]; entry; entry = entry->next) {
 			struct traced_qp *tqp = (struct traced_qp *)entry;
 
-			if (tqp->number_key >> 32 == record->number) {
+			if ((tqp->number_key & ~UNDER_LIBFABRIC) >> 33 == record->first_key >> 33) {
 				tqp->post_send = record->real.post_send;
 				tqp->post_recv = record->real.post_recv;
 			}
@@ -173,13 +191,25 @@ void qp_modified(struct ibv_qp *qp, const struct saved_ops *before, enum ibv_qp_
 
 	rehook_context(qp->context, &before->context);
 	if (tqp && tqp->extended && before->qp.wr_start)
-		hook_builders((struct ibv_qp_ex *)qp, &tqp->real, &before->qp);
+		hook_builders((struct ibv_qp_ex *)qp, tqp, &before->qp);
 	if (tqp && state == IBV_QPS_RESET)
 		inflight_restart(&tqp->recv);
 	/* A UD QP comes back from a send error with no reset. */
 	if (tqp && (state == IBV_QPS_RESET || state == IBV_QPS_RTS) &&
 	    (__atomic_exchange_n(&tqp->faulted, false, __ATOMIC_RELAXED) || state == IBV_QPS_RESET))
 		inflight_restart(&tqp->send);
+}
+
+void pd_track(struct ibv_pd *pd)
+{
+	context_track(pd->context, false);
+	HOLD_TRACER_LOCK;
+	struct registry_entry *earlier = registry_find(&libfabric_pds, KEY(pd));
+
+	if (thread.in_libfabric)
+		registry_add(&libfabric_pds, KEY(pd), sizeof *earlier);
+	else if (earlier)
+		registry_drop(earlier);
 }
 
 void cq_track(struct ibv_cq_ex *cq)

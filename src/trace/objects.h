@@ -7,6 +7,9 @@
 /* Hooks a context, unless it has been. With @is_new, any record at its address is of an earlier one. */
 void context_track(struct ibv_context *context, bool is_new);
 
+/* A provider of libfabric may make QPs in a thread of its own, and they are then known by their PD. */
+void pd_track(struct ibv_pd *pd);
+
 void qp_track(struct ibv_qp *qp, const struct ibv_qp_cap *cap, bool signals_all);
 void cq_track(struct ibv_cq_ex *cq); /* takes NULL */
 

@@ -5,31 +5,65 @@
  */
 #include "trace/posts.h"
 
-static ALWAYS_INLINE bool is_signalled(const struct traced_qp *tqp, const struct ibv_send_wr *wr)
-{
-	return qp_signals(tqp, wr->send_flags);
-}
-
-static uint64_t count_signalled(const struct traced_qp *tqp, const struct ibv_send_wr *wr)
-{
-	uint64_t count = 0;
-
-	for (; wr; wr = wr->next)
-		count += is_signalled(tqp, wr);
-	return count;
-}
-
 /* Before the post: once a request is in flight, the thread that gets its completion may free it. */
-static ALWAYS_INLINE void count_message(struct trace_counts *counts, const struct ibv_send_wr *wr, int change)
+static ALWAYS_INLINE uint32_t bytes_of(const struct ibv_sge *list, int count)
 {
 	uint32_t bytes = 0;
 
-	if (likely(wr->num_sge == 1))
-		bytes = wr->sg_list->length;
-	else
-		for (int i = 0; i < wr->num_sge; i++)
-			bytes += wr->sg_list[i].length;
-	message_count(counts, wr->opcode % MESSAGE_RECV, bytes, change);
+	for (int i = 0; i < count; i++)
+		bytes += list[i].length;
+	return bytes;
+}
+
+static ALWAYS_INLINE struct post_stamp send_request(const struct ibv_send_wr *wr, uint32_t bytes,
+						    uint64_t ticks)
+{
+	return (struct post_stamp){ 0, wr->wr_id, ticks, bytes, wr->opcode % MESSAGE_RECV };
+}
+
+static ALWAYS_INLINE struct post_stamp recv_request(const struct ibv_recv_wr *wr, uint64_t ticks)
+{
+	return (struct post_stamp){ 0, wr->wr_id, ticks, bytes_of(wr->sg_list, wr->num_sge), MESSAGE_RECV };
+}
+
+struct list_sum {
+	uint64_t requests, bytes;
+};
+
+/* Counts each message as @change in @timed, unless that is NULL. */
+static struct list_sum sum_sends(const struct traced_qp *tqp, const struct ibv_send_wr *wr,
+				 struct trace_counts *timed, int change)
+{
+	struct list_sum sum = { 0 };
+
+	for (; wr; wr = wr->next) {
+		uint32_t bytes = bytes_of(wr->sg_list, wr->num_sge);
+
+		sum.requests += tqp ? request_word(tqp, wr->send_flags) : 0;
+		sum.bytes += bytes;
+		if (timed)
+			message_count(timed, wr->opcode % MESSAGE_RECV, bytes, change);
+	}
+	return sum;
+}
+
+static void stamp_sends(struct traced_qp *tqp, const struct ibv_send_wr *wr, uint64_t word)
+{
+	uint64_t posted = now_ticks();
+
+	for (; wr; wr = wr->next) {
+		uint64_t increment = request_word(tqp, wr->send_flags);
+
+		send_stamp(tqp, word, increment,
+			   send_request(wr, bytes_of(wr->sg_list, wr->num_sge), posted));
+		word += increment;
+	}
+}
+
+/* Where to count a post. One that libfabric makes, in whichever thread, has been counted as its own. */
+static struct trace_counts *counts_for(const struct traced_qp *tqp)
+{
+	return tqp && tqp->under_libfabric ? NULL : thread_counts();
 }
 
 /* Posts a list, and sets @refused to the first request that was not taken. A provider may not say. */
@@ -45,70 +79,75 @@ static ALWAYS_INLINE void count_message(struct trace_counts *counts, const struc
 		result;                                                                                      \
 	})
 
-/* Any list, on any queue pair. @timed is where to record it, or NULL. */
+/* Any list, on any QP. @timed is where to record it, or NULL. */
 static int send_list(struct ibv_qp *qp, struct ibv_send_wr *first, struct ibv_send_wr **bad,
 		     struct traced_qp *tqp, struct trace_counts *timed)
 {
 	__auto_type real = tqp ? tqp->post_send : context_of(qp->context)->real.post_send;
-	uint64_t signalled = tqp ? count_signalled(tqp, first) : 0;
-	uint64_t number = signalled ? inflight_expect(&tqp->send, signalled) : 0;
+	struct list_sum sum = sum_sends(tqp, first, timed, 1);
+	uint64_t word = tqp ? inflight_expect(&tqp->send, sum.requests, sum.bytes) : 0;
 	struct ibv_send_wr *refused;
 
-	for (struct ibv_send_wr *wr = first; timed && wr; wr = wr->next)
-		count_message(timed, wr, 1);
-	uint64_t posted = timed && signalled ? now_ticks() : 0;
-
-	for (struct ibv_send_wr *wr = first; posted && wr; wr = wr->next)
-		if (is_signalled(tqp, wr))
-			inflight_stamp(&tqp->send, number++, wr->wr_id, posted);
+	if (timed && tqp)
+		stamp_sends(tqp, first, word);
 	uint64_t began = timed ? data_begin() : 0;
 	int rc = POST_LIST(real, qp, first, bad, refused);
 
 	if (timed)
 		data_end(timed, DATA_POST_SEND, began, rc);
-	for (struct ibv_send_wr *wr = refused; timed && wr; wr = wr->next)
-		count_message(timed, wr, -1);
-	if (rc && tqp)
-		inflight_cancel(&tqp->send, count_signalled(tqp, refused));
-	return rc ? post_failed(DATA_POST_SEND, rc) : 0;
+	if (!rc)
+		return 0;
+	sum = sum_sends(tqp, refused, timed, -1);
+	if (tqp)
+		inflight_cancel(&tqp->send, sum.requests, sum.bytes);
+	return post_failed(DATA_POST_SEND, rc);
 }
 
-static COLD int one_refused(struct inflight *inflight, enum data_call call, int rc)
+static __attribute__((noinline)) int send_unusual(struct ibv_qp *qp, struct ibv_send_wr *wr,
+						  struct ibv_send_wr **bad)
 {
-	inflight_cancel(inflight, 1);
-	return post_failed(call, rc);
+	struct traced_qp *tqp = registry_find(&traced_qps, KEY(qp));
+	struct trace_counts *counts = counts_for(tqp);
+
+	return send_list(qp, wr, bad, tqp, counts && data_due(counts, DATA_POST_SEND) ? counts : NULL);
 }
 
 /* A request that was refused is still the caller's. */
-static COLD int timed_send_refused(const struct ibv_send_wr *wr, int rc)
+static COLD int send_refused(int rc)
 {
+	const struct ibv_send_wr *wr = thread.posting.wr;
 	struct traced_qp *tqp = thread.posting.tqp;
 
-	data_end(thread.own, DATA_POST_SEND, thread.posting.began, true);
-	count_message(thread.own, wr, -1);
-	inflight_cancel(&tqp->send, is_signalled(tqp, wr));
+	inflight_cancel(&tqp->send, request_word(tqp, wr->send_flags), wr->sg_list->length);
 	return post_failed(DATA_POST_SEND, rc);
+}
+
+static COLD int timed_send_refused(int rc)
+{
+	const struct ibv_send_wr *wr = thread.posting.wr;
+
+	data_end(thread.own, DATA_POST_SEND, thread.posting.began, true);
+	message_count(thread.own, wr->opcode % MESSAGE_RECV, wr->sg_list->length, -1);
+	return send_refused(rc);
 }
 
 /* With @plain, tracer.plain is known to hold. */
 static ALWAYS_INLINE int send_timed(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad,
-				    struct traced_qp *tqp, struct trace_counts *counts, const bool plain)
+				    struct traced_qp *tqp, const bool plain)
 {
-	count_message(counts, wr, 1);
+	thread.posting.began = plain ? now_cycles() : now_ticks();
+	struct post_stamp request = send_request(wr, wr->sg_list->length, thread.posting.began);
+	uint64_t increment = request_word(tqp, wr->send_flags);
+
+	message_count(thread.counts, request.kind, request.bytes, 1);
 	thread.counts = NULL;
 	thread.posting.tqp = tqp;
-	if (is_signalled(tqp, wr)) {
-		uint64_t number = inflight_expect(&tqp->send, 1);
-
-		thread.posting.began = plain ? now_cycles() : now_ticks();
-		inflight_stamp(&tqp->send, number, wr->wr_id, thread.posting.began);
-	} else {
-		thread.posting.began = plain ? now_cycles() : now_ticks();
-	}
+	thread.posting.wr = wr;
+	send_stamp(tqp, inflight_expect(&tqp->send, increment, request.bytes), increment, request);
 	int rc = tqp->post_send(qp, wr, bad);
 
 	if (unlikely(rc))
-		return timed_send_refused(wr, rc);
+		return timed_send_refused(rc);
 	if (plain)
 		data_end_plain(DATA_POST_SEND, now_cycles() - thread.posting.began);
 	else
@@ -117,72 +156,62 @@ static ALWAYS_INLINE int send_timed(struct ibv_qp *qp, struct ibv_send_wr *wr, s
 }
 
 static __attribute__((noinline)) int send_due(struct ibv_qp *qp, struct ibv_send_wr *wr,
-					      struct ibv_send_wr **bad, struct traced_qp *tqp,
-					      struct trace_counts *counts)
+					      struct ibv_send_wr **bad, struct traced_qp *tqp)
 {
-	return send_timed(qp, wr, bad, tqp, counts, false);
+	if (unlikely(!thread.counts))
+		return send_list(qp, wr, bad, tqp, data_claim_slowly(DATA_POST_SEND));
+	return send_timed(qp, wr, bad, tqp, false);
 }
 
-static __attribute__((noinline)) int send_unusual(struct ibv_qp *qp, struct ibv_send_wr *wr,
-						  struct ibv_send_wr **bad)
-{
-	struct trace_counts *counts = thread_counts();
-
-	return send_list(qp, wr, bad, registry_find(&traced_qps, KEY(qp)),
-			 counts && data_due(counts, DATA_POST_SEND) ? counts : NULL);
-}
-
-/* One request, from a thread that is being counted, to a queue pair that is first in its chain. */
-#define IS_USUAL(tqp, qp, wr) likely(entry_is(&(tqp)->entry, KEY(qp)) && thread.counts && (wr) && !(wr)->next)
+/* One request, to a QP that is first in its chain. */
+#define IS_USUAL(tqp, qp, wr) (likely((tqp)->usual_key == KEY(qp)) && likely(wr) && likely(!(wr)->next))
 
 static int post_send_plain(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad)
 {
 	struct traced_qp *tqp = registry_guess(&traced_qps, KEY(qp));
 
-	if (!IS_USUAL(tqp, qp, wr))
+	if (!IS_USUAL(tqp, qp, wr) || unlikely(wr->num_sge != 1) || unlikely(!thread.counts))
 		return send_unusual(qp, wr, bad);
 	data_due(thread.counts, DATA_POST_SEND);
-	return send_timed(qp, wr, bad, tqp, thread.counts, true);
+	return send_timed(qp, wr, bad, tqp, true);
 }
 
 static int post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad)
 {
 	struct traced_qp *tqp = registry_guess(&traced_qps, KEY(qp));
-	int rc;
 
-	if (!IS_USUAL(tqp, qp, wr))
+	if (!IS_USUAL(tqp, qp, wr) || unlikely(wr->num_sge != 1))
 		return send_unusual(qp, wr, bad);
-	if (data_due(thread.counts, DATA_POST_SEND))
-		return send_due(qp, wr, bad, tqp, thread.counts);
-	if (!is_signalled(tqp, wr)) {
-		rc = tqp->post_send(qp, wr, bad);
-		return unlikely(rc) ? post_failed(DATA_POST_SEND, rc) : rc;
-	}
-	inflight_expect(&tqp->send, 1);
-	rc = tqp->post_send(qp, wr, bad);
-	return unlikely(rc) ? one_refused(&tqp->send, DATA_POST_SEND, rc) : rc;
+	if (unlikely(data_seems_due(DATA_POST_SEND)))
+		return send_due(qp, wr, bad, tqp);
+	thread.posting.tqp = tqp;
+	thread.posting.wr = wr;
+	inflight_expect(&tqp->send, request_word(tqp, wr->send_flags), wr->sg_list->length);
+	int rc = tqp->post_send(qp, wr, bad);
+
+	return unlikely(rc) ? send_refused(rc) : as_it_is(rc);
 }
 
-static uint64_t count_receives(const struct ibv_recv_wr *wr)
+static uint64_t sum_receives(const struct ibv_recv_wr *wr)
 {
-	uint64_t count = 0;
+	uint64_t requests = 0;
 
 	for (; wr; wr = wr->next)
-		count++;
-	return count;
+		requests += SIGNALLED_REQUEST;
+	return requests;
 }
 
 static __attribute__((noinline)) int recv_unusual(struct ibv_qp *qp, struct ibv_recv_wr *first,
 						  struct ibv_recv_wr **bad)
 {
 	struct traced_qp *tqp = registry_find(&traced_qps, KEY(qp));
-	struct trace_counts *counts = thread_counts();
+	struct trace_counts *counts = counts_for(tqp);
 	bool timed = counts && data_due(counts, DATA_POST_RECV);
-	uint64_t number = tqp ? inflight_expect(&tqp->recv, count_receives(first)) : 0;
+	uint64_t word = tqp ? inflight_expect(&tqp->recv, sum_receives(first), 0) : 0;
 	uint64_t posted = timed && tqp ? now_ticks() : 0;
 
-	for (struct ibv_recv_wr *wr = first; posted && wr; wr = wr->next)
-		inflight_stamp(&tqp->recv, number++, wr->wr_id, posted);
+	for (struct ibv_recv_wr *wr = first; posted && wr; wr = wr->next, word += ONE_NUMBER)
+		inflight_stamp(&tqp->recv, word, recv_request(wr, posted));
 	__auto_type real = tqp ? tqp->post_recv : context_of(qp->context)->real.post_recv;
 	uint64_t began = timed ? data_begin() : 0;
 	struct ibv_recv_wr *refused;
@@ -191,34 +220,40 @@ static __attribute__((noinline)) int recv_unusual(struct ibv_qp *qp, struct ibv_
 	if (timed)
 		data_end(counts, DATA_POST_RECV, began, rc);
 	if (rc && tqp)
-		inflight_cancel(&tqp->recv, count_receives(refused));
+		inflight_cancel(&tqp->recv, sum_receives(refused), 0);
 	return rc ? post_failed(DATA_POST_RECV, rc) : 0;
+}
+
+static COLD int recv_refused(struct traced_qp *tqp, int rc)
+{
+	inflight_cancel(&tqp->recv, SIGNALLED_REQUEST, 0);
+	return post_failed(DATA_POST_RECV, rc);
 }
 
 static __attribute__((noinline)) int recv_timed(struct ibv_qp *qp, struct ibv_recv_wr *wr,
 						struct ibv_recv_wr **bad, struct traced_qp *tqp)
 {
-	uint64_t number = inflight_expect(&tqp->recv, 1), began = data_begin();
+	uint64_t word = inflight_expect(&tqp->recv, SIGNALLED_REQUEST, 0), began = data_begin();
 
-	inflight_stamp(&tqp->recv, number, wr->wr_id, began);
+	inflight_stamp(&tqp->recv, word, recv_request(wr, began));
 	int rc = tqp->post_recv(qp, wr, bad);
 
 	data_end(thread.own, DATA_POST_RECV, began, rc);
-	return unlikely(rc) ? one_refused(&tqp->recv, DATA_POST_RECV, rc) : rc;
+	return unlikely(rc) ? recv_refused(tqp, rc) : rc;
 }
 
 static int post_recv(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad)
 {
 	struct traced_qp *tqp = registry_guess(&traced_qps, KEY(qp));
 
-	if (!IS_USUAL(tqp, qp, wr))
+	if (!IS_USUAL(tqp, qp, wr) || unlikely(!thread.counts))
 		return recv_unusual(qp, wr, bad);
 	if (data_due(thread.counts, DATA_POST_RECV))
 		return recv_timed(qp, wr, bad, tqp);
-	inflight_expect(&tqp->recv, 1);
+	inflight_expect(&tqp->recv, SIGNALLED_REQUEST, 0);
 	int rc = tqp->post_recv(qp, wr, bad);
 
-	return unlikely(rc) ? one_refused(&tqp->recv, DATA_POST_RECV, rc) : rc;
+	return unlikely(rc) ? recv_refused(tqp, rc) : rc;
 }
 
 /* An SRQ's receives complete in no set order, so they leave no stamp. */

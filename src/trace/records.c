@@ -2,4 +2,4 @@
 /* The registries of the program's verbs objects. */
 #include "trace/records.h"
 
-struct object_registry traced_contexts, traced_qps, qps_by_number, traced_cqs;
+struct object_registry traced_contexts, traced_qps, qps_by_number, traced_cqs, libfabric_pds;

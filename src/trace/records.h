@@ -11,20 +11,42 @@
 
 #include <infiniband/verbs.h>
 
+/* The address that a context's latest QP had. Asking again for each would slow the program's set-up. */
+struct port_address {
+	uint8_t port; /* 0 at first */
+	uint16_t lid;
+	int gid_index; /* or -1 */
+	union ibv_gid gid;
+};
+
 struct traced_context {
 	struct registry_entry entry;
-	uint32_t number; /* which, with a queue pair's, names that in this process */
+	uint64_t first_key; /* with a QP's number added, this names the QP in this process */
+	struct port_address address;
 	struct ibv_context_ops real;
 	struct verbs_context extended;
 };
 
+/* The post through ibv_wr_* that is open. The provider lets in one thread, from start to complete. */
+struct built_post {
+	uint64_t requests, bytes; /* a word of them, and their sum */
+	uint64_t began;		  /* 0 unless it is timed, or while the thread holds that time */
+	uint64_t wr_id;		  /* of its latest request */
+	uint32_t opcode;
+	uint64_t earlier_requests, earlier_bytes; /* before that one */
+};
+
 struct traced_qp {
 	struct registry_entry entry;
+	uint64_t usual_key; /* the entry's, unless its posts must take the slow path */
 	__typeof__(((struct ibv_context_ops *)0)->post_send) post_send;
 	__typeof__(((struct ibv_context_ops *)0)->post_recv) post_recv;
-	uint64_t built; /* signalled in an untimed post since ibv_wr_start(), which lets in one thread */
 	struct inflight send, recv;
-	bool signals_all, extended, faulted;
+	uint64_t increments[IBV_SEND_SIGNALED + 1]; /* what a request counts as, by that flag */
+	struct built_post built;
+	struct qp_stats *stats;
+	struct post_stamp unsignalled; /* the kind and size of the latest such request that was timed */
+	bool extended, faulted, under_libfabric;
 	uint64_t number_key, cq_keys[2];
 	struct ibv_qp_ex real;
 };
@@ -44,22 +66,39 @@ struct qp_by_number {
 	struct traced_qp *tqp;
 };
 
-extern HIDDEN struct object_registry traced_contexts, traced_qps, qps_by_number, traced_cqs;
+extern HIDDEN struct object_registry traced_contexts, traced_qps, qps_by_number, traced_cqs, libfabric_pds;
 
-static ALWAYS_INLINE bool qp_signals(const struct traced_qp *tqp, unsigned send_flags)
+static ALWAYS_INLINE uint64_t request_word(const struct traced_qp *tqp, unsigned send_flags)
 {
-	return likely(send_flags & IBV_SEND_SIGNALED) || tqp->signals_all;
+	return tqp->increments[send_flags & IBV_SEND_SIGNALED];
+}
+
+/* Stamps a timed request, or remembers it in case it fails though it asks for no completion. */
+static ALWAYS_INLINE void send_stamp(struct traced_qp *tqp, uint64_t word, uint64_t increment,
+				     struct post_stamp request)
+{
+	if (likely(increment != UNSIGNALLED_REQUEST)) {
+		inflight_stamp(&tqp->send, word, request);
+	} else {
+		stamp_describe(&tqp->unsignalled, request.kind, request.bytes);
+		__atomic_store_n(&tqp->unsignalled.posted_ticks, request.posted_ticks, __ATOMIC_RELAXED);
+	}
 }
 
 static inline uint64_t number_key(const struct traced_context *context, uint32_t qp_num)
 {
-	return (uint64_t)context->number << 32 | qp_num;
+	return context->first_key + qp_num;
 }
+
+/* A QP under libfabric has this in its number's key, so that the fast path of a poll does not find it. */
+#define UNDER_LIBFABRIC (1ULL << 63)
 
 static ALWAYS_INLINE struct traced_qp *qp_with_number(const struct traced_context *context, uint32_t qp_num)
 {
 	struct qp_by_number *numbered = registry_find(&qps_by_number, number_key(context, qp_num));
 
+	if (!numbered)
+		numbered = registry_find(&qps_by_number, number_key(context, qp_num) | UNDER_LIBFABRIC);
 	return numbered ? __atomic_load_n(&numbered->tqp, __ATOMIC_ACQUIRE) : NULL;
 }
 

@@ -7,7 +7,7 @@
 
 #include "util/base.h"
 
-enum { REGISTRY_BITS = 12, REGISTRY_CHAINS = 1 << REGISTRY_BITS };
+enum { REGISTRY_BITS = 14, REGISTRY_CHAINS = 1 << REGISTRY_BITS };
 
 /* The start of every record. */
 struct registry_entry {

@@ -2,15 +2,21 @@
 /* Joins the shared memory, gives each thread its counts, and records calls, log lines and the timeline. */
 #include "trace/tracer.h"
 
+#include "lib/file_pattern.h"
 #include "lib/keep_errno.h"
 #include "lib/log.h"
 
 #include <errno.h>
 #include <pthread.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 struct tracer tracer;
-THREAD_LOCAL struct traced_thread thread;
+
+/* Threads may race to count down here. Whichever wins, the counts stay below zero. */
+static struct call_count unclaimed_calls[DATA_CALLS];
+
+THREAD_LOCAL struct traced_thread thread = { .calls = unclaimed_calls };
 
 static pthread_once_t once = PTHREAD_ONCE_INIT;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -30,7 +36,7 @@ static void forget_thread(void)
 	/* A thread that was cancelled in a call is no longer in it. */
 	if (thread.own && thread.pid == (uint32_t)getpid())
 		thread.own->busy_slot = 0;
-	thread = (struct traced_thread){ 0 };
+	thread = (struct traced_thread){ .calls = unclaimed_calls };
 }
 
 static void start(void)
@@ -41,8 +47,11 @@ static void start(void)
 	if (shm && shm->extra) {
 		struct trace_head *head = shm_at(shm, shm->extra);
 
-		tracer = (struct tracer){ shm->clock, shm, head, head->stamp_every > 1, head->ring_events > 0,
-					  head->log };
+		tracer =
+			(struct tracer){ shm->clock, shm, head, shm_at(shm, head->tables), job_place().rank };
+		tracer.sampled = head->stamp_every > 1;
+		tracer.timeline = head->ring_events > 0;
+		tracer.log = head->log;
 		tracer.plain =
 			!tracer.sampled && !tracer.timeline && tracer.clock.source == RDMM_CLOCK_CYCLES;
 		__atomic_fetch_add(&head->programs, 1, __ATOMIC_RELAXED);
@@ -75,37 +84,59 @@ struct trace_counts *thread_register(void)
 	if (thread_stats && !thread_stats->extra)
 		thread_stats->extra =
 			stats_shm_allocate(tracer.shm, thread_stats, sizeof(struct trace_counts));
-	if (thread_stats && thread_stats->extra)
-		thread.counts = thread.own = shm_at(thread_stats, thread_stats->extra);
+	if (!thread_stats || !thread_stats->extra)
+		return NULL;
+	thread.counts = thread.own = shm_at(thread_stats, thread_stats->extra);
+	thread.calls = thread.own->calls;
 	return thread.counts;
+}
+
+struct trace_counts *data_claim_slowly(enum data_call call)
+{
+	/* A call inside another is part of that one. */
+	if (thread.own) {
+		thread.own->calls[call].left++;
+		return NULL;
+	}
+	struct trace_counts *counts = thread_register();
+
+	return counts && data_due(counts, call) ? counts : NULL;
 }
 
 void timeline_add(uint32_t what, uint64_t began, uint64_t ended, bool failed)
 {
-	struct trace_head *head = tracer.head;
-	uint64_t earlier = __atomic_fetch_add(&head->events, 1, __ATOMIC_RELAXED);
-	struct trace_event *event = &head->ring[earlier % head->ring_events];
-
-	__atomic_store_n(&event->number, 0, __ATOMIC_RELAXED);
-	__atomic_store_n(&event->began_ticks, began, __ATOMIC_RELEASE);
-	__atomic_store_n(&event->ended_ticks, ended, __ATOMIC_RELEASE);
-	__atomic_store_n(&event->what, what, __ATOMIC_RELEASE);
-	__atomic_store_n(&event->pid, thread.pid, __ATOMIC_RELEASE);
-	__atomic_store_n(&event->tid, thread.tid, __ATOMIC_RELEASE);
-	__atomic_store_n(&event->failed, failed, __ATOMIC_RELEASE);
-	__atomic_store_n(&event->number, earlier + 1, __ATOMIC_RELEASE);
+	timeline_put(tracer.head,
+		     (struct trace_event){ 0, began, ended, what, thread.pid, thread.tid, failed });
 }
 
 /* One call of each N, chosen at random: a fixed stride would keep step with the program's own. */
 void data_choose_next(struct call_count *count)
 {
-	uint64_t every = tracer.head->stamp_every, made = count->granted - count->left;
+	uint64_t every = tracer.head->stamp_every, made = calls_made(count);
 
 	thread.seed = thread.seed * 1664525 + 1013904223;
 	uint64_t last_untimed = roundup(made, every) + (thread.seed * every >> 32);
 
 	count->granted = last_untimed;
 	count->left = (int64_t)(last_untimed - made);
+}
+
+void error_count(uint32_t what, int cause)
+{
+	uint64_t key = (uint64_t)what << 32 | (uint32_t)cause;
+
+	for (uint32_t tried = 0; tried < CALL_ERRORS; tried++) {
+		struct call_error *error =
+			&tracer.tables->errors[(what * 31 + (uint32_t)cause + tried) % CALL_ERRORS];
+		uint64_t found = 0;
+
+		if (__atomic_compare_exchange_n(&error->key, &found, key, false, __ATOMIC_RELAXED,
+						__ATOMIC_RELAXED) ||
+		    found == key) {
+			__atomic_fetch_add(&error->count, 1, __ATOMIC_RELAXED);
+			return;
+		}
+	}
 }
 
 int post_failed(enum data_call call, int rc)
@@ -115,6 +146,7 @@ int post_failed(enum data_call call, int rc)
 	if (counts) {
 		counts->calls[call].failed++;
 		counts->full_queues += rc == ENOMEM || rc == -ENOMEM;
+		error_count(EVENT_DATA_CALL + call, rc == -1 ? errno : abs(rc));
 	}
 	return rc;
 }
@@ -128,7 +160,7 @@ static uint32_t slot_of(uint32_t *known, enum slot_kind kind, const char *name)
 	return slot;
 }
 
-static void record(uint32_t slot, uint64_t began, uint64_t ended, enum call_outcome outcome)
+void slot_record(uint32_t slot, uint64_t began, uint64_t ended, enum call_outcome outcome)
 {
 	struct slot_stats *cell = stats_shm_cell(slot);
 
@@ -151,6 +183,13 @@ static const char *name_of(const struct timed_call *timed)
 	return timed->name + (*timed->name == '_');
 }
 
+uint32_t call_slot(struct timed_call *timed, enum call_outcome outcome)
+{
+	if (outcome == CALL_EMPTY)
+		return slot_of(&timed->empty_slot, SLOT_EMPTY_CALL, name_of(timed));
+	return slot_of(&timed->slot, SLOT_CALL, name_of(timed));
+}
+
 struct call_timer call_enter(struct timed_call *timed)
 {
 	struct trace_counts *counts = thread_counts();
@@ -160,7 +199,7 @@ struct call_timer call_enter(struct timed_call *timed)
 	if (tracer.log)
 		log_start_thread();
 	thread.counts = NULL;
-	counts->busy_slot = slot_of(&timed->slot, SLOT_CALL, name_of(timed));
+	counts->busy_slot = call_slot(timed, CALL_DONE);
 	counts->busy_since_ticks = now_ticks();
 	return (struct call_timer){ timed, counts, counts->busy_since_ticks };
 }
@@ -173,9 +212,9 @@ void call_leave(const struct call_timer *timer, enum call_outcome outcome, int c
 	struct timed_call *timed = timer->timed;
 	KEEP_ERRNO;
 
-	record(outcome == CALL_EMPTY ? slot_of(&timed->empty_slot, SLOT_EMPTY_CALL, name_of(timed))
-				     : slot_of(&timed->slot, SLOT_CALL, name_of(timed)),
-	       timer->began, ended, outcome);
+	slot_record(call_slot(timed, outcome), timer->began, ended, outcome);
+	if (outcome == CALL_FAILED)
+		error_count(call_slot(timed, outcome), cause);
 	timer->counts->busy_slot = 0;
 	thread.last_call_ticks = ended - timer->began;
 	thread.counts = timer->counts;
@@ -191,8 +230,8 @@ void step_record(struct timed_call *step, uint64_t began, bool failed, const cha
 	uint64_t ended = now_ticks();
 	KEEP_ERRNO;
 
-	record(slot_of(&step->slot, SLOT_CM_STEP, step->name), began, ended,
-	       failed ? CALL_FAILED : CALL_DONE);
+	slot_record(slot_of(&step->slot, SLOT_CM_STEP, step->name), began, ended,
+		    failed ? CALL_FAILED : CALL_DONE);
 	if (tracer.log)
 		RDMM_LOG("trace", "step %s: %s after %llu us", step->name, ending, in_us(ended - began));
 }

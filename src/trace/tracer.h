@@ -15,38 +15,27 @@ extern HIDDEN struct tracer {
 	struct rdmm_clock clock;
 	struct stats_shm *shm;
 	struct trace_head *head; /* NULL if there is nobody to report to */
+	struct trace_tables *tables;
+	int rank;
 	bool sampled, timeline, log;
 	bool plain; /* every call is timed, by the cycle counter, with no timeline */
 } tracer;
 
-/* A request that was built through ibv_wr_*. */
-struct traced_wr {
-	uint16_t opcode, signalled;
-	uint32_t bytes;
-};
-
 extern HIDDEN THREAD_LOCAL struct traced_thread {
 	struct trace_counts *counts; /* NULL before its first call, and inside a call */
 	struct trace_counts *own;    /* the same, also inside a call */
+	struct call_count *calls;    /* those of @own; until then, some that make every call seem due */
+	struct {
+		struct traced_qp *tqp;
+		const struct ibv_send_wr *wr;
+		uint64_t began, requests, bytes;
+		uint32_t opcode;
+	} posting; /* kept here over a post, which is cheaper than saving registers */
 	struct {
 		struct traced_qp *tqp;
 		uint64_t began;
-	} posting; /* kept here over a timed post, which is cheaper than saving registers */
-
-	/* The post through ibv_wr_* that is being timed. */
-	struct {
-		struct traced_qp *tqp; /* NULL if there is none */
-		const struct ibv_qp_ex *empty,
-			*single; /* its queue pair, while it has no request, and just one */
-		uint64_t began;
-		struct traced_wr latest;
-	} timed;
-	/* The latest such post, if it is not timed. This spares its hooks a look-up each. */
-	struct {
-		const struct ibv_qp_ex *qp;
-		struct traced_qp *tqp;
-		uint64_t signalled; /* kept here over ibv_wr_complete() */
-	} untimed;
+	} building; /* where tracer.plain holds, the latest post through ibv_wr_* that is open */
+	bool in_libfabric;
 	uint64_t last_call_ticks;
 	uint32_t pid, tid, seed;
 } thread;
@@ -96,6 +85,20 @@ static ALWAYS_INLINE bool data_due(struct trace_counts *counts, enum data_call c
 	return --counts->calls[call].left < 0;
 }
 
+/* The same with no test of thread.counts, for posts. If it says so, data_claim() must follow. */
+static ALWAYS_INLINE bool data_seems_due(enum data_call call)
+{
+	return --thread.calls[call].left < 0;
+}
+
+COLD struct trace_counts *data_claim_slowly(enum data_call call);
+
+/* Where to record a call that seemed due, or NULL if it is not to be timed after all. */
+static ALWAYS_INLINE struct trace_counts *data_claim(enum data_call call)
+{
+	return likely(thread.counts) ? thread.counts : data_claim_slowly(call);
+}
+
 void data_choose_next(struct call_count *count);
 
 /* Brackets a call that is due, with data_end() or data_end_empty(). */
@@ -138,17 +141,26 @@ static ALWAYS_INLINE void data_end_empty(struct trace_counts *counts, enum data_
 	data_leave(counts, call);
 }
 
+/* Counts the errno with which a call has failed. @what is as for an event. */
+void error_count(uint32_t what, int cause);
+
 /* Counts a post that returned the error @rc, and returns that. */
 COLD int post_failed(enum data_call call, int rc);
 
 /* @change is 1, or -1 to take a message back. */
 static ALWAYS_INLINE void message_count(struct trace_counts *counts, size_t kind, uint32_t bytes, int change)
 {
-	struct size_class *class =
-		&counts->sizes[0][0] + (kind * SIZE_CLASSES + (size_t)(63 ^ __builtin_clzll(bytes | 1ULL)));
+	size_t class = (unsigned)(31 ^ __builtin_clz(bytes | 1));
 
-	class->count += change;
-	class->bytes += (int64_t)bytes * change;
+	counts->messages[kind][class] += change;
+	counts->message_bytes[kind][class] += (int64_t)bytes * change;
+}
+
+/* Hides from the compiler that @rc is known, or it would set the register again to return it. */
+static ALWAYS_INLINE int as_it_is(int rc)
+{
+	__asm__("" : "+r"(rc));
+	return rc;
 }
 
 /* The control path */
@@ -167,6 +179,12 @@ struct call_timer {
 	struct trace_counts *counts; /* NULL if this call is not counted */
 	uint64_t began;
 };
+
+/* The slot of its times, or with CALL_EMPTY of its empty ones. */
+uint32_t call_slot(struct timed_call *timed, enum call_outcome outcome);
+
+/* Records one time in a slot. */
+void slot_record(uint32_t slot, uint64_t began, uint64_t ended, enum call_outcome outcome);
 
 struct call_timer call_enter(struct timed_call *timed);
 

@@ -4,6 +4,9 @@
 #include "trace/objects.h"
 #include "trace/wrap.h"
 
+#include <arpa/inet.h>
+#include <stdio.h>
+
 #define LIBRARY "libibverbs.so.1"
 #define V(version) "IBVERBS_" #version
 
@@ -32,7 +35,7 @@ TRACED(V(1.1), STATUS, int, ibv_query_pkey, struct ibv_context *, uint8_t, int, 
 TRACED(V(1.5), NUMBER, int, ibv_get_pkey_index, struct ibv_context *, uint8_t, __be16)
 
 /* A context that a provider's own function opened is first seen here or in ibv_create_cq(). */
-TRACED_THEN(V(1.1), POINTER, struct ibv_pd *, ibv_alloc_pd, context_track(a, false), struct ibv_context *)
+TRACED_THEN(V(1.1), POINTER, struct ibv_pd *, ibv_alloc_pd, pd_track(rc), struct ibv_context *)
 TRACED(V(1.1), STATUS, int, ibv_dealloc_pd, struct ibv_pd *)
 TRACED(V(1.10), POINTER, struct ibv_pd *, ibv_import_pd, struct ibv_context *, uint32_t)
 TRACED_VOID(V(1.10), ibv_unimport_pd, struct ibv_pd *)
@@ -160,6 +163,68 @@ struct ibv_qp_ex *wrap_ibv_qp_to_qp_ex(struct ibv_qp *qp)
 	return extended;
 }
 
+/* Asks the device, in calls that are not counted. */
+static struct port_address own_address(struct ibv_context *context, struct port_address known,
+				       const struct ibv_ah_attr *path)
+{
+	if (known.port != path->port_num) {
+		struct ibv_port_attr port = { 0 };
+
+		REAL(ibv_query_port)(context, path->port_num, (struct _compat_ibv_port_attr *)&port);
+		known = (struct port_address){ path->port_num, port.lid, -1 };
+	}
+	if (path->is_global && known.gid_index != path->grh.sgid_index &&
+	    REAL(ibv_query_gid)(context, path->port_num, path->grh.sgid_index, &known.gid) == 0)
+		known.gid_index = path->grh.sgid_index;
+	return known;
+}
+
+static void show_gid(char text[ADDRESS_BYTES], const union ibv_gid *gid)
+{
+	if (IN6_IS_ADDR_V4MAPPED((const struct in6_addr *)gid))
+		inet_ntop(AF_INET, gid->raw + 12, text, ADDRESS_BYTES);
+	else
+		inet_ntop(AF_INET6, gid->raw, text, ADDRESS_BYTES);
+}
+
+/* Both ends of a connection must write an address alike, so a LID comes first wherever there is one. */
+static void record_path(struct ibv_qp *qp, struct qp_stats *stats, const struct ibv_ah_attr *path)
+{
+	struct traced_context *context = context_of(qp->context);
+	struct trace_counts *counts = thread.counts;
+	KEEP_ERRNO;
+
+	tracer_lock();
+	struct port_address own = context->address;
+
+	tracer_unlock();
+	thread.counts = NULL;
+	own = own_address(qp->context, own, path);
+	thread.counts = counts;
+	HOLD_TRACER_LOCK;
+	context->address = own;
+	if (path->dlid && (own.lid || !path->is_global)) {
+		snprintf(stats->address, ADDRESS_BYTES, "LID %u", own.lid | path->src_path_bits);
+		snprintf(stats->peer, ADDRESS_BYTES, "LID %u", path->dlid);
+	} else if (path->is_global) {
+		if (own.gid_index == path->grh.sgid_index)
+			show_gid(stats->address, &own.gid);
+		show_gid(stats->peer, &path->grh.dgid);
+	}
+}
+
+static void record_peer(struct ibv_qp *qp, const struct ibv_qp_attr *attr, int mask)
+{
+	const struct traced_qp *tqp = registry_find(&traced_qps, KEY(qp));
+
+	if (tqp && (mask & IBV_QP_PORT))
+		tqp->stats->port = attr->port_num;
+	if (tqp && (mask & IBV_QP_DEST_QPN))
+		tqp->stats->peer_qp_num = attr->dest_qp_num;
+	if (tqp && (mask & IBV_QP_AV))
+		record_path(qp, tqp->stats, &attr->ah_attr);
+}
+
 int wrap_ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)
 {
 	struct saved_ops before;
@@ -169,5 +234,7 @@ int wrap_ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)
 	int rc = timed_ibv_modify_qp(qp, attr, mask);
 
 	qp_modified(qp, &before, !rc && (mask & IBV_QP_STATE) ? attr->qp_state : IBV_QPS_UNKNOWN);
+	if (!rc)
+		record_peer(qp, attr, mask);
 	return rc;
 }

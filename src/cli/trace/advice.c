@@ -49,6 +49,19 @@ const char *status_name(unsigned status)
 	return status < ARRAY_SIZE(statuses) ? statuses[status].name : "unknown";
 }
 
+const char *status_remedy(unsigned status)
+{
+	return status < ARRAY_SIZE(statuses) ? statuses[status].remedy : NULL;
+}
+
+static bool names_a_qp_with(const json_t *result, unsigned status)
+{
+	for_each_row(row, result)
+		if (text_is(json_object_get(row, "failure"), "status", status_name(status)))
+			return true;
+	return false;
+}
+
 static void advise_on_mistakes(const struct recording *recording, const struct trace_counts *sum,
 			       json_t *result)
 {
@@ -68,9 +81,8 @@ static void advise_on_mistakes(const struct recording *recording, const struct t
 			       "%s posts were refused because their queue was full",
 			       show_count((double)sum->full_queues).text);
 	for (unsigned status = 1; status < STATUSES; status++)
-		if (sum->statuses[status] && status != STATUS_FLUSHED)
-			result_warn_of(result, "completion_error",
-				       status < ARRAY_SIZE(statuses) ? statuses[status].remedy : NULL,
+		if (sum->statuses[status] && status != STATUS_FLUSHED && !names_a_qp_with(result, status))
+			result_warn_of(result, "completion_error", status_remedy(status),
 				       "%s completion(s) had the status %s",
 				       show_count((double)sum->statuses[status]).text, status_name(status));
 }
@@ -83,12 +95,35 @@ static void name_unfinished_call(const struct recording *recording, const struct
 
 	if (counts && counts->busy_slot && counts->busy_slot < STATS_SHM_SLOTS &&
 	    counts->busy_since_ticks < recording->ended_ticks)
-		result_warn_of(result, "unfinished_call", NULL,
-			       "when the command ended, a thread was in %s, called %s earlier",
+		result_warn_of(result, "unfinished_call", NULL, "%s, a thread was in %s, called %s earlier",
+			       recording->running ? "at this report" : "when the command ended",
 			       TEXT_COPY(name, recording->shm->slots[counts->busy_slot].name),
 			       show_ns((double)(recording->ended_ticks - counts->busy_since_ticks) *
 				       recording->tick_ns)
 				       .text);
+}
+
+static void say_what_is_hidden(const struct recording *recording, json_t *result)
+{
+	static const char mlx5_remedy[] =
+		"set UCX_TLS=rc_verbs,ud_verbs,sm,self for UCX, NCCL_GIN_ENABLE=0 for NCCL, or "
+		"NVSHMEM_IB_ENABLE_IBGDA=0 for NVSHMEM; otherwise only the ports' counters show its traffic";
+	static const struct {
+		const char *how, *remedy;
+	} ways[BYPASSES] = {
+		[BYPASS_MLX5_OBJECT] = { "took a QP's queues with mlx5dv_init_obj", mlx5_remedy },
+		[BYPASS_DEVX] = { "made a QP through DEVX", mlx5_remedy },
+		[BYPASS_EFA_QUEUES] = { "took a QP's queues with efadv_query_qp_wqs",
+					"set FI_EFA_USE_DATA_PATH_DIRECT=0; libfabric's own calls are traced "
+					"either way" },
+	};
+
+	for (int way = 0; way < BYPASSES; way++)
+		if (recording->tables->bypassed[way])
+			result_warn_of(
+				result, "hidden_data_path", ways[way].remedy,
+				"the command %s, and what it writes straight to the adapter is not seen",
+				ways[way].how);
 }
 
 static void say_what_is_missing(const struct recording *recording, json_t *result)
@@ -96,22 +131,23 @@ static void say_what_is_missing(const struct recording *recording, json_t *resul
 	const struct stats_shm *shm = recording->shm;
 	const json_t *first = json_array_get(json_object_get(result, "results"), 0);
 	bool called = strcmp(text_at(first, "kind"), "call") == 0;
-	pid_t running = 0;
+	pid_t running = MAX(recording->outlives, 0);
 
 	for_each_thread(stats, shm) {
 		running = running ?: thread_stats_process(stats);
 		called |= counts_in(stats) != NULL;
-		if (recording->signal)
+		if (recording->signal || recording->running)
 			name_unfinished_call(recording, counts_in(stats), result);
 	}
-	if (running)
-		result_warn_of(result, "still_running", "have the command wait for what it starts",
-			       "process %d outlives the command, and what it does from now on is not counted",
-			       running);
+	if ((running || recording->outlives) && !recording->running)
+		result_warn_of(result, "still_running",
+			       "give --wait-all, or have the command wait for what it starts",
+			       "%s outlives the command, and what it does from now on is not counted",
+			       running ? FORMAT("process %d", running) : "a process");
 	if (shm->overflowed)
-		result_warn_of(
-			result, "incomplete", "check 'ulimit -v', or trace fewer processes at once",
-			"some figures are missing: there was no room for a process, a thread or a site");
+		result_warn_of(result, "incomplete", "check 'ulimit -v', or trace fewer processes at once",
+			       "some figures are missing: there was no room for a process, a thread, a QP or "
+			       "a site");
 	else if (!recording->head->programs)
 		result_warn_of(result, "not_traced",
 			       "only a dynamically linked program with no set-user-ID or capabilities can be",
@@ -127,5 +163,6 @@ static void say_what_is_missing(const struct recording *recording, json_t *resul
 void trace_advise(const struct recording *recording, const struct trace_counts *sum, json_t *result)
 {
 	advise_on_mistakes(recording, sum, result);
+	say_what_is_hidden(recording, result);
 	say_what_is_missing(recording, result);
 }

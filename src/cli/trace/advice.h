@@ -9,3 +9,4 @@ void trace_advise(const struct recording *recording, const struct trace_counts *
 
 /* The name of a completion status, as in the enum but in lower case. */
 const char *status_name(unsigned status);
+const char *status_remedy(unsigned status); /* or NULL */

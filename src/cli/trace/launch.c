@@ -3,6 +3,7 @@
 #include "cli/trace/launch.h"
 
 #include "host/process.h"
+#include "host/sysfs.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -15,9 +16,11 @@
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 #define MONITOR_WAIT_NS (20 * MILLISECOND)
+#define LAST_EXIT_NS (200 * MILLISECOND) /* for helpers that end when the command does */
 
 static const int passed_on[] = { SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM };
 
@@ -156,48 +159,122 @@ static pid_t start_command(char **words, int *status, struct error *err)
 	return fail(err, "cannot_run", NULL, "cannot run '%.500s': %s", words[0], strerror(cause));
 }
 
-static int wait_for(pid_t child, const sigset_t *signals, const struct signal_monitor *monitor)
+struct waiter {
+	const struct launch *launch;
+	sigset_t signals;
+	struct signal_monitor monitor;
+	pid_t child; /* 0 once it has ended */
+	int status;
+	uint64_t next_look_ns;
+};
+
+/* Orphans become ours, and must be reaped too. Returns whether any child is left. */
+static bool reap(struct waiter *waiter)
 {
-	siginfo_t info;
-	int status = 0;
+	int status;
+	pid_t pid;
 
-	while (waitpid(child, &status, WNOHANG) == 0) {
-		int number = sigwaitinfo(signals, &info);
-
-		if (number < 0 || number == SIGCHLD)
-			continue;
-		bool has_it = went_to_group(monitor, number) && getpgid(child) == getpgrp();
-
-		if (!has_it && info.si_pid != child)
-			kill(child, number);
+	while ((pid = waitpid(-1, &status, WNOHANG)) > 0) {
+		if (pid == waiter->child) {
+			waiter->child = 0;
+			waiter->status = status;
+		}
+		if (pid == waiter->monitor.pid)
+			waiter->monitor.pid = 0;
 	}
-	return status;
+	return pid == 0;
 }
 
-int trace_launch(char **words, int shm_fd, struct recording *recording, struct error *err)
+/* Sleeps for at most a period. Returns a signal that is meant for the command, or 0. */
+static int next_signal(struct waiter *waiter, uint64_t most_ns, siginfo_t *info)
 {
-	struct signal_monitor monitor;
-	sigset_t signals;
+	const struct launch *launch = waiter->launch;
+	uint64_t now = rdmm_monotonic_ns();
+	uint64_t wait_ns = MIN(most_ns, waiter->next_look_ns - MIN(now, waiter->next_look_ns));
+	int number = sigtimedwait(&waiter->signals, info,
+				  &(struct timespec){ (time_t)(wait_ns / SECOND), (long)(wait_ns % SECOND) });
+	bool ours = number == REPORT_SIGNAL || number == SIGCONT;
 
-	sigemptyset(&signals);
-	sigaddset(&signals, SIGCHLD);
-	for (size_t i = 0; i < ARRAY_SIZE(passed_on); i++)
-		sigaddset(&signals, passed_on[i]);
-	signal(SIGCHLD, SIG_DFL);
-	sigprocmask(SIG_BLOCK, &signals, NULL);
-	if (set_environment(shm_fd, err) || monitor_start(&monitor, err))
-		return -1;
-	recording->began_ticks = rdmm_clock_read(&recording->shm->clock);
-	pid_t child = start_command(words, &recording->status, err);
-
-	if (child > 0) {
-		int status = wait_for(child, &signals, &monitor);
-
-		recording->ended_ticks = rdmm_clock_read(&recording->shm->clock);
-		recording->signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
-		recording->status =
-			recording->signal ? EXIT_SIGNALLED + recording->signal : WEXITSTATUS(status);
+	/* After we have been stopped the call is interrupted, and the next one finds SIGCONT. */
+	if (number < 0 && errno == EINTR)
+		return 0;
+	if (ours || rdmm_monotonic_ns() >= waiter->next_look_ns) {
+		launch->look(launch->context, ours ? number : 0);
+		waiter->next_look_ns = rdmm_monotonic_ns() + launch->period_ns;
 	}
-	child_reap(monitor.pid, false);
-	return child > 0 ? 0 : -1;
+	return number < 0 || ours || number == SIGCHLD ? 0 : number;
+}
+
+static void wait_for_command(struct waiter *waiter)
+{
+	siginfo_t info;
+
+	while (reap(waiter) && waiter->child) {
+		int number = next_signal(waiter, UNSET, &info);
+
+		if (!number)
+			continue;
+		bool has_it = went_to_group(&waiter->monitor, number) && getpgid(waiter->child) == getpgrp();
+
+		if (!has_it && info.si_pid != waiter->child)
+			kill(waiter->child, number);
+	}
+}
+
+/* Returns as recording.outlives. A signal ends the wait. */
+static pid_t wait_for_descendants(struct waiter *waiter)
+{
+	uint64_t until = waiter->launch->wait_all ? UNSET : rdmm_monotonic_ns() + LAST_EXIT_NS;
+	siginfo_t info;
+
+	while (reap(waiter)) {
+		uint64_t now = rdmm_monotonic_ns();
+
+		if (now >= until || next_signal(waiter, until - now, &info))
+			return (pid_t)file_number(FORMAT("/proc/self/task/%d/children", getpid()), -1);
+	}
+	return 0;
+}
+
+static uint64_t unix_us(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_REALTIME, &now);
+	return (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000;
+}
+
+int trace_launch(const struct launch *launch, struct recording *recording, struct error *err)
+{
+	struct waiter waiter = { launch, .next_look_ns = rdmm_monotonic_ns() + launch->period_ns };
+
+	sigemptyset(&waiter.signals);
+	sigaddset(&waiter.signals, SIGCHLD);
+	sigaddset(&waiter.signals, SIGCONT);
+	sigaddset(&waiter.signals, REPORT_SIGNAL);
+	for (size_t i = 0; i < ARRAY_SIZE(passed_on); i++)
+		sigaddset(&waiter.signals, passed_on[i]);
+	signal(SIGCHLD, SIG_DFL);
+	sigprocmask(SIG_BLOCK, &waiter.signals, NULL);
+	prctl(PR_SET_CHILD_SUBREAPER, 1);
+	if (set_environment(launch->shm_fd, err) || monitor_start(&waiter.monitor, err))
+		return -1;
+	recording->began_unix_us = unix_us();
+	recording->began_ticks = rdmm_clock_read(&recording->shm->clock);
+	waiter.child = start_command(launch->words, &recording->status, err);
+	recording->running = waiter.child > 0;
+	if (recording->running)
+		wait_for_command(&waiter);
+	recording_advance(recording);
+	child_reap(waiter.monitor.pid, false);
+	if (!recording->running)
+		return -1;
+	recording->running = launch->wait_all;
+	recording->signal = WIFSIGNALED(waiter.status) ? WTERMSIG(waiter.status) : 0;
+	recording->status =
+		recording->signal ? EXIT_SIGNALLED + recording->signal : WEXITSTATUS(waiter.status);
+	recording->outlives = wait_for_descendants(&waiter);
+	recording_advance(recording);
+	recording->running = false;
+	return 0;
 }

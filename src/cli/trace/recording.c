@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The names of what a recording counts. */
+/* Finds and names what a recording counts. */
 #include "cli/trace/recording.h"
+
+#include <stdio.h>
 
 const char *const data_call_names[DATA_CALLS] = {
 	[DATA_POST_SEND] = "ibv_post_send",
@@ -16,3 +18,78 @@ const char *const data_call_names[DATA_CALLS] = {
 
 const char *const completion_names[DONE_KINDS] = { "send",	"write", "read", "cmp-swap",
 						   "fetch-add", "recv",	 "other" };
+
+#define NAME_OF(name) #name,
+
+const char *const fabric_call_names[FABRIC_CALLS] = { FABRIC_CALL_LIST(NAME_OF) };
+
+const char *const message_names[MESSAGE_KINDS] = {
+	"write",     "write-imm", "send",    "send-imm",     "read", "cmp-swap",
+	"fetch-add", "local-inv", "bind-mw", "send-inv",     "tso",  "driver",
+	"opcode-12", "opcode-13", "flush",   "atomic-write", "recv",
+};
+
+void recording_advance(struct recording *recording)
+{
+	if (recording->running)
+		recording->ended_ticks = rdmm_clock_read(&recording->shm->clock);
+	recording->tick_ns = rdmm_clock_tick_ns(&recording->shm->clock);
+}
+
+uint32_t recording_qp_count(const struct recording *recording)
+{
+	return MIN(__atomic_load_n(&recording->tables->qps.taken, __ATOMIC_RELAXED), MOST_QPS);
+}
+
+const struct qp_stats *recording_qp(const struct recording *recording, uint32_t index)
+{
+	static shm_offset_t farthest;
+	shm_offset_t chunk =
+		__atomic_load_n(&recording->tables->qps.chunks[index / QPS_IN_CHUNK], __ATOMIC_ACQUIRE);
+
+	/* A chunk may have been allocated since we last opened up the memory. */
+	if (!chunk || (chunk > farthest && !stats_shm_unprotect(recording->shm)))
+		return NULL;
+	farthest = MAX(farthest, chunk);
+	const struct qp_stats *qp =
+		(const struct qp_stats *)shm_at(recording->shm, chunk) + index % QPS_IN_CHUNK;
+
+	return __atomic_load_n(&qp->state, __ATOMIC_ACQUIRE) == QP_UNUSED ? NULL : qp;
+}
+
+struct label qp_port_name(const struct qp_stats *qp)
+{
+	return qp->port ? label_of("%s:%u", qp->device, qp->port) : label_from(qp->device);
+}
+
+struct label qp_name(const struct qp_stats *qp)
+{
+	struct label name = qp_port_name(qp);
+
+	if (qp->layer == LAYER_LIBFABRIC)
+		label_add(&name, " endpoint");
+	else
+		label_add(&name, " QP %u", qp->qp_num);
+	if (*qp->peer)
+		label_add(&name, " to %s", qp->peer);
+	if (*qp->peer && qp->peer_qp_num)
+		label_add(&name, " QP %u", qp->peer_qp_num);
+	return name;
+}
+
+uint32_t qp_outstanding(const struct qp_stats *qp)
+{
+	return qp->state == QP_FOLDED ? 0 : queue_outstanding(&qp->send);
+}
+
+struct shown errno_name(unsigned cause)
+{
+	const char *name = cause ? strerrorname_np((int)cause) : "unknown";
+	struct shown shown;
+
+	if (name)
+		TEXT_COPY(shown.text, name);
+	else
+		snprintf(shown.text, sizeof shown.text, "error %u", cause);
+	return shown;
+}

@@ -3,17 +3,11 @@
 #include "cli/trace/rows.h"
 
 #include "cli/trace/advice.h"
+#include "cli/trace/qps.h"
 #include "result/latency.h"
 #include "result/result.h"
-#include "util/json.h"
 
 #include <string.h>
-
-static const char *const message_names[MESSAGE_KINDS] = {
-	"write",     "write-imm", "send",    "send-imm",     "read", "cmp-swap",
-	"fetch-add", "local-inv", "bind-mw", "send-inv",     "tso",  "driver",
-	"opcode-12", "opcode-13", "flush",   "atomic-write", "recv",
-};
 
 struct trace_collector {
 	const struct recording *recording;
@@ -74,17 +68,29 @@ static json_t *empty_part(const struct trace_collector *collector, const struct 
 	return part;
 }
 
+/* @what is as for an event. */
+static void set_failures(const struct trace_collector *collector, json_t *row, uint32_t what, uint64_t failed)
+{
+	const struct call_error *errors = collector->recording->tables->errors;
+
+	set_count(row, "failed", failed);
+	for (size_t i = 0; failed && i < CALL_ERRORS; i++)
+		if (errors[i].key >> 32 == what)
+			add_count(member_at(row, "failures", json_object),
+				  errno_name((uint32_t)errors[i].key).text, errors[i].count);
+}
+
 static void add_data_calls(const struct trace_collector *collector, const struct trace_counts *sum)
 {
 	for (int call = 0; call < DATA_CALLS; call++) {
 		const struct call_count *count = &sum->calls[call];
-		uint64_t made = count->granted - count->left;
+		uint64_t made = calls_made(count);
 
 		if (!made)
 			continue;
 		json_t *row = add_row(collector, "call", data_call_names[call], made);
 
-		set_count(row, "failed", count->failed);
+		set_failures(collector, row, EVENT_DATA_CALL + call, count->failed);
 		set_times(collector, row, &sum->ticks[call].hist, made - count->empty);
 		if (call >= DATA_POLL_CQ)
 			json_object_set_new(
@@ -131,9 +137,59 @@ static void add_slots(const struct trace_collector *collector, enum slot_kind ki
 		} else if (hist->count) {
 			json_t *row = add_row(collector, kind_name, name, hist->count);
 
-			set_count(row, "failed", failed);
+			set_failures(collector, row, slot, failed);
 			set_times(collector, row, hist, hist->count);
 		}
+	}
+}
+
+/* Where only some of @part were timed, makes it stand for @count. */
+static void scale_to(json_t *part, uint64_t count)
+{
+	const json_t *latency = json_object_get(part, "latency_ns");
+
+	if (latency)
+		json_object_set_new(part, "total_ns", figure(number_at(latency, "mean") * (double)count));
+}
+
+/* Their slots have the calls that were timed, and their counts have them all. */
+static void add_fabric_calls(const struct trace_collector *collector, const struct trace_counts *sum)
+{
+	const struct stats_shm *shm = collector->recording->shm;
+
+	for (int call = 0; call < FABRIC_CALLS; call++) {
+		const struct call_count *count = &sum->fabric_calls[call];
+
+		if (!calls_made(count))
+			continue;
+		json_t *row = call_row(collector, fabric_call_names[call]);
+
+		set_count(row, "operations", calls_made(count));
+		scale_to(row, calls_made(count) - count->empty);
+		json_object_del(row, "failures");
+		for (uint32_t slot = 1; count->failed && slot < STATS_SHM_SLOTS; slot++)
+			if (shm->slots[slot].kind == SLOT_CALL &&
+			    strcmp(shm->slots[slot].name, fabric_call_names[call]) == 0)
+				set_failures(collector, row, slot, count->failed);
+		if (count->empty) {
+			set_count(member_at(row, "empty", json_object), "operations", count->empty);
+			scale_to(json_object_get(row, "empty"), count->empty);
+		}
+	}
+}
+
+/* Threads add up, so a share may pass 1. */
+static void set_shares(const struct trace_collector *collector)
+{
+	double run_ns = recording_seconds(collector->recording, collector->recording->ended_ticks) * 1e9;
+
+	for_each_json(row, collector->rows) {
+		json_t *parts[] = { row, json_object_get(row, "empty") };
+
+		for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
+			if (json_object_get(parts[i], "total_ns"))
+				json_object_set_new(parts[i], "share",
+						    figure(number_at(parts[i], "total_ns") / run_ns));
 	}
 }
 
@@ -160,6 +216,11 @@ static void add_errors(const struct trace_collector *collector, const struct tra
 		if (sum->statuses[status])
 			add_count(statuses, status_name(status), sum->statuses[status]);
 	}
+	for (unsigned cause = 0; cause < ERRORS; cause++) {
+		failed += sum->fabric_errors[cause];
+		if (sum->fabric_errors[cause])
+			add_count(statuses, errno_name(cause).text, sum->fabric_errors[cause]);
+	}
 	if (failed) {
 		json_t *row = add_row(collector, "completion_error", "completion_error", failed);
 
@@ -167,19 +228,20 @@ static void add_errors(const struct trace_collector *collector, const struct tra
 	}
 }
 
-static void add_messages(const struct trace_collector *collector, const struct size_class *classes, int kind)
+static void add_messages(const struct trace_collector *collector, const struct trace_counts *sum, int kind)
 {
+	const uint64_t *messages = sum->messages[kind], *message_bytes = sum->message_bytes[kind];
 	json_auto_t *sizes = json_array();
 	uint64_t count = 0, bytes = 0;
 
 	for (int bit = 0; bit < SIZE_CLASSES; bit++) {
-		count += classes[bit].count;
-		bytes += classes[bit].bytes;
-		if (classes[bit].count)
+		count += messages[bit];
+		bytes += message_bytes[bit];
+		if (messages[bit])
 			json_array_append_new(sizes,
 					      json_pack("{sI sI sI}", "below_bytes", (json_int_t)2 << bit,
-							"count", (json_int_t)classes[bit].count, "bytes",
-							(json_int_t)classes[bit].bytes));
+							"count", (json_int_t)messages[bit], "bytes",
+							(json_int_t)message_bytes[bit]));
 	}
 	if (count) {
 		json_t *row = add_row(collector, "message", "message", count);
@@ -210,31 +272,37 @@ static void move_rows(const struct trace_collector *collector, json_t *to)
 	}
 }
 
-void trace_collect(const struct recording *recording, json_t *result)
+void trace_collect(const struct recording *recording, const struct hang_watch *watch, const json_t *ports,
+		   json_t *result)
 {
-	static struct trace_counts sum;
+	struct trace_counts *sum = new_array(0, struct trace_counts);
 	struct trace_collector collector = { recording, json_array() };
 	json_t *rows = json_object_get(result, "results");
 
-	for (size_t i = 0; i < ARRAY_SIZE(sum.ticks); i++)
-		rdmm_hist_init(&sum.ticks[i], TICK_HIST_PRECISION);
+	for (size_t i = 0; i < ARRAY_SIZE(sum->ticks); i++)
+		rdmm_hist_init(&sum->ticks[i], TICK_HIST_PRECISION);
 	for_each_thread(stats, recording->shm)
 		if (counts_in(stats))
-			add_counts(&sum, counts_in(stats));
+			add_counts(sum, counts_in(stats));
 	add_slots(&collector, SLOT_CALL, "call");
 	add_slots(&collector, SLOT_EMPTY_CALL, "call");
-	add_data_calls(&collector, &sum);
+	add_data_calls(&collector, sum);
+	add_fabric_calls(&collector, sum);
+	set_shares(&collector);
 	move_rows(&collector, rows);
 	add_slots(&collector, SLOT_CM_STEP, "cm_step");
 	move_rows(&collector, rows);
-	add_completions(&collector, &sum);
+	add_completions(&collector, sum);
 	move_rows(&collector, rows);
 	add_slots(&collector, SLOT_SITE, "site");
+	set_shares(&collector);
 	move_rows(&collector, rows);
 	for (int kind = 0; kind < MESSAGE_KINDS; kind++)
-		add_messages(&collector, sum.sizes[kind], kind);
-	add_errors(&collector, &sum);
+		add_messages(&collector, sum, kind);
+	add_errors(&collector, sum);
 	move_rows(&collector, rows);
 	json_decref(collector.rows);
-	trace_advise(recording, &sum, result);
+	qps_collect(recording, watch, ports, result);
+	trace_advise(recording, sum, result);
+	free(sum);
 }

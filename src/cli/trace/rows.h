@@ -2,7 +2,8 @@
 /* A trace's rows. */
 #pragma once
 
-#include "cli/trace/recording.h"
+#include "cli/trace/hangs.h"
 
-/* Adds the rows and the advice to @result. */
-void trace_collect(const struct recording *recording, json_t *result);
+/* Adds the rows and the advice to @result. @ports is from ports_read(). */
+void trace_collect(const struct recording *recording, const struct hang_watch *watch, const json_t *ports,
+		   json_t *result);

@@ -52,6 +52,7 @@ static void write_event(FILE *out, const struct recording *recording, const stru
 {
 	bool completion = event->what >= EVENT_COMPLETION;
 	bool step = event->what < STATS_SHM_SLOTS && recording->shm->slots[event->what].kind == SLOT_CM_STEP;
+	bool site = event->what < STATS_SHM_SLOTS && slot_is_site(recording->shm, event->what);
 	double tick_us = recording->tick_ns / 1000;
 	double at_us = (double)(int64_t)(event->began_ticks - recording->began_ticks) * tick_us;
 	double for_us = (double)MAX((int64_t)(event->ended_ticks - event->began_ticks), 0) * tick_us;
@@ -64,7 +65,7 @@ static void write_event(FILE *out, const struct recording *recording, const stru
 		write_head(out, name, step ? "cm_step" : "completion", 'e', at_us + for_us, event);
 		fprintf(out, ",\"id\":%" PRIu64 "}", event->number);
 	} else {
-		write_head(out, name, "call", 'X', at_us, event);
+		write_head(out, name, site ? "site" : "call", 'X', at_us, event);
 		fprintf(out, ",\"dur\":%.3f}", for_us);
 	}
 }
@@ -74,7 +75,14 @@ int timeline_write(FILE *out, const void *content)
 	const struct recording *recording = content;
 	uint64_t latest = recording->head->events, kept = 0;
 
-	fputs(TIMELINE_OPENING ":\"ns\",\"traceEvents\":[", out);
+	json_auto_t *origin =
+		json_pack("{ss so sI}", "host", recording->host, "rank",
+			  recording->place.rank < 0 ? json_null() : json_integer(recording->place.rank),
+			  "began_unix_us", (json_int_t)recording->began_unix_us);
+
+	fputs(TIMELINE_OPENING ":\"ns\",\"rdmameter\":", out);
+	json_dumpf(origin, out, JSON_COMPACT);
+	fputs(",\"traceEvents\":[", out);
 	for (uint64_t number = oldest(recording->head, latest); number <= latest; number++) {
 		const struct trace_event *event = event_at(recording->head, number);
 

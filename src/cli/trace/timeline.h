@@ -3,10 +3,9 @@
 #pragma once
 
 #include "cli/trace/recording.h"
+#include "report/job/timelines.h"
 
 #include <stdio.h>
-
-#define TIMELINE_OPENING "{\"displayTimeUnit\""
 
 /* Writes the ring of a recording as Trace Event JSON, for file_save(). */
 int timeline_write(FILE *out, const void *content);

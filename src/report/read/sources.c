@@ -160,16 +160,22 @@ static void add_merged(struct sources *sources, const char *folder, struct error
 	sources_free(&runs);
 }
 
-int sources_read(struct sources *sources, const struct texts *paths, bool merged, struct error *err)
+int sources_read_many(struct sources *sources, const char *const *paths, size_t count, bool merged,
+		      struct error *err)
 {
 	*sources = (struct sources){ json_array(), json_array() };
-	for (unsigned i = 0; i < paths->count && !error_held(err); i++) {
-		if (!is_folder(paths->item[i]))
-			add_file(sources, paths->item[i], err);
+	for (size_t i = 0; i < count && !error_held(err); i++) {
+		if (!is_folder(paths[i]))
+			add_file(sources, paths[i], err);
 		else if (merged)
-			add_merged(sources, paths->item[i], err);
+			add_merged(sources, paths[i], err);
 		else
-			add_folder(sources, paths->item[i], err);
+			add_folder(sources, paths[i], err);
 	}
 	return error_held(err) ? -1 : 0;
+}
+
+int sources_read(struct sources *sources, const struct texts *paths, bool merged, struct error *err)
+{
+	return sources_read_many(sources, paths->item, paths->count, merged, err);
 }

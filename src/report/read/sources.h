@@ -16,6 +16,8 @@ struct sources {
  * that is no matrix gets its result's "path".
  */
 int sources_read(struct sources *sources, const struct texts *paths, bool merged, struct error *err);
+int sources_read_many(struct sources *sources, const char *const *paths, size_t count, bool merged,
+		      struct error *err);
 
 const char *source_name(const struct sources *sources, size_t index);
 void sources_free(struct sources *sources);
