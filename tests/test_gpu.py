@@ -80,3 +80,38 @@ def test_managed_memory_is_registered_on_demand(softnic):
 ])
 def test_bad_usage_is_named(host, options, message):
     assert message in host.spawn(RDMAMETER, "bw", options).wait().expect(2).err
+
+
+# Those of softnic's `gpus`, rail by rail.
+NEAREST = [f"{rail + 2:04x}:04:00.0" for rail in range(8)]
+
+
+def gpus_of(row):
+    return [adapter["gpu"] for adapter in row["adapters"]]
+
+
+def test_each_rail_gets_its_nearest_gpu_in_whatever_order_the_driver_has_them(softnic):
+    host = with_gpus(softnic("gpus"), "cuda", "export tell", NEAREST[::-1])
+    assert gpus_of(host.json("bw --device all --memory cuda --verify", ONCE).row) == NEAREST
+    ended = host.json("bw --device mlx5_1 --memory cuda", ONCE)
+    assert gpus_used(ended) == [6] and ended.row["settings"]["memory"] == "cuda:6"
+
+
+def test_a_hidden_gpu_is_not_replaced_by_another(softnic):
+    host = with_gpus(softnic("gpus"), "cuda", "export", NEAREST[:4])
+    error = host.json("bw --device all --memory cuda", ONCE, status=1).error
+    assert "mlx5_4" in error["message"] and NEAREST[4] in error["message"] and "CUDA_VISIBLE" in error["remedy"]
+
+
+def test_a_list_names_a_gpu_for_each_adapter(softnic):
+    host = with_gpus(softnic("gpus"), "rocm", "export", ["0000:1b:00.0", "0000:3b:00.0"])
+    line = "bw --device mlx5_0,mlx5_1,mlx5_2 --memory rocm:1,rocm:1"
+    assert gpus_of(host.json(line + ",rocm:0", ONCE).row) == ["0000:3b:00.0", "0000:3b:00.0", "0000:1b:00.0"]
+    assert "mlx5_2" in host.json(line, ONCE, status=1).error["message"]
+
+
+def test_the_nearest_gpu_must_exist_and_be_of_that_kind(softnic):
+    error = with_gpus(softnic("gpus"), "rocm", "export", NEAREST).json("bw --memory rocm", ONCE, status=1).error
+    assert "is not one for rocm" in error["message"]
+    error = with_gpus(softnic("ib"), "cuda", "export").json("bw --memory cuda", ONCE, status=1).error
+    assert "shows no GPU for mlx5_0" in error["message"]

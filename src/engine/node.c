@@ -109,9 +109,16 @@ static int close_rails(void *subject, struct error *err)
 	return 0;
 }
 
+static uint64_t opening_progress(UNUSED void *subject)
+{
+	return memory_progress();
+}
+
 int node_open(struct node *node, struct supervisor *supervisor, struct error *err)
 {
-	return supervise(supervisor, &(struct task){ "open_device", node, .work = open_rails }, err);
+	return supervise(
+		supervisor,
+		&(struct task){ "open_device", node, .work = open_rails, .progress = opening_progress }, err);
 }
 
 int node_close(struct node *node, struct supervisor *supervisor, struct error *err)
