@@ -12,6 +12,7 @@
 /* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's names */
 int __wrap_main(void);
 __typeof__(command_parse) __wrap_command_parse;
+__typeof__(command_parse_many) __wrap_command_parse_many;
 
 static json_t *described;
 static jmp_buf next_command;
@@ -42,6 +43,13 @@ int __wrap_command_parse(const struct command *command, char **argv, const struc
 			      json_pack("{ss ss ss so}", "name", command->name, "operands", command->operands,
 					"summary", command->summary, "options", describe_groups(groups)));
 	longjmp(next_command, 1);
+}
+
+int __wrap_command_parse_many(const struct command *command, char **argv, const struct option_group *groups,
+			      const char **operands, unsigned most_operands, struct error *err)
+{
+	(void)operands;
+	return __wrap_command_parse(command, argv, groups, NULL, most_operands, err);
 }
 
 static bool describe(const struct command *command)

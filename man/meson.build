@@ -16,7 +16,7 @@ describe = executable(
   cli_sources,
   cmtime_arguments,
   c_args: '-fno-lto',
-  link_args: '-Wl,--wrap=main,--wrap=command_parse',
+  link_args: '-Wl,--wrap=main,--wrap=command_parse,--wrap=command_parse_many',
   dependencies: core,
 )
 
