@@ -175,10 +175,12 @@ def probed(ended):
 
 
 def test_every_rail_is_probed_and_one_that_is_cut_off_is_named(softnic):
-    ended = doctor(softnic("rails"), softnic("rails", mlx5_4={"subnet": "elsewhere"}).serve().at, status=3)
-    assert probed(ended) == [f"mlx5_{n}" for n in range(8) if n != 4]
-    assert faults(ended) == [("no_path", "mlx5_4")] and "mlx5_4:1 does not reach mlx5_4:1" in said(ended)
-    assert sum(row["step"] == "packet" and row["passed"] for row in ended.rows) == 4 * 7
+    far = softnic("rails", mlx5_4={"subnet": "elsewhere"}, mlx5_6={"state": "down"})
+    ended = doctor(softnic("rails"), far.serve().at, status=3)
+    assert probed(ended) == [f"mlx5_{n}" for n in range(8) if n not in (4, 6)]
+    assert faults(ended) == [("no_path", "mlx5_4"), ("port_down", "mlx5_6")]
+    assert "mlx5_4:1 does not reach mlx5_4:1" in said(ended)
+    assert sum(row["step"] == "packet" and row["passed"] for row in ended.rows) == 4 * 6
 
 
 @pytest.mark.full

@@ -294,37 +294,47 @@ static int probe_rail(struct session *s, struct rail *rail, json_t *rows, struct
 	return rc;
 }
 
-/* The rails of @end that were tried in vain, or "". */
-static const char *name_unreached(const struct session *s, int end, char names[FORMAT_BYTES])
+/* A rail whose counterpart is down was tried only with other rails' counterparts, which proves nothing. */
+static bool is_cut_off(const struct session *s, const struct unpaired_rail *rail)
+{
+	for_each_port(port, rail->end == END_NEAR ? &s->theirs : &s->ours)
+		if (port_is_same(port, rail->port) && !port_is_active(port))
+			return false;
+	return rail->probed;
+}
+
+/* Those of @end, or "". */
+static void name_cut_off(const struct session *s, int end, char names[FORMAT_BYTES])
 {
 	*names = '\0';
 	for (const struct unpaired_rail *rail = s->unpaired; rail < s->unpaired + s->unpaired_count; rail++)
-		if (rail->end == end && rail->probed)
+		if (rail->end == end && is_cut_off(s, rail))
 			text_append(names, FORMAT_BYTES, "%s%s", *names ? " or " : "",
 				    port_name(rail->port).text);
-	return names;
 }
 
 /* A cut leaves a rail over at each end. The client's finding names both. */
 static void add_unpaired_row(json_t *rows, const struct session *s, const struct unpaired_rail *rail)
 {
-	const char *host = probe_end_name(s, rail->end);
+	struct port_name name = port_name(rail->port);
 	struct check check = { "path" };
 	char others[FORMAT_BYTES];
 
-	name_unreached(s, !rail->end, others);
-	if (rail->probed && rail->end == END_FAR && *others)
-		return;
 	TEXT_COPY(check.device, rail->port->device);
-	if (rail->probed)
-		error_set(&check.outcome, "no_path", "examine that pair with --device and --peer-device",
-			  "on %s, %s does not reach %s: %s", host, port_name(rail->port).text,
-			  *others ? others : "any free rail", rail->why);
-	else
-		check_cannot(
-			&check.outcome, "examine it with --device and --peer-device",
-			FORMAT("%s has no rail to face it, since %s", port_name(rail->port).text, rail->why));
-	doctor_add_row(rows, s, rail->probed ? BOTH_ENDS : rail->end, &check);
+	if (!is_cut_off(s, rail)) {
+		check_cannot(&check.outcome, "examine it with --device and --peer-device",
+			     FORMAT("%s has no rail to face it (%s)", name.text,
+				    rail->probed ? "its counterpart is not active" : rail->why));
+		doctor_add_row(rows, s, rail->end, &check);
+		return;
+	}
+	name_cut_off(s, !rail->end, others);
+	if (rail->end == END_FAR && *others)
+		return;
+	error_set(&check.outcome, "no_path", "examine that pair with --device and --peer-device",
+		  "on %s, %s does not reach %s: %s", probe_end_name(s, rail->end), name.text,
+		  *others ? others : "any free rail", rail->why);
+	doctor_add_row(rows, s, BOTH_ENDS, &check);
 }
 
 int doctor_run(struct session *s, UNUSED const struct trial *trial, struct trial_results *results,

@@ -110,7 +110,7 @@ void check_trust(const struct checked_port *subject, struct check *check)
 
 	if (!dcb.trusts_dscp && is_untagged && dcb.pfc && !(dcb.pfc & 1))
 		error_set(&check->outcome, "trust",
-			  FORMAT("run 'mlnx_qos -i %s --trust dscp', or use a VLAN", interface),
+			  "set the trust mode to dscp, with mlnx_qos or dcb, or use a VLAN",
 			  "%s trusts the VLAN tag's priority and has no VLAN, so its packets get priority 0, "
 			  "which has no PFC",
 			  subject->port->device);

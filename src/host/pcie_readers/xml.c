@@ -211,7 +211,7 @@ static const char *parse(struct reader *reader, FILE *file)
 
 int pcie_read_xml(struct pcie_tree *tree, const char *path, struct error *err)
 {
-	const char *remedy = "give the output of 'lstopo --of xml', or an NCCL topology file";
+	const char *remedy = "give the file that 'lstopo FILE.xml' writes, or an NCCL topology file";
 	struct reader reader = { .tree = tree, .scopes[0] = { .numa_node = -1, .socket = -1 } };
 	FILE *file = fopen(path, "re");
 
