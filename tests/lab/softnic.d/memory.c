@@ -60,7 +60,8 @@ int mr_register(const struct context *context, const struct ib_uverbs_reg_mr *in
 	mr->bytes = in->length;
 	mr->pd = in->pd_handle;
 	mr->access = in->access_flags;
-	mr->key = (mr - fabric->mrs) << KEY_TAG_BITS | (uint8_t)++fabric->serial;
+	/* No tag is 0, since to mlx5 the key 0x100 ends a scatter list. */
+	mr->key = (mr - fabric->mrs) << KEY_TAG_BITS | (++fabric->serial % UINT8_MAX + 1);
 	int cause = dmabuf_fd ? map_dmabuf(mr, *dmabuf_fd) : check_mapped(mr);
 
 	if (cause)
