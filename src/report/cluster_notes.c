@@ -4,6 +4,7 @@
 
 #include "report/links.h"
 #include "report/rows.h"
+#include "util/hostlist.h"
 
 enum { MOST_GROUPS = 8 };
 
@@ -49,4 +50,30 @@ json_t *cluster_notes(const json_t *result)
 	if (partial)
 		json_array_append_new(notes, coverage_note(partial));
 	return notes;
+}
+
+bool finding_is_of_rail(const json_t *finding)
+{
+	return text_is(finding, "kind", "slow_rail") || text_is(finding, "kind", "below_line_rate");
+}
+
+bool finding_is_of_many(const json_t *finding)
+{
+	return finding_is_of_rail(finding) || text_is(finding, "kind", "slow_group") ||
+	       number_at(finding, "links") || count_at(finding, "hosts") > 2;
+}
+
+struct label finding_host_list(const json_t *finding)
+{
+	const char **names = new_array(count_at(finding, "hosts"), const char *);
+	size_t count = 0;
+
+	for_each_at(host, finding, "hosts")
+		names[count++] = json_string_value(host) ?: "";
+	char *list = hostlist_compress(names, count);
+	struct label label = label_from(list);
+
+	free(list);
+	free(names);
+	return label;
 }

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The format --prometheus: gauges in base units. The collector refuses time stamps and repeated series. */
+#include "report/cluster_notes.h"
 #include "report/escape.h"
 #include "report/format.h"
 #include "report/links.h"
@@ -97,6 +98,16 @@ static void add_hosts(json_t *metrics, const json_t *result, const json_t *row, 
 	free(medians);
 }
 
+static void add_matrix(json_t *metrics, const json_t *row, const struct labels *labels)
+{
+	if (!links_figure(row))
+		return;
+	set(metrics, "uncovered_links", "How many links the pattern left out.", labels,
+	    number_at(row, "uncovered"));
+	set(metrics, "oversubscription_ratio", "How many times slower links were together than alone.",
+	    labels, number_at(json_object_get(row, "oversubscription"), "ratio") ?: NAN);
+}
+
 static void add_rows(json_t *metrics, const json_t *result, const json_t *rows, struct labels labels)
 {
 	static const char *const keys[] = { "test", "op", "step", "size_bytes", "params" };
@@ -105,6 +116,7 @@ static void add_rows(json_t *metrics, const json_t *result, const json_t *rows, 
 	for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
 		labels = with(labels, keys[i], value_label(json_object_get(first, keys[i])).text);
 	add_hosts(metrics, result, first, &labels);
+	add_matrix(metrics, first, &labels);
 	set(metrics, "starved", "1 if a thread of the row lost enough CPU time to change its figures.",
 	    &labels, find_flag(rows, "starved") != NULL);
 	set(metrics, "cut_short", "1 if the row ended early.", &labels, find_flag(rows, "cut_short") != NULL);
@@ -158,6 +170,8 @@ static void add_findings(json_t *metrics, const json_t *result, const struct lab
 		struct labels labels = with(*run, "kind", text_at(each, "kind"));
 		struct label hosts = list_label(json_object_get(each, "hosts"), ",");
 
+		if (finding_is_of_many(each))
+			hosts = finding_host_list(each);
 		labels = with(labels, "hosts", hosts.text);
 		labels = with(labels, "rail", value_label(json_object_get(each, "rail")).text);
 		set(metrics, "finding_info", "A bad verdict, and the hosts that it names.", &labels, 1);

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Compares the findings of two results: which are new, which are mended, and which are still there. */
+#include "report/cluster_notes.h"
 #include "report/compare/parts.h"
 #include "report/expect.h"
 #include "report/links.h"
@@ -11,6 +12,20 @@
 
 /* What the rows of a result show of the part that a finding names. The worst that any shows counts. */
 enum part_state { UNSEEN, HEALTHY, FAULTY };
+
+/* "node3", "node2 and node5 on rail 1", or the kind of a finding that names no host. */
+static struct label part_of(const json_t *finding)
+{
+	struct label part = list_label(json_object_get(finding, "hosts"), " and ");
+
+	if (finding_is_of_rail(finding))
+		return label_of("rail %.0f", number_at(finding, "rail"));
+	if (finding_is_of_many(finding))
+		part = label_of("%.900s", finding_host_list(finding).text);
+	if (number_at(finding, "rail"))
+		label_add(&part, " on rail %.0f", number_at(finding, "rail"));
+	return *part.text ? part : label_at(finding, "kind");
+}
 
 /* A new object of the findings of @result, by their kind, rail and hosts. */
 static json_t *index_findings(const json_t *result)
@@ -27,19 +42,14 @@ static json_t *index_findings(const json_t *result)
 			label_of("%.64s %g %s %s", text_at(finding, "kind"), number_at(finding, "rail"),
 				 in_order ? one.text : other.text, in_order ? other.text : one.text);
 
+		if (finding_is_of_many(finding))
+			key = label_of("%.64s %s", text_at(finding, "kind"), part_of(finding).text);
+		/* Which of a path's links are seen to be bad is chance. */
+		if (number_at(finding, "links"))
+			key = label_of("%.64s %g", text_at(finding, "kind"), number_at(finding, "rail"));
 		json_object_set(index, key.text, finding);
 	}
 	return index;
-}
-
-/* "node3", "node2 and node5 on rail 1", or the kind of a finding that names no host. */
-static struct label part_of(const json_t *finding)
-{
-	struct label part = list_label(json_object_get(finding, "hosts"), " and ");
-
-	if (number_at(finding, "rail"))
-		label_add(&part, " on rail %.0f", number_at(finding, "rail"));
-	return *part.text ? part : label_at(finding, "kind");
 }
 
 static struct label words_of(const json_t *finding)
@@ -109,6 +119,45 @@ static enum part_state state_in_matrix(const json_t *result, const json_t *row, 
 	return text_is(finding, "direction", "receiving") ? receiving : MIN(sending, receiving);
 }
 
+/* A new array that says, for each place, whether the finding names its host. */
+static bool *places_named(const json_t *result, const json_t *row, const json_t *finding)
+{
+	bool *named = new_array(links_places(row), bool);
+	json_auto_t *hosts = json_object();
+
+	for_each_at(host, finding, "hosts")
+		json_object_set(hosts, json_string_value(host), json_true());
+	for (size_t place = 0; place < links_places(row); place++)
+		named[place] = json_object_get(hosts, links_host(result, row, place));
+	return named;
+}
+
+/* A group or a path is mended if far fewer of its links are bad, and a rail if its healthy figure is. */
+static enum part_state state_of_many(const json_t *result, const json_t *row, const json_t *finding)
+{
+	const double far_fewer = 0.25;
+	double path_links = number_at(finding, "links"), tried = 0, bad = 0;
+
+	if (finding_is_of_rail(finding))
+		return state_of_figure(row, finding, links_standard(row));
+	if (path_links && number_at(row, "uncovered"))
+		return UNSEEN;
+	bool *named = places_named(result, row, finding);
+
+	for_each_link(each, row) {
+		int ends_named = named[each.link.from] + named[each.link.to];
+
+		if (ends_named == 1 || (ends_named && path_links)) {
+			tried++;
+			bad += state_of_figure(row, finding, each.link.value) != HEALTHY;
+		}
+	}
+	free(named);
+	if (!tried)
+		return UNSEEN;
+	return bad < far_fewer * (path_links ?: tried) ? HEALTHY : FAULTY;
+}
+
 /* One of the doctor's checks. The rows of @olds tell which check gives that kind of finding. */
 static enum part_state state_in_checks(const json_t *olds, const json_t *row, const json_t *finding)
 {
@@ -123,6 +172,8 @@ static enum part_state state_in_row(const struct comparer *c, const json_t *pair
 {
 	if (!row_is_whole(row))
 		return UNSEEN;
+	if (is_matrix_of(row, finding) && finding_is_of_many(finding))
+		return state_of_many(c->results[NEW], row, finding);
 	if (is_matrix_of(row, finding))
 		return state_in_matrix(c->results[NEW], row, finding);
 	if (text_is(row, "test", "doctor"))

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* A cluster's heat map, and its slowest hosts. */
+#include "report/cluster_notes.h"
 #include "report/links.h"
 #include "report/page/fabric.h"
 #include "report/page/html.h"
@@ -21,7 +22,7 @@ enum {
 	MOST_RINGS = 100
 };
 
-/* A link's shade goes by how much worse than the median it is, in thresholds. */
+/* A link's shade goes by how much worse than a healthy link it is, in thresholds. */
 static const double shade_limits[] = { 0.25, 0.5, 1, 2 };
 enum { SHADE_WORST = ARRAY_SIZE(shade_limits), SHADE_FAILED, SHADE_COUNT };
 
@@ -35,7 +36,7 @@ struct heat_map {
 	const struct page_item *item;
 	const struct figure *figure;
 	FILE *out;
-	double median, threshold_percent;
+	double median, standard, threshold_percent;
 	size_t hosts, span, across; /* a square has the links between two runs of @span hosts */
 	struct square *squares;
 	size_t *order, *places; /* from a place on the map to one in the matrix, and back */
@@ -51,7 +52,7 @@ static double badness(const struct heat_map *map, double value)
 
 static double percent_worse(const struct heat_map *map, double value)
 {
-	return 100 * (badness(map, value) - badness(map, map->median)) / map->median;
+	return 100 * (badness(map, value) - badness(map, map->standard)) / map->standard;
 }
 
 static int shade_at(const struct heat_map *map, size_t index)
@@ -180,10 +181,10 @@ static void write_host_names(const struct heat_map *map)
 	}
 }
 
-/* The place of the @nth end that a finding names; the number of hosts if that is not on this map. */
+/* The place of the @nth end of a host or a pair at fault; the number of hosts if that is not on this map. */
 static size_t place_of(const struct heat_map *map, const json_t *finding, size_t nth)
 {
-	const json_t *index = item_at(finding, "ends", nth);
+	const json_t *index = finding_is_of_many(finding) ? NULL : item_at(finding, "ends", nth);
 	const json_t *ends = value_at(map->item->row, "matrix.ends");
 	size_t place = 0;
 
@@ -222,7 +223,8 @@ static void write_legend(const struct heat_map *map, bool ringed)
 	fputs("<ul class=\"legend\">", map->out);
 	for (int shade = 0; shade < SHADE_WORST; shade++)
 		fprintf(map->out, "<li><i class=\"h%d\"></i>up to %g%%%s</li>", shade,
-			shade_limits[shade] * map->threshold_percent, shade ? "" : " worse than the median");
+			shade_limits[shade] * map->threshold_percent,
+			shade ? "" : " worse than a healthy link");
 	fprintf(map->out, "<li><i class=\"h%d\"></i>more</li><li><i class=\"h%d\"></i>failed</li>",
 		SHADE_WORST, SHADE_FAILED);
 	fputs("<li><i class=\"untried\"></i>not tried</li>", map->out);
@@ -273,8 +275,8 @@ static void draw_slowest(const struct page *page, const struct heat_map *map, co
 			     "Each host's median link, sending and receiving",
 			     .y_title = map->figure->in_latency ? "Latency" : "Bandwidth",
 			     .y_unit = map->figure->in_latency ? AXIS_NS : AXIS_GBPS,
-			     .reference = map->median > 0 ? map->median : 0,
-			     .reference_title = "median" };
+			     .reference = map->standard > 0 ? map->standard : 0,
+			     .reference_title = "healthy" };
 	double *medians = links_medians(map->item->row);
 
 	for (int n = 0; n < SLOWEST; n++) {
@@ -337,6 +339,7 @@ static void draw_cluster(const struct page *page, const struct page_item *item, 
 	struct label name = row_name(item->row, WITHOUT_TEST);
 
 	map.median = figure_in(map.figure, item->row);
+	map.standard = links_standard(item->row);
 	map.threshold_percent = number_at(item->row, "threshold_percent") ?: 10;
 	map.span = howmany(map.hosts, most_across);
 	map.across = howmany(map.hosts, map.span);

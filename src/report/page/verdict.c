@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The top of the page: the verdict, and the figures that one would quote. */
+#include "report/cluster_notes.h"
 #include "report/compare/print.h"
 #include "report/expect.h"
 #include "report/outcome.h"
@@ -141,6 +142,12 @@ static void write_points(const struct page *page, size_t file, bool with_faults)
 			     label_of("And %zu more, which the result file has.",
 				      json_array_size(faults) - MOST_LISTED)
 				     .text);
+	if (with_faults && *text_at(result, "drain"))
+		write_item(page, file, "bad", "Drain", text_at(result, "drain"), NULL);
+	json_auto_t *notes = cluster_notes(result);
+
+	for_each_json(note, notes)
+		write_remark(page, file, json_string_value(note));
 	for_each_at(each, result, "expectations") {
 		bool met = flag_at(each, "met");
 
