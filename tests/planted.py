@@ -8,14 +8,17 @@ def names(finding: Any, fault: Any, planted: Any) -> bool:
     if finding["rail"] != fault["rail"]:
         return False
     hosts, truth = set(finding["hosts"]), set(fault["hosts"])
+    # A host that is dead, or slower than the uplink, shows nothing of its leaf.
+    unseen = {other["hosts"][0] for other in planted if len(other["hosts"]) == 1 and other["rail"] == fault["rail"]}
     if fault["kind"] == "slow_path":
-        # A path that only one pair took is reported as that pair's, and said to be bad on some paths only.
+        if finding["kind"] == "slow_path" and not finding["both_ends"]:
+            leaves = {host for other in planted if other["kind"] == "slow_path" and other["rail"] == fault["rail"]
+                      for host in other["hosts"]}
+            return bool(hosts & truth) and hosts - unseen <= leaves
+        # Few links do not tell which end is at fault. Both are named, and said to be slow on some paths only.
         paths = finding.get("paths", {"bad": 0, "tried": 0})
-        on_some = finding["kind"] == "slow_pair" and paths["bad"] < paths["tried"]
-        return bool(hosts & truth) and (finding["kind"] == "slow_path" or on_some)
+        return finding["kind"] in ("slow_path", "slow_pair") and bool(hosts & truth) and paths["bad"] < paths["tried"]
     if fault["kind"] == "slow_group":
-        # A host that is dead, or slower than the uplink, shows nothing of its leaf.
-        unseen = {other["hosts"][0] for other in planted if len(other["hosts"]) == 1 and other["rail"] == fault["rail"]}
         hosts, truth = hosts - unseen, truth - unseen
     return bool(finding["kind"] == fault["kind"] and hosts == truth)
 

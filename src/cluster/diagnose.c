@@ -292,6 +292,12 @@ static void blame_group(struct diagnosis *d, uint32_t group, const float *figure
 
 	fault_map_add_fault(d->pass->faults, fault);
 	diagnosis_survey(d, fault, fault->unreachable ? 0 : diagnosis_figure_at(d, d->judgement.stats.limit));
+	/* Where some of a switch's uplinks are bad, so many links may take them that its hosts look like a
+	 * group. */
+	if (4 * fault->paths.bad <= 3 * fault->paths.tried && fault->paths.bad) {
+		fault->kind = FAULT_PATH;
+		fault->links = d->judgement.groups[group].bad_links;
+	}
 }
 
 static void check_cut_group(struct diagnosis *d, uint32_t index)

@@ -72,14 +72,14 @@ static struct link_list list_unexplained(struct diagnosis *d, bool failed)
 }
 
 /* Returns the index of the first fault that it added. */
-static size_t blame(struct diagnosis *d, struct link_list list, size_t shared)
+static size_t blame(struct diagnosis *d, struct link_list list, bool on_some_paths)
 {
 	size_t first = d->judgement.faults.count;
 
 	for (const struct bad_link *link = list.links; link < list.links + list.count; link++)
 		fault_map_add(d->pass->faults, link->hop,
 			      link->figure == CELL_FAILED ? MARK_DEAD : MARK_SLOW);
-	judge_blame_links(&d->judgement, list.links, list.count, shared);
+	judge_blame_links(&d->judgement, list.links, list.count, on_some_paths);
 	return first;
 }
 
@@ -122,7 +122,7 @@ void diagnose_failed_links(struct diagnosis *d)
 		else
 			dead.links[dead.count++] = (struct bad_link){ test->hop, CELL_FAILED };
 	}
-	survey_from(d, blame(d, dead, LINKS_OF_A_PATH));
+	survey_from(d, blame(d, dead, false));
 	free(tests);
 	free(list.links);
 }
@@ -172,7 +172,7 @@ static void try_on_other_paths(struct diagnosis *d, struct suspect *suspects, st
 			list->links[left++] = list->links[i];
 	}
 	list->count = left;
-	survey_from(d, blame(d, cured, 1));
+	survey_from(d, blame(d, cured, true));
 	free(cured.links);
 }
 
@@ -192,7 +192,7 @@ void diagnose_slow_links(struct diagnosis *d)
 		list.links[i] = (struct bad_link){ suspects[i].hops[0], suspects[i].figure };
 	if (d->pass->out.layout->rails[d->pass->out.rail].has_flow_labels)
 		try_on_other_paths(d, suspects, &list);
-	survey_from(d, blame(d, list, LINKS_OF_A_PATH));
+	survey_from(d, blame(d, list, false));
 	free(suspects);
 	free(list.links);
 }

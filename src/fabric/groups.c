@@ -306,6 +306,7 @@ static void measure_group(struct judgement *j, uint32_t index, enum link_dir dir
 			}
 		}
 	}
+	group->bad_links += slow + failed;
 	group->floor[dir] = 1;
 	if (2 * failed > tried) {
 		group->unreachable = true;

@@ -10,6 +10,9 @@
 /* Fewer links than this say as much of the partner as of the host. */
 enum { LINKS_TO_BLAME_A_HOST = 2 };
 
+/* So many bad links of one host have a cause in common. */
+enum { LINKS_OF_A_PATH = 8 };
+
 void judge_open(struct judgement *j, const struct matrix *matrix, bool lower_is_better, double threshold)
 {
 	*j = (struct judgement){ .hosts = new_array(matrix->size, struct host_verdict),
@@ -232,33 +235,52 @@ static void blame_pairs(struct judgement *j, struct bad_link *links, size_t coun
 	}
 }
 
-/* The end that has more bad links is the nearer to their cause. */
-static enum link_dir nearer_end(const uint32_t *degrees, struct hop hop)
+/* Marks in @named the hosts that have about the most of @links, if that is enough. Returns false if not. */
+static bool name_busiest(uint32_t size, const struct bad_link *links, size_t count, bool *named)
 {
-	if (degrees[hop.from] == degrees[hop.to])
-		return hop.from < hop.to ? DIR_SEND : DIR_RECV;
-	return degrees[hop.from] > degrees[hop.to] ? DIR_SEND : DIR_RECV;
+	uint32_t *degrees = new_array(size, uint32_t), most = 0;
+
+	for (size_t i = 0; i < count; i++) {
+		degrees[links[i].hop.from]++;
+		degrees[links[i].hop.to]++;
+	}
+	for (uint32_t host = 0; host < size; host++)
+		most = MAX(most, degrees[host]);
+	for (uint32_t host = 0; host < size; host++)
+		named[host] |= degrees[host] >= MAX(most - most / 8, LINKS_OF_A_PATH);
+	free(degrees);
+	return most >= LINKS_OF_A_PATH;
 }
 
-static uint32_t nearer_host(const uint32_t *degrees, struct hop hop)
+/* Moves the links of the named hosts to the front, and returns how many they are. */
+static size_t take_named(struct bad_link *links, size_t count, const bool *named)
 {
-	return nearer_end(degrees, hop) == DIR_SEND ? hop.from : hop.to;
+	size_t taken = 0;
+
+	for (size_t i = 0; i < count; i++) {
+		struct bad_link link = links[i];
+
+		if (named[link.hop.from] || named[link.hop.to]) {
+			links[i] = links[taken];
+			links[taken++] = link;
+		}
+	}
+	return taken;
 }
 
-static void blame_path(struct judgement *j, const struct bad_link *links, size_t count,
-		       const uint32_t *degrees)
+static struct link_fault *blame_path(struct judgement *j, const struct bad_link *links, size_t count,
+				     const bool *named)
 {
-	uint32_t size = j->stats.matrix->size, *hosts = new_array(size, uint32_t), host_count = 0;
+	uint32_t size = j->stats.matrix->size, host_count = 0;
 	float *figures = new_array(count, float);
 
-	for (size_t i = 0; i < count; i++)
-		hosts[nearer_host(degrees, links[i].hop)] = 1;
 	for (uint32_t host = 0; host < size; host++)
-		if (hosts[host])
-			hosts[host_count++] = host;
+		host_count += named[host];
 	struct link_fault *fault = add_fault(j, FAULT_PATH, host_count);
 
-	memcpy(fault->hosts, hosts, host_count * sizeof *hosts);
+	for (uint32_t host = 0, *next = fault->hosts; host < size; host++)
+		if (named[host])
+			*next++ = host;
 	fault->unreachable = links->figure == CELL_FAILED;
 	fault->links = count;
 	fault->sample = links->hop;
@@ -266,37 +288,44 @@ static void blame_path(struct judgement *j, const struct bad_link *links, size_t
 		size_t found = 0;
 
 		for (size_t i = 0; i < count; i++)
-			if (nearer_end(degrees, links[i].hop) == dir)
+			if (named[dir == DIR_SEND ? links[i].hop.from : links[i].hop.to])
 				figures[found++] = links[i].figure;
 		fault->figures[dir] = median_of(figures, found, j->stats.lower_is_better);
 	}
 	free(figures);
-	free(hosts);
+	return fault;
 }
 
-void judge_blame_links(struct judgement *j, struct bad_link *links, size_t count, size_t shared)
+/* Too few to tell which end is nearer to the cause, so it names both. */
+static void blame_scattered(struct judgement *j, const struct bad_link *links, size_t count)
 {
-	uint32_t *degrees = new_array(j->stats.matrix->size, uint32_t);
-	size_t on_path = 0;
-	bool one_pair = true;
+	bool *named = new_array(j->stats.matrix->size, bool);
 
-	for (size_t i = 0; i < count; i++) {
-		degrees[links[i].hop.from]++;
-		degrees[links[i].hop.to]++;
-		one_pair &= pair_key(links[i].hop) == pair_key(links->hop);
-	}
-	for (size_t i = 0; i < count && !one_pair; i++) {
-		struct bad_link link = links[i];
+	for (size_t i = 0; i < count; i++)
+		named[links[i].hop.from] = named[links[i].hop.to] = true;
+	blame_path(j, links, count, named)->both_ends = true;
+	free(named);
+}
 
-		if (degrees[nearer_host(degrees, link.hop)] < shared)
-			continue;
-		links[i] = links[on_path];
-		links[on_path++] = link;
-	}
-	if (on_path)
-		blame_path(j, links, on_path, degrees);
-	blame_pairs(j, links + on_path, count - on_path);
-	free(degrees);
+static bool is_one_pair(const struct bad_link *links, size_t count)
+{
+	return count < 2 || (count == 2 && pair_key(links[0].hop) == pair_key(links[1].hop));
+}
+
+void judge_blame_links(struct judgement *j, struct bad_link *links, size_t count, bool on_some_paths)
+{
+	bool *named = new_array(j->stats.matrix->size, bool);
+	size_t taken = 0;
+
+	while (name_busiest(j->stats.matrix->size, links + taken, count - taken, named))
+		taken += take_named(links + taken, count - taken, named);
+	if (taken)
+		blame_path(j, links, taken, named);
+	if (on_some_paths && !is_one_pair(links + taken, count - taken))
+		blame_scattered(j, links + taken, count - taken);
+	else
+		blame_pairs(j, links + taken, count - taken);
+	free(named);
 }
 
 /* Nothing came from it or nothing reached it, although its partners work with others. */
@@ -353,7 +382,7 @@ static void blame_unexplained(struct judgement *j, bool failed)
 				links[count++] = link;
 		}
 	}
-	judge_blame_links(j, links, count, LINKS_OF_A_PATH);
+	judge_blame_links(j, links, count, false);
 	free(links);
 }
 

@@ -16,6 +16,7 @@ struct host_verdict {
 /* Hosts that are fast with each other, and slow with those of the largest group. */
 struct host_group {
 	uint32_t size;
+	size_t bad_links;	      /* to and from the largest group */
 	float figure[DIR_COUNT];      /* the median of its bad links, or CELL_FAILED; 0 if few are bad */
 	float floor[DIR_COUNT];	      /* the score of the slowest of them, which shared the uplink most */
 	struct hop sample[DIR_COUNT]; /* one of them */
@@ -71,11 +72,8 @@ struct bad_link {
 	float figure;
 };
 
-/* So many bad links of one host have a cause in common. */
-enum { LINKS_OF_A_PATH = 8 };
-
 /*
- * Adds one fault for the links of hosts that have at least @shared of them, and one for each other pair.
- * All of @links failed, or none did. It reorders them.
+ * Adds one fault for the links of hosts that have many, and one for each other pair; or, if they are known to
+ * be bad only @on_some_paths, one for all the others. All of @links failed, or none did. It reorders them.
  */
-void judge_blame_links(struct judgement *judgement, struct bad_link *links, size_t count, size_t shared);
+void judge_blame_links(struct judgement *judgement, struct bad_link *links, size_t count, bool on_some_paths);

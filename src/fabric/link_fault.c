@@ -96,7 +96,8 @@ static void name_subject(const struct link_fault *fault, const struct matrix_lab
 			    labels->hosts[fault->hosts[1]]);
 		break;
 	case FAULT_PATH:
-		text_append(text, MESSAGE_BYTES, "%zu links to or from ", fault->links);
+		text_append(text, MESSAGE_BYTES, "%zu links %s ", fault->links,
+			    fault->both_ends ? "among" : "to or from");
 		name_many(fault, labels, text);
 		break;
 	case FAULT_GROUP:
@@ -140,7 +141,7 @@ static void describe_slowness(const struct link_fault *fault, const struct matri
 		text_append(text, MESSAGE_BYTES, " when they run together, oversubscribed %.1f to 1",
 			    fault->ratio);
 	text_append(text, MESSAGE_BYTES, ": ");
-	if (fault->kind == FAULT_RAIL || fault->kind == FAULT_LINE_RATE)
+	if (fault->kind == FAULT_RAIL || fault->kind == FAULT_LINE_RATE || fault->both_ends)
 		text_append(text, MESSAGE_BYTES, "%s", show_cell(labels, fault->figures[DIR_SEND]).text);
 	else
 		describe_directions(fault, labels, text);
@@ -222,7 +223,8 @@ json_t *link_fault_to_json(const struct link_fault *fault, const struct matrix_l
 	else if (labels->failure)
 		object_add(finding, "{ss}", "code", labels->failure->code);
 	if (fault->links)
-		object_add(finding, "{sI}", "links", (json_int_t)fault->links);
+		object_add(finding, "{sI sb}", "links", (json_int_t)fault->links, "both_ends",
+			   fault->both_ends);
 	if (fault->paths.tried)
 		json_object_set_new(finding, "paths", paths_to_json(fault, labels));
 	return finding;

@@ -29,6 +29,7 @@ struct link_fault {
 	float figures[DIR_COUNT]; /* of the hosts, or a pair's first; 0 in a direction that is not slow */
 	float standard;		  /* what a healthy link gives; for FAULT_LINE_RATE, the line rate */
 	size_t links;		  /* of a FAULT_PATH */
+	bool both_ends;		  /* of those are among the hosts, and not only the nearer to the cause */
 	struct hop sample;	  /* a bad link of a pair, group or path */
 	struct path_survey paths; /* of that link */
 	float ratio;		  /* of oversubscription, if a group's links are slow only together */
