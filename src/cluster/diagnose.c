@@ -117,7 +117,7 @@ static void check_rail(struct diagnosis *d, struct diagnosis *best)
 		return;
 	rail.enough = diagnosis_figure_at(best, s->limit);
 	try_alone(d, &rail);
-	diagnosis_count_undecided(d, rail.state);
+	count_undecided(&d->left, rail.state);
 	if (rail.state != SUSPECT_CONFIRMED)
 		return;
 	judge_blame_rail(&d->judgement, FAULT_RAIL, rail.figure, best->baseline);
@@ -147,7 +147,7 @@ static void check_line_rate(struct diagnosis *d)
 	if (d->judgement.stats.standard >= best.enough)
 		return;
 	try_alone(d, &best);
-	diagnosis_count_undecided(d, best.state);
+	count_undecided(&d->left, best.state);
 	if (best.state == SUSPECT_CONFIRMED)
 		judge_blame_rail(&d->judgement, FAULT_LINE_RATE, best.figure, (float)line_gbps);
 }

@@ -12,9 +12,13 @@
 /* Each pair that is reported with its paths costs a run on each. */
 enum { MOST_SURVEYS = 16 };
 
+/* A bad uplink slows thousands of links. So many of each host are enough to blame it for the others too. */
+enum { SAMPLE_PER_HOST = 32 };
+
 struct link_list {
 	struct bad_link *links;
 	size_t count;
+	struct unexplained_links unlisted; /* for want of room, or as their hosts are undecided */
 };
 
 static int worst_first(const void *a, const void *b, void *stats)
@@ -29,7 +33,7 @@ static void keep_worst(struct diagnosis *d, struct link_list *list)
 {
 	qsort_r(list->links, list->count, sizeof *list->links, worst_first, &d->judgement.stats);
 	if (list->count > MOST_SUSPECTS) {
-		d->left.untested += list->count - MOST_SUSPECTS;
+		list->unlisted.untested += list->count - MOST_SUSPECTS;
 		list->count = MOST_SUSPECTS;
 	}
 }
@@ -40,7 +44,7 @@ static enum suspect_state state_of_hosts(const struct diagnosis *d, struct hop h
 	return MAX(d->hosts[hop.from][DIR_SEND], d->hosts[hop.to][DIR_RECV]);
 }
 
-static struct link_list list_unexplained(struct diagnosis *d, bool failed)
+static struct link_list list_unexplained(struct diagnosis *d, bool failed, const bool *settled)
 {
 	const struct link_stats *s = &d->judgement.stats;
 	size_t most = MIN(failed ? s->failed : s->slow + s->failed, 2 * MOST_SUSPECTS);
@@ -55,10 +59,12 @@ static struct link_list list_unexplained(struct diagnosis *d, bool failed)
 			    !judge_is_unexplained(&d->judgement, link.hop) ||
 			    fault_map_unreachable(d->pass->faults, link.hop))
 				continue;
+			if (settled && settled[(size_t)from * s->matrix->size + to])
+				continue;
 			if (state_of_hosts(d, link.hop) >= SUSPECT_STARVED)
-				diagnosis_count_undecided(d, state_of_hosts(d, link.hop));
+				count_undecided(&list.unlisted, state_of_hosts(d, link.hop));
 			else if (link_score(s, link.figure) >= cut_off)
-				d->left.untested++;
+				list.unlisted.untested++;
 			else
 				list.links[list.count++] = link;
 			if (list.count == (size_t)2 * MOST_SUSPECTS) {
@@ -69,6 +75,12 @@ static struct link_list list_unexplained(struct diagnosis *d, bool failed)
 	}
 	keep_worst(d, &list);
 	return list;
+}
+
+static void count_unlisted(struct diagnosis *d, const struct link_list *list)
+{
+	d->left.starved += list->unlisted.starved;
+	d->left.untested += list->unlisted.untested;
 }
 
 /* Returns the index of the first fault that it added. */
@@ -106,7 +118,7 @@ static void count_recovered(struct diagnosis *d, const struct retest *test)
 
 void diagnose_failed_links(struct diagnosis *d)
 {
-	struct link_list list = list_unexplained(d, true), dead = { list.links };
+	struct link_list list = list_unexplained(d, true, NULL), dead = { list.links };
 	struct retest *tests = new_array(list.count, struct retest);
 
 	for (size_t i = 0; i < list.count; i++)
@@ -116,13 +128,14 @@ void diagnose_failed_links(struct diagnosis *d)
 		if (fault_map_unreachable(d->pass->faults, test->hop))
 			continue;
 		if (test->outcome != RETEST_MEASURED)
-			diagnosis_count_undecided(d, retest_undecided(test));
+			count_undecided(&d->left, retest_undecided(test));
 		else if (test->cell > 0)
 			count_recovered(d, test);
 		else
 			dead.links[dead.count++] = (struct bad_link){ test->hop, CELL_FAILED };
 	}
 	survey_from(d, blame(d, dead, false));
+	count_unlisted(d, &list);
 	free(tests);
 	free(list.links);
 }
@@ -148,7 +161,7 @@ static size_t try_on_same_path(struct diagnosis *d, struct suspect *suspects, si
 
 	suspects_try(d->pass, suspects, count, (struct suspect_trial){ SLOW_TRIES, false, &d->judgement });
 	for (const struct suspect *suspect = suspects; suspect < suspects + count; suspect++) {
-		diagnosis_count_undecided(d, suspect->state);
+		count_undecided(&d->left, suspect->state);
 		if (suspect->state == SUSPECT_CLEARED)
 			count_cleared(d, suspect);
 		if (suspect->state == SUSPECT_CONFIRMED)
@@ -176,9 +189,8 @@ static void try_on_other_paths(struct diagnosis *d, struct suspect *suspects, st
 	free(cured.links);
 }
 
-void diagnose_slow_links(struct diagnosis *d)
+static void try_and_blame(struct diagnosis *d, struct link_list list)
 {
-	struct link_list list = list_unexplained(d, false);
 	struct suspect *suspects = new_array(list.count, struct suspect);
 
 	for (size_t i = 0; i < list.count; i++) {
@@ -194,5 +206,71 @@ void diagnose_slow_links(struct diagnosis *d)
 		try_on_other_paths(d, suspects, &list);
 	survey_from(d, blame(d, list, false));
 	free(suspects);
+}
+
+/* Keeps the worst few of each host, and marks them as @settled. Returns whether that left any out. */
+static bool take_sample(struct link_list *list, uint32_t size, bool *settled)
+{
+	uint32_t *degrees = new_array(size, uint32_t);
+	size_t all = list->count + list->unlisted.untested + list->unlisted.starved, taken = 0;
+
+	for (const struct bad_link *link = list->links; link < list->links + list->count; link++) {
+		if (MAX(degrees[link->hop.from], degrees[link->hop.to]) == SAMPLE_PER_HOST)
+			continue;
+		degrees[link->hop.from]++;
+		degrees[link->hop.to]++;
+		settled[(size_t)link->hop.from * size + link->hop.to] = true;
+		list->links[taken++] = *link;
+	}
+	free(degrees);
+	list->count = taken;
+	return taken < all;
+}
+
+/* Gives a path's fault the other slow links of its hosts. */
+static void extend_path(struct diagnosis *d, struct link_fault *fault, bool *settled)
+{
+	uint32_t size = d->pass->matrix.size;
+
+	for (const uint32_t *host = fault->hosts; host < fault->hosts + fault->host_count; host++) {
+		for (size_t i = 0; i < (size_t)size * DIR_COUNT; i++) {
+			struct hop hop = hop_of(*host, i % DIR_COUNT, i / DIR_COUNT);
+			bool *done = &settled[(size_t)hop.from * size + hop.to];
+
+			if (*done || link_stats_figure(&d->judgement.stats, hop) <= 0 ||
+			    !judge_is_unexplained(&d->judgement, hop))
+				continue;
+			*done = true;
+			fault->links++;
+			fault_map_add(d->pass->faults, hop, MARK_SLOW);
+		}
+	}
+}
+
+void diagnose_slow_links(struct diagnosis *d)
+{
+	struct fault_list *faults = &d->judgement.faults;
+	uint32_t size = d->pass->matrix.size;
+	bool *settled = new_array((size_t)size * size, bool);
+	struct link_list list = list_unexplained(d, false, NULL);
+	bool more = take_sample(&list, size, settled);
+	size_t first = faults->count;
+
+	try_and_blame(d, list);
 	free(list.links);
+	if (more) {
+		for (struct link_fault *fault = faults->items + first; fault < faults->items + faults->count;
+		     fault++)
+			if (fault->kind == FAULT_PATH && !fault->both_ends)
+				extend_path(d, fault, settled);
+		list = list_unexplained(d, false, settled);
+		/* With more than can be listed the verdict stays open, however long the retests go on. */
+		if (list.count == MOST_SUSPECTS)
+			d->left.untested += list.count;
+		else
+			try_and_blame(d, list);
+		count_unlisted(d, &list);
+		free(list.links);
+	}
+	free(settled);
 }

@@ -137,8 +137,8 @@ void diagnosis_survey(struct diagnosis *d, struct link_fault *fault, float enoug
 	}
 }
 
-void diagnosis_count_undecided(struct diagnosis *d, enum suspect_state state)
+void count_undecided(struct unexplained_links *left, enum suspect_state state)
 {
-	d->left.starved += state == SUSPECT_STARVED;
-	d->left.untested += state == SUSPECT_UNTESTED;
+	left->starved += state == SUSPECT_STARVED;
+	left->untested += state == SUSPECT_UNTESTED;
 }

@@ -33,4 +33,4 @@ struct suspect diagnosis_partners(const struct diagnosis *diagnosis, uint32_t ho
 void diagnosis_survey(struct diagnosis *diagnosis, struct link_fault *fault, float enough);
 
 /* Counts one link whose trial ended in @state, if that is without a verdict. */
-void diagnosis_count_undecided(struct diagnosis *diagnosis, enum suspect_state state);
+void count_undecided(struct unexplained_links *left, enum suspect_state state);
