@@ -9,7 +9,7 @@
 #include "fabric/groups.h"
 #include "util/fatal.h"
 
-enum { DEAD_TRIES = 2 };
+enum { DEAD_TRIES = 2, LEAST_SLOW_OF_A_GROUP = 4, NEIGHBOURS = 3 };
 
 static void open_judgement(struct diagnosis *d)
 {
@@ -29,25 +29,41 @@ static bool looks_slow(const struct diagnosis *d, uint32_t host)
 	       judge_host_is_slow(&d->judgement, host, DIR_RECV);
 }
 
-/* Hosts behind a slow uplink look slow themselves if they have met only others. So each meets the next. */
-static void link_slow_hosts(struct diagnosis *d)
+static size_t plan_meeting(const struct diagnosis *d, uint32_t host, uint32_t other, struct retest *tests)
 {
-	struct matrix *matrix = &d->pass->matrix;
-	struct retest *tests = new_array((size_t)DIR_COUNT * matrix->size, struct retest);
-	uint32_t last = matrix->size;
 	size_t count = 0;
 
-	for (uint32_t host = 0; host < matrix->size; host++) {
+	for (enum link_dir dir = 0; dir < DIR_COUNT; dir++) {
+		struct hop hop = hop_of(host, dir, other);
+
+		if (link_stats_figure(&d->judgement.stats, hop) == CELL_UNTRIED &&
+		    !fault_map_marks(d->pass->faults, hop) && pass_is_worth_trying(d->pass, hop))
+			tests[count++] = (struct retest){ hop, .enough = d->first_standard };
+	}
+	return count;
+}
+
+/*
+ * In a sparse matrix the hosts behind a slow uplink may never have met, and so each looks slow itself. Each
+ * host meets the next few by name, which are likely on its switch, and each that looks slow meets the next
+ * that does.
+ */
+static void link_neighbours(struct diagnosis *d)
+{
+	struct matrix *matrix = &d->pass->matrix;
+	struct retest *tests = new_array((size_t)(NEIGHBOURS + 1) * DIR_COUNT * matrix->size, struct retest);
+	uint32_t last_slow = matrix->size;
+	size_t count = 0;
+
+	for (uint32_t host = 0; host < matrix->size && d->judgement.stats.slow >= LEAST_SLOW_OF_A_GROUP;
+	     host++) {
+		for (uint32_t back = 1; back <= MIN(host, NEIGHBOURS); back++)
+			count += plan_meeting(d, host, host - back, tests + count);
 		if (!looks_slow(d, host))
 			continue;
-		for (enum link_dir dir = 0; dir < DIR_COUNT && last < host; dir++) {
-			struct hop hop = hop_of(host, dir, last);
-
-			if (*matrix_cell(matrix, hop.from, hop.to) == CELL_UNTRIED &&
-			    pass_is_worth_trying(d->pass, hop))
-				tests[count++] = (struct retest){ hop, .enough = d->first_standard };
-		}
-		last = host;
+		if (last_slow + NEIGHBOURS < host)
+			count += plan_meeting(d, host, last_slow, tests + count);
+		last_slow = host;
 	}
 	retest_run(d->pass, tests, count, (struct retest_sharing){ count, 1 });
 	for (const struct retest *test = tests; test < tests + count; test++) {
@@ -85,7 +101,7 @@ void diagnose_open(struct diagnosis *d, struct sweep_pass *p)
 	open_judgement(d);
 	if (d->contended)
 		return;
-	link_slow_hosts(d);
+	link_neighbours(d);
 	check_standard(d);
 }
 
