@@ -2,13 +2,18 @@
 /* What srun and mpirun must be told. */
 #include "cluster/launch_command.h"
 
+#include "cli/command.h"
 #include "cluster/mpi.h"
 #include "util/fatal.h"
 #include "util/text.h"
 
+#include <fcntl.h>
 #include <fnmatch.h>
 #include <limits.h>
+#include <rdmameter.h>
+#include <signal.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 struct words {
@@ -43,7 +48,7 @@ char **srun_command(const struct hostlist *hosts, const char *program, char **ar
 	struct words words = { 0 };
 
 	ADD(&words, "srun", "--nodes", count, "--ntasks", count, "--ntasks-per-node=1", "--cpu-bind=none",
-	    "--whole", "--overlap", "--export=ALL", "--input=none");
+	    "--whole", "--overlap", "--export=ALL", "--input=none", "--kill-on-bad-exit");
 	if (hosts->count) {
 		char *list = hostlist_compress((const char *const *)hosts->names, hosts->count);
 
@@ -133,4 +138,22 @@ char **mpirun_command(const struct mpirun_job *job, const char *program, char **
 	else
 		add_hydra(&words, job);
 	return finish(&words, program, argv);
+}
+
+void launch_command_exec(char **command)
+{
+	struct error err = { 0 };
+	sigset_t none;
+
+	setsid();
+	prctl(PR_SET_PDEATHSIG, SIGTERM);
+	sigemptyset(&none);
+	sigprocmask(SIG_SETMASK, &none, NULL);
+	dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
+	for (char **word = command; *word; word++)
+		RDMM_LOG("launch", "%s", *word);
+	execvp(command[0], command);
+	error_set(&err, "no_mpi", "put the launcher of rdmameter's MPI on the PATH", "cannot run %s: %m",
+		  command[0]);
+	_exit(command_finish(&err));
 }

@@ -19,3 +19,6 @@ struct mpirun_job {
  */
 char **srun_command(const struct hostlist *hosts, const char *program, char **argv);
 char **mpirun_command(const struct mpirun_job *job, const char *program, char **argv);
+
+/* For a child. Ctrl-C does not reach the launcher, which would kill rank 0 before it has saved the result. */
+_Noreturn void launch_command_exec(char **command);

@@ -1,20 +1,20 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Becomes srun, or runs mpirun and sees that it ends. */
+/* Chooses between srun and mpirun, and runs the latter. */
 #include "cluster/launcher.h"
 
 #include "cluster/handover.h"
 #include "cluster/launch_command.h"
 #include "cluster/rank.h"
+#include "cluster/srun.h"
 #include "host/process.h"
 #include "report/text.h"
 #include "result/matrix.h"
 #include "util/text.h"
 
-#include <fcntl.h>
+#include <fnmatch.h>
 #include <limits.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -38,24 +38,20 @@ struct launch {
 	pid_t mpirun; /* 0 once it has ended */
 };
 
-/* Returns only on failure. */
-static int execute(char **command, struct error *err)
-{
-	for (char **word = command; *word; word++)
-		RDMM_LOG("launch", "%s", *word);
-	execvp(command[0], command);
-	return fail(err, "no_mpi", "put the launcher of rdmameter's MPI on the PATH", "cannot run %s: %m",
-		    command[0]);
-}
-
-static int become_srun(struct launch *l, struct error *err)
+static int run_srun(struct launch *l)
 {
 	const char *count = getenv("SLURM_JOB_NUM_NODES");
+	uint64_t patience_ns = RANK_SILENT_TIMEOUTS * l->request->settings.timeout_ns;
+	struct error err = { 0 };
 
-	if (!l->names.count && strtol(count ?: "", NULL, 10) < 2)
-		return fail(err, "usage", "ask Slurm for more, with --nodes",
-			    "cluster needs at least two hosts, and this allocation has one");
-	return execute(srun_command(&l->names, l->program, l->argv), err);
+	if (!l->names.count && strtol(count ?: "", NULL, 10) < 2) {
+		error_set(&err, "usage", "ask Slurm for more, with --nodes",
+			  "cluster needs at least two hosts, and this allocation has one");
+		return command_finish(&err);
+	}
+	int status = srun_run(srun_command(&l->names, l->program, l->argv), patience_ns, &err);
+
+	return status < 0 ? command_finish(&err) : status;
 }
 
 static const char *ssh_command(const struct launch *l)
@@ -139,32 +135,28 @@ static void remove_files(const struct launch *l)
 	rmdir(l->folder);
 }
 
-/* In an allocation mpirun would take its hosts from Slurm, and start them through srun. */
-static void hide_allocation(void)
+/* mpirun would take its hosts from a scheduler or an operator, and not from us. */
+static void hide_other_host_lists(void)
 {
-	for (char **variable = environ; *variable;)
-		if (strncmp(*variable, "SLURM_", strlen("SLURM_")) == 0 &&
-		    unsetenv(FORMAT("%.*s", (int)strcspn(*variable, "="), *variable)) == 0)
+	static const char pattern[] = "@(SLURM_*|PBS_*|LSB_*|PE_HOSTFILE|*_default_hostfile|*HYDRA_HOST_FILE|"
+				      "*HYDRA_*_EXTRA_ARGS|*_plm_?sh_args)";
+
+	for (char **variable = environ; *variable;) {
+		const char *name = FORMAT("%.*s", (int)strcspn(*variable, "="), *variable);
+
+		if (fnmatch(pattern, name, FNM_EXTMATCH) == 0 && unsetenv(name) == 0)
 			variable = environ;
 		else
 			variable++;
+	}
 }
 
-/* Runs in the child. Ctrl-C must not reach mpirun, which would kill rank 0 before it has saved the result. */
+/* Runs in the child. Standard output is for rank 0 alone. */
 static _Noreturn void exec_mpirun(const struct launch *l)
 {
-	struct error err = { 0 };
-	sigset_t none;
-
-	setsid();
-	prctl(PR_SET_PDEATHSIG, SIGTERM);
-	sigemptyset(&none);
-	sigprocmask(SIG_SETMASK, &none, NULL);
-	dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
 	dup2(STDERR_FILENO, STDOUT_FILENO);
-	hide_allocation();
-	execute(mpirun_command(&l->job, l->program, l->argv), &err);
-	_exit(command_finish(&err));
+	hide_other_host_lists();
+	launch_command_exec(mpirun_command(&l->job, l->program, l->argv));
 }
 
 static bool mpirun_runs(struct launch *l)
@@ -301,6 +293,5 @@ int launcher_run(struct cluster_request *request, char **argv)
 	setenv(LAUNCHED_VARIABLE, "1", 1);
 	if (request->hosts && (request->ssh_command || !getenv("SLURM_JOB_ID")))
 		return run_mpirun(&launch);
-	become_srun(&launch, &err);
-	return command_finish(&err);
+	return run_srun(&launch);
 }

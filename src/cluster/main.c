@@ -6,6 +6,7 @@
 #include "cluster/launcher.h"
 #include "cluster/mpi.h"
 #include "cluster/reach.h"
+#include "cluster/srun.h"
 #include "cluster/sweep.h"
 #include "host/process.h"
 #include "host/spool.h"
@@ -85,11 +86,13 @@ static _Noreturn void run_root(struct rank *rank, struct cluster_request *reques
 	for (int other = 1; other < rank->count; other++)
 		mpi_send(other, "bye", NULL);
 	rank_close(rank);
-	if (!handover_is_offered())
+	if (handover_is_offered())
+		handover_return(&root.handover, status);
+	else if (srun_started_us())
+		srun_return(status);
+	else
 		mpi_exit(status, root.coordinator.lost_any);
-	/* Or mpirun would call a finding a crash. If a rank is missing, the command that started it ends it.
-	 */
-	handover_return(&root.handover, status);
+	/* The command has the status, and ends the launcher if that waits for a rank that is missing. */
 	mpi_exit(EXIT_DONE, false);
 }
 
@@ -132,6 +135,8 @@ int main(int argc, char **argv)
 		rdmm_log_enable("all");
 	if (!cluster_rank())
 		return launcher_run(&request, argv);
+	if (srun_started_us())
+		srun_take_signals();
 	if (rank_open(&rank, &request, &err))
 		return command_finish(&err);
 	if (rank.number == 0)
