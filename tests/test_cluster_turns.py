@@ -1,0 +1,96 @@
+"""How `cluster` runs a turn: rails at once, connecting ahead, short windows, and the kinds of traffic."""
+import json
+import os
+import re
+from ipaddress import ip_address
+
+import pytest
+
+from harness import BUILD
+from test_cluster import SLOW_DEVICE, TCP, blamed, in_lab, matrices, on_one_host, passed
+from test_gpu import gpus_used, with_gpus
+
+full = pytest.mark.full
+
+
+@pytest.mark.parametrize("cpus, rails_at_once, ahead", [(1, 1, False), (5, 4, False), (9, 8, False), (17, 8, True)])
+def test_the_cpus_decide_what_runs_at_once(host, cpus, rails_at_once, ahead):
+    ended = host.spawn(BUILD / "tests" / "simulated-ranks", f"6 8 {cpus} 10000 --test bw --json").wait().expect()
+    summary = json.loads(ended.err.splitlines()[-1])
+    assert [row["links"] for row in matrices(ended.result)] == [30] * 8
+    assert (summary["most_ends"], summary["turns"]) == (rails_at_once, 10 * 8 // rails_at_once)
+    assert (summary["sent_ahead"] > 0) == ahead
+
+
+def link_processes(ended):
+    """The steps of each, by --verbose."""
+    steps = {}
+    for process, step in re.findall(r"^(\S+:\w+):\w+: .*?\): (open|run|close_device)$", ended.err, re.M):
+        steps.setdefault(process, []).append(step)
+    return steps
+
+
+def test_links_connect_ahead_in_processes_that_stay(host):
+    cpus = ",".join([str(min(os.sched_getaffinity(0)))] * 4)  # named so often that they seem enough
+    ended = in_lab(host, "2", f"{TCP} --test bw --size 1k,2k,4k --count 20 --events --cpu {cpus} --verbose --json").wait()
+    assert [(row["links"], row["failed"]) for row in matrices(ended.result)] == [(2, 0)] * 3
+    processes = link_processes(ended)
+    assert len(processes) == 4 and sum(steps.count("run") for steps in processes.values()) >= 12
+
+
+def test_a_window_that_ends_early_gives_the_true_figure(refdev):
+    ended = on_one_host(refdev, 2, "--json", env={"REFDEV_GBPS": 10, "REFDEV_LATENCY_NS": 10000}).wait()
+    bandwidth, latency = matrices(passed(ended, ended.result))
+    assert bandwidth["best"] <= 10.05 and (bandwidth["worst"] > 9 or bandwidth["matrix"].get("starved"))
+    assert 10000 <= latency["best"] and (latency["worst"] < 12000 or latency["matrix"].get("starved"))
+
+
+@full
+def test_a_dead_pair_gets_its_whole_time_out_only_when_it_is_tested_again(host):
+    ended = in_lab(host, "4 --cut 1,2", f"{TCP} --test bw --timeout 20s --verbose --json").wait().expect(3)
+    assert blamed(ended.result) == [("unreachable", "node1", "node2")]
+    assert "no progress for 20s" in ended.result["findings"][0]["message"]
+    # A process that is given up is killed, and logs nothing. Both ends of the retest say that they failed.
+    assert len(re.findall(r"greet$", ended.err, re.M)) - len(re.findall(r"greet (done|failed)$", ended.err, re.M)) >= 1
+
+
+def test_bidir_gives_each_direction_its_own_figure(refdev):
+    ended = on_one_host(refdev, 2, "--bidir --count 100 --json", env=SLOW_DEVICE).wait()
+    bandwidth, latency = matrices(passed(ended, ended.result))
+    assert bandwidth["params"]["bidir"] and "bidir" not in latency["params"]
+    assert bandwidth["links"] == 2 and 0 < bandwidth["best"] <= 1.01
+
+
+def test_verify_finds_damaged_data(refdev):
+    options = "--test bw --op read --verify --size 4k --count 100 --json"
+    ended = on_one_host(refdev, 2, options, env={"REFDEV_CORRUPT_AT": 50}).wait().expect(3)
+    assert [finding["code"] for finding in ended.result["findings"]] == ["corrupt"]
+
+
+@pytest.mark.parametrize("pattern", ["incast", pytest.param("all-to-all", marks=full)])
+def test_contention_is_measured_on_a_provider_that_has_no_events(host, pattern):
+    ended = on_one_host(host, 3, f"--device fi:shm --test bw --pattern {pattern} --time 50ms --json").wait()
+    (row,) = matrices(ended.result)
+    assert (row["links"], row["failed"], row["settings"]["events"]) == (6, 0, False) and row["host_gbps"] > 0
+
+
+@full
+@pytest.mark.parametrize("device", ["fi:efa", "ALL"])
+def test_a_provider_or_all_stands_for_every_rail(softnic, device):
+    ended = on_one_host(softnic("efa"), 2, f"--device {device} --test bw --count 10 --json").wait()
+    assert [end["domain"] for end in ended.result["ends"]] == ["rdmap16s0-rdm"] * 2 + ["rdmap17s0-rdm"] * 2
+    assert [row["failed"] for row in matrices(ended.result)] == [0, 0]
+
+
+def test_each_rail_has_its_own_gpu(softnic):
+    machine = with_gpus(softnic("rails"), "cuda", "export")
+    options = "--device mlx5_1,mlx5_2 --test bw --count 10 --verify --json --memory"
+    ended = on_one_host(machine, 2, options, "cuda:1,cuda:0").wait()
+    assert [row["settings"]["memory"] for row in matrices(ended.result)] == ["cuda:1", "cuda:0"]
+    assert gpus_used(ended) == [0, 1]
+    assert "3 GPUs, and there are 2 rails" in on_one_host(machine, 2, options, "cuda:0,cuda:1,cuda:0").wait().err
+
+
+def test_an_infiniband_port_has_its_guid_in_the_result(softnic):
+    for end in on_one_host(softnic("ib"), 2, "--test bw --count 10 --json").wait().result["ends"]:
+        assert int(end["port_guid"], 16) == int(ip_address(end["gid"])) % 2**64 and end["lid"] > 0
