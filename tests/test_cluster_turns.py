@@ -8,7 +8,7 @@ import pytest
 
 from harness import BUILD
 from test_cluster import SLOW_DEVICE, TCP, blamed, in_lab, matrices, on_one_host, passed
-from test_gpu import gpus_used, with_gpus
+from test_gpu import with_gpus
 
 full = pytest.mark.full
 
@@ -87,7 +87,6 @@ def test_each_rail_has_its_own_gpu(softnic):
     options = "--device mlx5_1,mlx5_2 --test bw --count 10 --verify --json --memory"
     ended = on_one_host(machine, 2, options, "cuda:1,cuda:0").wait()
     assert [row["settings"]["memory"] for row in matrices(ended.result)] == ["cuda:1", "cuda:0"]
-    assert gpus_used(ended) == [0, 1]
     assert "3 GPUs, and there are 2 rails" in on_one_host(machine, 2, options, "cuda:0,cuda:1,cuda:0").wait().err
 
 

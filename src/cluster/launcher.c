@@ -20,6 +20,7 @@
 #include <unistd.h>
 
 #define DEFAULT_SSH "ssh -x -o BatchMode=yes"
+#define PATH_VARIABLE "RDMAMETER_LOGIN_PATH"
 #define WATCH_NS (20 * MILLISECOND)
 #define LEAVE_NS (5 * SECOND) /* for mpirun to end by itself, and again once it is told to */
 
@@ -95,10 +96,10 @@ static void print_hosts(FILE *out, const struct launch *l)
 			fprintf(out, "%s\n", host->is_here ? own : host->name);
 }
 
-/* mpirun would split the command at each space and colon, whatever its quotes. */
+/* mpirun would split the command at each space and colon, whatever its quotes. It also changes the PATH. */
 static void print_ssh_script(FILE *out, const struct launch *l)
 {
-	fprintf(out, "#!/bin/sh\nexec %s \"$@\"\n", ssh_command(l));
+	fprintf(out, "#!/bin/sh\nPATH=$" PATH_VARIABLE "\nexec %s \"$@\"\n", ssh_command(l));
 }
 
 static int write_file(const struct launch *l, const char *path, void (*print)(FILE *, const struct launch *),
@@ -156,6 +157,7 @@ static _Noreturn void exec_mpirun(const struct launch *l)
 {
 	dup2(STDERR_FILENO, STDOUT_FILENO);
 	hide_other_host_lists();
+	setenv(PATH_VARIABLE, getenv("PATH") ?: "/usr/bin:/bin", 1);
 	launch_command_exec(mpirun_command(&l->job, l->program, l->argv));
 }
 
