@@ -41,6 +41,7 @@ enum {
 	DONE_OTHER,
 	DONE_KINDS,
 	/* Messages are filed by enum ibv_wr_opcode, and then this. */
+	MESSAGE_ATOMIC = 12, /* any of libfabric's; verbs does not use the number */
 	MESSAGE_RECV = 16,
 	MESSAGE_KINDS,
 	/* Histograms are filed by enum data_call, and then from these. */
@@ -65,7 +66,8 @@ static inline uint64_t calls_made(const struct call_count *count)
 /* What the tracer adds to a thread's stats: the data path, and the evidence for advice. */
 struct trace_counts {
 	struct call_count calls[DATA_CALLS], fabric_calls[FABRIC_CALLS];
-	uint64_t completions[DONE_KINDS], statuses[STATUSES];
+	uint64_t completions[DONE_KINDS]; /* less the receives that are counted as messages */
+	uint64_t statuses[STATUSES];
 	uint64_t fabric_errors[ERRORS]; /* failed completions of libfabric, by errno */
 	uint64_t full_queues, refused_registrations;
 	uint64_t repeated_registrations, repeated_ticks;

@@ -53,10 +53,12 @@ static void wr_start_plain(struct ibv_qp_ex *qp)
 		wr_start(qp);
 		return;
 	}
+	struct traced_qp *tqp = traced_qp_of(qp);
+
 	data_due(thread.counts, DATA_WR_COMPLETE);
-	thread.building.tqp = traced_qp_of(qp);
+	thread.building.tqp = tqp;
 	thread.building.began = now_cycles();
-	traced_qp_of(qp)->real.wr_start(qp);
+	tqp->real.wr_start(qp);
 }
 
 /* Moves that time to the QP, where all but the fast path look for it. Returns whether the post is timed. */
@@ -71,7 +73,7 @@ static bool is_timed(struct traced_qp *tqp)
 
 /* The requests of a timed post */
 
-static void count_earlier(void)
+static ALWAYS_INLINE void count_earlier(void)
 {
 	for (unsigned i = 0; i < earlier.count; i++)
 		message_count(thread.own, earlier.messages[i].opcode, earlier.messages[i].bytes, 1);
@@ -79,7 +81,7 @@ static void count_earlier(void)
 }
 
 /* Its size is known once the next request begins, or the post ends. */
-static NOINLINE void close_request(struct traced_qp *tqp)
+static ALWAYS_INLINE void close_request(struct traced_qp *tqp)
 {
 	struct built_post *built = &tqp->built;
 	uint64_t word = __atomic_load_n(&tqp->send.stats->posted, __ATOMIC_RELAXED) + built->earlier_requests;
@@ -168,7 +170,7 @@ static COLD int one_refused(int rc)
 
 	thread.building.tqp = NULL;
 	data_end(thread.own, DATA_WR_COMPLETE, thread.building.began, true);
-	message_count(thread.own, thread.posting.opcode, (uint32_t)thread.posting.bytes, -1);
+	message_count(thread.own, thread.posting.opcode, thread.posting.bytes, -1);
 	return refused(tqp, rc);
 }
 
@@ -185,15 +187,15 @@ static int wr_complete_plain(struct ibv_qp_ex *qp)
 				      built->opcode };
 
 	thread.posting.opcode = request.kind;
-	message_count(thread.own, request.kind, request.bytes, 1);
+	message_count(thread.own, request.kind, built->bytes, 1);
 	send_stamp(tqp, commit(tqp), increment, request);
 	int rc = tqp->real.wr_complete(qp);
 
 	if (unlikely(rc))
 		return one_refused(rc);
+	thread.building.tqp = NULL;
 	uint64_t ticks = now_cycles() - thread.building.began;
 
-	thread.building.tqp = NULL;
 	tick_hist_record(&thread.own->ticks[DATA_WR_COMPLETE], ticks, false);
 	return 0;
 }
@@ -230,10 +232,16 @@ static ALWAYS_INLINE void add_request(const struct ibv_qp_ex *qp, struct traced_
 	(void)opcode;
 }
 
-static NOINLINE void next_request(const struct ibv_qp_ex *qp, struct traced_qp *tqp, uint32_t opcode)
+static NOINLINE void close_if_timed(struct traced_qp *tqp)
 {
-	if (tqp->built.requests && is_timed(tqp))
+	if (is_timed(tqp))
 		close_request(tqp);
+}
+
+static ALWAYS_INLINE void next_request(const struct ibv_qp_ex *qp, struct traced_qp *tqp, uint32_t opcode)
+{
+	if (unlikely(tqp->built.requests))
+		close_if_timed(tqp);
 	open_request(qp, tqp, opcode);
 	add_request(qp, tqp, opcode);
 }

@@ -35,7 +35,8 @@ void inflight_close(struct inflight *inflight);
 
 static ALWAYS_INLINE struct post_stamp *stamp_at(struct stamp_ring *stamps, uint64_t word)
 {
-	return &stamps->ring[word >> NUMBER_SHIFT & stamps->mask];
+	return (struct post_stamp *)((char *)stamps->ring +
+				     (word >> NUMBER_SHIFT & stamps->mask) * sizeof *stamps->ring);
 }
 
 /* Counts a word of requests that are about to be posted. Returns the word that stands for the first. */

@@ -116,9 +116,12 @@ static struct wrapped_symbol *symbol_for(void *handle, const char *name)
 }
 
 /* Only what our function leads to is replaced by it, so an old version or a namesake is left alone. */
-static void *ours_for(struct wrapped_symbol *symbol, void *found)
+static void *ours_for(const char *name, void *found)
 {
-	return found && found == resolve(symbol, RTLD_NOLOAD) ? symbol->wrapper : found;
+	for (struct wrapped_symbol *const *symbol = first_symbol; found && symbol < last_symbol; symbol++)
+		if (same_text((*symbol)->timed.name, name) && found == resolve(*symbol, RTLD_NOLOAD))
+			return (*symbol)->wrapper;
+	return found;
 }
 
 /*
@@ -132,7 +135,7 @@ JUMPS_ON void *dlsym(void *handle, const char *name)
 	struct wrapped_symbol *symbol = symbol_for(handle, name);
 
 	if (symbol)
-		return ours_for(symbol, NEXT(dlsym)(handle, name));
+		return ours_for(name, NEXT(dlsym)(handle, name));
 	return NEXT(dlsym)(handle, name);
 }
 
@@ -141,6 +144,6 @@ JUMPS_ON void *dlvsym(void *handle, const char *name, const char *version)
 	struct wrapped_symbol *symbol = symbol_for(handle, name);
 
 	if (symbol)
-		return ours_for(symbol, NEXT(dlvsym)(handle, name, version));
+		return ours_for(name, NEXT(dlvsym)(handle, name, version));
 	return NEXT(dlvsym)(handle, name, version);
 }

@@ -14,6 +14,16 @@ trace_sources = files(
   'vendors.c',
   'verbs.c',
 )
+if libfabric.found()
+  trace_sources += files(
+    'ofi/completions.c',
+    'ofi/control.c',
+    'ofi/fids.c',
+    'ofi/peers.c',
+    'ofi/pending.c',
+    'ofi/posts.c',
+  )
+endif
 
 # The tracer goes into programs that know nothing of it, so it links only libc and has no sanitizer.
 # Its dlsym() depends on tail calls, and link-time optimisation would lose its symbol versions.
@@ -36,5 +46,6 @@ trace_needs = declare_dependency(
     cc.find_library('dl'),
     verbs[0].partial_dependency(compile_args: true),
     verbs[1].partial_dependency(compile_args: true),
+    libfabric.partial_dependency(compile_args: true),
   ],
 )

@@ -77,7 +77,7 @@ static ALWAYS_INLINE int use_stamp(struct traced_qp *tqp, const struct ibv_wc *w
 				   struct post_stamp *stamp, uint64_t now, const bool plain)
 {
 	if (!stamp)
-		return 1;
+		return as_it_is(1);
 	uint64_t posted = plain ? stamp_take(stamp, wc->wr_id) : 0;
 
 	if (!plain || unlikely(!posted))
@@ -122,9 +122,10 @@ static void count_wc(struct traced_qp *tqp, const struct ibv_wc *wc, bool has_by
 		stamp = complete_send(tqp);
 	if (!counts)
 		return;
-	counts->completions[kind]++;
 	if (kind == DONE_RECV && has_bytes)
 		message_count(counts, MESSAGE_RECV, wc->byte_len, 1);
+	else
+		counts->completions[kind]++;
 	use_stamp(tqp, wc, kind, stamp, now, false);
 }
 
@@ -149,7 +150,6 @@ static ALWAYS_INLINE int count_usual(const struct traced_context *context, const
 
 	if (is_receive(wc->opcode)) {
 		message_count(thread.counts, MESSAGE_RECV, wc->byte_len, 1);
-		thread.counts->completions[DONE_RECV]++;
 		return use_stamp(tqp, wc, DONE_RECV, complete_receive(tqp, wc->byte_len), now, plain);
 	}
 	if (unlikely(kind >= DONE_RECV))

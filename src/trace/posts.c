@@ -113,22 +113,21 @@ static __attribute__((noinline)) int send_unusual(struct ibv_qp *qp, struct ibv_
 }
 
 /* A request that was refused is still the caller's. */
-static COLD int send_refused(int rc)
+static COLD int send_refused(struct traced_qp *tqp, int rc)
 {
 	const struct ibv_send_wr *wr = thread.posting.wr;
-	struct traced_qp *tqp = thread.posting.tqp;
 
 	inflight_cancel(&tqp->send, request_word(tqp, wr->send_flags), wr->sg_list->length);
 	return post_failed(DATA_POST_SEND, rc);
 }
 
-static COLD int timed_send_refused(int rc)
+static COLD int timed_send_refused(struct traced_qp *tqp, int rc)
 {
 	const struct ibv_send_wr *wr = thread.posting.wr;
 
 	data_end(thread.own, DATA_POST_SEND, thread.posting.began, true);
 	message_count(thread.own, wr->opcode % MESSAGE_RECV, wr->sg_list->length, -1);
-	return send_refused(rc);
+	return send_refused(tqp, rc);
 }
 
 /* With @plain, tracer.plain is known to hold. */
@@ -141,13 +140,12 @@ static ALWAYS_INLINE int send_timed(struct ibv_qp *qp, struct ibv_send_wr *wr, s
 
 	message_count(thread.counts, request.kind, request.bytes, 1);
 	thread.counts = NULL;
-	thread.posting.tqp = tqp;
 	thread.posting.wr = wr;
 	send_stamp(tqp, inflight_expect(&tqp->send, increment, request.bytes), increment, request);
 	int rc = tqp->post_send(qp, wr, bad);
 
 	if (unlikely(rc))
-		return timed_send_refused(rc);
+		return timed_send_refused(tqp, rc);
 	if (plain)
 		data_end_plain(DATA_POST_SEND, now_cycles() - thread.posting.began);
 	else
@@ -184,12 +182,11 @@ static int post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_
 		return send_unusual(qp, wr, bad);
 	if (unlikely(data_seems_due(DATA_POST_SEND)))
 		return send_due(qp, wr, bad, tqp);
-	thread.posting.tqp = tqp;
 	thread.posting.wr = wr;
 	inflight_expect(&tqp->send, request_word(tqp, wr->send_flags), wr->sg_list->length);
 	int rc = tqp->post_send(qp, wr, bad);
 
-	return unlikely(rc) ? send_refused(rc) : as_it_is(rc);
+	return unlikely(rc) ? send_refused(tqp, rc) : as_it_is(rc);
 }
 
 static uint64_t sum_receives(const struct ibv_recv_wr *wr)

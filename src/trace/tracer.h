@@ -26,7 +26,6 @@ extern HIDDEN THREAD_LOCAL struct traced_thread {
 	struct trace_counts *own;    /* the same, also inside a call */
 	struct call_count *calls;    /* those of @own; until then, some that make every call seem due */
 	struct {
-		struct traced_qp *tqp;
 		const struct ibv_send_wr *wr;
 		uint64_t began, requests, bytes;
 		uint32_t opcode;
@@ -147,10 +146,21 @@ void error_count(uint32_t what, int cause);
 /* Counts a post that returned the error @rc, and returns that. */
 COLD int post_failed(enum data_call call, int rc);
 
-/* @change is 1, or -1 to take a message back. */
-static ALWAYS_INLINE void message_count(struct trace_counts *counts, size_t kind, uint32_t bytes, int change)
+/* On x86-64 the compiler would widen the result in an instruction of its own. */
+static ALWAYS_INLINE size_t highest_bit(size_t nonzero)
 {
-	size_t class = (unsigned)(31 ^ __builtin_clz(bytes | 1));
+#if defined(__x86_64__)
+	__asm__("bsr %0, %0" : "+r"(nonzero) : : "cc");
+	return nonzero;
+#else
+	return 63 - (size_t)__builtin_clzll(nonzero);
+#endif
+}
+
+/* @change is 1, or -1 to take a message back. */
+static ALWAYS_INLINE void message_count(struct trace_counts *counts, size_t kind, size_t bytes, int change)
+{
+	size_t class = highest_bit((uint32_t)bytes | 1);
 
 	counts->messages[kind][class] += change;
 	counts->message_bytes[kind][class] += (int64_t)bytes * change;

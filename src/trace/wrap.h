@@ -67,6 +67,14 @@ static inline int cause_of(intptr_t rc)
 	static struct wrapped_symbol *const listed_##name __attribute__((used, section("symbols"))) =        \
 		&symbol_##name
 
+/* Exports wrap_ID as one of several versions of NAME. Only a caller that asks for that version gets it. */
+#define EXPORT_VERSION(version, name, id)                                                                    \
+	__attribute__((visibility("default"))) __typeof__(name) wrap_##id;                                   \
+	__asm__(".symver wrap_" #id ", " #name "@" version);                                                 \
+	static struct wrapped_symbol symbol_##id = { { #name }, version, LIBRARY, wrap_##id };               \
+	static struct wrapped_symbol *const listed_##id __attribute__((used, section("symbols"))) =          \
+		&symbol_##id
+
 #define REAL(name) ((__typeof__(&(name)))symbol_resolve(&symbol_##name))
 
 #define TIMED_FUNCTION(function, returns, type, name, parameters, arguments)                                 \

@@ -9,3 +9,10 @@ executable(
 )
 shared_module('fickle', 'fickle.c', name_prefix: '', dependencies: cc.find_library('dl'))
 shared_module('plugin', 'plugin.c', name_prefix: '', dependencies: verbs)
+libmlx5 = dependency('libmlx5', required: false) # 32-bit Arm has none
+if libmlx5.found()
+  executable('connected', 'connected.c', dependencies: [threads, verbs, libmlx5])
+endif
+if mpi.found()
+  executable('chain', 'chain.c', dependencies: mpi)
+endif

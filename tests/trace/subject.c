@@ -353,6 +353,26 @@ static void refusals(long count)
 	}
 }
 
+/* They are all open at once, and each makes one write. */
+static void many(long count)
+{
+	struct ibv_cq *cq = ibv_create_cq(pd->context, DEPTH, NULL, NULL, 0);
+	struct loop loop;
+
+	for (long i = 0; i < count; i++) {
+		open_loop(&loop, cq, false);
+		write_on(&loop, 1);
+	}
+	print_memory();
+}
+
+static void one_by_one(long count)
+{
+	for (long i = 0; i < count; i++)
+		writes(1);
+	print_memory();
+}
+
 int main(int argc, char **argv)
 {
 	static const struct mode modes[] = {
@@ -364,7 +384,8 @@ int main(int argc, char **argv)
 		{ "tangled", tangled },	      { "transition", transition },
 		{ "wrapping", wrapping },     { "extended", extended },
 		{ "reregister", reregister }, { "register-apart", register_apart },
-		{ "refusals", refusals },     { 0 },
+		{ "refusals", refusals },     { "many", many },
+		{ "one-by-one", one_by_one }, { 0 },
 	};
 
 	open_device();

@@ -67,6 +67,8 @@ def test_refused_posts_are_failures_and_keep_the_rest_in_step(refdev, tmp_path):
     traced = trace(refdev, tmp_path, SUBJECT, "overfill 200")
     assert traced.of("call")["ibv_post_send"]["failed"] == 200 and "200 posts" in traced.warnings["queue_full"]
     assert traced.timed("completion") == traced.counts("message") == {"write": 128}
+    assert traced.of("call")["ibv_post_send"]["failures"] == {"ENOMEM": 200}
+    assert [traced.total(key) for key in ("operations", "bytes", "outstanding")] == [128, 1024, 0]
 
 
 @pytest.mark.parametrize("options", ["", "--clock monotonic", "--stamp-every 3"])
@@ -76,14 +78,17 @@ def test_built_posts_stay_in_step_when_they_overlap_or_are_aborted_or_refused(fi
     assert (posts["operations"], posts["failed"], traced.counts("completion")) == (600, 200, {"read": 6500})
     assert traced.timed("completion") == {"read": reads["operations"]}
     assert (reads["bytes"], writes["bytes"]) == (4096 * reads["operations"], 100 * writes["operations"])
-    if "--stamp-every" not in options:  # but for the post that is opened inside another
-        assert (posts["latency_ns"]["count"], reads["operations"], writes["operations"]) == (500, 6400, 7000)
+    if "--stamp-every" not in options:
+        assert (posts["latency_ns"]["count"], reads["operations"], writes["operations"]) == (600, 6500, 7000)
+    assert (traced.total("operations"), traced.total("bytes")) == (13500, 6500 * 4096 + 7000 * 100)
+    assert traced.total("outstanding") == 0 and posts["failures"] == {"ENOMEM": 200}
 
 
 @pytest.mark.parametrize("extended", [0, 1])
 def test_failures_and_empty_waits_are_apart_and_inner_calls_are_not_counted(refdev, tmp_path, extended):
     calls = trace(refdev, tmp_path, SUBJECT, "refusals 7", env={"REFDEV_WR": extended}).of("call")
     assert calls["ibv_create_comp_channel"]["failed"] == calls["ibv_query_port"]["operations"] == 7
+    assert calls["ibv_create_comp_channel"]["failures"] == {"EOPNOTSUPP": 7}
     assert (calls["ibv_get_async_event"]["failed"], calls["ibv_get_async_event"]["empty"]["operations"]) == (0, 7)
 
 
@@ -123,13 +128,16 @@ def test_registering_the_same_memory_again_gets_advice(refdev, tmp_path):
 def test_sixteen_threads_count_exactly(fickle, tmp_path, mode, every):
     traced = trace(fickle, tmp_path, f"--stamp-every {every}", SUBJECT, mode, "5000")
     assert traced.counts()["ibv_post_send"] == traced.counts("completion")["write"] == 80000
+    assert [traced.total(key) for key in ("operations", "bytes", "outstanding")] == [80000, 640000, 0]
 
 
 @pytest.mark.parametrize("mode", ["threads", "sharing"])
 def test_the_thread_sanitizer_is_clean(fickle, tmp_path, thread_sanitized, mode):
     preload = f"LD_PRELOAD={thread_sanitized}/tracer.so:{fickle.environment['LD_PRELOAD']}"
+    # A thread's first post counts down on these, whose value nothing reads but for its sign.
+    (tmp_path / "known").write_text("race:unclaimed_calls\n")
     traced = trace(fickle, tmp_path, "--timeline", tmp_path / "timeline", "--timeline-events 99 env", [preload],
-                   thread_sanitized / "subject", mode, "500")
+                   thread_sanitized / "subject", mode, "500", env={"TSAN_OPTIONS": f"suppressions={tmp_path}/known"})
     assert traced.counts()["ibv_post_send"] == 8000 and "Sanitizer" not in traced.ended.err
 
 
@@ -155,11 +163,14 @@ def test_libraries_that_are_loaded_later_are_traced(host, tmp_path):
 def test_every_function_has_the_version_that_its_library_gives_it():
     def exported(library):
         path = subprocess.check_output(["cc", f"-print-file-name={library}"], text=True).strip()
-        return {line.split()[2] for line in subprocess.check_output(["nm", "-D", path], text=True).splitlines()
-                if line.split()[1] == "T"}
+        symbols = subprocess.check_output(["nm", "-D", path], text=True).replace("@@", "@")
+        return {line.split()[2] for line in symbols.splitlines() if line.split()[1] == "T"}
 
-    theirs = set().union(*map(exported, ["libibverbs.so", "librdmacm.so", "libmlx5.so", "libefa.so"]))
-    assert exported(BUILD / "rdmameter-trace.so") - theirs == {"dlsym", "dlvsym"}
+    theirs = set().union(*map(exported, ["libibverbs.so", "librdmacm.so", "libmlx5.so", "libefa.so", "libfabric.so"]))
+    # Debian 12's libraries are too old for these, which test_fabric.py calls where it can.
+    later = {"mlx5dv_reg_dmabuf_mr@MLX5_1.25", "efadv_query_qp_wqs@EFA_1.4", "fi_fabric2@FABRIC_1.8",
+             *(f"fi_getinfo@FABRIC_1.{minor}" for minor in (7, 8, 9))}
+    assert exported(BUILD / "rdmameter-trace.so") - theirs - later == {"dlsym", "dlvsym"}
 
 
 def test_each_rank_has_its_file(refdev, tmp_path):

@@ -88,7 +88,7 @@ static void warn_of_unseen_bytes(const struct recording *recording, const json_t
 void ports_warn(const struct recording *recording, const json_t *row, json_t *result)
 {
 	/* What happens on a port that the command does not use is not its concern. */
-	if (!number_at(row, "queue_pairs"))
+	if (!number_at(row, "queue_pairs") && !number_at(row, "received"))
 		return;
 	warnings_of_port(
 		result, json_object_get(row, "counters"),

@@ -15,9 +15,15 @@ struct ranked_qp {
 	struct traffic traffic; /* a copy, which holds still while it is sorted */
 };
 
+/* An endpoint's receives, from any peer, are kept as if they were one more QP's. */
+static bool is_connection(const struct qp_stats *qp)
+{
+	return qp->state != QP_FOLDED && (qp->layer != LAYER_LIBFABRIC || *qp->peer);
+}
+
 static struct traffic traffic_of(const struct recording *recording, const struct qp_stats *qp)
 {
-	return (struct traffic){ .queue_pairs = qp->state != QP_FOLDED,
+	return (struct traffic){ .queue_pairs = is_connection(qp),
 				 .operations = requests_in(qp->send.posted),
 				 .bytes = qp->send.bytes,
 				 .received = requests_in(qp->recv.completed),

@@ -26,7 +26,7 @@ const char *const fabric_call_names[FABRIC_CALLS] = { FABRIC_CALL_LIST(NAME_OF) 
 const char *const message_names[MESSAGE_KINDS] = {
 	"write",     "write-imm", "send",    "send-imm",     "read", "cmp-swap",
 	"fetch-add", "local-inv", "bind-mw", "send-inv",     "tso",  "driver",
-	"opcode-12", "opcode-13", "flush",   "atomic-write", "recv",
+	"atomic",    "opcode-13", "flush",   "atomic-write", "recv",
 };
 
 void recording_advance(struct recording *recording)

@@ -284,6 +284,8 @@ void trace_collect(const struct recording *recording, const struct hang_watch *w
 	for_each_thread(stats, recording->shm)
 		if (counts_in(stats))
 			add_counts(sum, counts_in(stats));
+	for (int bit = 0; bit < SIZE_CLASSES; bit++)
+		sum->completions[DONE_RECV] += sum->messages[MESSAGE_RECV][bit];
 	add_slots(&collector, SLOT_CALL, "call");
 	add_slots(&collector, SLOT_EMPTY_CALL, "call");
 	add_data_calls(&collector, sum);

@@ -110,7 +110,7 @@ static void add_qp(struct table *table, const json_t *row)
 		label_add(&name, " to rank %.0f", number_at(row, "peer_rank"));
 	else if (*text_at(row, "peer"))
 		label_add(&name, " to %s", text_at(row, "peer"));
-	if (number_at(row, "peer_qp_num"))
+	if (*text_at(row, "peer") && number_at(row, "peer_qp_num"))
 		label_add(&name, " QP %.0f", number_at(row, "peer_qp_num"));
 	table_add(table, row, CELLS(name.text, flag_at(row, "under_libfabric") ? "under libfabric" : ""));
 }

@@ -1,0 +1,163 @@
+"""`report` on the traces of a job's ranks."""
+import copy
+import json
+import re
+
+import pytest
+
+from harness import document
+from traced import SUBJECT, trace
+
+BEGAN = 1_800_000_000_000_000
+
+
+@pytest.fixture
+def blank(host, tmp_path):
+    result = trace(host, tmp_path, "true").result
+    result["warnings"] = []
+    return result
+
+
+def row(kind, **keys):
+    return {"test": "trace", "status": "ok", "kind": kind, "step": kind, **keys}
+
+
+def address(rank):
+    """Two ranks share each adapter."""
+    return f"LID {rank // 2 + 1}"
+
+
+def qp_num(rank, peer):
+    return 100 + 2 * peer + rank % 2
+
+
+def ring(blank, size):
+    """Each rank has sent 1000 bytes times its number plus one to the next, and has run for a minute."""
+    ranks = []
+    for rank in range(size):
+        result = copy.deepcopy(blank)
+        result["ends"][0].update(host=f"node{rank // 2}", rank=rank)
+        links = {(rank - 1) % size: 0, (rank + 1) % size: 1000 * (rank + 1)}
+        result["trace"].update(rank=rank, ranks=size, began_unix_us=BEGAN, seconds=60, connections=[
+            [address(rank), qp_num(rank, peer), address(peer), qp_num(peer, rank), 100 * bool(sent), sent]
+            for peer, sent in links.items()])
+        result["results"] = [
+            row("call", step="ibv_poll_cq", operations=9, share=0.01, empty={"operations": 8, "share": 0.5}),
+            row("adapter", device="mlx5_0", port=1, operations=100, bytes=1000,
+                completion_ns={"count": 100, "mean": 2000, "max": 3000})]
+        ranks.append(result)
+    return ranks
+
+
+def save(folder, ranks):
+    for result in ranks:
+        (folder / f"rank.{result['trace']['rank']}.json").write_text(json.dumps(result))
+    return sorted(folder.glob("rank.*.json"))
+
+
+def findings(host, folder, ranks):
+    merged = host.json("report", *save(folder, ranks)).result
+    return [(finding["kind"], finding["ranks"]) for finding in merged["findings"]]
+
+
+def pause(result, kind, at, seconds):
+    result["trace"]["pauses"].append({"kind": kind, "at_seconds": at, "seconds": seconds})
+
+
+def cut(ranks, rank, peer):
+    failure = {"status": "retry_exc_err", "code": 12, "at_seconds": 30, "op": "write", "size_bytes": 4096}
+    ranks[rank]["results"].append(row("queue_pair", device="mlx5_0", address=address(rank), qp_num=qp_num(rank, peer),
+                                      peer=address(peer), peer_qp_num=qp_num(peer, rank), failed=1, failure=failure))
+
+
+def test_addresses_become_ranks_and_a_sound_job_has_no_finding(host, tmp_path, blank):
+    files = save(tmp_path, ring(blank, 4))
+    merged = host.json("report", *files).result
+    assert merged["trace"]["traffic"] == [[rank, (rank + 1) % 4, 100, 1000 * (rank + 1)] for rank in range(4)]
+    assert not merged["findings"] and [end["rank"] for end in merged["ends"]] == [0, 1, 2, 3]
+    text = host.run("report", *files).out
+    assert "No rank stands out" in text and re.search(r"^from 3 +3.91 KiB +- +- +-$", text, re.M)
+    (tmp_path / "job").write_text(json.dumps(merged))
+    assert host.run("report", tmp_path / "job").out == text
+    assert host.run("report --separate", *files).out.count("==> ") == 4
+
+
+@pytest.mark.parametrize("pauses, expected", [
+    ({2: ("stopped", 10, 40)}, [("stopped_rank", [2])]),
+    ({rank: ("stopped", 10, 40) for rank in range(4)}, []),
+    ({1: ("idle", 10, 40), 0: ("waiting", 11, 39), 2: ("waiting", 12, 38)}, [("idle_rank", [1])]),
+    ({1: ("idle", 10, 15), 0: ("waiting", 40, 15)}, []),
+    ({rank: ("idle", 10, 40) for rank in range(4)}, []),
+])
+def test_the_rank_that_others_wait_for_is_named(host, tmp_path, blank, pauses, expected):
+    ranks = ring(blank, 4)
+    for rank, what in pauses.items():
+        pause(ranks[rank], *what)
+    assert findings(host, tmp_path, ranks) == expected
+
+
+def test_failed_qps_are_traced_to_a_link_or_to_the_rank_behind_them(host, tmp_path, blank):
+    ranks = ring(blank, 6)
+    cut(ranks, 1, 2)
+    cut(ranks, 2, 1)
+    assert findings(host, tmp_path, ranks) == [("failed_link", [1, 2])]
+    cut(ranks, 3, 2)
+    assert findings(host, tmp_path, ranks)[0] == ("unreachable_rank", [2])
+    ranks[2]["trace"].update(seconds=20, exit_status=139)
+    ranks[2]["results"].pop()
+    assert findings(host, tmp_path, ranks) == [("ended_rank", [2])]
+
+
+def test_a_rank_that_stands_out_or_left_no_file_is_named(host, tmp_path, blank):
+    ranks = ring(blank, 6)
+    ranks[1]["results"][0]["empty"]["share"] = 0.02
+    ranks[4]["results"][1]["completion_ns"]["mean"] = 20000
+    assert findings(host, tmp_path, ranks[:5]) == [("late_rank", [1]), ("slow_rank", [4]), ("missing_rank", [5])]
+
+
+def test_the_traces_of_different_jobs_are_not_merged(host, tmp_path, blank):
+    ranks = ring(blank, 3)
+    ranks[1]["trace"]["job"] = "another"
+    assert host.run("report", *save(tmp_path, ranks)).out.count("==> ") == 3
+
+
+@pytest.mark.full
+def test_merging_takes_instructions_in_proportion_to_the_files(host, tmp_path, blank):
+    def per_byte(size):
+        files = save(tmp_path, ring(blank, size))
+        ended = host.spawn("valgrind --tool=callgrind --callgrind-out-file=/dev/null", host.program, "report",
+                           *files).wait().expect()
+        assert f"of {size} of {size} ranks" in ended.out and "whose rank is not known" not in ended.out
+        return int(re.search(r"Collected : (\d+)", ended.err)[1]) / sum(file.stat().st_size for file in files)
+
+    assert per_byte(128) * 1.1 > per_byte(1024)
+
+
+@pytest.mark.parametrize("environment, rank, ranks", [
+    ({"OMPI_COMM_WORLD_RANK": 3, "OMPI_COMM_WORLD_SIZE": 8, "SLURM_PROCID": 0}, 3, 8), ({"PMIX_RANK": 5}, 5, None),
+    ({"SLURM_PROCID": 2, "SLURM_NTASKS": 4}, 2, 4), ({"RANK": 7}, None, None),
+    ({"TORCHELASTIC_RUN_ID": "none", "RANK": 9, "WORLD_SIZE": 16, "SLURM_PROCID": 1}, 9, 16),
+])
+def test_each_launchers_rank_is_recorded_and_names_the_file(host, tmp_path, environment, rank, ranks):
+    host.run("trace --output", tmp_path / "%r.json", "true", env=environment)
+    facts = document((tmp_path / f"{rank or 0}.json").read_text())["trace"]
+    assert (facts["rank"], facts["ranks"]) == (rank, ranks)
+
+
+def test_timelines_merge_with_a_track_for_each_rank(refdev, tmp_path):
+    for rank in 1, 0:
+        refdev.run("trace --output trace.%r.json --timeline timeline.%r.json", SUBJECT, f"writes {rank + 2}",
+                   cwd=tmp_path, env={"PMIX_RANK": rank})
+    for kind in "trace", "timeline":
+        refdev.run("report --timeline", tmp_path / "job.json", *sorted(tmp_path.glob(f"{kind}.*.json")))
+        events = json.loads((tmp_path / "job.json").read_text())["traceEvents"]
+        tracks = {event["args"]["name"].split(" on ")[0]: event["pid"] for event in events if event["ph"] == "M"}
+        first, second = ([event["ts"] for event in events if (event["name"], event["pid"]) == ("ibv_post_send", pid)]
+                         for pid in (tracks["rank 1"], tracks["rank 0"]))
+        assert (len(first), len(second)) == (3, 2) and 0 < max(first) < min(second)
+        assert len({event["id"] for event in events if event["ph"] == "b"}) == 5
+    before = (tmp_path / "timeline.0.json").read_text()
+    refdev.run("report --timeline timeline.0.json timeline.1.json", cwd=tmp_path, status=2)
+    (tmp_path / "bad").write_text("{}")
+    assert "not the timeline" in refdev.run("report --timeline new bad", cwd=tmp_path, status=2).err
+    assert (tmp_path / "timeline.0.json").read_text() == before and not (tmp_path / "new").exists()
