@@ -143,7 +143,8 @@ def test_slurm_gives_the_topology_and_the_matrix_alone_gives_groups(locate):
 
 
 def test_a_result_of_format_1_keeps_its_faults(host, tmp_path):
-    (tmp_path / "conf").write_text("SwitchName=a Nodes=node[1-3]\nSwitchName=b Nodes=node[4-5]\nSwitchName=c Switches=a,b")
+    (tmp_path / "conf").write_text("SwitchName=a Nodes=node[1-3]\nSwitchName=b Nodes=node[4-5]\n"
+                                   "SwitchName=c Switches=a,b")
     result = host.json("locate", FORMAT_1 / "cluster.json", "--topology", tmp_path / "conf", status=3).result
     assert found(result) == [("slow", ["node3"], ["a"], [None]), ("unreachable", ["node2", "node5"], None, None)]
     assert "no matrix" in host.run("locate", FORMAT_1 / "bw.json", status=2).err

@@ -68,7 +68,8 @@ def test_a_file_of_many_blocks_is_read_whole(topology):
     CABLES.replace(",", "\t"),
     "sep=;\n" + CABLES.replace(",", ";").replace("400", "12,5") + ";;;;;\n",
     "".join(",".join(f'"{cell}"' for cell in line.split(",")) + "\n" for line in CABLES.splitlines()),
-    CABLES.replace("\n", ',"a note, on\ntwo lines"\n').replace("peer_port", "Peer Port").replace("leaf2,", "LEAF2 ,", 1),
+    CABLES.replace("\n", ',"a note, on\ntwo lines"\n'),
+    CABLES.replace("peer_port", "Peer Port").replace("leaf2,", "LEAF2 ,", 1),
     "".join(",".join(line.split(",")[4::-1]) + "\n" for line in CABLES.splitlines()),
 ])
 def test_cables_as_spreadsheets_save_them(topology, text):
@@ -115,7 +116,8 @@ def test_narrow_and_slow_cables_are_findings(topology):
     fabric.rates.update({("leaf3", 6): "1xNDR", ("node2 mlx5_1", 1): "4xHDR"})
     for text in fabric.ibnetdiscover(), fabric.ibnetdiscover_ports():
         ended = topology(text, status=3)
-        assert found(ended) == [("slow_cable", [], ["leaf3", "spine1"], [6, 4]), ("slow_cable", ["node2"], ["leaf4"], [2])]
+        assert found(ended) == [("slow_cable", [], ["leaf3", "spine1"], [6, 4]),
+                                ("slow_cable", ["node2"], ["leaf4"], [2])]
         assert "leaf3 port 6 to spine1 port 4 runs at 1xNDR, where its like run at 4xNDR" in ended.out
 
 

@@ -13,7 +13,7 @@
 #define PROGRAM "rdmameter-cluster"
 #define AT(field) .offset = offsetof(struct cluster_request, field)
 
-const char *const pattern_names[] = { "pairs", "quick", "incast", "all-to-all", NULL };
+const char *const pattern_names[] = { "pairs", "quick", "incast", "all-to-all", "cover", NULL };
 
 /* clang-format off */
 static const struct option_row host_options[] = {
@@ -155,6 +155,10 @@ static int check_request(struct cluster_request *request, struct error *err)
 		return fail(err, "usage", NULL, "--rounds needs --pattern quick");
 	if (request->fan != UNSET && !pattern_contends(request->pattern))
 		return fail(err, "usage", NULL, "--fan needs --pattern incast or all-to-all");
+	if (request->files.routes && !request->files.topology)
+		return fail(err, "usage", NULL, "--routes needs --topology");
+	if (request->pattern == PATTERN_COVER && !request->files.topology && !getenv("SLURM_JOB_ID"))
+		return fail(err, "usage", NULL, "--pattern cover needs --topology");
 	if (devices > 1 && interfaces > 1 && devices != interfaces)
 		return fail(err, "usage", NULL, "--device and --interface name different numbers of rails");
 	if (MAX(devices, interfaces) > MAX_RAILS)
@@ -182,6 +186,7 @@ int cluster_parse(const struct command *command, char **argv, struct cluster_req
 		{ NULL, depth, settings },
 		{ NULL, bandwidth_options, settings, OPTION_CLUSTER },
 		{ "The verdict", verdict_options, request },
+		{ NULL, fabric_file_options, &request->files },
 		{ NULL, timeout_options, settings },
 		{ "The path", rail_options, request },
 		{ NULL, path_options, settings, OPTION_CLUSTER },

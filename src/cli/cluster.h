@@ -2,10 +2,11 @@
 /* What the command line of `cluster` asks for. rdmameter checks it, and then executes the MPI program. */
 #pragma once
 
+#include "cli/fabric_files.h"
 #include "cli/output.h"
 #include "config/plan.h"
 
-enum pattern { PATTERN_PAIRS, PATTERN_QUICK, PATTERN_INCAST, PATTERN_ALL_TO_ALL };
+enum pattern { PATTERN_PAIRS, PATTERN_QUICK, PATTERN_INCAST, PATTERN_ALL_TO_ALL, PATTERN_COVER };
 
 enum { CLUSTER_MAX_FAN = 256 };
 
@@ -16,6 +17,7 @@ struct cluster_request {
 	struct list tests;
 	uint64_t rounds, fan, threshold, latency_threshold, line_share, paths, retest_ns;
 	const char *hosts, *ssh_command, *mpi_interface;
+	struct fabric_files files;
 	struct settings settings;
 	struct output output;
 	/* Each flow makes a matrix on each rail; those of bandwidth come first. */

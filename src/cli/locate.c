@@ -33,6 +33,8 @@ static bool is_carried_over(const json_t *entry)
 static void carry_over(json_t *result, const json_t *saved)
 {
 	json_object_set(result, "ends", json_object_get(saved, "ends"));
+	json_object_update_new(result, json_pack("{sO* sO*}", "left_out", json_object_get(saved, "left_out"),
+						 "cover", json_object_get(saved, "cover")));
 	json_array_extend(json_object_get(result, "results"), json_object_get(saved, "results"));
 	for_each_at(finding, saved, "findings")
 		if (is_carried_over(finding))

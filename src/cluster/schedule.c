@@ -21,6 +21,8 @@ static uint32_t incast_groups(const struct link_schedule *s)
 
 uint32_t schedule_turns(const struct link_schedule *s)
 {
+	if (s->pattern == PATTERN_COVER)
+		return s->cover->rounds;
 	if (s->pattern == PATTERN_INCAST)
 		return howmany(s->hosts, incast_groups(s));
 	return s->pattern == PATTERN_ALL_TO_ALL ? howmany(s->hosts - 1, s->fan) : 2 * rounds_taken(s);
@@ -72,8 +74,26 @@ static size_t all_to_all(const struct link_schedule *s, uint32_t turn, struct ho
 	return count;
 }
 
+static size_t cover(const struct link_schedule *s, unsigned rail, uint32_t turn, struct hop *hops)
+{
+	size_t count = 0;
+
+	for (const struct cover_link *link = s->cover->links; link < s->cover->links + s->cover->count;
+	     link++)
+		if (link->round == turn && link->from / s->hosts == rail)
+			hops[count++] = (struct hop){ link->from % s->hosts, link->to % s->hosts };
+	return count;
+}
+
 size_t schedule_turn(const struct link_schedule *s, uint32_t turn, struct hop *hops)
 {
+	return schedule_rail_turn(s, 0, turn, hops);
+}
+
+size_t schedule_rail_turn(const struct link_schedule *s, unsigned rail, uint32_t turn, struct hop *hops)
+{
+	if (s->pattern == PATTERN_COVER)
+		return cover(s, rail, turn, hops);
 	if (s->pattern == PATTERN_INCAST)
 		return incast(s, turn, hops);
 	return s->pattern == PATTERN_ALL_TO_ALL ? all_to_all(s, turn, hops) : pairs(s, turn, hops);

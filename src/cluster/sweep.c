@@ -2,6 +2,7 @@
 /* Runs a cluster test: for each flow, the matrices of all rails, and then their verdicts. */
 #include "cluster/sweep.h"
 
+#include "cluster/locating.h"
 #include "cluster/verdict.h"
 #include "result/result.h"
 #include "util/fatal.h"
@@ -18,13 +19,15 @@ struct rail_batch {
 static struct link_turn plan_turn(const struct rail_batch *b, uint32_t turn, struct turn_link *links)
 {
 	const struct link_schedule *schedule = &b->sweep->schedule;
-	size_t planned = turn < schedule_turns(schedule) ? schedule_turn(schedule, turn, b->hops) : 0,
-	       count = 0;
+	size_t count = 0;
 
-	for (const struct sweep_pass *p = b->first; p < b->end; p++)
+	for (const struct sweep_pass *p = b->first; p < b->end && turn < schedule_turns(schedule); p++) {
+		size_t planned = schedule_rail_turn(schedule, p->out.rail, turn, b->hops);
+
 		for (size_t i = 0; i < planned; i++)
 			if (pass_is_worth_trying(p, b->hops[i]))
 				links[count++] = pass_link(p, b->hops[i], 0);
+	}
 	return (struct link_turn){ b->sweep->flow, links, count };
 }
 
@@ -97,7 +100,8 @@ static int show_rows_from(struct output *output, size_t first, struct error *err
 }
 
 /* A pass in which nothing worked sets @no_link_works, and the others still run. */
-static int run_flow(struct sweep *sweep, struct fault_map *faults, struct error *no_link_works)
+static int run_flow(struct sweep *sweep, const struct run_fabric *fabric, struct fault_map *faults,
+		    struct error *no_link_works)
 {
 	struct output *output = &sweep->request->output;
 	unsigned rails = sweep->layout->rail_count, at_once = MAX(sweep->layout->rails_at_once, 1),
@@ -109,12 +113,13 @@ static int run_flow(struct sweep *sweep, struct fault_map *faults, struct error 
 	for (unsigned rail = 0; rail < rails && !error_held(sweep->err); rail += at_once)
 		measure_rails(sweep, rail, MIN(at_once, rails - rail));
 	verdict_reach(sweep, no_link_works);
-	sweep->runner->progress(sweep->runner->context, NULL, 0, 0);
-	for (struct sweep_pass *p = sweep->passes; p < sweep->passes + opened; p++) {
+	for (struct sweep_pass *p = sweep->passes; p < sweep->passes + opened; p++)
 		if (p->started)
 			cluster_result_add_rows(&p->out, json_incref(p->out.row), sweep->err);
+	run_fabric_locate(fabric, sweep);
+	sweep->runner->progress(sweep->runner->context, NULL, 0, 0);
+	for (struct sweep_pass *p = sweep->passes; p < sweep->passes + opened; p++)
 		pass_close(p);
-	}
 	show_rows_from(output, first_row, sweep->err);
 	return error_held(sweep->err) ? -1 : 0;
 }
@@ -130,13 +135,14 @@ static size_t count_links(const struct link_schedule *schedule)
 	return links;
 }
 
-int sweep_run(struct cluster_request *request, const struct cluster_layout *layout,
-	      const struct link_runner *runner, struct error *err)
+static int run_flows(struct cluster_request *request, const struct cluster_layout *layout,
+		     const struct link_runner *runner, const struct run_fabric *fabric, struct error *err)
 {
 	struct sweep sweep = { request,
 			       layout,
 			       runner,
-			       { request->pattern, layout->size, request->rounds, request->fan },
+			       { request->pattern, layout->size, request->rounds, request->fan,
+				 &fabric->cover },
 			       .err = err };
 
 	if (cluster_result_plan(request, layout, count_links(&sweep.schedule), &sweep.packed, err))
@@ -145,10 +151,9 @@ int sweep_run(struct cluster_request *request, const struct cluster_layout *layo
 	struct fault_map *faults = new_array(layout->rail_count, struct fault_map);
 	struct error no_link_works = { 0 };
 
-	cluster_result_list_ends(request->output.result, layout);
 	for (unsigned rail = 0; rail < layout->rail_count; rail++)
 		fault_map_open(&faults[rail], layout->size);
-	while (sweep.flow < request->flow_count && run_flow(&sweep, faults, &no_link_works) == 0)
+	while (sweep.flow < request->flow_count && run_flow(&sweep, fabric, faults, &no_link_works) == 0)
 		sweep.flow++;
 	result_list_drain(request->output.result);
 	for (unsigned rail = 0; rail < layout->rail_count; rail++)
@@ -159,4 +164,18 @@ int sweep_run(struct cluster_request *request, const struct cluster_layout *layo
 		return -1;
 	return error_held(&no_link_works) ? error_adopt(err, &no_link_works)
 					  : result_check_something_ran(request->output.result, err);
+}
+
+int sweep_run(struct cluster_request *request, const struct cluster_layout *layout,
+	      const struct link_runner *runner, struct error *err)
+{
+	struct run_fabric fabric = { 0 };
+
+	cluster_result_list_ends(request->output.result, layout);
+	int rc = run_fabric_open(&fabric, request, err);
+
+	if (!rc)
+		rc = run_flows(request, layout, runner, &fabric, err);
+	run_fabric_close(&fabric);
+	return rc;
 }

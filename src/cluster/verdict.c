@@ -97,7 +97,7 @@ static void check_coverage(struct sweep_pass *p)
 	size_t all = (size_t)p->matrix.size * (p->matrix.size - 1), planned = 0, left_out = 0;
 
 	for (uint32_t turn = 0; turn < schedule_turns(schedule); turn++) {
-		size_t count = schedule_turn(schedule, turn, hops);
+		size_t count = schedule_rail_turn(schedule, p->out.rail, turn, hops);
 
 		planned += count;
 		for (const struct hop *hop = hops; hop < hops + count; hop++) {

@@ -11,7 +11,7 @@ struct measured_link {
 	float score;	 /* 1 as a healthy link, 0.5 for half its bandwidth or twice its latency, 0 if dead */
 	bool alone;	 /* no other traffic of ours could have slowed it */
 	bool round_trip; /* the way back counts as much */
-	bool explained;	 /* set by locate(), if it is bad and a fault accounts for that */
+	bool explained;	 /* set by locate(), if it is bad and a confirmed fault accounts for that */
 };
 
 enum score_kind { SCORE_PLAIN, SCORE_BANDWIDTH, SCORE_LATENCY };

@@ -138,8 +138,7 @@ static struct sentence message_of(const struct finding_writer *w, const struct l
 static struct sentence remedy_of(const struct finding_writer *w, const struct located_fault *fault)
 {
 	static const char *const remedies[] = {
-		[PART_END] = "check its cable, its switch port and its PCIe slot; 'rdmameter doctor' there "
-			     "tells more",
+		[PART_END] = "check its cable, its switch port and its PCIe slot",
 		[PART_CABLE] = "read the error counters of both ports, and then clean or replace the cable",
 		[PART_SWITCH] = "look at the switch's log, temperature and firmware",
 	};

@@ -40,8 +40,8 @@ static int measure_scores(void *context, const struct cover_link *links, size_t 
 }
 
 /* A live run can test again, so it takes no slow link of a matrix on trust. */
-static void locate_in_test(json_t *result, struct live_test *test, struct link_counts *counts,
-			   struct error *err)
+static void locate_in_matrices(json_t *result, struct live_test *test, struct link_counts *counts,
+			       struct error *err)
 {
 	const char *measured = FORMAT("%.40s of %s", text_at(test->row, "op"),
 				      show_bytes((uint64_t)number_at(test->row, "size_bytes")).text);
@@ -65,6 +65,17 @@ static void locate_in_test(json_t *result, struct live_test *test, struct link_c
 		counts->bad += evidence->links[i].score < evidence->limit;
 }
 
+int locate_in_test(json_t *result, const json_t *row, const struct fabric *fabric,
+		   const struct link_meter *meter, struct link_counts *counts, struct error *err)
+{
+	struct test_matrices matrices;
+
+	if (!test_matrices_open(&matrices, result, fabric, row, err))
+		locate_in_matrices(result, &(struct live_test){ meter, row, &matrices }, counts, err);
+	test_matrices_close(&matrices);
+	return error_held(err) ? -1 : 0;
+}
+
 int locate_in_result(json_t *result, const struct fabric *fabric, const struct link_meter *meter,
 		     struct link_counts *counts, struct error *err)
 {
@@ -76,14 +87,11 @@ int locate_in_result(json_t *result, const struct fabric *fabric, const struct l
 		const json_t *row = json_array_get(rows, i);
 		const char *key = FORMAT("%.100s %.100s %f", text_at(row, "step"), text_at(row, "op"),
 					 number_at(row, "size_bytes"));
-		struct test_matrices matrices;
 
 		if (!row_has_pairs(row) || json_object_get(done, key))
 			continue;
 		json_object_set_new_nocheck(done, key, json_true());
-		if (!test_matrices_open(&matrices, result, fabric, row, err))
-			locate_in_test(result, &(struct live_test){ meter, row, &matrices }, counts, err);
-		test_matrices_close(&matrices);
+		locate_in_test(result, row, fabric, meter, counts, err);
 	}
 	result_list_drain(result);
 	return error_held(err) ? -1 : 0;

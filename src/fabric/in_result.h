@@ -19,6 +19,10 @@ struct link_counts {
 	size_t links, bad;
 };
 
-/* Revises the findings of @result, test by test. @meter is NULL for a saved result. */
+/* Revises the findings of the test that @row is a matrix of, and adds to @counts. @meter may be NULL. */
+int locate_in_test(json_t *result, const json_t *row, const struct fabric *fabric,
+		   const struct link_meter *meter, struct link_counts *counts, struct error *err);
+
+/* The same for every test of @result. */
 int locate_in_result(json_t *result, const struct fabric *fabric, const struct link_meter *meter,
 		     struct link_counts *counts, struct error *err);

@@ -227,17 +227,18 @@ static void describe_fault(const struct locator *l, uint32_t chosen, uint32_t *s
 }
 
 /* A link that crosses a slow part and is slower still has shared it with other traffic. */
-static void mark_explained(const struct locator *l)
+static void mark_explained(const struct locator *l, const struct location *location)
 {
 	bool *faulty = new_array(l->parts, bool);
 	struct way_list list;
 
 	for (uint32_t i = 0; i < l->chosen_count; i++)
-		faulty[l->chosen[i]] = true;
+		faulty[l->chosen[i]] = location->faults[i].confirmed;
 	for (uint32_t i = 0; i < l->bad_count; i++) {
 		struct measured_link *link = link_at(l, i);
 
-		link->explained = l->causes[i];
+		link->explained = false;
+		for_each_in(part, &l->parts_of_link, i) link->explained |= faulty[*part];
 		if (link->explained || !link->score)
 			continue;
 		list_ways(l, link, &list);
@@ -279,7 +280,7 @@ static size_t explain(struct locator l, bool by_routes, struct location *locatio
 	choose_parts(&l);
 	drop_needless_parts(&l);
 	describe_faults(&l, location);
-	mark_explained(&l);
+	mark_explained(&l, location);
 	deciding_pairs_find(location, l.evidence->fabric, l.levels, by_routes);
 	vague_faults_find(location, l.evidence, by_routes);
 	for (uint32_t i = 0; i < l.bad_count; i++)

@@ -6,6 +6,7 @@
 #include "util/fatal.h"
 #include "util/json.h"
 
+#include <float.h>
 #include <string.h>
 
 #define NEAR_STANDARD 0.85F
@@ -166,6 +167,20 @@ static void keep_best(const struct test_matrices *m, struct matrix *alone, doubl
 		*best = cell;
 }
 
+static void keep_listed(const struct test_matrices *m, struct matrix *alone, const json_t *links)
+{
+	const json_t *link;
+	size_t i;
+
+	json_array_foreach(links, i, link) {
+		double value = json_number_value(json_array_get(link, 2));
+
+		keep_best(m, alone, json_number_value(json_array_get(link, 0)),
+			  json_number_value(json_array_get(link, 1)),
+			  value > 0 ? (float)MIN(value, FLT_MAX) : CELL_FAILED);
+	}
+}
+
 static float cell_of_retest(const struct test_matrices *m, const json_t *row)
 {
 	if (row_has_status(row, "failed"))
@@ -203,16 +218,15 @@ static void read_retests(const struct test_matrices *m, const json_t *result, ui
 		const json_t *to = json_object_get(places, text_at(params, "to"));
 		float cell = cell_of_retest(m, item);
 
-		if (!from || !to || integer_at(params, "rail") != nth || !rows_test_alike(item, rail->row))
+		if (!from || !to || flag_at(params, "heavy") || integer_at(params, "rail") != nth ||
+		    !rows_test_alike(item, rail->row))
 			continue;
 		if (!flag_at(item, "starved") ||
 		    !is_bad(m, rail, json_integer_value(from), json_integer_value(to), cell))
 			keep_best(m, alone, json_number_value(from), json_number_value(to), cell);
 	}
-	json_array_foreach(matrix_part(rail->row, "deciding"), i, item)
-		keep_best(m, alone, json_number_value(json_array_get(item, 0)),
-			  json_number_value(json_array_get(item, 1)),
-			  (float)json_number_value(json_array_get(item, 2)) ?: CELL_FAILED);
+	keep_listed(m, alone, matrix_part(rail->row, "retested"));
+	keep_listed(m, alone, matrix_part(rail->row, "deciding"));
 }
 
 static void forget_starved(const struct test_matrices *m, struct rail_matrix *rail)
@@ -284,7 +298,10 @@ static int read_matrix(struct test_matrices *m, json_t *row, struct error *err)
 	if (matrix_from_json(&rail->matrix, json_object_get(row, "matrix"), err))
 		return -1;
 	find_standards(m, rail);
-	m->evidence.crowded |= number_at(row, "cleared") > 0;
+	/* The run has its own from links alone, if all of the matrix's shared something. */
+	if (!m->latency)
+		rail->standards[0] = (float)MIN(number_at(row, "standard"), FLT_MAX) ?: rail->standards[0];
+	m->evidence.crowded |= number_at(row, "cleared") > 0 || json_object_get(row, "oversubscription");
 	return 0;
 }
 

@@ -11,9 +11,10 @@
 
 enum { MOST_PAIR_FINDINGS = 100 };
 
-/* Bad links that could convict, counted apart for slow ones and dead ones. */
+/* Counted apart for slow ones and dead ones. */
 struct bad_links {
 	size_t explained[2], unexplained[2];
+	size_t convicting[2]; /* of the unexplained */
 };
 
 struct named_pair {
@@ -47,6 +48,16 @@ static uint32_t end_of(const struct evidence *e, const json_t *finding, size_t n
 	return (uint32_t)MIN(end, e->fabric->end_count);
 }
 
+/* One that is slow only when its links run together has lost uplinks, which no link alone can show. */
+static bool is_of_group(const json_t *finding)
+{
+	if (has_kind(finding, "unreachable"))
+		return count_ends(finding) > 2 ||
+		       (json_object_get(finding, "links") && !json_object_get(finding, "exact"));
+	return has_kind(finding, "slow_path") ||
+	       (has_kind(finding, "slow_group") && !json_object_get(finding, "oversubscription"));
+}
+
 static bool is_of_host(const json_t *finding)
 {
 	return count_ends(finding) == 1 && (has_kind(finding, "slow") || has_kind(finding, "unreachable"));
@@ -70,9 +81,10 @@ static struct named_pair *find_pair(const struct named_parts *n, uint32_t one, u
 	return bsearch(&pair, n->pairs, n->pair_count, sizeof *n->pairs, end_pair_compare);
 }
 
-static void count_link(struct bad_links *links, const struct measured_link *link)
+static void count_link(struct bad_links *links, const struct evidence *e, const struct measured_link *link)
 {
 	(link->explained ? links->explained : links->unexplained)[!link->score]++;
+	links->convicting[!link->score] += !link->explained && link_convicts(e, link);
 }
 
 static void named_parts_open(struct named_parts *n, const json_t *findings, const struct evidence *e)
@@ -88,14 +100,14 @@ static void named_parts_open(struct named_parts *n, const json_t *findings, cons
 				ordered(end_of(e, finding, 0), end_of(e, finding, 1));
 	qsort(n->pairs, n->pair_count, sizeof *n->pairs, end_pair_compare);
 	for (const struct measured_link *link = e->links; link < e->links + e->count; link++) {
-		if (link->score >= e->limit || !link_convicts(e, link))
+		if (link->score >= e->limit)
 			continue;
 		struct named_pair *named = find_pair(n, link->from, link->to);
 
-		count_link(&n->of_end[link->from], link);
-		count_link(&n->of_end[link->to], link);
+		count_link(&n->of_end[link->from], e, link);
+		count_link(&n->of_end[link->to], e, link);
 		if (named)
-			count_link(&named->links, link);
+			count_link(&named->links, e, link);
 	}
 }
 
@@ -115,19 +127,19 @@ static bool is_located(const struct location *location, uint32_t end)
 
 /* A group only gives way to a cable or a switch. */
 static bool group_is_explained(const struct named_parts *n, const struct location *location,
-			       const json_t *finding)
+			       const json_t *finding, bool dead)
 {
-	size_t explained = 0, unexplained = 0;
+	size_t explained = 0, convicting = 0;
 	bool in_fabric = false;
 
 	for (size_t nth = 0; nth < count_ends(finding); nth++) {
-		explained += n->of_end[end_of(n->evidence, finding, nth)].explained[false];
-		unexplained += n->of_end[end_of(n->evidence, finding, nth)].unexplained[false];
+		explained += n->of_end[end_of(n->evidence, finding, nth)].explained[dead];
+		convicting += n->of_end[end_of(n->evidence, finding, nth)].convicting[dead];
 	}
-	for (uint32_t i = 0; i < location->count; i++)
-		in_fabric |= location->faults[i].confirmed &&
-			     location->faults[i].suspects[0] >= n->evidence->fabric->end_count;
-	return in_fabric && explained > 2 * unexplained;
+	for (const struct located_fault *fault = location->faults; fault < location->faults + location->count;
+	     fault++)
+		in_fabric |= fault->confirmed && fault->suspects[0] >= n->evidence->fabric->end_count;
+	return in_fabric && explained && !convicting;
 }
 
 static bool is_explained(const struct named_parts *n, const struct location *location, const json_t *finding)
@@ -140,13 +152,13 @@ static bool is_explained(const struct named_parts *n, const struct location *loc
 
 	if (*figure && (strcmp(figure, "gbps") == 0) != (e->kind == SCORE_BANDWIDTH))
 		return false;
-	if (has_kind(finding, "slow_group"))
-		return group_is_explained(n, location, finding);
+	if (is_of_group(finding))
+		return group_is_explained(n, location, finding, dead);
 	if (is_of_pair(finding))
 		links = &find_pair(n, end, end_of(e, finding, 1))->links;
 	else if (!is_of_host(finding) || is_located(location, end))
 		return false;
-	return links->explained[dead] && !links->unexplained[dead];
+	return links->explained[dead] > links->unexplained[dead] && !links->convicting[dead];
 }
 
 void findings_revise(json_t *result, const struct evidence *e, const struct location *location,

@@ -36,6 +36,17 @@ static json_t *coverage_note(const json_t *row)
 		value_label(value_at(row, "params.pattern")).text, number_at(row, "uncovered"), all);
 }
 
+static json_t *cover_note(const json_t *result)
+{
+	const json_t *cover = json_object_get(result, "cover");
+	size_t unused = count_at(cover, "unused");
+
+	return sentence(
+		"Pattern cover ran %.0f links in %.0f rounds, and left out %s. It can miss a bad pair.",
+		number_at(cover, "links"), number_at(cover, "rounds"),
+		unused ? FORMAT("%zu of the cables between switches", unused) : "no cable between switches");
+}
+
 json_t *cluster_notes(const json_t *result)
 {
 	json_t *notes = json_array();
@@ -47,7 +58,9 @@ json_t *cluster_notes(const json_t *result)
 		if (number_at(row, "uncovered"))
 			partial = row;
 	}
-	if (partial)
+	if (json_object_get(result, "cover"))
+		json_array_append_new(notes, cover_note(result));
+	else if (partial)
 		json_array_append_new(notes, coverage_note(partial));
 	return notes;
 }
