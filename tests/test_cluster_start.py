@@ -13,8 +13,8 @@ needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="slurmd needs root")
 BRIEF = f"{TCP} --test bw"
 
 
-def on_head(host, lab, *options, before="", shell="/run/enter", **process):
-    return host.spawn(LAB / "cluster", lab, "--head", before, RDMAMETER, "cluster", BRIEF, *options, "--ssh-command",
+def on_head(host, lab, *options, shell="/run/enter", **process):
+    return host.spawn(LAB / "cluster", lab, "--head", RDMAMETER, "cluster", BRIEF, *options, "--ssh-command",
                       [shell], **process)
 
 
@@ -51,7 +51,8 @@ def test_mpi_stays_off_a_fabric_that_is_cut(host):
 @full
 def test_the_host_that_it_is_typed_on_can_take_part(host):
     command = f"{RDMAMETER} cluster {BRIEF} --hosts 'node[1-2]' --ssh-command /run/enter --json"
-    ended = host.spawn(LAB / "cluster", "2 --head /run/enter node2", [command]).wait()
+    # The shell stays on the head, whose switches would go with its last process.
+    ended = host.spawn(LAB / "cluster", "2 --head sh -c", [f'/run/enter node2 "{command}"; exit $?']).wait()
     assert sorted(hosts(passed(ended, ended.result))) == ["node1", "node2"]
 
 
@@ -78,6 +79,10 @@ def test_too_few_hosts_is_a_failure_with_each_cause(host, shell, cause):
     ended = host.json("cluster --hosts n[001-130] --timeout 500ms --ssh-command", [shell], status=1)
     assert "0 of 130 can be reached" in ended.error["message"]
     assert any(cause in reason and reason.startswith("n[") for reason in reasons(ended.result))
+
+
+def test_the_causes_are_shown_in_text_too(host):
+    assert "a,b could not be reached" in host.run("cluster --hosts a,b --ssh-command false", status=1).err
 
 
 def fake(folder, name, script):

@@ -47,9 +47,9 @@ def test_a_window_that_ends_early_gives_the_true_figure(refdev):
 
 @full
 def test_a_dead_pair_gets_its_whole_time_out_only_when_it_is_tested_again(host):
-    ended = in_lab(host, "4 --cut 1,2", f"{TCP} --test bw --timeout 20s --verbose --json").wait().expect(3)
+    ended = in_lab(host, "4 --cut 1,2", f"{TCP} --test bw --size 4k --count 20 --timeout 6s --verbose --json").wait().expect(3)
     assert blamed(ended.result) == [("unreachable", "node1", "node2")]
-    assert "no progress for 20s" in ended.result["findings"][0]["message"]
+    assert "no progress for 6s" in ended.result["findings"][0]["message"]
     # A process that is given up is killed, and logs nothing. Both ends of the retest say that they failed.
     assert len(re.findall(r"greet$", ended.err, re.M)) - len(re.findall(r"greet (done|failed)$", ended.err, re.M)) >= 1
 
@@ -75,9 +75,8 @@ def test_contention_is_measured_on_a_provider_that_has_no_events(host, pattern):
 
 
 @full
-@pytest.mark.parametrize("device", ["fi:efa", "ALL"])
-def test_a_provider_or_all_stands_for_every_rail(softnic, device):
-    ended = on_one_host(softnic("efa"), 2, f"--device {device} --test bw --count 10 --json").wait()
+def test_a_provider_stands_for_each_of_its_adapters(softnic):
+    ended = on_one_host(softnic("efa"), 2, "--device fi:efa --test bw --count 10 --json").wait()
     assert [end["domain"] for end in ended.result["ends"]] == ["rdmap16s0-rdm"] * 2 + ["rdmap17s0-rdm"] * 2
     assert [row["failed"] for row in matrices(ended.result)] == [0, 0]
 
@@ -91,5 +90,5 @@ def test_each_rail_has_its_own_gpu(softnic):
 
 
 def test_an_infiniband_port_has_its_guid_in_the_result(softnic):
-    for end in on_one_host(softnic("ib"), 2, "--test bw --count 10 --json").wait().result["ends"]:
+    for end in on_one_host(softnic("ib"), 2, "--device ALL --test bw --count 10 --json").wait().result["ends"]:
         assert int(end["port_guid"], 16) == int(ip_address(end["gid"])) % 2**64 and end["lid"] > 0

@@ -7,6 +7,7 @@
 #include "cluster/rank.h"
 #include "cluster/srun.h"
 #include "host/process.h"
+#include "report/expect.h"
 #include "report/text.h"
 #include "result/matrix.h"
 #include "util/text.h"
@@ -232,6 +233,8 @@ static int finish_without_ranks(struct launch *l, struct error *err)
 	if (output_open(output, &cluster_view, l->argv, &unopened))
 		return command_finish(&unopened);
 	reach_name_left_out(l->handover.left_out, output->result);
+	if (output->format == &plain_format) /* which prints nothing when there are no rows */
+		expect_print(stderr, output->result, true);
 	return output_close(output, err);
 }
 

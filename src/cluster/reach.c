@@ -38,7 +38,7 @@ int reach_answer(const char *name)
 	struct management_port port = management_of_login(name);
 
 	printf("\n" ANSWER " " RDMAMETER_VERSION " %s %s\n", *port.interface ? port.interface : "-",
-	       ip_show(&port.address).text);
+	       *port.interface ? ip_show(&port.address).text : "-");
 	return EXIT_SUCCESS;
 }
 
@@ -140,7 +140,7 @@ static bool take_answer(const struct login *login)
 		return false;
 	if (strcmp(version, RDMAMETER_VERSION) != 0)
 		TEXT_COPY(host->fault, FORMAT("it has rdmameter %s, not " RDMAMETER_VERSION, version));
-	else if (!ip_parse(address, &host->port.address) || strcmp(host->port.interface, "-") == 0)
+	else if (!ip_parse(address, &host->port.address))
 		TEXT_COPY(host->fault, "it has no address under that name, and no default route");
 	return true;
 }

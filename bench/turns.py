@@ -1,0 +1,67 @@
+"""turns [cost|lab]: what a turn of `cluster` costs beyond its window, and how long the lab's hosts take."""
+import json
+import statistics
+import subprocess
+import sys
+import time
+
+from lab import LAB, ROOT
+
+RDMAMETER = ROOT / "build" / "rdmameter"
+ON_ONE_HOST = (f"{LAB}/refdev mpirun --allow-run-as-root --oversubscribe --bind-to none --mca oob_tcp_if_include lo "
+               "--mca pml ob1 --mca btl self,vader -n 2").split()
+HOSTS, RAILS, CPUS = 1024, 8, 96
+TURNS = 2 * (HOSTS - 1)  # of each test
+RUNS = 3
+
+
+def seconds(*command: object) -> float:
+    began = time.monotonic()
+    ended = subprocess.run(list(map(str, command)), stdin=subprocess.DEVNULL, capture_output=True, timeout=600)
+    if ended.returncode not in (0, 3, 4):
+        sys.exit(ended.stderr.decode())
+    return time.monotonic() - began
+
+
+def real_turn(test: str, *options: str) -> float:
+    """Seconds for a turn of two real ranks at 400 Gb/s. Each size makes two turns, and the start is taken off."""
+    def run(sizes: int) -> float:
+        first = 65536 if test == "bw" else 8
+        return min(seconds("env", "REFDEV_GBPS=400", "REFDEV_LATENCY_NS=1000", *ON_ONE_HOST, RDMAMETER, "cluster",
+                           "--test", test, "--size", ",".join(str(first + k) for k in range(sizes)), *options)
+                   for _ in range(RUNS))
+    return (run(26) - run(1)) / 50
+
+
+def turn_at_scale(test: str, window: float) -> float:
+    """Seconds for a turn of the real rank 0, whose imagined ranks each answer after so long."""
+    command = [ROOT / "build" / "tests" / "simulated-ranks", HOSTS, RAILS, CPUS, round(window * 1e6), "--test", test,
+               "--pattern", "quick", "--rounds", 10]
+    ended = subprocess.run(list(map(str, command)), capture_output=True, text=True, timeout=600)
+    return float(json.loads(ended.stderr.splitlines()[-1])["seconds_per_turn"])
+
+
+def cost() -> None:
+    beyond = real_turn("bw", "--time", "20ms", "--warmup", "0") - 0.02
+    print(f"a turn of 2 ranks, not connected ahead, beyond its window: {beyond * 1e3:.1f} ms")
+    total = 0.0
+    for test in "bw", "lat":
+        alone = real_turn(test)
+        at_scale = turn_at_scale(test, alone)
+        total += TURNS * at_scale
+        print(f"{test}: a default turn takes {alone * 1e3:.1f} ms with 2 ranks, and {at_scale * 1e3:.1f} ms with "
+              f"{HOSTS} hosts of {RAILS} rails; {TURNS} turns take {TURNS * at_scale:.0f} s", flush=True)
+    print(f"all pairs of {HOSTS} hosts with {RAILS} rails: {total / 60:.1f} min")
+
+
+def lab() -> None:
+    for hosts, rails in ("8", "fab0"), ("8 --rail 200", "fab0,fab1"), ("8 --slow 3 --cut 2,5", "fab0"):
+        times = [seconds(LAB / "cluster", *hosts.split(), RDMAMETER, "cluster", "--device", "fi:tcp", "--interface", rails)
+                 for _ in range(RUNS)]
+        print(f"cluster {hosts}: {statistics.median(times):.1f} s ({min(times):.1f} to {max(times):.1f})", flush=True)
+
+
+if __name__ == "__main__":
+    for part in cost, lab:
+        if sys.argv[1:] in ([], [part.__name__]):
+            part()
