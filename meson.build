@@ -147,5 +147,5 @@ subdir('man')
 subdir('tests')
 
 install_data('README.md', 'CHANGELOG.md', install_dir: doc_dir)
-install_data('examples/sites.c', install_dir: doc_dir / 'examples')
+install_data('examples/sites.c', 'examples/cluster.sbatch', 'examples/cluster-mpijob.yaml', install_dir: doc_dir / 'examples')
 install_subdir('docs', install_dir: doc_dir)
