@@ -1,29 +1,41 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The command adapters. */
 #include "cli/output.h"
-#include "measure/client.h"
+#include "measure/adapters/run.h"
 #include "measure/map_list.h"
 
 #include <unistd.h>
 
 struct adapters_args {
-	struct plan plan;
+	struct adapters_request request;
 	struct destination destination;
 	struct output output;
 	bool list;
 };
 
-static const struct option_row list_options[] = {
-	{ "list", OPTION_FLAG, offsetof(struct adapters_args, list),
-	  .help = "Show this host's adapters with their GPUs, and measure nothing" },
+#define AT(field) .offset = offsetof(struct adapters_args, field)
+
+/* clang-format off */
+static const struct option_row adapters_options[] = {
+	{ "list", OPTION_FLAG, AT(list), .help = "Show this host's adapters with their GPUs, and measure nothing" },
+	{ "every-pair", OPTION_FLAG, AT(request.every_pair), .help = "Also try every adapter against every far one" },
+	{ "size", OPTION_NUMBER, AT(request.size_bytes), UNIT_BYTES, 1, MAX_MESSAGE_BYTES, .value = "BYTES",
+	  .preset = "1MiB", .help = "Of the writes" },
+	{ "depth", OPTION_NUMBER, AT(request.settings.depth), .min = 1, .max = 65536, .value = "N",
+	  .help = "Writes in flight per QP (64, and more after an attempt that lacked CPU time)" },
+	{ "queues", OPTION_NUMBER, AT(request.settings.queues), .min = 1, .max = MAX_QUEUES / MAX_RAILS, .value = "N",
+	  .help = "Queue pairs for each adapter (one per thread; --threads is also for each)" },
+	{ "time", OPTION_NUMBER, AT(request.settings.time_ns), UNIT_NS, MILLISECOND, 3600 * SECOND, .value = "TIME",
+	  .preset = "500ms", .help = "Measured time for each bandwidth" },
 	{ 0 },
 };
+/* clang-format on */
 
 static int parse(const struct command *command, char **argv, struct adapters_args *args, struct error *err)
 {
-	struct settings *settings = &args->plan.settings;
+	struct settings *settings = &args->request.settings;
 	const struct option_group groups[] = {
-		{ "What to do", list_options, args },
+		{ "What to do", adapters_options, args },
 		{ "The far end", destination_options, &args->destination },
 		{ NULL, timeout_options, settings },
 		{ "The path", path_options, settings },
@@ -49,15 +61,22 @@ static int show_row(void *context, const json_t *row, struct error *err)
 	return output_row(context, row, err);
 }
 
+static void checkpoint(void *context, json_t *running)
+{
+	output_checkpoint(context, running);
+}
+
 static int measure(struct adapters_args *args, char **argv)
 {
 	struct observer observer = { .row = show_row, .context = &args->output };
 	struct error err = { 0 };
 	bool must_exit = false;
 
-	if (plan_sweep(&args->plan, TEST_BW, &err) || output_open(&args->output, &bandwidth_view, argv, &err))
+	if (adapters_check(&args->request, &err) || output_open(&args->output, &adapters_view, argv, &err))
 		return command_finish(&err);
-	client_run(&args->plan, &args->destination, &observer, args->output.result, &must_exit, &err);
+	if (output_has_checkpoints(&args->output))
+		observer.checkpoint = checkpoint;
+	adapters_run(&args->request, &args->destination, &observer, args->output.result, &must_exit, &err);
 	int status = output_close(&args->output, &err);
 
 	if (must_exit)
@@ -73,7 +92,7 @@ static int list(struct adapters_args *args, char **argv)
 
 	if (output_open(&args->output, &no_rows, argv, &err))
 		return command_finish(&err);
-	map_list(&args->plan.settings, args->output.result, &must_exit, &err);
+	map_list(&args->request.settings, args->output.result, &must_exit, &err);
 	int status = output_close(&args->output, &err);
 
 	if (must_exit)

@@ -319,7 +319,7 @@ struct session *client_session(const struct client *c)
 }
 
 int client_measure(struct client *c, const struct plan *plan, const struct rail_pair *pairs, unsigned count,
-		   uint64_t repeat, struct error *err)
+		   struct error *err)
 {
 	struct session *s = c->session;
 	json_t *whole = c->ends;
@@ -328,7 +328,6 @@ int client_measure(struct client *c, const struct plan *plan, const struct rail_
 	if (node_close(&s->node, &s->supervisor, err))
 		return -1;
 	s->plan = *plan;
-	c->repeat = repeat;
 	c->ends = ends;
 	int rc = rails_open(s, pairs, count, ends, c->result, err) ? -1 : run_row(c, 0, err);
 

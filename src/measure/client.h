@@ -43,6 +43,6 @@ int client_run(const struct plan *plan, const struct destination *destination,
 
 /* For a script: opens only @pairs, and measures the first flow of @plan on them. */
 int client_measure(struct client *client, const struct plan *plan, const struct rail_pair *pairs,
-		   unsigned count, uint64_t repeat, struct error *err);
+		   unsigned count, struct error *err);
 
 struct session *client_session(const struct client *client);

@@ -14,3 +14,4 @@ core_sources += files(
   'trial.c',
 )
 subdir('connect')
+subdir('adapters')

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The format --csv. Every command has the same columns; a figure that a row lacks is an empty cell. */
+#include "report/adapters.h"
 #include "report/escape.h"
 #include "report/format.h"
 #include "report/links.h"
@@ -132,7 +133,25 @@ static void print_links(const struct live_run *run, const json_t *row)
 	}
 }
 
-/* A cluster's row is followed by a line for each link. */
+static void print_with_adapter(const struct live_run *run, const json_t *row, const json_t *entry)
+{
+	json_auto_t *near = sorted_copy(item_at(run->result, "ends", END_NEAR));
+	json_auto_t *far = sorted_copy(item_at(run->result, "ends", END_FAR));
+
+	json_object_set(near, "device", json_object_get(entry, "device"));
+	json_object_set(far, "device", json_object_get(entry, "peer_device"));
+	print_line(run, row, near, far);
+}
+
+static void print_adapters(const struct live_run *run, const json_t *row)
+{
+	json_auto_t *rows = adapter_rows(row);
+
+	for_each_json(own, rows)
+		print_with_adapter(run, own, own);
+}
+
+/* A cluster's row is followed by a line for each link, and a row of several adapters by one for each. */
 static void print_row(const struct live_run *run, const json_t *row)
 {
 	const json_t *ends = json_object_get(run->result, "ends"), *end = json_object_get(row, "end");
@@ -142,12 +161,16 @@ static void print_row(const struct live_run *run, const json_t *row)
 	/* A cluster has no near end and no far one, and one of the doctor's checks may be of a single end. */
 	if (result_is_cluster(run->result))
 		print_line(run, row, NULL, NULL);
+	else if (count_at(row, "adapters") == 1 && text_is(run->result, "command", "adapters"))
+		print_with_adapter(run, row, item_at(row, "adapters", 0));
 	else if (json_is_integer(end))
 		print_line(run, row, json_array_get(ends, json_integer_value(end)), NULL);
 	else
 		print_line(run, row, json_array_get(ends, END_NEAR), json_array_get(ends, END_FAR));
 	if (links_figure(row))
 		print_links(run, row);
+	if (count_at(row, "adapters") > 1)
+		print_adapters(run, row);
 }
 
 static int print_report(FILE *out, const struct saved_runs *runs)

@@ -2,6 +2,7 @@
 /* Judges results by the thresholds of --expect. */
 #include "report/expect.h"
 
+#include "report/adapters.h"
 #include "report/links.h"
 #include "report/outcome.h"
 #include "report/rerun.h"
@@ -36,7 +37,7 @@ static bool command_gives(const char *command, const struct figure *figure)
 {
 	bool of_flow = figure_is_of(figure, "lat") || figure_is_of(figure, "bw");
 
-	if (strcmp(command, "perftest") == 0)
+	if (strcmp(command, "perftest") == 0 || strcmp(command, "adapters") == 0)
 		return of_flow;
 	if (strcmp(command, "survey") == 0)
 		return of_flow || figure_is_of(figure, "connect");
@@ -174,6 +175,32 @@ static void check_row(struct threshold_check *c, const json_t *row)
 		c->lacking = row;
 }
 
+/* A sum would hide one slow adapter, and so would the percentiles of all samples. */
+static bool is_for_each_adapter(const struct threshold_check *c, const json_t *row)
+{
+	const struct threshold *t = c->threshold;
+
+	if (!selector_matches(t->selector, row))
+		return true;
+	if (!figure_json(t->figure, item_at(row, "adapters", 0)))
+		return false;
+	return t->of_line || t->figure->in_latency || text_is(c->result, "command", "adapters");
+}
+
+/* The rows that stand for its adapters are added to @kept, since @c points at them. */
+static void check_row_or_adapters(struct threshold_check *c, const json_t *row, json_t *kept)
+{
+	if (!count_at(row, "adapters") || !is_for_each_adapter(c, row)) {
+		check_row(c, row);
+		return;
+	}
+	json_t *rows = adapter_rows(row);
+
+	json_array_append_new(kept, rows);
+	for_each_json(own, rows)
+		check_row(c, own);
+}
+
 static struct label name_of(const struct threshold_check *c, const struct observation *seen)
 {
 	struct label name = row_name(seen->row, NAME_WHOLE);
@@ -259,14 +286,17 @@ static void record(json_t *result, const struct threshold_check *c, json_t *mess
 static bool judge(const struct threshold *t, json_t *result, struct error *err)
 {
 	struct threshold_check c = { t, result };
+	json_auto_t *kept = json_array();
 
 	for_each_row(row, result)
-		check_row(&c, row);
+		check_row_or_adapters(&c, row, kept);
 	bool unfinished = *result_unfinished(result).text &&
 			  (c.count || command_gives(text_at(result, "command"), t->figure));
 	bool applies = c.count || c.doubts || unfinished || result_failed(result);
 	const char *things = c.worst.of_link ? "links" : "rows", *verb = c.missed ? "missed" : "met";
 
+	if (text_is(c.worst.row, "kind", "adapter"))
+		things = "adapters' figures";
 	if (c.lacking)
 		doubt(&c, (struct observation){ c.lacking }, "does not have that figure");
 	if (result_failed(result) && !c.missed)

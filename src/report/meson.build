@@ -1,5 +1,6 @@
 core_sources += files(
   'access.c',
+  'adapters.c',
   'cluster_notes.c',
   'csv.c',
   'escape.c',
@@ -41,6 +42,7 @@ core_sources += files(
   'read/perftest_table.c',
   'read/read.c',
   'read/sources.c',
+  'text/adapters.c',
   'text/clock.c',
   'text/cluster.c',
   'text/connect.c',

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The format --prometheus: gauges in base units. The collector refuses time stamps and repeated series. */
+#include "report/adapters.h"
 #include "report/cluster_notes.h"
 #include "report/escape.h"
 #include "report/format.h"
@@ -42,8 +43,9 @@ static void set(json_t *metrics, const char *name, const char *help, const struc
 static void set_figure(json_t *metrics, const char *prefix, const struct figure *figure, struct labels labels,
 		       double value)
 {
-	struct label help = label_of("The %s %s.", figure->in_latency ? "latency" : figure->name,
-				     *prefix ? "of a host's median link" : "of a row, over its repeats");
+	const char *whose = strcmp(prefix, "host_") == 0 ? "a host's median link" : "one adapter in a row";
+	struct label help = label_of("The %s of %s.", figure->in_latency ? "latency" : figure->name,
+				     *prefix ? whose : "a row, over its repeats");
 
 	if (figure->in_latency)
 		labels = with(labels, "statistic", figure->name);
@@ -108,6 +110,34 @@ static void add_matrix(json_t *metrics, const json_t *row, const struct labels *
 	    labels, number_at(json_object_get(row, "oversubscription"), "ratio") ?: NAN);
 }
 
+static struct labels with_adapter(struct labels labels, const json_t *entry)
+{
+	return with(with(labels, "adapter", text_at(entry, "device")), "peer_adapter",
+		    text_at(entry, "peer_device"));
+}
+
+/* They have names of their own, so that a sum over a row's series counts nothing twice. */
+static void add_adapters(json_t *metrics, const json_t *rows, const struct labels *labels)
+{
+	json_auto_t *by_pair = json_object();
+
+	for_each_json(row, rows) {
+		json_auto_t *parts = adapter_rows(row);
+
+		for_each_json(part, parts)
+			append_at(by_pair, with_adapter((struct labels){ "" }, part).text, json_incref(part));
+	}
+	for_each_member(pair, repeats, by_pair) {
+		struct labels own = with_adapter(*labels, json_array_get(repeats, 0));
+
+		set(metrics, "adapter_starved",
+		    "1 if its threads lost enough CPU time to change its figures.", &own,
+		    find_flag(repeats, "starved") != NULL);
+		for_each_figure(each)
+			set_figure(metrics, "adapter_", each, own, rows_figure(repeats, each));
+	}
+}
+
 static void add_rows(json_t *metrics, const json_t *result, const json_t *rows, struct labels labels)
 {
 	static const char *const keys[] = { "test", "op", "step", "size_bytes", "params" };
@@ -116,6 +146,7 @@ static void add_rows(json_t *metrics, const json_t *result, const json_t *rows, 
 	for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
 		labels = with(labels, keys[i], value_label(json_object_get(first, keys[i])).text);
 	add_hosts(metrics, result, first, &labels);
+	add_adapters(metrics, rows, &labels);
 	add_matrix(metrics, first, &labels);
 	set(metrics, "starved", "1 if a thread of the row lost enough CPU time to change its figures.",
 	    &labels, find_flag(rows, "starved") != NULL);
@@ -124,9 +155,9 @@ static void add_rows(json_t *metrics, const json_t *result, const json_t *rows, 
 		set_figure(metrics, "", each, labels, rows_figure(rows, each));
 }
 
-static void add_counters(json_t *metrics, struct labels labels, const json_t *end)
+static void add_counters(json_t *metrics, struct labels labels, const json_t *rises)
 {
-	json_auto_t *counters = sorted_copy(json_object_get(end, "counters"));
+	json_auto_t *counters = sorted_copy(rises);
 
 	for_each_member(name, rise, counters) {
 		struct labels all = with(labels, "counter", name);
@@ -135,6 +166,22 @@ static void add_counters(json_t *metrics, struct labels labels, const json_t *en
 		set(metrics, "port_counter_increase", "How much a port's counter rose during the run.", &all,
 		    fmin(number_at(values, all.text) + json_number_value(rise), 1e19));
 	}
+}
+
+static void add_row_counters(json_t *sums, const json_t *row, const struct labels *run)
+{
+	struct labels near = with(*run, "end", "near"), far = with(*run, "end", "far");
+
+	for_each_at(entry, row, "adapters") {
+		add_counters(sums, with(near, "adapter", text_at(entry, "device")),
+			     json_object_get(entry, "counters"));
+		add_counters(sums, with(far, "adapter", text_at(entry, "peer_device")),
+			     json_object_get(entry, "peer_counters"));
+	}
+	if (count_at(row, "adapters"))
+		return;
+	add_counters(sums, near, json_object_get(item_at(row, "ends", END_NEAR), "counters"));
+	add_counters(sums, far, json_object_get(item_at(row, "ends", END_FAR), "counters"));
 }
 
 /* A cluster's ends have their sums. Elsewhere each row has its own, which are summed apart from other files'.
@@ -148,12 +195,10 @@ static void add_all_counters(json_t *metrics, const json_t *result, const struct
 			add_counters(sums,
 				     with(with_end(*run, each), "rail",
 					  value_label(json_object_get(each, "rail")).text),
-				     each);
+				     json_object_get(each, "counters"));
 	} else {
-		for_each_row(each, result) {
-			add_counters(sums, with(*run, "end", "near"), item_at(each, "ends", END_NEAR));
-			add_counters(sums, with(*run, "end", "far"), item_at(each, "ends", END_FAR));
-		}
+		for_each_row(each, result)
+			add_row_counters(sums, each, run);
 	}
 	json_object_update_recursive(metrics, sums);
 }
@@ -174,6 +219,7 @@ static void add_findings(json_t *metrics, const json_t *result, const struct lab
 			hosts = finding_host_list(each);
 		labels = with(labels, "hosts", hosts.text);
 		labels = with(labels, "rail", value_label(json_object_get(each, "rail")).text);
+		labels = with(labels, "adapters", list_label(json_object_get(each, "devices"), ",").text);
 		set(metrics, "finding_info", "A bad verdict, and the hosts that it names.", &labels, 1);
 	}
 	for_each_at(each, result, "expectations") {

@@ -11,10 +11,10 @@ bool row_is_cut_short(const json_t *row);
 /* Whether it ran to its end, and did not fail. */
 bool row_is_whole(const json_t *row);
 
-/* Whether it is one link of a cluster, measured again. */
+/* Whether it is one link of a cluster, measured again, or an attempt of adapters that does not stand. */
 static inline bool row_is_retest(const json_t *row)
 {
-	return value_at(row, "params.from");
+	return value_at(row, "params.from") || value_at(row, "params.attempt");
 }
 
 static inline double param_at(const json_t *row, const char *key)

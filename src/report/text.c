@@ -28,6 +28,10 @@ static void print_end(FILE *out, const json_t *end)
 						 { "address", " (%s)" },
 						 { 0 } };
 
+	if (count_at(end, "adapters") > 1) {
+		fprintf(out, "%s (%zu adapters)", label_at(end, "host").text, count_at(end, "adapters"));
+		return;
+	}
 	fprintf(out, "%s %s", label_at(end, "host").text, label_at(end, "device").text);
 	text_remarks(out, end, remarks);
 }
@@ -49,7 +53,7 @@ void text_ends(FILE *out, const json_t *result)
 	if (number_at(near, "line_gbps"))
 		fprintf(out, " at %g Gb/s",
 			MIN(number_at(near, "line_gbps"), number_at(far, "line_gbps") ?: 1e9));
-	fputs("\n\n", out);
+	fputs(number_at(near, "line_gbps") && count_at(near, "adapters") > 1 ? " in all\n\n" : "\n\n", out);
 }
 
 void text_row_end(FILE *out, const json_t *row)

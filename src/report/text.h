@@ -14,8 +14,8 @@ struct view {
 	void (*closing)(FILE *out, const json_t *result);
 };
 
-extern const struct view latency_view, bandwidth_view, survey_view, connect_view, register_view, cluster_view,
-	trace_view, clock_view, doctor_view, topology_view, locate_view;
+extern const struct view adapters_view, latency_view, bandwidth_view, survey_view, connect_view,
+	register_view, cluster_view, trace_view, clock_view, doctor_view, topology_view, locate_view;
 
 /* Words that are printed if the value at @path is true, or is a number or a text that is not 0 or empty. */
 struct remark {

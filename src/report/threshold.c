@@ -103,6 +103,15 @@ int threshold_parse(struct threshold *t, const char *text, struct error *err)
 	return wanted ? fail(err, "usage", NULL, "--expect: '%s' must end with %s", t->text, wanted) : 0;
 }
 
+/* The port may be left out of its name. */
+static bool adapter_answers_to(const char *device, const char *word)
+{
+	size_t length = strlen(word);
+
+	return strcasecmp(word, "each") == 0 ||
+	       (strncasecmp(word, device, length) == 0 && (!device[length] || device[length] == ':'));
+}
+
 static bool row_answers_to(const json_t *row, char *word)
 {
 	const char *const names[] = { text_at(row, "test"), text_at(row, "op"),	  text_at(row, "step"),
@@ -111,6 +120,8 @@ static bool row_answers_to(const json_t *row, char *word)
 	uint64_t bytes;
 
 	if (text_find(names, word) >= 0)
+		return true;
+	if (text_is(row, "kind", "adapter") && adapter_answers_to(text_at(row, "device"), word))
 		return true;
 	/* Params leave out what is at its default. */
 	if (strcasecmp(word, "rail=0") == 0 && json_object_get(row, "matrix"))

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The foot of the page: each file's rows and ends, as tables. */
+#include "report/adapters.h"
 #include "report/hardware.h"
 #include "report/outcome.h"
 #include "report/page/html.h"
@@ -137,8 +138,9 @@ static void write_file(const struct page *page, size_t file, const struct page_i
 			     list_label(json_object_get(result, "command_line"), " ").text);
 	if (text_is(result, "command", "doctor"))
 		write_checks(page->out, result);
-	else
+	else if (!text_is(result, "command", "adapters"))
 		write_rows(page->out, first, end);
+	adapters_print_tables(page->out, result, &html_markup);
 	hardware_print_map(page->out, result, &html_markup);
 	write_ends(page->out, result);
 	hardware_print_adapters(page->out, result, true, &html_markup);

@@ -21,6 +21,8 @@ struct page_summary {
 /* These commands come to a verdict unasked, unless they left something untested. */
 static bool was_examined(const json_t *result)
 {
+	if (text_is(result, "command", "adapters"))
+		return count_at(result, "results"); /* --list has none */
 	return !find_text(json_object_get(result, "warnings"), "code", "untested") &&
 	       text_find((const char *const[]){ "cluster", "doctor", "clock", "topology", "locate", NULL },
 			 text_at(result, "command")) >= 0;
@@ -212,6 +214,7 @@ static const struct headline {
 	{ "Lowest median latency", "lat", "step", "", "p50" },
 	{ "Lowest p99 latency", "lat", "step", "", "p99" },
 	{ "Longest latency", "lat", "step", "", "max", true },
+	{ "All adapters together", "bw", "step", "together", "gbps", true },
 	{ "Median link's bandwidth", "cluster", "step", "bw", "gbps", true },
 	{ "Median link's latency", "cluster", "step", "lat", "p50" },
 	{ "Median time to connect", "connect", "step", "total", "p50" },

@@ -28,6 +28,10 @@ static const struct key_rule latency_rules[] = { { "count", AMOUNT }, { "buckets
 static const struct key_rule interval_rules[] = {
 	{ "start_seconds", AMOUNT }, { "seconds", AMOUNT }, { "latency_ns", OBJECT, latency_rules }, { 0 },
 };
+static const struct key_rule adapter_rules[] = {
+	{ "device", TEXT, .needed = true }, { "peer_device", TEXT }, { "line_share", AMOUNT }, { "starved", FLAG },
+	{ "latency_ns", OBJECT, latency_rules }, { "counters", OBJECT }, { "peer_counters", OBJECT }, { 0 },
+};
 static const struct key_rule matrix_rules[] = {
 	{ "figure", TEXT, .needed = true }, { "ends", LIST, .needed = true }, { "values", LIST },
 	{ "links", LIST }, { "failed", LIST }, { "starved", LIST }, { "retested", LIST }, { "packed", OBJECT }, { 0 },
@@ -35,7 +39,7 @@ static const struct key_rule matrix_rules[] = {
 static const struct key_rule row_rules[] = {
 	{ "test", TEXT, .needed = true }, { "status", TEXT }, { "op", TEXT }, { "step", TEXT },
 	{ "size_bytes", AMOUNT }, { "params", OBJECT }, { "settings", OBJECT }, { "seconds", AMOUNT },
-	{ "sweep", OBJECT }, { "tail", OBJECT },
+	{ "sweep", OBJECT }, { "tail", OBJECT }, { "adapters", LIST, adapter_rules },
 	{ "starved", FLAG }, { "cut_short", FLAG }, { "last", FLAG },
 	{ "standard", AMOUNT }, { "best", AMOUNT }, { "worst", AMOUNT }, { "threshold_percent", AMOUNT },
 	{ "line_share", AMOUNT }, { "offered_per_second", AMOUNT }, { "latency_ns", OBJECT, latency_rules },
@@ -147,7 +151,7 @@ static int check_more(const struct json_place *at, const json_t *object, const s
 	    !row_has_status(object, "interrupted") && !row_has_status(object, "unsupported") &&
 	    !row_has_status(object, "failed"))
 		return refuse(at, "status", "is not ok, interrupted, unsupported or failed");
-	if (rules != row_rules && rules != interval_rules && rules != latency_rules)
+	if (rules != row_rules && rules != interval_rules && rules != adapter_rules && rules != latency_rules)
 		return 0;
 	for_each_figure(each)
 		if (each->in_latency == (rules == latency_rules) &&

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The tables of lat and bw. */
+#include "report/adapters.h"
 #include "report/rows.h"
 #include "report/sweep.h"
 #include "report/table.h"
@@ -199,6 +200,7 @@ static void latency_row(FILE *out, const json_t *result, const json_t *row)
 	if (measured && stamp_every > 1)
 		fprintf(out, "  means of %.0f", stamp_every);
 	print_remarks(out, row);
+	adapters_print_lines(out, row);
 	print_soak(out, row);
 }
 
@@ -258,8 +260,9 @@ static void bandwidth_row(FILE *out, const json_t *result, const json_t *row)
 			show_bit_rate(number_at(json_array_get(directions, 0), "gbps")).text,
 			show_bit_rate(number_at(json_array_get(directions, 1), "gbps")).text);
 	print_remarks(out, row);
+	adapters_print_lines(out, row);
 	print_soak(out, row);
-	if (!json_object_get(row, "sweep"))
+	if (!json_object_get(row, "sweep") && count_at(row, "queue_operations") != count_at(row, "adapters"))
 		print_shares(out, row);
 }
 

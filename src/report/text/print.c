@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The default format: text for a person, of a run as it goes or of saved results. */
 #include "report/compare/print.h"
+#include "report/adapters.h"
 #include "report/expect.h"
 #include "report/format.h"
 #include "report/hardware.h"
@@ -28,6 +29,7 @@ static const struct command_view {
 	const char *const tests[5];
 } command_views[] = {
 	{ "survey", &survey_view, { "lat", "bw", "connect" } },
+	{ "adapters", &adapters_view, { "lat", "bw" } },
 	{ "connect", &connect_view, { "connect" } },
 	{ "register", &register_view, { "register" } },
 	{ "cluster", &cluster_view, { "cluster", "lat", "bw" } },
@@ -68,6 +70,7 @@ static void print_end(const struct live_run *run)
 	if (run->view->closing)
 		run->view->closing(run->out, run->result);
 	text_repeats(run->out, run->result);
+	adapters_print_findings(run->out, run->result);
 	expect_print(run->out, run->result, false);
 	hardware_print_adapters(run->out, run->result, false, &plain_markup);
 }
@@ -102,6 +105,7 @@ static void replay(FILE *out, const json_t *result, bool histograms)
 	if (!any)
 		fputs("This result has no rows.\n", out);
 	text_repeats(out, result);
+	adapters_print_findings(out, result);
 	expect_print(out, result, false);
 	hardware_print_adapters(out, result, false, &plain_markup);
 }

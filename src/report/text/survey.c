@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* A survey on one screen: a line for each operation, and one for connecting. */
 #include "config/settings.h"
-#include "report/table.h"
+#include "report/adapters.h"
 #include "report/text.h"
 #include "report/text/connect.h"
 
@@ -16,6 +16,25 @@ static const struct column columns[] = {
 	{ 0 },
 };
 /* clang-format on */
+
+static void print_adapters(FILE *out, const json_t *latency, const json_t *small, const json_t *large)
+{
+	if (count_at(latency, "adapters") < 2 ||
+	    (!number_at(latency, "operations") && !number_at(small, "mpps")))
+		return;
+	for_each_at(entry, latency, "adapters") {
+		const json_t *stream = item_at(large, "adapters", index_of(entry));
+
+		table_print_row(
+			out, columns, entry,
+			CELLS("",
+			      show_at(item_at(small, "adapters", index_of(entry)), "mpps", show_message_rate)
+				      .text,
+			      show_at(stream, "gbps", show_bit_rate).text));
+		fprintf(out, " on %s%s\n", label_at(entry, "device").text,
+			flag_at(entry, "starved") || flag_at(stream, "starved") ? "  starved" : "");
+	}
+}
 
 /* An operation has three rows: latency, and streams of small and of large messages. */
 static void print_op(FILE *out, const json_t *result, const char *op)
@@ -46,6 +65,7 @@ static void print_op(FILE *out, const json_t *result, const char *op)
 	if (number_at(large, "gbps"))
 		fprintf(out, " at %s", show_at(large, "size_bytes", show_size).text);
 	text_row_end(out, flawed ?: latency);
+	print_adapters(out, latency, small, large);
 }
 
 static void survey_closing(FILE *out, const json_t *result)

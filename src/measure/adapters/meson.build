@@ -1,0 +1,4 @@
+core_sources += files(
+  'run.c',
+  'verdict.c',
+)
