@@ -61,11 +61,12 @@ def test_a_flipped_bit_is_found(softnic, qp_type, op):
 
 def test_srd_takes_an_efa_beside_a_faster_port(softnic):
     host = softnic("efa-ib", ibp115s0f0={"gbps": 800})
-    ended = host.json("bw --qp-type srd --op send --count 20")
+    ended = host.json("bw --qp-type srd --count 20")
     assert [end["device"] for end in ended.result["ends"]] == ["rdmap79s0"] * 2 and ended.row["size_bytes"] == 8928
 
 
 @pytest.mark.parametrize("layout, options, reason", [
+    ("efa-ib", "--qp-type srd --device ibp115s0f0 --peer-device ibp115s0f0", "ibp115s0f0 has no SRD queue pairs"),
     ("ib", "--qp-type srd --op send", "has no SRD queue pairs"), ("efa", "--qp-type srd --op write", "too old"),
     ("efa", "--qp-type srd --op send --size 16k", "8928 bytes"),
     ("efa", "--qp-type srd --op read --post-api classic", "only through ibv_wr_*")])
@@ -145,6 +146,11 @@ def test_perftest_writes_on_a_newer_efa(softnic, command, options, peer):
         check_both_roles(softnic("efa"), command, f"{SRD} -I 0 {options}", env=NEW_EFA)
     else:
         pytest.skip("it needs a stock perftest built on a newer rdma-core: set STOCK_PERFTEST")
+
+
+@pytest.mark.parametrize("layout, options", [("ib", ""), ("efa-ib", "-d ibp115s0f0")])
+def test_perftest_refuses_srd_without_an_efa(softnic, layout, options):
+    assert "needs an EFA" in softnic(layout).spawn([OURS / "ib_send_bw"], "-c SRD", options).wait().expect(1).err
 
 
 def test_a_stock_peer_that_lacks_a_gid_is_told_so(softnic):

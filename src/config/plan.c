@@ -186,9 +186,12 @@ int plan_sweep(struct plan *plan, enum test test, struct error *err)
 	const struct settings *settings = &plan->settings;
 	struct list ops = settings->ops, sizes = settings->sizes;
 
+	/* Not every EFA can write. */
+	bool writes =
+		test == TEST_BW && share_carrying(plan, OP_WRITE) == 1 && !settings_qp(settings)->needs_efa;
+
 	if (!ops.count)
-		ops.item[ops.count++] =
-			test == TEST_BW && share_carrying(plan, OP_WRITE) == 1 ? OP_WRITE : OP_SEND;
+		ops.item[ops.count++] = writes ? OP_WRITE : OP_SEND;
 	for (unsigned i = 0; i < settings->mix.count; i++, sizes.count = 1)
 		sizes.item[0] = MAX(sizes.item[0], WEIGHED_VALUE(settings->mix.item[i]));
 	if (!sizes.count)

@@ -2,7 +2,7 @@
 /* What perftest 6.29 makes of a value: strtol() into a C type, and then into the device's field. */
 #include "compat/perftest/loose.h"
 
-#include "compat/perftest/output.h"
+#include "compat/perftest/warn.h"
 #include "util/text.h"
 
 #include <inttypes.h>

@@ -19,6 +19,7 @@ perftest_library = static_library(
     'save.c',
     'tool.c',
     'validation.c',
+    'warn.c',
     'wire.c',
   ),
   dependencies: core,

@@ -8,23 +8,11 @@
 #include "util/text.h"
 
 #include <inttypes.h>
-#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum { MAX_SAVED_ROWS = 1000 };
 #define SLOW_GBPS 0.1
-
-void output_warn(const char *format, ...)
-{
-	va_list arguments;
-
-	va_start(arguments, format);
-	fputs("rdmameter: ", stderr);
-	vfprintf(stderr, format, arguments);
-	fputc('\n', stderr);
-	va_end(arguments);
-}
 
 /* --output leaves only the figures. */
 static bool output_is_full(const struct perftest_output *output)

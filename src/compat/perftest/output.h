@@ -5,6 +5,7 @@
 #include "compat/perftest/banner.h"
 #include "compat/perftest/figures.h"
 #include "compat/perftest/save.h"
+#include "compat/perftest/warn.h"
 
 enum { MAX_COUNTERS = 64 };
 
@@ -41,6 +42,3 @@ void output_finish(struct perftest_output *output);
 
 /* Writes the file, with @err if that is held, and releases @output. Fails with its verdict, if any. */
 int perftest_output_close(struct perftest_output *output, struct error *err);
-
-/* To standard error. */
-PRINTF(1, 2) void output_warn(const char *format, ...);

@@ -89,6 +89,16 @@ static int refuse_libfabric(const struct inventory *inventory, const char *devic
 	return 0;
 }
 
+/* Of the device that is named, or else of all. */
+static int require_efa(const struct inventory *inventory, const char *device, struct error *err)
+{
+	for_each_port(port, inventory)
+		if (port->link == LINK_EFA && (!device || strcasecmp(device, port->device) == 0))
+			return 0;
+	return fail(err, "no_device", "check -d and -c", "-c SRD needs an EFA, and %s has none%s%.80s",
+		    inventory->host, device ? " named " : "", device ?: "");
+}
+
 /* The default stays perftest's, the first device, since that is where perftest looks for us. */
 static void warn_of_faster(const struct inventory *inventory, const char *device)
 {
@@ -125,6 +135,8 @@ int ports_keep_named(struct inventory *inventory, const struct options *o, struc
 		    port;
 
 	if (!find_device(inventory, device) && refuse_libfabric(inventory, device, err))
+		return -1;
+	if (qp_types[o->qp_type].needs_efa && require_efa(inventory, o->device, err))
 		return -1;
 	if (device && !o->device && !o->cm_queues)
 		warn_of_faster(inventory, device);

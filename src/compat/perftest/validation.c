@@ -6,12 +6,13 @@
  */
 #include "compat/perftest/validation.h"
 
-#include "compat/perftest/output.h"
 #include "compat/perftest/rules.h"
+#include "compat/perftest/warn.h"
 #include "loop/flags.h"
 
 #include <inttypes.h>
 #include <sched.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
