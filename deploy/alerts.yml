@@ -13,11 +13,13 @@ groups:
           description: "`rdmameter locate` with the URL of Prometheus names the host, cable or switch."
 
       - alert: RdmaSlowRoundTrip
-        expr: histogram_quantile(0.5, rate(rdmameter_probe_rtt_seconds_bucket[2m])) > 0.001
+        expr: |
+          histogram_quantile(0.5, rate(rdmameter_probe_rtt_seconds_bucket[2m])) > 0.001
+          unless rate(rdmameter_probes_untimed_total[2m]) > rate(rdmameter_probe_rtt_seconds_count[2m])
         for: 2m
         labels: {severity: warning}
         annotations:
-          summary: "Most round trips from {{ $labels.agent }} {{ $labels.device }} to {{ $labels.peer_host }} take over 1 ms"
+          summary: "{{ $labels.agent }} {{ $labels.device }} to {{ $labels.peer_host }} and back takes over 1 ms"
           description: "Look at the congestion and pause counters on that path."
 
       - alert: RdmaPortDown

@@ -35,6 +35,10 @@ tests:
       - {series: 'rdmameter_probe_rtt_seconds_bucket{peer_host="slow", le="0.001"}', values: 0+30x9 270x11 300+30x20}
       - {series: 'rdmameter_probe_rtt_seconds_bucket{peer_host="slow", le="0.025"}', values: 0+30x42}
       - {series: 'rdmameter_probe_rtt_seconds_bucket{peer_host="slow", le="+Inf"}', values: 0+30x42}
+      - {series: 'rdmameter_probe_rtt_seconds_bucket{peer_host="starved", le="0.025"}', values: 0+2x42}
+      - {series: 'rdmameter_probe_rtt_seconds_bucket{peer_host="starved", le="+Inf"}', values: 0+2x42}
+      - {series: 'rdmameter_probe_rtt_seconds_count{peer_host="starved"}', values: 0+2x42}
+      - {series: 'rdmameter_probes_untimed_total{peer_host="starved"}', values: 0+28x42}
       - {series: 'rdmameter_probe_rtt_seconds_bucket{peer_host="tail", le="0.001"}', values: 0+25x42}
       - {series: 'rdmameter_probe_rtt_seconds_bucket{peer_host="tail", le="0.025"}', values: 0+30x42}
       - {series: 'rdmameter_probe_rtt_seconds_bucket{peer_host="tail", le="+Inf"}', values: 0+30x42}

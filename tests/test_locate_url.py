@@ -24,19 +24,20 @@ CLUSTERS = {
     "down": lambda a, b, r: {"loss": 0.02, "down": a == 4} if 4 in (a, b) and r == 0 else {},
     "stale": lambda a, b, r: {"ends": END - 200} if a == 5 else {},
     "unscraped": lambda a, b, r: {"ends": 0} if a == 5 else {},
-    "starved": lambda a, b, r: {"untimed": True} if a == 5 else {},
+    "starved": lambda a, b, r: {"untimed": 0.9 if r else 1, "slow": r == 1} if a == 5 else {},
 }
 
 
-def series_of(a, b, rail, loss=0, slow=False, down=False, untimed=False, ends=END):
+def series_of(a, b, rail, loss=0, slow=False, down=False, untimed=0, ends=END):
     """Each series's name and labels, with its value and its rise in a second."""
     port = f'agent="n{a}",device="mlx5_{rail}"'
     link = f'{port},peer_host="n{b}",peer_device="mlx5_{rail}"'
-    timed = 0 if untimed else 1 - loss
+    timed = 1 - loss - untimed
     return {series: (start, rise, ends) for series, start, rise in [
         (f'watch_info{{agent="n{a}"', 1, 0), (f'watch_hosts{{agent="n{a}"', len(HOSTS), 0),
         (f'port_info{{{port},rail="{rail}"', 1, 0), (f"port_up{{{port}", int(not down), 0),
         (f"probes_sent_total{{{link}", 1000, 1), (f"probes_lost_total{{{link}", 40, loss),
+        (f"probes_untimed_total{{{link}", 7, untimed),
         (f"peer_reachable{{{link}", int(loss < 1), 0), (f"probe_rtt_seconds_count{{{link}", 900, timed),
         (f'probe_rtt_seconds_bucket{{{link},le="0.001"', 900, 0 if slow else timed),
         (f'probe_rtt_seconds_bucket{{{link},le="0.025"', 900, timed),

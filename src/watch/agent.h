@@ -45,12 +45,13 @@ enum link_health { HEALTH_GOOD, HEALTH_NO_PORT, HEALTH_LOSSY, HEALTH_SLOW };
 struct watch_link {
 	bool probed; /* or else only answered */
 	uint64_t token;
-	uint64_t next_probe_ns;
+	uint64_t next_probe_ns; /* 0 while it cannot be probed */
 	struct probe_window window;
 
 	struct watch_hello far; /* the last reply */
 	bool heard, silent;
 	uint64_t nonce, asked_ns, next_hello_ns; /* the nonce is 0 while no reply is awaited */
+	uint64_t last_hello_ns;
 	unsigned unanswered_hellos;
 
 	void *route, *old_route;      /* the old one stays until what was sent on it has left */

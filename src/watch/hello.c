@@ -90,7 +90,7 @@ uint64_t hello_tend(struct agent *agent, const struct watch_peer *peer, unsigned
 	uint64_t timeout_ns = agent->request->timeout_ns;
 
 	if (!link->nonce && window_has_overdue(&link->window, now_ns - timeout_ns))
-		link->next_hello_ns = MIN(link->next_hello_ns, link->asked_ns + timeout_ns / 2);
+		link->next_hello_ns = MIN(link->next_hello_ns, link->last_hello_ns + timeout_ns / 2);
 	if (now_ns < link->next_hello_ns)
 		return link->next_hello_ns;
 	if (!link->nonce) {
@@ -103,6 +103,7 @@ uint64_t hello_tend(struct agent *agent, const struct watch_peer *peer, unsigned
 	}
 	ask(agent, peer, rail);
 	link->unanswered_hellos++;
+	link->last_hello_ns = now_ns;
 	link->next_hello_ns = now_ns + (link->silent ? TIMEOUTS_BETWEEN_TRIES * timeout_ns : timeout_ns / 2);
 	return link->next_hello_ns;
 }
@@ -135,9 +136,10 @@ static struct watch_hello reply_to(struct agent *agent, struct watch_peer *peer,
 
 	if (is_known && link_is_routed(link))
 		reply.answering_ns = MAX(now_ns - MAX(agent->awake_ns, link->routed_ns), 1);
-	/* Anyone can forge a hello, so it is only a reason to ask. */
+	/* Anyone can forge a hello, so it is only a reason to ask, and no more often than usual. */
 	if (!is_known || link->silent) {
-		link->next_hello_ns = MIN(link->next_hello_ns, now_ns + agent->request->timeout_ns / 16);
+		link->next_hello_ns =
+			MIN(link->next_hello_ns, link->last_hello_ns + agent->request->timeout_ns / 2);
 		agent->next_due_ns = 0;
 	}
 	return reply;

@@ -69,6 +69,7 @@ static void copy_link(struct agent_copy *copy, const struct watch_peer *peer, un
 	to->agent_up = link->heard && !link->silent;
 	to->port_up = link->far.status == PORT_UP;
 	to->stats = link->window.stats;
+	to->stats.unreachable &= link->next_probe_ns != 0; /* it is old news once the probes have stopped */
 }
 
 static void copy_agent(struct agent_copy *copy, struct agent *agent)

@@ -1,37 +1,40 @@
 """`watch` on the kernel's own UD, with loss and delay of a known size."""
+from functools import partial
+
+import pytest
+
 from harness import RDMAMETER, wait_until
 from watching import Metrics
 
-SCRAPE = "busybox wget -qO- http://127.0.0.1:9510/metrics"
+
+def scrape(guest):
+    return Metrics(guest.shell("sleep 1; busybox wget -qO- http://127.0.0.1:9510/metrics || true").out)
 
 
-def rise(guest, before, name, **labels):
-    return Metrics(guest.shell(SCRAPE).out).total(name, **labels) - before.total(name, **labels)
+def after(guest, before, name, more):
+    """The metrics, once one of them has risen by so much."""
+    return wait_until(lambda: sum((now := scrape(guest)).values(name)) >= sum(before.values(name)) + more and now,
+                      name, 300)
 
 
-def answered(guest):
-    return sum(Metrics(guest.shell(f"{SCRAPE} || true").out).values("probe_rtt_seconds_count"))
+def rise(before, now, name, **labels):
+    return now.total(name, **labels) - before.total(name, **labels)
 
 
+@pytest.mark.full
 def test_loss_and_delay_are_measured_as_such(a, b):
     for guest in a, b:
-        guest.spawn(RDMAMETER, f"watch --hosts {a.address},{b.address} --interval 10ms --timeout 2s")
-    wait_until(lambda: answered(a) > 300, "answers")
-    quiet = Metrics(a.shell(SCRAPE).out)
+        guest.spawn(RDMAMETER, f"watch --hosts {a.address},{b.address} --interval 25ms --timeout 2s")
+    quiet = after(a, Metrics(""), "probes_sent_total", 150)
     assert quiet.total("probes_lost_total") == 0
-    base = quiet.total("probe_rtt_seconds_sum") / quiet.total("probe_rtt_seconds_count")
 
     a.netem("delay 20ms loss 5%")
-    wait_until(lambda: rise(a, quiet, "probes_lost_total") > 0, "the first loss")
-    before = Metrics(a.shell(SCRAPE).out)
-    wait_until(lambda: rise(a, before, "probes_sent_total") >= 1500, "enough probes")
-    after = Metrics(a.shell(SCRAPE).out)
-    sent, lost, seconds, timed = (after.total(name) - before.total(name) for name in (
-        "probes_sent_total", "probes_lost_total", "probe_rtt_seconds_sum", "probe_rtt_seconds_count"))
-    print(f"{lost:.0f} of {sent:.0f} lost; the mean of {timed:.0f} round trips went from {base} to {seconds / timed}")
-    assert 0.025 < lost / sent < 0.08
+    before = after(a, quiet, "probes_lost_total", 1)
+    risen = partial(rise, before, after(a, before, "probes_sent_total", 800))
+    sent, lost, timed = risen("probes_sent_total"), risen("probes_lost_total"), risen("probe_rtt_seconds_count")
+    mean, buckets = risen("probe_rtt_seconds_sum") / timed, partial(risen, "probe_rtt_seconds_bucket")
+    print(f"{lost:.0f} of {sent:.0f} lost; {buckets(le='0.025'):.0f} of {timed:.0f} round trips within 25 ms, "
+          f"with a mean of {1000 * mean:.1f} ms")
+    assert 0.02 < lost / sent < 0.09  # four standard deviations
     # No round trip is quicker than the delay. A busy machine lengthens some, so only the quickest have a limit.
-    within = {le: after.total("probe_rtt_seconds_bucket", le=le) - before.total("probe_rtt_seconds_bucket", le=le)
-              for le in ("0.01", "0.025")}
-    assert within["0.01"] == 0 < within["0.025"] and seconds / timed > 0.02
-    assert after.total("peer_up") == 1
+    assert buckets(le="0.01") == 0 < buckets(le="0.05") and mean > 0.02

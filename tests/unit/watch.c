@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The agents' plans, simulated for whole clusters, and the counting of probes. */
+#include "fabric/route.h"
 #include "unit.h"
+#include "util/text.h"
 #include "watch/plan.h"
 #include "watch/probes.h"
 
@@ -55,6 +57,93 @@ TEST(the_order_and_case_of_the_list_do_not_matter)
 	assert_int_equal(plan_find_host(&one, "node13"), -1);
 	hostlist_close(&one);
 	hostlist_close(&other);
+}
+
+enum { HOSTS = 64, RAILS = 2, PER_LEAF = 16, LEAVES = HOSTS / PER_LEAF * RAILS, SPINES = 16 };
+
+static const char *const devices[RAILS] = { "mlx5_0", "mlx5_1" };
+
+/* The hosts are cabled in no useful order. */
+static uint32_t place_of(uint32_t adapter)
+{
+	uint64_t keys[HOSTS], seed = 1;
+	uint32_t place = 0;
+
+	for (int host = 0; host < HOSTS; host++)
+		keys[host] = next_random(&seed);
+	for (int host = 0; host < HOSTS; host++)
+		place += keys[host] < keys[adapter / RAILS];
+	return place;
+}
+
+/* The leaves come first. Each host of a leaf is reached through another spine. */
+static void make_fat_tree(struct topology *t)
+{
+	struct error err = { 0 };
+	uint32_t index;
+
+	for (uint32_t i = 0; i < LEAVES + SPINES; i++)
+		topology_add_switch(t, 0, FORMAT("switch%u", i), &index, &err);
+	for (uint32_t i = 0; i < LEAVES * SPINES; i++)
+		topology_add_cable(t, &(struct switch_port){ i / SPINES },
+				   &(struct switch_port){ LEAVES + i % SPINES }, &err);
+	for (uint32_t i = 0; i < HOSTS * RAILS; i++) {
+		struct fabric_adapter adapter = { FORMAT("adapter%u", i), FORMAT("n%u", i / RAILS),
+						  (char *)devices[i % RAILS],
+						  .leaf = place_of(i) / PER_LEAF * RAILS + i % RAILS };
+
+		topology_add_adapter(t, &adapter, &index, &err);
+	}
+	assert_string_equal(err.message, "");
+	topology_finish(t);
+	t->has_routes = true;
+	for (uint32_t i = 0; i < LEAVES + SPINES; i++) {
+		uint8_t *routes = t->switches[i].routes = calloc(t->adapter_count, 1);
+
+		for (uint32_t to = 0; to < t->adapter_count; to++)
+			if (t->adapters[to].leaf != i)
+				routes[to] = 1 + (i < LEAVES ? place_of(to) % SPINES : t->adapters[to].leaf);
+	}
+}
+
+static size_t count_unprobed_ports(const struct topology *t, const struct hostlist *hosts, unsigned peers,
+				   bool covers)
+{
+	bool crossed[2 * LEAVES * SPINES] = { false };
+	size_t left = 0;
+
+	for (size_t self = 0; self < HOSTS; self++) {
+		struct peer_plan plan;
+		struct route route;
+
+		plan_spread(&plan, HOSTS, self, peers);
+		if (covers)
+			assert_int_equal(plan_cover(&plan, hosts, self, t, devices, RAILS).cables, 0);
+		assert_in_range(plan.count, peers, 3 * peers);
+		for (size_t to = 0; to < t->adapter_count; to++) {
+			if (!plan_has(&plan, to / RAILS, to % RAILS))
+				continue;
+			route_find(t, self * RAILS + to % RAILS, to, &route);
+			for (uint32_t i = 0; i < route.port_count; i++)
+				crossed[route.ports[i]] = true;
+		}
+	}
+	for (size_t port = 0; port < ARRAY_SIZE(crossed); port++)
+		left += !crossed[port];
+	return left;
+}
+
+TEST(with_a_topology_the_probes_cross_every_cable_both_ways)
+{
+	struct topology topology = { 0 };
+	struct hostlist hosts;
+
+	make_fat_tree(&topology);
+	assert_int_equal(hostlist_expand(&hosts, "n[0-63]", &(struct error){ 0 }), 0);
+	assert_int_not_equal(count_unprobed_ports(&topology, &hosts, 4, false), 0);
+	assert_int_equal(count_unprobed_ports(&topology, &hosts, 4, true), 0);
+	hostlist_close(&hosts);
+	topology_close(&topology);
 }
 
 static uint32_t send_at(struct probe_window *window, uint64_t ns)
@@ -178,6 +267,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(every_rail_of_every_host_is_probed_by_as_many_as_it_probes),
 		cmocka_unit_test(the_order_and_case_of_the_list_do_not_matter),
+		cmocka_unit_test(with_a_topology_the_probes_cross_every_cable_both_ways),
 		cmocka_unit_test(the_far_hosts_delay_is_left_out_and_an_answer_counts_once),
 		cmocka_unit_test(stamps_may_wrap_and_come_in_any_order),
 		cmocka_unit_test(a_wait_for_a_cpu_at_either_end_is_not_the_fabrics),

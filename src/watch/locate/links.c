@@ -148,6 +148,12 @@ static void take_untimed(struct probed_link *link, UNUSED double value)
 	link->untimed = true;
 }
 
+/* A short wait spoils a quick round trip and not a slow one, so the few that are left may not be typical. */
+static void take_mostly_untimed(struct probed_link *link, UNUSED double value)
+{
+	link->untimed |= link->slow_rtt_ns > 0;
+}
+
 /* Only the probes sent are fetched for every link. Prometheus picks out the few links that the others
  * concern. */
 void probed_links_read(struct probed_links *probed, struct prometheus *server, json_t *result)
@@ -168,6 +174,10 @@ void probed_links_read(struct probed_links *probed, struct prometheus *server, j
 													 "9f",
 		       (double)server->request->max_rtt_ns / SECOND),
 		take_slow_rtt);
+	read_figures(probed, server,
+		     PER_LINK("increase(rdmameter_probes_untimed_total{}[]) > "
+			      "increase(rdmameter_probe_rtt_seconds_count{}[])"),
+		     take_mostly_untimed);
 }
 
 void probed_links_close(struct probed_links *probed)
