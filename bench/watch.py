@@ -48,7 +48,7 @@ def resident_kib(pid: int) -> int:
 
 
 def cpu_seconds(pid: int) -> float:
-    """Of the agent's threads. The one that it did not name is the emulated adapters."""
+    """Of the agent's own threads, and not that of the emulated adapters."""
     tasks = [task for task in Path(f"/proc/{pid}/task").iterdir()
              if task.name == str(pid) or (task / "comm").read_text().startswith(("prober", "MHD"))]
     assert len(tasks) == 3
@@ -68,14 +68,19 @@ def cost() -> None:
 
 
 def growth() -> None:
-    with agents(3, "--interval", "1ms") as pid:
-        for _ in range(5):
+    """Each link's ring of 8192 open probes is first gone round once. The emulator loses what it has no CPU for."""
+    deadline = time.monotonic() + 400
+
+    def after(probes: int) -> int:
+        while (sent := scrape()) < probes and time.monotonic() < deadline:
             time.sleep(1)
-            first = scrape()
-        before, deadline = resident_kib(pid), time.monotonic() + 240
-        while (sent := scrape() - first) < 1e6 and time.monotonic() < deadline:
-            time.sleep(1)
-        show(f"Growth over {sent} probes sent and as many answered, KiB", resident_kib(pid) - before, None,
+        return sent
+
+    with agents(2, "--interval", "1ms") as pid:
+        first = after(10000 * RAILS)
+        before = resident_kib(pid)
+        sent = after(first + 1000000) - first
+        show(f"Growth over {sent} probes, KiB", resident_kib(pid) - before, None,
              f"0 (from {before}; {scrape('lost')} lost)", 0)
 
 

@@ -57,7 +57,8 @@ def prometheus(tmp_path_factory):
                            for name, (start, rise, ends) in series.items() for time in TIMES if time <= ends)
         out.write("# EOF\n")
     with closing(Host()) as machine:
-        machine.spawn("promtool tsdb create-blocks-from openmetrics", folder / "series", folder / "data").wait().expect()
+        machine.spawn("promtool tsdb create-blocks-from openmetrics", folder / "series",
+                      folder / "data").wait().expect()
         yield Prometheus(machine, folder, {})
 
 

@@ -46,7 +46,8 @@ def run(host, folder, quick):
         return len(prometheus.query(query))
 
     wait_until(lambda: count("increase(rdmameter_probes_sent_total[1m]) >= 20") == 30, "probes on every link")
-    seen = {"healthy": locate(), "alerts_before": alerts(), "metrics": fetch("http://node1:9510/metrics").read().decode()}
+    seen = {"healthy": locate(), "alerts_before": alerts(),
+            "metrics": fetch("http://node1:9510/metrics").read().decode()}
 
     for node, other in ("node2", 5), ("node5", 2):
         nft(node, "add table ip cut; add chain ip cut in { type filter hook input priority 0; }; "

@@ -2,6 +2,7 @@
 /* The command cluster: its options, and the start of the MPI program. */
 #include "cli/cluster.h"
 
+#include "cli/execute.h"
 #include "fabric/link_fault.h"
 #include "host/path.h"
 #include "lib/file_pattern.h"
@@ -10,7 +11,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#define PROGRAM "rdmameter-cluster"
 #define AT(field) .offset = offsetof(struct cluster_request, field)
 
 const char *const pattern_names[] = { "pairs", "quick", "incast", "all-to-all", "cover", NULL };
@@ -204,21 +204,6 @@ int cluster_parse(const struct command *command, char **argv, struct cluster_req
 	return check_request(request, err);
 }
 
-/* Looks beside this program, as in a build, and then where it is installed. Returns only on failure. */
-static int execute(char **argv, struct error *err)
-{
-	char *self = realpath("/proc/self/exe", NULL), beside[PATH_MAX] = "";
-
-	if (self)
-		snprintf(beside, sizeof beside, "%.*s/" PROGRAM, (int)(strrchr(self, '/') - self), self);
-	free(self);
-	execv(beside, argv);
-	execv(RDMAMETER_PLUGIN_DIR "/" PROGRAM, argv);
-	return fail(err, "no_mpi",
-		    "install the package rdmameter-cluster, or build rdmameter with MPI's development files",
-		    "cannot run " RDMAMETER_PLUGIN_DIR "/" PROGRAM ": %m");
-}
-
 static int cluster(const struct command *command, char **argv)
 {
 	static struct cluster_request request;
@@ -232,7 +217,10 @@ static int cluster(const struct command *command, char **argv)
 			return EXIT_USAGE;
 		}
 	} else {
-		execute(argv, &err);
+		execute_part("rdmameter-cluster", argv, "no_mpi",
+			     "install the package rdmameter-cluster, or build rdmameter with MPI's "
+			     "development files",
+			     &err);
 	}
 	return command_finish(&err);
 }

@@ -4,7 +4,7 @@ cluster_library = static_library(
   files('result.c', 'sweep.c', 'host_diff.c', 'host_info.c', 'layout.c', 'cpu_budget.c', 'schedule.c'),
   files('pass.c', 'retest.c', 'fault_map.c', 'diagnosis.c', 'diagnose.c', 'diagnose_links.c', 'verdict.c'),
   files('locating.c'),
-  files('../cli/fabric_files.c', '../cli/cluster.c', '../cli/command.c', '../cli/output.c'),
+  files('../cli/fabric_files.c', '../cli/cluster.c', '../cli/command.c', '../cli/execute.c', '../cli/output.c'),
   dependencies: core,
 )
 cluster = declare_dependency(link_with: cluster_library, dependencies: core)

@@ -7,7 +7,7 @@
 /* Waking a thread on an idle CPU takes less than this. */
 #define STARVED_NS (200 * MICROSECOND)
 
-enum { SLOW_OF_LAST_16 = 12, RECOVERED_OF_LAST_16 = 4 };
+enum { SLOW_OF_LAST_16 = 12, RECOVERED_OF_LAST_16 = 4, LONGEST_MS = 3600000 };
 
 const uint64_t rtt_bounds_ns[RTT_BUCKETS] = {
 	2500,	 5000,	  10000,   25000,    50000,    100000,	 250000,    500000,
@@ -31,7 +31,7 @@ uint64_t stamps_apart_ns(uint64_t from, uint64_t to, uint64_t clock_khz, uint64_
 {
 	uint64_t ticks = (to - from) & clock_mask;
 
-	if (ticks > clock_mask / 2)
+	if (ticks > clock_mask / 2 || ticks / clock_khz > LONGEST_MS)
 		return 0;
 	return (uint64_t)((double)ticks * MILLISECOND / (double)clock_khz);
 }

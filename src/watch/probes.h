@@ -63,5 +63,5 @@ bool window_has_overdue(struct probe_window *window, uint64_t before_ns);
 /* Counts those probes: as lost if they were sent after @answering_since_ns, and otherwise as unjudged. */
 void window_settle(struct probe_window *window, uint64_t before_ns, uint64_t answering_since_ns);
 
-/* The time between two stamps of one adapter; 0 if they are in the wrong order. */
+/* The time between two stamps of one adapter; 0 if they are in the wrong order, or hours apart. */
 uint64_t stamps_apart_ns(uint64_t from, uint64_t to, uint64_t clock_khz, uint64_t clock_mask);

@@ -66,7 +66,7 @@ static const char *const devices[RAILS] = { "mlx5_0", "mlx5_1" };
 /* The hosts are cabled in no useful order. */
 static uint32_t place_of(uint32_t adapter)
 {
-	uint64_t keys[HOSTS], seed = 1;
+	uint64_t keys[HOSTS], seed = 2;
 	uint32_t place = 0;
 
 	for (int host = 0; host < HOSTS; host++)
