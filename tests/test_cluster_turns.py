@@ -1,6 +1,5 @@
 """How `cluster` runs a turn: rails at once, connecting ahead, short windows, and the kinds of traffic."""
 import json
-import os
 import re
 from ipaddress import ip_address
 
@@ -30,12 +29,14 @@ def link_processes(ended):
     return steps
 
 
-def test_links_connect_ahead_in_processes_that_stay(host):
-    cpus = ",".join([str(min(os.sched_getaffinity(0)))] * 4)  # named so often that they seem enough
-    ended = in_lab(host, "2", f"{TCP} --test bw --size 1k,2k,4k --count 20 --events --cpu {cpus} --verbose --json").wait()
-    assert [(row["links"], row["failed"]) for row in matrices(ended.result)] == [(2, 0)] * 3
+def test_rails_run_at_once_and_connect_ahead_in_processes_that_stay(host):
+    host.environment["LD_PRELOAD"] += f":{BUILD}/tests/many-cpus.so"
+    options = "--device fi:tcp --interface fab0,fab1 --test bw --time 20ms --depth 4 --events --verbose --json"
+    ended = in_lab(host, "4 --rail 200", options).wait()
+    assert [(row["links"], row["failed"]) for row in matrices(ended.result)] == [(12, 0)] * 2
+    # On each host, for each rail, one is measured while the other connects.
     processes = link_processes(ended)
-    assert len(processes) == 4 and sum(steps.count("run") for steps in processes.values()) >= 12
+    assert len([steps for steps in processes.values() if steps.count("run") >= 3]) == 4 * 2 * 2
 
 
 def test_a_window_that_ends_early_gives_the_true_figure(refdev):
@@ -47,7 +48,7 @@ def test_a_window_that_ends_early_gives_the_true_figure(refdev):
 
 @full
 def test_a_dead_pair_gets_its_whole_time_out_only_when_it_is_tested_again(host):
-    ended = in_lab(host, "4 --cut 1,2", f"{TCP} --test bw --size 4k --count 20 --timeout 6s --verbose --json").wait().expect(3)
+    ended = in_lab(host, "4 --cut 1,2", f"{TCP} --test bw --timeout 6s --verbose --json").wait().expect(3)
     assert blamed(ended.result) == [("unreachable", "node1", "node2")]
     assert "no progress for 6s" in ended.result["findings"][0]["message"]
     # A process that is given up is killed, and logs nothing. Both ends of the retest say that they failed.
