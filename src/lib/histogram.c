@@ -75,6 +75,24 @@ void hist_add_unusual(struct rdmm_hist *hist, uint64_t value)
 	add_128(hist->squares, low * high << 33, high * high + (low * high >> 31));
 }
 
+static void add_real(uint64_t wide[2], long double value)
+{
+	uint64_t high = (uint64_t)MIN(value / 0x1p64L, 0x1p63L);
+
+	add_128(wide, (uint64_t)MIN(value - (long double)high * 0x1p64L, 0x1p64L - 0x1p11L), high);
+}
+
+void hist_add_times(struct rdmm_hist *hist, uint64_t value, uint64_t times)
+{
+	if (!times)
+		return;
+	widen(hist, value, value);
+	hist->count += times;
+	hist_words(hist)[bucket_of(hist->precision, value)] += times;
+	add_real(hist->sum, (long double)value * times);
+	add_real(hist->squares, (long double)value * value * times);
+}
+
 void tick_hist_add_unusual(struct tick_hist *ticks, uint64_t value)
 {
 	ticks->hist.precision = TICK_HIST_PRECISION;

@@ -38,6 +38,9 @@ __attribute__((cold)) void tick_hist_add_unusual(struct tick_hist *ticks, uint64
 /* rdmm_hist_merge() without its check, so that @from may be a tick_hist that is still zeroed. */
 void hist_merge(struct rdmm_hist *into, const struct rdmm_hist *from);
 
+/* Adds @value @times over. The sums are then only as exact as a long double. */
+void hist_add_times(struct rdmm_hist *hist, uint64_t value, uint64_t times);
+
 /* For its own thread alone. */
 void tick_hist_clear(struct tick_hist *ticks);
 

@@ -31,6 +31,7 @@ core_sources += files(
   'compare/findings.c',
   'compare/hosts.c',
   'compare/print.c',
+  'job/calls.c',
   'job/diagnose.c',
   'job/merge.c',
   'job/owners.c',

@@ -5,7 +5,7 @@ import pytest
 
 from harness import RDMAMETER
 from perftest_kit import OURS
-from traced import Trace
+from traced import CONNECTED, Trace, check_write_bw
 
 numbers = itertools.count()
 
@@ -89,8 +89,21 @@ def test_ib_send_bw_through_rdma_cm(a, b):
 def test_fi_pingpong(a, b):
     command = "fi_pingpong -p verbs -e msg -I 30 -S 1024"
     for end in pair(a, b, f"{command} -B 7009", f"{command} -P 7009 {b.address}", 7009, cm=False):
-        for op in "send", "recv":
-            assert end.of("message")[op]["sizes"][-1] == {"below_bytes": 2048, "count": 30, "bytes": 30720}
+        assert end.of("message")["send"]["sizes"][-1] == {"below_bytes": 2048, "count": 30, "bytes": 30720}
+        # Each end says goodbye in four bytes. What reaches verbs is on the provider's QP, and nowhere else.
+        (under,) = [row for row in end.all("queue_pair") if row.get("under_libfabric") and row["operations"]]
+        assert (under["bytes"], under["received_bytes"], end.total("bytes", "adapter")) == (30724,) * 3
+        assert end.counts("completion")["recv"] == 31 and "ibv_post_send" not in end.counts()
+
+
+def test_each_qp_of_ib_write_bw_is_exact_and_has_its_peer(a, b):
+    command = "ib_write_bw -F -x 1 -u 20 -q 3 -n 20 -s 2000 -p 7012"
+    client, server = pair(a, b, command, f"{command} {b.address}", 7012, cm=False)
+    assert check_write_bw(client, server, 20, 2000) == b.address
+
+
+def test_a_receiver_that_posts_late_is_named(a):
+    assert "rnr" in Traced(a, f"{CONNECTED} late 500").wait().warnings["receiver_not_ready"]
 
 
 def test_synchronous_steps(a, b):

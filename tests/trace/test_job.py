@@ -42,7 +42,8 @@ def ring(blank, size):
             [address(rank), qp_num(rank, peer), address(peer), qp_num(peer, rank), 100 * bool(sent), sent]
             for peer, sent in links.items()])
         result["results"] = [
-            row("call", step="ibv_poll_cq", operations=9, share=0.01, empty={"operations": 8, "share": 0.5}),
+            row("call", step="ibv_poll_cq", operations=9, share=0.01, empty={"operations": 8, "share": 0.5},
+                total_ns=100 * (rank + 1), latency_ns={"max": 100 * (rank + 1), "buckets": [[100 * (rank + 1), 1]]}),
             row("adapter", device="mlx5_0", port=1, operations=100, bytes=1000,
                 completion_ns={"count": 100, "mean": 2000, "max": 3000})]
         ranks.append(result)
@@ -75,6 +76,9 @@ def test_addresses_become_ranks_and_a_sound_job_has_no_finding(host, tmp_path, b
     merged = host.json("report", *files).result
     assert merged["trace"]["traffic"] == [[rank, (rank + 1) % 4, 100, 1000 * (rank + 1)] for rank in range(4)]
     assert not merged["findings"] and [end["rank"] for end in merged["ends"]] == [0, 1, 2, 3]
+    (polls,) = [row for row in merged["results"] if row["kind"] == "call"]
+    assert (polls["operations"], polls["total_ns"], polls["slowest_rank"]) == (36, 1000, 3)
+    assert [polls["latency_ns"][key] for key in ("p50", "mean", "max")] == pytest.approx([200, 250, 400], rel=0.005)
     text = host.run("report", *files).out
     assert "No rank stands out" in text and re.search(r"^from 3 +3.91 KiB +- +- +-$", text, re.M)
     (tmp_path / "job").write_text(json.dumps(merged))

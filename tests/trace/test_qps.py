@@ -88,8 +88,8 @@ def test_each_call_has_its_share_of_the_run(refdev, tmp_path):
 
 @pytest.mark.full
 def test_a_hundred_thousand_qps_are_all_counted_in_bounded_memory(refdev, tmp_path):
-    """The reference device has 65,536, so two processes have one each."""
-    script = f"for n in 1 2; do REFDEV_FILE={tmp_path}/$n {SUBJECT} many 50000; done"
+    """The reference device has 65,536, so two processes have a device each."""
+    script = f"for n in 1 2; do touch {tmp_path}/$n; REFDEV_FILE={tmp_path}/$n {SUBJECT} many 50000; done"
     traced = trace(refdev, tmp_path, "sh -c", [script])
     alone = refdev.spawn(SUBJECT, "many 50000").wait().expect()
     assert traced.total("queue_pairs", "adapter") == traced.total("operations", "adapter") == 100000

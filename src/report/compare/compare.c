@@ -50,6 +50,12 @@ static void record_absent(const struct comparer *c, const json_t *row)
 				     source_name(c->sources, NEW)));
 }
 
+/* A trace's QPs, peers and adapters depend on where it ran. What they carried is in its other rows too. */
+static bool is_of_placement(const json_t *row)
+{
+	return text_is(row, "test", "trace") && json_object_get(row, "outstanding");
+}
+
 static void match_rows(struct comparer *c)
 {
 	json_auto_t *olds = rows_group(c->results[OLD]), *news = rows_group(c->results[NEW]);
@@ -61,7 +67,7 @@ static void match_rows(struct comparer *c)
 			continue;
 		if (json_object_get(news, key))
 			json_array_append_new(c->pairs, json_pack("[OO]", rows, json_object_get(news, key)));
-		else
+		else if (!is_of_placement(row))
 			record_absent(c, row);
 	}
 	for_each_member(key, rows, news) {

@@ -34,5 +34,8 @@ json_int_t job_peer(const struct job *job, struct qp_path path);
 /* Records that the rank at @index has this end of @path. */
 void job_own(struct job *job, struct qp_path path, size_t index);
 
+/* Adds the rows that are timed. */
+void job_sum_calls(const struct job *job);
+
 /* Adds the findings, once the ranks and QPs have their rows. */
 void job_diagnose(const struct job *job);

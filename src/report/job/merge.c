@@ -39,17 +39,6 @@ static bool list_ranks(struct job *job, const json_t *results)
 	return job->count > 1;
 }
 
-static void add_number(json_t *object, const char *key, double more)
-{
-	json_object_set_new(object, key, figure(number_at(object, key) + more));
-}
-
-static void add_integer(json_t *object, const char *key, json_int_t more)
-{
-	json_object_set_new(object, key,
-			    json_integer((json_int_t)((uint64_t)integer_at(object, key) + (uint64_t)more)));
-}
-
 /* Ranks */
 
 static json_t *rank_row(const struct job_rank *rank)
@@ -72,90 +61,6 @@ static json_t *rank_row(const struct job_rank *rank)
 		"seconds", figure(MAX(number_at(rank->facts, "seconds"), 0)), "share", figure(busy),
 		"empty_share", figure(polling), "exit_status", json_object_get(rank->facts, "exit_status"),
 		"running", flag_at(rank->facts, "running"));
-}
-
-/* Calls, steps, completions and sites */
-
-static void add_times(json_t *sum, const json_t *part, const struct job_rank *rank)
-{
-	double longest = json_number_value(value_at(part, "latency_ns.max"));
-
-	add_integer(sum, "operations", integer_at(part, "operations"));
-	add_number(sum, "total_ns", number_at(part, "total_ns"));
-	if (longest > json_number_value(value_at(sum, "latency_ns.max")))
-		object_add(sum, "{s{so} sI}", "latency_ns", "max", figure(longest), "slowest_rank",
-			   rank->number);
-}
-
-static void add_counts(json_t *sum, const json_t *part, const char *key)
-{
-	for_each_member(name, count, json_object_get(part, key))
-		add_integer(member_at(sum, key, json_object), name, json_integer_value(count));
-}
-
-static void add_timed_row(json_t *sums, const json_t *row, const struct job_rank *rank)
-{
-	const char *key =
-		LABELS_FORMAT(1, "%s %s %s", text_at(row, "kind"), text_at(row, "step"), text_at(row, "op"));
-	json_t *sum = json_object_get(sums, key);
-
-	if (!sum) {
-		sum = row_new("trace", json_object(), 0);
-		object_add(sum, "{sO* sO* sO* sO*}", "params", json_object_get(row, "params"), "kind",
-			   json_object_get(row, "kind"), "step", json_object_get(row, "step"), "op",
-			   json_object_get(row, "op"));
-		json_object_set_new_nocheck(sums, key, sum);
-	}
-	add_times(sum, row, rank);
-	add_integer(sum, "failed", integer_at(row, "failed"));
-	add_counts(sum, row, "failures");
-	add_counts(sum, row, "statuses");
-	if (json_object_get(row, "empty"))
-		add_times(member_at(sum, "empty", json_object), json_object_get(row, "empty"), rank);
-}
-
-static double cost_ns(const json_t *row)
-{
-	return number_at(row, "total_ns") + number_at(json_object_get(row, "empty"), "total_ns");
-}
-
-static int by_cost(const void *one, const void *other)
-{
-	double a = cost_ns(*(json_t *const *)one), b = cost_ns(*(json_t *const *)other);
-
-	return (a < b) - (a > b);
-}
-
-static void add_timed_rows(const struct job *job)
-{
-	static const char *const kinds[] = {
-		"call", "cm_step", "completion", "site", "completion_error", NULL
-	};
-	json_auto_t *sums = json_object();
-	double run_ns = 0;
-	size_t count = 0;
-
-	for (const struct job_rank *rank = job->ranks; rank < job->ranks + job->count; rank++) {
-		run_ns += (rank->ended - rank->began) * 1e9;
-		for_each_row(row, rank->result)
-			if (text_find(kinds, text_at(row, "kind")) >= 0)
-				add_timed_row(sums, row, rank);
-	}
-	json_t **rows = new_array(json_object_size(sums), json_t *);
-
-	for_each_member(key, row, sums)
-		rows[count++] = row;
-	qsort(rows, count, sizeof(json_t *), by_cost);
-	for (size_t i = 0; i < count; i++) {
-		json_t *parts[] = { rows[i], json_object_get(rows[i], "empty") };
-		bool has_share = text_is(rows[i], "kind", "call") || text_is(rows[i], "kind", "site");
-
-		for (size_t part = 0; has_share && part < ARRAY_SIZE(parts); part++)
-			json_object_set_new(parts[part], "share",
-					    figure(number_at(parts[part], "total_ns") / run_ns));
-		append_at(job->merged, "results", json_incref(rows[i]));
-	}
-	free(rows);
 }
 
 /* Adapters and QPs */
@@ -325,7 +230,7 @@ static void merge(struct job *job)
 		   MAX(job->size, (json_int_t)job->count), "job", json_object_get(job->ranks->facts, "job"),
 		   "traffic", traffic_between_ranks(job));
 	add_adapters_and_qps(job);
-	add_timed_rows(job);
+	job_sum_calls(job);
 	add_warnings(job);
 	job_diagnose(job);
 }

@@ -48,12 +48,14 @@ static void count_completion(const struct traced_fid *cq, const struct fi_cq_msg
 
 	if (known && (post.flags & FI_PEEK)) /* it only says that a message is waiting */
 		return;
+	size_t bytes = entry->len - (known ? MIN(entry->len, post.endpoint->endpoint.prefix_bytes) : 0);
+
 	if (known) {
 		kind = completion_kind(post.kind);
-		count_on_peer(&post, entry->len);
+		count_on_peer(&post, bytes);
 	}
 	if (kind == DONE_RECV && has_length)
-		message_count(counts, MESSAGE_RECV, MIN(entry->len, UINT32_MAX), 1);
+		message_count(counts, MESSAGE_RECV, MIN(bytes, UINT32_MAX), 1);
 	else
 		counts->completions[kind]++;
 	if (!post.posted_ticks)

@@ -181,6 +181,7 @@ static struct traced_fid *track_endpoint(struct fid_ep *ep, const struct traced_
 	endpoint->number = __atomic_add_fetch(&count, 1, __ATOMIC_RELAXED);
 	endpoint->named = parent->endpoint.named ?: &ep->fid;
 	endpoint->av = parent->endpoint.av;
+	endpoint->prefix_bytes = parent->endpoint.prefix_bytes;
 	endpoint->queues[TRANSMIT].flags = tx ? tx->op_flags : parent->endpoint.queues[TRANSMIT].flags;
 	endpoint->queues[RECEIVE].flags = rx ? rx->op_flags : parent->endpoint.queues[RECEIVE].flags;
 	return record;
@@ -210,9 +211,12 @@ static int hook_rx_context(struct fid_ep *scalable, int index, struct fi_rx_attr
 
 static int endpoint_opened(int rc, struct fid_domain *domain, const struct fi_info *info, struct fid_ep **ep)
 {
-	if (opened(rc))
-		track_endpoint(*ep, fid_record(domain), info ? info->tx_attr : NULL,
-			       info ? info->rx_attr : NULL);
+	if (!opened(rc) || !info)
+		return rc;
+	struct traced_fid *record = track_endpoint(*ep, fid_record(domain), info->tx_attr, info->rx_attr);
+
+	if (record && info->ep_attr && (info->mode & FI_MSG_PREFIX))
+		record->endpoint.prefix_bytes = info->ep_attr->msg_prefix_size;
 	return rc;
 }
 

@@ -36,6 +36,8 @@ struct traced_endpoint {
 	} queues[2];
 	struct traced_peer *peers;
 	uint64_t number;
+	size_t prefix_bytes; /* that the provider wants in front of each message, and that are no part of it
+			      */
 };
 
 struct traced_fid {

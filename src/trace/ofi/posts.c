@@ -99,6 +99,8 @@ static void post_begin(struct open_post *open, struct fid_ep *ep, enum fabric_ca
 	bool completes = request.style != NO_COMPLETION &&
 			 (!endpoint->queues[way].selective || (flags & FI_COMPLETION));
 
+	if (request.kind == SEND || request.kind == SEND_IMM || request.kind == RECV)
+		request.bytes -= MIN(request.bytes, endpoint->prefix_bytes);
 	*open = (struct open_post){ record };
 	if (thread_counts())
 		open->peer =
