@@ -6,8 +6,8 @@ import signal
 
 import pytest
 
-from harness import document, wait_until
-from lab.softnic_layouts import Adapter, Gid
+from harness import BUILD, document, wait_until
+from lab.softnic_layouts import Adapter, Fabric, Gid
 
 ALL = "--device all --count 10 --size 64"
 BRIEF = "--size 4k --depth 4 --time 2ms"
@@ -182,7 +182,7 @@ def saved(refdev, tmp_path):
                                                ("refdev2:1:gbps>=380", 3), ("refdev9:gbps>=380", 2)])
 def test_a_threshold_can_hold_each_adapter(refdev, saved, threshold, status):
     ended = refdev.run("report", saved, "--expect", threshold, status=status)
-    assert ("adapter=refdev2:1, with 300" in ended.out) == (status == 3 or "70%" in threshold)
+    assert ("adapter=refdev2:1 threads=4, with 300" in ended.out) == (status == 3 or "70%" in threshold)
 
 
 def test_every_format_shows_each_adapter(refdev, saved, tmp_path):
@@ -213,6 +213,23 @@ def test_a_port_at_half_rate_is_named(refdev):
 def test_two_ports_that_share_a_limit_are_named(refdev):
     result = judged(refdev, "adapters --time 200ms", env={**PORTS, "REFDEV_SHARED": "2+6:8"})
     assert_named(result, "slow_group", ["refdev2:1", "refdev6:1"])
+
+
+@pytest.mark.full
+def test_each_slow_group_is_named_with_the_pcie_switch_that_it_shares(refdev, tmp_path):
+    sysfs = Fabric(tmp_path, BUILD).add_host([Adapter(f"refdev{port}") for port in range(6)])["SYSFS_PATH"]
+    switches = "".join(f'<pci busid="ffff:ff:0{switch}.0" class="0x060400">'
+                       + "".join(f'<pci busid="0000:1{2 * switch + port}:00.0" class="0x020700"/>' for port in (0, 1))
+                       + "</pci>" for switch in range(3))
+    (tmp_path / "tree.xml").write_text(f'<system version="1"><cpu numaid="0">{switches}</cpu></system>')
+    result = judged(refdev, "adapters --time 200ms --host-topology", tmp_path / "tree.xml",
+                    env={**PORTS, "REFDEV_PORTS": 6, "REFDEV_SHARED": "0+1:8,4+5:8", "SYSFS_PATH": sysfs})
+    if not result["findings"]:
+        assert_named(result, "slow_group", ["refdev0:1"])
+        return
+    assert [(each["devices"], each["shared"].split(" of ")[0]) for each in result["findings"]] == [
+        (["refdev0:1", "refdev1:1"], "PCIe switch ffff:ff:00.0"),
+        (["refdev4:1", "refdev5:1"], "PCIe switch ffff:ff:02.0")]
 
 
 def test_ports_that_are_all_slow_are_below_their_line_rate(refdev):
