@@ -87,7 +87,7 @@ static int open_rails(void *subject, struct error *err)
 	rdmm_clock_probe(&node->clock, &node->clock_cost_ticks, &(uint64_t){ 0 });
 	machine_raise_file_limit();
 	disable_scatter_to_cqe(node->settings);
-	if (node_lists_rails(node) && !(node->map = host_map_get(err)))
+	if (node->settings->all_rails && !(node->map = host_map_get(err)))
 		return -1;
 	for_each_rail(rail, node)
 		if (rail_open(rail, err))
@@ -139,14 +139,19 @@ int node_agree(struct node *node, const json_t *peer, bool mutual, struct error 
 	return 0;
 }
 
+static void add_place(struct device_facts *facts, const struct adapter_place *place)
+{
+	TEXT_COPY(facts->gpu_pci, place->gpu_pci);
+	for (unsigned i = 0; i < place->above_count; i++)
+		text_append(facts->above, sizeof facts->above, "%s%s", i ? ", " : "", place->above[i]);
+}
+
 static json_t *describe_rail(const struct node *node, const struct rail *rail)
 {
-	const struct adapter_place *place = host_map_find(node->map, &rail->device.port);
 	struct device_facts facts = rail_facts(rail);
 
-	TEXT_COPY(facts.gpu_pci, place->gpu_pci);
-	for (unsigned i = 0; i < place->above_count; i++)
-		text_append(facts.above, sizeof facts.above, "%s%s", i ? ", " : "", place->above[i]);
+	if (node->map)
+		add_place(&facts, host_map_find(node->map, &rail->device.port));
 	return device_facts_to_json(json_object(), &facts);
 }
 

@@ -11,7 +11,7 @@ struct node {
 	const struct settings *settings;
 	struct rail rails[MAX_RAILS]; /* the threads take them in turn */
 	unsigned rail_count;
-	const struct host_map *map; /* once it is open, if it lists its rails */
+	const struct host_map *map; /* with all_rails, once it is open; otherwise NULL */
 	struct list cpus;
 	struct list peer_cpus; /* those of the other end, if it is on this machine */
 	bool crowded;	       /* two spinning threads have one CPU, so they yield */

@@ -83,6 +83,8 @@ static int set_up(struct test_side *side, const struct flow *flow, struct role r
 	if (open_descriptors(side, err) || resolve(&side->cfg, side, side->node->settings, flow, role, err) ||
 	    (flow->loaded && plan_load(side, role, err)))
 		return -1;
+	if (side->cfg.settings->threads < side->rail_count)
+		return fail(err, "protocol", NULL, "the plan has fewer threads than rails");
 	plan_work(&side->run, &side->cfg);
 	if (config_samples(&side->cfg) && !(side->hist = new_hist()))
 		return fail_memory(err);
