@@ -23,6 +23,7 @@ struct evidence {
 	float limit;  /* a link with a lower score is bad */
 	bool crowded; /* our own links have slowed each other, so only those measured alone can convict */
 	enum score_kind kind; /* how a message puts a score; a plain one is not shown */
+	bool *on_bad_path; /* if set, for each end: retests have shown that some paths of its links are bad */
 };
 
 struct located_fault {

@@ -116,16 +116,25 @@ static void say_direction(const struct finding_writer *w, const struct located_f
 		say(out, " when %s sends", t->switches[t->ports[2 * part.index + fault->ways[1]].owner].name);
 }
 
+/* A leaf itself is on all of its hosts' paths, so what spoils only some of them is an uplink. */
+static bool is_some_uplink(const struct finding_writer *w, const struct located_fault *fault)
+{
+	return fault->vague && fault->suspect_count == 1 &&
+	       w->fabric->topology->switches[suspect_of(w, fault, 0).index].tier == 1;
+}
+
 static struct sentence message_of(const struct finding_writer *w, const struct located_fault *fault)
 {
 	struct sentence out = { "" };
 
-	if (fault->vague && fault->suspect_count == 1)
+	if (is_some_uplink(w, fault))
 		say(&out, "an uplink of ");
 	say_suspects(w, fault, &out);
-	if (fault->vague && fault->suspect_count > 1)
-		say(&out, ", or a cable of theirs");
-	say(&out, "%s is %s", fault->suspect_count > 1 ? "," : "", fault->score ? "slow" : "dead");
+	if (fault->vague && !is_some_uplink(w, fault))
+		say(&out, ", or one of %s cables,", fault->suspect_count > 1 ? "their" : "its");
+	else if (fault->suspect_count > 1)
+		say(&out, ",");
+	say(&out, " is %s", fault->score ? "slow" : "dead");
 	say_direction(w, fault, &out);
 	say(&out, ": %zu %s %s it", fault->links, fault->links == 1 ? "link" : "links",
 	    fault->vague ? "that may cross" : "through");
@@ -179,7 +188,7 @@ static json_t *fault_to_json(const struct finding_writer *w, const struct locate
 	json_t *finding = json_pack("{ss s[] s[]}", "kind", "", "hosts", "ends"), *others = json_array();
 
 	json_object_update_new(finding, part_to_json(w, suspect_of(w, fault, 0), !fault->score));
-	if (fault->vague && fault->suspect_count == 1)
+	if (is_some_uplink(w, fault))
 		object_add(finding, "{ss s[n]}", "kind", "slow_cable", "ports");
 	for (uint32_t nth = 1; nth < fault->suspect_count; nth++)
 		json_array_append_new(others, part_to_json(w, suspect_of(w, fault, nth), !fault->score));

@@ -7,6 +7,7 @@
 #include "fabric/link_fault.h"
 #include "fabric/revise.h"
 #include "result/result.h"
+#include "util/fatal.h"
 #include "util/quantity.h"
 #include "util/text.h"
 
@@ -48,6 +49,7 @@ static void locate_in_matrices(json_t *result, struct live_test *test, struct li
 	struct evidence *evidence = &test->matrices->evidence;
 	struct location location;
 
+	evidence->on_bad_path = findings_list_bad_paths(result, evidence);
 	if (test->meter) {
 		evidence->crowded = true;
 		locate_and_confirm(&location, evidence, &(struct link_prober){ measure_scores, test }, err);
@@ -60,6 +62,7 @@ static void locate_in_matrices(json_t *result, struct live_test *test, struct li
 		findings_add_pairs(result, evidence, measured);
 	}
 	location_close(&location);
+	free(evidence->on_bad_path);
 	counts->links += evidence->count;
 	for (size_t i = 0; i < evidence->count; i++)
 		counts->bad += evidence->links[i].score < evidence->limit;

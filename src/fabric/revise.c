@@ -161,20 +161,50 @@ static bool is_explained(const struct named_parts *n, const struct location *loc
 	return links->explained[dead] > links->unexplained[dead] && !links->convicting[dead];
 }
 
+bool *findings_list_bad_paths(const json_t *result, const struct evidence *e)
+{
+	bool *on_bad_path = new_array(e->fabric->end_count, bool);
+	const json_t *finding;
+	size_t i;
+
+	json_array_foreach(json_object_get(result, "findings"), i, finding)
+		for (size_t nth = 0; has_kind(finding, "slow_path") && nth < count_ends(finding); nth++)
+			on_bad_path[end_of(e, finding, nth)] = true;
+	return on_bad_path;
+}
+
+/* The flow labels on which a link was slow are the way to find which uplink it is. */
+static void pass_on_paths(json_t *result, const struct evidence *e, const json_t *old)
+{
+	const json_t *end = json_array_get(json_object_get(result, "ends"), end_of(e, old, 0));
+	json_t *paths = json_object_get(old, "paths"), *finding;
+	size_t i;
+
+	json_array_foreach(json_object_get(result, "findings"), i, finding)
+		if (paths && has_kind(finding, "slow_cable") &&
+		    integer_at(finding, "rail") == integer_at(old, "rail") &&
+		    json_equal(json_array_get(json_object_get(finding, "switches"), 0),
+			       json_object_get(end, "switch")))
+			object_add(finding, "{sO s[s]}", "paths", paths, "differences",
+				   text_at(old, "message"));
+}
+
 void findings_revise(json_t *result, const struct evidence *e, const struct location *location,
 		     const char *measured)
 {
 	json_t *findings = json_object_get(result, "findings"), *kept = json_array(), *finding;
+	json_auto_t *replaced = json_array();
 	struct named_parts named;
 	size_t i;
 
 	named_parts_open(&named, findings, e);
 	json_array_foreach(findings, i, finding)
-		if (!is_explained(&named, location, finding))
-			json_array_append(kept, finding);
+		json_array_append(is_explained(&named, location, finding) ? replaced : kept, finding);
 	named_parts_close(&named);
 	json_object_set_new(result, "findings", kept);
 	location_to_result(result, e, location, measured);
+	json_array_foreach(replaced, i, finding)
+		pass_on_paths(result, e, finding);
 }
 
 /* Puts at @open, by their lower end and then their higher, the bad links that no finding speaks of. */

@@ -4,6 +4,9 @@
 
 #include "fabric/findings.h"
 
+/* A new array for an evidence's @on_bad_path, from @result's findings of kind slow_path. */
+bool *findings_list_bad_paths(const json_t *result, const struct evidence *evidence);
+
 /* Takes out the hosts, pairs and groups that were blamed for a cable or a switch, and adds the faults. */
 void findings_revise(json_t *result, const struct evidence *evidence, const struct location *location,
 		     const char *measured);

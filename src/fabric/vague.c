@@ -65,8 +65,12 @@ static bool is_bad(const struct vague_search *s, const struct measured_link *lin
 
 static bool is_open(const struct vague_search *s, const struct measured_link *link)
 {
-	return is_bad(s, link) && !link->explained && link_convicts(s->evidence, link) &&
-	       has_unknown_path(s, link);
+	const bool *on_bad_path = s->evidence->on_bad_path;
+
+	if (!is_bad(s, link) || link->explained || !has_unknown_path(s, link))
+		return false;
+	return link_convicts(s->evidence, link) ||
+	       (on_bad_path && (on_bad_path[link->from] || on_bad_path[link->to]));
 }
 
 /* A slow link shows that nothing on its path is dead. A dead one shows nothing of what is slow. */
