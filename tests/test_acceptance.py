@@ -149,8 +149,8 @@ def test_qos_must_be_able_to_work_and_be_alike(softnic, settings, found):
 
 
 def test_rails_must_have_one_mtu(softnic):
-    ended = doctor(softnic("rails", mlx5_6={"limits": {"active_mtu": 3}}), status=3)
-    assert faults(ended) == [("mtu", "mlx5_6")] and "MTU 1024, unlike 7 of the rails" in said(ended)
+    ended = doctor(softnic([Adapter("mlx5_0", limits={"active_mtu": 3}), Adapter("mlx5_1")]), status=3)
+    assert faults(ended) == [("mtu", "mlx5_0")] and "MTU 1024, unlike 1 of the rails" in said(ended)
 
 
 def test_a_pods_missing_device_nodes_are_no_fault(softnic):
@@ -174,6 +174,7 @@ def probed(ended):
     return [row["device"] for row in ended.rows if row["step"] == "path" and row.get("passed")]
 
 
+@pytest.mark.full
 def test_every_rail_is_probed_and_one_that_is_cut_off_is_named(softnic):
     far = softnic("rails", mlx5_4={"subnet": "elsewhere"}, mlx5_6={"state": "down"})
     ended = doctor(softnic("rails"), far.serve().at, status=3)

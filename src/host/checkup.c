@@ -188,7 +188,8 @@ static unsigned count_alike(const struct checks *checks, const struct check *che
 	return count;
 }
 
-/* The peer of @check that the others should be like: the fastest, or else one with the commonest value. */
+/* The peer of @check that the others should be like: the fastest, or else one with the commonest value, and
+ * of two the higher. */
 static const struct check *find_model(const struct checks *checks, const struct check *check)
 {
 	bool by_rate = strcmp(check->step, "rate") == 0;
@@ -200,7 +201,7 @@ static const struct check *find_model(const struct checks *checks, const struct 
 			continue;
 		double score = by_rate ? strtod(other->value, NULL) : count_alike(checks, other);
 
-		if (score > best) {
+		if (!model || score > best || (score == best && strverscmp(other->value, model->value) > 0)) {
 			best = score;
 			model = other;
 		}

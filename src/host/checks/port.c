@@ -69,7 +69,9 @@ void check_mtu(const struct checked_port *subject, struct check *check)
 
 	if (*port->adapter)
 		return;
-	TEXT_COPY(check->peers, subject->is_rail ? "rails" : "");
+	/* A port with no address has a finding already, and has not been set up. */
+	if (subject->is_rail && (port->link == LINK_IB || is_routable(port)))
+		TEXT_COPY(check->peers, "rails");
 	TEXT_COPY(check->value, FORMAT("MTU %d", port->mtu));
 	if (carried)
 		text_append(text, FORMAT_BYTES, ", on %s with MTU %lld", port->interface, carried);
