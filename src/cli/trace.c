@@ -196,7 +196,8 @@ static void look(void *context, int signal)
 	if (!run->recording.running)
 		return;
 	recording_advance(&run->recording);
-	if (hangs_look(&run->watch, &run->recording, signal == SIGCONT) || signal == REPORT_SIGNAL)
+	/* mpirun and Slurm send SIGCONT before they end a job, and mpirun may leave no time after SIGTERM. */
+	if (hangs_look(&run->watch, &run->recording, signal == SIGCONT) || signal)
 		report_so_far(run, signal == REPORT_SIGNAL);
 }
 

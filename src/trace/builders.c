@@ -49,13 +49,13 @@ static NOINLINE void wr_start(struct ibv_qp_ex *qp)
 /* Every post is timed, so the thread can hold the time, and this need not wait for the provider. */
 static void wr_start_plain(struct ibv_qp_ex *qp)
 {
-	if (unlikely(!thread.counts) || unlikely(thread.building.tqp)) {
+	if (unlikely(thread.building.tqp)) {
 		wr_start(qp);
 		return;
 	}
 	struct traced_qp *tqp = traced_qp_of(qp);
 
-	data_due(thread.counts, DATA_WR_COMPLETE);
+	data_due(thread.own, DATA_WR_COMPLETE);
 	thread.building.tqp = tqp;
 	thread.building.began = now_cycles();
 	tqp->real.wr_start(qp);
@@ -174,21 +174,31 @@ static COLD int one_refused(int rc)
 	return refused(tqp, rc);
 }
 
+static ALWAYS_INLINE void commit_one(struct traced_qp *tqp, const uint64_t increment)
+{
+	const struct built_post *built = &tqp->built;
+	uint64_t bytes = built->bytes;
+	struct post_stamp request = { 0, built->wr_id, thread.building.began, (uint32_t)bytes,
+				      built->opcode };
+
+	thread.posting.opcode = request.kind;
+	send_stamp(tqp, commit(tqp), increment, request);
+	message_count(thread.own, request.kind, bytes, 1);
+}
+
 /* With a fast path for a post of one request. */
 static int wr_complete_plain(struct ibv_qp_ex *qp)
 {
 	struct traced_qp *tqp = traced_qp_of(qp);
-	const struct built_post *built = &tqp->built;
-	uint64_t increment = built->requests;
 
-	if (unlikely(tqp != thread.building.tqp) || unlikely((uint32_t)increment != 1))
+	if (unlikely(tqp != thread.building.tqp))
 		return complete_any(qp);
-	struct post_stamp request = { 0, built->wr_id, thread.building.began, (uint32_t)built->bytes,
-				      built->opcode };
-
-	thread.posting.opcode = request.kind;
-	message_count(thread.own, request.kind, built->bytes, 1);
-	send_stamp(tqp, commit(tqp), increment, request);
+	if (likely(tqp->built.requests == SIGNALLED_REQUEST))
+		commit_one(tqp, SIGNALLED_REQUEST);
+	else if (tqp->built.requests == UNSIGNALLED_REQUEST)
+		commit_one(tqp, UNSIGNALLED_REQUEST);
+	else
+		return complete_any(qp);
 	int rc = tqp->real.wr_complete(qp);
 
 	if (unlikely(rc))

@@ -94,10 +94,10 @@ static ALWAYS_INLINE uint64_t stamp_take(struct post_stamp *stamp, uint64_t wr_i
 /* stamp_take() for the stamps around that of @word. */
 COLD uint64_t inflight_search(const struct inflight *inflight, uint64_t word, uint64_t wr_id);
 
-/* Counts a completion as @increment, and returns the word that stands for its request. */
-static ALWAYS_INLINE uint64_t inflight_complete(struct queue_stats *stats, uint64_t increment)
+/* Counts a completion, and returns the word that stands for its request. */
+static ALWAYS_INLINE uint64_t inflight_complete(struct queue_stats *stats)
 {
-	uint64_t word = __atomic_fetch_add(&stats->completed, increment, __ATOMIC_RELAXED);
+	uint64_t word = __atomic_fetch_add(&stats->completed, ONE_NUMBER, __ATOMIC_RELAXED);
 
 	/* Posted by some way that we do not see. Counting it would put all later ones out of step. */
 	if (unlikely(__atomic_load_n(&stats->posted, __ATOMIC_RELAXED) >> NUMBER_SHIFT ==

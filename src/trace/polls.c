@@ -41,7 +41,7 @@ static void fail_request(struct traced_qp *tqp, const struct ibv_wc *wc)
 	} else if (!of_either) {
 		describe_request(&failure, inflight_latest(&tqp->send), REQUEST_GUESSED);
 	}
-	inflight_complete(received ? tqp->recv.stats : tqp->send.stats, ONE_NUMBER);
+	inflight_complete(received ? tqp->recv.stats : tqp->send.stats);
 	qp_stats_fail(tqp->stats, wc->status == IBV_WC_WR_FLUSH_ERR ? NULL : &failure);
 	__atomic_store_n(&tqp->faulted, true, __ATOMIC_RELAXED);
 }
@@ -89,7 +89,7 @@ static ALWAYS_INLINE int use_stamp(struct traced_qp *tqp, const struct ibv_wc *w
 /* Counts a good completion on its QP, and returns its request's stamp or NULL. */
 static ALWAYS_INLINE struct post_stamp *complete_send(struct traced_qp *tqp)
 {
-	return inflight_find(&tqp->send, inflight_complete(tqp->send.stats, ONE_NUMBER));
+	return inflight_find(&tqp->send, inflight_complete(tqp->send.stats));
 }
 
 static ALWAYS_INLINE struct post_stamp *complete_receive(struct traced_qp *tqp, uint32_t bytes)
@@ -97,7 +97,9 @@ static ALWAYS_INLINE struct post_stamp *complete_receive(struct traced_qp *tqp, 
 	struct queue_stats *stats = tqp->recv.stats;
 
 	__atomic_fetch_add(&stats->bytes, bytes, __ATOMIC_RELAXED);
-	return inflight_find(&tqp->recv, inflight_complete(stats, SIGNALLED_REQUEST));
+	/* We see all of a QP's receives or, with an SRQ, none: so this cannot fall out of step. */
+	return inflight_find(&tqp->recv,
+			     __atomic_fetch_add(&stats->completed, SIGNALLED_REQUEST, __ATOMIC_RELAXED));
 }
 
 /* Any completion. What libfabric polls for, it reports itself, so that counts only on the QP. */

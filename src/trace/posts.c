@@ -121,13 +121,13 @@ static COLD int send_refused(struct traced_qp *tqp, int rc)
 	return post_failed(DATA_POST_SEND, rc);
 }
 
-static COLD int timed_send_refused(struct traced_qp *tqp, int rc)
+static COLD int timed_send_refused(int rc)
 {
 	const struct ibv_send_wr *wr = thread.posting.wr;
 
 	data_end(thread.own, DATA_POST_SEND, thread.posting.began, true);
 	message_count(thread.own, wr->opcode % MESSAGE_RECV, wr->sg_list->length, -1);
-	return send_refused(tqp, rc);
+	return send_refused(thread.posting.tqp, rc);
 }
 
 /* With @plain, tracer.plain is known to hold. */
@@ -138,14 +138,15 @@ static ALWAYS_INLINE int send_timed(struct ibv_qp *qp, struct ibv_send_wr *wr, s
 	struct post_stamp request = send_request(wr, wr->sg_list->length, thread.posting.began);
 	uint64_t increment = request_word(tqp, wr->send_flags);
 
-	message_count(thread.counts, request.kind, request.bytes, 1);
 	thread.counts = NULL;
+	thread.posting.tqp = tqp;
 	thread.posting.wr = wr;
 	send_stamp(tqp, inflight_expect(&tqp->send, increment, request.bytes), increment, request);
+	message_count(thread.own, request.kind, request.bytes, 1);
 	int rc = tqp->post_send(qp, wr, bad);
 
 	if (unlikely(rc))
-		return timed_send_refused(tqp, rc);
+		return timed_send_refused(rc);
 	if (plain)
 		data_end_plain(DATA_POST_SEND, now_cycles() - thread.posting.began);
 	else

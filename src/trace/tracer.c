@@ -16,7 +16,13 @@ struct tracer tracer;
 /* Threads may race to count down here. Whichever wins, the counts stay below zero. */
 static struct call_count unclaimed_calls[DATA_CALLS];
 
-THREAD_LOCAL struct traced_thread thread = { .calls = unclaimed_calls };
+/* A post that seems to be open sends ibv_wr_start() the slow way, which gives the thread its counts. */
+#define NEW_THREAD                                                                                           \
+	{                                                                                                    \
+		.calls = unclaimed_calls, .building.tqp = (void *)unclaimed_calls                            \
+	}
+
+THREAD_LOCAL struct traced_thread thread = NEW_THREAD;
 
 static pthread_once_t once = PTHREAD_ONCE_INIT;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -36,7 +42,7 @@ static void forget_thread(void)
 	/* A thread that was cancelled in a call is no longer in it. */
 	if (thread.own && thread.pid == (uint32_t)getpid())
 		thread.own->busy_slot = 0;
-	thread = (struct traced_thread){ .calls = unclaimed_calls };
+	thread = (struct traced_thread)NEW_THREAD;
 }
 
 static void start(void)
@@ -88,6 +94,7 @@ struct trace_counts *thread_register(void)
 		return NULL;
 	thread.counts = thread.own = shm_at(thread_stats, thread_stats->extra);
 	thread.calls = thread.own->calls;
+	thread.building.tqp = NULL;
 	return thread.counts;
 }
 

@@ -26,6 +26,7 @@ extern HIDDEN THREAD_LOCAL struct traced_thread {
 	struct trace_counts *own;    /* the same, also inside a call */
 	struct call_count *calls;    /* those of @own; until then, some that make every call seem due */
 	struct {
+		struct traced_qp *tqp;
 		const struct ibv_send_wr *wr;
 		uint64_t began, requests, bytes;
 		uint32_t opcode;

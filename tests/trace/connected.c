@@ -3,6 +3,7 @@
  */
 #include "check.h"
 
+#include <dlfcn.h>
 #include <infiniband/mlx5dv.h>
 #include <signal.h>
 
@@ -135,11 +136,24 @@ static void own_qp(long count)
 		late(0);
 }
 
+/* With a descriptor that is not open. */
+static void dma_buf(__attribute__((unused)) long count)
+{
+	struct ibv_mr *(*reg)(struct ibv_pd *, uint64_t, size_t, uint64_t, int, int, int) =
+		dlvsym(dlopen("libmlx5.so.1", RTLD_NOW), "mlx5dv_reg_dmabuf_mr", "MLX5_1.25");
+
+	CHECK(reg && !reg(pd, 0, BYTES, 0, -1, IBV_ACCESS_LOCAL_WRITE, 0));
+}
+
 int main(int argc, char **argv)
 {
-	static const struct mode modes[] = { { "late", late },		 { "stuck", stuck },
-					     { "wrong-key", wrong_key }, { "take-queues", take_queues },
-					     { "own-qp", own_qp },	 { 0 } };
+	static const struct mode modes[] = { { "late", late },
+					     { "stuck", stuck },
+					     { "wrong-key", wrong_key },
+					     { "take-queues", take_queues },
+					     { "own-qp", own_qp },
+					     { "dma-buf", dma_buf },
+					     { 0 } };
 	static char buffer[2 * BYTES];
 	sigset_t signals;
 

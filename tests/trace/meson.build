@@ -11,7 +11,7 @@ shared_module('fickle', 'fickle.c', name_prefix: '', dependencies: cc.find_libra
 shared_module('plugin', 'plugin.c', name_prefix: '', dependencies: verbs)
 libmlx5 = dependency('libmlx5', required: false) # 32-bit Arm has none
 if libmlx5.found()
-  executable('connected', 'connected.c', dependencies: [threads, verbs, libmlx5])
+  executable('connected', 'connected.c', dependencies: [threads, verbs, libmlx5, cc.find_library('dl')])
 endif
 if mpi.found()
   executable('chain', 'chain.c', dependencies: mpi)

@@ -105,6 +105,11 @@ def test_failed_qps_are_traced_to_a_link_or_to_the_rank_behind_them(host, tmp_pa
     cut(ranks, 1, 2)
     cut(ranks, 2, 1)
     assert findings(host, tmp_path, ranks) == [("failed_link", [1, 2])]
+    pause(ranks[2], "stopped", 5, 10)  # which was over by then
+    assert findings(host, tmp_path, ranks) == [("stopped_rank", [2]), ("failed_link", [1, 2])]
+    ranks[2]["trace"]["pauses"][0]["seconds"] = 40
+    assert findings(host, tmp_path, ranks) == [("stopped_rank", [2])]
+    ranks[2]["trace"]["pauses"].clear()
     cut(ranks, 3, 2)
     assert findings(host, tmp_path, ranks)[0] == ("unreachable_rank", [2])
     ranks[2]["trace"].update(seconds=20, exit_status=139)

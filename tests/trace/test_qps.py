@@ -6,12 +6,15 @@ import signal
 import pytest
 
 from harness import free_port, wait_until
+from libfabric2 import LIBFABRIC2, needs_libfabric2
 from perftest_kit import listens
 from traced import CONNECTED, PROBED, SUBJECT, Trace, check_write_bw, trace
 
 
-@pytest.mark.parametrize("ours, theirs", [("", ""), pytest.param("--stamp-every 64", "-l 4 -Q 4", marks=pytest.mark.full),
-                                          pytest.param("--stamp-every 7", "--use_old_post_send", marks=pytest.mark.full)])
+@pytest.mark.parametrize("ours, theirs", [
+    ("", ""), pytest.param("--stamp-every 64", "-l 4 -Q 4", marks=pytest.mark.full),
+    pytest.param("--stamp-every 7", "--use_old_post_send", marks=pytest.mark.full),
+])
 def test_each_qp_of_stock_ib_write_bw_is_exact_and_has_its_peer(softnic, tmp_path, ours, theirs):
     port = free_port()
     command = f"-- ib_write_bw -F -d mlx5_3 -q 3 -n 200 -s 1000 -p {port} {theirs}"
@@ -25,14 +28,14 @@ def test_each_qp_of_stock_ib_write_bw_is_exact_and_has_its_peer(softnic, tmp_pat
     assert len(used) == 9 and {name for name in used if used[name]} == {"mlx5_3"} and not client.warnings
 
 
-@pytest.mark.parametrize("signalled, said", [(1, "a write of 3000 B failed"), (0, "probably a write of 3000 B, failed")])
+@pytest.mark.parametrize("signalled, said", [(1, "a write of 3000 B"), (0, "probably a write of 3000 B,")])
 def test_a_failed_completion_names_its_qp_peer_adapter_operation_and_size(softnic, tmp_path, signalled, said):
     traced = trace(softnic("ib"), tmp_path, CONNECTED, f"wrong-key {signalled}")
     near, far = traced.all("queue_pair")
     assert [near[key] for key in ("operations", "failed", "flushed", "outstanding")] == [3, 1, 1, 0]
     message = traced.warnings["completion_error"]
     assert message.startswith(f"mlx5_0:1 QP {near['qp_num']} to LID 1 QP {far['qp_num']}: ")
-    assert f"{said} with rem_access_err (10)" in message and len(traced.result["warnings"]) == 1
+    assert f"{said} failed with rem_access_err (10)" in message and len(traced.result["warnings"]) == 1
 
 
 def test_a_hang_is_named_and_saved_and_a_report_does_not_end_the_command(softnic, tmp_path):
@@ -50,6 +53,14 @@ def test_a_hang_is_named_and_saved_and_a_report_does_not_end_the_command(softnic
     assert process.wait().expect().err.count("has had 1 request") == 1
     ended = Trace(file.read_text(), None)
     assert "partial" not in ended.result and (ended.total("outstanding"), ended.total("received_bytes")) == (0, 100)
+
+
+def test_the_result_is_saved_when_a_launcher_is_about_to_end_the_job(softnic, tmp_path):
+    """mpirun sends SIGCONT first, and SIGKILL as soon as one rank has ended."""
+    process = softnic("ib").start("trace --hang-after 1000s --output", tmp_path / "t.json", CONNECTED, "stuck 1")
+    process.wait_for("posted").signal(signal.SIGCONT)
+    wait_until((tmp_path / "t.json").exists)
+    assert Trace((tmp_path / "t.json").read_text(), None).total("outstanding") == 1
 
 
 @pytest.mark.parametrize("types, hidden", [(1, True), (2, False)], ids=["qp", "cq"])
@@ -95,6 +106,21 @@ def test_a_hundred_thousand_qps_are_all_counted_in_bounded_memory(refdev, tmp_pa
     assert traced.total("queue_pairs", "adapter") == traced.total("operations", "adapter") == 100000
     assert len(traced.all("queue_pair")) == 256 and "and 99990 more" in traced.ended.err
     assert max(map(int, traced.ended.out.split())) - int(alone.out) < 160 * 1024
+
+
+@pytest.mark.full
+def test_closed_qps_make_room_and_stay_in_the_sums(refdev, tmp_path):
+    script = f"for n in 1 2 3; do touch {tmp_path}/$n; REFDEV_FILE={tmp_path}/$n {SUBJECT} one-by-one 50000; done"
+    traced = trace(refdev, tmp_path, "sh -c", [script])
+    assert traced.result["trace"]["queue_pairs"] == traced.total("operations", "adapter") == 150000
+    assert traced.total("bytes", "adapter") == 8 * 150000 and not traced.warnings
+
+
+@needs_libfabric2
+def test_the_newer_providers_own_calls_are_timed(softnic, tmp_path):
+    """libfabric 2 comes with a newer libmlx5. NCCL finds the function as this does."""
+    traced = trace(softnic("ib"), tmp_path, CONNECTED, "dma-buf 1", env=LIBFABRIC2)
+    assert traced.of("call")["mlx5dv_reg_dmabuf_mr"]["failed"] == traced.timed()["mlx5dv_reg_dmabuf_mr"] == 1
 
 
 def test_a_child_that_detaches_itself_is_named_or_waited_for(refdev, tmp_path):

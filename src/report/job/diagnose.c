@@ -4,6 +4,8 @@
 
 #include "report/noise.h"
 
+#include <math.h>
+
 #define OUTLIER_FACTOR 3.0
 #define LEAST_POLLING_SHARE 0.1
 
@@ -11,8 +13,8 @@ enum { FEWEST_RANKS = 3, FEWEST_TIMED = 20, MOST_NAMED = 8 };
 
 /* What is held against a rank. */
 struct suspect {
-	bool named;   /* a finding explains why it does not answer */
-	size_t links; /* to other ranks, that failed or stalled */
+	double since, until; /* a finding explains why it did not answer then; in the job's seconds */
+	size_t links;	     /* to other ranks, that failed or stalled */
 };
 
 struct diagnosis {
@@ -168,7 +170,8 @@ static size_t name_paused(const struct diagnosis *diagnosis, const struct waits 
 			continue;
 		size_t waiting = waiting_during(waits, rank, pause);
 
-		diagnosis->suspects[i].named = true;
+		diagnosis->suspects[i].since = rank->began + number_at(pause, "at_seconds");
+		diagnosis->suspects[i].until = diagnosis->suspects[i].since + number_at(pause, "seconds");
 		add_finding(job, stopped ? "stopped_rank" : "idle_rank", rank,
 			    stopped ? "a signal or a debugger stopped it"
 				    : "look at its stack: it is computing, or blocked on something other "
@@ -205,6 +208,16 @@ static double trouble_began(const struct job *job, const json_t *row)
 	return rank_at(job, row, "end")->began + number_at(trouble, "at_seconds");
 }
 
+/* Whether the trouble of @row met a time at which the rank at @index is known not to have answered. */
+static bool is_explained(const struct diagnosis *diagnosis, const json_t *row, json_int_t index)
+{
+	const struct suspect *suspect = index == NO_RANK ? NULL : &diagnosis->suspects[index];
+	double began = trouble_began(diagnosis->job, row);
+	double ended = began + json_number_value(value_at(row, "stall.seconds"));
+
+	return suspect && suspect->until && began <= suspect->until && ended >= suspect->since;
+}
+
 static struct label trouble_label(const json_t *row)
 {
 	struct label label = label_of("on %s", text_at(row, "device"));
@@ -238,10 +251,10 @@ static void find_ended(const struct diagnosis *diagnosis, const json_t *rows)
 	for_each_json(row, rows) {
 		const struct job_rank *peer = rank_at(job, row, "peer_end");
 
-		if (!peer || diagnosis->suspects[peer - job->ranks].named ||
+		if (!peer || isinf(diagnosis->suspects[peer - job->ranks].until) ||
 		    flag_at(peer->facts, "running") || peer->ended > trouble_began(job, row))
 			continue;
-		diagnosis->suspects[peer - job->ranks].named = true;
+		diagnosis->suspects[peer - job->ranks] = (struct suspect){ peer->ended, INFINITY };
 		add_finding(job, "ended_rank", peer, "its own output says why",
 			    sentence("%s ended with status %.0f after %s, and then %s could not reach it: %s",
 				     name_of(peer).text, number_at(peer->facts, "exit_status"),
@@ -262,7 +275,7 @@ static json_t *unexplained_links(const struct diagnosis *diagnosis, const json_t
 		const char *key = FORMAT("%lld %lld", (long long)MIN(from, to), (long long)MAX(from, to));
 
 		if (is_silence(row) &&
-		    (diagnosis->suspects[from].named || (to != NO_RANK && diagnosis->suspects[to].named)))
+		    (is_explained(diagnosis, row, from) || is_explained(diagnosis, row, to)))
 			continue;
 		const json_t *earlier = json_object_get(links, key);
 

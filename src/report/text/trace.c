@@ -102,8 +102,6 @@ static void add_qp(struct table *table, const json_t *row)
 {
 	struct label name = port_of(row);
 
-	if (!number_at(row, "operations") && !number_at(row, "received") && !number_at(row, "failed"))
-		return;
 	if (json_is_number(json_object_get(row, "qp_num")))
 		label_add(&name, " QP %.0f", number_at(row, "qp_num"));
 	if (json_object_get(row, "peer_rank"))
@@ -136,13 +134,21 @@ static const struct trace_table {
 	{ "completion_error", add_statuses, COLUMNS("failed completion", { 0 }) },
 };
 
+/* Libraries make many only to see what a device can do. */
+static bool is_unused_qp(const json_t *row)
+{
+	return text_is(row, "kind", "queue_pair") && !number_at(row, "operations") &&
+	       !number_at(row, "received") && !number_at(row, "failed");
+}
+
 static void print_table(FILE *out, const json_t *result, const struct trace_table *kind)
 {
 	struct table table = { NULL, kind->columns };
 	size_t count = 0;
 
 	for_each_row(row, result)
-		if (text_is(row, "kind", kind->kind) && (count++ < kind->most || !kind->most))
+		if (text_is(row, "kind", kind->kind) && !is_unused_qp(row) &&
+		    (count++ < kind->most || !kind->most))
 			kind->add(&table, row);
 	table_print(out, &table, &plain_markup);
 	double all = MAX((double)count,
