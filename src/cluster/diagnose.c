@@ -199,7 +199,7 @@ static enum suspect_state state_of_reaching(const struct retest *tests, size_t c
 	return state;
 }
 
-/* Its failed links must be why, and not those of a partner that has only just failed. */
+/* Among few hosts, the only partner to try may be the one that it has already failed with. */
 static bool fails_with_several(const struct diagnosis *d, uint32_t host, const struct retest *tests,
 			       size_t count)
 {
