@@ -101,6 +101,7 @@ def test_one_oversubscribed_leaf_is_a_fault(host):
     assert finding["oversubscription"] == pytest.approx(4, rel=0.1) and "oversubscribed" in ended.expect(3).out
 
 
+@pytest.mark.full
 def test_congested_links_that_there_was_no_time_for_are_not_judged(host):
     ended, _ = simulate(host, 400, 1, 0, "--test bw --json", SIMULATED_RATIO=2)
     assert list(not_judged(ended)) == ["untested"]

@@ -165,10 +165,15 @@ static struct diagnosis *best_like(struct diagnosis *all, size_t count, struct d
 {
 	struct diagnosis *best = d;
 
-	for (struct diagnosis *other = all; other < all + count; other++)
-		if (link_score(&best->judgement.stats, other->judgement.stats.standard) > 1 &&
-		    cluster_result_rails_are_alike(&d->pass->out, &other->pass->out))
+	for (struct diagnosis *other = all; other < all + count; other++) {
+		if (!cluster_result_rails_are_alike(&d->pass->out, &other->pass->out))
+			result_warn_of(d->pass->out.result, "unlike_rails",
+				       "check that each port has its full rate",
+				       "the rails differ in kind or line rate, and each is compared only "
+				       "with its like");
+		else if (link_score(&best->judgement.stats, other->judgement.stats.standard) > 1)
 			best = other;
+	}
 	return best;
 }
 

@@ -109,6 +109,9 @@ static bool leaves_enough(const struct world *w, const struct fault *fault)
 		alike += f->kind == fault->kind && (f->kind == RAIL || f->rail == fault->rail);
 	if (fault->kind == RAIL)
 		return alike < w->rails;
+	/* The last leaf may have a single host, whose uplink is as good as its own. */
+	if (fault->kind >= GROUP && leaf_of(w, fault->host) == leaf_of(w, w->size))
+		return false;
 	return fault->kind != GROUP || 2 * alike * w->leaf_size <= w->size;
 }
 

@@ -47,7 +47,8 @@ static json_t *index_findings(const json_t *result)
 		/* Which of a path's links are seen to be bad is chance. */
 		if (number_at(finding, "links"))
 			key = label_of("%.64s %g", text_at(finding, "kind"), number_at(finding, "rail"));
-		json_object_set(index, key.text, finding);
+		if (!json_object_get(index, key.text))
+			json_object_set(index, key.text, finding);
 	}
 	return index;
 }
