@@ -56,8 +56,8 @@ def cost() -> None:
 
 def lab() -> None:
     for hosts, rails in ("8", "fab0"), ("8 --rail 200", "fab0,fab1"), ("8 --slow 3 --cut 2,5", "fab0"):
-        times = [seconds(LAB / "cluster", *hosts.split(), RDMAMETER, "cluster", "--device", "fi:tcp", "--interface", rails)
-                 for _ in range(RUNS)]
+        command = [LAB / "cluster", *hosts.split(), RDMAMETER, "cluster", "--device", "fi:tcp", "--interface", rails]
+        times = [seconds(*command) for _ in range(RUNS)]
         print(f"cluster {hosts}: {statistics.median(times):.1f} s ({min(times):.1f} to {max(times):.1f})", flush=True)
 
 

@@ -100,8 +100,9 @@ def test_a_launcher_that_starts_nothing_is_a_failure_whatever_its_status(host, t
 
 
 @pytest.mark.parametrize("options, cause", [
-    ("--hosts node1", "at least two hosts"), ("--hosts node[1-", "closing bracket"), ("--hosts ./absent", "cannot read"),
-    ("--hosts n[1-99999]", "at most 16384"), ("--ssh-command rsh", "needs --hosts")])
+    ("--hosts node1", "at least two hosts"), ("--hosts node[1-", "closing bracket"),
+    ("--hosts ./absent", "cannot read"), ("--hosts n[1-99999]", "at most 16384"),
+    ("--ssh-command rsh", "needs --hosts")])
 def test_bad_hosts_are_refused(host, options, cause):
     assert cause in host.run("cluster", options, status=2).err
 

@@ -25,7 +25,7 @@
 #define WATCH_NS (20 * MILLISECOND)
 #define LEAVE_NS (5 * SECOND) /* for mpirun to end by itself, and again once it is told to */
 
-struct launch {
+struct launcher {
 	struct cluster_request *request;
 	char **argv;
 	char program[PATH_MAX];
@@ -40,7 +40,7 @@ struct launch {
 	pid_t mpirun; /* 0 once it has ended */
 };
 
-static int run_srun(struct launch *l)
+static int run_srun(struct launcher *l)
 {
 	const char *count = getenv("SLURM_JOB_NUM_NODES");
 	uint64_t patience_ns = RANK_SILENT_TIMEOUTS * l->request->settings.timeout_ns;
@@ -56,13 +56,13 @@ static int run_srun(struct launch *l)
 	return status < 0 ? command_finish(&err) : status;
 }
 
-static const char *ssh_command(const struct launch *l)
+static const char *ssh_command(const struct launcher *l)
 {
 	return l->request->ssh_command ?: DEFAULT_SSH;
 }
 
 /* Counts the ranks, and finds this host's port on the network by which the others were reached. */
-static int plan_job(struct launch *l, struct error *err)
+static int plan_job(struct launcher *l, struct error *err)
 {
 	const struct reached_host *hosts = l->job.hosts;
 	size_t reached = 0;
@@ -86,7 +86,7 @@ static int plan_job(struct launch *l, struct error *err)
 	return 0;
 }
 
-static void print_hosts(FILE *out, const struct launch *l)
+static void print_hosts(FILE *out, const struct launcher *l)
 {
 	char own[HOST_NAME_MAX + 1] = "";
 
@@ -98,13 +98,13 @@ static void print_hosts(FILE *out, const struct launch *l)
 }
 
 /* mpirun would split the command at each space and colon, whatever its quotes. It also changes the PATH. */
-static void print_ssh_script(FILE *out, const struct launch *l)
+static void print_ssh_script(FILE *out, const struct launcher *l)
 {
 	fprintf(out, "#!/bin/sh\nPATH=$" PATH_VARIABLE "\nexec %s \"$@\"\n", ssh_command(l));
 }
 
-static int write_file(const struct launch *l, const char *path, void (*print)(FILE *, const struct launch *),
-		      struct error *err)
+static int write_file(const struct launcher *l, const char *path,
+		      void (*print)(FILE *, const struct launcher *), struct error *err)
 {
 	FILE *out = fopen(path, "we");
 
@@ -115,7 +115,7 @@ static int write_file(const struct launch *l, const char *path, void (*print)(FI
 	return 0;
 }
 
-static int write_files(struct launch *l, struct error *err)
+static int write_files(struct launcher *l, struct error *err)
 {
 	const char *parent = getenv("TMPDIR") ?: "/tmp";
 
@@ -128,7 +128,7 @@ static int write_files(struct launch *l, struct error *err)
 	return write_file(l, l->ssh_script, print_ssh_script, err);
 }
 
-static void remove_files(const struct launch *l)
+static void remove_files(const struct launcher *l)
 {
 	if (!l->job.host_file)
 		return;
@@ -154,7 +154,7 @@ static void hide_other_host_lists(void)
 }
 
 /* Runs in the child. Standard output is for rank 0 alone. */
-static _Noreturn void exec_mpirun(const struct launch *l)
+static _Noreturn void exec_mpirun(const struct launcher *l)
 {
 	dup2(STDERR_FILENO, STDOUT_FILENO);
 	hide_other_host_lists();
@@ -162,14 +162,14 @@ static _Noreturn void exec_mpirun(const struct launch *l)
 	launch_command_exec(mpirun_command(&l->job, l->program, l->argv));
 }
 
-static bool mpirun_runs(struct launch *l)
+static bool mpirun_runs(struct launcher *l)
 {
 	if (l->mpirun && waitpid(l->mpirun, NULL, WNOHANG))
 		l->mpirun = 0;
 	return l->mpirun;
 }
 
-static int await_rank_0(struct launch *l, struct error *err)
+static int await_rank_0(struct launcher *l, struct error *err)
 {
 	while (mpirun_runs(l)) {
 		int ready = supervisor_poll(&l->supervisor, l->offer_fd, POLLIN,
@@ -187,7 +187,7 @@ static int await_rank_0(struct launch *l, struct error *err)
 }
 
 /* Returns rank 0's status, or -1. It is passed a signal, and has as long as a silent rank to save and end. */
-static int await_status(struct launch *l, struct error *err)
+static int await_status(struct launcher *l, struct error *err)
 {
 	struct pollfd rank = { l->handover.fd, POLLIN, 0 };
 	struct error signalled = { 0 };
@@ -207,14 +207,14 @@ static int await_status(struct launch *l, struct error *err)
 	return status;
 }
 
-static void await_mpirun(struct launch *l)
+static void await_mpirun(struct launcher *l)
 {
 	for (uint64_t until_ns = rdmm_monotonic_ns() + LEAVE_NS;
 	     mpirun_runs(l) && rdmm_monotonic_ns() < until_ns;)
 		usleep(WATCH_NS / MICROSECOND);
 }
 
-static void end_mpirun(struct launch *l, bool patient)
+static void end_mpirun(struct launcher *l, bool patient)
 {
 	if (patient)
 		await_mpirun(l);
@@ -225,7 +225,7 @@ static void end_mpirun(struct launch *l, bool patient)
 }
 
 /* Until rank 0 has taken over, a failure gets its result here. */
-static int finish_without_ranks(struct launch *l, struct error *err)
+static int finish_without_ranks(struct launcher *l, struct error *err)
 {
 	struct output *output = &l->request->output;
 	struct error unopened = { 0 };
@@ -238,7 +238,7 @@ static int finish_without_ranks(struct launch *l, struct error *err)
 	return output_close(output, err);
 }
 
-static int start_mpirun(struct launch *l, struct error *err)
+static int start_mpirun(struct launcher *l, struct error *err)
 {
 	if (plan_job(l, err) || supervisor_open(&l->supervisor, l->request->settings.timeout_ns, err) ||
 	    write_files(l, err) || (l->offer_fd = handover_offer(err)) < 0)
@@ -253,7 +253,7 @@ static int start_mpirun(struct launch *l, struct error *err)
 	return await_rank_0(l, err);
 }
 
-static int run_mpirun(struct launch *l)
+static int run_mpirun(struct launcher *l)
 {
 	struct error err = { 0 };
 
@@ -271,7 +271,7 @@ static int run_mpirun(struct launch *l)
 	return status < 0 ? command_finish(&err) : status;
 }
 
-static int read_hosts(struct launch *l, struct error *err)
+static int read_hosts(struct launcher *l, struct error *err)
 {
 	if (hostlist_open(&l->names, l->request->hosts, err))
 		return -1;
@@ -286,7 +286,7 @@ static int read_hosts(struct launch *l, struct error *err)
 
 int launcher_run(struct cluster_request *request, char **argv)
 {
-	static struct launch launch;
+	static struct launcher launch;
 	struct error err = { 0 };
 
 	launch.request = request;

@@ -72,6 +72,7 @@ void mpi_keep_to(const char *interface)
 		{ "OMPI_MCA_osc", "^ucx" },
 		{ "UCX_TLS", "tcp,self" },
 		{ "UCX_NET_DEVICES", interface },
+		{ "UCX_TCP_BRIDGE_ENABLE", "y" },
 		{ "FI_PROVIDER", "tcp" },
 		{ "I_MPI_OFI_PROVIDER", "tcp" },
 		{ "FI_TCP_IFACE", interface },
