@@ -1,11 +1,12 @@
 """How `cluster` runs a turn: rails at once, connecting ahead, short windows, and the kinds of traffic."""
+import itertools
 import json
 import re
 from ipaddress import ip_address
 
 import pytest
 
-from harness import BUILD
+from harness import BUILD, wait_until
 from test_cluster import SLOW_DEVICE, TCP, blamed, in_lab, matrices, on_one_host, passed
 from test_gpu import with_gpus
 
@@ -19,6 +20,23 @@ def test_the_cpus_decide_what_runs_at_once(host, cpus, rails_at_once, ahead):
     assert [row["links"] for row in matrices(ended.result)] == [30] * 8
     assert (summary["most_ends"], summary["turns"]) == (rails_at_once, 10 * 8 // rails_at_once)
     assert (summary["sent_ahead"] > 0) == ahead
+
+
+def test_the_counters_that_ranks_add_up_reach_their_ends(softnic):
+    machine = softnic("ib")
+    counter = machine.sysfs / "class/infiniband/mlx5_0/ports/1/counters/port_xmit_data"
+    counter.parent.mkdir(exist_ok=True)
+    counter.write_text("0\n")
+    launcher = on_one_host(machine, 2, "--test bw --size 1k --time 300ms --json")
+    rises = itertools.count(1)
+
+    def rise_until_the_end():
+        counter.with_name(".next").write_text(f"{next(rises)}\n")
+        counter.with_name(".next").replace(counter)
+        return launcher.popen.poll() is not None
+    wait_until(rise_until_the_end)
+    total = next(rises)
+    assert all(0 < end["counters"]["port_xmit_data"] < total for end in launcher.wait().result["ends"])
 
 
 def link_processes(ended):

@@ -5,6 +5,7 @@
 #include "cluster/mpi.h"
 #include "host/process.h"
 #include "result/result.h"
+#include "result/usage.h"
 #include "util/json.h"
 
 #include <stdlib.h>
@@ -15,6 +16,9 @@
 #define MAX_SEND_NS (50 * MICROSECOND) /* any longer, and rank 0 was kept from running */
 
 enum { TRIES_PER_TURN = 3 };
+
+/* Counters are most of what rank 0 would have to read, so the ranks add them up for so many turns. */
+enum { TURNS_PER_COUNTERS = 128 };
 
 /* A link is given up once the others have waited a part of the time-out, and some times their own. */
 enum { PATIENCE_PER_USUAL_TIME = 3, TIMEOUT_PER_PATIENCE = 10 };
@@ -269,6 +273,7 @@ static void take_message(struct coordinator *c, const json_t *message, struct ra
 	}
 	if (message_is(message, "done") && serial == c->serial && state->awaited) {
 		take_readings(c, json_object_get(message, "readings"), err);
+		json_array_extend(c->counters, json_object_get(message, "counters"));
 		state->paused = flag_at(message, "paused");
 		c->disturbed |= state->paused;
 		stop_awaiting(c, state);
@@ -360,17 +365,25 @@ static size_t expect_ranks(struct coordinator *c, bool only_unready)
 }
 
 /* Telling a thousand ranks takes half as long as a window, so the first are told to wait for the last. */
-static void send_go(struct coordinator *c)
+static void send_go(struct coordinator *c, const struct link_turn *turn)
 {
+	const struct link_turn *next = turn->retest ? NULL : turn->next;
+
+	for (size_t id = 0; next && id < next->count; id++)
+		rank_of(c, next->links[id].hop.from)->in_next = rank_of(c, next->links[id].hop.to)->in_next =
+			true;
 	uint64_t began_ns = rdmm_monotonic_ns();
 	size_t left = c->awaited;
 
 	for (int rank = c->rank->count; rank--;) {
 		struct rank_state *state = &c->states[rank];
+		bool counters = !state->in_next || (c->serial + rank) % TURNS_PER_COUNTERS == 0;
 
 		if (state->awaited)
-			mpi_send(rank, "go", json_pack("{sI}", "in_ns", (json_int_t)(--left * c->send_ns)));
-		state->connecting = state->paused = false;
+			mpi_send(rank, "go",
+				 json_pack("{sI sb}", "in_ns", (json_int_t)(--left * c->send_ns), "counters",
+					   counters));
+		state->connecting = state->paused = state->in_next = false;
 	}
 	c->send_ns = MIN((rdmm_monotonic_ns() - began_ns) / MAX(c->awaited, 1), MAX_SEND_NS);
 	c->connecting.turn.links = NULL;
@@ -399,7 +412,7 @@ static void run_turn(struct coordinator *c, const struct link_turn *turn, struct
 		return;
 	size_t ranks = expect_ranks(c, false);
 
-	send_go(c);
+	send_go(c, turn);
 	if (turn->next && c->budget.connects_ahead) {
 		let_links_start(c, err);
 		send_turn(c, turn->next);
@@ -438,6 +451,28 @@ static void finish_reading(struct coordinator *c, const struct link_turn *turn, 
 	}
 }
 
+/* Each sum goes with a link of its port, which may have counters of its own if it failed. */
+static void attach_counters(struct coordinator *c)
+{
+	json_t *item;
+	size_t i;
+
+	json_array_foreach(c->counters, i, item) {
+		size_t id = (size_t)json_integer_value(json_array_get(item, 0));
+		size_t end = json_is_true(json_array_get(item, 1)) ? END_NEAR : END_FAR;
+		json_t *details = id < c->reading_count ? c->readings[id].details : NULL;
+
+		if (!details)
+			continue;
+		if (!json_object_get(details, "counters"))
+			object_add(details, "{s[nn]}", "counters");
+		json_t *ends = json_object_get(details, "counters"), *sums = json_array_get(item, 2);
+
+		counters_merge(sums, json_array_get(ends, end));
+		json_array_set(ends, end, sums);
+	}
+}
+
 /* Many providers raise no events, nor does the arrival of a plain write. Trying is how we learn that. */
 static bool gives_up_events(struct coordinator *c, unsigned flow)
 {
@@ -450,6 +485,9 @@ static bool gives_up_events(struct coordinator *c, unsigned flow)
 int coordinator_measure(struct coordinator *c, const struct link_turn *turn, struct link_reading *readings,
 			struct error *err)
 {
+	json_auto_t *counters = json_array();
+
+	c->counters = counters;
 	c->readings = readings;
 	c->reading_count = turn->count;
 	for (int tries = 1; !error_held(err); tries++) {
@@ -468,5 +506,6 @@ int coordinator_measure(struct coordinator *c, const struct link_turn *turn, str
 		return -1;
 	for (size_t id = 0; id < turn->count; id++)
 		finish_reading(c, turn, id);
+	attach_counters(c);
 	return 0;
 }

@@ -11,8 +11,9 @@ struct rank_state {
 	uint64_t heard_ns;
 	bool connecting, ready; /* it has links in the turn that is connecting; they have connected */
 	bool awaited;
-	bool paused; /* during this turn */
-	bool lost;   /* it fell silent, and is asked for nothing more */
+	bool in_next; /* it has links in the turn after this one */
+	bool paused;  /* during this turn */
+	bool lost;    /* it fell silent, and is asked for nothing more */
 };
 
 /* The latest turn that the ranks were sent. */
@@ -42,6 +43,7 @@ struct coordinator {
 	json_int_t serial;
 	struct link_reading *readings;
 	size_t reading_count;
+	json_t *counters; /* all that the ranks have sent, as from rank_turn_take_counters() */
 	size_t awaited;	  /* ranks */
 	bool disturbed;	  /* a rank paused or was lost */
 	bool unsupported; /* a link cannot run as it was asked to */

@@ -36,12 +36,17 @@ static const char *unless_empty(const char *text)
 static json_t *details_of(json_t *result, json_t *row, const struct link_job *job, const struct error *err)
 {
 	const json_t *costs = json_object_get(row, "ends");
-	json_t *details = json_pack("{sO s[O?O?]}", "warnings", json_object_get(result, "warnings"),
-				    "counters", json_object_get(json_array_get(costs, END_NEAR), "counters"),
-				    json_object_get(json_array_get(costs, END_FAR), "counters"));
+	json_t *details = json_object();
 
+	if (json_array_size(json_object_get(result, "warnings")))
+		json_object_set(details, "warnings", json_object_get(result, "warnings"));
 	if (error_held(err))
 		json_object_set_new(details, "error", error_to_json(err));
+	/* The ranks add up the counters of each run that reached its end. */
+	if (error_held(err) && !error_is(err, "nothing_delivered"))
+		object_add(details, "{s[O?O?]}", "counters",
+			   json_object_get(json_array_get(costs, END_NEAR), "counters"),
+			   json_object_get(json_array_get(costs, END_FAR), "counters"));
 	if (job->flags & JOB_WANTS_ENDS) {
 		json_object_set(details, "ends", json_object_get(result, "ends"));
 		json_object_set_new(details, "common",

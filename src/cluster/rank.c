@@ -101,7 +101,7 @@ static void connect_turn(struct rank *r, const json_t *message)
 
 	rank_turn_close(&r->connecting);
 	spawner_trim(&r->spawner, (uint64_t)integer_at(message, "rails"));
-	rank_turn_open(&r->connecting, &r->spawner, message, rank_awake_ns(r));
+	rank_turn_open(&r->connecting, &r->spawner, message, r->counters, rank_awake_ns(r));
 	r->serial = r->connecting.serial;
 	r->sent_ready = !r->connecting.count;
 	r->early = json_array();
@@ -109,12 +109,13 @@ static void connect_turn(struct rank *r, const json_t *message)
 		deliver(r, json_array_get(early, i));
 }
 
-static void start_turn(struct rank *r, uint64_t in_ns)
+static void start_turn(struct rank *r, const json_t *go)
 {
 	rank_turn_close(&r->running);
 	r->running = r->connecting;
 	r->connecting = (struct rank_turn){ 0 };
-	r->start_ns = rdmm_monotonic_ns() + in_ns;
+	r->start_ns = rdmm_monotonic_ns() + (uint64_t)integer_at(go, "in_ns");
+	r->owes_counters = flag_at(go, "counters");
 }
 
 /* A link may be late only because this rank was, and then the turn is repeated. */
@@ -147,9 +148,11 @@ static void poll_turns(struct rank *r)
 		r->sent_ready = true;
 	}
 	if (r->running.started && rank_turn_is_through(&r->running)) {
+		json_t *counters = r->owes_counters ? rank_turn_take_counters(&r->running) : NULL;
+
 		tell_coordinator(r, "done",
-				 json_pack("{sI sO sb}", "serial", r->running.serial, "readings",
-					   r->running.readings, "paused", r->paused));
+				 json_pack("{sI sO sb so*}", "serial", r->running.serial, "readings",
+					   r->running.readings, "paused", r->paused, "counters", counters));
 		r->paused = false;
 		r->longest_gap_ns = 0;
 		rank_turn_close(&r->running);
@@ -181,7 +184,7 @@ static bool take_message(struct rank *r, json_t *message)
 	else if (message_is(message, "turn"))
 		connect_turn(r, message);
 	else if (message_is(message, "go"))
-		start_turn(r, (uint64_t)integer_at(message, "in_ns"));
+		start_turn(r, message);
 	else if (message_is(message, "give_up"))
 		give_up(r, integer_at(message, "serial"));
 	else

@@ -6,7 +6,7 @@
  *
  *   from rank 0   "turn"     the "jobs" to connect, in place of any that have not started; and the
  *                            "rails" whose idle link processes are still needed
- *                 "go"       lets those start, "in_ns" from now
+ *                 "go"       lets those start, "in_ns" from now. It may ask for "counters" with the "done"
  *                 "give_up"  on the links that keep the others waiting
  *   to rank 0     "ready"    its links have connected or failed
  *                 "done"     with a reading for each that it dials, and whether the rank "paused"
@@ -33,6 +33,8 @@ struct rank {
 	struct rank_turn connecting, running;
 	json_int_t serial; /* the latest turn's */
 	bool sent_ready, sent_stop;
+	json_t *counters[MAX_FOUND_RAILS]; /* their rises since rank 0 last asked */
+	bool owes_counters;
 	json_t *early; /* relayed messages that came before their turn */
 	uint64_t active_ns, sent_ns, polled_ns;
 	uint64_t start_ns; /* of the running turn */

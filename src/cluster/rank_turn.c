@@ -4,6 +4,7 @@
 
 #include "cluster/mpi.h"
 #include "result/matrix.h"
+#include "result/usage.h"
 #include "util/fatal.h"
 #include "util/json.h"
 
@@ -64,7 +65,8 @@ static void open_end(struct rank_turn *turn, const struct link_job *job, uint64_
 	channel_open(&end->report, fds[LINK_REPORT], fds[LINK_REPORT], MESSAGE_BYTES);
 }
 
-void rank_turn_open(struct rank_turn *turn, struct spawner *spawner, const json_t *message, uint64_t now_ns)
+void rank_turn_open(struct rank_turn *turn, struct spawner *spawner, const json_t *message, json_t **counters,
+		    uint64_t now_ns)
 {
 	const json_t *jobs = json_object_get(message, "jobs");
 
@@ -75,6 +77,8 @@ void rank_turn_open(struct rank_turn *turn, struct spawner *spawner, const json_
 		struct link_job job = link_job_from_json(json_array_get(jobs, i));
 
 		open_end(turn, &job, now_ns);
+		counters[job.rail] = counters[job.rail] ?: json_object();
+		turn->ends[i].counters = counters[job.rail];
 	}
 }
 
@@ -111,6 +115,24 @@ void rank_turn_start(struct rank_turn *turn)
 		open_gate(end);
 }
 
+static json_t *counters_in(const json_t *ran)
+{
+	return json_object_get(json_object_get(json_object_get(ran, "tally"), "costs"), "counters");
+}
+
+json_t *rank_turn_take_counters(struct rank_turn *turn)
+{
+	json_t *list = json_array();
+
+	for (struct link_end *end = turn->ends; end < turn->ends + turn->count; end++) {
+		if (json_object_size(end->counters))
+			json_array_append_new(
+				list, json_pack("[i b o]", end->id, end->dials, json_copy(end->counters)));
+		json_object_clear(end->counters);
+	}
+	return list;
+}
+
 /* A link process bounds its own waits and speaks while it works, so only a frozen one is silent for long. */
 static bool poll_end(struct rank_turn *turn, struct link_end *end, uint64_t now_ns, uint64_t timeout_ns)
 {
@@ -123,6 +145,8 @@ static bool poll_end(struct rank_turn *turn, struct link_end *end, uint64_t now_
 	while (end->control.limit &&
 	       (got = channel_receive(&end->control, &message, &(struct error){ 0 })) > 0) {
 		spoke |= !message_is(message, "alive");
+		if (message_is(message, "ran"))
+			counters_merge(end->counters, counters_in(message));
 		relay(turn, end, message);
 		end->heard_ns = now_ns;
 	}

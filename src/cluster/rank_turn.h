@@ -8,7 +8,8 @@
 struct link_end {
 	int id, peer_rank, process;
 	bool dials, over;
-	bool at_gate; /* the other end's "gate" has come, and is held until the turn starts */
+	json_t *counters; /* the rank's sums for its rail */
+	bool at_gate;	  /* the other end's "gate" has come, and is held until the turn starts */
 	struct channel control, report;
 	uint64_t heard_ns;
 };
@@ -23,8 +24,12 @@ struct rank_turn {
 	json_t *readings; /* of the links that it dials, as they end. NULL while there is no turn */
 };
 
-/* Has a link process begin to connect for each job of a "turn" @message. */
-void rank_turn_open(struct rank_turn *turn, struct spawner *spawner, const json_t *message, uint64_t now_ns);
+/*
+ * Has a link process begin to connect for each job of a "turn" @message. @counters has an object for each
+ * rail, to which the rises of its port's counters are added.
+ */
+void rank_turn_open(struct rank_turn *turn, struct spawner *spawner, const json_t *message, json_t **counters,
+		    uint64_t now_ns);
 
 /* Takes a "relay" message that has the turn's serial. */
 void rank_turn_deliver(struct rank_turn *turn, const json_t *envelope);
@@ -40,6 +45,10 @@ bool rank_turn_is_through(const struct rank_turn *turn);
 
 /* Fails the links that keep that from being so, and returns whether there were any. */
 bool rank_turn_give_up(struct rank_turn *turn);
+
+/* Moves the sums for the turn's rails into an array, each as [id, dials, counters] with a link of its rail.
+ */
+json_t *rank_turn_take_counters(struct rank_turn *turn);
 
 enum { POLL_FDS_PER_END = 4 };
 

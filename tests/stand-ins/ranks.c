@@ -22,7 +22,8 @@
 #define COUNTERS                                                                                             \
 	"{\"port_xmit_data\":250000000,\"port_rcv_data\":900000,\"port_xmit_packets\":244000,"               \
 	"\"port_rcv_packets\":31000,\"unicast_xmit_packets\":244000,\"unicast_rcv_packets\":31000}"
-#define READING "[%d,%s,0.02,false,{\"counters\":[" COUNTERS "," COUNTERS "]}],"
+#define READING "[%d,%s,0.02,false,{}],"
+#define SUM "[%d,%s," COUNTERS "],"
 
 struct reply {
 	struct reply *next;
@@ -77,23 +78,39 @@ static void reply(struct reply_queue *queue, int from, uint64_t due_ns, const ch
 	queue->last = added;
 }
 
-static void run_links(int rank, uint64_t in_ns)
+/* Only the numbers that are needed, so that the time is rank 0's and not ours. */
+static struct link_job peek(const json_t *job)
 {
-	static char readings[MAX_LINK_ENDS * sizeof READING * 2];
+	enum { AT_ID = 0, AT_FLOW = 2, AT_FLAGS = 7 };
+
+	return (struct link_job){ .id = (int)json_integer_value(json_array_get(job, AT_ID)),
+				  .flow = (int)json_integer_value(json_array_get(job, AT_FLOW)),
+				  .flags = (int)json_integer_value(json_array_get(job, AT_FLAGS)) };
+}
+
+static void run_links(int rank, const json_t *go)
+{
+	static char readings[MAX_LINK_ENDS * sizeof SUM * 2];
 	const json_t *jobs = json_object_get(turns[rank], "jobs");
 	int length = sprintf(readings, "{\"type\":\"done\",\"serial\":%lld,\"readings\":[ ",
 			     (long long)integer_at(turns[rank], "serial"));
 
 	for (size_t i = 0; i < json_array_size(jobs); i++) {
-		struct link_job job = link_job_from_json(json_array_get(jobs, i));
+		struct link_job job = peek(json_array_get(jobs, i));
 
 		if (job.flags & JOB_DIALS)
 			length += sprintf(readings + length, READING, job.id,
 					  asked->flows[job.flow].test == TEST_BW ? "390.123456" : "1500.5");
 	}
+	length += sprintf(readings + length - 1, "],\"counters\":[ ") - 1;
+	for (size_t i = 0; flag_at(go, "counters") && i < json_array_size(jobs); i++) {
+		struct link_job job = peek(json_array_get(jobs, i));
+
+		length += sprintf(readings + length, SUM, job.id, job.flags & JOB_DIALS ? "true" : "false");
+	}
 	memcpy(readings + length - 1, "]}", sizeof "]}");
 	most_ends = MAX(most_ends, (json_int_t)json_array_size(jobs));
-	reply(&dones, rank, rdmm_monotonic_ns() + in_ns + window_ns, readings);
+	reply(&dones, rank, rdmm_monotonic_ns() + (uint64_t)integer_at(go, "in_ns") + window_ns, readings);
 }
 
 void mpi_send(int rank, const char *type, json_t *body)
@@ -106,7 +123,7 @@ void mpi_send(int rank, const char *type, json_t *body)
 	cross_wire(text);
 	free(text);
 	if (strcmp(type, "go") == 0)
-		run_links(rank, (uint64_t)integer_at(message, "in_ns"));
+		run_links(rank, message);
 	if (strcmp(type, "turn") != 0)
 		return;
 	json_decref(turns[rank]);
