@@ -43,9 +43,10 @@ def test_the_commands_in_messages_and_documents_have_their_options(options):
 
 
 def test_the_options_that_messages_name_exist(options):
-    of_other_programs = {"--hostfile", "--ntasks-per-node", "--out_json"}
-    known = set().union(*options.values(), {"--version", "--compat-dir"}, of_other_programs)
-    named = {option for path in SOURCES for text in messages(path) if "style=" not in text
+    of_other_programs = {"--hostfile", "--out_json", "--mpi", "--nodes"}
+    known = set().union(*options.values(), {"--version", "--answer-as", "--compat-dir"}, of_other_programs)
+    ours = [path for path in SOURCES if path.name != "launch_command.c"]  # which has only srun's and mpirun's
+    named = {option for path in ours for text in messages(path) if "style=" not in text
              for option in re.findall(OPTION, text)}
     assert len(named) > 30 and named - known == set()
 
