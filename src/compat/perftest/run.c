@@ -22,7 +22,7 @@ static int open_side(struct perftest_ctx *c, struct error *err)
 	struct settings *settings = &s->plan.settings;
 	const struct flow flow = { c->params.test, c->params.op, ctx_size_bytes(c) };
 
-	if (c->options.pkey_index >= ctx_device(c)->caps.pkey_count) {
+	if (c->options.pkey_index && c->options.pkey_index >= ctx_device(c)->caps.pkey_count) {
 		output_warn("--pkey_index is past the end of the port's table, so it is taken as 0, as "
 			    "perftest takes it");
 		c->options.pkey_index = 0;
