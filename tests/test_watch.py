@@ -17,6 +17,7 @@ from watching import ALERTS, QUICK, Agent, fetch
 
 A, B, C = "127.0.0.1", "127.0.0.2", "127.0.0.3"
 HELLO = struct.Struct(">4s4B3Q96s64s256s64x")
+STAMPS = {"limits": {"clock_khz": 156250}}
 TCP = f"{QUICK} --device fi:tcp"
 
 
@@ -51,9 +52,10 @@ def hello(host, nonce, reply=0, token=1):
 
 
 def test_eight_rails_are_probed_and_a_port_goes_down_and_comes_back(softnic):
-    near, far = softnic("rails"), softnic("rails")
+    # Without stamps, the emulator's own pace would make the links slow.
+    near, far = (softnic("rails", **{f"mlx5_{rail}": STAMPS for rail in range(8)}) for _ in range(2))
     port_file(near, "mlx5_2", "counters/symbol_error").write_text("17\n")
-    a, b = pair(near, far)
+    a, b = pair(near, far, "--interval 50ms")
     metrics = a.probes(8, 5)
     assert [(each.labels["device"], each.labels["peer_device"]) for each in metrics.find("probes_sent_total")] == \
         [(f"mlx5_{rail}", f"mlx5_{rail}") for rail in range(8)]
@@ -78,19 +80,18 @@ def test_eight_rails_are_probed_and_a_port_goes_down_and_comes_back(softnic):
 @pytest.mark.full
 def test_ports_that_come_up_after_the_start_become_the_rails(softnic):
     late = softnic("rails", **{f"mlx5_{rail}": {"state": "down"} for rail in range(8)})
-    a, b = pair(softnic("rails"), late)
+    a, b = pair(softnic("rails"), late, "--interval 100ms")
     assert [each.labels["device"] for each in b.scrape().find("port_up")] == ["ibp1s0"]
     for rail in 0, 1, 2, 4, 5, 6, 7:
         set_state(late, f"mlx5_{rail}", "4: ACTIVE")
-    metrics = a.probes(7)
+    metrics = a.probes(7, 10)
     assert all(each.labels["device"] == each.labels["peer_device"] for each in metrics.find("probes_sent_total"))
     assert metrics.values("peer_port_up", device="mlx5_3") == [0] and metrics.total("probes_lost_total") == 0
     assert not b.scrape().find("port_up", device="ibp1s0")
 
 
 def test_the_adapters_stamps_keep_the_far_hosts_delay_out(softnic):
-    stamps = {"limits": {"clock_khz": 156250}}
-    a, b = pair(softnic("ib", mlx5_0=stamps), softnic("ib", mlx5_0=stamps))
+    a, b = pair(softnic("ib", mlx5_0=STAMPS), softnic("ib", mlx5_0=STAMPS))
     metrics = a.probes(1)
     assert metrics.find("port_info", clock="adapter") and metrics.total("probes_lost_total") == 0
     metrics = a.until(lambda m: m.total("probe_rtt_seconds_count") >= 20)

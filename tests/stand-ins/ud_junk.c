@@ -54,5 +54,5 @@ int main(int argc, char **argv)
 		while (ibv_poll_cq(cq, 1, &wc) == 0)
 			usleep(100);
 	}
-	return wc.status != IBV_WC_SUCCESS;
+	_exit(wc.status != IBV_WC_SUCCESS); /* the kernel frees it all */
 }
