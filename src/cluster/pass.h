@@ -4,8 +4,8 @@
 
 #include "cluster/fault_map.h"
 #include "cluster/result.h"
+#include "cluster/runner.h"
 #include "cluster/schedule.h"
-#include "cluster/sweep.h"
 
 struct host_progress {
 	uint32_t failures;

@@ -216,7 +216,7 @@ json_t *link_fault_to_json(const struct link_fault *fault, const struct matrix_l
 
 	for (const uint32_t *host = fault->hosts; host < fault->hosts + fault->host_count; host++) {
 		json_array_append_new(hosts, text_to_json(labels->hosts[*host]));
-		json_array_append_new(ends, json_integer((json_int_t)(labels->first_end + *host)));
+		json_array_append_new(ends, json_integer((json_int_t)labels->first_end + *host));
 	}
 	if (!fault->unreachable)
 		add_slowness(finding, fault, labels);

@@ -71,7 +71,7 @@ static json_t *ends_to_json(const struct matrix *matrix, size_t first_end)
 json_t *matrix_to_packed_json(const struct matrix *matrix, const char *figure, size_t first_end)
 {
 	return json_pack("{ss so so s[]}", "figure", figure, "ends", ends_to_json(matrix, first_end),
-			 "packed", packed_matrix_to_json(matrix), "failed");
+			 "packed", packed_matrix_to_json(matrix->cells, matrix->size), "failed");
 }
 
 static bool is_sparse(const struct matrix *matrix)

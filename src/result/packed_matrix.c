@@ -3,6 +3,7 @@
 #include "result/packed_matrix.h"
 
 #include "util/fatal.h"
+#include "util/text.h"
 
 #include <float.h>
 #include <string.h>
@@ -14,7 +15,7 @@ enum { FINEST_SHIFT = 14, STEPS = 1 << (31 - FINEST_SHIFT) };
 
 static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
 
-struct step {
+struct figure_step {
 	double sum;
 	size_t count;
 	unsigned code;
@@ -29,7 +30,7 @@ static uint32_t step_of(float cell)
 }
 
 /* A level covers @width steps from the lowest that is in use. Returns how many levels that takes. */
-static unsigned assign_codes(struct step *steps, uint32_t width)
+static unsigned assign_codes(struct figure_step *steps, uint32_t width)
 {
 	unsigned levels = 0;
 
@@ -44,12 +45,12 @@ static unsigned assign_codes(struct step *steps, uint32_t width)
 }
 
 /* Gives each step its code, as finely as the codes allow. A level is the mean of its figures. */
-static json_t *choose_levels(const struct matrix *matrix, struct step *steps)
+static json_t *choose_levels(const float *cells, size_t count, struct figure_step *steps)
 {
-	struct step levels[CODES] = { 0 };
+	struct figure_step levels[CODES] = { 0 };
 	json_t *list = json_array();
 
-	for (const float *cell = matrix->cells; cell < matrix_cell(matrix, matrix->size, 0); cell++) {
+	for (const float *cell = cells; cell < cells + count; cell++) {
 		if (*cell > 0) {
 			steps[step_of(*cell)].sum += *cell;
 			steps[step_of(*cell)].count++;
@@ -57,38 +58,38 @@ static json_t *choose_levels(const struct matrix *matrix, struct step *steps)
 	}
 	for (uint32_t width = 1; assign_codes(steps, width) > CODES - PACKED_FIRST_LEVEL;)
 		width++;
-	for (const struct step *step = steps; step < steps + STEPS; step++) {
+	for (const struct figure_step *step = steps; step < steps + STEPS; step++) {
 		levels[step->code].sum += step->sum;
 		levels[step->code].count += step->count;
 	}
-	for (const struct step *level = levels; level < levels + CODES; level++)
+	for (const struct figure_step *level = levels; level < levels + CODES; level++)
 		if (level->count)
-			json_array_append_new(list,
-					      matrix_figure((float)(level->sum / (double)level->count)));
+			json_array_append_new(
+				list,
+				json_real(strtod(FORMAT("%.4g", level->sum / (double)level->count), NULL)));
 	return list;
 }
 
-static unsigned code_of(const struct matrix *matrix, const struct step *steps, uint32_t from, uint32_t to)
+static unsigned code_of(float cell, const struct figure_step *steps)
 {
-	float cell = to < matrix->size ? *matrix_cell(matrix, from, to) : CELL_UNTRIED;
-
 	if (cell > 0)
 		return steps[step_of(cell)].code;
-	return cell == CELL_FAILED ? PACKED_FAILED : PACKED_UNTRIED;
+	return cell < 0 ? PACKED_FAILED : PACKED_UNTRIED;
 }
 
-json_t *packed_matrix_to_json(const struct matrix *matrix)
+json_t *packed_matrix_to_json(const float *cells, uint32_t size)
 {
-	struct step *steps = new_array(STEPS, struct step);
-	char *line = new_array(packed_line_bytes(matrix->size), char);
-	json_t *levels = choose_levels(matrix, steps), *lines = json_array();
+	struct figure_step *steps = new_array(STEPS, struct figure_step);
+	char *line = new_array(packed_line_bytes(size), char);
+	json_t *levels = choose_levels(cells, (size_t)size * size, steps), *lines = json_array();
 
-	for (uint32_t from = 0; from < matrix->size; from++) {
+	for (uint32_t from = 0; from < size; from++) {
+		const float *row = cells + (size_t)from * size;
 		char *at = line;
 
-		for (uint32_t to = 0; to < matrix->size; to += 2) {
-			unsigned two = code_of(matrix, steps, from, to) << CODE_BITS |
-				       code_of(matrix, steps, from, to + 1);
+		for (uint32_t to = 0; to < size; to += 2) {
+			unsigned two = code_of(row[to], steps) << CODE_BITS |
+				       code_of(to + 1 < size ? row[to + 1] : 0, steps);
 
 			*at++ = digits[two >> 2 * DIGIT_BITS];
 			*at++ = digits[(two >> DIGIT_BITS) % DIGITS];

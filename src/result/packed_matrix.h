@@ -6,11 +6,14 @@
  */
 #pragma once
 
-#include "result/matrix.h"
+#include <jansson.h>
+#include <stdbool.h>
+#include <stdint.h>
 
 enum { PACKED_UNTRIED, PACKED_FAILED, PACKED_FIRST_LEVEL };
 
-json_t *packed_matrix_to_json(const struct matrix *matrix);
+/* @cells is @size by @size, with 0 for a link that was not tried, and less for one that failed. */
+json_t *packed_matrix_to_json(const float *cells, uint32_t size);
 
 static inline size_t packed_line_bytes(size_t size)
 {
