@@ -39,13 +39,14 @@ def judged(host, *arguments, **options):
 
 
 def assert_named(result, kind, devices):
-    """They are the one finding. Only if their threads were starved may they be left unjudged."""
-    if result["findings"]:
-        assert [(each["kind"], each["devices"]) for each in result["findings"]] == [(kind, devices)]
-        return
-    assert result["not_judged"]
-    assert sum(any(each.get("starved") for each in row["adapters"] if each["device"] in devices)
-               for row in result["results"] if row["test"] == "bw") >= 2
+    """They are named, and no other is. Only one whose threads were starved twice may be left unjudged."""
+    assert {each["kind"] for each in result["findings"]} <= {kind}
+    named = [name for each in result["findings"] for name in each["devices"]]
+    assert set(named) <= set(devices)
+    for name in set(devices) - set(named):
+        assert result["not_judged"]
+        assert sum(each.get("starved", False) for row in result["results"] if row["test"] == "bw"
+                   for each in row["adapters"] if each["device"] == name) >= 2
 
 
 @pytest.mark.parametrize("command, figure", [("bw", "gbps"), ("lat", "latency_ns")])
@@ -133,8 +134,8 @@ def test_a_port_that_reports_half_the_rate_is_not_passed_over(refdev):
 
 
 def test_an_error_names_the_adapter_that_has_it(softnic):
-    host = softnic("rails", mlx5_4={"limits": {"max_qp_wr": 16}})
-    message = host.json("bw --depth 64", ALL, status=1).error["message"]
+    host = softnic("rails", mlx5_4={"limits": {"fail_at": 3, "fail_status": 10}})
+    message = host.json("bw", ALL, status=1).error["message"]
     assert "mlx5_4" in message and "mlx5_0" not in message
 
 
@@ -224,12 +225,10 @@ def test_each_slow_group_is_named_with_the_pcie_switch_that_it_shares(refdev, tm
     (tmp_path / "tree.xml").write_text(f'<system version="1"><cpu numaid="0">{switches}</cpu></system>')
     result = judged(refdev, "adapters --time 200ms --host-topology", tmp_path / "tree.xml",
                     env={**PORTS, "REFDEV_PORTS": 6, "REFDEV_SHARED": "0+1:8,4+5:8", "SYSFS_PATH": sysfs})
-    if not result["findings"]:
-        assert_named(result, "slow_group", ["refdev0:1"])
-        return
-    assert [(each["devices"], each["shared"].split(" of ")[0]) for each in result["findings"]] == [
-        (["refdev0:1", "refdev1:1"], "PCIe switch ffff:ff:00.0"),
-        (["refdev4:1", "refdev5:1"], "PCIe switch ffff:ff:02.0")]
+    switch_of = {f"refdev{port}:1": f"PCIe switch ffff:ff:0{port // 2}.0 of " for port in (0, 1, 4, 5)}
+    assert_named(result, "slow_group", switch_of)
+    for finding in result["findings"]:
+        assert all(finding["shared"].startswith(switch_of[name]) for name in finding["devices"])
 
 
 def test_ports_that_are_all_slow_are_below_their_line_rate(refdev):
@@ -243,5 +242,6 @@ def test_every_pair_is_measured_or_named_as_unreachable(softnic):
     result = judged(softnic(layout), "adapters --every-pair", BRIEF, softnic(layout).serve().at)
     assert [pairs(row) for row in standing(result, "across")] == [[("mlx5_0:1", "mlx5_1:1")],
                                                                   [("mlx5_1:1", "mlx5_0:1")]]
-    assert [(each["devices"], each["peer_devices"]) for each in result["findings"] if each["kind"] == "unreachable"] == [
+    cut = [each for each in result["findings"] if each["kind"] == "unreachable"]
+    assert [(each["devices"], each["peer_devices"]) for each in cut] == [
         (RAILS[:1], RAILS[2:3]), (RAILS[1:2], RAILS[2:3]), (RAILS[2:3], RAILS[:2])]

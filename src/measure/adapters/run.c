@@ -144,8 +144,10 @@ static void take_together(struct adapters_test *t, json_t *row)
 		struct rail_figure now = figure_of(json_array_get(json_object_get(row, "adapters"), i));
 
 		f->together[i].line_gbps = now.line_gbps ?: f->together[i].line_gbps;
-		if (!figure_is_short(&now, least_together(f, i)))
+		if (!figure_is_short(&now, least_together(f, i))) {
+			f->passed_together[i] = true;
 			continue;
+		}
 		if (now.trusted)
 			add_attempt(&f->together[i], now);
 		passed = false;

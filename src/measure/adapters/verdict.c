@@ -270,44 +270,51 @@ static struct names shared_by(const struct adapters_figures *f, uint64_t group)
 	return shared;
 }
 
-static void add_slow_group(const struct adapters_figures *f, uint64_t group)
+/* What is shared is told by the whole @group, of which only those that are @proved slow are blamed. */
+static void add_slow_group(const struct adapters_figures *f, uint64_t group, uint64_t proved)
 {
-	bool several = !powerof2(group);
-	struct names shared = several ? shared_by(f, group) : (struct names){ "" };
+	struct names shared = powerof2(group) ? (struct names){ "" } : shared_by(f, group);
+	uint64_t set = group & proved;
+	bool several = !powerof2(set);
 	struct error what = { 0 };
 
 	error_set(&what, "slow_group",
 		  *shared.text ? "check the link above what they share with 'rdmameter doctor'"
 			       : "check the host's memory bandwidth, and the switches' uplinks",
-		  "%s %s slow only when all run together: %s%s, against %s alone%s%s",
-		  names_of(f, group, END_NEAR).text, several ? "are" : "is",
-		  show_bit_rate(mean_gbps(f->together, group)).text, several ? " each" : "",
-		  show_bit_rate(mean_gbps(f->alone, group)).text, *shared.text ? "; they share " : "",
-		  shared.text);
+		  "%s %s slow only when all run together: %s%s, against %s alone",
+		  names_of(f, set, END_NEAR).text, several ? "are" : "is",
+		  show_bit_rate(mean_gbps(f->together, set)).text, several ? " each" : "",
+		  show_bit_rate(mean_gbps(f->alone, set)).text);
+	if (*shared.text)
+		text_append(what.message, sizeof what.message, "; %s share %s",
+			    set == group ? "they" : names_of(f, group, END_NEAR).text, shared.text);
 	result_add_finding(f->result, &what,
-			   object_add(subject(f, group, group), "{so}", "shared", text_to_json(shared.text)));
+			   object_add(subject(f, set, set), "{so}", "shared", text_to_json(shared.text)));
 }
 
 void judge_together(const struct adapters_figures *f)
 {
-	uint64_t slow = 0, scattered = 0;
+	uint64_t proved = 0, doubtful = 0, scattered = 0;
 
-	for (unsigned i = 0; i < f->session->pair_count; i++)
+	for (unsigned i = 0; i < f->session->pair_count; i++) {
 		if (figure_is_fault(&f->together[i], least_together(f, i)))
-			slow |= RAIL(i);
-	if (!slow)
-		doubt(f, "the adapters", "together");
-	while (slow) {
-		uint64_t group = group_of(f, __builtin_ctzll(slow), slow);
+			proved |= RAIL(i);
+		else if (!f->passed_together[i])
+			doubtful |= RAIL(i);
+	}
+	if (doubtful || !proved)
+		doubt(f, doubtful ? names_of(f, doubtful, END_NEAR).text : "the adapters", "together");
+	for (uint64_t slow = proved | doubtful; slow & proved;) {
+		uint64_t group = group_of(f, __builtin_ctzll(slow & proved), slow);
 
 		if (powerof2(group))
 			scattered |= group;
 		else
-			add_slow_group(f, group);
+			add_slow_group(f, group, proved);
 		slow &= ~group;
 	}
 	if (scattered)
-		add_slow_group(f, scattered);
+		add_slow_group(f, scattered, proved);
 }
 
 void judge_across(const struct adapters_figures *f, unsigned near, unsigned far,

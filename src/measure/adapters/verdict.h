@@ -19,6 +19,7 @@ struct adapters_figures {
 	const struct session *session; /* its pairs are the rails */
 	json_t *result;
 	struct rail_figure alone[MAX_RAILS], together[MAX_RAILS];
+	bool passed_together[MAX_RAILS]; /* in some attempt */
 };
 
 /* The least bandwidth that passes. */
