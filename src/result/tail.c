@@ -3,7 +3,6 @@
 #include "result/tail.h"
 
 #include "result/result.h"
-#include "result/warnings.h"
 #include "util/fatal.h"
 
 #include <math.h>
@@ -165,7 +164,7 @@ json_t *tail_explain(const struct tail *tail, const struct usage *near, const st
 {
 	json_t *json = tail_to_json(tail);
 	double off_cpu_seconds = near->off_cpu_seconds + far->off_cpu_seconds;
-	uint64_t retries = warnings_count_retries(near) + warnings_count_retries(far);
+	uint64_t retries = usage_count_retries(near) + usage_count_retries(far);
 
 	if (!json || !near->measured || !far->measured || isnan(off_cpu_seconds))
 		return json;

@@ -13,6 +13,22 @@ struct usage {
 			   */
 };
 
+/* What a rise of some counters means. @code is that of its warning. */
+struct counter_kind {
+	const char *code, *meaning, *remedy;
+	const char *parts[8];
+	bool is_retry;
+};
+
+/* Ends with an empty one. */
+extern const struct counter_kind counter_kinds[];
+
+/* NULL for a counter that tells of no trouble. */
+const struct counter_kind *counter_kind_of(const char *counter);
+
+/* How much the counters of retransmissions and RNR retries rose. */
+uint64_t usage_count_retries(const struct usage *usage);
+
 /* Adds @value to the counter called @name, which is made if it is new. */
 void counters_add(json_t *counters, const char *name, uint64_t value);
 

@@ -11,58 +11,6 @@
 
 #define NEAR_LINE_RATE 0.9
 
-/* Drivers name their counters as they like, so each kind is known by parts of names. The first match wins. */
-static const struct counter_kind {
-	const char *code, *meaning, *remedy;
-	const char *parts[8];
-	bool is_retry;
-} counter_kinds[] = {
-	{ "link_errors",
-	  "the link had errors",
-	  "check the cable, the transceivers and the switch's port",
-	  { "symbol_error", "link_downed", "link_error_recovery", "link_integrity_errors", "port_rcv_errors",
-	    "port_xmit_discards", "buffer_overrun_errors" } },
-	{ "receiver_not_ready",
-	  "messages found no receive posted",
-	  "raise --recv-depth, or use --credits",
-	  { "rnr", "out_of_buffer" },
-	  true },
-	{ "retransmitting",
-	  "the link was retransmitting",
-	  "look for drops and errors on the switch ports along the path",
-	  { "retrans", "retry", "seq_err", "out_of_seq", "duplicate", "dup_req", "ack_timeout" },
-	  true },
-	{ "congested",
-	  "the path was congested",
-	  "look for other traffic, or an oversubscribed link",
-	  { "cnp", "ecn" } },
-	{ "paused",
-	  "pause frames held the link back",
-	  "look for a slow receiver, or other traffic in this priority",
-	  { "pause", "xoff", "pfc" } },
-};
-
-static const struct counter_kind *kind_of(const char *counter)
-{
-	for (size_t i = 0; i < ARRAY_SIZE(counter_kinds); i++)
-		for (const char *const *part = counter_kinds[i].parts; *part; part++)
-			if (strcasestr(counter, *part))
-				return &counter_kinds[i];
-	return NULL;
-}
-
-uint64_t warnings_count_retries(const struct usage *usage)
-{
-	uint64_t sum = 0;
-	const char *name;
-	json_t *rise;
-
-	json_object_foreach(usage->counters, name, rise)
-		if (kind_of(name) && kind_of(name)->is_retry)
-			sum += json_integer_value(rise);
-	return sum;
-}
-
 /* What the warnings about one end are drawn from. */
 struct end_summary {
 	int end;
@@ -96,7 +44,7 @@ static char *list_rises(char *text, size_t room, json_t *counters, const struct 
 
 	*text = '\0';
 	json_object_foreach(counters, name, rise)
-		if (kind_of(name) == kind)
+		if (counter_kind_of(name) == kind)
 			text_append(text, room, "%s%s +%.0f", *text ? ", " : "", name,
 				    json_number_value(rise));
 	return text;
@@ -117,8 +65,8 @@ static void warn_of_end(json_t *result, const struct end_summary *summary, doubl
 {
 	struct opt_count adapter = summary->device.numa_node, memory = summary->usage->memory_node;
 
-	for (size_t i = 0; i < ARRAY_SIZE(counter_kinds); i++)
-		warn_of_counters(result, summary, &counter_kinds[i]);
+	for (const struct counter_kind *kind = counter_kinds; kind->code; kind++)
+		warn_of_counters(result, summary, kind);
 	if (adapter.set && memory.set && MIN(adapter.value, memory.value) >= 0 &&
 	    adapter.value != memory.value)
 		warn_once(result, summary->end, summary->adapter, "far_memory",
@@ -182,8 +130,7 @@ void warnings_add(json_t *result, const json_t *ends, json_t *row, const struct 
 
 void warnings_of_port(json_t *result, json_t *counters, const char *named)
 {
-	for (const struct counter_kind *kind = counter_kinds;
-	     kind < counter_kinds + ARRAY_SIZE(counter_kinds); kind++) {
+	for (const struct counter_kind *kind = counter_kinds; kind->code; kind++) {
 		bool is_rnr = strcmp(kind->code, "receiver_not_ready") ==
 			      0; /* whose usual remedy is an option of ours */
 		char counted[512];

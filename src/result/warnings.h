@@ -11,6 +11,3 @@ void warnings_add(json_t *result, const json_t *ends, json_t *row, const struct 
 
 /* Warns of the @counters that rose while a traced program used the port that is @named. */
 void warnings_of_port(json_t *result, json_t *counters, const char *named);
-
-/* How much the counters of retransmissions and RNR retries rose. */
-uint64_t warnings_count_retries(const struct usage *usage);
