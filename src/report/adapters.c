@@ -75,16 +75,23 @@ void adapters_print_lines(FILE *out, const json_t *row)
 	}
 }
 
+/* An attempt that does not stand only keeps the place, so that the order is that of the first attempts. */
+static void set_entry(json_t *entries, const char *key, const json_t *row, json_t *entry)
+{
+	if (!row_is_retest(row) || !json_object_get(entries, key))
+		json_object_set(entries, key, entry);
+}
+
 /* A new object of the entries that stand in the rows of @test and @step, by their rail. */
 static json_t *entries_by_rail(const json_t *result, const char *test, const char *step)
 {
 	json_t *entries = json_object();
 
 	for_each_row(row, result)
-		if (text_is(row, "test", test) && text_is(row, "step", step) && !row_is_retest(row))
+		if (text_is(row, "test", test) && text_is(row, "step", step))
 			for_each_at(entry, row, "adapters")
-				json_object_set(entries, value_label(json_object_get(entry, "rail")).text,
-						entry);
+				set_entry(entries, value_label(json_object_get(entry, "rail")).text, row,
+					  entry);
 	return entries;
 }
 
@@ -161,11 +168,11 @@ static void print_pairs(FILE *out, const json_t *result, const struct markup *ma
 	size_t count = 0;
 
 	for_each_row(row, result) {
-		const json_t *entry = item_at(row, "adapters", 0);
+		json_t *entry = item_at(row, "adapters", 0);
 
-		if (text_is(row, "test", "bw") && !text_is(row, "step", "together") && !row_is_retest(row))
-			json_object_set(member_at(pairs, text_at(entry, "device"), json_object),
-					text_at(entry, "peer_device"), (json_t *)entry);
+		if (entry && text_is(row, "test", "bw") && !text_is(row, "step", "together"))
+			set_entry(member_at(pairs, text_at(entry, "device"), json_object),
+				  text_at(entry, "peer_device"), row, entry);
 	}
 	for_each_member(rail, entry, alone)
 		if (count < MAX_RAILS)

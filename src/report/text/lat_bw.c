@@ -262,7 +262,7 @@ static void bandwidth_row(FILE *out, const json_t *result, const json_t *row)
 	print_remarks(out, row);
 	adapters_print_lines(out, row);
 	print_soak(out, row);
-	if (!json_object_get(row, "sweep") && count_at(row, "queue_operations") != count_at(row, "adapters"))
+	if (!json_object_get(row, "sweep"))
 		print_shares(out, row);
 }
 
