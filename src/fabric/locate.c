@@ -131,14 +131,15 @@ static struct measured_link *link_at(const struct locator *l, uint32_t link)
 static void list_parts_of_links(struct locator *l)
 {
 	struct index_lists *lists = &l->parts_of_link;
-	size_t room = 0;
+	size_t room = LINK_MAX_WAYS;
 
 	lists->starts = new_array(l->bad_count + 1, size_t);
+	lists->items = new_array(room, uint32_t);
 	for (uint32_t link = 0; link < l->bad_count; link++) {
 		size_t used = lists->starts[link];
 
-		if (room < used + ARRAY_SIZE((struct way_list){ 0 }.ways)) {
-			room = 2 * room + ARRAY_SIZE((struct way_list){ 0 }.ways);
+		if (room < used + LINK_MAX_WAYS) {
+			room *= 2;
 			lists->items = memory_or_exit(reallocarray(lists->items, room, sizeof *lists->items));
 		}
 		lists->starts[link + 1] = used + list_explaining(l, link_at(l, link), lists->items + used);

@@ -26,11 +26,13 @@ struct end_pair {
 	uint32_t from, to;
 };
 
+enum { LINK_MAX_WAYS = 2 * (2 + 2 * ROUTE_MAX_SWITCHES) };
+
 /* What a link crosses, with room for the way back. */
 struct way_list {
 	uint32_t count;
 	bool whole; /* it crosses nothing else */
-	uint32_t ways[4 * ROUTE_MAX_SWITCHES + 4];
+	uint32_t ways[LINK_MAX_WAYS];
 };
 
 uint32_t part_count(const struct fabric *fabric);

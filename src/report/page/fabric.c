@@ -209,7 +209,7 @@ static void draw_fabric(const struct page *page, size_t file, const json_t *resu
 	d.switches = new_array(d.count, struct drawn_switch);
 	place_switches(&d);
 	for_each_at(finding, result, "findings")
-		if (named_switch(&d, finding, 0))
+		if (count_at(finding, "switches"))
 			json_array_append(findings, finding);
 	if (page->file_count > 1)
 		label_add(&title, " \u00b7 %s", page->file_names[file]);
