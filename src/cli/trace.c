@@ -215,12 +215,12 @@ static void trace(struct trace_run *run, char **words, struct error *err)
 {
 	static char buffer[64 * KIB];
 	uint64_t hang_after_ns = run->options.hang_after_ns;
-	struct launch launch = { words,
-				 open_stats_shm(&run->options, &run->recording, err),
-				 run->options.wait_all,
-				 MIN(hang_after_ns / 4, SECOND),
-				 look,
-				 run };
+	struct trace_launch launch = { words,
+				       open_stats_shm(&run->options, &run->recording, err),
+				       run->options.wait_all,
+				       MIN(hang_after_ns / 4, SECOND),
+				       look,
+				       run };
 	json_auto_t *machine = machine_to_json();
 
 	/* A report in one write is not interleaved with those of other ranks. */

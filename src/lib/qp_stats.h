@@ -65,7 +65,8 @@ struct qp_stats {
 	struct queue_stats recv;
 	struct qp_failure failure;
 	uint32_t state, layer, pid, port, qp_num, peer_qp_num;
-	int32_t rank;						      /* or -1 */
+	uint32_t unpaired; /* its completions do not say that they are its own */
+	int32_t rank;	   /* or -1 */
 	char device[64], address[ADDRESS_BYTES], peer[ADDRESS_BYTES]; /* "" if not known */
 };
 

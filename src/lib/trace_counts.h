@@ -79,8 +79,8 @@ struct trace_counts {
 /* An event is of a slot, or of one of these plus an enum data_call or a kind of completion. */
 enum { EVENT_DATA_CALL = STATS_SHM_SLOTS, EVENT_COMPLETION = EVENT_DATA_CALL + DATA_CALLS };
 
-/* The ways in which a program takes its queues from the provider, and then posts with no call. */
-enum bypass { BYPASS_MLX5_OBJECT, BYPASS_DEVX, BYPASS_EFA_QUEUES, BYPASSES };
+/* The ways in which a program takes its queues from the provider, and then uses them with no call. */
+enum bypass { BYPASS_MLX5_QP, BYPASS_MLX5_CQ, BYPASS_DEVX, BYPASS_EFA_QUEUES, BYPASSES };
 
 /* How often one call has failed with one errno. */
 struct call_error {

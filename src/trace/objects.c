@@ -68,6 +68,11 @@ static void count_in_cqs(const struct traced_qp *tqp, int change)
 	for (size_t i = 0; i < ARRAY_SIZE(tqp->cq_keys); i++) {
 		struct traced_cq *cq = tqp->cq_keys[i] ? registry_find(&traced_cqs, tqp->cq_keys[i]) : NULL;
 
+		if (cq && i == 0 && change > 0 && cq->qp_count && !cq->names_qps)
+			tqp->stats->unpaired = true;
+		if (cq && change > 0 && cq->sole_qp && !cq->names_qps &&
+		    cq->sole_qp->cq_keys[0] == cq->entry.key)
+			cq->sole_qp->stats->unpaired = true;
 		if (cq) {
 			cq->qps_xored ^= (uintptr_t)tqp;
 			cq->qp_count += change;
@@ -223,6 +228,7 @@ void cq_track(struct ibv_cq_ex *cq)
 	if (record) {
 		record->qps_xored = record->qp_count = 0;
 		record->sole_qp = NULL;
+		record->names_qps = cq->read_qp_num;
 		hook_extended_polls(cq, &record->real);
 	}
 }

@@ -57,6 +57,7 @@ struct traced_cq {
 	struct traced_qp *sole_qp;
 	uintptr_t qps_xored;
 	uint32_t qp_count;
+	bool names_qps;
 	struct ibv_cq_ex real;
 };
 

@@ -17,12 +17,18 @@ struct ibv_qp *efadv_create_qp_ex(struct ibv_context *context, struct ibv_qp_ini
 				  uint32_t own_bytes);
 int efadv_query_qp_wqs(struct ibv_qp *qp, void *send_queue, void *receive_queue, uint32_t bytes);
 
-enum { MLX5DV_OBJ_QP = 1, MLX5_CMD_OP_CREATE_QP = 0x500 };
+enum { MLX5DV_OBJ_QP = 1, MLX5DV_OBJ_CQ = 2, MLX5_CMD_OP_CREATE_QP = 0x500 };
 
 static void note_bypass(enum bypass way, bool taken)
 {
 	if (taken && tracer_start())
 		__atomic_store_n(&tracer.tables->bypassed[way], 1, __ATOMIC_RELAXED);
+}
+
+static void note_objects(uint64_t types)
+{
+	note_bypass(BYPASS_MLX5_QP, types & MLX5DV_OBJ_QP);
+	note_bypass(BYPASS_MLX5_CQ, types & MLX5DV_OBJ_CQ);
 }
 
 /* A command starts with its opcode, high byte first. */
@@ -37,7 +43,7 @@ TRACED_THEN("MLX5_1.1", POINTER, struct ibv_cq_ex *, mlx5dv_create_cq, cq_track(
 	struct ibv_cq_init_attr_ex *, void *)
 TRACED_THEN("MLX5_1.3", POINTER, struct ibv_qp *, mlx5dv_create_qp, qp_track(rc, &b->cap, b->sq_sig_all),
 	struct ibv_context *, struct ibv_qp_init_attr_ex *, void *)
-TRACED_THEN("MLX5_1.2", STATUS, int, mlx5dv_init_obj, note_bypass(BYPASS_MLX5_OBJECT, b & MLX5DV_OBJ_QP),
+TRACED_THEN("MLX5_1.2", STATUS, int, mlx5dv_init_obj, note_objects(b),
 	void *, uint64_t)
 TRACED_THEN("MLX5_1.7", POINTER, void *, mlx5dv_devx_obj_create, note_bypass(BYPASS_DEVX, creates_qp(b)),
 	struct ibv_context *, const void *, size_t, void *, size_t)

@@ -112,7 +112,8 @@ static void wrong_key(long signalled)
 	CHECK(await() == IBV_WC_SUCCESS);
 	post(IBV_WR_RDMA_WRITE, 3000, mr->rkey + 1000, signalled ? IBV_SEND_SIGNALED : 0);
 	post(IBV_WR_RDMA_WRITE, 8, mr->rkey, IBV_SEND_SIGNALED);
-	CHECK(await() == IBV_WC_REM_ACCESS_ERR && await() == IBV_WC_WR_FLUSH_ERR);
+	CHECK(await() == IBV_WC_REM_ACCESS_ERR);
+	CHECK(await() == IBV_WC_WR_FLUSH_ERR);
 }
 
 static void take_queues(long types)
@@ -120,6 +121,8 @@ static void take_queues(long types)
 	struct mlx5dv_obj objects = { .qp = { near, &(struct mlx5dv_qp){ 0 } },
 				      .cq = { cq, &(struct mlx5dv_cq){ 0 } } };
 
+	objects.pd.in = pd;
+	objects.pd.out = &(struct mlx5dv_pd){ 0 };
 	CHECK(mlx5dv_init_obj(&objects, types) == 0);
 }
 

@@ -117,6 +117,17 @@ def test_failed_qps_are_traced_to_a_link_or_to_the_rank_behind_them(host, tmp_pa
     assert findings(host, tmp_path, ranks) == [("ended_rank", [2])]
 
 
+def test_a_stall_counts_against_a_link_only_if_its_rank_was_polling(host, tmp_path, blank):
+    ranks = ring(blank, 4)
+    cut(ranks, 1, 2)
+    del ranks[1]["results"][-1]["failure"]
+    ranks[1]["results"][-1]["stall"] = {"at_seconds": 10, "seconds": 20}
+    assert findings(host, tmp_path, ranks) == [("stalled_link", [1, 2])]
+    for result in ranks:
+        pause(result, "idle", 10, 20)
+    assert findings(host, tmp_path, ranks) == []
+
+
 def test_a_rank_that_stands_out_or_left_no_file_is_named(host, tmp_path, blank):
     ranks = ring(blank, 6)
     ranks[1]["results"][0]["empty"]["share"] = 0.02

@@ -63,7 +63,7 @@ def test_the_result_is_saved_when_a_launcher_is_about_to_end_the_job(softnic, tm
     assert Trace((tmp_path / "t.json").read_text(), None).total("outstanding") == 1
 
 
-@pytest.mark.parametrize("types, hidden", [(1, True), (2, False)], ids=["qp", "cq"])
+@pytest.mark.parametrize("types, hidden", [(1, True), (2, True), (64, False)], ids=["qp", "cq", "pd"])
 def test_a_program_that_takes_a_qps_queues_is_told_that_its_data_path_is_hidden(softnic, tmp_path, types, hidden):
     traced = trace(softnic("ib"), tmp_path, CONNECTED, f"take-queues {types}")
     assert traced.counts()["mlx5dv_init_obj"] == 1

@@ -111,7 +111,8 @@ static void say_what_is_hidden(const struct recording *recording, json_t *result
 	static const struct {
 		const char *how, *remedy;
 	} ways[BYPASSES] = {
-		[BYPASS_MLX5_OBJECT] = { "took a QP's queues with mlx5dv_init_obj", mlx5_remedy },
+		[BYPASS_MLX5_CQ] = { "took a CQ with mlx5dv_init_obj", mlx5_remedy },
+		[BYPASS_MLX5_QP] = { "took a QP's queues with mlx5dv_init_obj", mlx5_remedy },
 		[BYPASS_DEVX] = { "made a QP through DEVX", mlx5_remedy },
 		[BYPASS_EFA_QUEUES] = { "took a QP's queues with efadv_query_qp_wqs",
 					"set FI_EFA_USE_DATA_PATH_DIRECT=0; libfabric's own calls are traced "
@@ -120,10 +121,8 @@ static void say_what_is_hidden(const struct recording *recording, json_t *result
 
 	for (int way = 0; way < BYPASSES; way++)
 		if (recording->tables->bypassed[way])
-			result_warn_of(
-				result, "hidden_data_path", ways[way].remedy,
-				"the command %s, and what it writes straight to the adapter is not seen",
-				ways[way].how);
+			result_warn_of(result, "hidden_data_path", ways[way].remedy,
+				       "the command %s, and what it does there is not seen", ways[way].how);
 }
 
 static void say_what_is_missing(const struct recording *recording, json_t *result)

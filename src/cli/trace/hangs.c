@@ -21,9 +21,10 @@ static struct label who(const struct recording *recording, int rank)
 static void tell_of_stall(const struct hang_watch *watch, const struct recording *recording,
 			  const struct qp_stats *qp, double seconds)
 {
-	fprintf(watch->out, "rdmameter trace: %s: %s has had %u request(s) outstanding for %s\n",
+	fprintf(watch->out, "rdmameter trace: %s: %s has had %u request(s) outstanding for %s%s\n",
 		who(recording, qp->rank).text, qp_name(qp).text, qp_outstanding(qp),
-		show_ns(seconds * 1e9).text);
+		show_ns(seconds * 1e9).text,
+		watch->pause.kind >= PAUSE_IDLE ? ", and the command is not polling" : "");
 }
 
 static void look_at_qp(struct hang_watch *watch, const struct recording *recording, uint32_t index,
@@ -43,12 +44,15 @@ static void look_at_qp(struct hang_watch *watch, const struct recording *recordi
 		look->pid = (pid_t)qp->pid;
 	if (seen->qp_num != qp->qp_num) /* it has taken the place of a closed one */
 		*seen = (struct watched_qp){ .qp_num = qp->qp_num };
-	if (!open || !qp_outstanding(qp) || completed != seen->completed) {
+	/* A program that reads a CQ itself has completions that we do not see. */
+	bool owes = open && qp_outstanding(qp) && !recording->tables->bypassed[BYPASS_MLX5_CQ];
+
+	if (!owes || completed != seen->completed) {
 		seen->completed = completed;
 		seen->now = (struct qp_stall){ 0 };
 		seen->told = false;
 	}
-	if (!open || !qp_outstanding(qp))
+	if (!owes)
 		return;
 	seen->now.at = seen->now.at ?: look->now;
 	seen->now.seconds = look->now - seen->now.at;

@@ -159,8 +159,8 @@ static pid_t start_command(char **words, int *status, struct error *err)
 	return fail(err, "cannot_run", NULL, "cannot run '%.500s': %s", words[0], strerror(cause));
 }
 
-struct waiter {
-	const struct launch *launch;
+struct command_wait {
+	const struct trace_launch *launch;
 	sigset_t signals;
 	struct signal_monitor monitor;
 	pid_t child; /* 0 once it has ended */
@@ -169,7 +169,7 @@ struct waiter {
 };
 
 /* Orphans become ours, and must be reaped too. Returns whether any child is left. */
-static bool reap(struct waiter *waiter)
+static bool reap(struct command_wait *waiter)
 {
 	int status;
 	pid_t pid;
@@ -186,9 +186,9 @@ static bool reap(struct waiter *waiter)
 }
 
 /* Sleeps for at most a period. Returns a signal that is meant for the command, or 0. */
-static int next_signal(struct waiter *waiter, uint64_t most_ns, siginfo_t *info)
+static int next_signal(struct command_wait *waiter, uint64_t most_ns, siginfo_t *info)
 {
-	const struct launch *launch = waiter->launch;
+	const struct trace_launch *launch = waiter->launch;
 	uint64_t now = rdmm_monotonic_ns();
 	uint64_t wait_ns = MIN(most_ns, waiter->next_look_ns - MIN(now, waiter->next_look_ns));
 	int number = sigtimedwait(&waiter->signals, info,
@@ -205,7 +205,7 @@ static int next_signal(struct waiter *waiter, uint64_t most_ns, siginfo_t *info)
 	return number < 0 || ours || number == SIGCHLD ? 0 : number;
 }
 
-static void wait_for_command(struct waiter *waiter)
+static void wait_for_command(struct command_wait *waiter)
 {
 	siginfo_t info;
 
@@ -222,7 +222,7 @@ static void wait_for_command(struct waiter *waiter)
 }
 
 /* Returns as recording.outlives. A signal ends the wait. */
-static pid_t wait_for_descendants(struct waiter *waiter)
+static pid_t wait_for_descendants(struct command_wait *waiter)
 {
 	uint64_t until = waiter->launch->wait_all ? UNSET : rdmm_monotonic_ns() + LAST_EXIT_NS;
 	siginfo_t info;
@@ -244,9 +244,9 @@ static uint64_t unix_us(void)
 	return (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000;
 }
 
-int trace_launch(const struct launch *launch, struct recording *recording, struct error *err)
+int trace_launch(const struct trace_launch *launch, struct recording *recording, struct error *err)
 {
-	struct waiter waiter = { launch, .next_look_ns = rdmm_monotonic_ns() + launch->period_ns };
+	struct command_wait waiter = { launch, .next_look_ns = rdmm_monotonic_ns() + launch->period_ns };
 
 	sigemptyset(&waiter.signals);
 	sigaddset(&waiter.signals, SIGCHLD);

@@ -11,7 +11,7 @@ enum { EXIT_TRACE_FAILED = 125, EXIT_CANNOT_RUN, EXIT_NOT_FOUND, EXIT_SIGNALLED 
 /* It asks for a report. Programs ignore it, so it may be sent to a whole job; and mpirun passes it on. */
 #define REPORT_SIGNAL SIGURG
 
-struct launch {
+struct trace_launch {
 	char **words;
 	int shm_fd;
 	bool wait_all; /* for the command's descendants too */
@@ -22,4 +22,4 @@ struct launch {
 };
 
 /* Runs the command until it ends. Sets the status also on failure. */
-int trace_launch(const struct launch *launch, struct recording *recording, struct error *err);
+int trace_launch(const struct trace_launch *launch, struct recording *recording, struct error *err);

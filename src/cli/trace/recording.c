@@ -79,7 +79,7 @@ struct label qp_name(const struct qp_stats *qp)
 
 uint32_t qp_outstanding(const struct qp_stats *qp)
 {
-	return qp->state == QP_FOLDED ? 0 : queue_outstanding(&qp->send);
+	return qp->state == QP_FOLDED || qp->unpaired ? 0 : queue_outstanding(&qp->send);
 }
 
 struct shown errno_name(unsigned cause)

@@ -44,7 +44,7 @@ const struct qp_stats *recording_qp(const struct recording *recording, uint32_t 
 struct label qp_port_name(const struct qp_stats *qp);
 struct label qp_name(const struct qp_stats *qp);
 
-/* The requests on its send queue whose completions the program has not had. */
+/* The requests on its send queue whose completions the program has not had, if that is known. */
 uint32_t qp_outstanding(const struct qp_stats *qp);
 
 /* "ENOMEM" */

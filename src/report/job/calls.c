@@ -14,8 +14,9 @@ static void add_number(json_t *object, const char *key, double more)
 
 static void add_integer(json_t *object, const char *key, json_int_t more)
 {
-	json_object_set_new(object, key,
-			    json_integer((json_int_t)((uint64_t)integer_at(object, key) + (uint64_t)more)));
+	uint64_t sum = (uint64_t)integer_at(object, key) + (uint64_t)more;
+
+	json_object_set_new(object, key, json_integer((json_int_t)sum));
 }
 
 /* Until finish_latency(), a sum's "latency_ns" is a list of those of its ranks. */
@@ -97,7 +98,7 @@ static int by_cost(const void *one, const void *other)
 	return (a < b) - (a > b);
 }
 
-void job_sum_calls(const struct job *job)
+void job_sum_calls(const struct traced_job *job)
 {
 	static const char *const kinds[] = {
 		"call", "cm_step", "completion", "site", "completion_error", NULL

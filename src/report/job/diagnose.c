@@ -12,14 +12,14 @@
 enum { FEWEST_RANKS = 3, FEWEST_TIMED = 20, MOST_NAMED = 8 };
 
 /* What is held against a rank. */
-struct suspect {
+struct rank_suspect {
 	double since, until; /* a finding explains why it did not answer then; in the job's seconds */
 	size_t links;	     /* to other ranks, that failed or stalled */
 };
 
-struct diagnosis {
-	const struct job *job;
-	struct suspect *suspects;
+struct job_diagnosis {
+	const struct traced_job *job;
+	struct rank_suspect *suspects;
 };
 
 static struct label name_of(const struct job_rank *rank)
@@ -27,7 +27,7 @@ static struct label name_of(const struct job_rank *rank)
 	return label_of("rank %lld on %s", (long long)rank->number, rank->host);
 }
 
-static void add_rank_to(json_t *finding, const struct job *job, const struct job_rank *rank)
+static void add_rank_to(json_t *finding, const struct traced_job *job, const struct job_rank *rank)
 {
 	append_at(finding, "ranks", json_integer(rank->number));
 	append_at(finding, "ends", json_integer(rank - job->ranks));
@@ -35,7 +35,7 @@ static void add_rank_to(json_t *finding, const struct job *job, const struct job
 }
 
 /* Takes over @message. */
-static json_t *add_finding(const struct job *job, const char *kind, const struct job_rank *rank,
+static json_t *add_finding(const struct traced_job *job, const char *kind, const struct job_rank *rank,
 			   const char *remedy, json_t *message)
 {
 	json_t *finding = json_pack("{ss so ss?}", "kind", kind, "message", message, "remedy", remedy);
@@ -53,7 +53,7 @@ static struct shown show_duration(double seconds)
 
 /* Ranks that left no file */
 
-static void find_missing(const struct job *job)
+static void find_missing(const struct traced_job *job)
 {
 	json_auto_t *missing = json_array();
 	json_int_t count = job->size;
@@ -85,7 +85,7 @@ struct waits {
 	size_t count;
 };
 
-static struct waits list_waits(const struct job *job)
+static struct waits list_waits(const struct traced_job *job)
 {
 	size_t most = 0;
 
@@ -154,9 +154,9 @@ static const json_t *longest_pause(const struct waits *waits, const struct job_r
 }
 
 /* A job that is suspended has every rank stopped, and none is to blame. Returns how many it has named. */
-static size_t name_paused(const struct diagnosis *diagnosis, const struct waits *waits, bool stopped)
+static size_t name_paused(const struct job_diagnosis *diagnosis, const struct waits *waits, bool stopped)
 {
-	const struct job *job = diagnosis->job;
+	const struct traced_job *job = diagnosis->job;
 	const char *kind = stopped ? "stopped" : "idle";
 	size_t least_waiting = stopped ? 0 : 1, count = 0;
 
@@ -184,7 +184,7 @@ static size_t name_paused(const struct diagnosis *diagnosis, const struct waits 
 	return count < job->count ? count : 0;
 }
 
-static void find_paused(const struct diagnosis *diagnosis)
+static void find_paused(const struct job_diagnosis *diagnosis)
 {
 	struct waits waits = list_waits(diagnosis->job);
 
@@ -196,12 +196,12 @@ static void find_paused(const struct diagnosis *diagnosis)
 
 /* QPs that failed or stalled */
 
-static const struct job_rank *rank_at(const struct job *job, const json_t *row, const char *key)
+static const struct job_rank *rank_at(const struct traced_job *job, const json_t *row, const char *key)
 {
 	return json_object_get(row, key) ? &job->ranks[integer_at(row, key)] : NULL;
 }
 
-static double trouble_began(const struct job *job, const json_t *row)
+static double trouble_began(const struct traced_job *job, const json_t *row)
 {
 	const json_t *trouble = json_object_get(row, "stall") ?: json_object_get(row, "failure");
 
@@ -209,9 +209,9 @@ static double trouble_began(const struct job *job, const json_t *row)
 }
 
 /* Whether the trouble of @row met a time at which the rank at @index is known not to have answered. */
-static bool is_explained(const struct diagnosis *diagnosis, const json_t *row, json_int_t index)
+static bool is_explained(const struct job_diagnosis *diagnosis, const json_t *row, json_int_t index)
 {
-	const struct suspect *suspect = index == NO_RANK ? NULL : &diagnosis->suspects[index];
+	const struct rank_suspect *suspect = index == NO_RANK ? NULL : &diagnosis->suspects[index];
 	double began = trouble_began(diagnosis->job, row);
 	double ended = began + json_number_value(value_at(row, "stall.seconds"));
 
@@ -244,9 +244,24 @@ static bool is_silence(const json_t *row)
 	return !failure || text_find(silences, text_at(failure, "status")) >= 0;
 }
 
-static void find_ended(const struct diagnosis *diagnosis, const json_t *rows)
+/* Work that has completed stays outstanding for as long as its rank does not poll. */
+static bool was_only_unpolled(const struct traced_job *job, const json_t *row)
 {
-	const struct job *job = diagnosis->job;
+	const json_t *stall = json_object_get(row, "stall");
+	double middle = number_at(stall, "at_seconds") + number_at(stall, "seconds") / 2;
+
+	for_each_at(pause, rank_at(job, row, "end")->facts, "pauses") {
+		double into = middle - number_at(pause, "at_seconds");
+
+		if (!text_is(pause, "kind", "waiting") && into >= 0 && into <= number_at(pause, "seconds"))
+			return !json_object_get(row, "failure");
+	}
+	return false;
+}
+
+static void find_ended(const struct job_diagnosis *diagnosis, const json_t *rows)
+{
+	const struct traced_job *job = diagnosis->job;
 
 	for_each_json(row, rows) {
 		const struct job_rank *peer = rank_at(job, row, "peer_end");
@@ -254,7 +269,7 @@ static void find_ended(const struct diagnosis *diagnosis, const json_t *rows)
 		if (!peer || isinf(diagnosis->suspects[peer - job->ranks].until) ||
 		    flag_at(peer->facts, "running") || peer->ended > trouble_began(job, row))
 			continue;
-		diagnosis->suspects[peer - job->ranks] = (struct suspect){ peer->ended, INFINITY };
+		diagnosis->suspects[peer - job->ranks] = (struct rank_suspect){ peer->ended, INFINITY };
 		add_finding(job, "ended_rank", peer, "its own output says why",
 			    sentence("%s ended with status %.0f after %s, and then %s could not reach it: %s",
 				     name_of(peer).text, number_at(peer->facts, "exit_status"),
@@ -263,9 +278,8 @@ static void find_ended(const struct diagnosis *diagnosis, const json_t *rows)
 	}
 }
 
-/* The first row for each pair of ranks that nothing explains yet. A rank that does not poll stalls its own
- * QPs. */
-static json_t *unexplained_links(const struct diagnosis *diagnosis, const json_t *rows)
+/* The first row for each pair of ranks that nothing explains yet. */
+static json_t *unexplained_links(const struct job_diagnosis *diagnosis, const json_t *rows)
 {
 	json_t *links = json_object();
 
@@ -289,7 +303,7 @@ static json_t *unexplained_links(const struct diagnosis *diagnosis, const json_t
 	return links;
 }
 
-static void name_link(const struct job *job, const json_t *row)
+static void name_link(const struct traced_job *job, const json_t *row)
 {
 	const struct job_rank *from = rank_at(job, row, "end"), *to = rank_at(job, row, "peer_end");
 	struct label peer =
@@ -305,13 +319,13 @@ static void name_link(const struct job *job, const json_t *row)
 		add_rank_to(finding, job, to);
 }
 
-static void find_links(const struct diagnosis *diagnosis)
+static void find_links(const struct job_diagnosis *diagnosis)
 {
-	const struct job *job = diagnosis->job;
+	const struct traced_job *job = diagnosis->job;
 	json_auto_t *rows = json_array();
 
 	for_each_row(row, job->merged)
-		if (text_is(row, "kind", "queue_pair"))
+		if (text_is(row, "kind", "queue_pair") && !was_only_unpolled(job, row))
 			json_array_append(rows, row);
 	find_ended(diagnosis, rows);
 	json_auto_t *links = unexplained_links(diagnosis, rows);
@@ -341,7 +355,7 @@ static double completion_ns(const json_t *row)
 	return number_at(times, "count") < FEWEST_TIMED ? 0 : number_at(times, "mean");
 }
 
-static double median_of(const struct job *job, double (*value)(const json_t *row))
+static double median_of(const struct traced_job *job, double (*value)(const json_t *row))
 {
 	double *values = new_array(job->count, double);
 
@@ -359,7 +373,7 @@ static double mean_bytes(const json_t *row)
 	return number_at(row, "bytes") / MAX(number_at(row, "operations"), 1);
 }
 
-static void find_outliers(const struct job *job)
+static void find_outliers(const struct traced_job *job)
 {
 	double polling = median_of(job, polling_share), ns = median_of(job, completion_ns),
 	       bytes = median_of(job, mean_bytes);
@@ -383,9 +397,9 @@ static void find_outliers(const struct job *job)
 	}
 }
 
-void job_diagnose(const struct job *job)
+void job_diagnose(const struct traced_job *job)
 {
-	struct diagnosis diagnosis = { job, new_array(job->count, struct suspect) };
+	struct job_diagnosis diagnosis = { job, new_array(job->count, struct rank_suspect) };
 
 	find_paused(&diagnosis);
 	find_links(&diagnosis);

@@ -12,7 +12,7 @@ struct job_rank {
 	json_t *row;
 };
 
-struct job {
+struct traced_job {
 	struct job_rank *ranks; /* in the order of their numbers, as the merged ends are */
 	size_t count;
 	json_int_t size; /* how many ranks were started, if that is known */
@@ -29,13 +29,13 @@ struct qp_path {
 };
 
 /* The index of the rank at the other end, or NO_RANK. */
-json_int_t job_peer(const struct job *job, struct qp_path path);
+json_int_t job_peer(const struct traced_job *job, struct qp_path path);
 
 /* Records that the rank at @index has this end of @path. */
-void job_own(struct job *job, struct qp_path path, size_t index);
+void job_own(struct traced_job *job, struct qp_path path, size_t index);
 
 /* Adds the rows that are timed. */
-void job_sum_calls(const struct job *job);
+void job_sum_calls(const struct traced_job *job);
 
 /* Adds the findings, once the ranks and QPs have their rows. */
-void job_diagnose(const struct job *job);
+void job_diagnose(const struct traced_job *job);

@@ -12,7 +12,7 @@ static int by_number(const void *one, const void *other)
 	return (a->number > b->number) - (a->number < b->number);
 }
 
-static bool list_ranks(struct job *job, const json_t *results)
+static bool list_ranks(struct traced_job *job, const json_t *results)
 {
 	const json_t *first = json_object_get(json_array_get(results, 0), "trace");
 	double origin_us = number_at(first, "began_unix_us");
@@ -81,7 +81,7 @@ static void add_adapter(json_t *sums, const json_t *row, const struct job_rank *
 			json_object_set(member_at(sum, "counters", json_object), name, rise);
 }
 
-static json_t *troubled_qp_row(const struct job *job, json_t *row, const struct job_rank *rank)
+static json_t *troubled_qp_row(const struct traced_job *job, json_t *row, const struct job_rank *rank)
 {
 	struct qp_path path = { text_at(row, "address"), text_at(row, "peer"), integer_at(row, "qp_num"),
 				integer_at(row, "peer_qp_num") };
@@ -96,7 +96,7 @@ static json_t *troubled_qp_row(const struct job *job, json_t *row, const struct 
 	return copy;
 }
 
-static void add_adapters_and_qps(const struct job *job)
+static void add_adapters_and_qps(const struct traced_job *job)
 {
 	json_auto_t *adapters = json_object();
 
@@ -128,7 +128,7 @@ struct link_sum {
 };
 
 /* @sums has one for each rank, and is left zeroed. The last is for peers that are not known. */
-static void add_links(const struct job *job, const struct job_rank *rank, struct link_sum *sums,
+static void add_links(const struct traced_job *job, const struct job_rank *rank, struct link_sum *sums,
 		      json_t *links)
 {
 	size_t *peers = new_array(count_at(rank->facts, "connections"), size_t), count = 0;
@@ -158,7 +158,7 @@ static void add_links(const struct job *job, const struct job_rank *rank, struct
 	free(peers);
 }
 
-static json_t *traffic_between_ranks(struct job *job)
+static json_t *traffic_between_ranks(struct traced_job *job)
 {
 	struct link_sum *sums = new_array(job->count, struct link_sum);
 	json_t *links = json_array();
@@ -175,7 +175,7 @@ static json_t *traffic_between_ranks(struct job *job)
 /* Warnings */
 
 /* A thousand ranks may say the same, so each code is given once, with the ranks that have it. */
-static void add_warnings(const struct job *job)
+static void add_warnings(const struct traced_job *job)
 {
 	json_auto_t *by_code = json_object();
 
@@ -211,7 +211,7 @@ static void add_warnings(const struct job *job)
 	}
 }
 
-static void merge(struct job *job)
+static void merge(struct traced_job *job)
 {
 	double seconds = 0;
 
@@ -237,8 +237,8 @@ static void merge(struct job *job)
 
 void job_merge(struct sources *sources)
 {
-	struct job job = { new_array(json_array_size(sources->results), struct job_rank),
-			   .owners = json_object() };
+	struct traced_job job = { new_array(json_array_size(sources->results), struct job_rank),
+				  .owners = json_object() };
 
 	if (list_ranks(&job, sources->results)) {
 		merge(&job);

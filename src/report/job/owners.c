@@ -17,7 +17,7 @@ static void claim(json_t *owners, const char *key, json_int_t index)
 		json_integer_set(owner, NO_RANK);
 }
 
-void job_own(struct job *job, struct qp_path path, size_t index)
+void job_own(struct traced_job *job, struct qp_path path, size_t index)
 {
 	if (!*path.address)
 		return;
@@ -27,7 +27,7 @@ void job_own(struct job *job, struct qp_path path, size_t index)
 		      (json_int_t)index);
 }
 
-json_int_t job_peer(const struct job *job, struct qp_path path)
+json_int_t job_peer(const struct traced_job *job, struct qp_path path)
 {
 	const json_t *owner = json_object_get(
 		job->owners, WHOLE_KEY(path.peer, path.peer_qp_num, path.address, path.qp_num));
