@@ -1,11 +1,12 @@
 """turns [cost|lab]: what a turn of `cluster` costs beyond its window, and how long the lab's hosts take."""
 import json
+import re
 import statistics
 import subprocess
 import sys
 import time
 
-from lab import LAB, ROOT
+from lab import LAB, ROOT, ROUNDS
 
 RDMAMETER = ROOT / "build" / "rdmameter"
 ON_ONE_HOST = (f"{LAB}/refdev mpirun --allow-run-as-root --oversubscribe --bind-to none --mca oob_tcp_if_include lo "
@@ -24,13 +25,16 @@ def seconds(*command: object) -> float:
 
 
 def real_turn(test: str, *options: str) -> float:
-    """Seconds for a turn of two real ranks at 400 Gb/s. Each size makes two turns, and the start is taken off."""
-    def run(sizes: int) -> float:
-        first = 65536 if test == "bw" else 8
-        return min(seconds("env", "REFDEV_GBPS=400", "REFDEV_LATENCY_NS=1000", *ON_ONE_HOST, RDMAMETER, "cluster",
-                           "--test", test, "--size", ",".join(str(first + k) for k in range(sizes)), *options)
-                   for _ in range(RUNS))
-    return (run(26) - run(1)) / 50
+    """Seconds from the first turn's start to the second's, with two real ranks at 400 Gb/s, by their log."""
+    command = ["env", "REFDEV_GBPS=400", "REFDEV_LATENCY_NS=1000", *ON_ONE_HOST, str(RDMAMETER), "cluster", "--verbose",
+               "--retest-time", "1ms", "--test", test, *options]
+    gaps = []
+    for _ in range(ROUNDS):
+        log = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=600).stderr
+        gates = re.findall(r"^(\S+:\w+):\w+: (\d+) us.*got 'gate'$", log, re.M)
+        first, second = [int(at) for process, at in gates if process == gates[0][0]][:2]
+        gaps.append((second - first) / 1e6)
+    return statistics.median(gaps)
 
 
 def turn_at_scale(test: str, window: float) -> float:

@@ -22,6 +22,7 @@ def test_the_cpus_decide_what_runs_at_once(host, cpus, rails_at_once, ahead):
     assert (summary["sent_ahead"] > 0) == ahead
 
 
+@full
 def test_the_counters_that_ranks_add_up_reach_their_ends(softnic):
     machine = softnic("ib")
     counter = machine.sysfs / "class/infiniband/mlx5_0/ports/1/counters/port_xmit_data"
@@ -100,6 +101,7 @@ def test_a_provider_stands_for_each_of_its_adapters(softnic):
     assert [row["failed"] for row in matrices(ended.result)] == [0, 0]
 
 
+@full
 def test_each_rail_has_its_own_gpu(softnic):
     machine = with_gpus(softnic("rails"), "cuda", "export")
     options = "--device mlx5_1,mlx5_2 --test bw --count 10 --verify --json --memory"

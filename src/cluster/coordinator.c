@@ -15,13 +15,19 @@
 #define START_NS (2 * MILLISECOND)
 #define MAX_SEND_NS (50 * MICROSECOND) /* any longer, and rank 0 was kept from running */
 
+/* For text that is known to be printable, and is copied thousands of times in a turn. */
+#define COPY_NAME(array, from) memccpy(array, from, 0, sizeof(array) - 1)
+
 enum { TRIES_PER_TURN = 3 };
 
 /* Counters are most of what rank 0 would have to read, so the ranks add them up for so many turns. */
 enum { TURNS_PER_COUNTERS = 128 };
 
-/* A link is given up once the others have waited a part of the time-out, and some times their own. */
-enum { PATIENCE_PER_USUAL_TIME = 3, TIMEOUT_PER_PATIENCE = 10 };
+/*
+ * A link is given up once the others have waited a part of the time-out, and so many times as long as they
+ * took themselves. A slow link connects as fast as any, but takes longer to drain.
+ */
+enum { CONNECT_PATIENCE = 3, RUN_PATIENCE = 12, TIMEOUT_PER_PATIENCE = 10 };
 
 static uint64_t silence_limit_ns(const struct coordinator *c)
 {
@@ -159,7 +165,7 @@ static struct link_job job_of(const struct coordinator *c, const struct link_tur
 		job.flags |= JOB_WANTS_ROW;
 	if (!(described & bit))
 		job.flags |= JOB_WANTS_ENDS;
-	strcpy(job.interface, c->layout.rails[link->rail].interface);
+	COPY_NAME(job.interface, c->layout.rails[link->rail].interface);
 	return job;
 }
 
@@ -169,10 +175,10 @@ static void add_job(struct coordinator *c, struct link_job job, uint32_t host, u
 	struct rank_state *state = rank_of(c, host);
 
 	job.peer_rank = peer->rank;
-	strcpy(job.device, layout_device(&c->layout, host, job.rail));
-	strcpy(job.peer_device, layout_device(&c->layout, other, job.rail));
-	strcpy(job.peer_name, peer->name);
-	strcpy(job.peer_address, c->layout.one_host ? "" : peer->info.address);
+	COPY_NAME(job.device, layout_device(&c->layout, host, job.rail));
+	COPY_NAME(job.peer_device, layout_device(&c->layout, other, job.rail));
+	COPY_NAME(job.peer_name, peer->name);
+	COPY_NAME(job.peer_address, c->layout.one_host ? "" : peer->info.address);
 	state->jobs = state->jobs ?: json_array();
 	json_array_append_new(state->jobs, link_job_to_json(&job));
 }
@@ -318,10 +324,10 @@ static void send_give_up(const struct coordinator *c)
 }
 
 /*
- * Waits for the ranks that are awaited, of the turn's @ranks. Unless it is @patient, links that keep half of
+ * Waits for the ranks that are awaited, of the turn's @ranks. Unless @patience is 0, links that keep half of
  * them waiting for long are given up.
  */
-static void await_ranks(struct coordinator *c, size_t ranks, bool patient, struct error *err)
+static void await_ranks(struct coordinator *c, size_t ranks, unsigned patience, struct error *err)
 {
 	uint64_t began_ns = rank_awake_ns(c->rank), give_up_ns = UNSET, watch_ns = 0;
 	uint64_t least_ns = MAX(RANK_PATIENCE_NS, c->request->settings.timeout_ns / TIMEOUT_PER_PATIENCE);
@@ -333,9 +339,9 @@ static void await_ranks(struct coordinator *c, size_t ranks, bool patient, struc
 
 		if (message)
 			take_message(c, message, &c->states[from], err);
-		if (!patient && 2 * c->awaited <= ranks) {
-			give_up_ns = now_ns + least_ns + PATIENCE_PER_USUAL_TIME * (now_ns - began_ns);
-			patient = true;
+		if (patience && 2 * c->awaited <= ranks) {
+			give_up_ns = now_ns + least_ns + patience * (now_ns - began_ns);
+			patience = 0;
 		}
 		if (now_ns >= give_up_ns) {
 			send_give_up(c);
@@ -381,8 +387,8 @@ static void send_go(struct coordinator *c, const struct link_turn *turn)
 
 		if (state->awaited)
 			mpi_send(rank, "go",
-				 json_pack("{sI sb}", "in_ns", (json_int_t)(--left * c->send_ns), "counters",
-					   counters));
+				 json_pack("{sI sb}", "in_ns", (json_int_t)--left * (json_int_t)c->send_ns,
+					   "counters", counters));
 		state->connecting = state->paused = state->in_next = false;
 	}
 	c->send_ns = MIN((rdmm_monotonic_ns() - began_ns) / MAX(c->awaited, 1), MAX_SEND_NS);
@@ -407,7 +413,7 @@ static void run_turn(struct coordinator *c, const struct link_turn *turn, struct
 {
 	c->disturbed = c->unsupported = false;
 	c->serial = c->connecting.serial;
-	await_ranks(c, expect_ranks(c, true), turn->retest, err);
+	await_ranks(c, expect_ranks(c, true), turn->retest ? 0 : CONNECT_PATIENCE, err);
 	if (error_held(err))
 		return;
 	size_t ranks = expect_ranks(c, false);
@@ -417,7 +423,7 @@ static void run_turn(struct coordinator *c, const struct link_turn *turn, struct
 		let_links_start(c, err);
 		send_turn(c, turn->next);
 	}
-	await_ranks(c, ranks, turn->retest, err);
+	await_ranks(c, ranks, turn->retest ? 0 : RUN_PATIENCE, err);
 }
 
 static struct link_reading reading_of_lost(const struct coordinator *c, struct hop hop)

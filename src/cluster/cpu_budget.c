@@ -43,7 +43,7 @@ static unsigned rails_with_cpus(const struct cluster_layout *layout, const struc
 		const struct host_info *info = &layout->hosts[i].info;
 		unsigned hosts = busy_hosts(layout, integer_at(machines, info->machine),
 					    pattern_contends(request->pattern));
-		unsigned threads = hosts * ends_per_host(layout, request) * settings->threads;
+		unsigned threads = MAX(hosts * ends_per_host(layout, request) * settings->threads, 1);
 		unsigned rails = (settings->cpus.count ?: info->cpus) / threads;
 
 		/* A second rail must leave a CPU for the rank and the supervisors. */
@@ -57,7 +57,7 @@ static unsigned rails_with_cpus(const struct cluster_layout *layout, const struc
 struct cpu_budget cpu_budget_plan(const struct cluster_layout *layout, const struct cluster_request *request)
 {
 	unsigned room = rails_with_cpus(layout, request);
-	unsigned most = MIN(layout->rail_count, MAX_LINK_ENDS / ends_per_host(layout, request));
+	unsigned most = MIN(layout->rail_count, MAX_LINK_ENDS / MAX(ends_per_host(layout, request), 1));
 	struct cpu_budget budget = { .rails_at_once = clamp(room, 1, most), .shares_cpus = !room };
 
 	/* Containers on too few CPUs sleep in any case, and a link that sleeps needs no CPU of its own. */

@@ -150,8 +150,8 @@ void launch_command_exec(char **command)
 	sigemptyset(&none);
 	sigprocmask(SIG_SETMASK, &none, NULL);
 	dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
-	for (char **word = command; *word; word++)
-		RDMM_LOG("launch", "%s", *word);
+	for (char **word = command + 1; *word; word++)
+		RDMM_LOG("launch", "%s: %s", command[0], *word);
 	execvp(command[0], command);
 	error_set(&err, "no_mpi", "put the launcher of rdmameter's MPI on the PATH", "cannot run %s: %m",
 		  command[0]);

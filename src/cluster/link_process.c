@@ -86,7 +86,7 @@ static void make_heavy(struct settings *settings, struct flow *flow)
 
 static void limit_depth(struct settings *settings, const struct flow *flow)
 {
-	uint64_t most = MAX(IN_FLIGHT_BYTES / flow->size_bytes, 2);
+	uint64_t most = MAX(IN_FLIGHT_BYTES / MAX(flow->size_bytes, 1), 2);
 
 	if (flow->test == TEST_BW && depth_for(settings, flow->size_bytes, UNSET) > most)
 		settings->depth = depth_for(settings, flow->size_bytes, most);
