@@ -27,7 +27,12 @@ endforeach
 cmtime_arguments = files('../src/compat/cmtime/arguments.c')
 executable(
   'cmtime',
+  '../src/compat/cmtime/cm_driver.c',
   '../src/compat/cmtime/main.c',
+  '../src/compat/cmtime/mesh.c',
+  '../src/compat/cmtime/pair.c',
+  '../src/compat/cmtime/peers.c',
+  '../src/compat/cmtime/socket_driver.c',
   cmtime_arguments,
   dependencies: core,
   install: true,

@@ -128,7 +128,7 @@ def main(template: str, tables: str, output: str, version: str, docs: str) -> No
         "ib_clock_test.1.in": lambda: {"OPTIONS": "".join(
             map(entry, next(command["options"] for command in rows["commands"] if command["name"] == "clock")))},
         "cmtime.1.in": lambda: {"OPTIONS": "".join(
-            entry({**flag, "form": "-{name} {value}".format(**flag)}) for flag in rows["cmtime"])},
+            entry({**flag, "form": f"-{flag['name']} {flag.get('value', '')}".strip()}) for flag in rows["cmtime"])},
     }
     fields = {"NAME": name, "TITLE": name.upper(), "VERSION": version, "DOCS": roff(docs),
               **makers[Path(template).name]()}

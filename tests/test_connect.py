@@ -185,6 +185,8 @@ def test_bad_usage_is_named(host, line, message):
     ("--help", 0, "[-t timeout_ms]"), ("--version", 0, "rdmameter"), ("-x", 1, "usage: cmtime"),
     ("-c 12x", 1, "-c: '12x'"),
     ("-s 127.0.0.1 -p 70000", 1, "not between 0 and 65535"), ("127.0.0.1", 1, "name the server with -s"),
+    ("-L", 1, "need -C"), ("-C 127.0.0.1", 1, "either -b or -B"), ("-C 127.0.0.1 -B none0", 1, "no interface 'none0'"),
+    ("-C 127.0.0.1 -B lo -S -P 3", 1, "two processes"), ("-C 127.0.0.1 -B lo -c 200k -P 3", 1, "more than 262144"),
 ])
 def test_cmtime_reads_its_command_line(host, line, status, text):
     ended = host.spawn(CMTIME, line).wait().expect(status)

@@ -205,6 +205,8 @@ static int pretend(void *subject, struct error *err)
 	for (struct worker_thread *thread = side->threads; thread < side->threads + side->thread_count;
 	     thread++) {
 		thread->worker->stamp_every = 1;
+		thread->worker->slowest =
+			thread->worker->slowest ?: calloc(1, sizeof *thread->worker->slowest);
 		thread->window = (struct window){
 			.opened_ticks = 1, .closed_ticks = 1000, .sent = 5, .received = 5, .whole = true
 		};

@@ -107,6 +107,16 @@ struct ibv_qp_attr qp_attributes(const struct device *device, const struct setti
 	return attr;
 }
 
+int qp_ask_cm(const struct verbs_conn *conn, struct ibv_qp_attr *attr, int *mask)
+{
+	return rdma_init_qp_attr(conn->id, attr, mask) ? errno : 0;
+}
+
+int qp_modify(const struct verbs_conn *conn, struct ibv_qp_attr *attr, int mask)
+{
+	return verbs_errno(ibv_modify_qp(conn->qp, attr, mask));
+}
+
 int qp_move(const struct verbs_conn *conn, enum qp_type type, enum ibv_qp_state state,
 	    struct ibv_qp_attr *attr)
 {
@@ -114,10 +124,10 @@ int qp_move(const struct verbs_conn *conn, enum qp_type type, enum ibv_qp_state 
 	uint8_t timeout = attr->timeout;
 
 	attr->qp_state = state;
-	if (conn->id && rdma_init_qp_attr(conn->id, attr, &mask))
-		return errno;
+	int cause = conn->id ? qp_ask_cm(conn, attr, &mask) : 0;
+
 	attr->timeout = timeout;
-	return verbs_errno(ibv_modify_qp(conn->qp, attr, mask));
+	return cause ?: qp_modify(conn, attr, mask);
 }
 
 void qp_set_rnr_timer(struct ibv_qp *qp, const struct settings *s)

@@ -29,6 +29,9 @@ struct ibv_qp_attr qp_attributes(const struct device *device, const struct setti
  */
 int qp_move(const struct verbs_conn *conn, enum qp_type type, enum ibv_qp_state state,
 	    struct ibv_qp_attr *attr);
+/* Its two halves, for a caller that times each. The first fills in @attr for the state that it has. */
+int qp_ask_cm(const struct verbs_conn *conn, struct ibv_qp_attr *attr, int *mask);
+int qp_modify(const struct verbs_conn *conn, struct ibv_qp_attr *attr, int mask);
 /* rdma_cm leaves the timer at its longest, so each message that found no receive would stall for 655 ms. */
 void qp_set_rnr_timer(struct ibv_qp *qp, const struct settings *settings);
 
