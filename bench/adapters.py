@@ -7,10 +7,15 @@ from lab import RDMAMETER, heading, lab, shell, show
 
 
 def cost() -> None:
+    """Threads that share a CPU also yield, so eight on one adapter are the baseline on a small machine."""
+    def count(op: str, ports: int, threads: int) -> float:
+        return float(shell(f"REFDEV_PORTS={ports} {lab('owncost')} {RDMAMETER} bw --op {op} --size 8 --device all "
+                           f"--threads {threads} --queues {threads}"))
+
     for op in "write", "read":
-        one, eight = (float(shell(f"REFDEV_PORTS={ports} {lab('owncost')} {RDMAMETER} bw --op {op} --size 8 "
-                                  f"--device all --queues {ports}")) for ports in (1, 8))
-        show(f"Own instructions per 8-byte {op}, eight adapters", eight, one, "equal", 1)
+        eight = count(op, 8, 8)
+        show(f"Own instructions per 8-byte {op}, 8 adapters; 1 with 8 threads", eight, count(op, 1, 8), "equal", 1)
+        show("The same, beside 1 with one thread", eight, count(op, 1, 1), "equal with a CPU each", 1)
 
 
 def verdicts() -> None:

@@ -39,7 +39,7 @@ def judged(host, *arguments, **options):
 
 
 def assert_named(result, kind, devices):
-    """They are named, and no other is. Only one whose threads were starved twice may be left unjudged."""
+    """They are named, and no other is. Only one that was starved in most attempts may be left unjudged."""
     assert {each["kind"] for each in result["findings"]} <= {kind}
     named = [name for each in result["findings"] for name in each["devices"]]
     assert set(named) <= set(devices)

@@ -22,7 +22,7 @@ enum stage { STAGE_ALONE, STAGE_ACROSS, STAGE_LATENCY, STAGE_TOGETHER };
 struct attempts {
 	unsigned count, standing_number;
 	json_t *standing;
-	double starved_gbps; /* the lowest figure of the last attempt that could not be trusted, or 0 */
+	double starved_gbps; /* what the queues are made deep enough for; 0 until an attempt is starved */
 };
 
 struct adapters_test {
@@ -108,16 +108,19 @@ static bool add_attempt(struct rail_figure *figure, struct rail_figure now)
 	return is_best;
 }
 
+/* That of the fastest starved rail, unless the slowest would then take too long to empty its queue; or 0. */
 static double starved_gbps(const json_t *row)
 {
-	double lowest = 0;
+	double lowest = INFINITY, highest = 0;
 	json_t *entry;
 	size_t i;
 
-	json_array_foreach(json_object_get(row, "adapters"), i, entry)
-		if (flag_at(entry, "starved") && (!lowest || number_at(entry, "gbps") < lowest))
-			lowest = number_at(entry, "gbps");
-	return lowest;
+	json_array_foreach(json_object_get(row, "adapters"), i, entry) {
+		lowest = MIN(lowest, number_at(entry, "gbps"));
+		if (flag_at(entry, "starved"))
+			highest = MAX(highest, number_at(entry, "gbps"));
+	}
+	return MIN(highest, 4 * lowest);
 }
 
 static void keep_row(struct attempts *attempts, json_t *row, bool stands)
@@ -125,7 +128,7 @@ static void keep_row(struct attempts *attempts, json_t *row, bool stands)
 	json_t *other = stands ? attempts->standing : row;
 
 	attempts->count++;
-	attempts->starved_gbps = starved_gbps(row);
+	attempts->starved_gbps = starved_gbps(row) ?: attempts->starved_gbps;
 	json_object_set_new(json_object_get(other, "params"), "attempt",
 			    json_integer(stands ? attempts->standing_number : attempts->count));
 	if (!stands)
@@ -191,7 +194,7 @@ static void allow_for_starving(struct adapters_test *t)
 
 	if (t->request->settings.depth == UNSET)
 		settings->depth = MAX(FIRST_DEPTH, MIN((uint64_t)writes, t->max_depth) / queues);
-	settings->time_ns <<= t->attempts->count;
+	settings->time_ns <<= MIN(t->attempts->count, 2);
 }
 
 static int measure(struct adapters_test *t, const struct rail_pair *pairs, unsigned count, struct error *err)

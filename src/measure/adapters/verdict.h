@@ -13,7 +13,7 @@ struct rail_figure {
 
 /* A lack of CPU time can only lower a figure. So one attempt can pass a rail, and it takes two to fault it.
  */
-enum { ATTEMPTS = 3, ATTEMPTS_TO_FAULT = 2 };
+enum { ATTEMPTS = 4, ATTEMPTS_TO_FAULT = 2 };
 
 struct adapters_figures {
 	const struct session *session; /* its pairs are the rails */
