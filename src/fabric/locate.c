@@ -313,7 +313,7 @@ void locate(struct location *location, const struct evidence *e)
 {
 	struct locator l = { e, .parts = part_count(e->fabric), .bad = new_array(e->count, uint32_t) };
 
-	*location = (struct location){ 0 };
+	*location = (struct location){ new_array(0, struct located_fault) };
 	for (size_t i = 0; i < e->count; i++) {
 		e->links[i].explained = false;
 		if (e->links[i].score < e->limit)

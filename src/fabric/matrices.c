@@ -322,8 +322,9 @@ int test_matrices_open(struct test_matrices *m, json_t *result, const struct fab
 	size_t i;
 
 	*m = (struct test_matrices){ f, latency, .places = new_array(f->end_count, uint32_t) };
-	m->evidence = (struct evidence){ f, .limit = limit_of(like, latency),
-					 .kind = latency ? SCORE_LATENCY : SCORE_BANDWIDTH };
+	m->evidence =
+		(struct evidence){ f, new_array(0, struct measured_link), .limit = limit_of(like, latency),
+				   .kind = latency ? SCORE_LATENCY : SCORE_BANDWIDTH };
 	json_array_foreach(json_object_get(result, "results"), i, row)
 		if (row_has_pairs(row) && rows_test_alike(row, like) && read_matrix(m, row, err))
 			return -1;

@@ -283,6 +283,8 @@ static void make_names_unique(struct topology *t)
 
 void topology_finish(struct topology *t)
 {
+	t->switches = t->switches ?: new_array(0, struct fabric_switch);
+	t->adapters = t->adapters ?: new_array(0, struct fabric_adapter);
 	make_names_unique(t);
 	list_ports(t);
 	list_hosts(t);
