@@ -9,7 +9,7 @@
 #include "fabric/groups.h"
 #include "util/fatal.h"
 
-enum { DEAD_TRIES = 2, LEAST_SLOW_OF_A_GROUP = 4, NEIGHBOURS = 3 };
+enum { DEAD_TRIES = 2, NEIGHBOURS = 3 };
 
 static void open_judgement(struct diagnosis *d)
 {
@@ -27,6 +27,18 @@ static bool looks_slow(const struct diagnosis *d, uint32_t host)
 {
 	return judge_host_is_slow(&d->judgement, host, DIR_SEND) ||
 	       judge_host_is_slow(&d->judgement, host, DIR_RECV);
+}
+
+static bool several_are_mostly_slow(const struct link_stats *s)
+{
+	uint32_t hosts = 0;
+
+	for (uint32_t host = 0; host < s->matrix->size; host++) {
+		const struct host_stats *out = &s->hosts[host][DIR_SEND], *in = &s->hosts[host][DIR_RECV];
+
+		hosts += 2 * out->slow > out->measured || 2 * in->slow > in->measured;
+	}
+	return hosts > 1;
 }
 
 static size_t plan_meeting(const struct diagnosis *d, uint32_t host, uint32_t other, struct retest *tests)
@@ -55,8 +67,7 @@ static void link_neighbours(struct diagnosis *d)
 	uint32_t last_slow = matrix->size;
 	size_t count = 0;
 
-	for (uint32_t host = 0; host < matrix->size && d->judgement.stats.slow >= LEAST_SLOW_OF_A_GROUP;
-	     host++) {
+	for (uint32_t host = 0; host < matrix->size; host++) {
 		for (uint32_t back = 1; back <= MIN(host, NEIGHBOURS); back++)
 			count += plan_meeting(d, host, host - back, tests + count);
 		if (!looks_slow(d, host))
@@ -101,7 +112,8 @@ void diagnose_open(struct diagnosis *d, struct sweep_pass *p)
 	open_judgement(d);
 	if (d->contended)
 		return;
-	link_neighbours(d);
+	if (several_are_mostly_slow(&d->judgement.stats))
+		link_neighbours(d);
 	check_standard(d);
 }
 
