@@ -150,7 +150,9 @@ def test_merging_takes_instructions_in_proportion_to_the_files(host, tmp_path, b
         assert f"of {size} of {size} ranks" in ended.out and "whose rank is not known" not in ended.out
         return int(re.search(r"Collected : (\d+)", ended.err)[1]) / sum(file.stat().st_size for file in files)
 
-    assert per_byte(128) * 1.1 > per_byte(1024)
+    small, large = per_byte(128), per_byte(1024)
+    print(f"instructions per byte: {small:.0f} for 128 ranks, {large:.0f} for 1024")
+    assert large < 1.1 * small
 
 
 @pytest.mark.parametrize("environment, rank, ranks", [
