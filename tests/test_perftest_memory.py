@@ -45,6 +45,16 @@ def test_a_flipped_bit_fails_both_ends_and_keeps_the_figures(softnic, command, r
         assert row(ended)[1] == 100 and "corrupt at offset 1024: 0x1" in ended.err and not passed(ended)
 
 
+@full
+def test_a_timed_run_is_checked_to_its_last_message(softnic):
+    # The pace keeps the whole run within its first chunk, of 8192 messages.
+    options = f"{VALIDATE} -s 8 -D 1 -f 0 --rate_limit 200 --rate_units p --rate_limit_type SW"
+    client, server = pair(softnic("ib"), "ib_write_bw", options)
+    assert row(client)[1] <= passed(server)[0][0] < 8192
+    _, server = pair(softnic("ib", mlx5_0={"limits": {"flip_at": 1}}), "ib_write_bw", options, status=1)
+    assert "message 1 of QP 0 is corrupt" in server.err
+
+
 def test_ends_that_differ_in_it_say_so(softnic):
     for ended in pair(softnic("ib"), "ib_write_bw", "", VALIDATE, status=1):
         assert "--data_validation is" in ended.err

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The target buffer has the marks of all QPs, a count for each of the chunks that have been checked, and then
- * each QP's ring, or for reads a message of each pattern. A writer's area has a cache line for what an atomic
- * operation returns, and then a message of each pattern.
+ * The target buffer has the marks of all QPs; for each a count of the chunks that have been checked; for each
+ * a count of the messages written; and then each QP's ring, or for reads a message of each pattern. A
+ * writer's area has a cache line for what an atomic operation returns, and then a message of each pattern.
  */
 #include "compat/perftest/validation.h"
 
@@ -66,7 +66,7 @@ void validation_plan(struct validation *v, const struct options *o, const struct
 uint64_t validation_area_bytes(const struct validation *v, uint64_t depth)
 {
 	const struct perftest_params *p = v->params;
-	uint64_t words_bytes = CACHE_LINE + (v->ring_chunks + 1) * WORD_BYTES;
+	uint64_t words_bytes = CACHE_LINE + (v->ring_chunks + 2) * WORD_BYTES;
 	uint64_t messages = PATTERNS;
 
 	if (p->op == OP_READ && (p->bidir || plays_client(v->options)))
@@ -76,7 +76,7 @@ uint64_t validation_area_bytes(const struct validation *v, uint64_t depth)
 	return words_bytes + messages * p->size_bytes;
 }
 
-/* These three are offsets in the target buffer of either end. */
+/* These four are offsets in the target buffer of either end. */
 static uint64_t mark_offset(const struct validation *v, uint64_t qp, uint64_t chunk)
 {
 	return (qp * v->ring_chunks + chunk % v->ring_chunks) * WORD_BYTES;
@@ -87,11 +87,16 @@ static uint64_t count_offset(const struct validation *v, uint64_t qp)
 	return mark_offset(v, v->params->queues, 0) + qp * WORD_BYTES;
 }
 
+static uint64_t written_offset(const struct validation *v, uint64_t qp)
+{
+	return count_offset(v, v->params->queues) + qp * WORD_BYTES;
+}
+
 static uint64_t data_offset(const struct validation *v, uint64_t qp)
 {
 	uint64_t ring_bytes = v->params->op == OP_WRITE ? v->ring_chunks * chunk_bytes(v) : 0;
 
-	return roundup(count_offset(v, v->params->queues), CACHE_LINE) + qp * ring_bytes;
+	return roundup(written_offset(v, v->params->queues), CACHE_LINE) + qp * ring_bytes;
 }
 
 static uint8_t pattern_of(uint64_t lap)
@@ -228,6 +233,20 @@ static int await_room(struct validation *v, struct queue *queue)
 	return 0;
 }
 
+/* A timed run may end within a chunk, which no mark tells of. perftest's target has no place for this count.
+ */
+static int tell_of_part(struct validation *v, struct queue *queue)
+{
+	uint32_t qp = queue_index(v->worker, queue);
+	uint64_t untold = queue->completed - v->written[qp].told_messages;
+
+	if (!v->writer_waits || params_counted(v->params) || !untold ||
+	    queue->completed % v->chunk_messages == 0)
+		return 0;
+	v->written[qp].told_messages += untold;
+	return add_at_peer(v, queue, written_offset(v, qp), untold);
+}
+
 static int mark_chunks(struct worker *worker)
 {
 	struct validation *v = worker->hook_data;
@@ -238,6 +257,8 @@ static int mark_chunks(struct worker *worker)
 		while (v->written[qp].marked < queue->completed / v->chunk_messages)
 			if (add_at_peer(v, queue, mark_offset(v, qp, v->written[qp].marked++), 1))
 				return -1;
+		if (tell_of_part(v, queue))
+			return -1;
 	}
 	for_each_queue(queue, worker)
 		if (await_room(v, queue) || await_atomic(worker, queue))
@@ -314,17 +335,35 @@ static void *watch_marks(void *argument)
 	return NULL;
 }
 
+/* Of a timed run, it may leave out chunks that are full, and is 0 if the writer is perftest's. */
+static uint64_t messages_written(struct validation *v, uint64_t qp)
+{
+	const struct buffer *target = &v->worker->target;
+	uint64_t told = 0;
+
+	if (params_counted(v->params))
+		return v->params->count;
+	get_words(target, target->base + written_offset(v, qp), &told, 1, &v->error);
+	return told;
+}
+
 /* No mark tells of a last chunk that is not full, but a count does. */
 static void check_rest(struct validation *v)
 {
-	uint64_t count = v->params->count;
-
 	while (check_marked_chunks(v))
 		;
-	for (uint64_t qp = 0; params_counted(v->params) && qp < v->params->queues; qp++)
+	for (uint64_t qp = 0; qp < v->params->queues; qp++) {
+		uint64_t count = messages_written(v, qp);
+
 		while (v->next_chunk[qp] * v->chunk_messages < count && !error_held(&v->error))
 			check_chunk(v, qp,
 				    MIN(count - v->next_chunk[qp] * v->chunk_messages, v->chunk_messages));
+	}
+	if (!v->writer_waits && !params_counted(v->params))
+		output_warn("up to %" PRIu64
+			    " last messages of each QP were not checked, since perftest does not "
+			    "tell of a chunk that is not full",
+			    v->chunk_messages - 1);
 }
 
 static int open_source(struct validation *v, struct error *err)

@@ -11,9 +11,10 @@
 
 #include <pthread.h>
 
-/* What a QP's writer knows, in chunks. */
+/* What a QP's writer knows. */
 struct chunk_counts {
-	uint64_t marked, checked;
+	uint64_t marked, checked; /* chunks */
+	uint64_t told_messages;
 };
 
 /* Start one zeroed. Until validation_start(), the functions after it do nothing. */
