@@ -110,6 +110,15 @@ def test_a_list_names_a_gpu_for_each_adapter(softnic):
     assert "mlx5_2" in host.json(line, ONCE, status=1).error["message"]
 
 
+@pytest.mark.parametrize("options, message", [
+    ("--device mlx5_0 --memory rocm:0,rocm:1", "has 1 adapter"),
+    ("--device mlx5_0,mlx5_1 --peer-memory rocm:0,rocm:1,rocm:0", "has 2 adapters"),
+    ("--device all --memory " + ",".join(["rocm:0"] * 8), "has 7 adapters")])
+def test_no_gpu_of_a_list_goes_unused(softnic, options, message):
+    host = with_gpus(softnic("gpus", mlx5_3={"state": "down"}), "rocm", "export", ["0000:1b:00.0", "0000:3b:00.0"])
+    assert message in host.json("bw", options, ONCE, status=1).error["message"]
+
+
 def test_the_nearest_gpu_must_exist_and_be_of_that_kind(softnic):
     error = with_gpus(softnic("gpus"), "rocm", "export", NEAREST).json("bw --memory rocm", ONCE, status=1).error
     assert "is not one for rocm" in error["message"]

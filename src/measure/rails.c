@@ -4,6 +4,7 @@
 
 #include "host/machine.h"
 #include "host/path.h"
+#include "host/rail_list.h"
 #include "measure/doctor.h"
 #include "measure/pairing.h"
 #include "measure/path_check.h"
@@ -159,9 +160,27 @@ int rails_open(struct session *s, const struct rail_pair *pairs, unsigned count,
 	return node_agree(&s->node, json_object_get(ready, "end"), mutual, err);
 }
 
+/* A GPU too many would go untested. And if a port is down, each later rail would get its neighbour's GPU. */
+static int check_gpu_list(const struct settings *settings, const struct list *gpus,
+			  const struct inventory *host, struct error *err)
+{
+	struct rail_list list = { .count = rails_named(settings) };
+
+	if (settings_names_all(settings))
+		rail_list_find(&list, host);
+	if (gpus->count <= MAX(list.count, 1))
+		return 0;
+	return fail(err, "gpu", "name one GPU for each adapter, or give --memory cuda or rocm",
+		    "%u GPUs are named for %s, where the test has %u adapter%s", gpus->count, host->host,
+		    list.count, list.count == 1 ? "" : "s");
+}
+
 int rails_choose(struct session *s, json_t *result, struct error *err)
 {
-	if (choose_pairs(s, result, err))
+	const struct settings *settings = &s->plan.settings;
+
+	if (choose_pairs(s, result, err) || check_gpu_list(settings, &settings->memory, &s->ours, err) ||
+	    check_gpu_list(settings, settings_peer_memory(settings), &s->theirs, err))
 		return -1;
 	return rails_open(s, s->pairs, s->pair_count, json_object_get(result, "ends"), result, err);
 }
