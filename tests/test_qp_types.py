@@ -74,6 +74,11 @@ def test_what_a_device_lacks_is_named(softnic, layout, options, reason):
     assert reason in softnic(layout).json("bw --count 5", options, status=1).error["message"]
 
 
+def test_srd_on_another_adapter_blames_no_driver(softnic):
+    error = softnic("efa-ib").json("bw --qp-type srd --device ibp115s0f0", status=1).error
+    assert error["code"] == "no_device" and "name an EFA" in error["remedy"]
+
+
 def test_a_device_without_xrc_says_so(refdev):
     assert "has no XRC queue pairs" in refdev.json("bw --qp-type xrc", status=1).error["message"]
 

@@ -35,6 +35,9 @@ struct port {
 	char board[32], card[24]; /* its adapter's board ID and system image GUID, for --device all; or "" */
 };
 
+/* In `unusable`, of a sound port that only the QP type rules out. */
+#define PORT_LACKS_SRD "has no SRD queue pairs"
+
 enum { MAX_PORTS = 1024 };
 
 struct inventory {

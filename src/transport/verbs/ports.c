@@ -215,7 +215,7 @@ static void rule_out_all_but_efas(struct inventory *inventory)
 	for (struct port *port = inventory->ports; has_efa && port < inventory->ports + inventory->port_count;
 	     port++)
 		if (port->link != LINK_EFA && port->link != LINK_IP)
-			TEXT_COPY(port->unusable, "has no SRD queue pairs");
+			TEXT_COPY(port->unusable, PORT_LACKS_SRD);
 }
 
 void verbs_list_ports(struct inventory *inventory, const struct settings *settings)
