@@ -1,10 +1,11 @@
 """Sweeps of settings: the grid, its summary, and its page."""
 import json
+import socket
 from itertools import product
 
 import pytest
 
-from harness import RDMAMETER
+from harness import PATIENCE, RDMAMETER
 from saved import bw, lat, made_up, save
 
 ONCE = "--count 64 --warmup 0"
@@ -52,6 +53,7 @@ def test_a_combination_that_cannot_run_says_why(softnic):
     ("bw --depth 1,2 --batch 4", "--batch is more than --depth"), ("bw --mtu 1024,1500", "--mtu must be"),
     ("lat --depth 1,2", "--depth needs --rate"), ("bw --queues 1,000", "not thousands"),
     ("survey --queues 1,2", "is not a number"), ("bw --queues 1,2 --forever", "first of these 2 rows"),
+    ("bw --device a,b --threads 1,3", "a multiple of the number of adapters"),
 ])
 def test_a_grid_that_cannot_run_is_refused(host, line, message):
     assert message in host.spawn(RDMAMETER, line).wait().expect(2).err
@@ -60,6 +62,33 @@ def test_a_grid_that_cannot_run_is_refused(host, line, message):
 def test_a_server_holds_every_combination_against_its_limits(refdev):
     server = refdev.serve("--max-queues 8")
     assert "16 QPs" in refdev.json("bw", server.at, "--queues 16,1", ONCE, status=1).error["message"]
+
+
+@pytest.mark.parametrize("settings", [{"sweep": {"queues": "16,1"}}, {"queues": 1, "sweep": {"queues": "16,1"}},
+                                      {"sweep": {"threads": "16,1"}}])
+def test_the_limits_hold_whatever_the_other_settings_say(refdev, settings):
+    server = refdev.serve("--max-queues 8")
+    plan = {"settings": settings, "flows": [{"test": "bw", "op": "write", "size_bytes": 8}]}
+    with socket.create_connection(("127.0.0.1", server.port), PATIENCE) as client:
+        client.sendall(json.dumps({"type": "hello", "protocol": [1, 1], "verbs": True, "plan": plan}).encode() + b"\n")
+        assert "16 QPs" in client.makefile().readline()
+
+
+def test_a_sweep_is_held_against_the_adapters_that_are_found(refdev):
+    refdev.environment["REFDEV_PORTS"] = "2"
+    rows = refdev.json("bw --device all --queues 1,2 --size 8", ONCE).rows
+    assert "at least the number of adapters" in rows[0]["reason"] and len(rows[1]["adapters"]) == 2
+    assert "leaves too few" in refdev.spawn(RDMAMETER, "lat --device all --load --threads 2,255", ONCE).wait().err
+
+
+def test_the_default_operation_suits_every_qp_type(softnic):
+    assert [row["op"] for row in softnic("efa").json("bw --qp-type rc,srd --size 8", ONCE).rows] == ["send", "send"]
+
+
+def test_a_row_that_cannot_run_neither_passes_nor_regresses(refdev, tmp_path):
+    saved = tmp_path / "bw.json"
+    refdev.run("bw --depth 4,8 --batch 8", ONCE, "--expect gbps>0 --output", saved, status=4)
+    assert "depth=4" not in refdev.spawn(RDMAMETER, "compare", saved, saved).wait().out.split("To settle")[0]
 
 
 FIGURES = {(1, 8): 200, (1, 64): 393, (4, 8): 392.5, (8, 4): 395, (2, 8): 391, (16, 64): 400}
@@ -74,7 +103,7 @@ def test_the_summary_names_the_cheapest_within_2_percent(host, tmp_path):
 
 def test_the_summary_says_that_starved_rows_may_be_better(host, tmp_path):
     result = swept(bw, FIGURES, "bw", starved=True)
-    assert "2 of the others" in host.run("report", save(tmp_path / "a.json", result)).out
+    assert "5 of the others" in host.run("report", save(tmp_path / "a.json", result)).out
 
 
 def test_the_page_plots_against_what_was_swept(host, tmp_path):

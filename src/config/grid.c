@@ -34,14 +34,6 @@ static void put_value(struct settings *settings, unsigned axis, uint64_t value)
 		*(uint64_t *)field = value;
 }
 
-static uint64_t get_value(const struct settings *settings, unsigned axis)
-{
-	const struct option_row *option = axis_option(axis);
-	const void *field = (const char *)settings + option->offset;
-
-	return option->kind == OPTION_WORD ? (uint64_t) * (const int *)field : *(const uint64_t *)field;
-}
-
 bool grid_takes(const struct option_row *option)
 {
 	return text_find(grid_keys, option->name) >= 0;
@@ -76,13 +68,13 @@ void grid_set_widest(const struct grid *grid, struct settings *settings)
 {
 	for (unsigned axis = 0; axis < GRID_AXES; axis++) {
 		const struct list *values = &grid->axes[axis];
+		uint64_t widest = values->item[0];
 
-		for (unsigned i = 1; i < values->count; i++) {
-			uint64_t held = get_value(settings, axis);
-
-			if (axis == AXIS_MTU ? values->item[i] < held : values->item[i] > held)
-				put_value(settings, axis, values->item[i]);
-		}
+		for (unsigned i = 1; i < values->count; i++)
+			widest = axis == AXIS_MTU ? MIN(widest, values->item[i])
+						  : MAX(widest, values->item[i]);
+		if (values->count > 1)
+			put_value(settings, axis, widest);
 	}
 }
 

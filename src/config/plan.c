@@ -26,6 +26,8 @@ static int check_threads(const struct settings *settings, unsigned rails, struct
 {
 	if (settings->threads % rails)
 		return fail(err, "usage", NULL, "--threads must be a multiple of the number of adapters");
+	if (settings->queues < rails)
+		return fail(err, "usage", NULL, "--queues must be at least the number of adapters");
 	return 0;
 }
 
@@ -44,7 +46,7 @@ int plan_settings_for(const struct plan *plan, const struct flow *flow, unsigned
 }
 
 /* Each combination is checked as its turn comes. But if none can run, that is bad usage. */
-static int check_grid(const struct plan *plan, struct error *err)
+static int check_grid(const struct plan *plan, unsigned rails, struct error *err)
 {
 	struct settings settings = plan->settings;
 	struct error first = { 0 };
@@ -52,7 +54,7 @@ static int check_grid(const struct plan *plan, struct error *err)
 	if (settings_all_threads(&settings) > LIST_MAX)
 		return settings_check(&settings, err);
 	for (unsigned i = 0; i < plan->flow_count; i++)
-		if (!plan_settings_for(plan, &plan->flows[i], 1, &settings, &first))
+		if (!plan_settings_for(plan, &plan->flows[i], rails, &settings, &first))
 			return 0;
 	return fail(err, "usage", NULL, "%s", first.message);
 }
@@ -97,7 +99,7 @@ int plan_use_rails(struct plan *plan, unsigned rails, struct error *err)
 		if (trial->kind == TRIAL_CONNECT)
 			trial->connect.count = MAX(trial->connect.count, settings->threads);
 	if (is_swept(plan))
-		return 0;
+		return plan->flow_count ? check_grid(plan, rails, err) : 0;
 	return check_threads(settings, rails, err) ? -1 : settings_check(settings, err);
 }
 
@@ -186,6 +188,7 @@ int plan_sweep(struct plan *plan, enum test test, struct error *err)
 	const struct settings *settings = &plan->settings;
 	struct list ops = settings->ops, sizes = settings->sizes;
 
+	grid_set_widest(&plan->grid, &plan->settings);
 	/* Not every EFA can write. */
 	bool writes =
 		test == TEST_BW && share_carrying(plan, OP_WRITE) == 1 && !settings_qp(settings)->needs_efa;
@@ -196,7 +199,6 @@ int plan_sweep(struct plan *plan, enum test test, struct error *err)
 		sizes.item[0] = MAX(sizes.item[0], WEIGHED_VALUE(settings->mix.item[i]));
 	if (!sizes.count)
 		sizes.item[sizes.count++] = test == TEST_BW ? BULK_BYTES : SMALL_BYTES;
-	grid_set_widest(&plan->grid, &plan->settings);
 	if (choose_threads(plan, err) || check_sweep(plan, &ops, err) ||
 	    check_row_count(plan, &ops, &sizes, err))
 		return -1;
@@ -213,7 +215,7 @@ int plan_sweep(struct plan *plan, enum test test, struct error *err)
 		return fail(err, "usage", "ask for one row, or give each a --time",
 			    "--forever would never get past the first of these %llu rows",
 			    (unsigned long long)(plan->flow_count * settings->repeat));
-	return check_grid(plan, err);
+	return check_grid(plan, rails_named(settings), err);
 }
 
 int plan_survey(struct plan *plan, struct error *err)
@@ -361,5 +363,5 @@ int plan_from_peer(struct plan *plan, json_t *json, struct error *err)
 		return fail(err, "protocol", NULL, "the plan has no flows");
 	if (is_swept(plan) && plan->trial_count)
 		return fail(err, "protocol", NULL, "the plan sweeps a trial");
-	return is_swept(plan) ? check_grid(plan, err) : 0;
+	return is_swept(plan) ? check_grid(plan, 1, err) : 0;
 }

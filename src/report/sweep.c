@@ -94,15 +94,16 @@ static json_t *summarise(const json_t *settings)
 			best_score = score_of(rows, judged);
 		}
 	}
-	for_each_json(rows, settings) {
-		if (!(score_of(rows, judged) >= best_score - NEARLY * fabs(best_score)))
-			starved += find_flag(rows, "starved") != NULL;
-		else if (!cheapest ||
-			 is_cheaper(rows_find(rows, row_is_whole), rows_find(cheapest, row_is_whole)))
-			cheapest = rows;
-	}
 	if (!best)
 		return NULL;
+	for_each_json(rows, settings) {
+		if (!(score_of(rows, judged) >= best_score - NEARLY * fabs(best_score)))
+			continue;
+		if (!cheapest || is_cheaper(rows_find(rows, row_is_whole), rows_find(cheapest, row_is_whole)))
+			cheapest = rows;
+	}
+	for_each_json(rows, settings)
+		starved += rows != cheapest && find_flag(rows, "starved");
 	return object_add(sweep_subject(first), "{ss so so sI}", "figure", judged->name, "best",
 			  choice_to_json(best, judged), "cheapest", choice_to_json(cheapest, judged),
 			  "starved_settings", starved);
