@@ -28,11 +28,11 @@ struct cm_state {
 /* One call's view of it. */
 struct cm_caller {
 	struct cm cm;
-	struct round *round;
+	struct cmtime_round *round;
 	struct cm_state *state;
 };
 
-static struct cm_caller caller_of(struct round *round, struct error *err)
+static struct cm_caller caller_of(struct cmtime_round *round, struct error *err)
 {
 	struct cm_state *state = round->own;
 	struct cm_caller caller = { state->cm, round, state };
@@ -49,7 +49,7 @@ static struct verbs_conn *admit(struct cm *cm, UNUSED const struct rdma_cm_event
 	return index < caller->round->count ? &caller->state->connections[index].conn : NULL;
 }
 
-static int cm_driver_open(struct round *round, uint32_t most, struct sockaddr_storage *address,
+static int cm_driver_open(struct cmtime_round *round, uint32_t most, struct sockaddr_storage *address,
 			  struct error *err)
 {
 	struct cm_state *state = round->own = calloc(1, sizeof *state + most * sizeof *state->connections);
@@ -72,7 +72,7 @@ static int cm_driver_open(struct round *round, uint32_t most, struct sockaddr_st
 	return 0;
 }
 
-static void cm_driver_close(struct round *round)
+static void cm_driver_close(struct cmtime_round *round)
 {
 	struct cm_state *state = round->own;
 
@@ -103,7 +103,7 @@ static int open_device(struct cm_state *state, struct ibv_context *context)
 	return cause;
 }
 
-static int pretend(const struct round *round)
+static int pretend(const struct cmtime_round *round)
 {
 	struct timespec delay = { (time_t)(round->qp_delay_ns / SECOND),
 				  (long)(round->qp_delay_ns % SECOND) };
@@ -300,14 +300,15 @@ static int advance(struct cm_caller *caller, uint32_t index, enum cmtime_row ste
 	return MIN(ended, 0);
 }
 
-static int cm_driver_start(struct round *round, uint32_t index, enum cmtime_row step, struct error *err)
+static int cm_driver_start(struct cmtime_round *round, uint32_t index, enum cmtime_row step,
+			   struct error *err)
 {
 	struct cm_caller caller = caller_of(round, err);
 
 	return advance(&caller, index, step, NULL);
 }
 
-static int cm_driver_poll(struct round *round, int wait_ms, struct error *err)
+static int cm_driver_poll(struct cmtime_round *round, int wait_ms, struct error *err)
 {
 	struct cm_caller caller = caller_of(round, err);
 	struct cm_event event;

@@ -40,7 +40,7 @@ static const struct mesh_stage {
 struct mesh {
 	const struct round_driver *driver;
 	struct peers peers;
-	struct round round;
+	struct cmtime_round round;
 	struct sockaddr_storage root;
 	struct peer_record ours;
 	unsigned partners; /* the processes of the other role */
@@ -54,7 +54,7 @@ struct mesh {
 
 static int take_step(struct mesh *mesh, struct error *err)
 {
-	struct round *round = &mesh->round;
+	struct cmtime_round *round = &mesh->round;
 	bool awaits = mesh->step == ROW_RESOLVE_ADDR || mesh->step == ROW_RESOLVE_ROUTE ||
 		      mesh->step == ROW_CONNECT;
 	uint32_t index;
@@ -85,7 +85,7 @@ static void stop(void *subject, UNUSED bool at_once)
 static int run_threads(void *subject, struct error *err)
 {
 	struct mesh *mesh = subject;
-	struct round *round = &mesh->round;
+	struct cmtime_round *round = &mesh->round;
 	uint64_t began_ns = rdmm_monotonic_ns();
 
 	threads_run(mesh, round->args->threads, run_thread, stop, err);
@@ -112,7 +112,7 @@ static int check_peers(void *subject, UNUSED struct pollfd *fds, struct error *e
 
 static int run_stage(struct mesh *mesh, const struct mesh_stage *stage, struct error *err)
 {
-	struct round *round = &mesh->round;
+	struct cmtime_round *round = &mesh->round;
 	const char *says = round->args->listens ? stage->listener_says : stage->connector_says;
 	bool by_events = round->args->listens && stage->barrier;
 
@@ -137,7 +137,7 @@ static int run_stage(struct mesh *mesh, const struct mesh_stage *stage, struct e
 
 static int run_round(struct mesh *mesh, uint32_t count, struct error *err)
 {
-	struct round *round = &mesh->round;
+	struct cmtime_round *round = &mesh->round;
 	uint64_t most = round->args->count * mesh->peers.count;
 	uint64_t wait_ns = BARRIER_NS + mesh->peers.supervisor->timeout_ns +
 			   most * (BARRIER_NS_PER_CONNECTION + 4 * round->qp_delay_ns);
@@ -158,7 +158,7 @@ static int run_round(struct mesh *mesh, uint32_t count, struct error *err)
 	return 0;
 }
 
-static void print_row(const struct round *round, enum cmtime_row row)
+static void print_row(const struct cmtime_round *round, enum cmtime_row row)
 {
 	uint64_t total = round->totals[row].ended_ns - round->totals[row].began_ns, sum = 0, most = 0,
 		 least = UNSET;
@@ -183,7 +183,7 @@ static void print_row(const struct round *round, enum cmtime_row row)
 
 static int measure_round(struct mesh *mesh, struct error *err)
 {
-	const struct round *round = &mesh->round;
+	const struct cmtime_round *round = &mesh->round;
 
 	if (run_round(mesh, round->args->count * mesh->partners, err))
 		return -1;
@@ -197,7 +197,7 @@ static int measure_round(struct mesh *mesh, struct error *err)
 
 static int run_cm_rounds(struct mesh *mesh, struct error *err)
 {
-	struct round *round = &mesh->round;
+	struct cmtime_round *round = &mesh->round;
 	const struct cmtime_args *args = round->args;
 	const char *verb = args->listens ? "Accept" : "Connect";
 	uint64_t count = args->count * mesh->partners;
@@ -249,7 +249,7 @@ static int close_driver(void *subject, UNUSED struct error *err)
 
 static int meet(struct mesh *mesh, struct error *err)
 {
-	struct round *round = &mesh->round;
+	struct cmtime_round *round = &mesh->round;
 
 	if (supervise(mesh->peers.supervisor, &(struct task){ "open", mesh, .work = open_driver }, err) ||
 	    peers_join(&mesh->peers, &mesh->root, err))

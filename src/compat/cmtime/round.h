@@ -31,7 +31,7 @@ struct span {
 	uint64_t began_ns, ended_ns; /* both 0 unless it was measured */
 };
 
-struct round {
+struct cmtime_round {
 	const struct cmtime_args *args;
 	struct sockaddr_storage from;
 	const struct sockaddr_storage *listeners[MOST_PEERS]; /* they take the connections in turn */
@@ -50,31 +50,32 @@ struct round {
 /* Any thread may make the last two calls. Each counts up round->finished as a connection ends the step. */
 struct round_driver {
 	/* A listener then listens, and writes where to @address. Closing is safe after a failure. */
-	int (*open)(struct round *round, uint32_t most, struct sockaddr_storage *address, struct error *err);
-	void (*close)(struct round *round);
+	int (*open)(struct cmtime_round *round, uint32_t most, struct sockaddr_storage *address,
+		    struct error *err);
+	void (*close)(struct cmtime_round *round);
 	/* The steps that it has; a bit for each row. */
 	unsigned rows;
 	/* Begins @step on a connection. A listener's ROW_CONNECT and ROW_DISCONNECT begin with events
 	 * instead. */
-	int (*start)(struct round *round, uint32_t index, enum cmtime_row step, struct error *err);
+	int (*start)(struct cmtime_round *round, uint32_t index, enum cmtime_row step, struct error *err);
 	/* Handles the events that come within @wait_ms. */
-	int (*poll)(struct round *round, int wait_ms, struct error *err);
+	int (*poll)(struct cmtime_round *round, int wait_ms, struct error *err);
 };
 
 extern const struct round_driver cm_driver, socket_driver;
 
-static inline void span_begin(struct round *round, uint32_t index, enum cmtime_row row)
+static inline void span_begin(struct cmtime_round *round, uint32_t index, enum cmtime_row row)
 {
 	round->spans[index][row].began_ns = rdmm_monotonic_ns();
 }
 
-static inline void span_end(struct round *round, uint32_t index, enum cmtime_row row)
+static inline void span_end(struct cmtime_round *round, uint32_t index, enum cmtime_row row)
 {
 	round->spans[index][row].ended_ns = rdmm_monotonic_ns();
 }
 
 /* A listener's step is timed from its first event. */
-static inline void round_on_event(struct round *round)
+static inline void round_on_event(struct cmtime_round *round)
 {
 	atomic_compare_exchange_strong(&round->first_event_ns, &(uint64_t){ 0 }, rdmm_monotonic_ns());
 }

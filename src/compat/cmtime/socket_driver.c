@@ -22,7 +22,7 @@ static int check(int status, const char *what, struct error *err)
 		    "cannot %s: %m", what);
 }
 
-static int sockets_open(struct round *round, uint32_t most, struct sockaddr_storage *address,
+static int sockets_open(struct cmtime_round *round, uint32_t most, struct sockaddr_storage *address,
 			struct error *err)
 {
 	struct socket_state *state = round->own = malloc(sizeof *state + most * sizeof *state->fds);
@@ -52,7 +52,7 @@ static void close_socket(int *fd)
 	*fd = -1;
 }
 
-static void sockets_close(struct round *round)
+static void sockets_close(struct cmtime_round *round)
 {
 	struct socket_state *state = round->own;
 
@@ -64,7 +64,7 @@ static void sockets_close(struct round *round)
 	free(state);
 }
 
-static int sockets_start(struct round *round, uint32_t index, enum cmtime_row step, struct error *err)
+static int sockets_start(struct cmtime_round *round, uint32_t index, enum cmtime_row step, struct error *err)
 {
 	int *fd = &((struct socket_state *)round->own)->fds[index], rc = 0;
 
@@ -84,7 +84,7 @@ static int sockets_start(struct round *round, uint32_t index, enum cmtime_row st
 	return rc;
 }
 
-static int sockets_poll(struct round *round, int wait_ms, struct error *err)
+static int sockets_poll(struct cmtime_round *round, int wait_ms, struct error *err)
 {
 	struct socket_state *state = round->own;
 
