@@ -144,18 +144,6 @@ static int open_queue(struct ofi_worker *worker, struct ofi_queue *queue)
 	return 0;
 }
 
-/* One at a time in the whole process, so that a watch on its memory is late by at most one endpoint. */
-static int open_queue_in_turn(struct ofi_worker *worker, struct ofi_queue *queue)
-{
-	static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
-
-	pthread_mutex_lock(&turn);
-	int rc = worker_flags(&worker->base) & WORKER_QUIT ? -1 : open_queue(worker, queue);
-
-	pthread_mutex_unlock(&turn);
-	return rc;
-}
-
 /* An injected message gives no completion to count, so it cannot be held to a --depth. */
 static bool may_inject(const struct fi_info *info, const struct test_config *cfg)
 {
@@ -182,7 +170,7 @@ static void fit_queues(struct fi_info *info, const struct test_config *cfg, uint
 	info->rx_attr->size = MIN(info->rx_attr->size, MAX(takes_in ? payload : least, receives));
 }
 
-int ofi_worker_open(struct worker *base, struct device *device)
+static int open_worker(struct worker *base, struct device *device)
 {
 	struct ofi_worker *worker = ofi_worker(base);
 	const struct test_config *cfg = &base->cfg;
@@ -214,9 +202,24 @@ int ofi_worker_open(struct worker *base, struct device *device)
 			cfg->settings->events ? &worker->wait_fd : NULL))
 		return -1;
 	for_each_queue(queue, base)
-		if (open_queue_in_turn(worker, ofi_queue(queue)))
+		if (worker_flags(base) & WORKER_QUIT || open_queue(worker, ofi_queue(queue)))
 			return -1;
 	return 0;
+}
+
+/*
+ * One at a time in the whole process, so that a watch on its memory is late by at most one endpoint. And
+ * efa of libfabric 1.17 crashes if fi_getinfo() runs while another thread opens a domain.
+ */
+int ofi_worker_open(struct worker *base, struct device *device)
+{
+	static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
+
+	pthread_mutex_lock(&turn);
+	int rc = open_worker(base, device);
+
+	pthread_mutex_unlock(&turn);
+	return rc;
 }
 
 int ofi_worker_describe(struct worker *base, struct address *ours)
