@@ -52,6 +52,11 @@ def test_cover_needs_a_topology_and_names_the_cables_that_it_cannot_reach(host, 
     assert "a port 8 to b port 8" in ended.result["not_judged"][0]["message"]
 
 
+def test_cover_cannot_pass_on_a_topology_that_lists_no_cables(host, tmp_path):
+    _, ended = simulate(host, tmp_path, 1, 0, "--pattern cover")
+    assert [entry["code"] for entry in ended.expect(4).result["not_judged"]] == ["unused_cables"]
+
+
 @pytest.mark.full
 def test_the_slow_uplink_of_the_lab_is_named(host, tmp_path):
     cables, saved = tmp_path / "cables.csv", tmp_path / "saved.json"

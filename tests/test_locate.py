@@ -105,7 +105,7 @@ def retest(gbps, **more):
             "params": {"from": "node5", "to": "node3"}, **more}
 
 
-def test_links_that_may_have_slowed_each_other_convict_nothing(locate):
+def test_links_that_may_have_slowed_each_other_blame_nothing(locate):
     result = TREE.result({("leaf1", 7): 0.5})
     result["results"][0]["cleared"] = 40
     assert codes(locate(result, status=4)) == ["unconfirmed"]
@@ -123,6 +123,28 @@ def test_what_did_not_join_is_named(locate):
         end["port_guid"] = "0x1234"
     (entry,) = locate(result, status=4)["not_judged"]
     assert entry["code"] == "not_joined" and entry["message"].endswith("node[3-4]")
+
+
+def test_routes_that_are_missing_or_stale_are_named(locate):
+    lacking, stale = fat_tree(16, rails=2), fat_tree(16, rails=2)
+    del lacking.routes["leaf1"]
+    stale.routes["leaf1"][0] = 9
+    for fabric, count in (lacking, 12), (stale, 1):
+        (entry,) = locate(TREE.result({}), status=4, fabric=fabric)["not_judged"]
+        assert entry["code"] == "missing_routes"
+        assert entry["message"].endswith(f": {count}, such as from leaf1 to node1 mlx5_0")
+
+
+def test_a_cable_that_carried_nothing_is_named(locate):
+    tried = {(a, b) for a in TREE.adapters for b in TREE.adapters if a != b and ("leaf1", 7) not in TREE.path(a, b)}
+    (entry,) = locate(TREE.result(CABLE | {("spine2", 2): 1}, tried), status=4)["not_judged"]
+    assert entry["message"].endswith("1, namely leaf1 port 7 to spine2 port 2 (one way)")
+
+
+def test_a_slow_leaf_is_named_when_the_other_leaf_of_its_rail_is_dead(locate):
+    fabric = fat_tree(8, rails=2)
+    assert found(locate(fabric.result({"leaf0": 0, "leaf1": 0.4}), fabric=fabric)) == \
+        [("slow_switch", [], [leaf], None) for leaf in ("leaf0", "leaf1")]
 
 
 def test_the_guid_counts_for_more_than_the_name(locate):
@@ -181,6 +203,12 @@ def check_simulation(counts):
 def test_simulated_faults_in_three_tiers(host, tmp_path, mode):
     fat_tree(64, per_pod=4).save(tmp_path)
     check_simulation(simulate(host, tmp_path, mode, 120))
+
+
+def test_without_routes_no_healthy_part_is_blamed(host, tmp_path):
+    fat_tree(64, per_pod=4).save(tmp_path)
+    counts = simulate(host, tmp_path, "no-routes", 300)
+    assert counts["exact"] + counts["in_pair"] + counts["in_set"] == counts["faults"] and not counts["false_blame"]
 
 
 def test_cover_of_1024_hosts_takes_few_rounds(host, tmp_path):

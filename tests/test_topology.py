@@ -66,6 +66,9 @@ def test_a_file_of_many_blocks_is_read_whole(topology):
 
 @pytest.mark.parametrize("text", [
     CABLES.replace(",", "\t"),
+    ",,,,,\n" + CABLES.replace("host", "host\xa0"),
+    "".join(f'"rack, row";{line}\n' for line in CABLES.replace(",", ";").splitlines()),
+    CABLES.replace("leaf1", "S\xfcd").replace("leaf2", "S\xf6d").encode("cp1252"),
     "sep=;\n" + CABLES.replace(",", ";").replace("400", "12,5") + ";;;;;\n",
     "".join(",".join(f'"{cell}"' for cell in line.split(",")) + "\n" for line in CABLES.splitlines()),
     CABLES.replace("\n", ',"a note, on\ntwo lines"\n'),
@@ -83,6 +86,7 @@ def test_cables_as_spreadsheets_save_them(topology, text):
     ("x" * (1 << 21), "line 1: it is longer than 1 MiB"),
     (RECORDS[:RECORDS.index("node2") - 5], "line 9: this is not a line of ibnetdiscover, or it is cut short"),
     (RECORDS[:RECORDS.index("\n\n", 200)], "line 15: the file is cut short: switch spine0 has no record"),
+    (RECORDS[:RECORDS.index("\nCa\t")], "line 86: the file is cut short: 16 of 16 adapters have no record"),
     ("".join(SMALL.dump_fts()), "line 1: this is the output of dump_fts"),
     (TREE.replace("leaf[1-2]", "leaf[1-3]"), "line 5: no line defines the switch leaf3"),
     (TREE.replace("LinkSpeed", "Speed"), "line 4: 'Speed=400' is not a key"),
@@ -95,7 +99,7 @@ def test_cables_as_spreadsheets_save_them(topology, text):
     (CABLES.replace("host,400", "host,fast"), "line 2: 'fast' is not a rate"),
     (CABLES.replace("host", "server"), "line 2: its kind is 'server'"),
     (CABLES + '"leaf3', "line 8: the file ends inside quotation marks"),
-], ids=range(18))
+], ids=range(19))
 def test_a_bad_file_gets_its_name_and_line(topology, text, words):
     assert f"fabric.txt: {words}" in topology(text, status=2).err
 
@@ -118,7 +122,7 @@ def test_narrow_and_slow_cables_are_findings(topology):
         ended = topology(text, status=3)
         assert found(ended) == [("slow_cable", [], ["leaf3", "spine1"], [6, 4]),
                                 ("slow_cable", ["node2"], ["leaf4"], [2])]
-        assert "leaf3 port 6 to spine1 port 4 runs at 1xNDR, where its like run at 4xNDR" in ended.out
+        assert "leaf3 port 6 to spine1 port 4 runs at 1xNDR, where similar cables run at 4xNDR" in ended.out
 
 
 def test_swapped_adapters_are_miscabled_whatever_their_hosts_call_them(topology):
@@ -143,6 +147,11 @@ def test_what_is_only_unusual_is_a_remark(topology):
     for remark, words in zip(result["remarks"], ["by design: 3", "on a rail's leaf: 2", "2 uplinks: 1, namely old",
                                                  "4 adapters: 2", "GUID: 1, namely spine0 port 9"], strict=True):
         assert words in remark
+
+
+def test_cables_with_no_rate_are_named(topology):
+    (remark,) = topology(CABLES.replace("node2,eth0,host,400", "node2,eth0,host,")).result["remarks"]
+    assert remark.endswith("not compared: 1, namely node2 eth0 to leaf1 port swp2")
 
 
 def test_switches_of_one_name_are_told_apart(topology):

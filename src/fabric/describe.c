@@ -109,6 +109,40 @@ static void report_unjoined(json_t *result, const char *const *hosts, size_t cou
 	free(list);
 }
 
+static bool lacks_route(const struct topology *t, uint32_t leaf, uint32_t adapter)
+{
+	uint32_t far = adapter_leaf(t, adapter);
+
+	return leaf != NO_INDEX && far != NO_INDEX && !route_is_in_tables(t, leaf, adapter) &&
+	       switch_distance(t, leaf, far) != NO_INDEX;
+}
+
+/* The file lacks a switch, or is older than a cable or a host. */
+static void report_missing_routes(json_t *result, const struct fabric *f)
+{
+	const struct topology *t = f->topology;
+	const char *from = NULL, *to = NULL;
+	struct error what = { 0 };
+	size_t count = 0;
+
+	for (const struct leaf_group *group = f->groups; group < f->groups + f->group_count; group++) {
+		for (uint32_t i = 0; i < group->rail_count; i++) {
+			uint32_t adapter = f->ends[f->by_leaf[group->rail_first + i]].adapter;
+
+			if (lacks_route(t, group->leaf, adapter) && !count++) {
+				from = t->switches[group->leaf].name;
+				to = t->adapters[adapter].name;
+			}
+		}
+	}
+	if (!count)
+		return;
+	error_set(&what, "missing_routes", "save ibnetdiscover and dump_fts again, at the same time",
+		  "routes that are missing, or do not fit the topology: %zu, such as from %s to %s", count,
+		  from, to);
+	result_not_judged(result, &what);
+}
+
 void fabric_to_result(json_t *result, const struct fabric *f)
 {
 	const struct topology *t = f->topology;
@@ -134,9 +168,11 @@ void fabric_to_result(json_t *result, const struct fabric *f)
 	if (missing)
 		report_unjoined(result, hosts, missing, f->end_count);
 	free(hosts);
+	if (t->has_routes)
+		report_missing_routes(result, f);
 }
 
-static bool *find_crossed_switches(const struct fabric *f, const struct cover *cover)
+static bool *find_crossed_switches(const struct fabric *f, const bool *used)
 {
 	const struct topology *t = f->topology;
 	bool *crossed = new_array(t->switch_count, bool);
@@ -145,40 +181,71 @@ static bool *find_crossed_switches(const struct fabric *f, const struct cover *c
 		if (f->groups[i].leaf != NO_INDEX)
 			crossed[f->groups[i].leaf] = true;
 	for (uint32_t port = 0; port < t->port_count; port++)
-		crossed[t->ports[port].owner] |= cover->used[port];
+		crossed[t->ports[port].owner] |= used[port];
 	return crossed;
+}
+
+void unused_cables_to_result(json_t *result, const struct fabric *f, const bool *used, const char *remedy)
+{
+	const struct topology *t = f->topology;
+	bool *crossed = find_crossed_switches(f, used);
+	struct error what = { 0 };
+	char names[800] = "";
+	size_t count = 0;
+
+	for (uint32_t port = 0; port < t->port_count; port += 2) {
+		if ((used[port] && used[port + 1]) || !crossed[t->ports[lower_port(t, port / 2)].owner])
+			continue;
+		if (count++ < MOST_NAMED_CABLES)
+			text_append(names, sizeof names, "%s%s%s", *names ? ", " : "",
+				    cable_name_of(t, port / 2).text,
+				    used[port] || used[port + 1] ? " (one way)" : "");
+	}
+	free(crossed);
+	if (!count)
+		return;
+	error_set(&what, "unused_cables", remedy,
+		  "cables that no known route of these links uses: %zu, %s %s", count,
+		  count > MOST_NAMED_CABLES ? "such as" : "namely", names);
+	result_not_judged(result, &what);
+}
+
+static json_t *list_unused_cables(const struct topology *t, const bool *used)
+{
+	json_t *unused = json_array();
+
+	for (uint32_t port = 0; port < t->port_count; port += 2)
+		if (!used[port] || !used[port + 1])
+			json_array_append_new(unused, object_add(cable_to_json(t, port / 2), "{sb}",
+								 "one_way", used[port] || used[port + 1]));
+	return unused;
+}
+
+/* One of Slurm's cables stands for any number of real ones, and its blocks have none. */
+static void report_unknown_cables(json_t *result)
+{
+	struct error what = { 0 };
+
+	error_set(&what, "unused_cables",
+		  "give --topology and --routes from ibnetdiscover and dump_fts, or use --pattern pairs",
+		  "Slurm's topology does not list the cables between switches, so some may have had no "
+		  "traffic");
+	result_not_judged(result, &what);
 }
 
 void cover_to_result(json_t *result, const struct fabric *f, const struct cover *cover)
 {
 	const struct topology *t = f->topology;
-	bool *crossed = find_crossed_switches(f, cover);
-	json_t *unused = json_array();
-	struct error what = { 0 };
-	char names[800] = "";
-	size_t near = 0;
 
-	for (uint32_t port = 0; port < t->port_count; port += 2) {
-		if (cover->used[port] && cover->used[port + 1])
-			continue;
-		bool one_way = cover->used[port] || cover->used[port + 1];
-
-		json_array_append_new(unused,
-				      object_add(cable_to_json(t, port / 2), "{sb}", "one_way", one_way));
-		if (crossed[t->ports[lower_port(t, port / 2)].owner] && near++ < MOST_NAMED_CABLES)
-			text_append(names, sizeof names, "%s%s%s", *names ? ", " : "",
-				    cable_name_of(t, port / 2).text, one_way ? " (one way)" : "");
-	}
 	object_add(result, "{s{si sI so}}", "cover", "rounds", cover->rounds, "links",
-		   (json_int_t)cover->count, "unused", unused);
-	free(crossed);
-	if (!near)
-		return;
-	error_set(&what, "unused_cables",
-		  t->has_routes
-			  ? "test with all hosts, or look at the subnet manager's routing"
-			  : "on InfiniBand give --routes; with ECMP or adaptive routing use --pattern pairs",
-		  "cables that no known route between these hosts uses: %zu, %s %s", near,
-		  near > MOST_NAMED_CABLES ? "such as" : "namely", names);
-	result_not_judged(result, &what);
+		   (json_int_t)cover->count, "unused", list_unused_cables(t, cover->used));
+	if (t->logical && t->switch_count > 1)
+		report_unknown_cables(result);
+	else if (t->has_routes)
+		unused_cables_to_result(result, f, cover->used,
+					"test with all hosts, or look at the subnet manager's routing");
+	else
+		unused_cables_to_result(
+			result, f, cover->used,
+			"on InfiniBand give --routes; with ECMP or adaptive routing use --pattern pairs");
 }

@@ -7,10 +7,15 @@
 /* Adds "topology", with the counts, and "fabric", which the page draws. */
 void topology_to_result(json_t *result, const struct topology *topology);
 
-/* The same, and gives each end its switch and port. Ends that did not join are named as not judged. */
+/* The same, and gives each end its switch and port. Ends that did not join, or lack routes, are not judged.
+ */
 void fabric_to_result(json_t *result, const struct fabric *fabric);
 
-/* Adds "cover". A cable near the run's hosts that no link is sure to cross is not judged. */
+/* A cable near the run's hosts is not judged unless both its ports are @used, which is as a cover's. */
+void unused_cables_to_result(json_t *result, const struct fabric *fabric, const bool *used,
+			     const char *remedy);
+
+/* Adds "cover", and does that for its links. */
 void cover_to_result(json_t *result, const struct fabric *fabric, const struct cover *cover);
 
 /* New objects with a finding's "switches" and "ports". */

@@ -20,8 +20,8 @@ struct evidence {
 	const struct fabric *fabric;
 	struct measured_link *links;
 	size_t count;
-	float limit;  /* a link with a lower score is bad */
-	bool crowded; /* our own links have slowed each other, so only those measured alone can convict */
+	float limit;	      /* a link with a lower score is bad */
+	bool crowded;	      /* our own links have slowed each other, so only those measured alone count */
 	enum score_kind kind; /* how a message puts a score; a plain one is not shown */
 	bool *on_bad_path; /* if set, for each end: retests have shown that some paths of its links are bad */
 };
@@ -30,7 +30,7 @@ struct located_fault {
 	/* Any one of these would explain the same links. The first is the likeliest. */
 	uint32_t suspects[FAULT_MAX_SUSPECTS]; /* the numbers of parts */
 	uint32_t suspect_count;
-	bool vague;	/* the paths are not known: it is one of those switches, or one of their cables */
+	bool multipath; /* the paths are not known: it is one of those switches, or one of their cables */
 	bool confirmed; /* false if only links that may have slowed each other speak for it */
 	bool ways[2];	/* an end's sending and receiving, or the sending of a cable's two ports */
 	float score;	/* of the links that cross it; 0 if it is dead */
@@ -54,7 +54,7 @@ struct location {
 };
 
 /* Whether a bad link is bad for a reason of the fabric's. */
-static inline bool link_convicts(const struct evidence *evidence, const struct measured_link *link)
+static inline bool link_is_conclusive(const struct evidence *evidence, const struct measured_link *link)
 {
 	return !evidence->crowded || link->alone || !link->score;
 }

@@ -108,7 +108,7 @@ static void say_direction(const struct finding_writer *w, const struct located_f
 	const struct topology *t = w->fabric->topology;
 	struct part part = suspect_of(w, fault, 0);
 
-	if (fault->vague || fault->suspect_count > 1 || fault->ways[0] == fault->ways[1] || !fault->score)
+	if (fault->multipath || fault->suspect_count > 1 || fault->ways[0] == fault->ways[1] || !fault->score)
 		return;
 	if (part.kind == PART_END)
 		say(out, fault->ways[0] ? " when it sends" : " when it receives");
@@ -119,7 +119,7 @@ static void say_direction(const struct finding_writer *w, const struct located_f
 /* A leaf itself is on all of its hosts' paths, so what spoils only some of them is an uplink. */
 static bool is_some_uplink(const struct finding_writer *w, const struct located_fault *fault)
 {
-	return fault->vague && fault->suspect_count == 1 &&
+	return fault->multipath && fault->suspect_count == 1 &&
 	       w->fabric->topology->switches[suspect_of(w, fault, 0).index].tier == 1;
 }
 
@@ -130,14 +130,14 @@ static struct sentence message_of(const struct finding_writer *w, const struct l
 	if (is_some_uplink(w, fault))
 		say(&out, "an uplink of ");
 	say_suspects(w, fault, &out);
-	if (fault->vague && !is_some_uplink(w, fault))
+	if (fault->multipath && !is_some_uplink(w, fault))
 		say(&out, ", or one of %s cables,", fault->suspect_count > 1 ? "their" : "its");
 	else if (fault->suspect_count > 1)
 		say(&out, ",");
 	say(&out, " is %s", fault->score ? "slow" : "dead");
 	say_direction(w, fault, &out);
 	say(&out, ": %zu %s %s it", fault->links, fault->links == 1 ? "link" : "links",
-	    fault->vague ? "that may cross" : "through");
+	    fault->multipath ? "that may cross" : "through");
 	say_score(w, fault->score, &out);
 	if (w->fabric->topology->logical && w->fabric->rail_count > 1)
 		say(&out, ", on rail %u", fault->rail);
@@ -153,7 +153,7 @@ static struct sentence remedy_of(const struct finding_writer *w, const struct lo
 	};
 	struct sentence out = { "" };
 
-	if (fault->vague) {
+	if (fault->multipath) {
 		say(&out,
 		    "the links' paths are not known, so read the error counters of those switches' ports");
 	} else if (fault->pair_count) {
@@ -195,7 +195,7 @@ static json_t *fault_to_json(const struct finding_writer *w, const struct locate
 	object_add(finding, "{si so so sb so sI sb so so}", "rail", fault->rail, "message",
 		   text_to_json(message_of(w, fault).text), "remedy", text_to_json(remedy_of(w, fault).text),
 		   "dead", !fault->score, "share", figure(fault->score), "links", (json_int_t)fault->links,
-		   "exact", !fault->vague && fault->suspect_count == 1, "alternatives", others,
+		   "exact", !fault->multipath && fault->suspect_count == 1, "alternatives", others,
 		   "deciding_pairs", pairs_to_json(w, fault));
 	return finding;
 }

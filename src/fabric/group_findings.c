@@ -43,7 +43,7 @@ static bool fill_matrix(const struct rail_review *r, struct matrix *matrix)
 		bool bad = link->score < e->limit;
 
 		if (m->fabric->ends[link->from].rail != r->nth || !link->score ||
-		    (bad && (link->explained || !link_convicts(e, link))))
+		    (bad && (link->explained || !link_is_conclusive(e, link))))
 			continue;
 		*matrix_cell(matrix, m->places[link->from], m->places[link->to]) =
 			link->score * m->rails[r->nth].standards[0];

@@ -3,6 +3,7 @@
 #include "fabric/in_result.h"
 
 #include "fabric/confirm.h"
+#include "fabric/describe.h"
 #include "fabric/group_findings.h"
 #include "fabric/link_fault.h"
 #include "fabric/revise.h"
@@ -15,7 +16,32 @@ struct live_test {
 	const struct link_meter *meter;
 	const json_t *row;
 	struct test_matrices *matrices;
+	bool *used; /* if set, for each port: whether a link has left by it */
 };
+
+static void mark_route(bool *used, const struct fabric *f, uint32_t from, uint32_t to)
+{
+	struct route route;
+
+	route_find(f->topology, f->ends[from].adapter, f->ends[to].adapter, &route);
+	for (uint32_t i = 0; i < route.port_count; i++)
+		used[route.ports[i]] = true;
+}
+
+static void mark_used_ports(bool *used, const struct evidence *e)
+{
+	for (const struct measured_link *link = e->links; link < e->links + e->count; link++) {
+		mark_route(used, e->fabric, link->from, link->to);
+		if (link->round_trip)
+			mark_route(used, e->fabric, link->to, link->from);
+	}
+}
+
+static bool passes(const json_t *result)
+{
+	return !json_array_size(json_object_get(result, "findings")) &&
+	       !json_array_size(json_object_get(result, "not_judged"));
+}
 
 static int measure_scores(void *context, const struct cover_link *links, size_t count, float *scores,
 			  struct error *err)
@@ -63,20 +89,29 @@ static void locate_in_matrices(json_t *result, struct live_test *test, struct li
 	}
 	location_close(&location);
 	free(evidence->on_bad_path);
+	if (test->used && passes(result))
+		mark_used_ports(test->used, evidence);
 	counts->links += evidence->count;
 	for (size_t i = 0; i < evidence->count; i++)
 		counts->bad += evidence->links[i].score < evidence->limit;
 }
 
-int locate_in_test(json_t *result, const json_t *row, const struct fabric *fabric,
-		   const struct link_meter *meter, struct link_counts *counts, struct error *err)
+static int run_test(json_t *result, const struct fabric *fabric, struct live_test test,
+		    struct link_counts *counts, struct error *err)
 {
 	struct test_matrices matrices;
 
-	if (!test_matrices_open(&matrices, result, fabric, row, err))
-		locate_in_matrices(result, &(struct live_test){ meter, row, &matrices }, counts, err);
+	test.matrices = &matrices;
+	if (!test_matrices_open(&matrices, result, fabric, test.row, err))
+		locate_in_matrices(result, &test, counts, err);
 	test_matrices_close(&matrices);
 	return error_held(err) ? -1 : 0;
+}
+
+int locate_in_test(json_t *result, const json_t *row, const struct fabric *fabric,
+		   const struct link_meter *meter, struct link_counts *counts, struct error *err)
+{
+	return run_test(result, fabric, (struct live_test){ meter, row }, counts, err);
 }
 
 int locate_in_result(json_t *result, const struct fabric *fabric, const struct link_meter *meter,
@@ -84,6 +119,7 @@ int locate_in_result(json_t *result, const struct fabric *fabric, const struct l
 {
 	const json_t *rows = json_object_get(result, "results");
 	json_auto_t *done = json_object();
+	bool *used = fabric->topology->has_routes ? new_array(fabric->topology->port_count, bool) : NULL;
 
 	*counts = (struct link_counts){ 0 };
 	for (size_t i = 0; i < json_array_size(rows) && !error_held(err); i++) {
@@ -94,8 +130,12 @@ int locate_in_result(json_t *result, const struct fabric *fabric, const struct l
 		if (!row_has_pairs(row) || json_object_get(done, key))
 			continue;
 		json_object_set_new_nocheck(done, key, json_true());
-		locate_in_test(result, row, fabric, meter, counts, err);
+		run_test(result, fabric, (struct live_test){ meter, row, .used = used }, counts, err);
 	}
+	if (used && passes(result) && !error_held(err))
+		unused_cables_to_result(result, fabric, used,
+					"run 'rdmameter cluster --pattern cover' on all hosts");
+	free(used);
 	result_list_drain(result);
 	return error_held(err) ? -1 : 0;
 }

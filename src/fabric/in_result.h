@@ -23,6 +23,6 @@ struct link_counts {
 int locate_in_test(json_t *result, const json_t *row, const struct fabric *fabric,
 		   const struct link_meter *meter, struct link_counts *counts, struct error *err);
 
-/* The same for every test of @result. */
+/* The same for every test of @result. With routes, it passes only if the links have crossed every cable. */
 int locate_in_result(json_t *result, const struct fabric *fabric, const struct link_meter *meter,
 		     struct link_counts *counts, struct error *err);

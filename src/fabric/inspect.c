@@ -15,7 +15,7 @@ enum { FEW = 3, MOST_LIKE = 256, MOST_EXAMPLES = 3 };
 #define SLOW_CABLE_REMEDY "reseat or replace the cable, and check the speed that both ports are set to"
 
 /* Things of one kind that are unusual, and the first few by name. */
-struct oddity {
+struct remark_list {
 	size_t count;
 	char examples[600];
 };
@@ -38,24 +38,24 @@ struct inspection {
 	const struct topology *topology;
 	struct leaf_view *leaves; /* for each switch */
 	json_t *rails;		  /* for the name of each leaf's rail, true */
-	struct oddity slower, off_rail;
+	struct remark_list slower, off_rail;
 };
 
-static void oddity_add(struct oddity *oddity, const char *example)
+static void remark_list_add(struct remark_list *list, const char *example)
 {
-	if (oddity->count++ < MOST_EXAMPLES)
-		text_append(oddity->examples, sizeof oddity->examples, "%s%s", *oddity->examples ? "; " : "",
+	if (list->count++ < MOST_EXAMPLES)
+		text_append(list->examples, sizeof list->examples, "%s%s", *list->examples ? "; " : "",
 			    example);
 }
 
-static void remark(const struct inspection *in, const struct oddity *oddity, const char *what)
+static void remark(const struct inspection *in, const struct remark_list *list, const char *what)
 {
 	char text[1000];
 
-	if (!oddity->count)
+	if (!list->count)
 		return;
-	text_format(text, sizeof text, "%s: %zu, %s %s", what, oddity->count,
-		    oddity->count > MOST_EXAMPLES ? "such as" : "namely", oddity->examples);
+	text_format(text, sizeof text, "%s: %zu, %s %s", what, list->count,
+		    list->count > MOST_EXAMPLES ? "such as" : "namely", list->examples);
 	json_array_append_new(json_object_get(in->result, "remarks"), text_to_json(text));
 }
 
@@ -75,8 +75,8 @@ static void add_slow_cable(const struct inspection *in, json_t *place, const cha
 {
 	char message[1000];
 
-	text_format(message, sizeof message, "the cable from %s runs at %s, where its like run at %s", name,
-		    rate->text, usual->text);
+	text_format(message, sizeof message, "the cable from %s runs at %s, where similar cables run at %s",
+		    name, rate->text, usual->text);
 	add_finding(in, "slow_cable", place, host, message, SLOW_CABLE_REMEDY);
 }
 
@@ -124,7 +124,8 @@ static void inspect_cable(struct inspection *in, uint32_t cable)
 		add_slow_cable(in, cable_to_json(t, cable), "", cable_name_of(t, cable).text, &ports->rate,
 			       votes[0].usual ?: votes[1].usual);
 	else
-		oddity_add(&in->slower, FORMAT("%s at %s", cable_name_of(t, cable).text, ports->rate.text));
+		remark_list_add(&in->slower,
+				FORMAT("%s at %s", cable_name_of(t, cable).text, ports->rate.text));
 }
 
 static const struct fabric_adapter *host_adapter(const struct topology *t, const json_t *adapters, size_t nth)
@@ -173,8 +174,8 @@ static void inspect_adapter_rate(struct inspection *in, uint32_t index)
 		add_slow_cable(in, adapter_cable_to_json(t, index), adapter->host,
 			       adapter_cable_name(t, adapter).text, &adapter->rate, same_model.usual);
 	else if (all.faster)
-		oddity_add(&in->slower,
-			   FORMAT("%s at %s", adapter_cable_name(t, adapter).text, adapter->rate.text));
+		remark_list_add(&in->slower,
+				FORMAT("%s at %s", adapter_cable_name(t, adapter).text, adapter->rate.text));
 }
 
 static bool is_device(const struct fabric_adapter *adapter, const char *device)
@@ -254,7 +255,7 @@ static void inspect_adapter_rail(struct inspection *in, uint32_t index)
 		return;
 	if (!json_object_get(in->rails, device_name_of(adapter->device).text) ||
 	    !is_like_its_neighbours(in, adapter)) {
-		oddity_add(&in->off_rail, FORMAT("%s on %s", adapter->name, place.text));
+		remark_list_add(&in->off_rail, FORMAT("%s on %s", adapter->name, place.text));
 		return;
 	}
 	text_format(message, sizeof message, "%s is on %s, where the other hosts have %s", adapter->name,
@@ -302,7 +303,7 @@ static void remark_on_leaves(const struct inspection *in)
 	const struct topology *t = in->topology;
 	const struct fabric_switch *end = t->switches + t->switch_count, *first = NULL;
 	uint32_t frequencies[MOST_LIKE + 1] = { 0 };
-	struct oddity few = { 0 }, apart = { 0 };
+	struct remark_list few = { 0 }, apart = { 0 };
 
 	for (const struct fabric_switch *sw = t->switches; sw < end; sw++)
 		frequencies[MIN(sw->port_count, MOST_LIKE)] += sw->tier == 1;
@@ -314,9 +315,9 @@ static void remark_on_leaves(const struct inspection *in)
 		first = first ?: sw;
 		if (switch_distance(t, (uint32_t)(first - t->switches), (uint32_t)(sw - t->switches)) ==
 		    NO_INDEX)
-			oddity_add(&apart, sw->name);
+			remark_list_add(&apart, sw->name);
 		if (sw->port_count < usual)
-			oddity_add(&few, FORMAT("%s with %u", sw->name, sw->port_count));
+			remark_list_add(&few, FORMAT("%s with %u", sw->name, sw->port_count));
 	}
 	remark(in, &few, FORMAT("Leaves with fewer than the usual %u uplinks", usual));
 	remark(in, &apart, FORMAT("Leaves with no path to %s", first ? first->name : ""));
@@ -326,7 +327,7 @@ static void remark_on_hosts(const struct inspection *in)
 {
 	const struct topology *t = in->topology;
 	uint32_t frequencies[MOST_LIKE + 1] = { 0 };
-	struct oddity few = { 0 }, unnamed = { 0 };
+	struct remark_list few = { 0 }, unnamed = { 0 };
 	const json_t *adapters;
 	const char *host;
 
@@ -336,13 +337,27 @@ static void remark_on_hosts(const struct inspection *in)
 
 	json_object_foreach(t->hosts, host, adapters)
 		if (json_array_size(adapters) < usual)
-			oddity_add(&few, FORMAT("%s with %zu", host_adapter(t, adapters, 0)->host,
-						json_array_size(adapters)));
+			remark_list_add(&few, FORMAT("%s with %zu", host_adapter(t, adapters, 0)->host,
+						     json_array_size(adapters)));
 	for (const struct fabric_adapter *a = t->adapters; a < t->adapters + t->adapter_count; a++)
 		if (!*a->host && !a->in_switch && a->leaf != NO_INDEX)
-			oddity_add(&unnamed, place_name_of(t, a->leaf, a->leaf_port).text);
+			remark_list_add(&unnamed, place_name_of(t, a->leaf, a->leaf_port).text);
 	remark(in, &few, FORMAT("Hosts with fewer than the usual %u adapters", usual));
 	remark(in, &unnamed, "Ports whose adapter names no host, and so joins a result only by its GUID");
+}
+
+static void remark_on_rates(const struct inspection *in)
+{
+	const struct topology *t = in->topology;
+	struct remark_list unknown = { 0 };
+
+	for (uint32_t port = 0; port < t->port_count; port += 2)
+		if (!t->ports[port].rate.gbps)
+			remark_list_add(&unknown, cable_name_of(t, port / 2).text);
+	for (const struct fabric_adapter *a = t->adapters; a < t->adapters + t->adapter_count; a++)
+		if (!a->rate.gbps && a->leaf != NO_INDEX)
+			remark_list_add(&unknown, adapter_cable_name(t, a).text);
+	remark(in, &unknown, "Cables with no known rate, which were not compared");
 }
 
 void topology_inspect(json_t *result, const struct topology *t)
@@ -364,6 +379,8 @@ void topology_inspect(json_t *result, const struct topology *t)
 	remark(&in, &in.off_rail, "Adapters of other kinds of host on a rail's leaf");
 	remark_on_leaves(&in);
 	remark_on_hosts(&in);
+	if (!t->logical)
+		remark_on_rates(&in);
 	for (uint32_t sw = 0; sw < t->switch_count; sw++)
 		free(in.leaves[sw].adapters);
 	free(in.leaves);

@@ -9,13 +9,14 @@
 #include "fabric/locate.h"
 
 #include "fabric/deciding.h"
-#include "fabric/vague.h"
+#include "fabric/multipath.h"
 #include "util/fatal.h"
 
 #include <string.h>
 
 #define BEST_LINKS 0.8F	 /* those within this share of a way's best make its level */
 #define SAME_LEVEL 0.75F /* a link below this share of a level has another cause as well */
+#define AT_LEVEL 0.9F	 /* a part is named only for links of which one reaches this share of its level */
 #define NOT_SUSPECT (-1.0F)
 enum { LEAST_TO_DOUBT_ROUTES = 8 };
 
@@ -181,7 +182,20 @@ static void choose_parts(struct locator *l)
 	free(gains);
 }
 
-/* An early choice may explain nothing that the later ones do not. */
+static bool is_at_level(const struct locator *l, uint32_t part, const struct measured_link *link)
+{
+	const float *levels = &l->levels[2 * (size_t)part];
+
+	for (int way = 0; way < 2; way++)
+		if (level_explains(levels[way], link->score) && link->score >= AT_LEVEL * levels[way])
+			return true;
+	return false;
+}
+
+/*
+ * An early choice may explain nothing that the later ones do not. And a host on a slow leaf has that leaf's
+ * level, so noise may leave it a few links that are slower for yet another reason.
+ */
 static void drop_needless_parts(struct locator *l)
 {
 	uint32_t kept = 0;
@@ -189,7 +203,8 @@ static void drop_needless_parts(struct locator *l)
 	for (uint32_t i = 0; i < l->chosen_count; i++) {
 		bool needed = false;
 
-		for_each_in(link, &l->links_of_part, l->chosen[i]) needed |= l->causes[*link] == 1;
+		for_each_in(link, &l->links_of_part, l->chosen[i]) needed |=
+			l->causes[*link] == 1 && is_at_level(l, l->chosen[i], link_at(l, *link));
 		if (needed)
 			l->chosen[kept++] = l->chosen[i];
 		else
@@ -214,7 +229,7 @@ static void describe_fault(const struct locator *l, uint32_t chosen, uint32_t *s
 		own++;
 		example = *link;
 		fault->score += (link_at(l, *link)->score - fault->score) / (float)own;
-		fault->confirmed |= link_convicts(l->evidence, link_at(l, *link));
+		fault->confirmed |= link_is_conclusive(l->evidence, link_at(l, *link));
 		for_each_in(part, &l->parts_of_link, *link) shared[*part]++;
 	}
 	fault->rail = fabric->ends[link_at(l, example)->from].rail;
@@ -258,17 +273,17 @@ static void describe_faults(const struct locator *l, struct location *location)
 	free(shared);
 }
 
-static size_t count_convicting(const struct locator *l, bool only_unexplained)
+static size_t count_conclusive(const struct locator *l, bool only_unexplained)
 {
 	size_t count = 0;
 
 	for (uint32_t i = 0; i < l->bad_count; i++)
-		count += link_convicts(l->evidence, link_at(l, i)) &&
+		count += link_is_conclusive(l->evidence, link_at(l, i)) &&
 			 !(only_unexplained && link_at(l, i)->explained);
 	return count;
 }
 
-/* Returns how many of the links that could convict are left unexplained. */
+/* Returns how many of the conclusive links are left unexplained. */
 static size_t explain(struct locator l, bool by_routes, struct location *location)
 {
 	location_close(location);
@@ -283,7 +298,7 @@ static size_t explain(struct locator l, bool by_routes, struct location *locatio
 	describe_faults(&l, location);
 	mark_explained(&l, location);
 	deciding_pairs_find(location, l.evidence->fabric, l.levels, by_routes);
-	vague_faults_find(location, l.evidence, by_routes);
+	multipath_faults_find(location, l.evidence, by_routes);
 	for (uint32_t i = 0; i < l.bad_count; i++)
 		location->unexplained += !link_at(&l, i)->explained;
 	free(l.levels);
@@ -292,7 +307,7 @@ static size_t explain(struct locator l, bool by_routes, struct location *locatio
 	free(l.parts_of_link.items);
 	free(l.links_of_part.starts);
 	free(l.links_of_part.items);
-	return count_convicting(&l, true);
+	return count_conclusive(&l, true);
 }
 
 /* The tables do not say whether routing is adaptive, or has changed since. The bad links do. */
@@ -301,7 +316,7 @@ static void explain_with_or_without_routes(const struct locator *l, struct locat
 	size_t left = explain(*l, true, location);
 
 	if (!l->evidence->fabric->topology->has_routes || left < LEAST_TO_DOUBT_ROUTES ||
-	    left < count_convicting(l, false) / 4)
+	    left < count_conclusive(l, false) / 4)
 		return;
 	if (explain(*l, false, location) < left / 2)
 		location->routes_ignored = true;

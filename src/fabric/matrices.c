@@ -113,11 +113,23 @@ static void find_standards(const struct test_matrices *m, struct rail_matrix *ra
 	free(bests);
 }
 
-static bool is_on_one_leaf(const struct fabric *f, uint32_t end)
+/* Whether all of its links that work are within one leaf: it has no other, or the others are dead. */
+static bool is_on_one_leaf(const struct fabric *f, const struct rail_matrix *rail)
 {
-	const struct leaf_group *group = &f->groups[f->ends[end].group];
+	uint32_t group = NO_INDEX;
 
-	return !f->topology->logical && group->leaf != NO_INDEX && group->count == group->rail_count;
+	for (uint32_t from = 0; from < rail->size; from++) {
+		for (uint32_t to = 0; to < rail->size; to++) {
+			if (*matrix_cell(&rail->matrix, from, to) <= 0)
+				continue;
+			if (group == NO_INDEX)
+				group = f->ends[rail->ends[from]].group;
+			if (f->ends[rail->ends[from]].group != group ||
+			    f->ends[rail->ends[to]].group != group)
+				return false;
+		}
+	}
+	return !f->topology->logical && group != NO_INDEX && f->groups[group].leaf != NO_INDEX;
 }
 
 /* A rail that is one switch has no link that avoids it, so it is held to the best rail of its line rate. */
@@ -126,7 +138,7 @@ static void share_standards(struct test_matrices *m, const json_t *ends)
 	const struct rail_matrix *last = m->rails + m->fabric->rail_count;
 
 	for (struct rail_matrix *rail = m->rails; rail < last && !m->latency; rail++) {
-		if (!rail->row || !is_on_one_leaf(m->fabric, rail->ends[0]))
+		if (!rail->row || !is_on_one_leaf(m->fabric, rail))
 			continue;
 		for (const struct rail_matrix *other = m->rails; other < last; other++)
 			if (other->row && number_at(json_array_get(ends, other->ends[0]), "line_gbps") ==

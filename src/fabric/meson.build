@@ -18,7 +18,7 @@ core_sources += files(
   'revise.c',
   'route.c',
   'topology.c',
-  'vague.c',
+  'multipath.c',
   'read/cable_list.c',
   'read/dump_fts.c',
   'read/ibnetdiscover.c',

@@ -14,7 +14,7 @@ enum { MOST_PAIR_FINDINGS = 100 };
 /* Counted apart for slow ones and dead ones. */
 struct bad_links {
 	size_t explained[2], unexplained[2];
-	size_t convicting[2]; /* of the unexplained */
+	size_t conclusive[2]; /* of the unexplained */
 };
 
 struct named_pair {
@@ -84,7 +84,7 @@ static struct named_pair *find_pair(const struct named_parts *n, uint32_t one, u
 static void count_link(struct bad_links *links, const struct evidence *e, const struct measured_link *link)
 {
 	(link->explained ? links->explained : links->unexplained)[!link->score]++;
-	links->convicting[!link->score] += !link->explained && link_convicts(e, link);
+	links->conclusive[!link->score] += !link->explained && link_is_conclusive(e, link);
 }
 
 static void named_parts_open(struct named_parts *n, const json_t *findings, const struct evidence *e)
@@ -120,7 +120,7 @@ static void named_parts_close(struct named_parts *n)
 static bool is_located(const struct location *location, uint32_t end)
 {
 	for (uint32_t i = 0; i < location->count; i++)
-		if (!location->faults[i].vague && location->faults[i].suspects[0] == end)
+		if (!location->faults[i].multipath && location->faults[i].suspects[0] == end)
 			return true;
 	return false;
 }
@@ -129,17 +129,17 @@ static bool is_located(const struct location *location, uint32_t end)
 static bool group_is_explained(const struct named_parts *n, const struct location *location,
 			       const json_t *finding, bool dead)
 {
-	size_t explained = 0, convicting = 0;
+	size_t explained = 0, conclusive = 0;
 	bool in_fabric = false;
 
 	for (size_t nth = 0; nth < count_ends(finding); nth++) {
 		explained += n->of_end[end_of(n->evidence, finding, nth)].explained[dead];
-		convicting += n->of_end[end_of(n->evidence, finding, nth)].convicting[dead];
+		conclusive += n->of_end[end_of(n->evidence, finding, nth)].conclusive[dead];
 	}
 	for (const struct located_fault *fault = location->faults; fault < location->faults + location->count;
 	     fault++)
 		in_fabric |= fault->confirmed && fault->suspects[0] >= n->evidence->fabric->end_count;
-	return in_fabric && explained && !convicting;
+	return in_fabric && explained && !conclusive;
 }
 
 static bool is_explained(const struct named_parts *n, const struct location *location, const json_t *finding)
@@ -158,7 +158,7 @@ static bool is_explained(const struct named_parts *n, const struct location *loc
 		links = &find_pair(n, end, end_of(e, finding, 1))->links;
 	else if (!is_of_host(finding) || is_located(location, end))
 		return false;
-	return links->explained[dead] > links->unexplained[dead] && !links->convicting[dead];
+	return links->explained[dead] > links->unexplained[dead] && !links->conclusive[dead];
 }
 
 bool *findings_list_bad_paths(const json_t *result, const struct evidence *e)
@@ -220,7 +220,7 @@ static size_t list_open_links(const json_t *findings, const struct evidence *e, 
 		for (size_t nth = 0; !is_of_pair(finding) && nth < count_ends(finding); nth++)
 			blamed[end_of(e, finding, nth)] = true;
 	for (const struct measured_link *link = e->links; link < e->links + e->count; link++) {
-		if (!link_is_unexplained(e, link) || !link_convicts(e, link) ||
+		if (!link_is_unexplained(e, link) || !link_is_conclusive(e, link) ||
 		    find_pair(&named, link->from, link->to))
 			continue;
 		if (link->score && (blamed[link->from] || blamed[link->to]))

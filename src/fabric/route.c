@@ -113,6 +113,13 @@ static bool follow_tables(const struct topology *t, uint32_t at, uint32_t to_ada
 	return true;
 }
 
+bool route_is_in_tables(const struct topology *t, uint32_t from_switch, uint32_t to_adapter)
+{
+	struct route route;
+
+	return follow_tables(t, from_switch, to_adapter, &route);
+}
+
 void route_find(const struct topology *t, uint32_t from_adapter, uint32_t to_adapter, struct route *route)
 {
 	uint32_t from = adapter_leaf(t, from_adapter);

@@ -17,6 +17,9 @@ struct route {
 void route_find(const struct topology *topology, uint32_t from_adapter, uint32_t to_adapter,
 		struct route *route);
 
+/* Whether the tables lead from a switch to an adapter's leaf. */
+bool route_is_in_tables(const struct topology *topology, uint32_t from_switch, uint32_t to_adapter);
+
 /* Ignores the tables, and gives what all shortest paths share. Either adapter may be NO_INDEX. */
 void route_find_certain(const struct topology *topology, uint32_t from_adapter, uint32_t to_adapter,
 			struct route *route);

@@ -4,6 +4,7 @@
  *
  * Each trial draws up to three slow or dead parts, measures links with 3% noise, locates, and compares the
  * findings with the truth. It prints the counts as JSON, and saves the last trial's measurements as RESULT.
+ * It draws no part that no route uses, and no cable on a switch that is faulty itself.
  * An adapter's rail is the number that its device's name ends with. MODE is
  *   saved      all pairs, and nothing measured afterwards
  *   no-routes  the same, but location is not given the routes

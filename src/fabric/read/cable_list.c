@@ -9,6 +9,8 @@
 #include <string.h>
 
 #define HEADING "its first line must name the columns: switch,port,peer,peer_port,kind and perhaps gbps"
+#define DELIMITERS ",;\t"
+#define NO_BREAK_SPACE "\xc2\xa0"
 
 enum cable_column { SWITCH, PORT, PEER, PEER_PORT, KIND, GBPS, COLUMN_COUNT };
 enum { MOST_FIELDS = 256 };
@@ -18,15 +20,39 @@ static const char *const titles[] = { "switch", "port", "peer", "peer-port", "ki
 struct list_reader {
 	struct topology *topology;
 	struct lines *lines;
-	bool has_heading;
+	bool has_heading, any_text;
 	int8_t column_of[MOST_FIELDS]; /* for each field of a line, its column or -1 */
 	unsigned field, columns_found;
-	char cells[COLUMN_COUNT][NODE_NAME_BYTES];
+	char cells[COLUMN_COUNT]
+		  [NODE_NAME_BYTES]; /* as they are, so that names that are not UTF-8 stay apart */
 };
 
 bool cable_list_starts(const char *line)
 {
-	return strpbrk(line, ",;\t");
+	return strpbrk(line, DELIMITERS);
+}
+
+/* The first outside quotation marks. */
+static unsigned char delimiter_of(const char *line)
+{
+	bool quoted = false;
+
+	for (; *line; line++) {
+		quoted ^= *line == '"';
+		if (!quoted && strchr(DELIMITERS, *line))
+			return (unsigned char)*line;
+	}
+	return ',';
+}
+
+/* Text that was pasted from a web page has no-break spaces. */
+static char *strip_field(char *text)
+{
+	for (char *space = text; (space = strstr(space, NO_BREAK_SPACE));) {
+		*space = ' ';
+		memmove(space + 1, space + 2, strlen(space + 2) + 1);
+	}
+	return text_strip(text, "");
 }
 
 static void read_title(struct list_reader *r, char *title)
@@ -43,14 +69,15 @@ static void read_title(struct list_reader *r, char *title)
 static void read_field(void *field, size_t length, void *reader)
 {
 	struct list_reader *r = reader;
-	char *text = text_strip(FORMAT("%.*s", (int)length, length ? (char *)field : ""), "");
+	char *text = strip_field(FORMAT("%.*s", (int)length, length ? (char *)field : ""));
 
 	if (r->field == MOST_FIELDS)
 		return;
+	r->any_text |= *text != 0;
 	if (!r->has_heading)
 		read_title(r, text);
 	else if (r->column_of[r->field] >= 0)
-		TEXT_COPY(r->cells[r->column_of[r->field]], text);
+		text_format(r->cells[r->column_of[r->field]], NODE_NAME_BYTES, "%s", text);
 	r->field++;
 }
 
@@ -123,7 +150,7 @@ static void end_line(int ending UNUSED, void *reader)
 
 	for (enum cable_column column = 0; column < COLUMN_COUNT; column++)
 		blank &= !*r->cells[column];
-	if (!r->has_heading)
+	if (!r->has_heading && r->any_text)
 		check_heading(r);
 	else if (!blank && !error_held(r->lines->err) && add_cable(r))
 		lines_place_error(r->lines);
@@ -144,7 +171,7 @@ int cable_list_read(struct topology *t, struct lines *lines)
 	t->format = "csv";
 	memset(reader.column_of, -1, sizeof reader.column_of);
 	csv_init(&parser, CSV_STRICT | CSV_STRICT_FINI);
-	csv_set_delim(&parser, (unsigned char)*strpbrk(lines->text, ",;\t"));
+	csv_set_delim(&parser, delimiter_of(lines->text));
 	csv_set_space_func(&parser, is_padding);
 	csv_set_blk_size(&parser, MIB);
 	bool more = strncasecmp(lines->text, "sep=", 4) != 0 || lines_next(lines);

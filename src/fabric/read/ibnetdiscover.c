@@ -23,6 +23,7 @@ struct ib_reader {
 	struct ib_port node;
 	bool has_record[TOPOLOGY_MAX_SWITCHES];
 	bool any_record;
+	uint32_t adapter_records; /* the ports that were listed in their adapter's own record */
 };
 
 /* The take functions skip white space, and go past what they look for if it is next. */
@@ -211,6 +212,7 @@ static int read_record_port(struct ib_reader *r, const char *at)
 	if (take(&at, "lid"))
 		take_number(&at, 10, &ends[1].lid);
 	take_rate(&at, &rate);
+	r->adapter_records += !r->node.on_switch;
 	return add_link(r, ends, rate);
 }
 
@@ -307,5 +309,8 @@ int ibnetdiscover_read(struct topology *t, struct lines *lines)
 		if (!reader.has_record[i])
 			return lines_fail(lines, NULL, "the file is cut short: switch %s has no record",
 					  t->switches[i].name);
+	if (reader.any_record && reader.adapter_records < t->adapter_count)
+		return lines_fail(lines, NULL, "the file is cut short: %u of %u adapters have no record",
+				  t->adapter_count - reader.adapter_records, t->adapter_count);
 	return error_held(lines->err) ? -1 : 0;
 }

@@ -53,7 +53,7 @@ static void topology_closing(FILE *out, const json_t *result)
 	if (text_is(json_object_get(result, "topology"), "format", "slurm"))
 		fputs("Nothing is wrong in it, but it has no rates or rails to compare.\n", out);
 	else
-		fputs("No cable is slower than its like, and none is on the wrong rail.\n", out);
+		fputs("As far as it gives rates and devices, no cable is slow or on the wrong rail.\n", out);
 }
 
 static void locate_row(FILE *out, const json_t *result UNUSED, const json_t *row)
@@ -70,7 +70,7 @@ static void locate_closing(FILE *out, const json_t *result)
 	if (count_at(result, "not_judged") || result_has_error(result))
 		fputs("Nothing is blamed, but not all could be judged.\n", out);
 	else
-		fputs("No host, cable or switch is at fault.\n", out);
+		fputs("No host, cable or switch that these links cross is at fault.\n", out);
 }
 
 const struct view topology_view = { .heading = print_counts, .closing = topology_closing };

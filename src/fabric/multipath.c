@@ -3,13 +3,13 @@
  * With ECMP, adaptive routing or no routes, a bad uplink spoils only some links of its leaf, and a bad spine
  * some links of all leaves. This finds the switches around which the bad links are most frequent.
  */
-#include "fabric/vague.h"
+#include "fabric/multipath.h"
 
 #include "util/fatal.h"
 
 #include <math.h>
 
-enum { LEAST_BAD_LINKS = 4, MOST_VAGUE_FAULTS = 32 };
+enum { LEAST_BAD_LINKS = 4, MOST_FAULTS = 32 };
 
 /* The log of the likelihood ratio from which bad links do not gather at a switch by chance. */
 #define SIGNIFICANT 12.0
@@ -17,7 +17,7 @@ enum { LEAST_BAD_LINKS = 4, MOST_VAGUE_FAULTS = 32 };
 struct link_tally {
 	int64_t links, bad;
 	int64_t near_links, near_bad; /* of those, the ones between leaves that share a spine */
-	uint64_t print;		      /* equal for two switches that the same bad links may cross */
+	uint64_t hash;		      /* equal for two switches that the same bad links may cross */
 };
 
 /* The links between two leaf groups. */
@@ -27,7 +27,7 @@ struct leaf_pair {
 	bool explained;
 };
 
-struct vague_search {
+struct multipath_search {
 	const struct evidence *evidence;
 	const struct fabric *fabric;
 	bool by_routes;
@@ -36,7 +36,7 @@ struct vague_search {
 	struct link_tally all, *tallies; /* for each part, the links that may cross it */
 };
 
-static struct leaf_pair *pair_of(struct vague_search *s, const struct measured_link *link)
+static struct leaf_pair *pair_of(struct multipath_search *s, const struct measured_link *link)
 {
 	struct leaf_pair **from = &s->pairs[s->fabric->ends[link->from].group];
 
@@ -45,7 +45,7 @@ static struct leaf_pair *pair_of(struct vague_search *s, const struct measured_l
 	return &(*from)[s->fabric->ends[link->to].group];
 }
 
-static bool has_unknown_path(const struct vague_search *s, const struct measured_link *link)
+static bool has_unknown_path(const struct multipath_search *s, const struct measured_link *link)
 {
 	const struct fabric *f = s->fabric;
 	uint32_t from = f->groups[f->ends[link->from].group].leaf,
@@ -58,23 +58,23 @@ static bool has_unknown_path(const struct vague_search *s, const struct measured
 	return !list.whole || f->topology->logical;
 }
 
-static bool is_bad(const struct vague_search *s, const struct measured_link *link)
+static bool is_bad(const struct multipath_search *s, const struct measured_link *link)
 {
 	return link->score < s->evidence->limit && (link->score == 0) == s->dead;
 }
 
-static bool is_open(const struct vague_search *s, const struct measured_link *link)
+static bool is_open(const struct multipath_search *s, const struct measured_link *link)
 {
 	const bool *on_bad_path = s->evidence->on_bad_path;
 
 	if (!is_bad(s, link) || link->explained || !has_unknown_path(s, link))
 		return false;
-	return link_convicts(s->evidence, link) ||
+	return link_is_conclusive(s->evidence, link) ||
 	       (on_bad_path && (on_bad_path[link->from] || on_bad_path[link->to]));
 }
 
 /* A slow link shows that nothing on its path is dead. A dead one shows nothing of what is slow. */
-static bool is_good(const struct vague_search *s, const struct measured_link *link)
+static bool is_good(const struct multipath_search *s, const struct measured_link *link)
 {
 	return link->score && !is_bad(s, link) && has_unknown_path(s, link);
 }
@@ -92,11 +92,11 @@ static void add_tally(struct link_tally *sum, const struct link_tally *part)
 	sum->bad += part->bad;
 	sum->near_links += part->near_links;
 	sum->near_bad += part->near_bad;
-	sum->print += part->print;
+	sum->hash += part->hash;
 }
 
 /* @sign is 1 to count the links between two groups, and -1 to take them out again. */
-static void tally_pair(struct vague_search *s, uint32_t from, uint32_t to, int64_t sign)
+static void tally_pair(struct multipath_search *s, uint32_t from, uint32_t to, int64_t sign)
 {
 	const struct leaf_group *groups = s->fabric->groups;
 	const struct topology *t = s->fabric->topology;
@@ -117,7 +117,7 @@ static void tally_pair(struct vague_search *s, uint32_t from, uint32_t to, int64
 		for (uint32_t to = 0; (s)->pairs[from] && (to) < (s)->fabric->group_count; (to)++)           \
 			if ((s)->pairs[from][to].links && !(s)->pairs[from][to].explained)
 
-static void tally_links(struct vague_search *s)
+static void tally_links(struct multipath_search *s)
 {
 	const struct evidence *e = s->evidence;
 
@@ -154,13 +154,13 @@ static double significance(const struct link_tally *all, const struct link_tally
 	return gain < SIGNIFICANT ? 0 : gain;
 }
 
-static const struct fabric_switch *switch_of(const struct vague_search *s, uint32_t part)
+static const struct fabric_switch *switch_of(const struct multipath_search *s, uint32_t part)
 {
 	return &s->fabric->topology->switches[part_from_number(s->fabric, part).index];
 }
 
 /* A part that is shared spoils its share of the links. Fewer than that are pairs with faults of their own. */
-static bool could_be_at_fault(const struct vague_search *s, uint32_t part)
+static bool could_be_at_fault(const struct multipath_search *s, uint32_t part)
 {
 	const struct link_tally *tally = &s->tallies[part];
 
@@ -176,7 +176,7 @@ static bool could_be_at_fault(const struct vague_search *s, uint32_t part)
 }
 
 /* Where nothing stands out, the widest statement is the one that is sure to be true. */
-static bool is_likelier(const struct vague_search *s, uint32_t part, uint32_t other)
+static bool is_likelier(const struct multipath_search *s, uint32_t part, uint32_t other)
 {
 	const struct link_tally *a = &s->tallies[part], *b = &s->tallies[other];
 	double gain = significance(&s->all, a), other_gain = significance(&s->all, b);
@@ -188,17 +188,17 @@ static bool is_likelier(const struct vague_search *s, uint32_t part, uint32_t ot
 	return switch_of(s, part)->tier > switch_of(s, other)->tier;
 }
 
-static void describe_fault(struct vague_search *s, uint32_t chosen, struct located_fault *fault)
+static void describe_fault(struct multipath_search *s, uint32_t chosen, struct located_fault *fault)
 {
 	const struct fabric *f = s->fabric;
 	uint32_t sw = part_from_number(f, chosen).index;
 	double scores = 0;
 
-	*fault = (struct located_fault){ .vague = true,
+	*fault = (struct located_fault){ .multipath = true,
 					 .confirmed = true,
 					 .links = (size_t)s->tallies[chosen].bad };
 	for (uint32_t part = 0; part < part_count(f) && fault->suspect_count < FAULT_MAX_SUSPECTS; part++)
-		if (s->tallies[part].bad && s->tallies[part].print == s->tallies[chosen].print &&
+		if (s->tallies[part].bad && s->tallies[part].hash == s->tallies[chosen].hash &&
 		    switch_of(s, part)->tier == switch_of(s, chosen)->tier)
 			fault->suspects[fault->suspect_count++] = part;
 	for_each_open_pair(s, from, to)
@@ -215,9 +215,9 @@ static void describe_fault(struct vague_search *s, uint32_t chosen, struct locat
 	fault->score = (float)(scores / (double)fault->links);
 }
 
-static void choose_faults(struct vague_search *s, struct location *location)
+static void choose_faults(struct multipath_search *s, struct location *location)
 {
-	for (int n = 0; n < MOST_VAGUE_FAULTS && location->count < LOCATE_MAX_FAULTS; n++) {
+	for (int n = 0; n < MOST_FAULTS && location->count < LOCATE_MAX_FAULTS; n++) {
 		uint32_t best = NO_INDEX;
 
 		for (uint32_t part = 0; part < part_count(s->fabric); part++)
@@ -231,7 +231,7 @@ static void choose_faults(struct vague_search *s, struct location *location)
 
 static void search(struct location *location, const struct evidence *e, bool by_routes, bool dead)
 {
-	struct vague_search s = { e, e->fabric, by_routes, dead };
+	struct multipath_search s = { e, e->fabric, by_routes, dead };
 	size_t open = 0;
 
 	for (size_t i = 0; i < e->count && open < LEAST_BAD_LINKS; i++)
@@ -251,7 +251,7 @@ static void search(struct location *location, const struct evidence *e, bool by_
 	free(s.tallies);
 }
 
-void vague_faults_find(struct location *location, const struct evidence *e, bool by_routes)
+void multipath_faults_find(struct location *location, const struct evidence *e, bool by_routes)
 {
 	search(location, e, by_routes, true);
 	search(location, e, by_routes, false);
