@@ -9,6 +9,7 @@ staged = [
 fuzz_targets = {
   'client': staged + ['dial'],
   'host_topology': [],
+  'hostlist': [],
   'options': [],
   'perftest_options': [],
   'perftest_peer': staged + ['control_connect', 'relay_close', 'relay_explain'],
