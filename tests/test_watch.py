@@ -1,5 +1,6 @@
 """The agent of `watch`: on loopback, over emulated adapters, and in the lab with a real Prometheus."""
 import json
+import os
 import random
 import re
 import signal
@@ -16,7 +17,7 @@ from harness import BUILD, LAB, RDMAMETER, ROOT, free_port, wait_until
 from watching import ALERTS, QUICK, Agent, fetch
 
 A, B, C = "127.0.0.1", "127.0.0.2", "127.0.0.3"
-HELLO = struct.Struct(">4s4B3Q96s64s256s64x")
+HELLO = struct.Struct(">4s4B3Q96s64s256s8x?55x")
 STAMPS = {"limits": {"clock_khz": 156250}}
 TCP = f"{QUICK} --device fi:tcp"
 
@@ -47,8 +48,8 @@ def udp_from(address, port=0):
     return sock
 
 
-def hello(host, nonce, reply=0, token=1):
-    return HELLO.pack(b"RDH1", reply, 0, 1, 2, nonce, token, 0, b"", b"mlx5_0", host.encode())
+def hello(host, nonce, reply=0, token=1, only_answers=False):
+    return HELLO.pack(b"RDH1", reply, 0, 1, 2, nonce, token, 0, b"", b"mlx5_0", host.encode(), only_answers)
 
 
 def test_eight_rails_are_probed_and_a_port_goes_down_and_comes_back(softnic):
@@ -61,7 +62,7 @@ def test_eight_rails_are_probed_and_a_port_goes_down_and_comes_back(softnic):
         [(f"mlx5_{rail}", f"mlx5_{rail}") for rail in range(8)]
     assert metrics.total("probes_lost_total") == 0 and metrics.values("port_rate_bytes_per_second") == [50e9] * 8
     assert metrics.values("port_counter_total", device="mlx5_2", port="1", counter="symbol_error") == [17]
-    # Older releases of promtool dislike any type's name in a metric's name.
+    # This remark on style comes whatever the metric's type is.
     assert set(promtool_remarks(metrics.text)) <= {
         "rdmameter_port_counter_total metric name should not include type 'counter'"}
 
@@ -88,6 +89,15 @@ def test_ports_that_come_up_after_the_start_become_the_rails(softnic):
     assert all(each.labels["device"] == each.labels["peer_device"] for each in metrics.find("probes_sent_total"))
     assert metrics.values("peer_port_up", device="mlx5_3") == [0] and metrics.total("probes_lost_total") == 0
     assert not b.scrape().find("port_up", device="ibp1s0")
+
+
+@pytest.mark.full
+def test_hosts_that_lack_different_rails_do_not_pair_the_rest_in_order(softnic):
+    a, b = pair(softnic("rails", mlx5_3={"state": "down"}), softnic("rails", mlx5_5={"state": "down"}),
+                "--interval 100ms")
+    metrics = a.until(lambda m: m.total("peer_up") == 7)
+    assert [(each.labels["device"], each.labels["peer_device"]) for each in metrics.find("probes_sent_total")] == \
+        [(f"mlx5_{rail}", f"mlx5_{rail}") for rail in (0, 1, 2, 4, 6, 7)]
 
 
 def test_the_adapters_stamps_keep_the_far_hosts_delay_out(softnic):
@@ -120,6 +130,18 @@ def test_a_cut_is_loss_and_is_logged(softnic):
     a.process.wait_for(f"mlx5_0 to {B} mlx5_0 is losing probes")
     metrics = a.until(lambda m: m.total("peer_reachable") == 0)
     assert metrics.total("probes_lost_total") == metrics.total("probes_sent_total") and metrics.total("peer_up") == 1
+
+
+@pytest.mark.full
+def test_nothing_is_loss_while_the_far_agent_cannot_check_its_port(softnic):
+    far = softnic("ib", mlx5_0={"subnet": "another"})
+    a, b = pair(softnic("ib"), far)
+    before = a.until(lambda m: sum(m.values("probes_lost_total")) > 0).total("probes_unjudged_total")
+    os.mkfifo(port_file(far, "mlx5_0", "next"))  # reading it never ends
+    port_file(far, "mlx5_0", "next").rename(port_file(far, "mlx5_0", "rate"))
+    first = a.until(lambda m: m.total("probes_unjudged_total") >= before + 30)
+    second = a.until(lambda m: m.total("probes_unjudged_total") >= before + 90)
+    assert second.total("probes_lost_total") == first.total("probes_lost_total")
 
 
 @pytest.mark.full
@@ -169,11 +191,31 @@ def test_a_listed_host_is_answered_though_it_is_no_peer(softnic):
     assert not a.scrape().find("peer_up", peer_host=b.name)
 
 
+def test_hellos_say_whether_their_sender_only_answers(softnic):
+    """Or two agents that were once peers would keep each other for ever."""
+    a = Agent(softnic("ib"), A, free_port(), "127.0.0.[1-100]")
+    with udp_from(B, a.port) as peer, udp_from("127.0.0.30", a.port) as prober, \
+            udp_from("127.0.0.31", a.port) as former:
+        former.sendto(hello("127.0.0.31", 1, only_answers=True), (A, a.port))
+        prober.sendto(hello("127.0.0.30", 1), (A, a.port))
+        assert [HELLO.unpack(each.recv(2048))[-1] for each in (peer, prober, prober)] == [False, True, True]
+        former.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            former.recv(2048)
+
+
+def test_a_peer_is_found_by_its_name(softnic):
+    port = free_port()
+    with udp_from(A, port) as peer:
+        Agent(softnic("ib"), B, port, f"localhost,{B}")
+        assert HELLO.unpack(peer.recv(2048))[10].rstrip(b"\0") == B.encode()
+
+
 def test_hellos_are_answered_only_at_a_listed_address_and_never_with_more_bytes(softnic):
     a = Agent(softnic("ib"), A, free_port(), f"{A},{B}")
     with udp_from(B, a.port) as listed, udp_from(C, a.port) as unlisted:
-        listed.recv(2048)
-        for data in hello(C, 1), hello(B, 2):
+        nonce = HELLO.unpack(listed.recv(2048))[5]
+        for data in hello(C, 1), hello(B, 2), hello(B, nonce, reply=1):
             unlisted.sendto(data, (A, a.port))
         for data in hello(B, 3)[:-1], hello(C, 4), hello(B, 5, reply=1), hello(B, 6):
             listed.sendto(data, (A, a.port))
@@ -182,8 +224,8 @@ def test_hellos_are_answered_only_at_a_listed_address_and_never_with_more_bytes(
         unlisted.setblocking(False)
         with pytest.raises(BlockingIOError):
             unlisted.recv(2048)
-    # What a hello says is not believed, and neither is a reply without the agent's nonce.
-    metrics = a.until(lambda m: m.total("watch_ignored_messages_total") == 5)
+    # What a hello says is not believed, and neither is a reply without the nonce or from another address.
+    metrics = a.until(lambda m: m.total("watch_ignored_messages_total") == 6)
     assert metrics.total("peer_up") == 0 and not metrics.find("probes_sent_total")
 
 
@@ -191,9 +233,10 @@ def test_a_peers_device_name_stays_text(softnic):
     a = Agent(softnic("ib"), A, free_port(), f"{A},{B}")
     with udp_from(B, a.port) as peer:
         nonce = HELLO.unpack(peer.recv(2048))[5]
-        peer.sendto(HELLO.pack(b"RDH1", 1, 0, 1, 1, nonce, 0, 0, b"", b'x"} 1\n\\\x1b[2J', B.encode()), (A, a.port))
+        device = b'x"} 1\n\\\x1b[2J\xff'
+        peer.sendto(HELLO.pack(b"RDH1", 1, 0, 1, 1, nonce, 0, 0, b"", device, B.encode(), False), (A, a.port))
     (series,) = a.until(lambda m: m.find("probes_sent_total")).find("probes_sent_total")
-    assert series.labels["peer_device"] == 'x"} 1?\\?[2J'
+    assert series.labels["peer_device"] == 'x"} 1?\\?[2J?'
     assert "\x1b" not in a.process.wait_for("is not probed").err
 
 

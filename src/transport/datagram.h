@@ -30,7 +30,7 @@ struct datagram_event {
 struct datagram_ops {
 	/* close() follows if this has set *@endpoint, also when it fails. */
 	int (*open)(struct device *device, struct datagram_endpoint **endpoint, struct error *err);
-	/* NULL, with errno set, if there is no way there. On RoCE it may wait a second for ARP. */
+	/* NULL if there is no way there, or no peer could have that address. On RoCE it may wait for ARP. */
 	void *(*add_peer)(struct datagram_endpoint *endpoint, const struct datagram_address *address,
 			  uint32_t flow_label);
 	void (*remove_peer)(struct datagram_endpoint *endpoint, void *peer);

@@ -53,10 +53,11 @@ uint64_t random_token(void)
 	return token;
 }
 
+/* A probe stays open until the peer is silent, or until both ports have been checked. */
 struct watch_link *link_new(const struct agent *agent)
 {
 	const struct watch_request *request = agent->request;
-	uint64_t longest_open_ns = (2 + HELLOS_UNTIL_SILENT / 2) * request->timeout_ns;
+	uint64_t longest_open_ns = (2 + HELLOS_UNTIL_SILENT / 2) * request->timeout_ns + 2 * SECOND;
 	struct watch_link *link = memory_or_exit(calloc(1, sizeof *link));
 
 	link->token = random_token();

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * The agent's state. Three threads share it under one lock. The prober sends and answers, and never waits
- * for anything but its next event. The main thread does all that may be slow (DNS, ARP, opening a device),
+ * for anything but its next event. The main thread does all that may be slow (sysfs, ARP, opening a device),
  * without the lock; it alone adds and removes rails, peers and routes. The HTTP thread only copies.
  */
 #pragma once
@@ -26,6 +26,7 @@ struct watch_rail {
 	uint8_t rank;	/* its number among this host's rails */
 	bool up;
 	uint64_t downs;
+	uint64_t checked_ns; /* when the main thread last saw that it works */
 
 	struct device device;
 	const struct datagram_ops *ops;
@@ -47,6 +48,8 @@ struct watch_link {
 	uint64_t token;
 	uint64_t next_probe_ns; /* 0 while it cannot be probed */
 	struct probe_window window;
+	struct answer_limit limit;
+	uint32_t far_cookie;
 
 	struct watch_hello far; /* the last reply */
 	bool heard, silent;
@@ -70,7 +73,7 @@ struct host_addresses {
 struct watch_peer {
 	char name[HOSTLIST_MAX_NAME + 1];
 	struct host_addresses addresses;
-	uint64_t last_hello_ns; /* from it */
+	uint64_t last_hello_ns; /* from it, while it probes this host */
 	bool planned;		/* or else it is here only because it probes this host */
 	bool logged_silent;
 	struct watch_link *links[MAX_RAILS];
@@ -90,6 +93,7 @@ struct agent {
 
 	struct watch_rail rails[MAX_RAILS];
 	unsigned rail_count;
+	bool lacks_rails; /* a port that looks like one has been down or slow since the start */
 	struct watch_peer *peers[WATCH_MAX_PEERS];
 	unsigned peer_count;
 	struct stranger strangers[MAX_STRANGERS];

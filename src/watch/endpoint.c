@@ -133,6 +133,7 @@ void endpoint_note_failure(struct watch_rail *rail, const struct error *why)
 bool endpoint_check(struct agent *agent, struct watch_rail *rail)
 {
 	char identity[sizeof rail->identity];
+	uint64_t now_ns = rdmm_monotonic_ns();
 	bool up = read_port(&rail->port, identity, sizeof identity), was_up = rail->up;
 
 	agent_lock(agent);
@@ -149,5 +150,8 @@ bool endpoint_check(struct agent *agent, struct watch_rail *rail)
 		endpoint_note_failure(rail, &failure);
 	if (!up || error_held(&failure) || strcmp(identity, rail->identity) != 0)
 		endpoint_close(agent, rail);
+	agent_lock(agent);
+	rail->checked_ns = now_ns;
+	agent_unlock(agent);
 	return up && !rail->endpoint && rdmm_monotonic_ns() >= rail->retry_ns;
 }

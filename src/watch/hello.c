@@ -50,11 +50,13 @@ static struct watch_hello describe_rail(const struct agent *agent, const struct 
 
 	TEXT_COPY(hello.device, rail->label);
 	hello.rail = rail->rank;
+	hello.only_answers = !peer->planned;
 	hello.status = PORT_DOWN;
 	if (rail->endpoint) {
 		hello.status = PORT_UP;
 		hello.address = rail->endpoint->address;
 		hello.token = peer->links[index]->token;
+		hello.unchecked_ns = rdmm_monotonic_ns() - rail->checked_ns;
 	}
 	return hello;
 }
@@ -111,9 +113,10 @@ uint64_t hello_tend(struct agent *agent, const struct watch_peer *peer, unsigned
 /* Hosts with as many rails pair them in order. If one lacks some, only the names can tell which. */
 static int matching_rail(const struct agent *agent, const struct watch_hello *hello)
 {
+	bool in_order = hello->rail_count == agent->rail_count && !agent->lacks_rails;
+
 	for (unsigned i = 0; i < agent->rail_count; i++) {
 		const struct watch_rail *rail = &agent->rails[i];
-		bool in_order = hello->rail_count == agent->rail_count;
 
 		if (in_order ? rail->rank == hello->rail : strcmp(rail->label, hello->device) == 0)
 			return (int)i;
@@ -127,7 +130,8 @@ static struct watch_hello reply_to(struct agent *agent, struct watch_peer *peer,
 	uint64_t now_ns = agent_now(agent);
 	int rail = matching_rail(agent, hello);
 
-	peer->last_hello_ns = now_ns;
+	if (!hello->only_answers)
+		peer->last_hello_ns = now_ns;
 	if (rail < 0)
 		return describe_host(agent);
 	struct watch_link *link = peer->links[rail];
@@ -158,27 +162,38 @@ static void note_stranger(struct agent *agent, const char *name, const struct in
 	stranger->ip = *ip;
 }
 
-/* The first --timeout after either end has started to answer is left for libfabric to connect. */
-static void settle_probes(const struct agent *agent, struct watch_link *link, uint64_t now_ns)
+/*
+ * The first --timeout after either end has started to answer is left for libfabric to connect. And a probe
+ * stays open until both ports have been checked after it: one may be down without its agent knowing yet.
+ */
+static void settle_probes(const struct agent *agent, const struct watch_rail *rail, struct watch_link *link,
+			  uint64_t now_ns)
 {
 	uint64_t timeout_ns = agent->request->timeout_ns, since_ns = UNSET;
+	uint64_t before_ns = link->asked_ns - timeout_ns;
 
 	if (link->far.answering_ns && link_is_routed(link)) {
+		uint64_t far_checked_ns = link->asked_ns - MIN(link->far.unchecked_ns, link->asked_ns);
+		uint64_t checked_ns = MIN(rail->checked_ns, far_checked_ns);
+
+		before_ns = MIN(before_ns, checked_ns - MIN(checked_ns, timeout_ns / 2));
 		since_ns = now_ns - MIN(link->far.answering_ns, now_ns);
 		since_ns = MAX(since_ns, MAX(agent->awake_ns, link->routed_ns)) + timeout_ns;
 	}
-	window_settle(&link->window, link->asked_ns - timeout_ns, since_ns);
+	window_settle(&link->window, before_ns, since_ns);
 }
 
-static void take_reply(struct agent *agent, struct watch_link *link, const struct watch_hello *reply)
+static void take_reply(struct agent *agent, const struct watch_peer *peer, unsigned rail,
+		       const struct watch_hello *reply)
 {
+	struct watch_link *link = peer->links[rail];
 	uint64_t now_ns = agent_now(agent), timeout_ns = agent->request->timeout_ns;
 
 	link->far = *reply;
 	link->heard = true;
 	link->silent = false;
 	link->nonce = link->unanswered_hellos = 0;
-	settle_probes(agent, link, now_ns);
+	settle_probes(agent, &agent->rails[rail], link, now_ns);
 	if (reply->answering_ns)
 		link->next_hello_ns = now_ns + REFRESH_NS;
 	else if (reply->status == PORT_UP)
@@ -197,17 +212,18 @@ static bool take_hello(struct agent *agent, const struct watch_hello *hello,
 	struct watch_peer *peer = agent_find_peer(agent, hello->host);
 	struct in6_addr ip = ip_from_socket((const struct sockaddr *)from);
 
+	if (!peer || !addresses_have(&peer->addresses, &ip)) {
+		if (!hello->is_reply && !hello->only_answers)
+			note_stranger(agent, hello->host, &ip);
+		return false;
+	}
 	if (hello->is_reply) {
-		for (unsigned i = 0; peer && hello->nonce && i < agent->rail_count; i++) {
+		for (unsigned i = 0; hello->nonce && i < agent->rail_count; i++) {
 			if (peer->links[i]->nonce == hello->nonce) {
-				take_reply(agent, peer->links[i], hello);
+				take_reply(agent, peer, i, hello);
 				return true;
 			}
 		}
-		return false;
-	}
-	if (!peer || !addresses_have(&peer->addresses, &ip)) {
-		note_stranger(agent, hello->host, &ip);
 		return false;
 	}
 	struct watch_hello reply = reply_to(agent, peer, hello);

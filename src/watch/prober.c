@@ -10,7 +10,7 @@
 
 #define POLL_NS (10 * MILLISECOND) /* for an endpoint that has no file to wait on */
 
-enum { EVENTS_PER_TURN = 32 };
+enum { EVENTS_PER_TURN = 32, LIMITED_ANSWERS_PER_TIMEOUT = 8 };
 
 struct prober {
 	struct agent *agent;
@@ -45,6 +45,7 @@ static void send_message(struct watch_rail *rail, const struct watch_link *link,
 	uint8_t data[PROBE_BYTES];
 
 	message.token = link->far.token;
+	message.cookie = message.kind == PROBE_REQUEST ? link->far_cookie : link->limit.cookie;
 	if (link->route)
 		rail->ops->send(rail->endpoint, link->route, data, probe_encode(&message, data), tag);
 	rail->has_events = true;
@@ -88,6 +89,19 @@ static void take_sent(struct watch_rail *rail, struct watch_link *link, const st
 		     0);
 }
 
+static void take_answer(struct watch_link *link, const struct probe_message *message, struct probe_time now)
+{
+	link->far_cookie = message->cookie;
+	window_answer(&link->window, message, now);
+}
+
+static bool may_answer(const struct agent *agent, struct watch_link *link, const struct probe_message *probe)
+{
+	uint64_t gap_ns = agent->request->timeout_ns / LIMITED_ANSWERS_PER_TIMEOUT;
+
+	return limit_allows(&link->limit, probe->cookie, agent->seen_ns, gap_ns);
+}
+
 static struct watch_link *find_link(const struct agent *agent, unsigned rail, uint64_t token, bool is_far)
 {
 	for_each_peer(peer, agent) {
@@ -112,10 +126,12 @@ static void take_event(struct prober *prober, unsigned index, const struct datag
 		agent->ignored_messages += event->bytes && !event->sent;
 	else if (event->sent)
 		take_sent(rail, link, &message, event);
-	else if (message.kind == PROBE_REQUEST)
+	else if (message.kind != PROBE_REQUEST)
+		take_answer(link, &message, time_on(prober, rail, event->stamp));
+	else if (may_answer(agent, link, &message))
 		answer(prober, rail, link, message.sequence, event->stamp);
 	else
-		window_answer(&link->window, &message, time_on(prober, rail, event->stamp));
+		agent->ignored_messages++;
 }
 
 /* Takes only so many, so that a flood on one rail does not hold up the others. */

@@ -14,6 +14,18 @@ const uint64_t rtt_bounds_ns[RTT_BUCKETS] = {
 	1000000, 2500000, 5000000, 10000000, 25000000, 50000000, 100000000, 250000000,
 };
 
+bool limit_allows(struct answer_limit *limit, uint32_t cookie, uint64_t now_ns, uint64_t gap_ns)
+{
+	uint64_t spent_until_ns = MAX(limit->spent_until_ns, now_ns) + gap_ns;
+
+	if (cookie == limit->cookie)
+		return true;
+	if (spent_until_ns > now_ns + ANSWERS_WITHOUT_COOKIE * gap_ns)
+		return false;
+	limit->spent_until_ns = spent_until_ns;
+	return true;
+}
+
 void window_open(struct probe_window *window, uint64_t least_size)
 {
 	*window = (struct probe_window){ .size = 1 };

@@ -45,6 +45,19 @@ struct probe_window {
 	struct probe_stats stats;
 };
 
+/*
+ * A peer could give another host's address as its own. Only answers carry the cookie, so a probe that repeats
+ * it shows that the peer does receive at that address. Other probes are answered at a low rate.
+ */
+struct answer_limit {
+	uint32_t cookie;
+	uint64_t spent_until_ns;
+};
+
+enum { ANSWERS_WITHOUT_COOKIE = 64 }; /* at once, and then one in each @gap_ns */
+
+bool limit_allows(struct answer_limit *limit, uint32_t cookie, uint64_t now_ns, uint64_t gap_ns);
+
 void window_open(struct probe_window *window, uint64_t least_size);
 void window_close(struct probe_window *window);
 

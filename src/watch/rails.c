@@ -52,16 +52,24 @@ static void add_rail(struct agent *agent, const struct port *port, unsigned plac
 	watch_log("watching %s", rail->label);
 }
 
-/* Takes @port as a new rail, or as the news of a known one. */
-static void adopt_port(struct rail_search *search, struct agent *agent, const struct port *port,
-		       unsigned place)
+static struct watch_rail *rail_of(struct agent *agent, const struct port *port)
 {
 	char label[DEVICE_LABEL_BYTES];
 
 	label_of(port, label);
-	for (struct watch_rail *rail = agent->rails; rail < agent->rails + agent->rail_count; rail++) {
-		if (strcmp(rail->label, label) != 0)
-			continue;
+	for (struct watch_rail *rail = agent->rails; rail < agent->rails + agent->rail_count; rail++)
+		if (strcmp(rail->label, label) == 0)
+			return rail;
+	return NULL;
+}
+
+/* Takes @port as a new rail, or as the news of a known one. */
+static void adopt_port(struct rail_search *search, struct agent *agent, const struct port *port,
+		       unsigned place)
+{
+	struct watch_rail *rail = rail_of(agent, port);
+
+	if (rail) {
 		if (!ip_equal(&rail->port.gid, &port->gid) || rail->port.gid_index != port->gid_index ||
 		    (port_is_interface(port) && !ip_equal(&rail->port.address, &port->address)))
 			endpoint_close(agent, rail);
@@ -126,8 +134,21 @@ static void adopt_adapter(struct rail_search *search, struct agent *agent, const
 		error_adopt(err, &why);
 }
 
+static void note_lacking_rails(struct agent *agent, const struct rail_list *list, struct inventory *inventory)
+{
+	bool lacks = false;
+
+	rail_list_read_boards(inventory);
+	for (unsigned i = 0; i < list->left_out_count; i++)
+		lacks |= rail_list_resembles(list, list->left_out[i], inventory) &&
+			 !rail_of(agent, list->left_out[i]);
+	agent_lock(agent);
+	agent->lacks_rails = lacks;
+	agent_unlock(agent);
+}
+
 /* While a host boots, its management port may for a time be the fastest that is up. */
-static void find_fastest(struct rail_search *search, struct agent *agent, const struct inventory *inventory,
+static void find_fastest(struct rail_search *search, struct agent *agent, struct inventory *inventory,
 			 struct error *err)
 {
 	struct rail_list list;
@@ -144,6 +165,7 @@ static void find_fastest(struct rail_search *search, struct agent *agent, const 
 		adopt_adapter(search, agent, inventory, &agent->rails[i].port, err);
 	for (unsigned i = 0; i < list.count && !port_outranks(&search->fastest, list.rails[i]); i++)
 		adopt_adapter(search, agent, inventory, list.rails[i], err);
+	note_lacking_rails(agent, &list, inventory);
 	for (unsigned i = 0; !search->census_ns && i < list.left_out_count; i++)
 		watch_log("left out: %s %s", port_name(list.left_out[i]).text,
 			  rail_list_reason(&list, list.left_out[i], (char[128]){ 0 }, 128));

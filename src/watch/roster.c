@@ -5,11 +5,11 @@
 #include "fabric/read/read.h"
 #include "util/fatal.h"
 #include "util/text.h"
+#include "watch/lookup.h"
 #include "watch/plan.h"
 #include "watch/routes.h"
 
 #include <malloc.h>
-#include <netdb.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -100,36 +100,43 @@ void roster_close(struct roster *roster)
 	free(roster->addresses);
 }
 
-/* While DNS fails, the last addresses stay. */
+/* Gives what is known now, and has it looked up if that is old. */
 static const struct host_addresses *resolve(struct roster *roster, size_t host)
 {
 	struct host_addresses *known = &roster->addresses[host];
-	struct addrinfo hints = { .ai_socktype = SOCK_DGRAM }, *found;
 
-	if (known->resolved_ns && rdmm_monotonic_ns() - known->resolved_ns < RESOLVED_FOR_NS)
-		return known;
-	if (getaddrinfo(roster->hosts.names[host], NULL, &hints, &found) == 0) {
-		known->count = 0;
-		for (const struct addrinfo *at = found; at && known->count < HOST_ADDRESSES; at = at->ai_next)
-			known->ip[known->count++] = ip_from_socket(at->ai_addr);
-		freeaddrinfo(found);
-	}
-	known->resolved_ns = rdmm_monotonic_ns();
+	if (!known->resolved_ns || rdmm_monotonic_ns() - known->resolved_ns >= RESOLVED_FOR_NS)
+		lookup_start(roster->hosts.names[host], known);
 	return known;
+}
+
+static void take_lookups(struct roster *roster)
+{
+	char name[HOSTLIST_MAX_NAME + 1];
+	struct host_addresses found;
+
+	while (lookup_take(name, &found)) {
+		ssize_t host = plan_find_host(&roster->hosts, name);
+
+		if (host >= 0 && found.count)
+			roster->addresses[host] = found;
+		else if (host >= 0)
+			roster->addresses[host].resolved_ns = found.resolved_ns;
+	}
 }
 
 /* Debian gives a host's own name a loopback address, which no other host would use. */
 struct in6_addr roster_own_address(struct roster *roster)
 {
-	const struct host_addresses *own = resolve(roster, roster->self);
+	struct host_addresses own = lookup_and_wait(roster->hosts.names[roster->self]);
 	struct in6_addr ip;
 
 	if (ip_parse(roster->hosts.names[roster->self], &ip) && ip_is_loopback(&ip))
 		return ip;
-	for (unsigned i = 0; i < own->count; i++)
-		if (!ip_is_loopback(&own->ip[i]) && !ip_is_link_local(&own->ip[i]) &&
-		    is_own_address(&own->ip[i]))
-			return own->ip[i];
+	for (unsigned i = 0; i < own.count; i++)
+		if (!ip_is_loopback(&own.ip[i]) && !ip_is_link_local(&own.ip[i]) &&
+		    is_own_address(&own.ip[i]))
+			return own.ip[i];
 	return in6addr_any;
 }
 
@@ -218,6 +225,7 @@ int roster_plan(struct roster *roster, struct agent *agent, struct error *err)
 	return rc;
 }
 
+/* While DNS fails, the last addresses stay. */
 static void set_addresses(struct agent *agent, struct watch_peer *peer,
 			  const struct host_addresses *addresses)
 {
@@ -262,6 +270,7 @@ void roster_tend(struct roster *roster, struct agent *agent, uint64_t deadline_n
 {
 	struct stranger stranger;
 
+	take_lookups(roster);
 	for (unsigned i = agent->peer_count; i-- && rdmm_monotonic_ns() < deadline_ns;) {
 		struct watch_peer *peer = agent->peers[i];
 

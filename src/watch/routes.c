@@ -56,6 +56,7 @@ static void replace_route(struct agent *agent, const struct watch_rail *rail, st
 	if (is_new) {
 		link->route_token = far->token;
 		link->routed_ns = now_ns;
+		link->limit.cookie = (uint32_t)random_token();
 		agent_unlock_changed(agent);
 	} else {
 		agent_unlock(agent);

@@ -13,7 +13,7 @@
 struct probe_layout {
 	uint32_t magic, kind;
 	uint64_t token;
-	uint32_t sequence, delay_ns, unseen_ns, padding;
+	uint32_t sequence, delay_ns, unseen_ns, cookie;
 };
 
 struct hello_layout {
@@ -23,7 +23,8 @@ struct hello_layout {
 	struct datagram_address address;
 	char device[DEVICE_LABEL_BYTES];
 	char host[256];
-	uint8_t padding[64];
+	uint64_t unchecked_ns;
+	uint8_t only_answers, padding[55];
 };
 
 _Static_assert(sizeof(struct probe_layout) == ANSWER_BYTES, "the layout has no gaps");
@@ -44,6 +45,7 @@ size_t probe_encode(const struct probe_message *message, uint8_t data[PROBE_BYTE
 		.sequence = htobe32(message->sequence),
 		.delay_ns = htobe32(message->delay_ns),
 		.unseen_ns = htobe32(message->unseen_ns),
+		.cookie = htobe32(message->cookie),
 	};
 
 	memset(data, 0, PROBE_BYTES);
@@ -68,6 +70,7 @@ bool probe_decode(struct probe_message *message, const uint8_t *data, size_t byt
 		.sequence = be32toh(layout.sequence),
 		.delay_ns = be32toh(layout.delay_ns),
 		.unseen_ns = be32toh(layout.unseen_ns),
+		.cookie = be32toh(layout.cookie),
 	};
 	return message->token && bytes >= length_of(kind);
 }
@@ -84,6 +87,8 @@ void watch_hello_encode(const struct watch_hello *hello, uint8_t data[HELLO_BYTE
 		.token = htobe64(hello->token),
 		.answering_ns = htobe64(hello->answering_ns),
 		.address = hello->address,
+		.unchecked_ns = htobe64(hello->unchecked_ns),
+		.only_answers = hello->only_answers,
 	};
 
 	TEXT_COPY(layout.device, hello->device);
@@ -111,6 +116,8 @@ bool watch_hello_decode(struct watch_hello *hello, const uint8_t *data, size_t b
 		.address = layout.address,
 		.token = be64toh(layout.token),
 		.answering_ns = be64toh(layout.answering_ns),
+		.unchecked_ns = be64toh(layout.unchecked_ns),
+		.only_answers = layout.only_answers,
 	};
 	TEXT_COPY(hello->host, layout.host);
 	TEXT_COPY(hello->device, layout.device);

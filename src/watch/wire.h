@@ -21,6 +21,7 @@ struct probe_message {
 	uint32_t sequence;
 	uint32_t delay_ns;  /* from the probe's arrival until the answer left */
 	uint32_t unseen_ns; /* how long the probe may have waited before its arrival was noted */
+	uint32_t cookie;    /* an answer gives it, and later probes repeat it */
 };
 
 enum port_status { PORT_MISSING, PORT_DOWN, PORT_UP };
@@ -28,15 +29,16 @@ enum port_status { PORT_MISSING, PORT_DOWN, PORT_UP };
 /* About one rail of its sender. */
 struct watch_hello {
 	bool is_reply;
-	uint64_t nonce; /* a reply repeats it */
+	bool only_answers; /* its sender does not probe the receiver */
+	uint64_t nonce;	   /* a reply repeats it */
 	char host[HOSTLIST_MAX_NAME + 1];
 	char device[DEVICE_LABEL_BYTES];
 	uint8_t rail, rail_count;
 	enum port_status status;
 	struct datagram_address address;
 	uint64_t token;
-	uint64_t answering_ns; /* for so long it has answered every probe from the receiver; 0 if it cannot
-				  yet */
+	uint64_t answering_ns; /* for so long it has answered the receiver's probes; 0 if it cannot yet */
+	uint64_t unchecked_ns; /* since it last saw that the port works */
 };
 
 /* Returns the length. */

@@ -262,6 +262,19 @@ TEST(a_link_goes_bad_and_recovers)
 	window_close(&window);
 }
 
+TEST(probes_without_the_cookie_get_few_answers)
+{
+	struct answer_limit limit = { .cookie = 7 };
+	unsigned with = 0, without = 0;
+
+	for (uint64_t now_ns = SECOND; now_ns < 11 * SECOND; now_ns += MILLISECOND) {
+		with += limit_allows(&limit, 7, now_ns, SECOND);
+		without += limit_allows(&limit, 8, now_ns, SECOND);
+	}
+	assert_int_equal(with, 10000);
+	assert_int_equal(without, ANSWERS_WITHOUT_COOKIE + 9);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -273,6 +286,7 @@ int main(void)
 		cmocka_unit_test(a_wait_for_a_cpu_at_either_end_is_not_the_fabrics),
 		cmocka_unit_test(a_probe_is_lost_only_if_the_far_agent_was_answering),
 		cmocka_unit_test(a_link_goes_bad_and_recovers),
+		cmocka_unit_test(probes_without_the_cookie_get_few_answers),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -4,7 +4,6 @@
 
 #include "transport/ofi/ofi.h"
 
-#include <errno.h>
 #include <pthread.h>
 #include <rdma/fi_cm.h>
 #include <rdma/fi_errno.h>
@@ -92,11 +91,34 @@ static int rdm_open(struct device *device, struct datagram_endpoint **endpoint, 
 			 "name its endpoint");
 }
 
+/* Over IP, that rules out system ports, and addresses that mean something only on this host or its link. */
+static bool could_be_peer(const struct rdm_endpoint *rdm, const struct datagram_address *address)
+{
+	uint32_t format = rdm->domain.info->addr_format;
+	struct sockaddr_in6 own, far;
+
+	if (format != FI_SOCKADDR && format != FI_SOCKADDR_IN && format != FI_SOCKADDR_IN6)
+		return true;
+	memcpy(&own, rdm->base.address.bytes, sizeof own);
+	memcpy(&far, address->bytes, sizeof far);
+	struct in6_addr own_ip = ip_from_socket((struct sockaddr *)&own);
+	struct in6_addr far_ip = ip_from_socket((struct sockaddr *)&far);
+
+	if (!ip_is_set(&own_ip))
+		return true;
+	return far.sin6_family == own.sin6_family && ntohs(far.sin6_port) >= IPPORT_RESERVED &&
+	       ip_is_set(&far_ip) && ip_is_loopback(&far_ip) == ip_is_loopback(&own_ip) &&
+	       ip_is_link_local(&far_ip) == ip_is_link_local(&own_ip);
+}
+
 static void *rdm_add_peer(struct datagram_endpoint *endpoint, const struct datagram_address *address,
 			  UNUSED uint32_t flow_label)
 {
 	struct rdm_endpoint *rdm = (struct rdm_endpoint *)endpoint;
 	struct datagram_address name = *address;
+
+	if (!could_be_peer(rdm, address))
+		return NULL;
 	fi_addr_t *peer = malloc(sizeof *peer);
 
 	if (!peer)
@@ -109,7 +131,6 @@ static void *rdm_add_peer(struct datagram_endpoint *endpoint, const struct datag
 	if (inserted == 1)
 		return peer;
 	free(peer);
-	errno = EINVAL;
 	return NULL;
 }
 

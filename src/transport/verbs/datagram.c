@@ -9,6 +9,7 @@
 #include <string.h>
 
 enum { SENDS = 128, RECEIVES = 256, GRH_ROOM = 40, LARGEST_MTU = 4096, DATAGRAM_QKEY = 0x72646d77 };
+enum { MULTICAST_QPN = 0xffffff, FIRST_MULTICAST_LID = 0xc000 };
 
 /* Big-endian. */
 struct ud_address {
@@ -141,6 +142,15 @@ static int ud_open(struct device *device, struct datagram_endpoint **endpoint, s
 	return 0;
 }
 
+static bool is_multicast(const struct ud_address *address)
+{
+	const struct in6_addr *gid = &address->gid;
+
+	if (be32toh(address->qpn) >= MULTICAST_QPN || be16toh(address->lid) >= FIRST_MULTICAST_LID)
+		return true;
+	return ip_is_v4(gid) ? IN_MULTICAST(be32toh(gid->s6_addr32[3])) : IN6_IS_ADDR_MULTICAST(gid);
+}
+
 static void *ud_add_peer(struct datagram_endpoint *endpoint, const struct datagram_address *address,
 			 uint32_t flow_label)
 {
@@ -150,6 +160,8 @@ static void *ud_add_peer(struct datagram_endpoint *endpoint, const struct datagr
 	struct ud_address far;
 
 	memcpy(&far, address->bytes, sizeof far);
+	if (is_multicast(&far))
+		return NULL;
 	facing.peer = (struct port){ .gid = far.gid, .lid = be16toh(far.lid), .needs_grh = far.needs_grh };
 	struct ibv_ah_attr route = qp_attributes(&facing, facing.settings, 0).ah_attr;
 	struct ud_peer *peer = malloc(sizeof *peer);
@@ -157,7 +169,7 @@ static void *ud_add_peer(struct datagram_endpoint *endpoint, const struct datagr
 	if (!peer)
 		return NULL;
 	route.grh.flow_label = flow_label;
-	*peer = (struct ud_peer){ ibv_create_ah(own->pd, &route), be32toh(far.qpn) & PSN_MASK };
+	*peer = (struct ud_peer){ ibv_create_ah(own->pd, &route), be32toh(far.qpn) };
 	if (peer->ah)
 		return peer;
 	free(peer);
