@@ -23,20 +23,23 @@ CLUSTERS = {
     "uplink": lambda a, b, r: {"loss": 1} if (a > 6) != (b > 6) and r == 0 else {},
     "down": lambda a, b, r: {"loss": 0.02, "down": a == 4} if 4 in (a, b) and r == 0 else {},
     "stale": lambda a, b, r: {"ends": END - 200} if a == 5 else {},
+    "late": lambda a, b, r: {"begins": END - 60} if a == 5 else {},
+    "flap": lambda a, b, r: {"flaps": 0.004} if (a, r) == (6, 1) else {},
     "unscraped": lambda a, b, r: {"ends": 0} if a == 5 else {},
     "starved": lambda a, b, r: {"untimed": 0.9 if r else 1, "slow": r == 1} if a == 5 else {},
 }
 
 
-def series_of(a, b, rail, loss=0, slow=False, down=False, untimed=0, ends=END):
+def series_of(a, b, rail, loss=0, slow=False, down=False, untimed=0, flaps=0, begins=0, ends=END):
     """Each series's name and labels, with its value and its rise in a second."""
     port = f'agent="n{a}",device="mlx5_{rail}"'
     link = f'{port},peer_host="n{b}",peer_device="mlx5_{rail}"'
     timed = 1 - loss - untimed
-    return {series: (start, rise, ends) for series, start, rise in [
+    return {series: (start, rise, begins, ends) for series, start, rise in [
         (f'watch_info{{agent="n{a}"', 1, 0), (f'watch_hosts{{agent="n{a}"', len(HOSTS), 0),
         (f'port_info{{{port},rail="{rail}"', 1, 0), (f"port_up{{{port}", int(not down), 0),
         (f"probes_sent_total{{{link}", 1000, 1), (f"probes_lost_total{{{link}", 40, loss),
+        (f'port_counter_total{{{port},counter="link_downed"', 2, flaps),
         (f"probes_untimed_total{{{link}", 7, untimed),
         (f"peer_reachable{{{link}", int(loss < 1), 0), (f"probe_rtt_seconds_count{{{link}", 900, timed),
         (f'probe_rtt_seconds_bucket{{{link},le="0.001"', 900, 0 if slow else timed),
@@ -54,7 +57,8 @@ def prometheus(tmp_path_factory):
                 for rail in 0, 1:
                     series.update(series_of(a, b, rail, **unusual(a, b, rail)))
             out.writelines(f'rdmameter_{name},cluster="{cluster}"}} {int(start + rise * (time - TIMES[0]))} {time}\n'
-                           for name, (start, rise, ends) in series.items() for time in TIMES if time <= ends)
+                           for name, (start, rise, begins, ends) in series.items()
+                           for time in TIMES if begins <= time <= ends)
         out.write("# EOF\n")
     with closing(Host()) as machine:
         machine.spawn("promtool tsdb create-blocks-from openmetrics", folder / "series",
@@ -82,6 +86,11 @@ def test_the_part_at_fault_is_named_alone(host, prometheus, cluster, kind, rail,
     assert result.get("drain") == (f"n{hosts[0]}" if len(hosts) == 1 else None) and result["bad_links"]
 
 
+def test_a_flap_that_only_the_adapter_counted_is_a_finding(host, prometheus):
+    (finding,) = locate(host, prometheus.url, "flap", status=3)["findings"]
+    assert (finding["code"], finding["hosts"], finding["rail"]) == ("port_down", ["n6"], 1)
+
+
 def test_a_topology_names_the_uplink(host, prometheus, tmp_path):
     (tmp_path / "topology.conf").write_text(TOPOLOGY)
     (finding,) = locate(host, prometheus.url, "uplink", "--topology", tmp_path / "topology.conf", status=3)["findings"]
@@ -90,7 +99,7 @@ def test_a_topology_names_the_uplink(host, prometheus, tmp_path):
 
 @pytest.mark.parametrize("cluster, code, said", [
     ("stale", "stale", "n5"), ("unscraped", "no_data", "8 of the 9"), ("starved", "starved", "16"),
-    ("nowhere", "no_data", "any agent")])
+    ("late", "no_data", "n5"), ("nowhere", "no_data", "any agent")])
 def test_missing_or_stale_data_is_not_a_pass(host, prometheus, cluster, code, said):
     result = locate(host, prometheus.url, cluster, status=4)
     assert result["findings"] == []

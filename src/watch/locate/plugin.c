@@ -42,12 +42,14 @@ static json_t *end_at(const struct url_verdict *v, uint32_t end)
 	return json_array_get(v->probed.ends, end);
 }
 
+/* The adapter also counts a flap that is over before the agent looks. */
 static void blame_ports_that_were_down(struct url_verdict *v, struct prometheus *server)
 {
-	json_auto_t *samples =
-		prometheus_query(server, "max by (agent, device) (last_over_time(rdmameter_port_up{}[]) and "
-					 "(min_over_time(rdmameter_port_up{}[]) == 0 or "
-					 "increase(rdmameter_port_downs_total{}[]) > 0))");
+	static const char query[] =
+		"max by (agent, device) (last_over_time(rdmameter_port_up{}[]) and on (agent, device) "
+		"(min_over_time(rdmameter_port_up{}[]) == 0 or increase(rdmameter_port_downs_total{}[]) > 0 "
+		"or increase(rdmameter_port_counter_total{counter='link_downed',}[]) > 0))";
+	json_auto_t *samples = prometheus_query(server, query);
 
 	for_each_json(sample, samples) {
 		uint32_t end =

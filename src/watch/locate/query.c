@@ -165,7 +165,7 @@ json_t *prometheus_query(struct prometheus *server, const char *query)
 
 	for (const char *at = query; *at; at++) {
 		fputc(*at, out);
-		if (strncmp(at, "{}", 2) == 0)
+		if (strncmp(at, "{}", 2) == 0 || strncmp(at, ",}", 2) == 0)
 			fputs(labels, out);
 		if (strncmp(at, "[]", 2) == 0)
 			fprintf(out, "%llums", server->request->span_ns / MILLISECOND);

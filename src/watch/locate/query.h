@@ -19,7 +19,7 @@ int prometheus_open(struct prometheus *server, const char *url, const struct url
 		    struct error *err);
 void prometheus_close(struct prometheus *server);
 
-/* In @query, {} stands for --match and [] for --span. Returns an array of samples, or NULL. */
+/* In @query, {} or a last ,} takes --match, and [] takes --span. Returns the samples, or NULL. */
 json_t *prometheus_query(struct prometheus *server, const char *query);
 
 const char *sample_label(const json_t *sample, const char *name);
