@@ -65,3 +65,14 @@ groups:
         annotations:
           summary: "{{ $labels.peer_host }} has no working port that faces its peers' {{ $labels.device }}"
           description: "The agent's log there says which ports it left out or cannot use."
+
+      - alert: RdmameterLinkNotProbed
+        expr: |
+          increase(rdmameter_probes_sent_total[5m]) == 0
+          and on (job, agent, device, peer_host) rdmameter_peer_port_up == 1
+          and on (job, agent, device) rdmameter_port_probing == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.agent }} {{ $labels.device }} has stopped probing {{ $labels.peer_host }}"
+          description: "Both ports are up. Read both agents' logs, and check that UDP passes both ways."

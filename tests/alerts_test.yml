@@ -116,3 +116,19 @@ tests:
             labels: ALERTS{alertname="RdmameterRailNotProbed", alertstate="firing", severity="warning", device="d",
               peer_host="c"}
       - {expr: *firing, eval_time: 11m, exp_samples: []}
+
+  - name: a link that is not probed, though all is up
+    interval: 1m
+    input_series:
+      - {series: 'rdmameter_port_probing{agent="a"}', values: 1x20}
+      - {series: 'rdmameter_probes_sent_total{agent="a", peer_host="stuck"}', values: 60x14 120+60x5}
+      - {series: 'rdmameter_peer_port_up{agent="a", peer_host="stuck"}', values: 1x20}
+      - {series: 'rdmameter_probes_sent_total{agent="a", peer_host="stopped"}', values: 60x20}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 12m
+        exp_samples:
+          - value: 1
+            labels: ALERTS{alertname="RdmameterLinkNotProbed", alertstate="firing", severity="warning", agent="a",
+              peer_host="stuck"}
+      - {expr: *firing, eval_time: 16m, exp_samples: []}
