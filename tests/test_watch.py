@@ -3,7 +3,6 @@ import json
 import os
 import random
 import re
-import select
 import signal
 import socket
 import struct
@@ -277,20 +276,10 @@ def test_junk_on_a_libfabric_endpoint(host):
 
 
 @pytest.mark.full
-def test_libfabric_does_not_connect_to_an_address_that_no_peer_could_have(host):
-    """The kernel would take 0.0.0.0 to mean this host."""
-    a = Agent(host, A, free_port(), f"{A},{B}", TCP)
-    with udp_from(B, a.port) as peer, socket.create_server((A, 0)) as false, socket.create_server((A, 0)) as true:
-        def reply_with(ip, listener):
-            port = listener.getsockname()[1]
-            address = struct.pack("=H", socket.AF_INET) + struct.pack(">H", port) + socket.inet_aton(ip)
-            nonce = HELLO.unpack(peer.recv(2048))[5]
-            peer.sendto(HELLO.pack(b"RDH1", 1, 0, 1, 2, nonce, port, 10**12, address, b"x", B.encode(), False),
-                        (A, a.port))
-
-        wait_until(lambda: reply_with("0.0.0.0", false) or sum(a.scrape().values("probes_lost_total")))
-        assert not select.select([false], [], [], 0)[0]
-        wait_until(lambda: reply_with(A, true) or select.select([true], [], [], 0.5)[0])
+def test_libfabric_is_not_aimed_at_a_system_port(host):
+    """In a network namespace of its own, where it may listen on one."""
+    script = Path(__file__).with_name("watch_system_port.py")
+    assert host.spawn("unshare --map-root-user --net", [sys.executable, script]).wait().expect().out == "2222\n"
 
 
 def test_allow_limits_who_may_scrape(softnic):
