@@ -33,6 +33,7 @@ core_sources += files(
   'compare/print.c',
   'job/calls.c',
   'job/diagnose.c',
+  'job/grid.c',
   'job/merge.c',
   'job/owners.c',
   'job/sums.c',

@@ -86,6 +86,24 @@ def test_addresses_become_ranks_and_a_sound_job_has_no_finding(host, tmp_path, b
     assert host.run("report --separate", *files).out.count("==> ") == 4
 
 
+def test_the_page_draws_the_traffic_and_a_hosts_name_stays_text(host, tmp_path, blank):
+    def page(ranks):
+        host.run("report --html", tmp_path / "job.html", *save(tmp_path, ranks))
+        return (tmp_path / "job.html").read_text()
+
+    ranks = ring(blank, 4)
+    ranks[2]["ends"][0]["host"] = "<blink>\x1b[2J"
+    pause(ranks[2], "stopped", 10, 40)
+    small = page(ranks)
+    assert re.findall(r'class="h(\d)" x="(\d).04" y="(\d).04".*<title>rank \3 to rank \2\n(.*?)<', small) == [
+        ("3", "1", "0", "0.977 KiB"), ("4", "2", "1", "1.95 KiB"), ("4", "3", "2", "2.93 KiB"),
+        ("4", "0", "3", "3.91 KiB")]
+    assert "<blink>" not in small and re.search(r"rank 2 on &lt;blink.* was stopped", small)
+    assert "\x1b" not in host.run("report", *save(tmp_path, ranks)).out
+    large = page(ring(blank, 129))
+    assert "\nranks 126-128\n" in large and 'data-links="0,0,2.93 KiB;0,0,2.93 KiB;;' in large
+
+
 @pytest.mark.parametrize("pauses, expected", [
     ({2: ("stopped", 10, 40)}, [("stopped_rank", [2])]),
     ({rank: ("stopped", 10, 40) for rank in range(4)}, []),

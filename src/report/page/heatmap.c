@@ -5,26 +5,18 @@
 #include "report/page/fabric.h"
 #include "report/page/html.h"
 #include "report/page/plot.h"
+#include "report/page/squares.h"
 #include "report/rows.h"
 
-#include <ctype.h>
 #include <math.h>
 #include <stdlib.h>
 
 /* A page has about so many squares in all, however many maps it has. */
-enum {
-	MOST_SQUARES = 100000,
-	MOST_ACROSS = 128,
-	MOST_NAMED = 32,
-	AXIS_NAMES = 8,
-	NAME_BYTES = 15,
-	SLOWEST = 14,
-	MOST_RINGS = 100
-};
+enum { MOST_SQUARES = 100000, MOST_ACROSS = 128, SLOWEST = 14, MOST_RINGS = 100 };
 
 /* A link's shade goes by how much worse than a healthy link it is, in thresholds. */
 static const double shade_limits[] = { 0.25, 0.5, 1, 2 };
-enum { SHADE_WORST = ARRAY_SIZE(shade_limits), SHADE_FAILED, SHADE_COUNT };
+enum { SHADE_WORST = ARRAY_SIZE(shade_limits), SHADE_FAILED };
 
 struct square {
 	bool tried;
@@ -55,13 +47,10 @@ static double percent_worse(const struct heat_map *map, double value)
 	return 100 * (badness(map, value) - badness(map, map->standard)) / map->standard;
 }
 
-static int shade_at(const struct heat_map *map, size_t index)
+static int shade_of(const struct heat_map *map, const struct square *square)
 {
-	const struct square *square = &map->squares[index];
 	int shade = 0;
 
-	if (!square->tried)
-		return -1;
 	if (isnan(square->worst.value))
 		return SHADE_FAILED;
 	while (shade < SHADE_WORST &&
@@ -80,13 +69,14 @@ static const char *switch_at(const struct heat_map *map, size_t place)
 	return text_at(links_end(map->item->result, map->item->row, map->order[place]), "switch");
 }
 
-static struct html_text html_host(const struct heat_map *map, size_t place)
+static struct label place_name(const void *context, size_t place)
 {
+	const struct heat_map *map = context;
 	struct label name = label_of("%.100s", host_at(map, place));
 
 	if (*switch_at(map, place))
 		label_add(&name, " (%.100s)", switch_at(map, place));
-	return html(name.text);
+	return name;
 }
 
 static struct shown show_square(const struct heat_map *map, const struct square *square)
@@ -97,88 +87,24 @@ static struct shown show_square(const struct heat_map *map, const struct square 
 					  : figure_show(map->figure, square->worst.value);
 }
 
-static void write_squares(const struct heat_map *map)
+static struct drawn_square square_of(const void *context, size_t index)
 {
-	for (size_t i = 0; i < map->across * map->across; i++) {
-		const struct matrix_link *link = &map->squares[i].worst;
+	const struct heat_map *map = context;
+	const struct square *square = &map->squares[index];
 
-		if (!map->squares[i].tried)
-			continue;
-		fprintf(map->out,
-			"<rect class=\"h%d\" x=\"%zu.04\" y=\"%zu.04\" width=\".92\" height=\".92\" "
-			"rx=\".08\"><title>%s to %s\n%s</title></rect>\n",
-			shade_at(map, i), i % map->across, i / map->across, html_host(map, link->from).text,
-			html_host(map, link->to).text, show_square(map, &map->squares[i]).text);
-	}
-}
-
-/* One path for each shade, made of the runs along each line. */
-static void write_runs(const struct heat_map *map)
-{
-	for (int shade = 0; shade < SHADE_COUNT; shade++) {
-		fprintf(map->out, "<path class=\"h%d\" d=\"", shade);
-		for (size_t i = 0, run = 0; i < map->across * map->across; i++) {
-			bool inside = shade_at(map, i) == shade;
-			size_t x = i % map->across + inside;
-
-			run += inside;
-			if (run && (!inside || x == map->across)) {
-				fprintf(map->out, "M%zu %zuh%zuv1h-%zuz", x - run, i / map->across, run, run);
-				run = 0;
-			}
-		}
-		fputs("\"/>\n", map->out);
-	}
-}
-
-/* For page.js: each square's worst link as its two places within the square and its figure. */
-static void write_hover_data(const struct heat_map *map)
-{
-	fprintf(map->out, " data-span=\"%zu\" data-hosts=\"", map->span);
-	for (size_t i = 0; i < map->hosts; i++)
-		fprintf(map->out, "%s\n", html_host(map, i).text);
-	fputs("\" data-links=\"", map->out);
-	for (size_t i = 0; i < map->across * map->across; i++) {
-		const struct matrix_link *link = &map->squares[i].worst;
-
-		if (map->squares[i].tried)
-			fprintf(map->out, "%zu,%zu,%s", link->from % map->span, link->to % map->span,
-				show_square(map, &map->squares[i]).text);
-		fputc(';', map->out);
-	}
-	fputc('"', map->out);
+	if (!square->tried)
+		return (struct drawn_square){ NO_SHADE };
+	return (struct drawn_square){ shade_of(map, square), square->worst.from, square->worst.to,
+				      show_square(map, square) };
 }
 
 /* Where only a few hosts could be named, their switches say more. */
-static const char *axis_name(const struct heat_map *map, size_t place)
+static struct label axis_name(const void *context, size_t place)
 {
-	return map->across > MOST_NAMED && *switch_at(map, place) ? switch_at(map, place)
-								  : host_at(map, place);
-}
+	const struct heat_map *map = context;
+	bool by_switch = map->across > MOST_NAMED_PLACES && *switch_at(map, place);
 
-/* A long name keeps its end, where a cluster's hosts differ. */
-static void write_host_names(const struct heat_map *map)
-{
-	size_t stride = map->across > MOST_NAMED ? howmany(map->across, AXIS_NAMES) : 1;
-
-	for (size_t i = 0; i < map->across; i += stride) {
-		const char *whole = axis_name(map, i * map->span);
-		char name[101];
-		size_t length = strcspn(TEXT_COPY(name, whole), isdigit((unsigned char)*whole) ? "" : ".");
-		int cut = length > NAME_BYTES ? (int)(length - NAME_BYTES + 1) : 0;
-		double place = 100 * ((double)i + 0.5) / (double)map->across;
-		const char *minor = i / stride % 2 && map->across / stride > MOST_NAMED / 2 ? " minor" : "";
-		struct html_text shown =
-			html(label_of("%s%.*s", cut ? "\u2026" : "", (int)length - cut, name + cut).text);
-
-		fprintf(map->out,
-			"<svg y=\"%.2f%%\"><text class=\"tick y%s\" x=\"-6\" y=\"4\">%s</text></svg>\n",
-			place, minor, shown.text);
-		fprintf(map->out,
-			"<svg x=\"%.2f%%\"><text class=\"tick%s\" transform=\"rotate(-90)\" x=\"6\" "
-			"y=\"4\">%s</text></svg>\n",
-			place, minor, shown.text);
-	}
+	return label_of("%.100s", by_switch ? switch_at(map, place) : host_at(map, place));
 }
 
 /* The place of the @nth end of a host or a pair at fault; the number of hosts if that is not on this map. */
@@ -235,10 +161,9 @@ static void draw_map(const struct heat_map *map, const char *name)
 {
 	struct label caption = label_of("From each row to each column, of %zu hosts. The median is %s.",
 					map->hosts, figure_show(map->figure, map->median).text);
-	size_t longest = 0;
+	struct squares squares = { map->out, map->hosts, map->span,  map->across,
+				   map,	     square_of,	 place_name, axis_name };
 
-	for (size_t i = 0; i < map->hosts; i++)
-		longest = MAX(longest, MIN(strlen(axis_name(map, i)), NAME_BYTES));
 	if (*switch_at(map, map->hosts - 1))
 		label_add(&caption, " The hosts are in the order of their switches.");
 	if (map->span > 1)
@@ -248,20 +173,10 @@ static void draw_map(const struct heat_map *map, const char *name)
 		label_add(&caption, " Links that were bad at first, and healthy when tested again: %.0f.",
 			  number_at(map->item->row, "cleared"));
 	html_figure(map->out, label_of("Links: %s", name).text, caption.text);
-	fprintf(map->out,
-		"<div class=\"frame map\" style=\"--across:%zu;--names:%zupx\"><svg class=\"plot\" "
-		"role=\"img\" "
-		"aria-label=\"Heat map\"",
-		map->across, 7 * longest + 8);
-	if (map->hosts > MOST_NAMED)
-		write_hover_data(map);
-	fprintf(map->out, "><svg viewBox=\"0 0 %zu %zu\">\n", map->across, map->across);
-	(map->hosts > MOST_NAMED ? write_runs : write_squares)(map);
-	fputs("</svg>", map->out);
-	write_host_names(map);
-	bool ringed = map->hosts > MOST_NAMED && write_rings(map);
+	squares_open(&squares);
+	bool ringed = map->hosts > MOST_NAMED_PLACES && write_rings(map);
 
-	fputs("</svg></div>\n", map->out);
+	squares_close(&squares);
 	write_legend(map, ringed);
 	fputs("</figure>\n", map->out);
 }
@@ -380,6 +295,6 @@ void page_clusters(const struct page *page)
 	for_each_item(item, page)
 		if (has_map(item))
 			draw_cluster(page, item,
-				     clamp((size_t)sqrt((double)MOST_SQUARES / (double)maps), MOST_NAMED,
-					   MOST_ACROSS));
+				     clamp((size_t)sqrt((double)MOST_SQUARES / (double)maps),
+					   MOST_NAMED_PLACES, MOST_ACROSS));
 }

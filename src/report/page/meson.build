@@ -7,7 +7,9 @@ core_sources += files(
   'html.c',
   'page.c',
   'plot.c',
+  'squares.c',
   'steps.c',
+  'traffic.c',
   'verdict.c',
 )
 core_sources += custom_target(

@@ -96,6 +96,7 @@ static int write_page(FILE *out, const struct saved_runs *runs)
 	page_fabrics(&page);
 	fputs("<div class=\"figures\">", out);
 	page_clusters(&page);
+	page_traffic(&page);
 	page_charts(&page);
 	fputs("</div>\n<section>", out);
 	comparison_print_tables(out, runs->comparison, &html_markup);

@@ -21,7 +21,7 @@ function textOf(mark) {
   return mark.dataset.tip;
 }
 
-// A large heat map has no element for each square: see write_hover_data() in heatmap.c.
+// A large heat map has no element for each square: see write_hover_data() in squares.c.
 function textOfSquare(plot, x, y) {
   const box = plot.getBoundingClientRect(), span = Number(plot.dataset.span);
   const hosts = plot.hosts ??= plot.dataset.hosts.split("\n"), links = plot.links ??= plot.dataset.links.split(";");

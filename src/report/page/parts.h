@@ -30,6 +30,7 @@ struct page {
 void page_verdict(const struct page *page, const json_t *comparison, const struct ranking *ranking);
 void page_headlines(const struct page *page);
 void page_clusters(const struct page *page);
+void page_traffic(const struct page *page);
 void page_charts(const struct page *page);
 void page_details(const struct page *page);
 

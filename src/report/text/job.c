@@ -2,12 +2,13 @@
 /* A merged job as text: its findings, its ranks, and the traffic between them. */
 #include "report/text/job.h"
 
+#include "report/job/grid.h"
 #include "report/job/sums.h"
 #include "report/table.h"
 
 #include <math.h>
 
-enum { MOST_FINDINGS = 12, MOST_RANKS = 16, MOST_FIGURES = 8, MOST_BINS = 64 };
+enum { MOST_FINDINGS = 12, MOST_RANKS = 16, MOST_FIGURES = 8 };
 
 static void print_findings(FILE *out, const json_t *result)
 {
@@ -84,36 +85,6 @@ void text_job(FILE *out, const json_t *result)
 	print_ranks(out, result);
 }
 
-struct traffic_grid {
-	size_t side, ranks_in_bin;
-	double bytes[MOST_BINS][MOST_BINS], most, unplaced;
-};
-
-static void fill_grid(struct traffic_grid *grid, const json_t *run)
-{
-	double last = 0;
-
-	for_each_at(link, run, "traffic")
-		last = MAX(last, MAX(json_number_value(json_array_get(link, 0)),
-				     json_number_value(json_array_get(link, 1))));
-	size_t ranks = (size_t)MIN(MAX(last + 1, number_at(run, "ranks")), INT32_MAX);
-
-	grid->ranks_in_bin = howmany(ranks, MOST_BINS);
-	grid->side = howmany(ranks, grid->ranks_in_bin);
-	for_each_at(link, run, "traffic") {
-		size_t from = (size_t)json_integer_value(json_array_get(link, 0)) / grid->ranks_in_bin;
-		size_t to = (size_t)json_integer_value(json_array_get(link, 1)) / grid->ranks_in_bin;
-		double bytes = MAX(json_number_value(json_array_get(link, 3)), 0);
-
-		if (!json_is_integer(json_array_get(link, 1)) || from >= grid->side || to >= grid->side) {
-			grid->unplaced += bytes;
-			continue;
-		}
-		grid->bytes[from][to] += bytes;
-		grid->most = MAX(grid->most, grid->bytes[from][to]);
-	}
-}
-
 static void print_figures(FILE *out, const struct traffic_grid *grid)
 {
 	fputs("\nbytes posted", out);
@@ -152,9 +123,8 @@ static void print_shades(FILE *out, const struct traffic_grid *grid)
 
 void text_job_traffic(FILE *out, const json_t *result)
 {
-	struct traffic_grid *grid = new_array(0, struct traffic_grid);
+	struct traffic_grid *grid = traffic_grid_new(result);
 
-	fill_grid(grid, json_object_get(result, "trace"));
 	if (grid->most && grid->side <= MOST_FIGURES)
 		print_figures(out, grid);
 	else if (grid->most)
