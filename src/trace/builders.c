@@ -5,11 +5,13 @@
  * struct built_post, and ibv_wr_complete() moves that to its figures.
  *
  * Four hooks run for each post, and a look-up in each would cost more than all the counting. So the
- * address of the QP's record is kept in ibv_qp_ex.comp_mask, of which libibverbs defines no bit.
+ * address of the QP's record is kept in the QP: in the link of its mutex, which glibc uses only if a
+ * mutex is robust. ibv_qp_ex.comp_mask will not do, since programs clear it along with wr_flags.
  */
 #include "trace/builders.h"
 
 #define NOINLINE __attribute__((noinline))
+#define RECORD_LINK(qp) ((qp)->qp_base.mutex.__data.__list.__next)
 
 enum { BATCH_MESSAGES = 64 };
 
@@ -24,7 +26,7 @@ static THREAD_LOCAL struct {
 
 static ALWAYS_INLINE struct traced_qp *traced_qp_of(const struct ibv_qp_ex *qp)
 {
-	return (struct traced_qp *)(uintptr_t)qp->comp_mask;
+	return (struct traced_qp *)RECORD_LINK(qp);
 }
 
 /* ibv_wr_start() counts the post. The QP is ours only once the provider's has returned. */
@@ -344,14 +346,12 @@ BUILDER(wr_atomic_write, IBV_WR_ATOMIC_WRITE, (qp, key, address, word), QP, REMO
 #define HOOK_BUILDER(name, ...) HOOK(qp, real, before, name, tracer.plain ? name##_plain : (name));
 #define HOOK_SETTER(name, ...) HOOK(qp, real, before, name, name);
 
-bool hook_builders(struct ibv_qp_ex *qp, struct traced_qp *tqp, const struct ibv_qp_ex *before)
+void hook_builders(struct ibv_qp_ex *qp, struct traced_qp *tqp, const struct ibv_qp_ex *before)
 {
 	struct ibv_qp_ex *real = &tqp->real;
 
-	if (!before && qp->comp_mask && traced_qp_of(qp) != tqp)
-		return false;
 	if (!before)
-		qp->comp_mask = KEY(tqp);
+		RECORD_LINK(qp) = (void *)tqp;
 	/* libfabric's posts are counted and timed as its own. */
 	if (!tqp->under_libfabric)
 		HOOK_BUILDER(wr_start)
@@ -362,5 +362,4 @@ bool hook_builders(struct ibv_qp_ex *qp, struct traced_qp *tqp, const struct ibv
 #ifdef HAVE_ATOMIC_WRITE
 	HOOK_BUILDER(wr_atomic_write)
 #endif
-	return true;
 }

@@ -4,5 +4,4 @@
 
 #include "trace/records.h"
 
-/* Fails if a later libibverbs has a use for @qp's comp_mask. */
-bool hook_builders(struct ibv_qp_ex *qp, struct traced_qp *tqp, const struct ibv_qp_ex *before);
+void hook_builders(struct ibv_qp_ex *qp, struct traced_qp *tqp, const struct ibv_qp_ex *before);

@@ -15,7 +15,7 @@ static struct ibv_qp *create_qp_ex(struct ibv_context *context, struct ibv_qp_in
 	struct ibv_qp *qp = timed_create_qp_ex(context, init);
 
 	if (qp)
-		qp_track(qp, &init->cap, init->sq_sig_all);
+		qp_track_ex(qp, init);
 	return qp;
 }
 
@@ -142,9 +142,16 @@ void qp_track_extended(struct ibv_qp_ex *qp)
 
 	if (!tqp || tqp->extended)
 		return;
-	tqp->extended = hook_builders(qp, tqp, NULL);
-	if (!tqp->extended)
-		__atomic_store_n(&tracer.shm->overflowed, 1, __ATOMIC_RELAXED);
+	hook_builders(qp, tqp, NULL);
+	tqp->extended = true;
+}
+
+/* Some programs cast such a QP, and never call ibv_qp_to_qp_ex(). */
+void qp_track_ex(struct ibv_qp *qp, const struct ibv_qp_init_attr_ex *init)
+{
+	qp_track(qp, &init->cap, init->sq_sig_all);
+	if (init->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS)
+		qp_track_extended((struct ibv_qp_ex *)qp);
 }
 
 void qp_untrack(struct entry_ref ref)

@@ -11,6 +11,7 @@ void context_track(struct ibv_context *context, bool is_new);
 void pd_track(struct ibv_pd *pd);
 
 void qp_track(struct ibv_qp *qp, const struct ibv_qp_cap *cap, bool signals_all);
+void qp_track_ex(struct ibv_qp *qp, const struct ibv_qp_init_attr_ex *init);
 void cq_track(struct ibv_cq_ex *cq); /* takes NULL */
 
 void qp_track_extended(struct ibv_qp_ex *qp);

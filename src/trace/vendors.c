@@ -41,7 +41,7 @@ static bool creates_qp(const uint8_t *command)
 #define LIBRARY "libmlx5.so.1"
 TRACED_THEN("MLX5_1.1", POINTER, struct ibv_cq_ex *, mlx5dv_create_cq, cq_track(rc), struct ibv_context *,
 	struct ibv_cq_init_attr_ex *, void *)
-TRACED_THEN("MLX5_1.3", POINTER, struct ibv_qp *, mlx5dv_create_qp, qp_track(rc, &b->cap, b->sq_sig_all),
+TRACED_THEN("MLX5_1.3", POINTER, struct ibv_qp *, mlx5dv_create_qp, qp_track_ex(rc, b),
 	struct ibv_context *, struct ibv_qp_init_attr_ex *, void *)
 TRACED_THEN("MLX5_1.2", STATUS, int, mlx5dv_init_obj, note_objects(b),
 	void *, uint64_t)
@@ -55,7 +55,7 @@ TIMED_FUNCTION(wrap_mlx5dv_reg_dmabuf_mr, POINTER, struct ibv_mr *, mlx5dv_reg_d
 #define LIBRARY "libefa.so.1"
 TRACED_THEN("EFA_1.2", POINTER, struct ibv_cq_ex *, efadv_create_cq, cq_track(rc), struct ibv_context *,
 	struct ibv_cq_init_attr_ex *, void *, uint32_t)
-TRACED_THEN("EFA_1.1", POINTER, struct ibv_qp *, efadv_create_qp_ex, qp_track(rc, &b->cap, b->sq_sig_all),
+TRACED_THEN("EFA_1.1", POINTER, struct ibv_qp *, efadv_create_qp_ex, qp_track_ex(rc, b),
 	struct ibv_context *, struct ibv_qp_init_attr_ex *, void *, uint32_t)
 TRACED_THEN("EFA_1.4", STATUS, int, efadv_query_qp_wqs, note_bypass(BYPASS_EFA_QUEUES, true), struct ibv_qp *,
 	void *, void *, uint32_t)

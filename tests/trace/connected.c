@@ -148,6 +148,21 @@ static void dma_buf(__attribute__((unused)) long count)
 	CHECK(reg && !reg(pd, 0, BYTES, 0, -1, IBV_ACCESS_LOCAL_WRITE, 0));
 }
 
+/* These two need direct.so, since no device here has either call. */
+static void devx(long opcode)
+{
+	uint8_t command[16] = { opcode >> 8, opcode & 0xff }, answer[16];
+
+	CHECK(mlx5dv_devx_obj_create(pd->context, command, sizeof command, answer, sizeof answer));
+}
+
+static void efa_queues(__attribute__((unused)) long count)
+{
+	int (*query)(struct ibv_qp *, void *, void *, uint32_t) = dlsym(RTLD_DEFAULT, "efadv_query_qp_wqs");
+
+	CHECK(query && query(near, NULL, NULL, 0) == 0);
+}
+
 int main(int argc, char **argv)
 {
 	static const struct mode modes[] = { { "late", late },
@@ -156,6 +171,8 @@ int main(int argc, char **argv)
 					     { "take-queues", take_queues },
 					     { "own-qp", own_qp },
 					     { "dma-buf", dma_buf },
+					     { "devx", devx },
+					     { "efa-queues", efa_queues },
 					     { 0 } };
 	static char buffer[2 * BYTES];
 	sigset_t signals;

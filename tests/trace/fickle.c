@@ -17,6 +17,7 @@
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct ibv_context_ops real;
 static int (*device_complete)(struct ibv_qp_ex *qp);
+static struct ibv_qp *(*device_create)(struct ibv_context *context, struct ibv_qp_init_attr_ex *init);
 static int status, late_posts, late_completes;
 
 /* There is one extended queue, in front of an ordinary one. Its completions do not say whose they are. */
@@ -81,8 +82,6 @@ EXPORTED int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask
 {
 	struct ibv_qp_ex *builder = NEXT(ibv_qp_to_qp_ex)(qp);
 
-	if (builder && !device_complete)
-		device_complete = builder->wr_complete;
 	if (builder && attr->qp_state == IBV_QPS_RTS) {
 		builder->wr_complete = late_complete;
 		builder->wr_abort = late_abort;
@@ -125,6 +124,15 @@ static struct ibv_cq_ex *create_cq_ex(struct ibv_context *context, struct ibv_cq
 	return &extended;
 }
 
+static struct ibv_qp *create_qp_ex(struct ibv_context *context, struct ibv_qp_init_attr_ex *init)
+{
+	struct ibv_qp *qp = device_create(context, init);
+
+	if (qp)
+		device_complete = ((struct ibv_qp_ex *)qp)->wr_complete;
+	return qp;
+}
+
 EXPORTED struct ibv_context *ibv_open_device(struct ibv_device *device)
 {
 	struct ibv_context *context = NEXT(ibv_open_device)(device);
@@ -133,8 +141,13 @@ EXPORTED struct ibv_context *ibv_open_device(struct ibv_device *device)
 	real = context->ops;
 	context->ops.post_send = post_send;
 	context->ops.poll_cq = poll_cq;
-	if (verbs_get_ctx(context))
-		verbs_get_ctx(context)->create_cq_ex = create_cq_ex;
+	struct verbs_context *newer = verbs_get_ctx(context);
+
+	if (newer) {
+		device_create = newer->create_qp_ex;
+		newer->create_qp_ex = device_create ? create_qp_ex : NULL;
+		newer->create_cq_ex = create_cq_ex;
+	}
 	return context;
 }
 

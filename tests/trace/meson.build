@@ -13,6 +13,10 @@ libmlx5 = dependency('libmlx5', required: false) # 32-bit Arm has none
 if libmlx5.found()
   executable('connected', 'connected.c', dependencies: [threads, verbs, libmlx5, cc.find_library('dl')])
 endif
+shared_module('direct', 'direct.c', name_prefix: '')
+if libfabric.found()
+  executable('endpoint', 'endpoint.c', dependencies: [threads, libfabric])
+endif
 if mpi.found()
   executable('chain', 'chain.c', dependencies: mpi)
 endif

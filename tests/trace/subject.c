@@ -233,12 +233,21 @@ static void builders(long count)
 	send_built(&loop, ibv_qp_to_qp_ex(loop.qp), count);
 }
 
+static void cast(long count)
+{
+	struct loop loop;
+
+	open_loop(&loop, NULL, true);
+	send_built(&loop, (struct ibv_qp_ex *)loop.qp, count);
+}
+
 /* A write is never signalled, and a read always is. */
 static void build(struct ibv_qp_ex *builder, enum ibv_wr_opcode opcode, bool with_data)
 {
 	bool reads = opcode == IBV_WR_RDMA_READ;
 
 	builder->wr_id++;
+	builder->comp_mask = 0; /* as some programs do */
 	builder->wr_flags = reads ? IBV_SEND_SIGNALED : 0;
 	(reads ? ibv_wr_rdma_read : ibv_wr_rdma_write)(builder, mr->rkey, (uintptr_t)mr->addr + BYTES / 2);
 	if (with_data)
@@ -376,16 +385,27 @@ static void one_by_one(long count)
 int main(int argc, char **argv)
 {
 	static const struct mode modes[] = {
-		{ "writes", writes },	      { "threads", threads },
-		{ "sharing", sharing },	      { "churn", churn },
-		{ "memory", memory },	      { "forks", forks },
-		{ "killed", killed },	      { "lists", lists },
-		{ "overfill", overfill },     { "builders", builders },
-		{ "tangled", tangled },	      { "transition", transition },
-		{ "wrapping", wrapping },     { "extended", extended },
-		{ "reregister", reregister }, { "register-apart", register_apart },
-		{ "refusals", refusals },     { "many", many },
-		{ "one-by-one", one_by_one }, { 0 },
+		{ "writes", writes },
+		{ "threads", threads },
+		{ "sharing", sharing },
+		{ "churn", churn },
+		{ "memory", memory },
+		{ "forks", forks },
+		{ "killed", killed },
+		{ "lists", lists },
+		{ "overfill", overfill },
+		{ "builders", builders },
+		{ "tangled", tangled },
+		{ "transition", transition },
+		{ "wrapping", wrapping },
+		{ "extended", extended },
+		{ "reregister", reregister },
+		{ "register-apart", register_apart },
+		{ "refusals", refusals },
+		{ "many", many },
+		{ "one-by-one", one_by_one },
+		{ "cast", cast },
+		{ 0 },
 	};
 
 	open_device();

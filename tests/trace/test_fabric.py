@@ -1,10 +1,10 @@
-"""Debian's fi_pingpong under `rdmameter trace`."""
+"""libfabric programs under `rdmameter trace`."""
 import pytest
 
 from harness import free_port, wait_until
 from libfabric2 import LIBFABRIC2, each_libfabric, needs_libfabric2
 from perftest_kit import listens
-from traced import Trace, trace
+from traced import PROGRAMS, Trace, trace
 
 COUNT, SIZE, GOODBYE = 5, 8192, 4  # after its messages, each end sends one more of four bytes
 
@@ -54,6 +54,36 @@ def test_counts_are_exact_on_efa_and_what_reaches_verbs_is_not_counted_again(sof
     client, server = pingpong(softnic("efa"), softnic("efa"), tmp_path, "-p efa -e rdm", library, ours)
     check(client, server)
     assert [row["api"] for row in client.all("queue_pair") if row.get("under_libfabric")] == ["verbs"]
+
+
+def endpoint(host, folder, library, provider, mode):
+    environment = {**library, "FI_TCP_IFACE": "lo", "PROVIDER": provider}
+    return trace(host, folder, PROGRAMS / "endpoint", mode, env=environment)
+
+
+@each_libfabric
+def test_rma_and_atomics_are_counted_exactly(host, tmp_path, library):
+    traced = endpoint(host, tmp_path, library, "shm", "one-sided 3")
+    assert [taken(traced, [name]) for name in ("fi_write", "fi_read", "fi_fetch_atomic", "fi_inject_write")] == [3] * 4
+    assert traced.counts("completion") == {"write": 3, "read": 3, "other": 3}
+    (peer,) = traced.all("peer")
+    assert [peer[key] for key in ("operations", "bytes", "outstanding")] == [12, 3 * (1000 + 300 + 8 + 16), 0]
+    assert not traced.warnings
+
+
+@each_libfabric
+def test_a_failed_completion_has_its_operation_and_size_and_a_cancelled_one_is_a_flush(host, tmp_path, library):
+    traced = endpoint(host, tmp_path, library, "shm", "truncated 1")
+    (failure,) = [row["failure"] for row in traced.all("queue_pair") if "failure" in row]
+    assert (failure["status"], failure["op"], failure["size_bytes"]) == ("FI_ETRUNC", "recv", 10)
+    assert [traced.total(key) for key in ("failed", "flushed", "outstanding")] == [1, 1, 0]
+    assert [warning["code"] for warning in traced.result["warnings"]] == ["completion_error"]
+
+
+@needs_libfabric2
+def test_tcp_still_knows_a_domain_by_its_table(host, tmp_path):
+    traced = endpoint(host, tmp_path, LIBFABRIC2, "tcp", "per-thread 4")
+    assert traced.counts("completion") == {"send": 4, "recv": 4}
 
 
 @pytest.mark.full

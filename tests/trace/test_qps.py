@@ -2,13 +2,14 @@
 import json
 import os
 import signal
+from pathlib import Path
 
 import pytest
 
 from harness import free_port, wait_until
 from libfabric2 import LIBFABRIC2, needs_libfabric2
 from perftest_kit import listens
-from traced import CONNECTED, PROBED, SUBJECT, Trace, check_write_bw, trace
+from traced import CONNECTED, PROBED, PROGRAMS, SUBJECT, Trace, check_write_bw, trace
 
 
 @pytest.mark.parametrize("ours, theirs", [
@@ -68,6 +69,28 @@ def test_a_program_that_takes_a_qps_queues_is_told_that_its_data_path_is_hidden(
     traced = trace(softnic("ib"), tmp_path, CONNECTED, f"take-queues {types}")
     assert traced.counts()["mlx5dv_init_obj"] == 1
     assert list(traced.warnings) == ["hidden_data_path"] * hidden and ("UCX_TLS" in traced.ended.err) == hidden
+
+
+@pytest.mark.parametrize("mode, setting", [(f"devx {0x500}", "UCX_TLS"), (f"devx {0x200}", None),
+                                           ("efa-queues 1", "FI_EFA_USE_DATA_PATH_DIRECT")])
+def test_so_is_one_that_makes_a_qp_through_devx_or_takes_efas_queues(softnic, tmp_path, mode, setting):
+    script = f"LD_PRELOAD=$LD_PRELOAD:{PROGRAMS}/direct.so exec {CONNECTED} {mode}"
+    traced = trace(softnic("ib"), tmp_path, "sh -c", [script])
+    assert list(traced.warnings) == ["hidden_data_path"] * bool(setting)
+    assert not setting or setting in traced.ended.err
+
+
+def test_a_qp_that_is_cast_to_an_extended_one_is_traced(refdev, tmp_path):
+    traced = trace(refdev, tmp_path, SUBJECT, "cast 6", env={"REFDEV_WR": 1})
+    assert traced.total("operations") == traced.counts()["ibv_wr_complete"] == 6
+
+
+def test_sigcont_reaches_a_stopped_command(host):
+    process = host.start("trace sh -c", ["echo $$ >&2; echo stops >&2; kill -STOP $$; exit 7"])
+    stat = Path(f"/proc/{process.wait_for('stops').err.split()[0]}/stat")
+    wait_until(lambda: ") T " in stat.read_text())
+    os.kill(process.pid, signal.SIGCONT)
+    process.wait().expect(7)
 
 
 def test_a_qp_from_the_providers_own_call_is_traced(softnic, tmp_path):

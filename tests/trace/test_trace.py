@@ -169,7 +169,7 @@ def test_every_function_has_the_version_that_its_library_gives_it():
     theirs = set().union(*map(exported, ["libibverbs.so", "librdmacm.so", "libmlx5.so", "libefa.so", "libfabric.so"]))
     # Debian 12's libraries are too old for these.
     later = {"mlx5dv_reg_dmabuf_mr@MLX5_1.25", "efadv_query_qp_wqs@EFA_1.4", "fi_fabric2@FABRIC_1.8",
-             *(f"fi_getinfo@FABRIC_1.{minor}" for minor in (7, 8, 9))}
+             *(f"fi_getinfo@FABRIC_1.{minor}" for minor in (7, 8, 9, 10))}
     assert exported(BUILD / "rdmameter-trace.so") - theirs - later == {"dlsym", "dlvsym"}
 
 

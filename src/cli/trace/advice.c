@@ -6,6 +6,7 @@
 #include "util/quantity.h"
 #include "util/text.h"
 
+#include <errno.h>
 #include <string.h>
 
 enum { MANY_REGISTRATIONS = 10, MANY_REFUSALS = 100, STATUS_FLUSHED = 5 };
@@ -54,10 +55,10 @@ const char *status_remedy(unsigned status)
 	return status < ARRAY_SIZE(statuses) ? statuses[status].remedy : NULL;
 }
 
-static bool names_a_qp_with(const json_t *result, unsigned status)
+static bool names_a_qp_with(const json_t *result, const char *status)
 {
 	for_each_row(row, result)
-		if (text_is(json_object_get(row, "failure"), "status", status_name(status)))
+		if (text_is(json_object_get(row, "failure"), "status", status))
 			return true;
 	return false;
 }
@@ -81,10 +82,17 @@ static void advise_on_mistakes(const struct recording *recording, const struct t
 			       "%s posts were refused because their queue was full",
 			       show_count((double)sum->full_queues).text);
 	for (unsigned status = 1; status < STATUSES; status++)
-		if (sum->statuses[status] && status != STATUS_FLUSHED && !names_a_qp_with(result, status))
+		if (sum->statuses[status] && status != STATUS_FLUSHED &&
+		    !names_a_qp_with(result, status_name(status)))
 			result_warn_of(result, "completion_error", status_remedy(status),
 				       "%s completion(s) had the status %s",
 				       show_count((double)sum->statuses[status]).text, status_name(status));
+	for (unsigned cause = 0; cause < ERRORS; cause++)
+		if (sum->fabric_errors[cause] && cause != ECANCELED &&
+		    !names_a_qp_with(result, errno_name(cause).text))
+			result_warn_of(result, "completion_error", NULL, "%s completion(s) had the status %s",
+				       show_count((double)sum->fabric_errors[cause]).text,
+				       errno_name(cause).text);
 }
 
 /* A call that never returned is in no row, and may be why the program was killed. */

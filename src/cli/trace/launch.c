@@ -202,7 +202,7 @@ static int next_signal(struct command_wait *waiter, uint64_t most_ns, siginfo_t 
 		launch->look(launch->context, ours ? number : 0);
 		waiter->next_look_ns = rdmm_monotonic_ns() + launch->period_ns;
 	}
-	return number < 0 || ours || number == SIGCHLD ? 0 : number;
+	return number < 0 || number == REPORT_SIGNAL || number == SIGCHLD ? 0 : number;
 }
 
 static void wait_for_command(struct command_wait *waiter)
@@ -221,7 +221,7 @@ static void wait_for_command(struct command_wait *waiter)
 	}
 }
 
-/* Returns as recording.outlives. A signal ends the wait. */
+/* Returns as recording.outlives. A signal other than SIGCONT ends the wait. */
 static pid_t wait_for_descendants(struct command_wait *waiter)
 {
 	uint64_t until = waiter->launch->wait_all ? UNSET : rdmm_monotonic_ns() + LAST_EXIT_NS;
@@ -229,8 +229,9 @@ static pid_t wait_for_descendants(struct command_wait *waiter)
 
 	while (reap(waiter)) {
 		uint64_t now = rdmm_monotonic_ns();
+		int number = now < until ? next_signal(waiter, until - now, &info) : 0;
 
-		if (now >= until || next_signal(waiter, until - now, &info))
+		if (now >= until || (number && number != SIGCONT))
 			return (pid_t)file_number(FORMAT("/proc/self/task/%d/children", getpid()), -1);
 	}
 	return 0;

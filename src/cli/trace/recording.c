@@ -84,9 +84,17 @@ uint32_t qp_outstanding(const struct qp_stats *qp)
 
 struct shown errno_name(unsigned cause)
 {
+	enum { FIRST_OF_LIBFABRIC = 256 };
+	static const char *const of_libfabric[] = { "FI_EOTHER",   "FI_ETOOSMALL", "FI_EOPBADSTATE",
+						    "FI_EAVAIL",   "FI_EBADFLAGS", "FI_ENOEQ",
+						    "FI_EDOMAIN",  "FI_ENOCQ",	   "FI_ECRC",
+						    "FI_ETRUNC",   "FI_ENOKEY",	   "FI_ENOAV",
+						    "FI_EOVERRUN", "FI_ENORX",	   "FI_ENOMR" };
 	const char *name = cause ? strerrorname_np((int)cause) : "unknown";
 	struct shown shown;
 
+	if (cause - FIRST_OF_LIBFABRIC < ARRAY_SIZE(of_libfabric))
+		name = of_libfabric[cause - FIRST_OF_LIBFABRIC];
 	if (name)
 		TEXT_COPY(shown.text, name);
 	else

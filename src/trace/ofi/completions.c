@@ -5,6 +5,7 @@
 #include "trace/qp_table.h"
 
 #include <infiniband/verbs.h>
+#include <stdlib.h>
 #include <string.h>
 
 static size_t completion_kind(uint32_t message_kind)
@@ -102,19 +103,18 @@ static void count_failure(const struct traced_fid *cq, const struct fi_cq_err_en
 /* clang-format on */
 {
 	struct pending_post post = { 0 };
-	uint64_t flags = entry->flags | (entry->err == FI_ECANCELED ? FI_MULTI_RECV : 0);
+	int cause = abs(entry->err); /* some providers give it a sign */
+	uint64_t flags = entry->flags | (cause == FI_ECANCELED ? FI_MULTI_RECV : 0);
 	bool known = pending_take(cq->pending, entry->op_context, flags, &post);
-	struct qp_failure failure = {
-		0, post.bytes, entry->err, entry->prov_errno, post.kind, REQUEST_EXACT
-	};
+	struct qp_failure failure = { 0, post.bytes, cause, entry->prov_errno, post.kind, REQUEST_EXACT };
 
-	if (entry->err == FI_ENOMSG) /* the answer to a peek */
+	if (cause == FI_ENOMSG) /* the answer to a peek */
 		return;
-	thread.counts->fabric_errors[MIN((unsigned)entry->err, ERRORS - 1)]++;
+	thread.counts->fabric_errors[MIN((unsigned)cause, ERRORS - 1)]++;
 	if (known && post.kind != MESSAGE_RECV)
 		count_on_peer(&post, 0);
 	if (known)
-		qp_stats_fail(post.stats, entry->err == FI_ECANCELED ? NULL : &failure);
+		qp_stats_fail(post.stats, cause == FI_ECANCELED ? NULL : &failure);
 }
 
 static ssize_t hook_readerr(struct fid_cq *cq, struct fi_cq_err_entry *entry, uint64_t flags)

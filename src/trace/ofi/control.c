@@ -6,6 +6,7 @@
 #include "trace/wrap.h"
 
 #include <stdio.h>
+#include <string.h>
 
 #define LIBRARY "libfabric.so.1"
 
@@ -66,10 +67,20 @@ static void note_binding(struct traced_endpoint *endpoint, struct fid *to, uint6
 		endpoint->av = (struct fid_av *)to;
 	for (enum direction way = TRANSMIT; way <= RECEIVE; way++) {
 		if (to->fclass == FI_CLASS_CQ && target && (flags & ways[way])) {
+			endpoint->queues[way].cq = to;
 			endpoint->queues[way].pending = target->pending;
 			endpoint->queues[way].selective = flags & FI_SELECTIVE_COMPLETION;
 		}
 	}
+}
+
+/* When an endpoint is bound or enabled, efa and opx may give its CQs another table. */
+static void rehook_cqs(const struct traced_endpoint *endpoint)
+{
+	HOLD_TRACER_LOCK;
+	for (enum direction way = TRANSMIT; way <= RECEIVE; way++)
+		if (endpoint->queues[way].cq && registry_find(&traced_fids, KEY(endpoint->queues[way].cq)))
+			fid_rehook(endpoint->queues[way].cq);
 }
 
 static int hook_bind(struct fid *fid, struct fid *to, uint64_t flags)
@@ -80,6 +91,7 @@ static int hook_bind(struct fid *fid, struct fid *to, uint64_t flags)
 	fid_rehook(fid);
 	if (!rc)
 		note_binding(&fid_record(fid)->endpoint, to, flags);
+	rehook_cqs(&fid_record(fid)->endpoint);
 	return rc;
 }
 
@@ -96,6 +108,8 @@ static int hook_control(struct fid *fid, int command, void *argument)
 	else
 		rc = TIMED(fi_control, record->real.fid.ops->control(fid, command, argument));
 	fid_rehook(fid);
+	if (command == FI_ENABLE)
+		rehook_cqs(&record->endpoint);
 	if (!rc && flags)
 		record->endpoint.queues[flags & FI_TRANSMIT ? TRANSMIT : RECEIVE].flags = flags;
 	return rc;
@@ -209,9 +223,30 @@ static int hook_rx_context(struct fid_ep *scalable, int index, struct fi_rx_attr
 
 /* What a domain opens */
 
+/*
+ * The tcp provider knows a domain with FI_THREAD_COMPLETION by the address of its table. So that table
+ * is hooked where it is, and its hooks also get the calls of domains that have no record.
+ */
+static struct {
+	const struct fi_ops_domain *table;
+	void *real[TABLE_WORDS];
+} in_place;
+
+static const struct fi_ops_domain *real_ops(const struct fid_domain *domain)
+{
+	if (domain->ops == __atomic_load_n(&in_place.table, __ATOMIC_ACQUIRE))
+		return (const void *)in_place.real;
+	return REAL_OF(domain).domain.ops;
+}
+
+static bool opened_in(const struct fid_domain *domain, int rc)
+{
+	return opened(rc) && registry_find(&traced_fids, KEY(domain));
+}
+
 static int endpoint_opened(int rc, struct fid_domain *domain, const struct fi_info *info, struct fid_ep **ep)
 {
-	if (!opened(rc) || !info)
+	if (!opened_in(domain, rc) || !info)
 		return rc;
 	struct traced_fid *record = track_endpoint(*ep, fid_record(domain), info->tx_attr, info->rx_attr);
 
@@ -222,32 +257,32 @@ static int endpoint_opened(int rc, struct fid_domain *domain, const struct fi_in
 
 static int hook_endpoint(struct fid_domain *domain, struct fi_info *info, struct fid_ep **ep, void *context)
 {
-	return endpoint_opened(
-		TIMED(fi_endpoint, REAL_OF(domain).domain.ops->endpoint(domain, info, ep, context)), domain,
-		info, ep);
+	return endpoint_opened(TIMED(fi_endpoint, real_ops(domain)->endpoint(domain, info, ep, context)),
+			       domain, info, ep);
 }
 
 static int hook_endpoint2(struct fid_domain *domain, struct fi_info *info, struct fid_ep **ep, uint64_t flags,
 			  void *context)
 {
 	return endpoint_opened(
-		TIMED(fi_endpoint2, REAL_OF(domain).domain.ops->endpoint2(domain, info, ep, flags, context)),
-		domain, info, ep);
+		TIMED(fi_endpoint2, real_ops(domain)->endpoint2(domain, info, ep, flags, context)), domain,
+		info, ep);
 }
 
 static int hook_scalable_ep(struct fid_domain *domain, struct fi_info *info, struct fid_ep **ep,
 			    void *context)
 {
 	return endpoint_opened(
-		TIMED(fi_scalable_ep, REAL_OF(domain).domain.ops->scalable_ep(domain, info, ep, context)),
-		domain, info, ep);
+		TIMED(fi_scalable_ep, real_ops(domain)->scalable_ep(domain, info, ep, context)), domain, info,
+		ep);
 }
 
 static int hook_srx_context(struct fid_domain *domain, struct fi_rx_attr *attr, struct fid_ep **ep,
 			    void *context)
 {
-	int rc = TIMED(fi_srx_context, REAL_OF(domain).domain.ops->srx_ctx(domain, attr, ep, context));
-	struct traced_fid *record = opened(rc) ? track_endpoint(*ep, fid_record(domain), NULL, attr) : NULL;
+	int rc = TIMED(fi_srx_context, real_ops(domain)->srx_ctx(domain, attr, ep, context));
+	struct traced_fid *record =
+		opened_in(domain, rc) ? track_endpoint(*ep, fid_record(domain), NULL, attr) : NULL;
 
 	if (record)
 		record->endpoint.named = NULL; /* it has no address */
@@ -269,7 +304,7 @@ static int hook_av_open(struct fid_domain *domain, struct fi_av_attr *attr, stru
 						.insertsvc = hook_fi_av_insertsvc,
 						.remove = hook_av_remove };
 	static const struct hook_table tables[] = TABLES(TABLE(object_hooks), TABLE(hooks));
-	int rc = TIMED(fi_av_open, REAL_OF(domain).domain.ops->av_open(domain, attr, av, context));
+	int rc = TIMED(fi_av_open, real_ops(domain)->av_open(domain, attr, av, context));
 
 	if (opened(rc))
 		fid_track(&(*av)->fid, tables);
@@ -293,7 +328,7 @@ static size_t entry_bytes(enum fi_cq_format format)
 static int hook_cq_open(struct fid_domain *domain, struct fi_cq_attr *attr, struct fid_cq **cq, void *context)
 {
 	static const struct hook_table tables[] = TABLES(TABLE(object_hooks), TABLE(cq_hooks));
-	int rc = TIMED(fi_cq_open, REAL_OF(domain).domain.ops->cq_open(domain, attr, cq, context));
+	int rc = TIMED(fi_cq_open, real_ops(domain)->cq_open(domain, attr, cq, context));
 	struct traced_fid *record = opened(rc) ? fid_track(&(*cq)->fid, tables) : NULL;
 
 	if (record) {
@@ -307,7 +342,7 @@ static int hook_cntr_open(struct fid_domain *domain, struct fi_cntr_attr *attr, 
 			  void *context)
 {
 	static const struct hook_table tables[] = TABLES(TABLE(object_hooks), TABLE(counter_hooks));
-	int rc = TIMED(fi_cntr_open, REAL_OF(domain).domain.ops->cntr_open(domain, attr, counter, context));
+	int rc = TIMED(fi_cntr_open, real_ops(domain)->cntr_open(domain, attr, counter, context));
 
 	if (opened(rc))
 		fid_track(&(*counter)->fid, tables);
@@ -328,6 +363,25 @@ static void name_device(struct traced_fid *domain, const struct fi_info *info)
 		snprintf(domain->device, sizeof domain->device, "fi:%s", provider ?: "");
 }
 
+static bool is_known_by_its_table(const struct fi_info *info)
+{
+	return info->domain_attr && info->domain_attr->threading == FI_THREAD_COMPLETION && info->ep_attr &&
+	       info->ep_attr->type == FI_EP_RDM && info->fabric_attr && info->fabric_attr->prov_name &&
+	       strcmp(info->fabric_attr->prov_name, "tcp") == 0;
+}
+
+/* Returns whether the domain's own table has the hooks. */
+static bool hook_in_place(struct fid_domain *domain, const struct fi_info *info,
+			  const struct hook_table *table)
+{
+	HOLD_TRACER_LOCK;
+	if (!in_place.table && is_known_by_its_table(info)) {
+		__atomic_store_n(&in_place.table, domain->ops, __ATOMIC_RELEASE);
+		table_hook_in_place(domain->ops, in_place.real, table);
+	}
+	return domain->ops == in_place.table;
+}
+
 static int domain_opened(int rc, const struct fi_info *info, struct fid_domain **domain)
 {
 	static const struct fi_ops_domain hooks = {
@@ -343,7 +397,13 @@ static int domain_opened(int rc, const struct fi_info *info, struct fid_domain *
 						   .regv = hook_fi_mr_regv,
 						   .regattr = hook_fi_mr_regattr };
 	static const struct hook_table tables[] = TABLES(TABLE(object_hooks), TABLE(hooks), TABLE(mr_hooks));
-	struct traced_fid *record = opened(rc) ? fid_track(&(*domain)->fid, tables) : NULL;
+	static const struct hook_table other_tables[] =
+		TABLES(TABLE(object_hooks), { &hooks, 0 }, TABLE(mr_hooks));
+
+	if (!opened(rc))
+		return rc;
+	struct traced_fid *record =
+		fid_track(&(*domain)->fid, hook_in_place(*domain, info, &tables[1]) ? other_tables : tables);
 
 	if (record)
 		name_device(record, info);
@@ -442,3 +502,4 @@ GETINFO(getinfo_1_3, "FABRIC_1.3")
 GETINFO(getinfo_1_7, "FABRIC_1.7")
 GETINFO(getinfo_1_8, "FABRIC_1.8")
 GETINFO(getinfo_1_9, "FABRIC_1.9")
+GETINFO(getinfo_1_10, "FABRIC_1.10")

@@ -34,13 +34,24 @@ static bool copy_table(void **copy, void *const *real, const struct hook_table *
 	return true;
 }
 
+void table_hook_in_place(void *functions, void *real[TABLE_WORDS], const struct hook_table *table)
+{
+	void **places = functions, *const *hooks = table->hooks;
+	size_t words = MIN(*(const size_t *)functions, table->bytes) / sizeof *places;
+
+	memcpy(real, functions, words * sizeof *places);
+	for (size_t i = 1; i < words; i++)
+		if (hooks[i] && places[i])
+			__atomic_store_n(&places[i], hooks[i], __ATOMIC_RELEASE);
+}
+
 void fid_rehook(struct fid *fid)
 {
 	struct traced_fid *record = fid_record(fid);
 	void **places = tables_of(fid);
 
 	for (size_t i = 0; record->tables[i].hooks; i++) {
-		if (places[i] == record->copies[i])
+		if (places[i] == record->copies[i] || !record->tables[i].bytes)
 			continue;
 		tables_of(&record->real.fid)[i] = places[i];
 		if (places[i] && copy_table(record->copies[i], places[i], &record->tables[i]))

@@ -19,7 +19,7 @@
 /* An object's tables in the order of its pointers to them, from fid.ops on. A NULL function is no hook. */
 struct hook_table {
 	const void *hooks;
-	size_t bytes;
+	size_t bytes; /* 0 leaves the object with the provider's table */
 };
 
 enum { MOST_TABLES = 7, TABLE_WORDS = 32 /* a later libfabric has longer tables */ };
@@ -30,14 +30,14 @@ struct traced_endpoint {
 	struct fid *named; /* what has its address: itself, or the scalable endpoint that it is part of */
 	struct fid_av *av; /* NULL if it is connected */
 	struct {
-		struct pending_table *pending; /* of its CQ, or NULL */
+		struct fid *cq;		       /* or NULL */
+		struct pending_table *pending; /* of that */
 		bool selective;		       /* only a post with FI_COMPLETION completes */
 		uint64_t flags;		       /* of a post that takes none */
 	} queues[2];
 	struct traced_peer *peers;
 	uint64_t number;
-	size_t prefix_bytes; /* that the provider wants in front of each message, and that are no part of it
-			      */
+	size_t prefix_bytes; /* the provider's own, in front of each message */
 };
 
 struct traced_fid {
@@ -71,6 +71,10 @@ static inline struct traced_fid *fid_record(const void *object)
 
 /* Makes the record and hooks the object. @tables ends with an empty one. NULL if there is no memory. */
 struct traced_fid *fid_track(struct fid *fid, const struct hook_table *tables);
+
+/* Puts @table's hooks into a provider's own @functions, for all objects, and saves what was there in @real.
+ */
+void table_hook_in_place(void *functions, void *real[TABLE_WORDS], const struct hook_table *table);
 
 /* A provider may replace, copy or free an object's tables in some calls, so they are put back for those. */
 void fid_unhook(struct fid *fid);

@@ -40,7 +40,7 @@ static size_t iov_bytes(const struct iovec *iov, size_t count)
 {
 	size_t bytes = 0;
 
-	for (size_t i = 0; i < count; i++)
+	for (size_t i = 0; iov && i < count; i++)
 		bytes += iov[i].iov_len;
 	return bytes;
 }
@@ -69,11 +69,12 @@ static size_t type_bytes(enum fi_datatype type)
 	return (size_t)type < ARRAY_SIZE(sizes) ? sizes[type] : 0;
 }
 
+/* FI_ATOMIC_READ needs no list. */
 static size_t ioc_bytes(const struct fi_ioc *ioc, size_t count, enum fi_datatype type)
 {
 	size_t items = 0;
 
-	for (size_t i = 0; i < count; i++)
+	for (size_t i = 0; ioc && i < count; i++)
 		items += ioc[i].count;
 	return items * type_bytes(type);
 }
