@@ -1,7 +1,9 @@
 """cluster [verdict|large|scale|largest|lab]: how often the verdict is right, what it costs, and how long a test takes.
 
 `large` is the verdict on 1,024 and 4,096 hosts, and `largest` the cost of 4,096 with 8 rails. They run only if named.
+`lab` takes options, such as `lab --cases leaf rail --runs 5 --test bw`.
 """
+import argparse
 import json
 import os
 import subprocess
@@ -10,7 +12,7 @@ import tempfile
 import time
 from importlib import import_module
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Callable, NamedTuple
 
 from lab import LAB, ROOT
 
@@ -19,17 +21,16 @@ planted = import_module("planted")
 
 SIMULATED = ROOT / "build" / "tests" / "simulated-cluster"
 RDMAMETER = ROOT / "build" / "rdmameter"
-RUNS_IN_LAB = 10
 HOSTS = tuple(f"node{k}" for k in range(1, 9))
 
 # The lab's options, the interfaces, and the findings that are right.
-LAB_CASES: list[tuple[str, str, set[tuple[str, ...]]]] = [
-    ("8", "fab0", set()),
-    ("8 --slow 3 --cut 2,5", "fab0", {("slow", "node3"), ("unreachable", "node2", "node5")}),
-    ("8 --leaf 5,100", "fab0", {("slow_group", *HOSTS[4:])}),
-    ("8 --leaf 5,100 --slow 6", "fab0", {("slow_group", *HOSTS[4:]), ("slow", "node6")}),
-    ("8 --rail 50", "fab0,fab1", {("slow_rail", *HOSTS)}),
-]
+LAB_CASES: dict[str, tuple[str, str, set[tuple[str, ...]]]] = {
+    "healthy": ("8", "fab0", set()),
+    "slow-cut": ("8 --slow 3 --cut 2,5", "fab0", {("slow", "node3"), ("unreachable", "node2", "node5")}),
+    "leaf": ("8 --leaf 5,100", "fab0", {("slow_group", *HOSTS[4:])}),
+    "leaf-slow": ("8 --leaf 5,100 --slow 6", "fab0", {("slow_group", *HOSTS[4:]), ("slow", "node6")}),
+    "rail": ("8 --rail 50", "fab0,fab1", {("slow_rail", *HOSTS)}),
+}
 
 
 class Run(NamedTuple):
@@ -96,25 +97,47 @@ def largest() -> None:
     cost([(4096, 8, "pairs")])
 
 
-def lab() -> None:
-    for options, interfaces, truth in LAB_CASES:
-        right, unjudged, times = 0, 0, []
-        statuses = (3,) if truth else (0, 4)
-        for _ in range(RUNS_IN_LAB):
-            began = time.monotonic()
-            ended = subprocess.run([str(LAB / "cluster"), *options.split(), str(RDMAMETER), "cluster",
-                                    "--device", "fi:tcp", "--interface", interfaces, "--json"],
-                                   stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=600)
-            times.append(time.monotonic() - began)
-            found = {(finding["kind"], *finding["hosts"]) for finding in json.loads(ended.stdout)["findings"]}
-            right += found == truth and ended.returncode in statuses
-            unjudged += ended.returncode == 4
-        print(f"cluster {options}: right in {right} of {RUNS_IN_LAB}, {unjudged} of all with status 4, "
-              f"in {min(times):.0f} to {max(times):.0f} s", flush=True)
+def run_in_lab(case: str, test: str) -> tuple[bool, int, float]:
+    """Whether the verdict was right, the exit status and the seconds."""
+    options, interfaces, truth = LAB_CASES[case]
+    began = time.monotonic()
+    ended = subprocess.run([str(LAB / "cluster"), *options.split(), str(RDMAMETER), "cluster", "--device", "fi:tcp",
+                            "--interface", interfaces, "--test", test, "--json"],
+                           stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=600)
+    seconds = time.monotonic() - began
+    if not ended.stdout:
+        sys.exit(ended.stderr)
+    result = json.loads(ended.stdout)
+    found = {(finding["kind"], *finding["hosts"]) for finding in result["findings"]}
+    right = found == truth and ended.returncode in ((3,) if truth else (0, 4))
+    said = [" ".join(finding) for finding in sorted(found)] or ["no finding"]
+    said += [f"not judged: {entry['code']}" for entry in result.get("not_judged", [])]
+    print(f"  {case}: {'right' if right else 'WRONG'}, exit {ended.returncode}, {seconds:.1f} s: {'; '.join(said)}",
+          flush=True)
+    return right, ended.returncode, seconds
+
+
+def lab(cases: list[str], runs: int, test: str) -> None:
+    for case in cases:
+        rights, statuses, times = zip(*(run_in_lab(case, test) for _ in range(runs)))
+        print(f"cluster {LAB_CASES[case][0]}: right in {sum(rights)} of {runs}, {statuses.count(4)} of all with "
+              f"status 4, in {min(times):.0f} to {max(times):.0f} s", flush=True)
+
+
+def main() -> None:
+    parts: dict[str, Callable[[], None]] = {"verdict": verdict, "large": large, "scale": scale, "largest": largest,
+                                            "lab": lambda: lab(asked.cases, asked.runs, asked.test)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=["verdict", "scale", "lab"])
+    parser.add_argument("--cases", nargs="+", choices=LAB_CASES, default=list(LAB_CASES))
+    parser.add_argument("--runs", type=int, default=10)
+    parser.add_argument("--test", default="bw,lat")
+    asked = parser.parse_args()
+    if set(asked.parts) - set(parts) or asked.runs < 1:
+        parser.error(f"the parts are {', '.join(parts)}, and there must be a run")
+    for part in asked.parts:
+        parts[part]()
 
 
 if __name__ == "__main__":
-    parts: list[Any] = [verdict, large, scale, largest, lab]
-    for part in parts:
-        if part.__name__ in (sys.argv[1:] or ["verdict", "scale", "lab"]):
-            part()
+    main()

@@ -1,4 +1,4 @@
-"""turns [cost|lab]: what a turn of `cluster` costs beyond its window, and how long the lab's hosts take."""
+"""turns [cost|lab [RUNS]]: what a turn of `cluster` costs beyond its window, and how long the lab's hosts take."""
 import json
 import re
 import statistics
@@ -13,7 +13,7 @@ ON_ONE_HOST = (f"{LAB}/refdev mpirun --allow-run-as-root --oversubscribe --bind-
                "--mca pml ob1 --mca btl self,vader -n 2").split()
 HOSTS, RAILS, CPUS = 1024, 8, 96
 TURNS = 2 * (HOSTS - 1)  # of each test
-RUNS = 3
+RUNS = int(sys.argv[2]) if sys.argv[2:] else 3
 
 
 def seconds(*command: object) -> float:
@@ -59,13 +59,16 @@ def cost() -> None:
 
 
 def lab() -> None:
+    medians = []
     for hosts, rails in ("8", "fab0"), ("8 --rail 200", "fab0,fab1"), ("8 --slow 3 --cut 2,5", "fab0"):
         command = [LAB / "cluster", *hosts.split(), RDMAMETER, "cluster", "--device", "fi:tcp", "--interface", rails]
         times = [seconds(*command) for _ in range(RUNS)]
-        print(f"cluster {hosts}: {statistics.median(times):.1f} s ({min(times):.1f} to {max(times):.1f})", flush=True)
+        medians.append(statistics.median(times))
+        print(f"cluster {hosts}: {medians[-1]:.1f} s ({min(times):.1f} to {max(times):.1f})", flush=True)
+    print(f"two rails take {medians[1] / medians[0]:.2f} times as long as one")
 
 
 if __name__ == "__main__":
     for part in cost, lab:
-        if sys.argv[1:] in ([], [part.__name__]):
+        if sys.argv[1:2] in ([], [part.__name__]):
             part()
