@@ -16,7 +16,8 @@ test('wire', executable('test-wire', 'unit/wire.c', dependencies: [perftest, cmo
 
 test('cluster', executable('test-cluster', 'unit/cluster.c', dependencies: [cluster, cmocka]), env: ['UBSAN_OPTIONS=halt_on_error=1'])
 executable('simulated-cluster', 'stand-ins/cluster.c', dependencies: cluster)
-executable('simulated-ranks', 'stand-ins/ranks.c', '../src/cluster/coordinator.c', '../src/cluster/link_job.c', dependencies: cluster)
+rank_0 = files('../src/cluster/coordinator.c', '../src/cluster/turn_jobs.c', '../src/cluster/link_job.c')
+executable('simulated-ranks', 'stand-ins/ranks.c', rank_0, dependencies: cluster)
 executable('simulated-fabric', 'stand-ins/fabric.c', dependencies: core)
 
 test('watch', executable('test-watch', 'unit/watch.c', dependencies: [watch, cmocka]), env: ['UBSAN_OPTIONS=halt_on_error=1'])

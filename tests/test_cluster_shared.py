@@ -41,6 +41,17 @@ def test_a_slow_uplink_is_one_finding_and_drains_no_host(host, hosts, options):
         assert "drain" not in ended.expect(3).result
 
 
+@pytest.mark.parametrize("hosts, options", [(5, ""), (16, ""), (32, "--pattern quick")])
+def test_a_link_that_was_given_up_and_then_works_has_not_failed(host, hosts, options):
+    for seed in range(8):
+        ended, summary = simulate(host, hosts, seed, 1, f"{options} --test bw --json", SIMULATED_KINDS="host",
+                                  SIMULATED_GIVE_UP=0.8)
+        assert (planted.missed(summary), planted.false(summary)) == ([], []), seed
+        result = ended.expect(3).result
+        assert bool(matrices(result)[0]["failed"]) == (summary["planted"][0]["kind"] == "unreachable"), seed
+        assert "not_judged" not in result and "intermittent" not in [each["code"] for each in result["warnings"]]
+
+
 def test_a_slow_rail_is_one_finding(host):
     _, fault, (finding,) = only(host, "rail", SIMULATED_RAILS=4)
     assert finding["sending"] / finding["standard"] == pytest.approx(fault["share"], rel=0.15)
@@ -92,6 +103,14 @@ def test_oversubscription_is_reported_with_its_groups(host, hosts, ratio, tmp_pa
         f"node[{first + 1}-{first + leaf}]" for first in range(0, hosts, leaf)]
     assert row["oversubscription"]["ratio"] == pytest.approx(ratio, rel=0.1) and row["cleared"] < 3
     assert "slow only together: oversubscribed" in ended.expect(0).out
+
+
+@pytest.mark.parametrize("options", ["", "--pattern quick"])
+def test_oversubscription_does_not_excuse_links_that_are_slow_alone(host, options):
+    ended, summary = simulate(host, 32, 1, 0, f"--test bw {options}", SIMULATED_RATIO=2, SIMULATED_SHARE=0.7)
+    assert [finding["kind"] for finding in summary["found"]] == ["below_line_rate"] and ended.status == 3
+    for seed in range(4):
+        only(host, "group" if options else "pair", seed, 32, f"--test bw {options}", SIMULATED_RATIO=2)
 
 
 def test_one_oversubscribed_leaf_is_a_fault(host):

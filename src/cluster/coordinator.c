@@ -3,6 +3,7 @@
 #include "cluster/coordinator.h"
 
 #include "cluster/mpi.h"
+#include "cluster/turn_jobs.h"
 #include "host/process.h"
 #include "result/result.h"
 #include "result/usage.h"
@@ -14,9 +15,6 @@
 #define WATCH_NS (100 * MILLISECOND)
 #define START_NS (2 * MILLISECOND)
 #define MAX_SEND_NS (50 * MICROSECOND) /* any longer, and rank 0 was kept from running */
-
-/* For text that is known to be printable, and is copied thousands of times in a turn. */
-#define COPY_NAME(array, from) memccpy(array, from, 0, sizeof(array) - 1)
 
 enum { TRIES_PER_TURN = 3 };
 
@@ -95,6 +93,7 @@ int coordinator_open(struct coordinator *c, struct rank *rank, const struct clus
 		return -1;
 	c->budget = cpu_budget_plan(&c->layout, request);
 	c->layout.rails_at_once = c->budget.rails_at_once;
+	c->layout.latency_links_at_once = c->budget.latency_links_at_once;
 	c->described = new_array((size_t)request->flow_count * c->layout.size, uint64_t);
 	return 0;
 }
@@ -105,137 +104,6 @@ void coordinator_close(struct coordinator *c)
 	free(c->connecting.links);
 	free(c->described);
 	free(c->states);
-}
-
-static struct rank_state *rank_of(const struct coordinator *c, uint32_t host)
-{
-	return &c->states[c->layout.hosts[host].rank];
-}
-
-static uint64_t *described_rails(const struct coordinator *c, unsigned flow, uint32_t host)
-{
-	return &c->described[(size_t)flow * c->layout.size + host];
-}
-
-static struct hop dialled(const struct coordinator *c, const struct link_turn *turn, size_t id)
-{
-	return hop_as_dialled(&c->request->flows[turn->flow], turn->links[id].hop);
-}
-
-/* How links wait where two may want the same CPU. Retests follow suit, so that they can be compared. */
-static int waiting_flag(const struct coordinator *c, unsigned flow)
-{
-	bool contends = pattern_contends(c->request->pattern);
-
-	if (!contends && !(c->budget.shares_cpus && c->layout.shares_machine && !c->layout.one_host))
-		return 0;
-	return c->lacks_events[flow] ? JOB_YIELDS : JOB_SLEEPS;
-}
-
-static uint64_t rails_of(const struct link_turn *turn)
-{
-	uint64_t rails = 0;
-
-	for (size_t id = 0; id < turn->count; id++)
-		rails |= 1ULL << turn->links[id].rail;
-	return rails;
-}
-
-/* What both ends of a link have in common. @rails has a bit for each of the turn's. */
-static struct link_job job_of(const struct coordinator *c, const struct link_turn *turn, size_t id,
-			      uint64_t rails)
-{
-	const struct turn_link *link = &turn->links[id];
-	uint64_t bit = 1ULL << link->rail;
-	uint64_t described = *described_rails(c, turn->flow, link->hop.from) &
-			     *described_rails(c, turn->flow, link->hop.to);
-	struct link_job job = { .id = (int)id,
-				.flow = (int)turn->flow,
-				.rail = (int)link->rail,
-				.flow_label = (int)link->flow_label,
-				.cpu_shares = c->budget.shares_cpus ? 1 : (int)c->budget.rails_at_once,
-				.flags = waiting_flag(c, turn->flow) };
-
-	job.cpu_share = __builtin_popcountll(rails & (bit - 1)) % job.cpu_shares;
-	if (turn->retest)
-		job.flags |= JOB_RETEST;
-	if (link->heavy)
-		job.flags |= JOB_HEAVY;
-	if (link->wants_row)
-		job.flags |= JOB_WANTS_ROW;
-	if (!(described & bit))
-		job.flags |= JOB_WANTS_ENDS;
-	COPY_NAME(job.interface, c->layout.rails[link->rail].interface);
-	return job;
-}
-
-static void add_job(struct coordinator *c, struct link_job job, uint32_t host, uint32_t other)
-{
-	const struct cluster_host *peer = &c->layout.hosts[other];
-	struct rank_state *state = rank_of(c, host);
-
-	job.peer_rank = peer->rank;
-	COPY_NAME(job.device, layout_device(&c->layout, host, job.rail));
-	COPY_NAME(job.peer_device, layout_device(&c->layout, other, job.rail));
-	COPY_NAME(job.peer_name, peer->name);
-	COPY_NAME(job.peer_address, c->layout.one_host ? "" : peer->info.address);
-	state->jobs = state->jobs ?: json_array();
-	json_array_append_new(state->jobs, link_job_to_json(&job));
-}
-
-static void remember_turn(struct coordinator *c, const struct link_turn *turn)
-{
-	free(c->connecting.links);
-	c->connecting = (struct connecting_turn){ c->connecting.serial + 1, *turn,
-						  new_array(turn->count, struct turn_link) };
-	c->connecting.turn.links =
-		memcpy(c->connecting.links, turn->links, turn->count * sizeof *turn->links);
-}
-
-static bool is_connecting(const struct coordinator *c, const struct link_turn *turn)
-{
-	const struct link_turn *sent = &c->connecting.turn;
-
-	if (!sent->links || sent->flow != turn->flow || sent->count != turn->count ||
-	    sent->retest != turn->retest)
-		return false;
-	for (const struct turn_link *a = sent->links, *b = turn->links; a < sent->links + sent->count;
-	     a++, b++)
-		if (a->hop.from != b->hop.from || a->hop.to != b->hop.to || a->rail != b->rail ||
-		    a->flow_label != b->flow_label || a->heavy != b->heavy || a->wants_row != b->wants_row)
-			return false;
-	return true;
-}
-
-/* A rank that has no part in @turn is told too, if it is connecting links that are no longer wanted. */
-static void send_turn(struct coordinator *c, const struct link_turn *turn)
-{
-	uint64_t rails = rails_of(turn);
-	uint64_t kept_rails = c->budget.rails_at_once < c->layout.rail_count ? rails : UINT64_MAX;
-
-	remember_turn(c, turn);
-	for (size_t id = 0; id < turn->count; id++) {
-		struct hop hop = dialled(c, turn, id);
-		struct link_job job = job_of(c, turn, id, rails);
-
-		if (rank_of(c, hop.from)->lost || rank_of(c, hop.to)->lost)
-			continue;
-		add_job(c, job, hop.to, hop.from);
-		job.flags |= JOB_DIALS;
-		add_job(c, job, hop.from, hop.to);
-	}
-	for (int rank = 0; rank < c->rank->count; rank++) {
-		struct rank_state *state = &c->states[rank];
-		bool has_jobs = state->jobs;
-
-		if (has_jobs || (state->connecting && !state->lost))
-			mpi_send(rank, "turn",
-				 json_pack("{sI sI so*}", "serial", c->connecting.serial, "rails",
-					   (json_int_t)kept_rails, "jobs", state->jobs));
-		state->jobs = NULL;
-		state->connecting = has_jobs;
-		state->ready = false;
-	}
 }
 
 static void stop_awaiting(struct coordinator *c, struct rank_state *state)
@@ -260,6 +128,7 @@ static void take_readings(struct coordinator *c, const json_t *list, struct erro
 			(struct link_reading){ (float)json_number_value(json_array_get(item, 1)),
 					       json_number_value(json_array_get(item, 2)),
 					       json_incref(details), json_is_true(json_array_get(item, 3)) };
+		c->any_worked |= c->readings[id].cell > 0;
 		c->unsupported |= strcmp(code, "unsupported") == 0;
 		/* A launcher's signal may reach the link processes first, and says nothing of their link. */
 		if (strcmp(code, "interrupted") == 0 || strcmp(code, "peer_stopped") == 0)
@@ -316,16 +185,19 @@ static void look_for_lost(struct coordinator *c, struct error *err)
 	}
 }
 
-static void send_give_up(const struct coordinator *c)
+static void send_give_up(struct coordinator *c)
 {
-	for (int rank = 0; rank < c->rank->count; rank++)
-		if (c->states[rank].awaited)
-			mpi_send(rank, "give_up", json_pack("{sI}", "serial", c->serial));
+	for (int rank = 0; rank < c->rank->count; rank++) {
+		if (!c->states[rank].awaited)
+			continue;
+		mpi_send(rank, "give_up", json_pack("{sI}", "serial", c->serial));
+		c->states[rank].gave_up_serial = c->serial;
+	}
 }
 
 /*
  * Waits for the ranks that are awaited, of the turn's @ranks. Unless @patience is 0, links that keep half of
- * them waiting for long are given up.
+ * them waiting for long are given up. Links that failed at once do not show how long a run takes.
  */
 static void await_ranks(struct coordinator *c, size_t ranks, unsigned patience, struct error *err)
 {
@@ -339,7 +211,7 @@ static void await_ranks(struct coordinator *c, size_t ranks, unsigned patience, 
 
 		if (message)
 			take_message(c, message, &c->states[from], err);
-		if (patience && 2 * c->awaited <= ranks) {
+		if (patience && 2 * c->awaited <= ranks && (!c->started || c->any_worked)) {
 			give_up_ns = now_ns + least_ns + patience * (now_ns - began_ns);
 			patience = 0;
 		}
@@ -411,7 +283,7 @@ static void let_links_start(struct coordinator *c, struct error *err)
 
 static void run_turn(struct coordinator *c, const struct link_turn *turn, struct error *err)
 {
-	c->disturbed = c->unsupported = false;
+	c->started = c->any_worked = c->disturbed = c->unsupported = false;
 	c->serial = c->connecting.serial;
 	await_ranks(c, expect_ranks(c, true), turn->retest ? 0 : CONNECT_PATIENCE, err);
 	if (error_held(err))
@@ -419,9 +291,10 @@ static void run_turn(struct coordinator *c, const struct link_turn *turn, struct
 	size_t ranks = expect_ranks(c, false);
 
 	send_go(c, turn);
+	c->started = true;
 	if (turn->next && c->budget.connects_ahead) {
 		let_links_start(c, err);
-		send_turn(c, turn->next);
+		turn_send(c, turn->next);
 	}
 	await_ranks(c, ranks, turn->retest ? 0 : RUN_PATIENCE, err);
 }
@@ -451,7 +324,11 @@ static void finish_reading(struct coordinator *c, const struct link_turn *turn, 
 	}
 	/* The links of a turn start together, so one rank's pause can fail any of them. */
 	reading->starved |= from->paused || to->paused || (c->disturbed && reading->cell == CELL_FAILED);
+	/* If only the other end was given up, the dialling one reports that it hung up. */
+	reading->given_up = reading->cell == CELL_FAILED &&
+			    (from->gave_up_serial == c->serial || to->gave_up_serial == c->serial);
 	if (reading->cell > 0) {
+		c->best_cell[turn->flow] = MAX(c->best_cell[turn->flow], reading->cell);
 		*described_rails(c, turn->flow, hop.from) |= 1ULL << turn->links[id].rail;
 		*described_rails(c, turn->flow, hop.to) |= 1ULL << turn->links[id].rail;
 	}
@@ -482,7 +359,7 @@ static void attach_counters(struct coordinator *c)
 /* Many providers raise no events, nor does the arrival of a plain write. Trying is how we learn that. */
 static bool gives_up_events(struct coordinator *c, unsigned flow)
 {
-	if (!c->unsupported || waiting_flag(c, flow) != JOB_SLEEPS)
+	if (!c->unsupported || turn_waiting_flag(c, flow) != JOB_SLEEPS)
 		return false;
 	c->lacks_events[flow] = true;
 	return true;
@@ -498,8 +375,8 @@ int coordinator_measure(struct coordinator *c, const struct link_turn *turn, str
 	c->reading_count = turn->count;
 	for (int tries = 1; !error_held(err); tries++) {
 		memset(readings, 0, turn->count * sizeof *readings);
-		if (tries > 1 || !is_connecting(c, turn))
-			send_turn(c, turn);
+		if (tries > 1 || !turn_is_connecting(c, turn))
+			turn_send(c, turn);
 		run_turn(c, turn, err);
 		bool again = gives_up_events(c, turn->flow) || (c->disturbed && tries < TRIES_PER_TURN);
 

@@ -9,7 +9,8 @@
 struct rank_state {
 	json_t *jobs; /* while a turn is put together */
 	uint64_t heard_ns;
-	bool connecting, ready; /* it has links in the turn that is connecting; they have connected */
+	json_int_t gave_up_serial; /* of the latest turn in which it was told to give up */
+	bool connecting, ready;	   /* it has links in the turn that is connecting; they have connected */
 	bool awaited;
 	bool in_next; /* it has links in the turn after this one */
 	bool paused;  /* during this turn */
@@ -33,6 +34,7 @@ struct coordinator {
 	struct rank_state *states;
 	uint64_t *described; /* for each flow and host, a bit for each rail whose facts the result has */
 	bool lacks_events[MAX_FLOWS];
+	float best_cell[MAX_FLOWS]; /* the highest so far */
 	bool lost_any;
 	uint64_t heartbeat_ns;
 	uint64_t send_ns; /* what it takes to send one rank its "go" */
@@ -45,6 +47,7 @@ struct coordinator {
 	size_t reading_count;
 	json_t *counters; /* all that the ranks have sent, as from rank_turn_take_counters() */
 	size_t awaited;	  /* ranks */
+	bool started, any_worked;
 	bool disturbed;	  /* a rank paused or was lost */
 	bool unsupported; /* a link cannot run as it was asked to */
 };

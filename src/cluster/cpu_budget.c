@@ -8,6 +8,7 @@
 #include <numa.h>
 #include <sched.h>
 #include <stdlib.h>
+#include <string.h>
 
 /* The ends of one rail's links that a host has in a turn. */
 static unsigned ends_per_host(const struct cluster_layout *layout, const struct cluster_request *request)
@@ -54,6 +55,14 @@ static unsigned rails_with_cpus(const struct cluster_layout *layout, const struc
 	return least;
 }
 
+static bool is_one_machine(const struct cluster_layout *layout)
+{
+	for (uint32_t i = 1; i < layout->size; i++)
+		if (strcmp(layout->hosts[i].info.machine, layout->hosts[0].info.machine) != 0)
+			return false;
+	return true;
+}
+
 struct cpu_budget cpu_budget_plan(const struct cluster_layout *layout, const struct cluster_request *request)
 {
 	unsigned room = rails_with_cpus(layout, request);
@@ -63,6 +72,11 @@ struct cpu_budget cpu_budget_plan(const struct cluster_layout *layout, const str
 	/* Containers on too few CPUs sleep in any case, and a link that sleeps needs no CPU of its own. */
 	if (!room && layout->shares_machine && !layout->one_host && !pattern_contends(request->pattern))
 		budget.rails_at_once = most;
+	/* But its latency includes each wait for a CPU, so it would be starved and have to be measured again.
+	 */
+	if (!room && is_one_machine(layout))
+		budget.latency_links_at_once =
+			MAX((request->settings.cpus.count ?: layout->hosts[0].info.cpus) / 2, 1);
 	budget.connects_ahead = room >= 2 * budget.rails_at_once;
 	return budget;
 }

@@ -9,6 +9,7 @@ enum { MAX_LINK_ENDS = 4 * CLUSTER_MAX_FAN }; /* of one turn, on one host */
 
 struct cpu_budget {
 	unsigned rails_at_once;
+	unsigned latency_links_at_once; /* 0 if there is no limit */
 	bool shares_cpus;    /* even the links of one rail, so they sleep or yield, and do not spin */
 	bool connects_ahead; /* there are CPUs to connect the next turn while one is measured */
 };

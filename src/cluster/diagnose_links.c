@@ -109,7 +109,7 @@ static void survey_from(struct diagnosis *d, size_t first)
 
 static void count_recovered(struct diagnosis *d, const struct retest *test)
 {
-	if (!d->left.recovered++)
+	if (*pass_give_up(d->pass, test->hop) != GIVEN_UP && !d->left.recovered++)
 		d->left.first_recovered = test->hop;
 	*matrix_cell(&d->pass->matrix, test->hop.from, test->hop.to) = test->cell;
 	if (!judge_is_unexplained(&d->judgement, test->hop))
@@ -120,11 +120,16 @@ void diagnose_failed_links(struct diagnosis *d)
 {
 	struct link_list list = list_unexplained(d, true, NULL), dead = { list.links };
 	struct retest *tests = new_array(list.count, struct retest);
+	size_t count = 0;
 
-	for (size_t i = 0; i < list.count; i++)
-		tests[i] = (struct retest){ list.links[i].hop, .wants_row = true };
-	retest_run(d->pass, tests, list.count, RETEST_TO_REACH);
-	for (const struct retest *test = tests; test < tests + list.count; test++) {
+	for (const struct bad_link *link = list.links; link < list.links + list.count; link++) {
+		if (*pass_give_up(d->pass, link->hop) == FAILED_AGAIN)
+			dead.links[dead.count++] = *link;
+		else
+			tests[count++] = (struct retest){ link->hop, .wants_row = true };
+	}
+	retest_run(d->pass, tests, count, RETEST_TO_REACH);
+	for (const struct retest *test = tests; test < tests + count; test++) {
 		if (fault_map_unreachable(d->pass->faults, test->hop))
 			continue;
 		if (test->outcome != RETEST_MEASURED)

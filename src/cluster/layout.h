@@ -23,7 +23,8 @@ struct cluster_layout {
 	uint32_t size;
 	struct cluster_host *hosts;
 	unsigned rail_count;
-	unsigned rails_at_once; /* how many the hosts have the CPUs for; 0 counts as 1 */
+	unsigned rails_at_once;		/* how many the hosts have the CPUs for; 0 counts as 1 */
+	unsigned latency_links_at_once; /* 0 if there is no limit */
 	struct cluster_rail rails[MAX_FOUND_RAILS];
 	struct port_kind kind; /* the fastest that most hosts have; no link if there is none */
 	bool found_rails;      /* they were not named by the user */

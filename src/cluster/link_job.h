@@ -20,6 +20,7 @@ struct link_job {
 	int flow, rail, flow_label;
 	int cpu_share, cpu_shares; /* which part of the host's CPUs is its rail's, and of how many */
 	int flags;
+	int best_mbps; /* the most that a link has given in this flow; 0 if unknown */
 	char device[112], interface[16];
 	char peer_device[112], peer_name[88], peer_address[INET6_ADDRSTRLEN];
 };

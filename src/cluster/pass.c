@@ -29,7 +29,8 @@ int pass_open(struct sweep_pass *p, struct sweep *sweep, unsigned rail, struct f
 	p->hosts = new_array(size, struct host_progress);
 	p->totals = new_array(size * totals, float);
 	p->starved = calloc((size_t)size * size, sizeof *p->starved);
-	return p->starved ? 0 : fail_memory(sweep->err);
+	p->give_ups = calloc((size_t)size * size, sizeof *p->give_ups);
+	return p->starved && p->give_ups ? 0 : fail_memory(sweep->err);
 }
 
 void pass_close(struct sweep_pass *p)
@@ -37,6 +38,7 @@ void pass_close(struct sweep_pass *p)
 	cluster_result_close(&p->out);
 	matrix_close(&p->matrix);
 	free(p->starved);
+	free(p->give_ups);
 	free(p->hosts);
 	free(p->totals);
 	*p = (struct sweep_pass){ 0 };
@@ -82,6 +84,10 @@ void pass_record(struct sweep_pass *p, struct hop hop, const struct link_reading
 	if (reading->starved || p->starved_count) {
 		p->starved_count += reading->starved - *starved;
 		*starved = reading->starved;
+	}
+	if (reading->given_up && !invalid) {
+		*pass_give_up(p, hop) = GIVEN_UP;
+		p->any_given_up = true;
 	}
 	if (!invalid && !reading->lost)
 		count_outcome(p, hop, reading->cell > 0);

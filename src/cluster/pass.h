@@ -13,6 +13,9 @@ struct host_progress {
 	double gigabits, seconds; /* what it received in this turn */
 };
 
+/* What is known of a link that a turn did not wait for. */
+enum give_up { NOT_GIVEN_UP, GIVEN_UP, FAILED_AGAIN /* with its whole time-out */ };
+
 struct sweep_pass {
 	struct sweep *sweep;
 	struct cluster_result out;
@@ -20,6 +23,8 @@ struct sweep_pass {
 	struct matrix matrix; /* once it is in the row, the diagnosis may change it */
 	bool *starved;	      /* for each cell */
 	size_t starved_count;
+	uint8_t *give_ups; /* an enum give_up for each cell */
+	bool any_given_up;
 	struct host_progress *hosts;
 	float *totals; /* of what a host received in one turn */
 	size_t total_count;
@@ -41,6 +46,11 @@ struct sweep {
 	uint64_t checkpoint_ns;
 	struct error *err; /* if it is held, the whole test must end */
 };
+
+static inline uint8_t *pass_give_up(const struct sweep_pass *pass, struct hop hop)
+{
+	return &pass->give_ups[(size_t)hop.from * pass->matrix.size + hop.to];
+}
 
 int pass_open(struct sweep_pass *pass, struct sweep *sweep, unsigned rail, struct fault_map *faults);
 void pass_close(struct sweep_pass *pass);

@@ -36,13 +36,22 @@ static struct link_turn part_of(const struct link_turn *turn, size_t first, size
 	return (struct link_turn){ turn->flow, turn->links + first, MIN(most, turn->count - first) };
 }
 
+static size_t links_at_once(const struct cluster_layout *layout, const struct flow *flow)
+{
+	if (layout->one_host)
+		return 1;
+	if (flow->test == TEST_LAT && layout->latency_links_at_once)
+		return layout->latency_links_at_once;
+	return SIZE_MAX;
+}
+
 static int measure_turn(const struct rail_batch *b, uint32_t number)
 {
 	struct sweep *sweep = b->sweep;
 	struct link_turn turn = plan_turn(b, number, b->links),
 			 after = plan_turn(b, number + 1, b->next_links);
 	bool contends = pattern_contends(sweep->schedule.pattern);
-	size_t most = sweep->layout->one_host && !contends ? 1 : SIZE_MAX;
+	size_t most = contends ? SIZE_MAX : links_at_once(sweep->layout, b->first->out.flow);
 
 	for (size_t done = 0; done < turn.count;) {
 		struct link_turn part = part_of(&turn, done, most);

@@ -39,6 +39,7 @@ struct link_reading {
 	json_t *details;
 	bool starved; /* an end lacked CPU time, so the link may be better than @cell says */
 	const struct cluster_host *lost; /* an end whose rank no longer answers, or NULL */
+	bool given_up;			 /* it failed only in that the turn did not wait for it */
 };
 
 /* The end that posts is the one that dials, and for a read the data comes towards it. */

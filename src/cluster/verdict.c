@@ -3,6 +3,7 @@
 #include "cluster/verdict.h"
 
 #include "cluster/diagnose.h"
+#include "cluster/given_up.h"
 #include "result/result.h"
 #include "util/fatal.h"
 #include "util/text.h"
@@ -63,6 +64,8 @@ static bool finish_matrix(struct sweep_pass *p, struct error *no_link_works)
 	bool contended = pattern_contends(p->sweep->schedule.pattern);
 	struct link_stats stats;
 
+	if (p->any_given_up)
+		given_up_measure_again(p);
 	/* Under contention a link's figure is its share, which it cannot give alone. */
 	if (p->starved_count && !contended)
 		measure_starved_again(p);

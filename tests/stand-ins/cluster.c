@@ -15,6 +15,7 @@
  *   FIRMWARE  of the adapters
  *   STARVED   the chance that a reading is starved, and so has 30% of its due
  *   BUSY      every link of the host with this number is starved
+ *   GIVE_UP   a link with less than this share of its due is given up, unless it is a retest
  *   FLAP      the reading with this number fails; for CORRUPT, its data is wrong
  */
 #include "cluster/sweep.h"
@@ -58,7 +59,7 @@ struct world {
 	struct load *loads; /* rail by rail */
 	json_int_t turns, retests, readings;
 	bool roce;
-	double ratio, ratio_leaf, share, light_share, starved_chance, busy_host, flap, corrupt;
+	double ratio, ratio_leaf, share, light_share, starved_chance, busy_host, flap, corrupt, give_up;
 };
 
 static uint32_t draw_below(struct world *w, uint32_t limit)
@@ -218,8 +219,10 @@ static json_t *describe_ends(struct world *w, const struct turn_link *link)
 	return json_pack("{s[Oo]}", "ends", end, end);
 }
 
-static struct link_reading read_link(struct world *w, const struct flow *flow, const struct turn_link *link)
+static struct link_reading read_link(struct world *w, const struct link_turn *turn,
+				     const struct turn_link *link)
 {
+	const struct flow *flow = &w->request->flows[turn->flow];
 	struct hop hop = link->hop;
 	double share = share_of(w, link, flow->test == TEST_BW) * noise(w);
 	struct error why = { .step = "connect" };
@@ -228,13 +231,15 @@ static struct link_reading read_link(struct world *w, const struct flow *flow, c
 
 	if (starved)
 		share *= 0.3;
+	bool given_up = !turn->retest && share < w->give_up;
+
 	if ((double)++w->readings == w->corrupt)
 		error_set(&why, "corrupt", NULL, "byte 7 is wrong");
-	else if (!share || (double)w->readings == w->flap)
+	else if (!share || given_up || (double)w->readings == w->flap)
 		error_set(&why, "stalled", NULL, "nothing arrived");
 	if (error_held(&why))
-		return (struct link_reading){ CELL_FAILED, 0,
-					      json_pack("{so}", "error", error_to_json(&why)) };
+		return (struct link_reading){ CELL_FAILED, 0, json_pack("{so}", "error", error_to_json(&why)),
+					      .given_up = given_up };
 	double sharers = MAX(load_at(w, link->rail, hop.from)->host[DIR_SEND],
 			     load_at(w, link->rail, hop.to)->host[DIR_RECV]);
 	double cell = flow->test == TEST_LAT ? HEALTHY_NS / share : HEALTHY_GBPS * share / sharers;
@@ -264,7 +269,7 @@ static int measure(void *context, const struct link_turn *turn, struct link_read
 	*(turn->retest ? &w->retests : &w->turns) += 1;
 	add_load(w, turn, 1);
 	for (size_t i = 0; i < turn->count; i++)
-		readings[i] = read_link(w, &w->request->flows[turn->flow], &turn->links[i]);
+		readings[i] = read_link(w, turn, &turn->links[i]);
 	add_load(w, turn, -1);
 	return 0;
 }
@@ -361,6 +366,7 @@ static void read_settings(struct world *w)
 	w->light_share = setting("LIGHT") ?: 1;
 	w->starved_chance = setting("STARVED");
 	w->busy_host = setting("BUSY");
+	w->give_up = setting("GIVE_UP");
 	w->flap = setting("FLAP");
 	w->corrupt = setting("CORRUPT");
 }
