@@ -43,6 +43,18 @@ def test_hosts_that_cannot_be_reached_are_named_and_the_rest_tested(host, tmp_pa
 
 
 @full
+def test_a_folder_for_temporary_files_may_have_any_name(host, tmp_path):
+    (tmp_path / "a b:c").mkdir()
+    ended = on_head(host, "2", "--hosts node[1-2] --json", env={"TMPDIR": tmp_path / "a b:c"}).wait()
+    assert hosts(passed(ended, ended.result)) == ["node1", "node2"]
+
+
+def test_the_interface_for_mpi_cannot_be_a_command(host):
+    ended = on_head(host, "2", "--hosts node[1-2] --mpi-interface", ["$(true)"]).wait().expect(2)
+    assert "not the name of an interface" in ended.err
+
+
+@full
 def test_mpi_stays_off_a_fabric_that_is_cut(host):
     ended = on_head(host, "2 --cut 1,2", "--hosts node[1-2] --timeout 3s --json").wait().expect(3)
     assert blamed(ended.result) == [("unreachable", "node1", "node2")]

@@ -115,9 +115,15 @@ static int write_file(const struct launcher *l, const char *path,
 	return 0;
 }
 
+/* mpirun splits some of its options at spaces and colons, and puts them in each host's command line. */
+static bool is_plain_word(const char *text)
+{
+	return *text && fnmatch("*[!-[:alnum:]_./,+@]*", text, 0) != 0;
+}
+
 static int write_files(struct launcher *l, struct error *err)
 {
-	const char *parent = getenv("TMPDIR") ?: "/tmp";
+	const char *parent = is_plain_word(getenv("TMPDIR") ?: "") ? getenv("TMPDIR") : "/tmp";
 
 	if (!mkdtemp(text_format(l->folder, FORMAT_BYTES, "%s/rdmameter-XXXXXX", parent)))
 		return fail(err, "system", "set TMPDIR", "cannot make a folder in %s: %m", parent);
@@ -293,6 +299,9 @@ int launcher_run(struct cluster_request *request, char **argv)
 	launch.argv = argv;
 	if (!realpath("/proc/self/exe", launch.program))
 		error_set(&err, "system", NULL, "cannot find this program's path: %m");
+	if (request->mpi_interface && !is_plain_word(request->mpi_interface))
+		error_set(&err, "usage", "give a name such as eth0",
+			  "--mpi-interface is not the name of an interface");
 	if (error_held(&err) || (request->hosts && read_hosts(&launch, &err)))
 		return command_finish(&err);
 	setenv(LAUNCHED_VARIABLE, "1", 1);

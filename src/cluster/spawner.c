@@ -7,6 +7,7 @@
 #include "host/process.h"
 #include "transport/transport.h"
 
+#include <stdlib.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -36,6 +37,8 @@ static _Noreturn void spawner_run(const struct cluster_request *request, int fd)
 	struct link_job job;
 	int fds[LINK_FDS];
 
+	/* rxm looks for a new connection only every 10 ms, and each link would wait for that twice. */
+	setenv("FI_OFI_RXM_CM_PROGRESS_INTERVAL", "1000", 0);
 	for (int count; (count = fds_receive(fd, &job, sizeof job, fds)) >= 0;) {
 		child_reap(children[job.id], false);
 		children[job.id] = count ? start_link_process(request, job.device, fds[0], fd) : 0;
