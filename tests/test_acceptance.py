@@ -55,8 +55,24 @@ def test_what_differs_between_adapters_is_named(softnic):
     put(adapter(host, 0), fw_ver="28.41.1000")
     put(adapter(host, 3), board_id="MT_0000000400")
     ended = doctor(host, status=3)
-    assert faults(ended) == [("firmware", "mlx5_0"), ("rate", "mlx5_3")]
+    assert faults(ended) == [("firmware", "mlx5_0")]
+    assert "mlx5_3 has 200 Gb/s" in ended.result["not_judged"][0]["message"]
+    ended = doctor(host, "--require-adapters 8", status=3)
+    assert faults(ended) == [("adapter_count", None), ("firmware", "mlx5_0"), ("rate", "mlx5_3")]
     assert "mlx5_0 has firmware 28.41.1000, unlike 7 of" in said(ended) and "mlx5_3 has 200 Gb/s" in said(ended)
+
+
+@pytest.mark.parametrize("port, fault", [({"state": "down"}, "port_down"), ({"gids": [Gid("fe80::1/64")]}, "gid")])
+def test_a_management_port_may_be_out_of_use_unless_it_is_named(softnic, port, fault):
+    host = softnic("rails", ibp1s0=port)
+    assert "left out     ibp1s0: " in host.run("doctor --skip memlock").out
+    assert faults(doctor(host, "--device ibp1s0", status=3)) == [(fault, "ibp1s0")]
+
+
+def test_management_ports_do_not_excuse_rails_that_are_all_down(softnic):
+    host = softnic([*(Adapter(f"ibp{n}s0", 100) for n in range(2)),
+                    *(Adapter(f"mlx5_{n}", state="down") for n in range(2))])
+    assert faults(doctor(host, status=3)) == [("port_down", "mlx5_0"), ("port_down", "mlx5_1")]
 
 
 @pytest.mark.parametrize("options, found", [

@@ -1,5 +1,6 @@
 """The host's map, from hwloc and from files, and the hardware that a report names."""
 import json
+import os
 import subprocess
 from collections import Counter
 
@@ -158,6 +159,14 @@ def test_a_failed_run_names_the_hardware_of_both_ends(softnic, tmp_path):
         (at(0x10), "MT_0000000400", "MT0000000001"), (at(0x10), "MT_0000000400", "MT0000000065")]
     for text in shown(near, result, tmp_path):
         assert all(fact in text for fact in (at(0x10), "MT_0000000400", "MT0000000001", "MT0000000065", "28.39.1002"))
+
+
+def test_a_plain_run_reads_no_serial_number(softnic):
+    host = softnic("ib")
+    vpd = host.sysfs / "class/infiniband/mlx5_0/device/vpd"
+    vpd.unlink()
+    os.mkfifo(vpd)  # whoever opens it waits for ever
+    host.run("lat --count 5")
 
 
 def test_a_clusters_report_names_the_hardware_of_the_hosts_at_fault(host, tmp_path):

@@ -2,11 +2,14 @@
 import csv
 import json
 import os
+import pty
+import select
 import signal
 
 import pytest
 
 from harness import BUILD, document, wait_until
+from lab.pci_tree import put
 from lab.softnic_layouts import Adapter, Fabric, Gid
 
 ALL = "--device all --count 10 --size 64"
@@ -71,7 +74,7 @@ def test_each_efa_is_a_rail(softnic):
 def test_adapters_measures_each_rail_alone_and_then_all(softnic):
     result = judged(softnic("rails"), "adapters", BRIEF)
     assert sorted(row["params"]["adapter"] for row in standing(result, "alone")) == RAILS
-    assert [row["params"]["adapter"] for row in result["results"] if row["test"] == "lat"] == RAILS
+    assert [row["params"]["adapter"] for row in result["results"] if row["test"] == "lat"][:8] == RAILS
     assert pairs(result["results"][-1]) == list(zip(RAILS, RAILS))
     assert [row.get("last", False) for row in result["results"]].index(True) == len(result["results"]) - 1
     assert [len(end["adapters"]) for end in result["ends"]] == [8, 8]
@@ -131,6 +134,56 @@ def test_a_port_that_reports_half_the_rate_is_not_passed_over(refdev):
     result = refdev.json("bw", ALL, "--expect each:gbps>0", status=4,
                          env={"REFDEV_PORTS": 3, "REFDEV_LINE_GBPS": "400,200,400"}).result
     assert messages(result, "not_judged", "below_line_rate").startswith("refdev1:1 ")
+
+
+def verdicts(result):
+    return ([each["kind"] for each in result["findings"]], [each["code"] for each in result.get("not_judged", [])])
+
+
+def test_a_rail_that_is_down_is_no_pass_without_a_threshold_either(softnic):
+    assert verdicts(softnic("rails", mlx5_5={"state": "down"}).json("bw", ALL, status=4).result) == ([], ["port_down"])
+
+
+def test_a_slower_card_of_the_rails_model_is_a_fault_only_if_the_other_host_has_it_as_a_rail(softnic):
+    host, sound = (softnic([Adapter("mlx5_0"), Adapter("mlx5_1", gbps)]) for gbps in (200, 400))
+    put(host.sysfs / "class/infiniband/mlx5_1", board_id="MT_0000000400")
+    assert verdicts(host.json("bw", ALL, "--expect each:gbps>0", status=4).result) == ([], ["below_line_rate"])
+    result = host.json("bw", ALL, "--expect each:gbps>0", sound.serve().at, status=3).result
+    assert verdicts(result) == (["below_line_rate"], ["unpaired"])
+
+
+@pytest.mark.parametrize("state", ["down", "init"])
+def test_management_ports_do_not_pass_for_a_fabric_that_is_out_of_use(softnic, state):
+    host = softnic("rails", **{f"mlx5_{rail}": {"state": state} for rail in range(8)})
+    assert verdicts(host.json("bw", ALL, status=4).result) == ([], ["fabric_left_out"])
+
+
+@pytest.mark.parametrize("down, codes", [((1, 3), []), ((3,), ["port_down"])])
+def test_a_cards_second_port_is_a_rail_if_another_cards_is(softnic, down, codes):
+    host = softnic([Adapter(f"mlx5_{n}", state="down" if n in down else "active") for n in range(4)])
+    for n in range(4):
+        put(host.sysfs / f"class/infiniband/mlx5_{n}", sys_image_guid=f"a088:c203:0001:100{n // 2}")
+    assert verdicts(host.json("bw", ALL, status=4 if codes else 0).result) == ([], codes)
+
+
+def test_a_survey_connects_on_each_rail(softnic, tmp_path):
+    host = softnic([Adapter("mlx5_0"), Adapter("mlx5_1")])
+    text = host.run("survey --device all --count 2 --output", tmp_path / "r.json").out
+    totals = [row for row in document((tmp_path / "r.json").read_text())["results"]
+              if row["test"] == "connect" and row["step"] == "total" and "end" not in row["params"]]
+    assert [(row["params"]["adapter"], row["operations"]) for row in totals] == [("mlx5_0:1", 20), ("mlx5_1:1", 20)]
+    assert [line.split()[-1] for line in text.splitlines() if line.startswith("connect")] == RAILS[:2]
+
+
+def test_adapters_shows_its_progress_on_a_terminal(refdev):
+    ours, theirs = pty.openpty()
+    refdev.start("adapters", BRIEF, stderr=theirs, env={"REFDEV_PORTS": 2}).wait()
+    shown = b""
+    while select.select([ours], [], [], 0)[0]:
+        shown += os.read(ours, 4096)
+    os.close(ours)
+    os.close(theirs)
+    assert b"[2] bw write 4 KiB on refdev1" in shown
 
 
 def test_an_error_names_the_adapter_that_has_it(softnic):
@@ -208,6 +261,14 @@ def test_eight_sound_ports_give_no_finding_on_one_cpu(refdev):
 def test_a_port_at_half_rate_is_named(refdev):
     result = judged(refdev, "adapters --time 200ms", env={**PORTS, "REFDEV_GBPS": "8,8,8,8,8,4,8"})
     assert_named(result, "slow_rail", ["refdev5:1"])
+
+
+@pytest.mark.full
+def test_a_port_with_a_high_latency_is_named(refdev):
+    result = judged(refdev, "adapters --time 100ms", env={**PORTS, "REFDEV_PORTS": 3, "REFDEV_EXTRA_NS": "0,100000,0"})
+    named = [each["devices"] for each in result["findings"] if each["kind"] == "high_latency"]
+    starved = sum(row.get("starved", False) for row in result["results"] if row["test"] == "lat")
+    assert named == [["refdev1:1"]] or (not named and starved >= 2)
 
 
 @pytest.mark.full

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The command adapters. */
-#include "cli/output.h"
+#include "cli/observer.h"
 #include "measure/adapters/run.h"
 #include "measure/map_list.h"
 
@@ -56,27 +56,19 @@ static int parse(const struct command *command, char **argv, struct adapters_arg
 	return destination_check(&args->destination, err);
 }
 
-static int show_row(void *context, const json_t *row, struct error *err)
-{
-	return output_row(context, row, err);
-}
-
-static void checkpoint(void *context, json_t *running)
-{
-	output_checkpoint(context, running);
-}
-
 static int measure(struct adapters_args *args, char **argv)
 {
-	struct observer observer = { .row = show_row, .context = &args->output };
+	struct progress_line line;
 	struct error err = { 0 };
 	bool must_exit = false;
 
 	if (adapters_check(&args->request, &err) || output_open(&args->output, &adapters_view, argv, &err))
 		return command_finish(&err);
-	if (output_has_checkpoints(&args->output))
-		observer.checkpoint = checkpoint;
+	struct observer observer = observer_for(&args->output, &line);
+
+	observer.wants_serials = true;
 	adapters_run(&args->request, &args->destination, &observer, args->output.result, &must_exit, &err);
+	progress_line_clear(&line);
 	int status = output_close(&args->output, &err);
 
 	if (must_exit)

@@ -1,68 +1,15 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The commands survey, lat, bw and connect. */
-#include "cli/output.h"
-#include "measure/client.h"
+#include "cli/observer.h"
 #include "report/sweep.h"
 
-#include <poll.h>
 #include <unistd.h>
 
 struct measurement {
 	struct plan plan;
 	struct destination destination;
 	struct output output;
-	bool on_terminal, drawn;
 };
-
-/* Not after Ctrl-S, when a write would hold up the run. */
-static bool terminal_is_ready(void)
-{
-	return poll(&(struct pollfd){ STDERR_FILENO, POLLOUT, 0 }, 1, 0) > 0;
-}
-
-static void clear_progress(struct measurement *m)
-{
-	if (!m->drawn || !terminal_is_ready())
-		return;
-	fputs("\r\033[K", stderr);
-	m->drawn = false;
-}
-
-static void show_progress(void *context, const struct progress *progress)
-{
-	struct measurement *m = context;
-
-	if (!m->on_terminal || (!progress->flow && !progress->trial) || !terminal_is_ready())
-		return;
-	clear_progress(m);
-	fprintf(stderr, "[%llu/%llu] ", (unsigned long long)progress->row + 1,
-		(unsigned long long)progress->rows);
-	if (progress->flow)
-		fprintf(stderr, "%s %s %s", test_names[progress->flow->test], op_names[progress->flow->op],
-			show_bytes(progress->flow->size_bytes).text);
-	else
-		fputs(trial_names[progress->trial->kind], stderr);
-	if (progress->elapsed_ns >= SECOND)
-		fprintf(stderr, ", %llu s", progress->elapsed_ns / SECOND);
-	if (progress->fraction >= 0)
-		fprintf(stderr, ", %.0f%%", 100 * progress->fraction);
-	m->drawn = true;
-}
-
-static int show_row(void *context, const json_t *row, struct error *err)
-{
-	struct measurement *m = context;
-
-	clear_progress(m);
-	return output_row(&m->output, row, err);
-}
-
-static void checkpoint(void *context, json_t *running)
-{
-	struct measurement *m = context;
-
-	output_checkpoint(&m->output, running);
-}
 
 static const struct option_row no_options[] = { { 0 } };
 
@@ -123,13 +70,11 @@ static int measure(const struct command *command, char **argv)
 
 	if (parse(command, argv, &m, &err) || output_open(&m.output, command->view, argv, &err))
 		return command_finish(&err);
-	m.on_terminal = isatty(STDERR_FILENO) && !m.output.verbose;
-	struct observer observer = { show_row, show_progress, m.on_terminal, &m };
+	struct progress_line line;
+	struct observer observer = observer_for(&m.output, &line);
 
-	if (output_has_checkpoints(&m.output))
-		observer.checkpoint = checkpoint;
 	client_run(&m.plan, &m.destination, &observer, m.output.result, &must_exit, &err);
-	clear_progress(&m);
+	progress_line_clear(&line);
 	if (grid_size(&m.plan.grid) > 1)
 		json_object_set_new(m.output.result, "sweeps", sweeps_summarise(m.output.result));
 	int status = output_close(&m.output, &err);

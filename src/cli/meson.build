@@ -10,6 +10,7 @@ cli_sources += files(
   'locate_url.c',
   'main.c',
   'measure.c',
+  'observer.c',
   'output.c',
   'register.c',
   'report.c',

@@ -140,7 +140,9 @@ static json_t *measure(const struct cluster_request *request, const struct link_
 	bool must_exit = false;
 
 	plan_link(&plan, request, job);
-	client_run(&plan, &far, &(struct observer){ ignore_row }, result, &must_exit, &err);
+	client_run(&plan, &far,
+		   &(struct observer){ ignore_row, .wants_serials = job->flags & JOB_WANTS_ENDS }, result,
+		   &must_exit, &err);
 	json_t *row = json_array_get(json_object_get(result, "results"), 0);
 	double cell = figure_of(row, plan.flows->test);
 

@@ -35,6 +35,11 @@ struct plan {
 	struct grid grid;
 };
 
+static inline bool plan_is_doctors(const struct plan *plan)
+{
+	return plan->trial_count && plan->trials[0].kind == TRIAL_DOCTOR;
+}
+
 /* How long a row is measured, if neither a count nor --forever is given. */
 uint64_t row_time_ns(const struct settings *settings);
 

@@ -3,6 +3,7 @@
 #include "control/session.h"
 
 #include "host/process.h"
+#include "host/rail_list.h"
 #include "host/shm.h"
 #include "transport/plugin.h"
 #include "util/text.h"
@@ -281,6 +282,8 @@ static int take_inventory(void *subject, UNUSED struct error *err)
 		return 0;
 	}
 	inventory_take(&s->ours, &s->plan.settings, s->with_verbs);
+	if (s->plan.settings.all_rails || plan_is_doctors(&s->plan))
+		rail_list_read_boards(&s->ours);
 	if (s->plan.settings.keeps_open)
 		kept = memcpy(memory_or_exit(malloc(sizeof *kept)), &s->ours, sizeof *kept);
 	return 0;

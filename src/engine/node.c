@@ -4,9 +4,9 @@
 
 #include "host/adapters.h"
 #include "host/clockcheck.h"
+#include "host/identity.h"
 #include "host/machine.h"
 #include "host/map.h"
-#include "host/rail_list.h"
 #include "result/result.h"
 #include "util/text.h"
 
@@ -29,8 +29,6 @@ void inventory_take(struct inventory *inventory, const struct settings *settings
 	if (with_verbs)
 		verbs_list_ports(inventory, settings);
 	adapters_list(inventory, with_verbs, verbs_offers);
-	if (settings->all_rails)
-		rail_list_read_boards(inventory);
 }
 
 void node_add_rail(struct node *node, const struct settings *settings, const struct port *port,
@@ -89,9 +87,12 @@ static int open_rails(void *subject, struct error *err)
 	disable_scatter_to_cqe(node->settings);
 	if (node->settings->all_rails && !(node->map = host_map_get(err)))
 		return -1;
-	for_each_rail(rail, node)
+	for_each_rail(rail, node) {
 		if (rail_open(rail, err))
 			return node_lists_rails(node) ? rail_name_in_error(rail, err) : -1;
+		if (node->reads_serials)
+			adapter_read_serial(&rail->device.port, &rail->identity);
+	}
 	return 0;
 }
 

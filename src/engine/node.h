@@ -15,6 +15,7 @@ struct node {
 	struct list cpus;
 	struct list peer_cpus; /* those of the other end, if it is on this machine */
 	bool crowded;	       /* two spinning threads have one CPU, so they yield */
+	bool reads_serials;    /* of the adapters that it opens */
 	struct rdmm_clock clock;
 	uint64_t clock_cost_ticks;
 };

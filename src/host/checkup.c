@@ -60,13 +60,21 @@ static const struct {
 	{ "numa", check_numa },
 };
 
+static struct adapter_identity identify(const struct port *port)
+{
+	struct adapter_identity identity = adapter_identify(port);
+
+	adapter_read_serial(port, &identity);
+	return identity;
+}
+
 static void check_port(struct checkup *c, const struct port *port, bool is_rail)
 {
 	struct check *state = checks_add(c->checks, "port", port->device, port->number);
 	struct checked_port subject = {
 		.port = port,
 		.is_rail = is_rail,
-		.identity = adapter_identify(port),
+		.identity = identify(port),
 		.no_tree = &c->no_tree,
 		.errors_before = json_object_get(c->errors_before, port_name(port).text),
 	};
@@ -132,7 +140,7 @@ static void check_node(struct checkup *c, const char *name)
 	bool was_opened = port && !*port->unusable;
 
 	if (port && !was_opened && refusal)
-		check->identity = adapter_identify(port);
+		check->identity = identify(port);
 	if (!refusal || (refusal == ENOENT && was_opened))
 		check_pass(outcome, "%s can be read and written", path);
 	else if (refusal != ENOENT)
@@ -153,7 +161,7 @@ static void check_unusable(struct checkup *c, const struct port *port)
 		return;
 	struct check *check = checks_add(c->checks, "adapter", port->device, 0);
 
-	check->identity = adapter_identify(port);
+	check->identity = identify(port);
 	error_set(&check->outcome, "no_driver", driver_remedy, "an RDMA adapter cannot be used: %s %s",
 		  port->device, port->unusable);
 }

@@ -6,6 +6,7 @@
 #include "host/sysfs.h"
 
 #include <fcntl.h>
+#include <pthread.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -66,7 +67,6 @@ static void read_attribute(const struct port *port, const char *name, char *text
 struct adapter_identity adapter_identify(const struct port *port)
 {
 	struct adapter_identity identity = { "" };
-	char folder[FORMAT_BYTES];
 
 	if (port_is_interface(port))
 		return identity;
@@ -74,6 +74,26 @@ struct adapter_identity adapter_identify(const struct port *port)
 	read_attribute(port, "board_id", identity.board_id, sizeof identity.board_id);
 	read_attribute(port, "fw_ver", identity.firmware, sizeof identity.firmware);
 	read_attribute(port, "node_guid", identity.node_guid, sizeof identity.node_guid);
-	read_serial(adapter_folder(port, folder), &identity);
 	return identity;
+}
+
+void adapter_read_serial(const struct port *port, struct adapter_identity *identity)
+{
+	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+	static json_t *known; /* by adapter */
+	char folder[FORMAT_BYTES];
+
+	if (port_is_interface(port))
+		return;
+	pthread_mutex_lock(&lock);
+	known = known ?: json_object();
+	const char *serial = json_string_value(json_object_get(known, adapter_name(port)));
+
+	if (serial) {
+		TEXT_COPY(identity->serial, serial);
+	} else {
+		read_serial(adapter_folder(port, folder), identity);
+		json_object_set_new(known, adapter_name(port), json_string(identity->serial));
+	}
+	pthread_mutex_unlock(&lock);
 }

@@ -160,21 +160,76 @@ static bool same_card(const struct port *a, const struct port *b)
 	       (a->card[strspn(a->card, "0:")] && strcmp(a->card, b->card) == 0);
 }
 
-bool rail_list_resembles(const struct rail_list *list, const struct port *port,
-			 const struct inventory *inventory)
+static bool same_model(const struct port *a, const struct port *b)
 {
-	bool resembles = false;
+	return strcmp(a->board, b->board) == 0 && strcmp(form_of_name(a).text, form_of_name(b).text) == 0;
+}
 
-	if (*port->unusable || (ip_is_set(&port->address) && ip_equal(&port->address, &inventory->control)))
-		return false;
-	for (unsigned i = 0; i < list->count; i++) {
-		const struct port *rail = list->rails[i];
+static unsigned rails_on_card(const struct rail_list *list, const struct port *port)
+{
+	unsigned count = 0;
 
-		if (same_card(port, rail))
+	for (unsigned i = 0; i < list->count; i++)
+		count += same_card(port, list->rails[i]);
+	return count;
+}
+
+/* A card's second port is often unused, but not on a host where another card has two rails. */
+static bool is_spare_port(const struct rail_list *list, const struct port *port)
+{
+	unsigned own = rails_on_card(list, port);
+
+	for (unsigned i = 0; i < list->count; i++)
+		if (rails_on_card(list, list->rails[i]) > own)
 			return false;
-		resembles |= strcmp(port->board, rail->board) == 0 &&
-			     strcmp(form_of_name(port).text, form_of_name(rail).text) == 0 &&
-			     (!port_is_active(port) || (same_link(port, rail) && port->gbps < rail->gbps));
+	return own > 0;
+}
+
+static bool is_like_rails(const struct rail_list *list, const struct port *port)
+{
+	for (unsigned i = 0; i < list->count && !*port->unusable; i++) {
+		const struct port *rail = list->rails[i];
+		bool is_slower = same_link(port, rail) && port->gbps < rail->gbps;
+
+		if (same_model(port, rail) && (!can_carry(port) || is_slower))
+			return true;
 	}
-	return resembles;
+	return false;
+}
+
+/* A port with no link states a rate that means nothing, so there only the number of such ports tells. */
+static bool outweighs_rails(const struct rail_list *list, const struct port *port)
+{
+	unsigned down = 0;
+
+	if (strcmp(port->state, "down") != 0)
+		return strcmp(port->unusable, PORT_LACKS_SRD) != 0 && port->gbps > list->rails[0]->gbps;
+	for (unsigned i = 0; i < list->left_out_count; i++)
+		down += !port_is_active(list->left_out[i]) && same_model(port, list->left_out[i]);
+	return down >= list->count;
+}
+
+enum left_out_kind rail_list_classify(const struct rail_list *list, const struct port *port,
+				      const struct inventory *inventory)
+{
+	bool carries_control = ip_is_set(&port->address) && ip_equal(&port->address, &inventory->control);
+
+	if (!list->count)
+		return LEFT_OUT_WHOLE_FABRIC;
+	if (carries_control || is_spare_port(list, port))
+		return LEFT_OUT_OTHER;
+	if (is_like_rails(list, port))
+		return LEFT_OUT_LIKE_RAILS;
+	return outweighs_rails(list, port) ? LEFT_OUT_WHOLE_FABRIC : LEFT_OUT_OTHER;
+}
+
+bool rail_list_has_counterpart(const struct inventory *host, const struct port *port)
+{
+	struct rail_list list;
+
+	rail_list_find(&list, host);
+	for (unsigned i = 0; i < list.count; i++)
+		if (port_is_same(list.rails[i], port))
+			return true;
+	return false;
 }

@@ -24,9 +24,17 @@ void rail_list_warn(const struct rail_list *list, const char *host, int end, jso
 /* Fills in each port's board and card. */
 void rail_list_read_boards(struct inventory *inventory);
 
-/*
- * Whether a port of left_out is most likely a rail that is down or slow: it has a rail's board ID and form of
- * name, and is neither the second port of a rail's card nor the one that the control connection uses.
- */
-bool rail_list_resembles(const struct rail_list *list, const struct port *port,
-			 const struct inventory *inventory);
+/* Whether @host has a rail with the name of @port, which is another host's. */
+bool rail_list_has_counterpart(const struct inventory *host, const struct port *port);
+
+/* What a port of left_out most likely is. */
+enum left_out_kind {
+	LEFT_OUT_OTHER,	       /* for management or storage, or unused */
+	LEFT_OUT_LIKE_RAILS,   /* a rail that is broken or slow: it has a rail's board ID and form of name */
+	LEFT_OUT_WHOLE_FABRIC, /* one of a kind that is all out of use, so the rails may be management ports
+				*/
+};
+
+/* It needs the boards. */
+enum left_out_kind rail_list_classify(const struct rail_list *list, const struct port *port,
+				      const struct inventory *inventory);

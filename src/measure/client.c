@@ -102,9 +102,11 @@ static int say_hello(struct client *c, struct error *err)
 	const struct settings *settings = &s->plan.settings;
 
 	s->with_verbs = !device_provider(settings->device ?: settings->peer_device);
+	s->node.reads_serials = c->observer->wants_serials;
 	session_send(s, "hello",
-		     json_pack("{s[ii] sb so}", "protocol", PROTOCOL_OLDEST, PROTOCOL_NEWEST, "verbs",
-			       s->with_verbs, "plan", plan_for_peer(&s->plan)));
+		     json_pack("{s[ii] sb sb so}", "protocol", PROTOCOL_OLDEST, PROTOCOL_NEWEST, "verbs",
+			       s->with_verbs, "serials", s->node.reads_serials, "plan",
+			       plan_for_peer(&s->plan)));
 	if (dial_await_login(s, c->destination, err) || session_take_inventory(s, err))
 		return -1;
 	json_t *welcome = session_receive(s, "welcome", "hello", err);
@@ -329,9 +331,11 @@ int client_measure(struct client *c, const struct plan *plan, const struct rail_
 		return -1;
 	s->plan = *plan;
 	c->ends = ends;
+	c->progress.adapter = count == 1 ? pairs->path.near.device : NULL;
 	int rc = rails_open(s, pairs, count, ends, c->result, err) ? -1 : run_row(c, 0, err);
 
 	c->ends = whole;
+	c->progress.adapter = NULL;
 	return rc;
 }
 

@@ -8,7 +8,8 @@
 struct progress {
 	const struct flow *flow;   /* NULL between rows */
 	const struct trial *trial; /* in place of a flow */
-	uint64_t row, rows;	   /* from 0 */
+	const char *adapter;	   /* the one that a script measures alone, or NULL */
+	uint64_t row, rows;	   /* from 0; a script does not know its rows, and has 0 */
 	uint64_t elapsed_ns;	   /* in this row */
 	double fraction;	   /* of this row, or negative if that is not known */
 };
@@ -32,6 +33,7 @@ struct observer {
 	/* Optional: the result has grown. @running is the row in progress as far as it has got, or NULL. */
 	void (*checkpoint)(void *context, json_t *running);
 	const struct client_script *script; /* optional */
+	bool wants_serials;		    /* of both ends' adapters, which are slow to read */
 };
 
 /*

@@ -60,11 +60,6 @@ static int find_path(struct session *s, json_t *rows, struct error *err)
 	return 0;
 }
 
-bool plan_is_doctors(const struct plan *plan)
-{
-	return plan->trial_count && plan->trials[0].kind == TRIAL_DOCTOR;
-}
-
 void doctor_add_failures(const struct session *s, const struct path_search *search, const struct path *path,
 			 json_t *rows)
 {
@@ -210,6 +205,7 @@ int doctor_alone(const struct settings *settings, json_t *rows, bool *must_exit,
 	if (!s)
 		return -1;
 	s->plan.settings = *settings;
+	s->plan.trials[s->plan.trial_count++] = (struct trial){ .kind = TRIAL_DOCTOR };
 	s->with_verbs = !device_provider(settings->device);
 	int rc = session_take_inventory(s, err) ? -1 : examine(s, rows, true, err);
 

@@ -16,8 +16,6 @@ int doctor_alone(const struct settings *settings, json_t *rows, bool *must_exit,
  */
 int doctor_examine(struct session *session, json_t *rows, struct error *err);
 
-bool plan_is_doctors(const struct plan *plan);
-
 /* Fills in the session's pairs, if doctor_examine() has set all_rails. Rails that reach nothing are no
  * failure. */
 int doctor_pair_rails(struct session *session, struct error *err);

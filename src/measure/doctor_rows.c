@@ -125,21 +125,54 @@ static bool is_skipped(const struct settings *settings, const struct check *chec
 	return false;
 }
 
-/* On a host that has all the rails that are required, a port that is down or slower is a spare. */
-static void add_host_row(json_t *rows, const struct session *s, int end, struct check check,
-			 bool has_its_rails)
+static const struct port *left_out_port(const struct rail_list *list, const struct check *check)
 {
-	struct error *outcome = &check.outcome;
+	for (unsigned i = 0; i < list->left_out_count; i++)
+		if (strcmp(list->left_out[i]->device, check->device) == 0 &&
+		    list->left_out[i]->number == check->port)
+			return list->left_out[i];
+	return NULL;
+}
 
-	if (is_skipped(&s->plan.settings, &check))
+/* Why a port that has the fault @outcome can be done without; or NULL. */
+static const char *reason_to_leave_out(const struct error *outcome)
+{
+	if (error_is(outcome, "port_down"))
+		return "not active";
+	if (error_is(outcome, "gid"))
+		return "no rail, and has no address";
+	return error_is(outcome, "rate") ? "slower than the rails" : NULL;
+}
+
+/*
+ * A port that is no rail may be down, slower or without an address, if the host has all the rails that are
+ * required, or several that are unlike it. A slower card of the rails' model may be on another network.
+ */
+static void weigh_left_out(const struct session *s, int end, struct check *check, bool has_its_rails)
+{
+	const struct inventory *host = end == END_NEAR ? &s->ours : &s->theirs;
+	const struct inventory *other = end == END_NEAR ? &s->theirs : &s->ours;
+	const struct error fault = check->outcome;
+	const char *reason = reason_to_leave_out(&fault);
+	struct rail_list list;
+
+	if (!reason)
 		return;
-	if (has_its_rails && (error_is(outcome, "port_down") || error_is(outcome, "rate"))) {
-		const char *why = error_is(outcome, "rate") ? "slower than the rails" : "not active";
+	rail_list_find(&list, host);
+	const struct port *port = left_out_port(&list, check);
 
-		*outcome = (struct error){ 0 };
-		check_leave_out(outcome, "%s", why);
+	if (!port)
+		return;
+	if (has_its_rails || (list.count > 1 && rail_list_classify(&list, port, host) == LEFT_OUT_OTHER)) {
+		check->outcome = (struct error){ 0 };
+		check_leave_out(&check->outcome, "%s", reason);
+	} else if (error_is(&fault, "rate") && s->plan.settings.required_adapters == UNSET &&
+		   !rail_list_has_counterpart(other, port)) {
+		check->outcome = (struct error){ 0 };
+		check_cannot(&check->outcome, "say how many rails there are with --require-adapters",
+			     FORMAT("%s; it is a rail that came up slow, or is on another network",
+				    fault.message));
 	}
-	doctor_add_row(rows, s, end, &check);
 }
 
 /* With a device named, the host's other devices are left out. */
@@ -154,7 +187,7 @@ void doctor_add_host_rows(json_t *rows, const struct session *s, int end, const 
 	bool found = !name || !s->with_verbs;
 
 	check_required(end == END_NEAR ? &s->ours : &s->theirs, settings, &required.outcome);
-	bool has_its_rails = !name && settings->required_adapters != UNSET && !error_held(&required.outcome);
+	bool has_its_rails = settings->required_adapters != UNSET && !error_held(&required.outcome);
 
 	for_each_check(check, checks) {
 		bool of_device = name && *check->device;
@@ -162,7 +195,12 @@ void doctor_add_host_rows(json_t *rows, const struct session *s, int end, const 
 		if (of_device && !is_about(check, name))
 			continue;
 		found |= of_device && (check->port || check_is_fault(check));
-		add_host_row(rows, s, end, *check, has_its_rails);
+		struct check weighed = *check;
+
+		if (!name)
+			weigh_left_out(s, end, &weighed, has_its_rails);
+		if (!is_skipped(settings, check))
+			doctor_add_row(rows, s, end, &weighed);
 	}
 	if (*required.outcome.message)
 		doctor_add_row(rows, s, end, &required);

@@ -235,36 +235,70 @@ static void report_unpaired(const struct session *s, const struct unpaired_rail 
 				     name.text));
 }
 
-/* A port that is built like the rails has most likely lost its link, or trained at a lower rate. */
-static void report_lookalike(const struct session *s, int end, const struct rail_list *list,
-			     const struct port *port, json_t *result)
+static const char *fault_of(const struct port *port, const struct port *rail)
 {
+	if (!port_is_active(port))
+		return "port_down";
+	return port->gbps < rail->gbps ? "below_line_rate" : "gid";
+}
+
+/*
+ * A port that is built like the rails has most likely lost its link, or trained at a lower rate. But a slower
+ * one may be the same card on another network, unless the other host has it as a rail.
+ */
+static void report_like_rails(const struct session *s, int end, const struct rail_list *list,
+			      const struct port *port, json_t *result)
+{
+	const struct inventory *other = end == END_NEAR ? &s->theirs : &s->ours;
+	bool is_fault = !port_is_active(port) || rail_list_has_counterpart(other, port);
 	const char *host = probe_end_name(s, end);
 	struct port_name name = port_name(port);
 	struct error what = { .end = end };
 	char reason[128];
 
-	error_set(&what, port_is_active(port) ? "below_line_rate" : "port_down",
+	error_set(&what, fault_of(port, list->rails[0]),
 		  "check its cable and the switch's port; if it is no rail, name the rails with --device",
 		  "%s of %s %s, and is otherwise like the rails of %g Gb/s", name.text, host,
 		  rail_list_reason(list, port, reason, sizeof reason), list->rails[0]->gbps);
-	if (*port->board || !port_is_active(port))
+	if (is_fault && s->plan.settings.judged)
 		result_add_finding(result, &what,
 				   json_pack("{s[s] s[s]}", "hosts", host, "devices", name.text));
 	else
 		result_not_judged(result, &what);
 }
 
+static void report_whole_fabric(const struct session *s, int end, const struct rail_list *list,
+				const struct port *port, json_t *result)
+{
+	struct error what = { .end = end };
+	char reason[128];
+
+	error_set(&what, "fabric_left_out",
+		  "run 'rdmameter doctor' there; if the right ports were measured, name them with --device",
+		  "the ports that were measured on %s, such as %s, may not be its fabric's: %s %s",
+		  probe_end_name(s, end), port_name(list->rails[0]).text, port_name(port).text,
+		  rail_list_reason(list, port, reason, sizeof reason));
+	result_not_judged(result, &what);
+}
+
 static void report_left_out(const struct session *s, int end, json_t *result)
 {
 	const struct inventory *inventory = end == END_NEAR ? &s->ours : &s->theirs;
+	const struct port *of_fabric = NULL;
 	struct rail_list list;
 
 	rail_list_find(&list, inventory);
 	rail_list_warn(&list, inventory->host, end, result);
-	for (unsigned i = 0; s->plan.settings.judged && i < list.left_out_count; i++)
-		if (rail_list_resembles(&list, list.left_out[i], inventory))
-			report_lookalike(s, end, &list, list.left_out[i], result);
+	for (unsigned i = 0; i < list.left_out_count; i++) {
+		enum left_out_kind kind = rail_list_classify(&list, list.left_out[i], inventory);
+
+		if (kind == LEFT_OUT_LIKE_RAILS)
+			report_like_rails(s, end, &list, list.left_out[i], result);
+		if (kind == LEFT_OUT_WHOLE_FABRIC && !of_fabric)
+			of_fabric = list.left_out[i];
+	}
+	if (of_fabric)
+		report_whole_fabric(s, end, &list, of_fabric, result);
 }
 
 static bool is_looped_back(const struct session *s)

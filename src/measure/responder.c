@@ -36,6 +36,7 @@ static int welcome(struct session *s, json_t *hello, const struct limits *limits
 	session_pace(s, s->plan.settings.timeout_ns);
 	s->so_far_every_ns = SO_FAR_OFTEN_NS;
 	s->with_verbs = flag_at(hello, "verbs");
+	s->node.reads_serials = flag_at(hello, "serials");
 	s->ours.control = control_address(s);
 	if (session_take_inventory(s, err))
 		return -1;

@@ -140,7 +140,7 @@ static void note_lacking_rails(struct agent *agent, const struct rail_list *list
 
 	rail_list_read_boards(inventory);
 	for (unsigned i = 0; i < list->left_out_count; i++)
-		lacks |= rail_list_resembles(list, list->left_out[i], inventory) &&
+		lacks |= rail_list_classify(list, list->left_out[i], inventory) == LEFT_OUT_LIKE_RAILS &&
 			 !rail_of(agent, list->left_out[i]);
 	agent_lock(agent);
 	agent->lacks_rails = lacks;

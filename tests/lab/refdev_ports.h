@@ -13,6 +13,7 @@ struct port {
 	struct ibv_device device;
 	uint8_t speed_code;
 	double gbps, shared_gbps;
+	uint64_t extra_latency;
 	struct link link, limit;
 	struct port *shares_with; /* the port whose limit it takes part in, or NULL */
 };
@@ -89,6 +90,7 @@ static struct port *port_of(const struct ibv_context *context)
 static void time_ports(double ticks_per_ns)
 {
 	for (struct port *port = ports; port < ports + port_count; port++) {
+		port->extra_latency = listed("REFDEV_EXTRA_NS", port - ports, 0) * ticks_per_ns;
 		port->link.ticks_per_byte = port->gbps ? 8 / port->gbps * ticks_per_ns : 0;
 		port->limit.ticks_per_byte = port->shared_gbps ? 8 / port->shared_gbps * ticks_per_ns : 0;
 	}
@@ -110,5 +112,5 @@ static uint64_t port_send(struct port *port, uint64_t now, uint32_t length)
 	uint64_t own = link_send(&port->link, now, length);
 	uint64_t shared = port->shares_with ? link_send(&port->shares_with->limit, now, length) : 0;
 
-	return own > shared ? own : shared;
+	return (own > shared ? own : shared) + port->extra_latency;
 }

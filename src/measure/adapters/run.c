@@ -32,13 +32,14 @@ struct adapters_test {
 	struct plan plan;
 	uint64_t max_depth;
 	struct adapters_figures figures;
-	struct attempts alone[MAX_RAILS], together;
+	struct attempts alone[MAX_RAILS], latencies[MAX_RAILS], together;
 	bool together_passed, finished;
 
 	/* Of the row in progress. */
 	enum stage stage;
 	struct attempts *attempts;
 	struct rail_figure *figure;
+	struct rail_latency *latency;
 };
 
 static int make_plan(struct plan *plan, const struct adapters_request *request, enum test test,
@@ -161,6 +162,18 @@ static void take_together(struct adapters_test *t, json_t *row)
 	t->finished = settled || t->attempts->count == ATTEMPTS;
 }
 
+static void take_latency(struct adapters_test *t, json_t *row, const json_t *entry)
+{
+	double ns = number_at(json_object_get(entry, "latency_ns"), "p50");
+	bool is_best = !t->latency->ns || (ns && ns < t->latency->ns);
+
+	if (is_best)
+		t->latency->ns = ns;
+	t->latency->trusted += ns && !flag_at(entry, "starved");
+	keep_row(t->attempts, row, is_best);
+	t->finished = t->session->pair_count == 1;
+}
+
 static void mark_row(void *context, json_t *row)
 {
 	static const char *const steps[] = { "alone", "across", "alone", "together" };
@@ -178,7 +191,7 @@ static void mark_row(void *context, json_t *row)
 	if (t->stage == STAGE_TOGETHER)
 		take_together(t, row);
 	else if (t->stage == STAGE_LATENCY)
-		t->finished = t->session->pair_count == 1;
+		take_latency(t, row, first);
 	else
 		keep_row(t->attempts, row, add_attempt(t->figure, figure_of(first)));
 	if (t->finished)
@@ -273,6 +286,24 @@ static int measure_every_pair(struct adapters_test *t, struct error *err)
 	return 0;
 }
 
+static int measure_latency(struct adapters_test *t, struct error *err)
+{
+	t->stage = STAGE_LATENCY;
+	for (unsigned round = 0; round < ATTEMPTS; round++) {
+		for (unsigned i = 0; i < t->session->pair_count; i++) {
+			t->attempts = &t->latencies[i];
+			t->latency = &t->figures.latency[i];
+			bool is_open =
+				latency_is_high(&t->figures, i) && t->latency->trusted < ATTEMPTS_TO_FAULT;
+
+			if ((!round || is_open) && measure(t, &t->session->pairs[i], 1, err))
+				return -1;
+		}
+	}
+	judge_latency(&t->figures);
+	return 0;
+}
+
 static int measure_together(struct adapters_test *t, struct error *err)
 {
 	t->stage = STAGE_TOGETHER;
@@ -295,12 +326,8 @@ static int run(void *context, struct client *client, struct error *err)
 	for_each_rail(rail, &t->session->node)
 		t->max_depth = MIN(t->max_depth, rail->device.caps.max_depth / 2);
 	if (make_plan(&t->plan, t->request, TEST_BW, t->session->pair_count, err) || measure_alone(t, err) ||
-	    (t->request->every_pair && measure_every_pair(t, err)))
+	    (t->request->every_pair && measure_every_pair(t, err)) || measure_latency(t, err))
 		return -1;
-	t->stage = STAGE_LATENCY;
-	for (unsigned i = 0; i < t->session->pair_count; i++)
-		if (measure(t, &t->session->pairs[i], 1, err))
-			return -1;
 	return t->finished ? 0 : measure_together(t, err);
 }
 

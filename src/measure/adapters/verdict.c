@@ -7,11 +7,15 @@
 #include "result/result.h"
 #include "util/text.h"
 
+#include <math.h>
 #include <string.h>
 
 #define LEAST_OF_PEERS 0.9
 #define LEAST_OF_LINE 0.8 /* headers take up to 10%, and a link or slot of the next size down takes 37% */
 #define LEAST_OF_ALONE 0.85
+/* Two more tiers of switches can double a sound rail's latency. */
+#define MOST_LATENCY_OF_PEERS 3
+#define LEAST_EXTRA_LATENCY_NS 2000
 
 /* A set of rails has a bit for each of the session's pairs. */
 _Static_assert(MAX_RAILS <= 64, "a set of rails is one word");
@@ -186,6 +190,56 @@ void judge_alone(const struct adapters_figures *f)
 		doubt(f, names_of(f, doubtful, END_NEAR).text, "alone");
 	if (without_line)
 		doubt_line_rate(f, without_line);
+}
+
+/* The median of the rails; of two, the lower. */
+static double peers_latency_ns(const struct adapters_figures *f)
+{
+	double median = INFINITY;
+
+	for (unsigned i = 0; i < f->session->pair_count; i++) {
+		unsigned as_low = 0;
+
+		for (unsigned j = 0; j < f->session->pair_count; j++)
+			as_low += f->latency[j].ns <= f->latency[i].ns;
+		if (2 * as_low >= f->session->pair_count && f->latency[i].ns)
+			median = MIN(median, f->latency[i].ns);
+	}
+	return median;
+}
+
+bool latency_is_high(const struct adapters_figures *f, unsigned rail)
+{
+	double usual_ns = peers_latency_ns(f);
+
+	return f->latency[rail].ns > MAX(MOST_LATENCY_OF_PEERS * usual_ns, usual_ns + LEAST_EXTRA_LATENCY_NS);
+}
+
+static void add_high_latency(const struct adapters_figures *f, unsigned rail)
+{
+	struct error what = { 0 };
+
+	error_set(&what, "high_latency", "run 'rdmameter doctor', and look for other traffic on that rail",
+		  "%s has a latency of %s, where the others have %s",
+		  port_name(port_of(f, rail, END_NEAR)).text, show_ns(f->latency[rail].ns).text,
+		  show_ns(peers_latency_ns(f)).text);
+	result_add_finding(f->result, &what, subject(f, RAIL(rail), RAIL(rail)));
+}
+
+void judge_latency(const struct adapters_figures *f)
+{
+	uint64_t doubtful = 0;
+
+	for (unsigned i = 0; i < f->session->pair_count; i++) {
+		if (!latency_is_high(f, i))
+			continue;
+		if (f->latency[i].trusted >= ATTEMPTS_TO_FAULT)
+			add_high_latency(f, i);
+		else
+			doubtful |= RAIL(i);
+	}
+	if (doubtful)
+		doubt(f, names_of(f, doubtful, END_NEAR).text, "in latency");
 }
 
 /* A part of one host's PCIe tree, and the rails below it. */

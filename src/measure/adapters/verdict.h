@@ -11,6 +11,11 @@ struct rail_figure {
 	unsigned trusted; /* attempts in which our own threads were not the limit */
 };
 
+struct rail_latency {
+	double ns; /* the lowest median of the attempts; 0 if there is none */
+	unsigned trusted;
+};
+
 /* A lack of CPU time can only lower a figure. So one attempt can pass a rail, and it takes two to fault it.
  */
 enum { ATTEMPTS = 4, ATTEMPTS_TO_FAULT = 2 };
@@ -19,6 +24,7 @@ struct adapters_figures {
 	const struct session *session; /* its pairs are the rails */
 	json_t *result;
 	struct rail_figure alone[MAX_RAILS], together[MAX_RAILS];
+	struct rail_latency latency[MAX_RAILS];
 	bool passed_together[MAX_RAILS]; /* in some attempt */
 };
 
@@ -37,8 +43,11 @@ static inline bool figure_is_fault(const struct rail_figure *figure, double leas
 	return figure->gbps < least_gbps && figure->trusted >= ATTEMPTS_TO_FAULT;
 }
 
+bool latency_is_high(const struct adapters_figures *figures, unsigned rail);
+
 /* Each adds findings, and what could not be judged, to the result. */
 void judge_alone(const struct adapters_figures *figures);
+void judge_latency(const struct adapters_figures *figures);
 
 /* For when no attempt passed. Only attempts in which a rail fell short count in figures->together. */
 void judge_together(const struct adapters_figures *figures);

@@ -38,12 +38,13 @@ static json_t *above(uint64_t count, uint64_t usual)
 	return count > usual ? json_integer((json_int_t)count) : NULL;
 }
 
-static json_t *new_row(const struct conn_batch *batch, const struct settings *settings)
+static json_t *new_row(const struct conn_outcome *outcome)
 {
-	json_t *params = json_pack("{sI ss* so* so* so*}", "count", (json_int_t)batch->count, "method",
+	const struct conn_batch *batch = outcome->batch;
+	json_t *params = json_pack("{sI ss* so* so* so* ss*}", "count", (json_int_t)batch->count, "method",
 				   batch->method == METHOD_AUTO ? NULL : method_names[batch->method], "depth",
-				   above(batch->depth, 1), "threads", above(settings->threads, 1), "tclass",
-				   above(settings->tclass, 0));
+				   above(batch->depth, 1), "threads", above(outcome->threads, 1), "tclass",
+				   above(outcome->settings->tclass, 0), "adapter", outcome->adapter);
 
 	return row_new("connect", params, 0);
 }
@@ -132,7 +133,7 @@ static void add_far_rows(struct trial_results *results, json_t *pattern, const s
 void connect_add_rows(struct trial_results *results, const struct conn_outcome *outcome,
 		      const struct conn_bench *bench, const struct error *err)
 {
-	json_auto_t *pattern = new_row(outcome->batch, outcome->settings);
+	json_auto_t *pattern = new_row(outcome);
 
 	if (error_held(err) || !bench)
 		row_set_error(pattern, error_held(err) ? err : &outcome->unsupported);

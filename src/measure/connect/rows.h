@@ -9,6 +9,8 @@
 struct conn_outcome {
 	const struct conn_batch *batch;
 	const struct settings *settings;
+	const char *adapter; /* if each rail has a batch; or NULL */
+	unsigned threads;
 	struct error unsupported; /* why the method cannot run */
 	struct error without_cm;  /* why rdma_cm was passed over */
 	double resident_bytes;	  /* that the connections took */

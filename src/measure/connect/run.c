@@ -19,6 +19,8 @@ enum { RESOLVE_MS = 2000, RESOLVE_RETRIES = 2 };
 struct conn_test {
 	struct session *session;
 	struct device device;
+	struct port_name name;
+	struct list cpus; /* one for each thread */
 	struct conn_outcome outcome;
 	struct conn_bench bench;
 	bool opened; /* at both ends */
@@ -65,7 +67,7 @@ static struct conn_params make_params(struct conn_test *test, enum method method
 		.dials = s->role.dials,
 		.count = test->outcome.batch->count,
 		.depth = test->outcome.batch->depth,
-		.threads = s->plan.settings.threads,
+		.threads = test->outcome.threads,
 		.resolve_ms = RESOLVE_MS,
 		.resolve_retries = RESOLVE_RETRIES,
 		.retries = s->plan.settings.retries,
@@ -86,8 +88,8 @@ static int open_benches(struct conn_test *test, enum method method, struct error
 	struct session *s = test->session;
 	struct error *why = &test->outcome.unsupported;
 
-	test->bench = (struct conn_bench){ make_params(test, method), &s->supervisor, &s->node.clock,
-					   &s->node.cpus };
+	test->bench =
+		(struct conn_bench){ make_params(test, method), &s->supervisor, &s->node.clock, &test->cpus };
 	*why = (struct error){ 0 };
 	if (conn_bench_open(&test->bench, why) && !error_is(why, "unsupported"))
 		return error_adopt(err, why);
@@ -160,14 +162,34 @@ static int run_server(struct session *s, struct conn_bench *bench, struct error 
 	return 0;
 }
 
-int connect_run(struct session *s, const struct trial *trial, struct trial_results *results,
-		struct error *err)
+/* With --device all each rail has a batch, on its own threads. With a list, only the first has. */
+static unsigned batch_count(const struct session *s)
+{
+	return s->plan.settings.all_rails ? s->node.rail_count : 1;
+}
+
+static void take_rail(struct conn_test *test, unsigned rail)
+{
+	const struct session *s = test->session;
+	const struct list *all = &s->node.cpus;
+
+	test->device = s->node.rails[rail].device;
+	test->name = port_name(&test->device.port);
+	test->outcome.adapter = batch_count(s) > 1 ? test->name.text : NULL;
+	test->outcome.threads = MAX(s->plan.settings.threads / batch_count(s), 1);
+	for (unsigned i = 0; i < test->outcome.threads; i++)
+		test->cpus.item[test->cpus.count++] = all->item[(rail + i * batch_count(s)) % all->count];
+}
+
+static int run_batch(struct session *s, const struct trial *trial, unsigned rail,
+		     struct trial_results *results, struct error *err)
 {
 	struct conn_test *test = calloc(1, sizeof *test);
 
 	if (!test)
 		return fail_memory(err);
-	*test = (struct conn_test){ s, s->node.rails->device, { &trial->connect, &s->plan.settings } };
+	*test = (struct conn_test){ s, .outcome = { &trial->connect, &s->plan.settings } };
+	take_rail(test, rail);
 	/* Shared memory, which a survey falls back to, has no connections. */
 	if (s->fallback)
 		TEXT_COPY(test->device.port.device, "fi:tcp");
@@ -183,11 +205,30 @@ int connect_run(struct session *s, const struct trial *trial, struct trial_resul
 			rc = supervisor_interrupted(&s->supervisor, err);
 		connect_add_rows(results, &test->outcome,
 				 test->opened && !s->supervisor.abandoned ? &test->bench : NULL, err);
-		results_keep(results, rc);
+		if (rc || rail + 1 == batch_count(s))
+			results_keep(results, rc);
 	}
 	test->opened = false;
 	conn_bench_close(&test->bench);
 	if (!s->supervisor.abandoned)
 		free(test);
 	return rc; // NOLINT(clang-analyzer-unix.Malloc)
+}
+
+int connect_run(struct session *s, const struct trial *trial, struct trial_results *results,
+		struct error *err)
+{
+	if (batch_count(s) == 1)
+		return run_batch(s, trial, 0, results, err);
+	for_each_rail(rail, &s->node) {
+		bool had_verdict = error_held(&results->verdict);
+
+		if (run_batch(s, trial, rail - s->node.rails, results, err))
+			return rail_name_in_error(rail, err);
+		s->supervisor.graceful = false;
+		s->fraction = NULL;
+		if (!had_verdict)
+			rail_name_in_error(rail, &results->verdict);
+	}
+	return 0;
 }

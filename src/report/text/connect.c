@@ -257,20 +257,26 @@ static void connect_closing(FILE *out, const json_t *result)
 
 const struct view connect_view = { .closing = connect_closing };
 
+static void print_survey_line(FILE *out, const struct connect_batch *batch, const struct column *columns)
+{
+	const json_t *facts = facts_of(batch), *params = json_object_get(batch->total, "params");
+	enum step step = slowest_step(&batch->near);
+	bool measured = time_of(batch->total, "mean");
+
+	table_print_row(out, columns, measured ? batch->total : NULL, CELLS("connect"));
+	if (measured)
+		fprintf(out, "   to set up by %s%s%s, %.0f%% of it in %s", label_at(facts, "method").text,
+			*text_at(facts, "provider") ? " on " : "", label_at(facts, "provider").text,
+			100 * share_of(&batch->near, step), step_names[step]);
+	if (*text_at(params, "adapter"))
+		fprintf(out, ", on %s", label_at(params, "adapter").text);
+	text_row_end(out, batch->total);
+}
+
 void connect_survey_line(FILE *out, const json_t *result, const struct column *columns)
 {
 	struct connect_batch batch;
 
-	if (!next_batch(result, &(size_t){ 0 }, &batch))
-		return;
-	const json_t *facts = facts_of(&batch);
-	enum step step = slowest_step(&batch.near);
-	bool measured = time_of(batch.total, "mean");
-
-	table_print_row(out, columns, measured ? batch.total : NULL, CELLS("connect"));
-	if (measured)
-		fprintf(out, "   to set up by %s%s%s, %.0f%% of it in %s", label_at(facts, "method").text,
-			*text_at(facts, "provider") ? " on " : "", label_at(facts, "provider").text,
-			100 * share_of(&batch.near, step), step_names[step]);
-	text_row_end(out, batch.total);
+	for (size_t at = 0; next_batch(result, &at, &batch);)
+		print_survey_line(out, &batch, columns);
 }

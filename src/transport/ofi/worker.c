@@ -201,9 +201,11 @@ static int open_worker(struct worker *base, struct device *device)
 	    ofi_cq_open(&worker->domain, op_ctxs, &worker->cq,
 			cfg->settings->events ? &worker->wait_fd : NULL))
 		return -1;
-	for_each_queue(queue, base)
+	for_each_queue(queue, base) {
 		if (worker_flags(base) & WORKER_QUIT || open_queue(worker, ofi_queue(queue)))
 			return -1;
+		worker_advance(base, 1); /* or the time-out would be for all the workers' turns together */
+	}
 	return 0;
 }
 
@@ -216,7 +218,7 @@ int ofi_worker_open(struct worker *base, struct device *device)
 	static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
 
 	pthread_mutex_lock(&turn);
-	int rc = open_worker(base, device);
+	int rc = worker_flags(base) & WORKER_QUIT ? -1 : open_worker(base, device);
 
 	pthread_mutex_unlock(&turn);
 	return rc;
