@@ -44,7 +44,7 @@ def test_a_sound_host_takes_one_line(softnic):
 def test_a_port_that_is_down_is_named_with_what_its_vendor_asks_for(softnic, tmp_path):
     host = softnic("rails", mlx5_5={"state": "down"})
     text = host.run("doctor --skip memlock --output", tmp_path / "saved.json", status=3).out
-    assert "mlx5_5:1 is down" in text and "mlx5_4" not in text
+    assert text.count("mlx5_5:1 is down") == 1 and "mlx5_4" not in text
     for shown in (text, host.run("report", tmp_path / "saved.json").out):
         assert shown.splitlines()[-1].split()[1:6] == [
             "mlx5_5:1", "0000:16:00.0", "MT_0000000400", "MT0000000007", "28.39.1002"]
@@ -175,7 +175,9 @@ def test_a_pods_missing_device_nodes_are_no_fault(softnic):
 
 
 def test_they_are_one_if_only_a_slower_port_is_left(softnic):
-    ended = doctor(softnic("hidden"), status=3)
+    host = softnic("hidden")
+    assert "MT0000000002" in host.run("doctor --skip memlock", status=3).out.splitlines()[-1]
+    ended = doctor(host, status=3)
     assert faults(ended) == [("permissions", "fi:efa/rdmap79s0-rdm")] and "uverbs1 of rdmap79s0" in said(ended)
 
 

@@ -227,6 +227,8 @@ void adapters_print_findings(FILE *out, const json_t *result)
 {
 	const char *before = "\n";
 
+	if (text_is(result, "command", "doctor")) /* it lists them by host */
+		return;
 	for_each_at(finding, result, "findings") {
 		if (!count_at(finding, "devices"))
 			continue;

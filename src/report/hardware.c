@@ -40,6 +40,9 @@ static bool names_adapter(const json_t *problem, const json_t *adapter)
 	const char *name = text_at(adapter, *text_at(adapter, "adapter") ? "adapter" : "device");
 	const char *at = text_at(problem, "message");
 
+	for_each_at(device, problem, "devices")
+		if (json_equal(device, json_object_get(adapter, "device")))
+			return true;
 	while (*name && (at = strstr(at, name))) {
 		at += strlen(name);
 		if (!isalnum((unsigned char)*at) && *at != '_')
