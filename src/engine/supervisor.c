@@ -127,6 +127,16 @@ static int poll_job(const struct supervisor *s, struct job *job, bool has_messag
 	return task->poll_events ? task->poll_events(task->subject, fds, err) : 0;
 }
 
+/* poll() refuses more entries than the process may have descriptors, even if they are unused. */
+static size_t count_used(const struct pollfd fds[FD_COUNT])
+{
+	size_t count = FD_COUNT;
+
+	while (count && fds[count - 1].fd < 0)
+		count--;
+	return count;
+}
+
 /* Returns 0 when @job is done or, without one, when the peer has spoken. */
 static int watch(struct supervisor *s, struct job *job, struct error *err)
 {
@@ -150,7 +160,7 @@ static int watch(struct supervisor *s, struct job *job, struct error *err)
 		fds[FD_SIGNAL].fd = alone ? -1 : s->signal_fd;
 		fds[FD_DONE].fd = s->done_fd;
 		memcpy(fds + FD_DRIVER, wake.fds, sizeof wake.fds);
-		sleep_until(fds, FD_COUNT, s->recheck ? 0 : wake.at_ns);
+		sleep_until(fds, count_used(fds), s->recheck ? 0 : wake.at_ns);
 		s->recheck = false;
 		if (job && fds[FD_DONE].revents)
 			return 0;
