@@ -92,6 +92,18 @@ static void limit_depth(struct settings *settings, const struct flow *flow)
 		settings->depth = depth_for(settings, flow->size_bytes, most);
 }
 
+/* A timed warm-up fills the queue, and then a slow fabric drains it for much longer than that time. */
+static void shorten_warmup(struct settings *settings, const struct flow *flow, int best_mbps)
+{
+	if (!best_mbps || settings->warmup.ns == UNSET)
+		return;
+	uint64_t bytes = (uint64_t)best_mbps * (settings->warmup.ns / MICROSECOND) / 8;
+	uint64_t count = MAX(howmany(bytes, MAX(flow->size_bytes, 1)), 2);
+
+	if (count < depth_for(settings, flow->size_bytes, UNSET))
+		settings->warmup = (struct amount){ count, UNSET };
+}
+
 static void plan_link(struct plan *plan, const struct cluster_request *request, const struct link_job *job)
 {
 	const struct flow *flow = &request->flows[job->flow];
@@ -118,6 +130,8 @@ static void plan_link(struct plan *plan, const struct cluster_request *request, 
 	if (job->flags & JOB_HEAVY)
 		make_heavy(settings, plan->flows);
 	limit_depth(settings, plan->flows);
+	if (request->settings.warmup.ns == UNSET)
+		shorten_warmup(settings, plan->flows, job->best_mbps);
 }
 
 /* With --bidir, of the direction that the link stands for. */
