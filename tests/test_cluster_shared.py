@@ -52,6 +52,13 @@ def test_a_link_that_was_given_up_and_then_works_has_not_failed(host, hosts, opt
         assert "not_judged" not in result and "intermittent" not in [each["code"] for each in result["warnings"]]
 
 
+@pytest.mark.parametrize("share, all_again", [(1, False), (0.7, True)])
+def test_starved_links_are_all_measured_again_only_if_a_sample_gains_by_it(host, share, all_again):
+    ended, summary = simulate(host, 16, 1, 0, "--test bw --json", SIMULATED_CROWDED=share)
+    assert (summary["retests"] >= 16 * 15) == all_again
+    assert matrices(ended.expect(0).result)[0]["gbps"] == pytest.approx(390, rel=0.03)
+
+
 def test_a_slow_rail_is_one_finding(host):
     _, fault, (finding,) = only(host, "rail", SIMULATED_RAILS=4)
     assert finding["sending"] / finding["standard"] == pytest.approx(fault["share"], rel=0.15)

@@ -150,13 +150,17 @@ static void count_cleared(struct diagnosis *d, const struct suspect *suspect)
 	const struct judgement *j = &d->judgement;
 	struct hop hop = suspect->hops[0];
 
+	cluster_result_add_retested(&d->pass->out, hop, suspect->figure);
+	if (d->pass->starved[(size_t)hop.from * d->pass->matrix.size + hop.to]) {
+		d->left.cleared_starved++;
+		return;
+	}
 	if (j->hosts[hop.from].group != j->hosts[hop.to].group)
 		d->left.between_groups++;
 	else
 		d->left.cleared++;
 	d->left.first_sum += link_stats_figure(&j->stats, hop);
 	d->left.alone_sum += suspect->figure;
-	cluster_result_add_retested(&d->pass->out, hop, suspect->figure);
 }
 
 /* Moves those that were confirmed to the front, and returns how many they are. */

@@ -23,6 +23,7 @@ struct sweep_pass {
 	struct matrix matrix; /* once it is in the row, the diagnosis may change it */
 	bool *starved;	      /* for each cell */
 	size_t starved_count;
+	bool starved_hold; /* a sample of the healthy ones gave the same figures with enough CPU time */
 	uint8_t *give_ups; /* an enum give_up for each cell */
 	bool any_given_up;
 	struct host_progress *hosts;

@@ -405,8 +405,9 @@ void cluster_result_add_oversubscription(struct cluster_result *out, const struc
 void cluster_result_add_unexplained(struct cluster_result *out, const struct unexplained_links *left)
 {
 	object_add(out->row, "{sI sI sI}", "starved_suspects", (json_int_t)left->starved, "cleared",
-		   (json_int_t)left->cleared + (json_int_t)left->recovered, "untested",
-		   (json_int_t)left->untested);
+		   (json_int_t)left->cleared + (json_int_t)left->cleared_starved +
+			   (json_int_t)left->recovered,
+		   "untested", (json_int_t)left->untested);
 	if (left->recovered)
 		result_warn_of(out->result, "intermittent", "look for a flapping link, or raise --timeout",
 			       "links that failed once, and worked when tried again: %zu, such as %s to %s",

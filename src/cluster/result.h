@@ -27,6 +27,7 @@ struct unexplained_links {
 	size_t cleared;		     /* slow at first, and not when alone */
 	size_t between_groups;	     /* the same, but from one group to another */
 	double first_sum, alone_sum; /* of the figures of both those kinds */
+	size_t cleared_starved;	     /* slow at first, but for want of CPU time */
 	size_t recovered;	     /* failed at first, and then worked */
 	size_t starved;		     /* still bad, but only in starved runs */
 	size_t untested;

@@ -2,7 +2,7 @@
 /* Rank 0 makes a job for each end of a turn's links, and sends them to the ranks to connect. */
 #pragma once
 
-#include "cluster/coordinator.h"
+#include "cluster/coordinator_state.h"
 
 static inline struct rank_state *rank_of(const struct coordinator *c, uint32_t host)
 {

@@ -9,14 +9,47 @@
 #include "util/text.h"
 
 /* If more than one link in so many is starved, the median may be too. */
-enum { STARVED_ONE_IN = 3 };
+enum { STARVED_ONE_IN = 3, STARVED_SAMPLE = 6 };
+#define SAME_SCORE 0.9
 
 /* If more than one link in so many is healthy only alone, that is congestion and not chance. */
 enum { CONGESTED_ONE_IN = 10, LEAST_CONGESTED = 4 };
 
 static bool median_is_starved(const struct sweep_pass *p, size_t measured)
 {
-	return p->starved_count * STARVED_ONE_IN > measured;
+	return !p->starved_hold && p->starved_count * STARVED_ONE_IN > measured;
+}
+
+static bool is_starved_but_healthy(const struct sweep_pass *p, const struct link_stats *stats, size_t cell)
+{
+	return p->starved[cell] && p->matrix.cells[cell] > 0 &&
+	       !link_stats_is_slow(stats, p->matrix.cells[cell]);
+}
+
+/* Whether starved links that look healthy give no more when they run alone, going by a sample. */
+static bool starved_figures_hold(struct sweep_pass *p, const struct link_stats *stats)
+{
+	size_t cells = (size_t)p->matrix.size * p->matrix.size, healthy = 0, count = 0;
+	struct retest tests[STARVED_SAMPLE];
+	unsigned same = 0, better = 0;
+
+	for (size_t i = 0; i < cells; i++)
+		healthy += is_starved_but_healthy(p, stats, i);
+	if (healthy <= STARVED_SAMPLE)
+		return false;
+	for (size_t i = 0, seen = 0; i < cells && count < STARVED_SAMPLE; i++)
+		if (is_starved_but_healthy(p, stats, i) && seen++ == count * healthy / STARVED_SAMPLE)
+			tests[count++] = (struct retest){ { i / p->matrix.size, i % p->matrix.size } };
+	retest_run(p, tests, count, RETEST_ALONE);
+	for (const struct retest *test = tests; test < tests + count; test++) {
+		if (test->outcome != RETEST_MEASURED || test->cell <= 0)
+			continue;
+		if (link_score_against(stats, link_stats_figure(stats, test->hop), test->cell) < SAME_SCORE)
+			better++;
+		else
+			same += !test->starved;
+	}
+	return 2 * same >= STARVED_SAMPLE && better <= 1;
 }
 
 /* Gives each starved link one more run, alone, if its figure is short or the median needs it. */
@@ -27,6 +60,7 @@ static void measure_starved_again(struct sweep_pass *p)
 	size_t count = 0;
 
 	pass_open_stats(p, &stats);
+	p->starved_hold = median_is_starved(p, stats.measured) && starved_figures_hold(p, &stats);
 	for (size_t i = 0; i < (size_t)p->matrix.size * p->matrix.size; i++) {
 		struct hop hop = { i / p->matrix.size, i % p->matrix.size };
 		float first = p->matrix.cells[i];

@@ -15,6 +15,7 @@
  *   FIRMWARE  of the adapters
  *   STARVED   the chance that a reading is starved, and so has 30% of its due
  *   BUSY      every link of the host with this number is starved
+ *   CROWDED   every reading but a retest is starved, and has this share of its due
  *   GIVE_UP   a link with less than this share of its due is given up, unless it is a retest
  *   FLAP      the reading with this number fails; for CORRUPT, its data is wrong
  */
@@ -59,7 +60,8 @@ struct world {
 	struct load *loads; /* rail by rail */
 	json_int_t turns, retests, readings;
 	bool roce;
-	double ratio, ratio_leaf, share, light_share, starved_chance, busy_host, flap, corrupt, give_up;
+	double ratio, ratio_leaf, share, light_share, starved_chance, busy_host, flap, corrupt, give_up,
+		crowded;
 };
 
 static uint32_t draw_below(struct world *w, uint32_t limit)
@@ -231,6 +233,10 @@ static struct link_reading read_link(struct world *w, const struct link_turn *tu
 
 	if (starved)
 		share *= 0.3;
+	if (w->crowded && !turn->retest) {
+		starved = true;
+		share *= w->crowded;
+	}
 	bool given_up = !turn->retest && share < w->give_up;
 
 	if ((double)++w->readings == w->corrupt)
@@ -367,6 +373,7 @@ static void read_settings(struct world *w)
 	w->starved_chance = setting("STARVED");
 	w->busy_host = setting("BUSY");
 	w->give_up = setting("GIVE_UP");
+	w->crowded = setting("CROWDED");
 	w->flap = setting("FLAP");
 	w->corrupt = setting("CORRUPT");
 }
