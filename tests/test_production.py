@@ -141,8 +141,15 @@ def test_a_soak_runs_until_interrupted_and_keeps_a_bounded_record(refdev, tmp_pa
         wait_until(lambda: soak.out.count("\n") > intervals, f"{intervals} intervals")
         return int(re.search(r"RssAnon:\s*(\d+)", Path(f"/proc/{soak.pid}/status").read_text())[1])
 
-    early = heap_kib_after(2500)
-    assert heap_kib_after(5000) - early < 256
+    def saved_intervals():
+        partial = tmp_path / "r.json.partial"
+        return len(json.loads(partial.read_text())["results"][0].get("intervals", [])) if partial.exists() else 0
+
+    # The record is halved whenever it fills, and saving it takes most memory when it is nearly full.
+    wait_until(lambda: saved_intervals() >= 900, "a nearly full record")
+    start = max(soak.out.count("\n"), 2500)
+    early = heap_kib_after(start)
+    assert heap_kib_after(start + 2500) - early < 256
     soak.signal(signal.SIGINT)
     assert re.search(r"worst of \d+ intervals: from [\d.]+ s", soak.wait().expect(130).out)
     (row,) = json.loads((tmp_path / "r.json").read_text())["results"]

@@ -35,11 +35,16 @@ static int resolve(struct test_config *least, struct test_side *side, const stru
 	struct test_config cfg;
 
 	assert(side->rail_count);
-	for_each_rail(rail, side) {
-		if (config_resolve(&cfg, settings, flow, &rail->device.caps, role, err))
-			return side->rail_count > 1 ? rail_name_in_error(rail, err) : -1;
-		if (rail == side->rails || cfg.depth < least->depth || cfg.recv_depth < least->recv_depth ||
-		    cfg.size_bytes < least->size_bytes)
+	for (unsigned i = 0; i < side->rail_count; i++) {
+		const struct rail *rail = &side->rails[i];
+
+		if (config_resolve(i ? &cfg : least, settings, flow, &rail->device.caps, role, err)) {
+			if (side->rail_count > 1)
+				rail_name_in_error(rail, err);
+			return -1;
+		}
+		if (i && (cfg.depth < least->depth || cfg.recv_depth < least->recv_depth ||
+			  cfg.size_bytes < least->size_bytes))
 			*least = cfg;
 	}
 	return 0;
@@ -83,7 +88,7 @@ static int set_up(struct test_side *side, const struct flow *flow, struct role r
 	if (open_descriptors(side, err) || resolve(&side->cfg, side, side->node->settings, flow, role, err) ||
 	    (flow->loaded && plan_load(side, role, err)))
 		return -1;
-	if (side->cfg.settings->threads < side->rail_count)
+	if (side->node->settings->threads < side->rail_count)
 		return fail(err, "protocol", NULL, "the plan has fewer threads than rails");
 	plan_work(&side->run, &side->cfg);
 	if (config_samples(&side->cfg) && !(side->hist = new_hist()))
@@ -91,7 +96,7 @@ static int set_up(struct test_side *side, const struct flow *flow, struct role r
 	for (unsigned i = 0; side->hist && node_lists_rails(side->node) && i < side->rail_count; i++)
 		if (!(side->rail_hists[i] = new_hist()))
 			return fail_memory(err);
-	while (side->thread_count < threads_needed(side->cfg.settings, flow))
+	while (side->thread_count < threads_needed(side->node->settings, flow))
 		if (worker_thread_init(side, side->thread_count++, err))
 			return -1;
 	return 0;

@@ -123,7 +123,9 @@ static int run_stage(struct mesh *mesh, const struct mesh_stage *stage, struct e
 	fflush(stdout);
 	mesh->step = stage->step;
 	mesh->started = by_events ? round->count : 0;
-	mesh->ended_ns = round->first_event_ns = round->finished = 0;
+	mesh->ended_ns = 0;
+	round->first_event_ns = 0;
+	round->finished = 0;
 	struct task task = { row_labels[stage->step], mesh, run_threads, progress, stop, check_peers };
 
 	if (supervise(mesh->peers.supervisor, &task, err) ||
@@ -172,8 +174,8 @@ static void print_row(const struct cmtime_round *round, enum cmtime_row row)
 		most = MAX(most, span.ended_ns - span.began_ns);
 		least = MIN(least, span.ended_ns - span.began_ns);
 	}
-	const uint64_t columns[] = { total / round->count, total, sum / round->count, sum, most,
-				     given_or(least, 0) };
+	uint64_t count = MAX(round->count, 1);
+	const uint64_t columns[] = { total / count, total, sum / count, sum, most, given_or(least, 0) };
 
 	printf("%-13s ", row_labels[row]);
 	for (size_t i = 0; i < ARRAY_SIZE(columns); i++)
