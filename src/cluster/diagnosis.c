@@ -23,13 +23,18 @@ struct suspect diagnosis_controls(const struct diagnosis *d)
 	return controls;
 }
 
-/* The worst of a few healthy links alone; 0 if none could be measured. */
-static float worst_control(struct diagnosis *d)
+/*
+ * What a few healthy links give alone; 0 if none could be measured. For bandwidth it is their median, since
+ * the worst would let noise clear a slow link. Latency varies more with a host's state, so there it is the
+ * worst.
+ */
+static float measure_controls(struct diagnosis *d)
 {
 	const struct link_stats *s = &d->judgement.stats;
 	struct suspect controls = diagnosis_controls(d);
 	struct retest tests[SLOW_TRIES];
-	float never = s->lower_is_better ? FLT_MIN : FLT_MAX, worst = 0;
+	float never = s->lower_is_better ? FLT_MIN : FLT_MAX, figures[SLOW_TRIES];
+	size_t count = 0;
 
 	for (unsigned i = 0; i < controls.hop_count; i++)
 		tests[i] = (struct retest){ controls.hops[i], .enough = d->contended ? never : s->standard };
@@ -43,10 +48,11 @@ static float worst_control(struct diagnosis *d)
 		if (link_stats_is_slow(s, test->cell) && retest_run(d->pass, &again, 1, RETEST_ALONE) &&
 		    link_score_against(s, again.cell, test->cell) > 1)
 			test->cell = again.cell;
-		if (!worst || link_score_against(s, test->cell, worst) < 1)
-			worst = test->cell;
+		figures[count++] = test->cell;
 	}
-	return worst;
+	if (!count)
+		return 0;
+	return nth_of(figures, count, s->lower_is_better ? count - 1 : (count - 1) / 2);
 }
 
 /*
@@ -59,7 +65,7 @@ float diagnosis_baseline(struct diagnosis *d)
 
 	if (d->baseline)
 		return d->baseline;
-	d->baseline = worst_control(d) ?: s->standard;
+	d->baseline = measure_controls(d) ?: s->standard;
 	bool much_faster = !s->lower_is_better && d->baseline * s->limit > s->standard;
 
 	if (!d->contended && !much_faster && link_score(s, d->baseline) > 1)

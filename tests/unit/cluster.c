@@ -4,8 +4,8 @@
 
 #include "cluster/host_diff.h"
 #include "cluster/layout.h"
-#include "fabric/link_stats.h"
 #include "cluster/schedule.h"
+#include "fabric/link_stats.h"
 
 enum { MOST_HOSTS = 41 };
 
