@@ -70,6 +70,7 @@ class Ended:
 
     @property
     def result(self):
+        assert self.out, f"no output, and exit status {self.status}\n{self.err}"
         return document(self.out)
 
     @property

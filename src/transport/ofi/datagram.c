@@ -87,6 +87,8 @@ static int rdm_open(struct device *device, struct datagram_endpoint **endpoint, 
 	for (size_t i = 0; i < MIN(RECEIVES, domain->info->rx_attr->size); i++)
 		if (post_receive(rdm, &rdm->receives[i]))
 			return -1;
+	/* The first poll must not meet another rail's fi_getinfo(): see ofi_worker_open(). */
+	fi_cq_read(rdm->cq, NULL, 0);
 	return ofi_check(domain, fi_getname(&rdm->endpoint->fid, rdm->base.address.bytes, &name_bytes),
 			 "name its endpoint");
 }

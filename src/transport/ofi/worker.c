@@ -211,7 +211,8 @@ static int open_worker(struct worker *base, struct device *device)
 
 /*
  * One at a time in the whole process, so that a watch on its memory is late by at most one endpoint. And
- * efa of libfabric 1.17 crashes if fi_getinfo() runs while another thread opens a domain.
+ * in efa of libfabric 1.17, an fi_getinfo() that finds nothing frees a global fi_info, and the next makes it
+ * again, with no lock. Opening a fabric, domain or endpoint reads it, and so does an endpoint's first poll.
  */
 int ofi_worker_open(struct worker *base, struct device *device)
 {
