@@ -80,20 +80,25 @@ struct adapter_identity adapter_identify(const struct port *port)
 void adapter_read_serial(const struct port *port, struct adapter_identity *identity)
 {
 	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-	static json_t *known; /* by adapter */
+	static struct known_serial {
+		char adapter[sizeof port->device], serial[sizeof identity->serial];
+	} known[MAX_PORTS];
+	struct known_serial *entry = known;
 	char folder[FORMAT_BYTES];
 
 	if (port_is_interface(port))
 		return;
 	pthread_mutex_lock(&lock);
-	known = known ?: json_object();
-	const char *serial = json_string_value(json_object_get(known, adapter_name(port)));
-
-	if (serial) {
-		TEXT_COPY(identity->serial, serial);
+	/* The last entry is used again once all are taken. */
+	while (entry < known + MAX_PORTS - 1 && *entry->adapter &&
+	       strcmp(entry->adapter, adapter_name(port)) != 0)
+		entry++;
+	if (strcmp(entry->adapter, adapter_name(port)) == 0) {
+		TEXT_COPY(identity->serial, entry->serial);
 	} else {
 		read_serial(adapter_folder(port, folder), identity);
-		json_object_set_new(known, adapter_name(port), json_string(identity->serial));
+		TEXT_COPY(entry->adapter, adapter_name(port));
+		TEXT_COPY(entry->serial, identity->serial);
 	}
 	pthread_mutex_unlock(&lock);
 }
