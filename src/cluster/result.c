@@ -4,6 +4,7 @@
 
 #include "cluster/host_diff.h"
 #include "report/read/read.h"
+#include "result/facts.h"
 #include "result/packed_matrix.h"
 #include "result/result.h"
 #include "util/fatal.h"
@@ -237,8 +238,7 @@ static const json_t *known_end(const struct cluster_result *out)
 double cluster_result_hardware_gbps(const struct cluster_result *out)
 {
 	const json_t *end = known_end(out);
-	const char *firmware = text_at(end, "firmware");
-	bool software = strcmp(firmware, "0.0.0") == 0 || (!*firmware && !*text_at(end, "pci"));
+	bool software = adapter_is_software(text_at(end, "firmware"), text_at(end, "pci"));
 
 	return flag_at(end, "rdma") && !software ? median_line_gbps(out) : 0;
 }

@@ -5,6 +5,8 @@
 #include "result/result.h"
 #include "util/text.h"
 
+#include <string.h>
+
 #define FACT(member, when_empty) FIELD(struct device_facts, member, .empty = (when_empty), .rounded = true)
 #define IDENTITY(member, when_empty)                                                                         \
 	FIELD_AS(#member, struct device_facts, identity.member, .empty = (when_empty))
@@ -83,4 +85,9 @@ json_t *end_from_peer(json_t *json)
 		json_array_append_new(adapters, device_facts_to_json(json_object(), &facts));
 	}
 	return object_add(end, "{ss so}", "device", whole.device, "adapters", adapters);
+}
+
+bool adapter_is_software(const char *firmware, const char *pci)
+{
+	return strcmp(firmware, "0.0.0") == 0 || (!*firmware && !*pci);
 }

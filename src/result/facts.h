@@ -10,6 +10,9 @@ struct adapter_identity {
 	char pci[20], board_id[48], serial[64], firmware[64], node_guid[24];
 };
 
+/* Whether an RDMA device is one that the kernel makes in software, and so has no line rate to meet. */
+bool adapter_is_software(const char *firmware, const char *pci);
+
 /* Each member is the key of the same name in an entry of a result's ends. */
 struct device_facts {
 	char device[MAX_RAILS * 112], interface[16], transport[16];

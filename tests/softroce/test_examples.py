@@ -9,7 +9,7 @@ from harness import BUILD, ROOT
 # What the examples take for granted. Each "host" that ssh reaches is this guest under another name.
 PROPS = {
     "bin/ssh": '''#!/bin/sh
-        while [ "${1#-}" != "$1" ]; do shift; done
+        while [ "${1#-}" != "$1" ]; do [ "$1" != -o ] || shift; shift; done
         host=$1; shift
         exec unshare --uts sh -c "hostname $host; $*"''',
     "my_program": f"#!/bin/sh\nexec {ROOT}/tests/lab/pair ib_send_lat -F -n 100",
@@ -21,7 +21,7 @@ ENVIRONMENT = f"""PATH=$PWD/bin:{shlex.quote(str(BUILD))}:$PATH \
 
 # These two are what runs this test, and the second guest is running the third.
 ALREADY_RUNNING = ("scripts/test", "rdmameter serve")
-GIVES_A_VERDICT = ("rdmameter cluster", "rdmameter compare", "--expect")
+GIVES_A_VERDICT = ("rdmameter adapters", "rdmameter cluster", "rdmameter compare", "--expect")
 
 
 def examples(page):

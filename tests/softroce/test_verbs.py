@@ -198,3 +198,9 @@ def test_rdma_cm_never_measures_another_device_than_the_named_one(a, b, second_d
     a.shell("ip addr add 198.51.100.1/24 dev d0 && ip link set d0 up")
     ended = a.json("lat", b.address, "--device rxe1 --cm --count 5 --timeout 5s", status=1)
     assert ended.error["step"] == "connect" and "latency_ns" not in ended.row
+
+
+@pytest.mark.full
+def test_adapters_holds_no_software_device_to_a_line_rate(a, b):
+    result = a.json("adapters", b.address, "--size 64k --time 200ms", status=4).result
+    assert not result["findings"] and "no_line_rate" in [each["code"] for each in result["not_judged"]]

@@ -89,10 +89,12 @@ int adapters_check(const struct adapters_request *request, struct error *err)
 }
 
 /* A port that is looped back can beat its line rate, which says nothing against one that only meets it. */
-static struct rail_figure figure_of(const json_t *entry)
+static struct rail_figure figure_of(const struct adapters_test *t, const json_t *entry)
 {
+	const json_t *end = json_array_get(json_object_get(t->figures.result, "ends"), END_NEAR);
+	bool software = adapter_is_software(text_at(end, "firmware"), text_at(end, "pci"));
 	double gbps = number_at(entry, "gbps"), share = number_at(entry, "line_share");
-	double line_gbps = share ? round(1000 * gbps / share) / 1000 : 0;
+	double line_gbps = share && !software ? round(1000 * gbps / share) / 1000 : 0;
 
 	return (struct rail_figure){ MIN(gbps, line_gbps ?: gbps), line_gbps,
 				     gbps && !flag_at(entry, "starved") && !flag_at(entry, "cpu_bound") };
@@ -145,7 +147,7 @@ static void take_together(struct adapters_test *t, json_t *row)
 	bool passed = true, settled = true;
 
 	for (unsigned i = 0; i < t->session->pair_count; i++) {
-		struct rail_figure now = figure_of(json_array_get(json_object_get(row, "adapters"), i));
+		struct rail_figure now = figure_of(t, json_array_get(json_object_get(row, "adapters"), i));
 
 		f->together[i].line_gbps = now.line_gbps ?: f->together[i].line_gbps;
 		if (!figure_is_short(&now, least_together(f, i))) {
@@ -193,7 +195,7 @@ static void mark_row(void *context, json_t *row)
 	else if (t->stage == STAGE_LATENCY)
 		take_latency(t, row, first);
 	else
-		keep_row(t->attempts, row, add_attempt(t->figure, figure_of(first)));
+		keep_row(t->attempts, row, add_attempt(t->figure, figure_of(t, first)));
 	if (t->finished)
 		json_object_set_new(row, "last", json_true());
 }
