@@ -10,6 +10,7 @@
 
 enum {
 	LEAST_PERIODIC = 8,
+	GAPS_TRIED = 16,
 	NEIGHBOURS = 3,	     /* later samples in which the next of a period is looked for */
 	MOST_PERIODS = 32,   /* between two kept samples; a long run keeps only some */
 	LEAST_SPACINGS = 32, /* in a period, or the test's own pace would count as one */
@@ -62,17 +63,31 @@ static struct period_fit fit_period(const struct tail_sample *samples, size_t co
 	return fit;
 }
 
-/* Each gap is tried. A fraction of the period fits as well as the period does, so the longer wins a near tie.
+static int by_value(const void *a, const void *b)
+{
+	double left = *(const double *)a, right = *(const double *)b;
+
+	return (left > right) - (left < right);
+}
+
+/*
+ * Some of the gaps are tried, more of the short than of the long. A fraction of the period fits as well as
+ * the period does, so the longer wins a near tie.
  */
 static struct period_fit best_period(const struct tail_sample *samples, size_t count, double least_seconds)
 {
+	double *gaps = new_array(count, double), best_gap = 0;
 	struct period_fit best = { 0 };
-	double best_gap = 0;
+	size_t gap_count = 0;
 
 	for (size_t i = 1; i < count; i++) {
-		double gap = samples[i].at_seconds - samples[i - 1].at_seconds;
-		struct period_fit fit =
-			gap >= least_seconds ? fit_period(samples, count, gap) : (struct period_fit){ 0 };
+		gaps[gap_count] = samples[i].at_seconds - samples[i - 1].at_seconds;
+		gap_count += gaps[gap_count] >= least_seconds;
+	}
+	qsort(gaps, gap_count, sizeof *gaps, by_value);
+	for (size_t i = 0; gap_count && i < GAPS_TRIED; i++) {
+		double gap = gaps[gap_count * i * i / GAPS_TRIED / GAPS_TRIED];
+		struct period_fit fit = fit_period(samples, count, gap);
 		double needed = best.pairs;
 
 		if (gap > 1.5 * best_gap)
@@ -84,6 +99,7 @@ static struct period_fit best_period(const struct tail_sample *samples, size_t c
 			best_gap = gap;
 		}
 	}
+	free(gaps);
 	return best;
 }
 
