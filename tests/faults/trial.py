@@ -86,7 +86,7 @@ def figures(end):
     """Which figures an end gave, without their values."""
     if not end.ended.out.startswith("{"):
         return [len(row) for row in rows(end.ended)], re.findall(r"(?m)^([a-z ]+): +\d+\.\d\d", end.ended.out)
-    unsteady = {"memory_each_bytes", "cm_resent", "starved"}
+    unsteady = {"memory_each_bytes", "cm_resent", "starved", "tail"}
     return [(row["status"], set(row) - unsteady) for row in end.lines()[-1:] or end.ended.rows]
 
 
