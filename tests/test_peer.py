@@ -29,7 +29,7 @@ def answer(server, message):
 
 
 class Relay:
-    """Stands between one client and a server, and passes each message through a function."""
+    """Stands between one client and a server, and passes each message through a function, which may give a list."""
 
     def __init__(self, server, change):
         self.listener = socket.create_server(("127.0.0.1", 0))
@@ -46,8 +46,9 @@ class Relay:
     def copy(source, sink, change):
         try:
             for line in source.makefile():
-                if message := change(json.loads(line)):
-                    sink.sendall(json.dumps(message).encode() + b"\n")
+                changed = change(json.loads(line)) or []
+                messages = changed if isinstance(changed, list) else [changed]
+                sink.sendall("".join(json.dumps(message) + "\n" for message in messages).encode())
             sink.shutdown(socket.SHUT_WR)
         except OSError:
             pass
@@ -127,6 +128,14 @@ def test_a_server_that_falls_silent_in_the_handshake_is_named_with_the_step(sani
     relay = Relay(sanitized.serve(), fall_silent)
     error = sanitized.json("bw --count 5 --timeout 2s", relay.at, status=1).error
     assert (error["code"], error["step"], error["end"]) == ("peer_silent", step, 1)
+
+
+@pytest.mark.parametrize("options, end, message", [("--pkey 0x1234", 0, "not in partition"), ("", 1, "the far cause")])
+def test_if_neither_end_can_open_its_device_the_client_names_its_own_cause(refdev, options, end, message):
+    failure = {"type": "error", "error": {"code": "no_path", "step": "open_device", "message": "the far cause"}}
+    relay = Relay(refdev.serve(), lambda passing: [passing, failure] if passing["type"] == "welcome" else passing)
+    error = refdev.json("bw --count 5", options, relay.at, status=1).error
+    assert (error["step"], error["end"]) == ("open_device", end) and message in error["message"]
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, pytest.param(signal.SIGSTOP, marks=pytest.mark.full)])

@@ -74,7 +74,7 @@ static void take_heartbeat(struct session *s, const json_t *message)
 /* Handles the messages that can come at any time; keeps the first other one. */
 static int take_message(struct session *s, json_t *message, struct error *err)
 {
-	if (message_is(message, "error"))
+	if (message_is(message, "error") && !s->holds_error)
 		return session_peer_error(s, message, err);
 	if (message_is(message, "stop")) {
 		s->supervisor.stopping = s->told_stop = true;
@@ -234,6 +234,10 @@ json_t *session_receive(struct session *s, const char *type, const char *step, s
 	s->received = s->pending;
 	s->pending = NULL;
 	RDMM_LOG("peer", "got '%.20s'", type ?: "a request");
+	if (message_is(s->received, "error")) {
+		session_peer_error(s, s->received, err);
+		return NULL;
+	}
 	if (!type || message_is(s->received, type))
 		return s->received;
 	error_set(err, "protocol", NULL, "%s sent '%.20s' where '%s' was due", s->peer,
@@ -266,9 +270,22 @@ int session_run(struct session *s, struct task task, struct error *err)
 	return supervise(&s->supervisor, &task, err);
 }
 
+int session_open_node(struct session *s, struct error *err)
+{
+	s->holds_error = s->role.dials;
+	int rc = node_open(&s->node, &s->supervisor, err);
+
+	s->holds_error = false;
+	return rc;
+}
+
 int session_side_step(struct session *s, enum side_step step, struct error *err)
 {
-	return session_run(s, side_task(s->side, step), err);
+	s->holds_error = s->role.dials && step == SIDE_OPEN;
+	int rc = session_run(s, side_task(s->side, step), err);
+
+	s->holds_error = false;
+	return rc;
 }
 
 /* Listing the ports opens every adapter, which takes longer than a link of a cluster is measured. */

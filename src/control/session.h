@@ -59,6 +59,11 @@ struct session {
 	bool owes_armed;  /* the leader waits to hear that our threads are running */
 	bool told_stop;	  /* the peer knows that we were interrupted */
 	bool peer_failed; /* the error came from it, so it need not be told */
+	/*
+	 * Both ends open devices and QPs at once, and one bad setting fails both. The peer's error then waits
+	 * like any other message, so that the client names its own cause whichever end is the quicker.
+	 */
+	bool holds_error;
 	json_t *waiting;  /* the server's latest message that it is busy */
 	/* Optional: called on every waking, to show progress. Returns when it wants the next call. */
 	uint64_t (*tick)(void *context);
@@ -105,7 +110,8 @@ json_t *session_exchange_opened(struct session *session, json_t *addresses, stru
 /* Runs work that may block, and keeps the heartbeats going meanwhile. */
 int session_run(struct session *session, struct task task, struct error *err);
 
-/* Runs one step of session->side in that way. */
+/* Open session->node, or run one step of session->side, in that way. */
+int session_open_node(struct session *session, struct error *err);
 int session_side_step(struct session *session, enum side_step step, struct error *err);
 
 int session_take_inventory(struct session *session, struct error *err);

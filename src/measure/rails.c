@@ -72,7 +72,7 @@ static int choose_path(struct session *s, struct path *path, json_t *result, str
 /* Opens the rails that have been added, and adds what they say of themselves to @facts. */
 static int open_node(struct session *s, json_t *facts, struct error *err)
 {
-	if (node_open(&s->node, &s->supervisor, err))
+	if (session_open_node(s, err))
 		return -1;
 	node_describe(&s->node, facts);
 	return 0;
