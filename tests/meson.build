@@ -17,6 +17,7 @@ test('wire', executable('test-wire', 'unit/wire.c', dependencies: [perftest, cmo
 test('cluster', executable('test-cluster', 'unit/cluster.c', dependencies: [cluster, cmocka]), env: ['UBSAN_OPTIONS=halt_on_error=1'])
 executable('simulated-cluster', 'stand-ins/cluster.c', dependencies: cluster)
 rank_0 = files('../src/cluster/coordinator.c', '../src/cluster/turn_jobs.c', '../src/cluster/link_job.c')
+rank_0 += files('../src/cluster/rank_message.c')
 executable('simulated-ranks', 'stand-ins/ranks.c', rank_0, dependencies: cluster)
 executable('simulated-fabric', 'stand-ins/fabric.c', dependencies: core)
 

@@ -22,6 +22,11 @@ def test_the_cpus_decide_what_runs_at_once(host, cpus, rails_at_once, ahead):
     assert (summary["sent_ahead"] > 0) == ahead
 
 
+def test_a_rank_of_another_release_is_named(host):
+    ended = host.spawn(BUILD / "tests" / "simulated-ranks", "6 1 4 1000 --json", env={"OLDER_RANK": 4}).wait().expect(1)
+    assert ended.error["code"] == "protocol" and "rank 4 on node4 has another release" in ended.error["message"]
+
+
 @full
 def test_the_counters_that_ranks_add_up_reach_their_ends(softnic):
     machine = softnic("ib")

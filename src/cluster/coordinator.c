@@ -53,6 +53,15 @@ static json_t *receive(struct coordinator *c, uint64_t wait_ns, int *from, struc
 	return message;
 }
 
+/* It would not understand "bye" either, so the job is ended as if it were lost. */
+static int fail_other_release(struct coordinator *c, int rank, const char *host, struct error *err)
+{
+	c->lost_any = true;
+	error_set(err, "protocol", "install the same release of rdmameter on every host",
+		  "rank %d on %.64s has another release of rdmameter than rank 0", rank, host);
+	return error_in_step(err, "hello");
+}
+
 static int gather_host_infos(struct coordinator *c, json_t *host_infos, struct error *err)
 {
 	uint64_t until_ns = rank_awake_ns(c->rank) + silence_limit_ns(c);
@@ -63,7 +72,9 @@ static int gather_host_infos(struct coordinator *c, json_t *host_infos, struct e
 	while (missing < c->rank->count && !error_held(err)) {
 		json_auto_t *message = receive(c, WATCH_NS, &from, err);
 
-		if (message_is(message, "census"))
+		if (*text_at(message, "host") && integer_at(message, "protocol") != RANK_PROTOCOL)
+			return fail_other_release(c, from, text_at(message, "host"), err);
+		if (message_is(message, "host_info"))
 			json_array_set(host_infos, from, message);
 		while (json_is_object(json_array_get(host_infos, missing)))
 			missing++;
@@ -80,8 +91,7 @@ static int gather_host_infos(struct coordinator *c, json_t *host_infos, struct e
 int coordinator_open(struct coordinator *c, struct rank *rank, const struct cluster_request *request,
 		     struct error *err)
 {
-	*c = (struct coordinator){ rank, request,
-				   .states = memory_or_exit(calloc(rank->count, sizeof *c->states)) };
+	*c = (struct coordinator){ rank, request, .states = new_array(rank->count, struct rank_state) };
 	for (int other = 0; other < rank->count; other++)
 		c->states[other].heard_ns = rank_awake_ns(rank);
 	json_auto_t *host_infos = json_array();
@@ -103,6 +113,8 @@ void coordinator_close(struct coordinator *c)
 	layout_close(&c->layout);
 	free(c->connecting.links);
 	free(c->described);
+	for (int rank = 0; rank < c->rank->count; rank++)
+		free(c->states[rank].jobs.data);
 	free(c->states);
 }
 
@@ -112,22 +124,21 @@ static void stop_awaiting(struct coordinator *c, struct rank_state *state)
 	state->awaited = false;
 }
 
-static void take_readings(struct coordinator *c, const json_t *list, struct error *err)
+static void take_readings(struct coordinator *c, const json_t *message, struct error *err)
 {
-	json_t *item;
-	size_t i;
+	const json_t *all_details = json_object_get(message, "details");
+	struct records records = records_of(message);
+	struct reading_record record;
 
-	json_array_foreach(list, i, item) {
-		size_t id = (size_t)json_integer_value(json_array_get(item, 0));
-		json_t *details = json_array_get(item, 4);
+	for (size_t i = 0; records_take(&records, &record, sizeof record); i++) {
+		json_t *details = json_array_get(all_details, i);
 		const char *code = text_at(json_object_get(details, "error"), "code");
+		size_t id = record.id;
 
-		if (id >= c->reading_count || c->readings[id].details)
+		if (id >= c->reading_count || c->readings[id].cell != CELL_UNTRIED)
 			continue;
-		c->readings[id] =
-			(struct link_reading){ (float)json_number_value(json_array_get(item, 1)),
-					       json_number_value(json_array_get(item, 2)),
-					       json_incref(details), json_is_true(json_array_get(item, 3)) };
+		c->readings[id] = (struct link_reading){ record.cell, record.seconds, json_incref(details),
+							 record.starved };
 		c->any_worked |= c->readings[id].cell > 0;
 		c->unsupported |= strcmp(code, "unsupported") == 0;
 		/* A launcher's signal may reach the link processes first, and says nothing of their link. */
@@ -147,7 +158,7 @@ static void take_message(struct coordinator *c, const json_t *message, struct ra
 			stop_awaiting(c, state);
 	}
 	if (message_is(message, "done") && serial == c->serial && state->awaited) {
-		take_readings(c, json_object_get(message, "readings"), err);
+		take_readings(c, message, err);
 		json_array_extend(c->counters, json_object_get(message, "counters"));
 		state->paused = flag_at(message, "paused");
 		c->disturbed |= state->paused;
@@ -343,10 +354,11 @@ static void attach_counters(struct coordinator *c)
 	json_array_foreach(c->counters, i, item) {
 		size_t id = (size_t)json_integer_value(json_array_get(item, 0));
 		size_t end = json_is_true(json_array_get(item, 1)) ? END_NEAR : END_FAR;
-		json_t *details = id < c->reading_count ? c->readings[id].details : NULL;
 
-		if (!details)
+		if (id >= c->reading_count)
 			continue;
+		json_t *details = c->readings[id].details = c->readings[id].details ?: json_object();
+
 		if (!json_object_get(details, "counters"))
 			object_add(details, "{s[nn]}", "counters");
 		json_t *ends = json_object_get(details, "counters"), *sums = json_array_get(item, 2);

@@ -7,7 +7,7 @@
 
 /* What rank 0 knows of another. */
 struct rank_state {
-	json_t *jobs; /* while a turn is put together */
+	struct bytes jobs; /* while a turn is put together */
 	uint64_t heard_ns;
 	json_int_t gave_up_serial; /* of the latest turn in which it was told to give up */
 	bool connecting, ready;	   /* it has links in the turn that is connecting; they have connected */
@@ -45,7 +45,7 @@ struct coordinator {
 	json_int_t serial;
 	struct link_reading *readings;
 	size_t reading_count;
-	json_t *counters; /* all that the ranks have sent, as from rank_turn_take_counters() */
+	json_t *counters; /* all that the ranks have sent, each as [id, dials, counters] */
 	size_t awaited;	  /* ranks */
 	bool started, any_worked;
 	bool disturbed;	  /* a rank paused or was lost */

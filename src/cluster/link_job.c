@@ -1,30 +1,27 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* A link's job as JSON. */
+/* A link's job as a record: its numbers, and then each of its names with no padding. */
 #include "cluster/link_job.h"
 
-#include "util/text.h"
+#include <stddef.h>
+#include <string.h>
 
-#define JOB_FORMAT "[iiiiiiiii sssss]"
+#define NUMBERS_BYTES offsetof(struct link_job, device)
+#define TAKE_NAME(records, name) records_take_text(records, name, sizeof(name))
 
-json_t *link_job_to_json(const struct link_job *job)
+void link_job_append(const struct link_job *job, struct bytes *records)
 {
-	return json_pack(JOB_FORMAT, job->id, job->peer_rank, job->flow, job->rail, job->flow_label,
-			 job->cpu_share, job->cpu_shares, job->flags, job->best_mbps, job->device,
-			 job->interface, job->peer_device, job->peer_name, job->peer_address);
+	const char *names[] = { job->device, job->interface, job->peer_device, job->peer_name,
+				job->peer_address };
+
+	bytes_append(records, job, NUMBERS_BYTES);
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+		bytes_append(records, names[i], strlen(names[i]) + 1);
 }
 
-struct link_job link_job_from_json(json_t *json)
+bool link_job_take(struct link_job *job, struct records *records)
 {
-	const char *device = "", *interface = "", *peer_device = "", *peer_name = "", *peer_address = "";
-	struct link_job job = { 0 };
-
-	json_unpack(json, JOB_FORMAT, &job.id, &job.peer_rank, &job.flow, &job.rail, &job.flow_label,
-		    &job.cpu_share, &job.cpu_shares, &job.flags, &job.best_mbps, &device, &interface,
-		    &peer_device, &peer_name, &peer_address);
-	TEXT_COPY(job.device, device);
-	TEXT_COPY(job.interface, interface);
-	TEXT_COPY(job.peer_device, peer_device);
-	TEXT_COPY(job.peer_name, peer_name);
-	TEXT_COPY(job.peer_address, peer_address);
-	return job;
+	*job = (struct link_job){ 0 };
+	return records_take(records, job, NUMBERS_BYTES) && TAKE_NAME(records, job->device) &&
+	       TAKE_NAME(records, job->interface) && TAKE_NAME(records, job->peer_device) &&
+	       TAKE_NAME(records, job->peer_name) && TAKE_NAME(records, job->peer_address);
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "cluster/layout.h"
+#include "cluster/rank_message.h"
 
 enum link_job_flag {
 	JOB_DIALS = 1 << 0,
@@ -25,9 +26,10 @@ struct link_job {
 	char peer_device[112], peer_name[88], peer_address[INET6_ADDRSTRLEN];
 };
 
-/* An array, since rank 0 writes thousands for each turn. */
-json_t *link_job_to_json(const struct link_job *job);
-struct link_job link_job_from_json(json_t *json);
+void link_job_append(const struct link_job *job, struct bytes *records);
+
+/* Returns false if none is left. */
+bool link_job_take(struct link_job *job, struct records *records);
 
 /* The sockets that a link process is given with a job. */
 enum { LINK_CONTROL, LINK_REPORT, LINK_FDS };

@@ -11,5 +11,5 @@ cluster = declare_dependency(link_with: cluster_library, dependencies: core)
 
 mpi = dependency(get_option('mpi_package'), required: get_option('mpi'), include_type: 'system')
 cluster_sources = files('main.c', 'mpi.c', 'coordinator.c', 'turn_jobs.c', 'rank.c', 'rank_turn.c')
-cluster_sources += files('spawner.c', 'link_process.c', 'link_job.c', 'pass_fds.c')
+cluster_sources += files('spawner.c', 'link_process.c', 'link_job.c', 'rank_message.c', 'pass_fds.c')
 cluster_sources += files('launcher.c', 'srun.c', 'launch_command.c', 'reach.c', 'management.c', 'handover.c')

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* JSON messages between ranks. A failed call ends the job through MPI's handler, which says why. */
+/* Messages between ranks. A failed call ends the job through MPI's handler, which says why. */
 #include "cluster/mpi.h"
 
+#include "cluster/rank_message.h"
 #include "host/process.h"
-#include "result/result.h"
 
 #include <mpi.h>
 #include <signal.h>
@@ -16,8 +16,8 @@ enum { TAG = 0, START_SECONDS = 300, LEAVE_SECONDS = 10 };
 struct mpi_message {
 	struct mpi_message *next;
 	MPI_Request request;
-	char *text;
-	int from;
+	char *data;
+	int size, from;
 };
 
 static struct mpi_message *arriving; /* in the order in which they were sent */
@@ -26,7 +26,7 @@ static struct mpi_message *arriving; /* in the order in which they were sent */
 static struct {
 	int count, room;
 	MPI_Request *requests;
-	char **texts;
+	char **buffers;
 	int *finished; /* for MPI to write to */
 } sends;
 
@@ -101,30 +101,28 @@ void mpi_open(int *rank, int *ranks, uint64_t timeout_ns)
 
 /* The analyzer expects each request to be waited for in the function that starts it. */
 // NOLINTBEGIN(clang-analyzer-optin.mpi.MPI-Checker)
-static void start_send(int rank, char *text, bool synchronous)
+static void start_send(int rank, struct bytes message, bool synchronous)
 {
 	if (sends.count == sends.room) {
 		sends.room = 2 * sends.room + 16;
 		sends.requests =
 			memory_or_exit(reallocarray(sends.requests, sends.room, sizeof(MPI_Request)));
-		sends.texts = memory_or_exit(reallocarray(sends.texts, sends.room, sizeof *sends.texts));
+		sends.buffers =
+			memory_or_exit(reallocarray(sends.buffers, sends.room, sizeof *sends.buffers));
 		sends.finished = memory_or_exit(reallocarray(sends.finished, sends.room, sizeof(int)));
 	}
 	MPI_Request *request = &sends.requests[sends.count];
 
-	sends.texts[sends.count++] = memory_or_exit(text);
+	sends.buffers[sends.count++] = message.data;
 	if (synchronous)
-		MPI_Issend(text, (int)strlen(text), MPI_CHAR, rank, TAG, MPI_COMM_WORLD, request);
+		MPI_Issend(message.data, (int)message.used, MPI_BYTE, rank, TAG, MPI_COMM_WORLD, request);
 	else
-		MPI_Isend(text, (int)strlen(text), MPI_CHAR, rank, TAG, MPI_COMM_WORLD, request);
+		MPI_Isend(message.data, (int)message.used, MPI_BYTE, rank, TAG, MPI_COMM_WORLD, request);
 }
 
 void mpi_send(int rank, const char *type, json_t *body)
 {
-	json_auto_t *message = json_pack("{ss}", "type", type);
-
-	json_object_update_new(message, body);
-	start_send(rank, json_dumps(message, JSON_COMPACT | RESULT_JSON_FLAGS), false);
+	start_send(rank, rank_message_encode(type, body), false);
 	sent_to[rank] = true;
 }
 
@@ -133,7 +131,7 @@ static void unlink_and_free(struct mpi_message **at)
 	struct mpi_message *entry = *at;
 
 	*at = entry->next;
-	free(entry->text);
+	free(entry->data);
 	free(entry);
 }
 
@@ -144,11 +142,11 @@ static void free_sent(void)
 	MPI_Testsome(sends.count, sends.requests, &(int){ 0 }, sends.finished, MPI_STATUSES_IGNORE);
 	for (int i = 0; i < sends.count; i++) {
 		if (sends.requests[i] == MPI_REQUEST_NULL) {
-			free(sends.texts[i]);
+			free(sends.buffers[i]);
 			continue;
 		}
 		sends.requests[kept] = sends.requests[i];
-		sends.texts[kept++] = sends.texts[i];
+		sends.buffers[kept++] = sends.buffers[i];
 	}
 	sends.count = kept;
 }
@@ -157,7 +155,7 @@ static void start_receive(void)
 {
 	struct mpi_message **last = &arriving;
 	MPI_Status status;
-	int waiting, length;
+	int waiting, size;
 
 	MPI_Iprobe(MPI_ANY_SOURCE, TAG, MPI_COMM_WORLD, &waiting, &status);
 	if (!waiting) {
@@ -167,12 +165,11 @@ static void start_receive(void)
 	}
 	if (!waiting)
 		return;
-	MPI_Get_count(&status, MPI_CHAR, &length);
+	MPI_Get_count(&status, MPI_BYTE, &size);
 	struct mpi_message *entry = memory_or_exit(malloc(sizeof *entry));
 
-	*entry = (struct mpi_message){ .text = memory_or_exit(calloc(length + 1, 1)),
-				       .from = status.MPI_SOURCE };
-	MPI_Irecv(entry->text, length, MPI_CHAR, entry->from, TAG, MPI_COMM_WORLD, &entry->request);
+	*entry = (struct mpi_message){ .data = new_array(size, char), size, status.MPI_SOURCE };
+	MPI_Irecv(entry->data, size, MPI_BYTE, entry->from, TAG, MPI_COMM_WORLD, &entry->request);
 	while (*last)
 		last = &(*last)->next;
 	*last = entry;
@@ -198,7 +195,7 @@ json_t *mpi_receive(int *from)
 			MPI_Test(&entry->request, &whole, MPI_STATUS_IGNORE);
 		if (!whole)
 			continue;
-		json_t *message = json_loads(entry->text, 0, NULL);
+		json_t *message = rank_message_decode(entry->data, entry->size);
 
 		*from = entry->from;
 		unlink_and_free(at);
@@ -220,7 +217,7 @@ static void drain(void)
 
 	for (int rank = 0; rank < rank_count; rank++)
 		if (sent_to[rank])
-			start_send(rank, strdup("{}"), true);
+			start_send(rank, rank_message_encode("last", NULL), true);
 	while (sends.count)
 		discard_one();
 	MPI_Ibarrier(MPI_COMM_WORLD, &barrier);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* JSON messages between ranks. This is all that is asked of MPI, and none of it waits without a bound. */
+/* Messages between ranks. This is all that is asked of MPI, and none of it waits without a bound. */
 #pragma once
 
 #include "util/error.h"

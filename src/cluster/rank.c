@@ -56,15 +56,15 @@ int rank_open(struct rank *r, const struct cluster_request *request, struct erro
 		return -1;
 	json_t *host_info = describe_host(r, &request->settings);
 
-	object_add(host_info, "{si so}", "cpus", cpu_budget_here(), "topology_addr",
-		   text_to_json(getenv("SLURM_TOPOLOGY_ADDR")));
+	object_add(host_info, "{si si so}", "protocol", RANK_PROTOCOL, "cpus", cpu_budget_here(),
+		   "topology_addr", text_to_json(getenv("SLURM_TOPOLOGY_ADDR")));
 	r->early = json_array();
 	if (getenv(LAUNCHED_VARIABLE))
 		mpi_keep_to(request->mpi_interface ?: management_of_rank().interface);
 	mpi_open(&r->number, &r->count, request->settings.timeout_ns);
 	if (r->number == 0 && handover_is_offered())
 		object_add(host_info, "{sb}", "only_leads", true);
-	mpi_send(0, "census", host_info);
+	mpi_send(0, "host_info", host_info);
 	r->ran_ns = r->sent_ns = rdmm_monotonic_ns();
 	return 0;
 }
@@ -137,22 +137,22 @@ static void poll_turns(struct rank *r)
 {
 	uint64_t now_ns = rank_awake_ns(r), timeout_ns = r->supervisor.timeout_ns;
 
-	if (r->running.readings && !r->running.started && r->ran_ns >= r->start_ns)
+	if (r->running.ends && !r->running.started && r->ran_ns >= r->start_ns)
 		rank_turn_start(&r->running);
 	if (rank_turn_poll(&r->running, now_ns, timeout_ns))
 		r->active_ns = r->ran_ns;
 	if (rank_turn_poll(&r->connecting, now_ns, timeout_ns))
 		r->active_ns = r->ran_ns;
-	if (r->connecting.readings && !r->sent_ready && rank_turn_is_through(&r->connecting)) {
+	if (r->connecting.ends && !r->sent_ready && rank_turn_is_through(&r->connecting)) {
 		tell_coordinator(r, "ready", json_pack("{sI}", "serial", r->connecting.serial));
 		r->sent_ready = true;
 	}
 	if (r->running.started && rank_turn_is_through(&r->running)) {
-		json_t *counters = r->owes_counters ? rank_turn_take_counters(&r->running) : NULL;
+		json_t *done = rank_turn_take_outcome(&r->running, r->owes_counters);
 
-		tell_coordinator(r, "done",
-				 json_pack("{sI sO sb so*}", "serial", r->running.serial, "readings",
-					   r->running.readings, "paused", r->paused, "counters", counters));
+		if (r->paused)
+			object_add(done, "{sb}", "paused", true);
+		tell_coordinator(r, "done", done);
 		r->paused = false;
 		r->longest_gap_ns = 0;
 		rank_turn_close(&r->running);
@@ -167,7 +167,7 @@ static void sleep_briefly(struct rank *r)
 	uint64_t ns = clamp(idle_ns / IDLE_PER_SLEEP, MIN_SLEEP_NS, awaits_go ? GATE_SLEEP_NS : MAX_SLEEP_NS);
 	size_t count = 1;
 
-	if (r->running.readings && !r->running.started)
+	if (r->running.ends && !r->running.started)
 		ns = MIN(ns, r->start_ns - MIN(r->start_ns, rdmm_monotonic_ns()));
 	fds[0] = (struct pollfd){ r->sent_stop ? -1 : r->supervisor.signal_fd, POLLIN, 0 };
 	count += rank_turn_wants(&r->running, fds + count);

@@ -4,12 +4,12 @@
  * and carries that process's messages to the rank at the other end. One turn may connect while the one before
  * it is measured. Each message but the last two has its turn's "serial".
  *
- *   from rank 0   "turn"     the "jobs" to connect, in place of any that have not started; and the
- *                            "rails" whose idle link processes are still needed
+ *   from rank 0   "turn"     a record for each job to connect, in place of any that have not started; and
+ *                            the "rails" whose idle link processes are still needed
  *                 "go"       lets those start, "in_ns" from now. It may ask for "counters" with the "done"
  *                 "give_up"  on the links that keep the others waiting
  *   to rank 0     "ready"    its links have connected or failed
- *                 "done"     with a reading for each that it dials, and whether the rank "paused"
+ *                 "done"     a record for each that it dials, any "details", and whether the rank "paused"
  *   between ranks "relay"    one message of a link or, without one, the end of them
  *   to rank 0     "stop"     it has had a signal
  *   both ways     "alive"    once in each time-out

@@ -4,6 +4,7 @@
 
 #include "cluster/mpi.h"
 #include "result/matrix.h"
+#include "result/result.h"
 #include "result/usage.h"
 #include "util/fatal.h"
 #include "util/json.h"
@@ -25,6 +26,15 @@ static void hang_up(const struct rank_turn *turn, struct link_end *end)
 	channel_close(&end->control, 0);
 }
 
+static void add_reading(struct rank_turn *turn, int id, const json_t *report)
+{
+	struct reading_record record = { id, (float)number_at(report, "cell"),
+					 (float)number_at(report, "seconds"), flag_at(report, "starved") };
+
+	bytes_append(&turn->readings, &record, sizeof record);
+	json_array_append(turn->details, json_object_get(report, "details"));
+}
+
 /* Takes over @report, which may be NULL. */
 static void end_link(struct rank_turn *turn, struct link_end *end, json_t *report)
 {
@@ -34,11 +44,7 @@ static void end_link(struct rank_turn *turn, struct link_end *end, json_t *repor
 		spawner_release(turn->spawner, end->process, flag_at(report, "stays"));
 	end->over = true;
 	if (end->dials && report)
-		json_array_append_new(turn->readings,
-				      json_pack("[i O O? O? O]", end->id, json_object_get(report, "cell"),
-						json_object_get(report, "seconds"),
-						json_object_get(report, "starved"),
-						json_object_get(report, "details")));
+		add_reading(turn, end->id, report);
 	json_decref(report);
 }
 
@@ -65,17 +71,25 @@ static void open_end(struct rank_turn *turn, const struct link_job *job, uint64_
 	channel_open(&end->report, fds[LINK_REPORT], fds[LINK_REPORT], MESSAGE_BYTES);
 }
 
+static size_t count_jobs(struct records jobs)
+{
+	size_t count = 0;
+
+	for (struct link_job job; link_job_take(&job, &jobs);)
+		count++;
+	return count;
+}
+
 void rank_turn_open(struct rank_turn *turn, struct spawner *spawner, const json_t *message, json_t **counters,
 		    uint64_t now_ns)
 {
-	const json_t *jobs = json_object_get(message, "jobs");
+	struct records jobs = records_of(message);
+	struct link_job job;
 
 	*turn = (struct rank_turn){ spawner, integer_at(message, "serial"),
-				    .ends = new_array(json_array_size(jobs), struct link_end),
-				    .readings = json_array() };
-	for (size_t i = 0; i < json_array_size(jobs); i++) {
-		struct link_job job = link_job_from_json(json_array_get(jobs, i));
-
+				    .ends = new_array(count_jobs(jobs), struct link_end),
+				    .details = json_array() };
+	for (size_t i = 0; link_job_take(&job, &jobs); i++) {
 		open_end(turn, &job, now_ns);
 		counters[job.rail] = counters[job.rail] ?: json_object();
 		turn->ends[i].counters = counters[job.rail];
@@ -120,7 +134,8 @@ static json_t *counters_in(const json_t *ran)
 	return json_object_get(json_object_get(json_object_get(ran, "tally"), "costs"), "counters");
 }
 
-json_t *rank_turn_take_counters(struct rank_turn *turn)
+/* Each is [id, dials, counters], with a link of its rail. */
+static json_t *take_counters(struct rank_turn *turn)
 {
 	json_t *list = json_array();
 
@@ -131,6 +146,20 @@ json_t *rank_turn_take_counters(struct rank_turn *turn)
 		json_object_clear(end->counters);
 	}
 	return list;
+}
+
+/* What is empty is left out, since rank 0 has to read that of every rank. */
+json_t *rank_turn_take_outcome(struct rank_turn *turn, bool with_counters)
+{
+	json_t *done =
+		json_pack("{sI so}", "serial", turn->serial, "records", records_to_json(&turn->readings));
+
+	for (size_t i = 0; i < json_array_size(turn->details); i++)
+		if (json_object_size(json_array_get(turn->details, i)))
+			json_object_set(done, "details", turn->details);
+	if (with_counters)
+		json_object_set_new(done, "counters", take_counters(turn));
+	return done;
 }
 
 /* A link process bounds its own waits and speaks while it works, so only a frozen one is silent for long. */
@@ -217,7 +246,8 @@ void rank_turn_close(struct rank_turn *turn)
 {
 	for_each_open_end(end, turn)
 		end_link(turn, end, NULL);
-	json_decref(turn->readings);
+	free(turn->readings.data);
+	json_decref(turn->details);
 	free(turn->ends);
 	*turn = (struct rank_turn){ 0 };
 }

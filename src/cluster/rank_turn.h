@@ -20,8 +20,10 @@ struct rank_turn {
 	json_int_t serial;
 	bool started;
 	size_t count;
-	struct link_end *ends;
-	json_t *readings; /* of the links that it dials, as they end. NULL while there is no turn */
+	struct link_end *ends; /* NULL while there is no turn */
+	/* Of the links that it dials, as they end: a struct reading_record, and an object. */
+	struct bytes readings;
+	json_t *details;
 };
 
 /*
@@ -46,9 +48,8 @@ bool rank_turn_is_through(const struct rank_turn *turn);
 /* Fails the links that keep that from being so, and returns whether there were any. */
 bool rank_turn_give_up(struct rank_turn *turn);
 
-/* Moves the sums for the turn's rails into an array, each as [id, dials, counters] with a link of its rail.
- */
-json_t *rank_turn_take_counters(struct rank_turn *turn);
+/* The body of a "done" message. @with_counters moves the sums for the turn's rails into it. */
+json_t *rank_turn_take_outcome(struct rank_turn *turn, bool with_counters);
 
 enum { POLL_FDS_PER_END = 4 };
 

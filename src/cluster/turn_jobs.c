@@ -63,15 +63,13 @@ static struct link_job job_of(const struct coordinator *c, const struct link_tur
 static void add_job(struct coordinator *c, struct link_job job, uint32_t host, uint32_t other)
 {
 	const struct cluster_host *peer = &c->layout.hosts[other];
-	struct rank_state *state = rank_of(c, host);
 
 	job.peer_rank = peer->rank;
 	COPY_NAME(job.device, layout_device(&c->layout, host, job.rail));
 	COPY_NAME(job.peer_device, layout_device(&c->layout, other, job.rail));
 	COPY_NAME(job.peer_name, peer->name);
 	COPY_NAME(job.peer_address, c->layout.one_host ? "" : peer->info.address);
-	state->jobs = state->jobs ?: json_array();
-	json_array_append_new(state->jobs, link_job_to_json(&job));
+	link_job_append(&job, &rank_of(c, host)->jobs);
 }
 
 static void remember_turn(struct coordinator *c, const struct link_turn *turn)
@@ -116,13 +114,12 @@ void turn_send(struct coordinator *c, const struct link_turn *turn)
 	}
 	for (int rank = 0; rank < c->rank->count; rank++) {
 		struct rank_state *state = &c->states[rank];
-		bool has_jobs = state->jobs;
+		bool has_jobs = state->jobs.used;
 
 		if (has_jobs || (state->connecting && !state->lost))
 			mpi_send(rank, "turn",
-				 json_pack("{sI sI so*}", "serial", c->connecting.serial, "rails",
-					   (json_int_t)kept_rails, "jobs", state->jobs));
-		state->jobs = NULL;
+				 json_pack("{sI sI so}", "serial", c->connecting.serial, "rails",
+					   (json_int_t)kept_rails, "records", records_to_json(&state->jobs)));
 		state->connecting = has_jobs;
 		state->ready = false;
 	}

@@ -27,30 +27,6 @@ void channel_open(struct channel *channel, int in_fd, int out_fd, size_t limit)
 	fcntl(out_fd, F_SETFL, O_NONBLOCK);
 }
 
-static void make_room(struct bytes *bytes, size_t more)
-{
-	if (bytes->used + more <= bytes->room)
-		return;
-	bytes->room = MAX(bytes->used + more, 2 * bytes->used);
-	bytes->data = memory_or_exit(realloc(bytes->data, bytes->room));
-}
-
-static void drop(struct bytes *bytes, size_t count)
-{
-	bytes->used -= count;
-	memmove(bytes->data, bytes->data + count, bytes->used);
-}
-
-static int append(const char *text, size_t length, void *context)
-{
-	struct bytes *bytes = context;
-
-	make_room(bytes, length);
-	memcpy(bytes->data + bytes->used, text, length);
-	bytes->used += length;
-	return 0;
-}
-
 /* A failed write is not reported: the peer's last message, or its silence, say more. */
 static void flush(struct channel *channel)
 {
@@ -58,7 +34,7 @@ static void flush(struct channel *channel)
 		channel->out.used ? write(channel->out_fd, channel->out.data, channel->out.used) : 0;
 
 	if (written > 0)
-		drop(&channel->out, written);
+		bytes_drop(&channel->out, written);
 	else if (written < 0 && errno != EAGAIN)
 		channel->out.used = 0;
 }
@@ -68,8 +44,8 @@ void channel_send(struct channel *channel, const char *type, json_t *body)
 	json_auto_t *message = json_pack("{ss}", "type", type);
 
 	json_object_update_new(message, body);
-	json_dump_callback(message, append, &channel->out, JSON_COMPACT | RESULT_JSON_FLAGS);
-	append("\n", 1, &channel->out);
+	bytes_append_json(&channel->out, message, RESULT_JSON_FLAGS);
+	bytes_append(&channel->out, "\n", 1);
 	channel->spoke_ns = rdmm_monotonic_ns();
 	flush(channel);
 }
@@ -85,7 +61,7 @@ static bool fill(struct channel *channel)
 
 	if (channel->ended)
 		return false;
-	make_room(in, READ_BYTES);
+	bytes_make_room(in, READ_BYTES);
 	ssize_t count = read(channel->in_fd, in->data + in->used, READ_BYTES);
 
 	channel->ended = count == 0 || (count < 0 && errno != EAGAIN);
@@ -126,7 +102,7 @@ int channel_receive(struct channel *channel, json_t **message, struct error *err
 		*message = NULL;
 		return fail_not_protocol(channel, err);
 	}
-	drop(in, channel->scanned + 1);
+	bytes_drop(in, channel->scanned + 1);
 	channel->scanned = 0;
 	return 1;
 }
@@ -168,11 +144,11 @@ bool channel_skip_to_first(struct channel *channel, char *skipped, size_t room)
 	const char *first = find_first_message(in);
 
 	if (first) {
-		drop(in, first - in->data);
+		bytes_drop(in, first - in->data);
 		return true;
 	}
 	copy_last_line(in, skipped, room);
-	drop(in, in->used - MIN(in->used, KEPT_BYTES));
+	bytes_drop(in, in->used - MIN(in->used, KEPT_BYTES));
 	return false;
 }
 

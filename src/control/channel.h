@@ -2,6 +2,7 @@
 /* A stream of JSON objects, one a line, that never blocks. Each object has a "type". */
 #pragma once
 
+#include "util/bytes.h"
 #include "util/error.h"
 
 #include <poll.h>
@@ -10,11 +11,6 @@
 #define FIRST_MESSAGE_BYTES (64 * KIB)
 #define MESSAGE_BYTES (8 * MIB)
 #define HANG_UP_NS (200 * MILLISECOND) /* for the peer to take an error before the channel closes */
-
-struct bytes {
-	char *data;
-	size_t used, room;
-};
 
 struct channel {
 	int in_fd, out_fd; /* owned; the same for a socket */

@@ -3,6 +3,7 @@
 #include "host/spool.h"
 
 #include "host/process.h"
+#include "util/bytes.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -19,8 +20,8 @@ enum { SIGNAL_CHECK_MS = 200 };
 static struct {
 	FILE *stream;
 	FILE *plain; /* the stdout that was */
-	char *data;
-	size_t written, used, room;
+	struct bytes text;
+	size_t written;
 	int cause; /* of the first write that failed */
 } spool;
 
@@ -32,33 +33,28 @@ static bool reader_is_ready(int timeout_ms)
 /* O_NONBLOCK would reach all who share the descriptor. A pipe that is ready takes PIPE_BUF bytes at once. */
 size_t spool_drain(void)
 {
-	while (spool.written < spool.used && !spool.cause && reader_is_ready(0)) {
-		ssize_t count = write(STDOUT_FILENO, spool.data + spool.written,
-				      MIN(spool.used - spool.written, PIPE_BUF));
+	while (spool.written < spool.text.used && !spool.cause && reader_is_ready(0)) {
+		ssize_t count = write(STDOUT_FILENO, spool.text.data + spool.written,
+				      MIN(spool.text.used - spool.written, PIPE_BUF));
 
 		if (count >= 0)
 			spool.written += count;
 		else if (errno != EAGAIN && errno != EINTR)
 			spool.cause = errno;
 	}
-	if (spool.written == spool.used || spool.cause)
-		spool.written = spool.used = 0;
-	return spool.used - spool.written;
+	if (spool.written == spool.text.used || spool.cause)
+		spool.written = spool.text.used = 0;
+	return spool.text.used - spool.written;
 }
 
 bool spool_is_full(void)
 {
-	return spool_drain() && spool.used >= FULL_BYTES;
+	return spool_drain() && spool.text.used >= FULL_BYTES;
 }
 
 static ssize_t append(UNUSED void *cookie, const char *text, size_t length)
 {
-	if (spool.used + length > spool.room) {
-		spool.room = 2 * (spool.used + length);
-		spool.data = memory_or_exit(realloc(spool.data, spool.room));
-	}
-	memcpy(spool.data + spool.used, text, length);
-	spool.used += length;
+	bytes_append(&spool.text, text, length);
 	spool_drain();
 	errno = spool.cause;
 	return spool.cause ? 0 : (ssize_t)length;
@@ -103,7 +99,7 @@ int spool_finish(struct error *err)
 			spool.cause = EINTR;
 	int cause = spool.cause;
 
-	free(spool.data);
+	free(spool.text.data);
 	memset(&spool, 0, sizeof spool);
 	return cause ? fail(err, "output", NULL, "cannot write the result: %s", strerror(cause)) : 0;
 }

@@ -1,4 +1,5 @@
 core_sources += files(
+  'bytes.c',
   'error.c',
   'fatal.c',
   'hostlist.c',

@@ -3,6 +3,7 @@
  * simulated-ranks HOSTS RAILS CPUS WINDOW_US [OPTION...]: the real rank 0, with imagined other ranks in place
  * of MPI. Their links are all healthy, connect at once and take WINDOW_US. Each message costs a write to a
  * TCP socket or a read from one, as it does under MPI. The last line of standard error is a summary in JSON.
+ * OLDER_RANK names one that has an older release.
  */
 #include "cluster/coordinator.h"
 #include "cluster/mpi.h"
@@ -22,14 +23,14 @@
 #define COUNTERS                                                                                             \
 	"{\"port_xmit_data\":250000000,\"port_rcv_data\":900000,\"port_xmit_packets\":244000,"               \
 	"\"port_rcv_packets\":31000,\"unicast_xmit_packets\":244000,\"unicast_rcv_packets\":31000}"
-#define READING "[%d,%s,0.02,false,{}],"
 #define SUM "[%d,%s," COUNTERS "],"
 
 struct reply {
 	struct reply *next;
 	int from;
 	uint64_t due_ns;
-	char text[];
+	size_t size;
+	char data[];
 };
 
 struct reply_queue {
@@ -59,79 +60,79 @@ static void open_wire(void)
 }
 
 /* It pays for both ends, where rank 0 has only one. */
-static void cross_wire(const char *text)
+static void cross_wire(const char *data, size_t size)
 {
 	static char sink[16 * KIB];
-	size_t bytes = MIN(strlen(text), sizeof sink);
+	size_t bytes = MIN(size, sizeof sink);
 
-	if (write(wire[0], text, bytes) < 0 || recv(wire[1], sink, bytes, MSG_WAITALL) < 0)
+	if (write(wire[0], data, bytes) < 0 || recv(wire[1], sink, bytes, MSG_WAITALL) < 0)
 		fatal("the loopback connection broke");
 }
 
-static void reply(struct reply_queue *queue, int from, uint64_t due_ns, const char *text)
+static void reply(struct reply_queue *queue, int from, uint64_t due_ns, const char *data, size_t size)
 {
-	struct reply *added = memory_or_exit(malloc(sizeof *added + strlen(text) + 1));
+	struct reply *added = memory_or_exit(malloc(sizeof *added + size));
 
-	*added = (struct reply){ NULL, from, due_ns };
-	memcpy(added->text, text, strlen(text) + 1);
+	*added = (struct reply){ NULL, from, due_ns, size };
+	memcpy(added->data, data, size);
 	*(queue->first ? &queue->last->next : &queue->first) = added;
 	queue->last = added;
 }
 
-/* Only the numbers that are needed, so that the time is rank 0's and not ours. */
-static struct link_job peek(const json_t *job)
-{
-	enum { AT_ID = 0, AT_FLOW = 2, AT_FLAGS = 7 };
-
-	return (struct link_job){ .id = (int)json_integer_value(json_array_get(job, AT_ID)),
-				  .flow = (int)json_integer_value(json_array_get(job, AT_FLOW)),
-				  .flags = (int)json_integer_value(json_array_get(job, AT_FLAGS)) };
-}
-
+/* Replies are printed and not built as JSON, so that the time is rank 0's and not ours. */
 static void run_links(int rank, const json_t *go)
 {
-	static char readings[MAX_LINK_ENDS * sizeof SUM * 2];
-	const json_t *jobs = json_object_get(turns[rank], "jobs");
-	int length = sprintf(readings, "{\"type\":\"done\",\"serial\":%lld,\"readings\":[ ",
-			     (long long)integer_at(turns[rank], "serial"));
+	static char done[MAX_LINK_ENDS * sizeof SUM * 2];
+	struct reading_record readings[MAX_LINK_ENDS];
+	struct records jobs = records_of(turns[rank]);
+	bool with_counters = flag_at(go, "counters");
+	int length = sprintf(done, "{\"type\":\"done\",\"serial\":%lld%s",
+			     (long long)integer_at(turns[rank], "serial"),
+			     with_counters ? ",\"counters\":[ " : "");
+	size_t count = 0;
+	json_int_t ends = 0;
 
-	for (size_t i = 0; i < json_array_size(jobs); i++) {
-		struct link_job job = peek(json_array_get(jobs, i));
+	for (struct link_job job; link_job_take(&job, &jobs); ends++) {
+		float cell = asked->flows[job.flow].test == TEST_BW ? 390.123456F : 1500.5F;
 
 		if (job.flags & JOB_DIALS)
-			length += sprintf(readings + length, READING, job.id,
-					  asked->flows[job.flow].test == TEST_BW ? "390.123456" : "1500.5");
+			readings[count++] = (struct reading_record){ job.id, cell, 0.02F };
+		if (with_counters)
+			length +=
+				sprintf(done + length, SUM, job.id, job.flags & JOB_DIALS ? "true" : "false");
 	}
-	length += sprintf(readings + length - 1, "],\"counters\":[ ") - 1;
-	for (size_t i = 0; flag_at(go, "counters") && i < json_array_size(jobs); i++) {
-		struct link_job job = peek(json_array_get(jobs, i));
+	if (with_counters)
+		done[length - 1] = ']';
+	char *end = mempcpy(mempcpy(done + length, "}", sizeof "}"), readings, count * sizeof *readings);
 
-		length += sprintf(readings + length, SUM, job.id, job.flags & JOB_DIALS ? "true" : "false");
-	}
-	memcpy(readings + length - 1, "]}", sizeof "]}");
-	most_ends = MAX(most_ends, (json_int_t)json_array_size(jobs));
-	reply(&dones, rank, rdmm_monotonic_ns() + (uint64_t)integer_at(go, "in_ns") + window_ns, readings);
+	most_ends = MAX(most_ends, ends);
+	reply(&dones, rank, rdmm_monotonic_ns() + (uint64_t)integer_at(go, "in_ns") + window_ns, done,
+	      (size_t)(end - done));
+}
+
+static void connect_links(int rank, json_t *turn)
+{
+	const char *ready =
+		FORMAT("{\"type\":\"ready\",\"serial\":%lld}", (long long)integer_at(turn, "serial"));
+
+	json_decref(turns[rank]);
+	turns[rank] = json_incref(turn);
+	turns_sent += rank == 0;
+	turns_sent_ahead += rank == 0 && dones.first;
+	reply(&readies, rank, 0, ready, strlen(ready));
 }
 
 void mpi_send(int rank, const char *type, json_t *body)
 {
-	json_auto_t *message = json_pack("{ss}", "type", type);
+	json_auto_t *kept = json_incref(body);
+	struct bytes message = rank_message_encode(type, body);
 
-	json_object_update_new(message, body);
-	char *text = json_dumps(message, JSON_COMPACT);
-
-	cross_wire(text);
-	free(text);
+	cross_wire(message.data, message.used);
+	free(message.data);
 	if (strcmp(type, "go") == 0)
-		run_links(rank, message);
-	if (strcmp(type, "turn") != 0)
-		return;
-	json_decref(turns[rank]);
-	turns[rank] = json_incref(message);
-	turns_sent += rank == 0;
-	turns_sent_ahead += rank == 0 && dones.first;
-	reply(&readies, rank, 0,
-	      FORMAT("{\"type\":\"ready\",\"serial\":%lld}", (long long)integer_at(message, "serial")));
+		run_links(rank, kept);
+	else if (strcmp(type, "turn") == 0)
+		connect_links(rank, kept);
 }
 
 uint64_t rank_awake_ns(UNUSED struct rank *rank)
@@ -149,9 +150,9 @@ json_t *rank_poll(UNUSED struct rank *rank, uint64_t until_ns, int *from)
 			return NULL;
 		usleep(100);
 	}
-	json_t *message = json_loads(next->text, 0, NULL);
+	json_t *message = rank_message_decode(next->data, next->size);
 
-	cross_wire(next->text);
+	cross_wire(next->data, next->size);
 	*from = next->from;
 	queue->first = next->next;
 	free(next);
@@ -160,9 +161,10 @@ json_t *rank_poll(UNUSED struct rank *rank, uint64_t until_ns, int *from)
 
 static void announce(int rank, unsigned rails, unsigned cpus)
 {
-	json_auto_t *info =
-		json_pack("{ss ss ss si s{} s{}}", "type", "census", "host", FORMAT("node%d", rank),
-			  "machine", FORMAT("%d", rank), "cpus", cpus, "adapters", "facts");
+	int protocol = RANK_PROTOCOL - (rank && rank == strtol(getenv("OLDER_RANK") ?: "", NULL, 10));
+	json_auto_t *info = json_pack("{ss si ss ss si s{} s{}}", "type", "host_info", "protocol", protocol,
+				      "host", FORMAT("node%d", rank), "machine", FORMAT("%d", rank), "cpus",
+				      cpus, "adapters", "facts");
 
 	for (unsigned rail = 0; rail < rails; rail++) {
 		const char *name = FORMAT("mlx5_%u:1", rail);
@@ -173,7 +175,7 @@ static void announce(int rank, unsigned rails, unsigned cpus)
 	}
 	char *text = json_dumps(info, JSON_COMPACT);
 
-	reply(&readies, rank, 0, text);
+	reply(&readies, rank, 0, text, strlen(text));
 	free(text);
 }
 
