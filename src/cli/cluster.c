@@ -47,13 +47,6 @@ static const struct option_row verdict_options[] = {
 	  .help = "The longest to spend on the suspects of one matrix" },
 	{ 0 },
 };
-
-static const struct option_row rail_options[] = {
-	{ "device", OPTION_TEXT, AT(settings.device), .value = "LIST",
-	  .help = "A verbs device or fi:PROVIDER[/DOMAIN] for each rail (the ports of the fastest kind)" },
-	{ "interface", OPTION_TEXT, AT(settings.interface), .value = "LIST", .help = "A network interface for each rail" },
-	{ 0 },
-};
 /* clang-format on */
 
 static bool asks_for(const struct cluster_request *request, enum test test)
@@ -188,7 +181,7 @@ int cluster_parse(const struct command *command, char **argv, struct cluster_req
 		{ "The verdict", verdict_options, request },
 		{ NULL, fabric_file_options, &request->files },
 		{ NULL, timeout_options, settings },
-		{ "The path", rail_options, request },
+		{ "The path", rail_options, settings },
 		{ NULL, path_options, settings, OPTION_CLUSTER },
 		{ "QPs", queue_options, settings },
 		{ "CPUs, memory and clock", placement_options, settings, OPTION_CLUSTER },

@@ -30,13 +30,6 @@ static const struct option_row metrics_options[] = {
 	  .help = "Serve only these addresses; may be repeated (this host's subnets, and private ones)" },
 	{ 0 },
 };
-
-static const struct option_row rail_options[] = {
-	{ "device", OPTION_TEXT, AT(settings.device), .value = "LIST",
-	  .help = "A verbs device or fi:PROVIDER[/DOMAIN] for each rail (the ports of the fastest kind)" },
-	{ "interface", OPTION_TEXT, AT(settings.interface), .value = "LIST", .help = "A network interface for each rail" },
-	{ 0 },
-};
 /* clang-format on */
 
 /* Takes :9510, 9510, head:9510 and [::1]:9510. */
@@ -87,7 +80,7 @@ int watch_parse(char **argv, struct watch_request *request, struct error *err)
 	const struct option_group groups[] = {
 		{ "Probes", probe_options, request },
 		{ "Metrics", metrics_options, request },
-		{ "The path", rail_options, request },
+		{ "The path", rail_options, &request->settings },
 		{ NULL, route_options, &request->settings },
 		{ 0 },
 	};

@@ -85,8 +85,7 @@ void host_info_from_json(struct host_info *info, json_t *json)
 	json_t *adapters = json_object_get(json, "adapters"), *usable;
 	const char *name;
 
-	*info = (struct host_info){ .ports = memory_or_exit(
-					    calloc(json_object_size(adapters) + 1, sizeof *info->ports)) };
+	*info = (struct host_info){ .ports = new_array(json_object_size(adapters), struct host_port) };
 	fields_from_json(info, host_fields, json);
 	json_object_foreach(adapters, name, usable) {
 		struct host_port *port = &info->ports[info->port_count++];

@@ -149,7 +149,7 @@ static void find_rails(struct cluster_layout *layout)
 				count_up(fast, port->name);
 		}
 	}
-	struct cluster_rail *found = memory_or_exit(calloc(json_object_size(fast) + 1, sizeof *found));
+	struct cluster_rail *found = new_array(json_object_size(fast), struct cluster_rail);
 
 	json_object_foreach(fast, name, hosts)
 		if (json_integer_value(hosts) >= howmany(layout->size, 2) &&
@@ -244,8 +244,8 @@ void layout_describe_end(const struct cluster_layout *layout, uint32_t host, uns
 int layout_open(struct cluster_layout *layout, const json_t *host_infos, const struct settings *settings,
 		struct error *err)
 {
-	*layout = (struct cluster_layout){ .hosts = memory_or_exit(calloc(json_array_size(host_infos),
-									  sizeof *layout->hosts)) };
+	*layout = (struct cluster_layout){ .hosts = new_array(json_array_size(host_infos),
+							      struct cluster_host) };
 
 	choose_hosts(layout, host_infos);
 	if (layout->size < 2)

@@ -215,7 +215,7 @@ void cluster_result_add_reading(struct cluster_result *out, const struct turn_li
 
 static double median_line_gbps(const struct cluster_result *out)
 {
-	float *rates = memory_or_exit(calloc(out->layout->size, sizeof *rates));
+	float *rates = new_array(out->layout->size, float);
 
 	for (uint32_t i = 0; i < out->layout->size; i++)
 		rates[i] = (float)number_at(end_of(out, i), "line_gbps");

@@ -205,6 +205,13 @@ const struct option_row clock_options[] = {
 	{ 0 },
 };
 
+const struct option_row rail_options[] = {
+	{ "device", OPTION_TEXT, AT(device), .value = "LIST",
+	  .help = "A verbs device or fi:PROVIDER[/DOMAIN] for each rail (the ports of the fastest kind)" },
+	{ "interface", OPTION_TEXT, AT(interface), .value = "LIST", .help = "A network interface for each rail" },
+	{ 0 },
+};
+
 const struct option_row timeout_options[] = {
 	{ "timeout", TIME(timeout_ns, YEAR), .preset = "10s", SHARED, .help = "The longest wait without progress" },
 	{ 0 },

@@ -88,6 +88,9 @@ extern const struct option_row work_options[], length_options[], latency_options
 	workload_options[], path_options[], queue_options[], placement_options[], clock_options[],
 	timeout_options[], tuning_options[];
 
+/* --device and --interface, for the commands that run on every rail of every host. */
+extern const struct option_row rail_options[];
+
 void settings_preset(struct settings *settings);
 
 /* The row of that name in any of them, or NULL. */

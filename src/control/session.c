@@ -2,6 +2,7 @@
 /* Messages, heartbeats and failures between two ends. */
 #include "control/session.h"
 
+#include "host/map.h"
 #include "host/process.h"
 #include "host/rail_list.h"
 #include "host/shm.h"
@@ -217,6 +218,17 @@ struct session *session_new(uint64_t timeout_ns, struct error *err)
 	s->deadline_ns = UNSET;
 	s->so_far_every_ns = SO_FAR_SELDOM_NS;
 	session_pace(s, timeout_ns);
+	return s;
+}
+
+struct session *session_new_alone(const struct settings *settings, struct error *err)
+{
+	if (host_map_use_file(settings->host_topology, err))
+		return NULL;
+	struct session *s = session_new(settings->timeout_ns, err);
+
+	if (s)
+		s->plan.settings = *settings;
 	return s;
 }
 

@@ -64,7 +64,7 @@ struct session {
 	 * like any other message, so that the client names its own cause whichever end is the quicker.
 	 */
 	bool holds_error;
-	json_t *waiting;  /* the server's latest message that it is busy */
+	json_t *waiting; /* the server's latest message that it is busy */
 	/* Optional: called on every waking, to show progress. Returns when it wants the next call. */
 	uint64_t (*tick)(void *context);
 	/* The client's: called for each interval of a row, whichever end measured it. */
@@ -74,6 +74,9 @@ struct session {
 
 /* The channel is still to be opened. NULL on failure. */
 struct session *session_new(uint64_t timeout_ns, struct error *err);
+
+/* For a command that only looks at this host. */
+struct session *session_new_alone(const struct settings *settings, struct error *err);
 
 /* Sets how often to speak, so that neither end's time-out is reached while both are well. */
 void session_pace(struct session *session, uint64_t peer_timeout_ns);

@@ -256,7 +256,7 @@ static void collect_shares(const struct test_side *side, struct run_stats *stats
 {
 	if (side->cfg.queues == 1 || !streams(side))
 		return;
-	stats->shares = memory_or_exit(calloc(side->cfg.queues, sizeof *stats->shares));
+	stats->shares = new_array(side->cfg.queues, uint64_t);
 	for_each_measuring_thread(thread, side)
 		for_each_queue(queue, thread->worker)
 			stats->shares[stats->share_count++] = queue->completed - queue->completed_before;

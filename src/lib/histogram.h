@@ -94,19 +94,13 @@ static inline __attribute__((always_inline)) void hist_add_usual(struct rdmm_his
 	hist_add_wide(hist->squares, value * value, shared);
 }
 
-/* For a caller that knows @precision, the histogram's own, as a constant. */
-static inline void hist_record_at(struct rdmm_hist *hist, uint64_t precision, uint64_t value)
+static inline void hist_record(struct rdmm_hist *hist, uint64_t value)
 {
 	hist->count++;
 	if (HIST_IS_UNUSUAL(hist, value))
 		hist_add_unusual(hist, value);
 	else
-		hist_add_usual(hist, precision, value, false);
-}
-
-static inline void hist_record(struct rdmm_hist *hist, uint64_t value)
-{
-	hist_record_at(hist, hist->precision, value);
+		hist_add_usual(hist, hist->precision, value, false);
 }
 
 /* @shared says that another thread of this process may be reading. */

@@ -198,13 +198,10 @@ int doctor_examine(struct session *s, json_t *rows, struct error *err)
 
 int doctor_alone(const struct settings *settings, json_t *rows, bool *must_exit, struct error *err)
 {
-	if (host_map_use_file(settings->host_topology, err))
-		return -1;
-	struct session *s = session_new(settings->timeout_ns, err);
+	struct session *s = session_new_alone(settings, err);
 
 	if (!s)
 		return -1;
-	s->plan.settings = *settings;
 	s->plan.trials[s->plan.trial_count++] = (struct trial){ .kind = TRIAL_DOCTOR };
 	s->with_verbs = !device_provider(settings->device);
 	int rc = session_take_inventory(s, err) ? -1 : examine(s, rows, true, err);

@@ -138,13 +138,10 @@ static int describe_host(const struct inventory *inventory, json_t *result, stru
 int map_list(const struct settings *settings, json_t *result, bool *must_exit, struct error *err)
 {
 	json_array_append_new(json_object_get(result, "ends"), machine_to_json());
-	if (host_map_use_file(settings->host_topology, err))
-		return -1;
-	struct session *s = session_new(settings->timeout_ns, err);
+	struct session *s = session_new_alone(settings, err);
 
 	if (!s)
 		return -1;
-	s->plan.settings = *settings;
 	s->with_verbs = true;
 	int rc = session_take_inventory(s, err);
 

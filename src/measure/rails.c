@@ -4,6 +4,7 @@
 
 #include "host/machine.h"
 #include "host/path.h"
+#include "host/path_warnings.h"
 #include "host/rail_list.h"
 #include "measure/doctor.h"
 #include "measure/pairing.h"

@@ -4,6 +4,7 @@
 
 #include "host/machine.h"
 #include "host/path.h"
+#include "host/path_warnings.h"
 #include "memory/buffer.h"
 #include "result/result.h"
 #include "transport/registrar.h"

@@ -2,8 +2,8 @@
 /* The links in a cluster's row. */
 #include "report/links.h"
 
-#include "report/noise.h"
 #include "result/packed_matrix.h"
+#include "util/values.h"
 
 #include <math.h>
 #include <stdlib.h>

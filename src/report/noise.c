@@ -2,26 +2,12 @@
 /* Whether a difference between two sets of repeats is more than their noise: Yuen's test, on logarithms. */
 #include "report/noise.h"
 
+#include "util/values.h"
+
 #include <math.h>
 #include <stdlib.h>
 
 enum { MOST_FREEDOM = 200, HALVINGS = 40 };
-
-static int compare_values(const void *a, const void *b)
-{
-	return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
-void sort_values(double *values, size_t count)
-{
-	qsort(values, count, sizeof *values, compare_values);
-}
-
-double median_of_values(double *values, size_t count)
-{
-	sort_values(values, count);
-	return count ? (values[count / 2] + values[(count - 1) / 2]) / 2 : NAN;
-}
 
 /* A count may be 0, and any other figure that is has lost everything. */
 static double to_log(const struct figure *figure, double value)

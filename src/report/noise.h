@@ -1,13 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Statistics of repeats: medians, and whether a difference, on a ratio scale, is more than the noise. */
+/* Statistics of repeats: whether a difference, on a ratio scale, is more than the noise. */
 #pragma once
 
 #include "report/figures.h"
-
-void sort_values(double *values, size_t count);
-
-/* Sorts @values. NAN if there are none. */
-double median_of_values(double *values, size_t count);
 
 /* What the repeats of one side say of a figure. */
 struct sample {

@@ -4,6 +4,7 @@
 
 #include "report/noise.h"
 #include "report/rows.h"
+#include "util/values.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -2,7 +2,7 @@
 /* What a row is, what it is called, and what its repeats say. */
 #include "report/rows.h"
 
-#include "report/noise.h"
+#include "util/values.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -38,7 +38,7 @@ struct latency latency_from_hist(const struct rdmm_hist *hist, double unit_ns, b
 
 	for (size_t cursor = 0; with_buckets && rdmm_hist_next(hist, &cursor, &value);)
 		room++;
-	latency.buckets = with_buckets ? memory_or_exit(calloc(room, sizeof *latency.buckets)) : NULL;
+	latency.buckets = with_buckets ? new_array(room, struct latency_bucket) : NULL;
 	for (size_t cursor = 0; latency.buckets && (count = rdmm_hist_next(hist, &cursor, &value));)
 		latency.buckets[latency.bucket_count++] =
 			(struct latency_bucket){ (double)value * unit_ns, count };
@@ -69,7 +69,7 @@ struct latency latency_from_json(const json_t *json)
 
 	if (!fields_from_json(&latency, fields, json) || !latency.count)
 		return (struct latency){ 0 };
-	latency.buckets = memory_or_exit(calloc(json_array_size(buckets) + 1, sizeof *latency.buckets));
+	latency.buckets = new_array(json_array_size(buckets), struct latency_bucket);
 	json_array_foreach(buckets, i, bucket)
 		if (json_unpack(bucket, "[FI]", &ns, &count) == 0)
 			latency.buckets[latency.bucket_count++] =

@@ -70,7 +70,7 @@ static void own_stats_from_json(struct run_stats *stats, const json_t *json)
 	usage_from_json(&stats->usage, json_object_get(json, "costs"));
 	stats->off_cpu_seconds = MAX(stats->off_cpu_seconds, 0);
 	if (json_array_size(shares))
-		stats->shares = memory_or_exit(calloc(json_array_size(shares), sizeof *stats->shares));
+		stats->shares = new_array(json_array_size(shares), uint64_t);
 	for (size_t i = 0; i < json_array_size(shares); i++)
 		stats->shares[stats->share_count++] = MAX(json_integer_value(json_array_get(shares, i)), 0);
 }

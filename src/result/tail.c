@@ -4,6 +4,7 @@
 
 #include "result/result.h"
 #include "util/fatal.h"
+#include "util/values.h"
 
 #include <math.h>
 #include <string.h>
@@ -63,13 +64,6 @@ static struct period_fit fit_period(const struct tail_sample *samples, size_t co
 	return fit;
 }
 
-static int by_value(const void *a, const void *b)
-{
-	double left = *(const double *)a, right = *(const double *)b;
-
-	return (left > right) - (left < right);
-}
-
 /*
  * Some of the gaps are tried, more of the short than of the long. A fraction of the period fits as well as
  * the period does, so the longer wins a near tie.
@@ -84,7 +78,7 @@ static struct period_fit best_period(const struct tail_sample *samples, size_t c
 		gaps[gap_count] = samples[i].at_seconds - samples[i - 1].at_seconds;
 		gap_count += gaps[gap_count] >= least_seconds;
 	}
-	qsort(gaps, gap_count, sizeof *gaps, by_value);
+	sort_values(gaps, gap_count);
 	for (size_t i = 0; gap_count && i < GAPS_TRIED; i++) {
 		double gap = gaps[gap_count * i * i / GAPS_TRIED / GAPS_TRIED];
 		struct period_fit fit = fit_period(samples, count, gap);

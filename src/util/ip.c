@@ -2,8 +2,11 @@
 /* IP addresses, all held as IPv6. */
 #include "util/ip.h"
 
+#include "util/quantity.h"
+
 #include <arpa/inet.h>
 #include <net/if.h>
+#include <netinet/tcp.h>
 #include <string.h>
 
 static struct in6_addr mapped(struct in_addr v4)
@@ -111,4 +114,15 @@ bool ip_is_private(const struct in6_addr *ip)
 bool ip_is_link_local(const struct in6_addr *ip)
 {
 	return ip_is_v4(ip) ? ip->s6_addr[12] == 169 && ip->s6_addr[13] == 254 : IN6_IS_ADDR_LINKLOCAL(ip);
+}
+
+void tcp_keep_alive(int fd, uint64_t timeout_ns)
+{
+	enum { PROBES = 3, MOST_SECONDS = 32767 };
+	int seconds = (int)clamp(timeout_ns / SECOND / (PROBES + 1), 1, MOST_SECONDS);
+
+	setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){ 1 }, sizeof(int));
+	setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &seconds, sizeof seconds);
+	setsockopt(fd, IPPROTO_TCP, TCP_KEEPINTVL, &seconds, sizeof seconds);
+	setsockopt(fd, IPPROTO_TCP, TCP_KEEPCNT, &(int){ PROBES }, sizeof(int));
 }

@@ -41,6 +41,9 @@ static inline bool ip_equal(const struct in6_addr *a, const struct in6_addr *b)
 	return ip_shares_prefix(a, b, 128);
 }
 
+/* Has the kernel close a connection whose other host has been gone for @timeout_ns. */
+void tcp_keep_alive(int fd, uint64_t timeout_ns);
+
 static inline struct ifaddrs *ifaddrs_get(void)
 {
 	struct ifaddrs *all;

@@ -6,4 +6,5 @@ core_sources += files(
   'ip.c',
   'quantity.c',
   'text.c',
+  'values.c',
 )

@@ -44,9 +44,7 @@ static int transfer(struct peers *peers, int fd, void *data, size_t bytes, bool 
 static void add_socket(struct peers *peers, int fd)
 {
 	setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
-	setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){ 1 }, sizeof(int));
-	setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &(int){ 15 }, sizeof(int));
-	setsockopt(fd, IPPROTO_TCP, TCP_KEEPINTVL, &(int){ 5 }, sizeof(int));
+	tcp_keep_alive(fd, 60 * SECOND);
 	peers->sockets[peers->socket_count++] = fd;
 }
 

@@ -14,7 +14,7 @@
 #include <sys/epoll.h>
 #include <unistd.h>
 
-enum { MAX_WAITING = 64, KEEPALIVE_PROBES = 3, MOST_KEEPALIVE_SECONDS = 32767 };
+enum { MAX_WAITING = 64 };
 
 static struct sockaddr_storage server_address; /* the thread that fills it may be abandoned */
 
@@ -191,17 +191,6 @@ static int listen_cm(struct perftest_ctx *c, struct relay_address *own, struct e
 	return fd;
 }
 
-/* The passive end of a one-sided run hears nothing while it lasts, and only this tells it of a dead host. */
-static void keep_alive(int fd, uint64_t timeout_ns)
-{
-	int seconds = (int)clamp(timeout_ns / SECOND / (KEEPALIVE_PROBES + 1), 1, MOST_KEEPALIVE_SECONDS);
-
-	setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){ 1 }, sizeof(int));
-	setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &seconds, sizeof seconds);
-	setsockopt(fd, IPPROTO_TCP, TCP_KEEPINTVL, &seconds, sizeof seconds);
-	setsockopt(fd, IPPROTO_TCP, TCP_KEEPCNT, &(int){ KEEPALIVE_PROBES }, sizeof(int));
-}
-
 int control_connect(struct perftest_ctx *c, struct error *err)
 {
 	const struct options *o = &c->options;
@@ -224,8 +213,9 @@ int control_connect(struct perftest_ctx *c, struct error *err)
 		fd = cm ? listen_cm(c, &own, err) : listen_socket(c, err);
 	if (fd < 0)
 		return -1;
+	/* The passive end of a one-sided run hears nothing, and only this tells it of a dead host. */
 	if (!cm)
-		keep_alive(fd, o->settings.timeout_ns);
+		tcp_keep_alive(fd, o->settings.timeout_ns);
 	s->ours.control = cm ? relay_ip(c->relay, false) : ip_of_socket(fd, false);
 	c->peer_ip = cm ? relay_ip(c->relay, true) : ip_of_socket(fd, true);
 	snprintf(s->peer, sizeof s->peer, "the %s at %s", o->host ? "server" : "client",

@@ -285,7 +285,7 @@ static void print_lists(struct perftest_output *output, const struct test_side *
 	if (output->options->unsorted)
 		print_list(output, side, ticks, count);
 	if (output->options->sorted) {
-		uint64_t *sorted = memory_or_exit(calloc(count, sizeof *sorted));
+		uint64_t *sorted = new_array(count, uint64_t);
 
 		qsort(memcpy(sorted, ticks, count * sizeof *sorted), count, sizeof *sorted, by_value);
 		print_list(output, side, sorted, count);

@@ -2,7 +2,7 @@
 /* Names the ranks and the links that held a job up. */
 #include "report/job/job.h"
 
-#include "report/noise.h"
+#include "util/values.h"
 
 #include <math.h>
 
