@@ -3,15 +3,10 @@
  * The hooks for ibv_wr_*. All from ibv_wr_start() to ibv_wr_complete() is one post. A request's
  * builder gives its operation and flags, and a setter after it gives its size. They add to the QP's
  * struct built_post, and ibv_wr_complete() moves that to its figures.
- *
- * Four hooks run for each post, and a look-up in each would cost more than all the counting. So the
- * address of the QP's record is kept in the QP: in the link of its mutex, which glibc uses only if a
- * mutex is robust. ibv_qp_ex.comp_mask will not do, since programs clear it along with wr_flags.
  */
 #include "trace/builders.h"
 
 #define NOINLINE __attribute__((noinline))
-#define RECORD_LINK(qp) ((qp)->qp_base.mutex.__data.__list.__next)
 
 enum { BATCH_MESSAGES = 64 };
 
@@ -24,10 +19,32 @@ static THREAD_LOCAL struct {
 	} messages[BATCH_MESSAGES];
 } earlier;
 
+/*
+ * Four hooks run for each post, and a look-up in each would cost more than all the counting. So the
+ * address of the QP's record is kept in the QP: in the link of its mutex. glibc uses that only if a
+ * mutex is robust, and libibverbs initialises this one, with no attributes, before we see the QP.
+ * ibv_qp_ex.comp_mask will not do, since programs clear it along with wr_flags.
+ *
+ * On 32-bit machines the link shares its word with the counts of lock elision, so there we look up.
+ */
+#if defined(__GLIBC__) && __WORDSIZE == 64
+static void link_record(struct ibv_qp_ex *qp, struct traced_qp *tqp)
+{
+	qp->qp_base.mutex.__data.__list.__next = (void *)tqp;
+}
+
 static ALWAYS_INLINE struct traced_qp *traced_qp_of(const struct ibv_qp_ex *qp)
 {
-	return (struct traced_qp *)RECORD_LINK(qp);
+	return (struct traced_qp *)qp->qp_base.mutex.__data.__list.__next;
 }
+#else
+#define link_record(qp, tqp) ((void)0)
+
+static ALWAYS_INLINE struct traced_qp *traced_qp_of(const struct ibv_qp_ex *qp)
+{
+	return registry_get(&traced_qps, KEY(qp));
+}
+#endif
 
 /* ibv_wr_start() counts the post. The QP is ours only once the provider's has returned. */
 
@@ -351,7 +368,7 @@ void hook_builders(struct ibv_qp_ex *qp, struct traced_qp *tqp, const struct ibv
 	struct ibv_qp_ex *real = &tqp->real;
 
 	if (!before)
-		RECORD_LINK(qp) = (void *)tqp;
+		link_record(qp, tqp);
 	/* libfabric's posts are counted and timed as its own. */
 	if (!tqp->under_libfabric)
 		HOOK_BUILDER(wr_start)

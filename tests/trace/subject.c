@@ -248,6 +248,8 @@ static void build(struct ibv_qp_ex *builder, enum ibv_wr_opcode opcode, bool wit
 
 	builder->wr_id++;
 	builder->comp_mask = 0; /* as some programs do */
+	/* As ibv_ack_async_event() does. */
+	CHECK(!pthread_mutex_lock(&builder->qp_base.mutex) && !pthread_mutex_unlock(&builder->qp_base.mutex));
 	builder->wr_flags = reads ? IBV_SEND_SIGNALED : 0;
 	(reads ? ibv_wr_rdma_read : ibv_wr_rdma_write)(builder, mr->rkey, (uintptr_t)mr->addr + BYTES / 2);
 	if (with_data)
