@@ -18,7 +18,9 @@ if libfabric.found()
   trace_sources += files(
     'ofi/completions.c',
     'ofi/control.c',
+    'ofi/endpoints.c',
     'ofi/fids.c',
+    'ofi/open.c',
     'ofi/peers.c',
     'ofi/pending.c',
     'ofi/posts.c',

@@ -5,6 +5,7 @@
 #include <rdma/fi_atomic.h>
 #include <rdma/fi_cm.h>
 #include <rdma/fi_errno.h>
+#include <time.h>
 
 enum { BYTES = 4096, PATIENCE_S = 100 };
 
@@ -63,15 +64,21 @@ static int await(void)
 	return abs(entry.err);
 }
 
-static void one_sided(long count)
+static uint64_t at, key;
+
+static void open_region(uint64_t capabilities)
 {
 	struct fid_mr *mr;
 
-	open_all(FI_RMA | FI_ATOMIC, FI_THREAD_SAFE);
+	open_all(capabilities, FI_THREAD_SAFE);
 	CHECK(fi_mr_reg(domain, remote, BYTES, FI_REMOTE_READ | FI_REMOTE_WRITE, 0, 1, 0, &mr, NULL) == 0);
-	uint64_t at = info->domain_attr->mr_mode & FI_MR_VIRT_ADDR ? (uintptr_t)remote : 0,
-		 key = fi_mr_key(mr);
+	at = info->domain_attr->mr_mode & FI_MR_VIRT_ADDR ? (uintptr_t)remote : 0;
+	key = fi_mr_key(mr);
+}
 
+static void one_sided(long count)
+{
+	open_region(FI_RMA | FI_ATOMIC);
 	for (long i = 0; i < count; i++) {
 		POST(fi_inject_write(near, local, 16, far_address, at, key));
 		POST(fi_write(near, local, 1000, NULL, far_address, at, key, local));
@@ -81,6 +88,25 @@ static void one_sided(long count)
 		POST(fi_fetch_atomic(near, local, 1, NULL, local + 1, NULL, far_address, at, key, FI_UINT64,
 				     FI_SUM, local));
 		CHECK(await() == 0);
+	}
+}
+
+static void with_data(long count)
+{
+	open_region(FI_RMA);
+	for (long i = 0; i < count; i++) {
+		POST(fi_writedata(near, local, 1000, NULL, 7, far_address, at, key, local));
+		CHECK(await() == 0 && await() == 0);
+	}
+}
+
+/* Nothing reads the CQ, so the queue is soon full. */
+static void refused(long seconds)
+{
+	open_all(FI_MSG, FI_THREAD_SAFE);
+	for (time_t until = time(NULL) + seconds; time(NULL) <= until;) {
+		fi_inject(near, local, 8, far_address);
+		fi_send(near, local, 8, NULL, far_address, local);
 	}
 }
 
@@ -107,9 +133,9 @@ static void per_thread(long count)
 
 int main(int argc, char **argv)
 {
-	static const struct mode modes[] = {
-		{ "one-sided", one_sided }, { "truncated", truncated }, { "per-thread", per_thread }, { 0 }
-	};
+	static const struct mode modes[] = { { "one-sided", one_sided },   { "with-data", with_data },
+					     { "refused", refused },	   { "truncated", truncated },
+					     { "per-thread", per_thread }, { 0 } };
 
 	alarm(PATIENCE_S);
 	run_mode(modes, argc, argv);

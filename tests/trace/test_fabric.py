@@ -56,9 +56,9 @@ def test_counts_are_exact_on_efa_and_what_reaches_verbs_is_not_counted_again(sof
     assert [row["api"] for row in client.all("queue_pair") if row.get("under_libfabric")] == ["verbs"]
 
 
-def endpoint(host, folder, library, provider, mode):
+def endpoint(host, folder, library, provider, mode, ours=""):
     environment = {**library, "FI_TCP_IFACE": "lo", "PROVIDER": provider}
-    return trace(host, folder, PROGRAMS / "endpoint", mode, env=environment)
+    return trace(host, folder, ours, PROGRAMS / "endpoint", mode, env=environment)
 
 
 @each_libfabric
@@ -69,6 +69,21 @@ def test_rma_and_atomics_are_counted_exactly(host, tmp_path, library):
     (peer,) = traced.all("peer")
     assert [peer[key] for key in ("operations", "bytes", "outstanding")] == [12, 3 * (1000 + 300 + 8 + 16), 0]
     assert not traced.warnings
+
+
+@each_libfabric
+def test_a_peers_writes_with_data_are_received(host, tmp_path, library):
+    traced = endpoint(host, tmp_path, library, "shm", "with-data 3")
+    (adapter,) = traced.all("adapter")
+    assert traced.counts("completion") == {"write": 3, "recv": 3}
+    assert [adapter[key] for key in ("operations", "received", "queue_pairs")] == [3, 3, 1]
+    assert adapter["received_bytes"] == traced.of("message")["recv"]["bytes"]
+
+
+@pytest.mark.full
+def test_posts_that_are_refused_again_and_again_are_no_progress(host, tmp_path):
+    traced = endpoint(host, tmp_path, {}, "shm", "refused 4", "--hang-after 1s")
+    assert traced.of("call")["fi_send"]["empty"]["operations"] and traced.result["trace"]["pauses"]
 
 
 @each_libfabric

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The hooks for reading libfabric's CQs and counters, and what is learnt from each completion. */
 #include "trace/ofi/datapath.h"
+#include "trace/ofi/peers.h"
 #include "trace/ofi/pending.h"
 #include "trace/qp_table.h"
 
@@ -26,19 +27,27 @@ static size_t completion_kind(uint32_t message_kind)
 	}
 }
 
-static void count_on_peer(const struct pending_post *post, uint64_t received_bytes)
+static void count_sent(struct qp_stats *stats)
 {
-	if (post->kind != MESSAGE_RECV) {
-		__atomic_fetch_add(&post->stats->send.completed, ONE_NUMBER, __ATOMIC_RELAXED);
+	__atomic_fetch_add(&stats->send.completed, ONE_NUMBER, __ATOMIC_RELAXED);
+}
+
+/* @stats is NULL if no post is known. */
+static void count_received(struct traced_fid *cq, struct qp_stats *stats, uint64_t bytes)
+{
+	const struct traced_peer *any = stats ? NULL : peer_of(cq, FI_ADDR_UNSPEC);
+
+	if (any)
+		stats = any->stats;
+	if (!stats)
 		return;
-	}
-	__atomic_fetch_add(&post->stats->recv.completed, SIGNALLED_REQUEST, __ATOMIC_RELAXED);
-	__atomic_fetch_add(&post->stats->recv.bytes, received_bytes, __ATOMIC_RELAXED);
+	__atomic_fetch_add(&stats->recv.completed, SIGNALLED_REQUEST, __ATOMIC_RELAXED);
+	__atomic_fetch_add(&stats->recv.bytes, bytes, __ATOMIC_RELAXED);
 }
 
 /* Without @has_length, the CQ's format has only the context. @now is 0 if the read was not timed. */
-static void count_completion(const struct traced_fid *cq, const struct fi_cq_msg_entry *entry,
-			     bool has_length, uint64_t now)
+static void count_completion(struct traced_fid *cq, const struct fi_cq_msg_entry *entry, bool has_length,
+			     uint64_t now)
 {
 	struct trace_counts *counts = thread.counts;
 	struct pending_post post = { 0 };
@@ -51,10 +60,12 @@ static void count_completion(const struct traced_fid *cq, const struct fi_cq_msg
 		return;
 	size_t bytes = entry->len - (known ? MIN(entry->len, post.endpoint->endpoint.prefix_bytes) : 0);
 
-	if (known) {
+	if (known)
 		kind = completion_kind(post.kind);
-		count_on_peer(&post, bytes);
-	}
+	if (kind == DONE_RECV)
+		count_received(cq, post.stats, bytes);
+	else if (known)
+		count_sent(post.stats);
 	if (kind == DONE_RECV && has_length)
 		message_count(counts, MESSAGE_RECV, MIN(bytes, UINT32_MAX), 1);
 	else
@@ -69,7 +80,7 @@ static void count_completion(const struct traced_fid *cq, const struct fi_cq_msg
 	tick_hist_record(&counts->ticks[TICKS_OF_COMPLETION + kind], now - post.posted_ticks, false);
 }
 
-static ssize_t read_end(const struct traced_fid *cq, const struct data_timer *timer, const char *entries,
+static ssize_t read_end(struct traced_fid *cq, const struct data_timer *timer, const char *entries,
 			ssize_t found)
 {
 	/* A read of no entries only makes the provider progress. */
@@ -88,7 +99,7 @@ static ssize_t read_end(const struct traced_fid *cq, const struct data_timer *ti
 #define CQ_READ(field, arguments, ...) \
 	static ssize_t hook_##field(struct fid_cq *cq, void *entries, __VA_ARGS__) \
 	{ \
-		const struct traced_fid *record = fid_record(cq); \
+		struct traced_fid *record = fid_record(cq); \
 		struct data_timer timer = fabric_data_enter(CALL_fi_cq_##field); \
 		return read_end(record, &timer, entries, record->real.cq.ops->field arguments); \
 	}
@@ -112,7 +123,7 @@ static void count_failure(const struct traced_fid *cq, const struct fi_cq_err_en
 		return;
 	thread.counts->fabric_errors[MIN((unsigned)cause, ERRORS - 1)]++;
 	if (known && post.kind != MESSAGE_RECV)
-		count_on_peer(&post, 0);
+		count_sent(post.stats);
 	if (known)
 		qp_stats_fail(post.stats, cause == FI_ECANCELED ? NULL : &failure);
 }

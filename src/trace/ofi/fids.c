@@ -71,12 +71,15 @@ void fid_unhook(struct fid *fid)
 
 struct traced_fid *fid_track(struct fid *fid, const struct hook_table *tables)
 {
+	static uint64_t count;
 	HOLD_TRACER_LOCK;
 	struct traced_fid *record = registry_add(&traced_fids, KEY(fid), sizeof *record);
 
 	if (record) {
 		record->tables = tables;
 		record->endpoint = (struct traced_endpoint){ 0 };
+		record->number = ++count;
+		record->peers = NULL;
 		record->pending = NULL;
 		fid_rehook(fid);
 	}

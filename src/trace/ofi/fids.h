@@ -35,8 +35,6 @@ struct traced_endpoint {
 		bool selective;		       /* only a post with FI_COMPLETION completes */
 		uint64_t flags;		       /* of a post that takes none */
 	} queues[2];
-	struct traced_peer *peers;
-	uint64_t number;
 	size_t prefix_bytes; /* the provider's own, in front of each message */
 };
 
@@ -56,7 +54,9 @@ struct traced_fid {
 	const struct hook_table *tables;
 	void *copies[MOST_TABLES][TABLE_WORDS];
 
-	char device[64]; /* of a domain and its endpoints */
+	uint64_t number;	   /* which no other object has had */
+	char device[64];	   /* of a domain, and of its endpoints and CQs */
+	struct traced_peer *peers; /* of an endpoint or a CQ */
 	struct traced_endpoint endpoint;
 	struct pending_table *pending; /* of a CQ */
 	size_t entry_bytes;	       /* of its completions */

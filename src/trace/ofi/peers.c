@@ -13,7 +13,7 @@ static struct object_registry traced_peers;
 
 static uint64_t peer_key(const struct traced_fid *endpoint, fi_addr_t address)
 {
-	return (endpoint->endpoint.number * 0x9e3779b97f4a7c15ULL + address) ?: 1;
+	return (endpoint->number * 0x9e3779b97f4a7c15ULL + address) ?: 1;
 }
 
 struct traced_peer *peer_of(struct traced_fid *endpoint, fi_addr_t address)
@@ -26,8 +26,8 @@ struct traced_peer *peer_of(struct traced_fid *endpoint, fi_addr_t address)
 	HOLD_TRACER_LOCK;
 	peer = registry_add(&traced_peers, key, sizeof *peer);
 	if (peer && !peer->stats) {
-		peer->next = endpoint->endpoint.peers;
-		endpoint->endpoint.peers = peer;
+		peer->next = endpoint->peers;
+		endpoint->peers = peer;
 		peer->address = address;
 		peer->named = false;
 		__atomic_store_n(&peer->stats, qp_stats_open(endpoint->device, LAYER_LIBFABRIC),
@@ -91,14 +91,14 @@ static void close_peer(struct traced_peer **link)
 void peers_close(struct traced_fid *endpoint)
 {
 	HOLD_TRACER_LOCK;
-	while (endpoint->endpoint.peers)
-		close_peer(&endpoint->endpoint.peers);
+	while (endpoint->peers)
+		close_peer(&endpoint->peers);
 }
 
 static void remove_from(struct traced_fid *endpoint, fi_addr_t address)
 {
 	const struct traced_peer *peer = registry_find(&traced_peers, peer_key(endpoint, address));
-	struct traced_peer **link = &endpoint->endpoint.peers;
+	struct traced_peer **link = &endpoint->peers;
 
 	while (peer && *link && *link != peer)
 		link = &(*link)->next;

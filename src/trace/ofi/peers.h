@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* An endpoint has figures for each peer that it sends to, as if it had a QP to each; and one more set for its
- * receives. */
+/*
+ * An endpoint has figures for each peer that it sends to, as if it had a QP to each, and one more set for
+ * its receives. A CQ has a set for what arrives with no post to say whose it is: a peer's write with data.
+ */
 #pragma once
 
 #include "trace/ofi/fids.h"

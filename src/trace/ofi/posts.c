@@ -99,13 +99,14 @@ static void post_begin(struct open_post *open, struct fid_ep *ep, enum fabric_ca
 	uint64_t flags = request.style == OWN_FLAGS ? request.flags : endpoint->queues[way].flags;
 	bool completes = request.style != NO_COMPLETION &&
 			 (!endpoint->queues[way].selective || (flags & FI_COMPLETION));
+	/* A multicast address is not one to look up: udp's is a pointer. */
+	bool in_av = way == TRANSMIT && endpoint->av && !(flags & FI_MULTICAST);
 
 	if (request.kind == SEND || request.kind == SEND_IMM || request.kind == RECV)
 		request.bytes -= MIN(request.bytes, endpoint->prefix_bytes);
 	*open = (struct open_post){ record };
 	if (thread_counts())
-		open->peer =
-			peer_of(record, way == TRANSMIT && endpoint->av ? request.address : FI_ADDR_UNSPEC);
+		open->peer = peer_of(record, in_av ? request.address : FI_ADDR_UNSPEC);
 	open->timer = fabric_data_enter(call);
 	if (!open->peer)
 		return;
