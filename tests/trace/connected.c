@@ -105,6 +105,25 @@ static void stuck(__attribute__((unused)) long count)
 	receive_one();
 }
 
+static void stuck_then_late(long count)
+{
+	stuck(count);
+	for (long i = 0; i < count; i++)
+		late(30);
+}
+
+/* No receive is ever posted. */
+static void abandon(__attribute__((unused)) long count)
+{
+	post(IBV_WR_SEND, 100, 0, IBV_SEND_SIGNALED);
+}
+
+static void unanswered(long count)
+{
+	abandon(count);
+	await();
+}
+
 /* A good write, a bad one, and one that is flushed. */
 static void wrong_key(long signalled)
 {
@@ -167,6 +186,9 @@ int main(int argc, char **argv)
 {
 	static const struct mode modes[] = { { "late", late },
 					     { "stuck", stuck },
+					     { "stuck-then-late", stuck_then_late },
+					     { "abandon", abandon },
+					     { "unanswered", unanswered },
 					     { "wrong-key", wrong_key },
 					     { "take-queues", take_queues },
 					     { "own-qp", own_qp },

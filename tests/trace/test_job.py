@@ -65,10 +65,20 @@ def pause(result, kind, at, seconds):
     result["trace"]["pauses"].append({"kind": kind, "at_seconds": at, "seconds": seconds})
 
 
-def cut(ranks, rank, peer):
-    failure = {"status": "retry_exc_err", "code": 12, "at_seconds": 30, "op": "write", "size_bytes": 4096}
+def troubled(ranks, rank, peer, **keys):
     ranks[rank]["results"].append(row("queue_pair", device="mlx5_0", address=address(rank), qp_num=qp_num(rank, peer),
-                                      peer=address(peer), peer_qp_num=qp_num(peer, rank), failed=1, failure=failure))
+                                      peer=address(peer), peer_qp_num=qp_num(peer, rank), **keys))
+    return ranks[rank]["results"][-1]
+
+
+def cut(ranks, rank, peer, status="retry_exc_err"):
+    failure = {"status": status, "code": 12, "at_seconds": 30, "op": "write", "size_bytes": 4096}
+    ranks[rank]["results"][1]["failed"] = 1
+    return troubled(ranks, rank, peer, failed=1, failure=failure)
+
+
+def stall(at, seconds, polled=True):
+    return {"at_seconds": at, "seconds": seconds, "polled": polled}
 
 
 def test_addresses_become_ranks_and_a_sound_job_has_no_finding(host, tmp_path, blank):
@@ -118,32 +128,74 @@ def test_the_rank_that_others_wait_for_is_named(host, tmp_path, blank, pauses, e
     assert findings(host, tmp_path, ranks) == expected
 
 
+def test_a_rank_that_is_stopped_after_its_job_was_suspended_is_named(host, tmp_path, blank):
+    ranks = ring(blank, 4)
+    for rank, result in enumerate(ranks):
+        pause(result, "stopped", 5, 30)
+        pause(result, "stopped" if rank == 2 else "waiting", 40, 15)
+    assert findings(host, tmp_path, ranks) == [("stopped_rank", [2])]
+
+
 def test_failed_qps_are_traced_to_a_link_or_to_the_rank_behind_them(host, tmp_path, blank):
     ranks = ring(blank, 6)
-    cut(ranks, 1, 2)
-    cut(ranks, 2, 1)
+    cut(ranks, 1, 2, "ETIMEDOUT")
     assert findings(host, tmp_path, ranks) == [("failed_link", [1, 2])]
     pause(ranks[2], "stopped", 5, 10)  # which was over by then
     assert findings(host, tmp_path, ranks) == [("stopped_rank", [2]), ("failed_link", [1, 2])]
     ranks[2]["trace"]["pauses"][0]["seconds"] = 40
     assert findings(host, tmp_path, ranks) == [("stopped_rank", [2])]
     ranks[2]["trace"]["pauses"].clear()
+    cut(ranks, 2, 1)
     cut(ranks, 3, 2)
-    assert findings(host, tmp_path, ranks)[0] == ("unreachable_rank", [2])
+    assert findings(host, tmp_path, ranks) == [("unreachable_rank", [2]), ("failed_link", [1, 2]),
+                                               ("failed_link", [3, 2])]
     ranks[2]["trace"].update(seconds=20, exit_status=139)
     ranks[2]["results"].pop()
     assert findings(host, tmp_path, ranks) == [("ended_rank", [2])]
 
 
-def test_a_stall_counts_against_a_link_only_if_its_rank_was_polling(host, tmp_path, blank):
+def test_status_12_is_the_links_though_either_end_has_ceased_to_poll(host, tmp_path, blank):
     ranks = ring(blank, 4)
-    cut(ranks, 1, 2)
-    del ranks[1]["results"][-1]["failure"]
-    ranks[1]["results"][-1]["stall"] = {"at_seconds": 10, "seconds": 20}
-    assert findings(host, tmp_path, ranks) == [("stalled_link", [1, 2])]
-    for result in ranks:
-        pause(result, "idle", 10, 20)
+    cut(ranks, 1, 2)["stall"] = stall(10, 20)
+    pause(ranks[0], "waiting", 10, 50)
+    pause(ranks[1], "idle", 30, 30)
+    assert findings(host, tmp_path, ranks) == [("failed_link", [1, 2])]
+    pause(ranks[2], "stopped", 5, 55)
+    assert findings(host, tmp_path, ranks) == [("stopped_rank", [2]), ("failed_link", [1, 2])]
+
+
+@pytest.mark.parametrize("signal, ended, earlier, expected", [
+    (11, 32, None, ("ended_rank", [2])), (15, 32, None, ("failed_link", [1, 2])),
+    (11, 50, None, ("failed_link", [1, 2])), (9, 29, stall(1, 12, False), ("ended_rank", [2])),
+], ids=["slow-exit", "ended-by-launcher", "later-crash", "unrelated-stall"])
+def test_a_crash_is_told_from_a_cut_link(host, tmp_path, blank, signal, ended, earlier, expected):
+    ranks = ring(blank, 4)
+    cut(ranks, 1, 2).update({"stall": earlier} if earlier else {})
+    ranks[2]["trace"].update(seconds=ended, signal=signal, exit_status=128 + signal)
+    assert findings(host, tmp_path, ranks) == [expected]
+
+
+def test_a_stall_counts_against_a_link_only_if_both_ranks_were_polling(host, tmp_path, blank):
+    ranks = ring(blank, 4)
+    qp = troubled(ranks, 1, 2, stall=stall(10, 12, False))
     assert findings(host, tmp_path, ranks) == []
+    qp["stall"]["polled"] = True
+    assert findings(host, tmp_path, ranks) == [("stalled_link", [1, 2])]
+    for at, seconds in (10, 12), (30, 20):
+        pause(ranks[2], "idle", at, seconds)
+        pause(ranks[0], "waiting", at, seconds)
+    assert findings(host, tmp_path, ranks) == [("idle_rank", [2])]
+    qp["stall"]["seconds"] = 19  # it went on once the peer polled
+    assert findings(host, tmp_path, ranks) == [("idle_rank", [2]), ("stalled_link", [1, 2])]
+
+
+def test_a_rank_that_does_not_use_the_network_is_not_judged(host, tmp_path, blank):
+    ranks = ring(blank, 6)
+    ranks[1]["results"] = []
+    assert findings(host, tmp_path, ranks) == []
+    for result in ranks:
+        result["results"] = []
+    assert "none is judged" in host.run("report", *save(tmp_path, ranks)).out
 
 
 def test_a_rank_that_stands_out_or_left_no_file_is_named(host, tmp_path, blank):

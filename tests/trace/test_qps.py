@@ -1,7 +1,9 @@
 """What `rdmameter trace` says of each QP, peer and adapter, of hangs, and of what it cannot see."""
 import json
 import os
+import re
 import signal
+import time
 from pathlib import Path
 
 import pytest
@@ -50,10 +52,62 @@ def test_a_hang_is_named_and_saved_and_a_report_does_not_end_the_command(softnic
     near, far = so_far.all("queue_pair")
     assert so_far.result["partial"] and near["outstanding"] == 1 and near["stall"]["seconds"] >= 0.1
     assert f"mlx5_0:1 QP {near['qp_num']} to LID 1 QP {far['qp_num']} has had" in process.err
+    assert not near["stall"]["polled"] and "the command is not polling" in process.err
     os.kill(process.pid, signal.SIGUSR1)
     assert process.wait().expect().err.count("has had 1 request") == 1
     ended = Trace(file.read_text(), None)
     assert "partial" not in ended.result and (ended.total("outstanding"), ended.total("received_bytes")) == (0, 100)
+
+
+def saved(file, condition):
+    """The first that `trace` has saved, while its command runs, of which this holds."""
+    def look():
+        traced = Trace(file.read_text(), None) if file.exists() else None
+        return traced if traced and condition(traced) else None
+    return wait_until(look)
+
+
+def test_a_stall_says_that_the_command_was_polling(softnic, tmp_path):
+    softnic("ib").start("trace --hang-after 100ms --output", tmp_path / "t.json", CONNECTED, "unanswered 1")
+    traced = saved(tmp_path / "t.json", lambda so_far: any(row.get("stall", {}).get("polled") for row in so_far.rows))
+    assert "the path is cut" in {warning["code"]: warning for warning in traced.result["warnings"]}["stalled"]["remedy"]
+
+
+def test_the_qps_of_a_process_that_has_ended_do_not_stall(softnic, tmp_path):
+    """The second process's stall shows that the limit has passed for the first too."""
+    script = f"{CONNECTED} abandon 1; echo next >&2; exec {CONNECTED} stuck 1"
+    process = softnic("ib").start("trace --hang-after 200ms --output", tmp_path / "t.json", "sh -c", [script])
+    traced = saved(tmp_path / "t.json", lambda so_far: any(
+        "stall" in row and row["params"]["qp"] == 2 for row in so_far.all("queue_pair")))
+    stalls = {row["params"]["qp"]: row["stall"] for row in traced.all("queue_pair") if "stall" in row}
+    # On a busy machine it may have stalled while it lived.
+    assert 0 not in stalls or stalls[0]["at_seconds"] + stalls[0]["seconds"] <= stalls[2]["at_seconds"], process.err
+
+
+def test_any_process_that_is_stopped_is_named(softnic, tmp_path):
+    script = f"{CONNECTED} stuck 1 & echo $! >&2; read _ <{tmp_path}/go; exec {CONNECTED} stuck 1"
+    os.mkfifo(tmp_path / "go")
+    process = softnic("ib").start("trace --hang-after 50ms sh -c", [script]).wait_for("posted")
+    (tmp_path / "go").write_text("\n")
+    first = int(re.search(r"^\d+$", process.wait_for("posted", 2).err, re.M)[0])
+    os.kill(first, signal.SIGSTOP)
+    try:
+        process.wait_for(f"process {first} has been stopped")
+    finally:
+        os.kill(first, signal.SIGKILL)
+
+
+@pytest.mark.full
+def test_the_longest_pause_outlasts_many_later_ones(softnic, tmp_path):
+    process = softnic("ib").start("trace --hang-after 10ms --output", tmp_path / "t.json", CONNECTED,
+                                  "stuck-then-late 40").wait_for("outstanding for")
+    time.sleep(1)
+    process.signal(signal.SIGURG)
+    process.wait_for("is still running")
+    os.kill(process.pid, signal.SIGUSR1)
+    process.wait().expect()
+    pauses = Trace((tmp_path / "t.json").read_text(), None).result["trace"]["pauses"]
+    assert len(pauses) <= 16 and max(pause["seconds"] for pause in pauses) >= 1
 
 
 def test_the_result_is_saved_when_a_launcher_is_about_to_end_the_job(softnic, tmp_path):

@@ -4,13 +4,16 @@
 
 #include "host/sysfs.h"
 
+#include <errno.h>
+#include <signal.h>
+
 enum { MOST_TOLD = 5 };
 
 struct look {
 	double now;
-	uint64_t progress;
+	bool polling, moved, news;
 	unsigned open_qps, new_stalls;
-	pid_t pid; /* of an open QP */
+	pid_t stopped;
 };
 
 static struct label who(const struct recording *recording, int rank)
@@ -19,12 +22,41 @@ static struct label who(const struct recording *recording, int rank)
 }
 
 static void tell_of_stall(const struct hang_watch *watch, const struct recording *recording,
-			  const struct qp_stats *qp, double seconds)
+			  const struct qp_stats *qp, const struct qp_stall *stall)
 {
 	fprintf(watch->out, "rdmameter trace: %s: %s has had %u request(s) outstanding for %s%s\n",
 		who(recording, qp->rank).text, qp_name(qp).text, qp_outstanding(qp),
-		show_ns(seconds * 1e9).text,
-		watch->pause.kind >= PAUSE_IDLE ? ", and the command is not polling" : "");
+		show_ns(stall->seconds * 1e9).text,
+		stall_was_polled(stall) ? "" : ", and the command is not polling");
+}
+
+/* A post is counted until it is refused, so one more may only be that which a full queue has retried. */
+static bool has_moved(struct watched_qp *seen, const struct qp_stats *qp, uint64_t completed)
+{
+	uint64_t posted = requests_in(qp->send.posted), received = qp->recv.completed;
+
+	if (completed == seen->completed && received == seen->received && posted <= seen->posted + 1)
+		return false;
+	seen->posted = posted;
+	seen->completed = completed;
+	seen->received = received;
+	return true;
+}
+
+static bool awaits_completion(const struct recording *recording, const struct qp_stats *qp)
+{
+	/* A program that reads a CQ itself has completions that we do not see. */
+	if (qp->state != QP_OPEN || !qp_outstanding(qp) || recording->tables->bypassed[BYPASS_MLX5_CQ])
+		return false;
+	/* A process that ends need not destroy its QPs. */
+	return kill((pid_t)qp->pid, 0) == 0 || errno != ESRCH;
+}
+
+int stall_order(const struct qp_stall *a, const struct qp_stall *b)
+{
+	if (stall_was_polled(a) != stall_was_polled(b))
+		return stall_was_polled(a) ? -1 : 1;
+	return (a->seconds < b->seconds) - (a->seconds > b->seconds);
 }
 
 static void look_at_qp(struct hang_watch *watch, const struct recording *recording, uint32_t index,
@@ -35,33 +67,27 @@ static void look_at_qp(struct hang_watch *watch, const struct recording *recordi
 
 	if (!qp)
 		return;
-	uint64_t completed = qp->send.completed;
-	bool open = qp->state == QP_OPEN;
-
-	look->progress += qp->send.posted + completed + qp->recv.completed;
-	look->open_qps += open;
-	if (open)
-		look->pid = (pid_t)qp->pid;
 	if (seen->qp_num != qp->qp_num) /* it has taken the place of a closed one */
 		*seen = (struct watched_qp){ .qp_num = qp->qp_num };
-	/* A program that reads a CQ itself has completions that we do not see. */
-	bool owes = open && qp_outstanding(qp) && !recording->tables->bypassed[BYPASS_MLX5_CQ];
+	uint64_t completed = qp->send.completed;
+	bool completes = completed != seen->completed, awaits = awaits_completion(recording, qp);
 
-	if (!owes || completed != seen->completed) {
-		seen->completed = completed;
-		seen->now = (struct qp_stall){ 0 };
+	look->open_qps += qp->state == QP_OPEN;
+	look->moved |= has_moved(seen, qp, completed);
+	if (!awaits || completes || !seen->now.at) {
+		seen->now = (struct qp_stall){ awaits ? look->now : 0 };
 		seen->told = false;
-	}
-	if (!owes)
 		return;
-	seen->now.at = seen->now.at ?: look->now;
+	}
 	seen->now.seconds = look->now - seen->now.at;
+	seen->now.polled_looks += look->polling;
 	if (seen->now.seconds < watch->limit_seconds)
 		return;
-	if (seen->now.seconds >= seen->longest.seconds)
-		seen->longest = seen->now;
+	look->news |= !seen->told || (stall_was_polled(&seen->now) && !stall_was_polled(&seen->worst));
+	if (stall_order(&seen->now, &seen->worst) <= 0)
+		seen->worst = seen->now;
 	if (!seen->told && look->new_stalls++ < MOST_TOLD && watch->out)
-		tell_of_stall(watch, recording, qp, seen->now.seconds);
+		tell_of_stall(watch, recording, qp, &seen->now);
 	seen->told = true;
 }
 
@@ -119,17 +145,40 @@ static bool is_stopped(pid_t pid)
 	return name_end && (strncmp(name_end, ") T", 3) == 0 || strncmp(name_end, ") t", 3) == 0);
 }
 
-static enum pause_kind pause_now(struct hang_watch *watch, const struct recording *recording,
-				 const struct look *look)
+/* One of the command's processes that use RDMA, or 0. */
+static pid_t find_stopped(const struct recording *recording)
 {
-	bool polling = is_polling(watch, recording), moved = look->progress != watch->progress;
+	pid_t tried = 0;
 
-	watch->progress = look->progress;
-	if (moved || !look->open_qps)
+	for_each_thread(stats, recording->shm) {
+		pid_t pid = counts_in(stats) ? thread_stats_process(stats) : 0;
+
+		if (pid && pid != tried && is_stopped(pid))
+			return pid;
+		tried = pid;
+	}
+	return 0;
+}
+
+static enum pause_kind pause_now(const struct recording *recording, struct look *look)
+{
+	if (look->moved || !look->open_qps)
 		return PAUSE_NONE;
-	if (is_stopped(look->pid))
+	look->stopped = find_stopped(recording);
+	if (look->stopped)
 		return PAUSE_STOPPED;
-	return polling ? PAUSE_WAITING : PAUSE_IDLE;
+	return look->polling ? PAUSE_WAITING : PAUSE_IDLE;
+}
+
+/* The longest stay, since they are what explains a peer's longest stall. */
+static void drop_shortest_pause(struct hang_watch *watch)
+{
+	struct pause *shortest = watch->pauses, *end = watch->pauses + watch->pause_count--;
+
+	for (struct pause *pause = watch->pauses; pause < end; pause++)
+		if (pause->seconds < shortest->seconds)
+			shortest = pause;
+	memmove(shortest, shortest + 1, (size_t)(end - shortest - 1) * sizeof *shortest);
 }
 
 /* Returns whether the pause has just passed the limit. */
@@ -144,34 +193,37 @@ static bool extend_pause(struct hang_watch *watch, enum pause_kind kind, double 
 		return false;
 	bool is_new = !watch->pause_listed;
 
+	if (is_new && watch->pause_count == MOST_PAUSES)
+		drop_shortest_pause(watch);
 	watch->pause_count += is_new;
 	watch->pause_listed = true;
-	watch->pauses[(watch->pause_count - 1) % MOST_PAUSES] = watch->pause;
+	watch->pauses[watch->pause_count - 1] = watch->pause;
 	return is_new;
 }
 
 bool hangs_look(struct hang_watch *watch, const struct recording *recording, bool resumed)
 {
-	struct look look = { recording_seconds(recording, recording->ended_ticks) };
+	struct look look = { recording_seconds(recording, recording->ended_ticks),
+			     is_polling(watch, recording) };
 	bool slept = resumed && look.now - watch->looked_at >= watch->limit_seconds;
 
 	look_at_qps(watch, recording, &look);
-	enum pause_kind kind = pause_now(watch, recording, &look);
+	enum pause_kind kind = pause_now(recording, &look);
 	bool new_pause = extend_pause(watch, slept ? PAUSE_STOPPED : kind, look.now);
 
-	if (new_pause && kind == PAUSE_STOPPED && watch->out)
+	if (new_pause && look.stopped && watch->out)
 		fprintf(watch->out, "rdmameter trace: %s: process %d has been stopped for %s\n",
-			who(recording, recording->place.rank).text, look.pid,
+			who(recording, recording->place.rank).text, look.stopped,
 			show_ns(watch->pause.seconds * 1e9).text);
 	if (watch->out)
 		fflush(watch->out);
 	watch->looked_at = look.now;
-	return new_pause || look.new_stalls;
+	return new_pause || look.news;
 }
 
 struct qp_stall hangs_stall(const struct hang_watch *watch, uint32_t index)
 {
-	return index < watch->qp_count ? watch->qps[index].longest : (struct qp_stall){ 0 };
+	return index < watch->qp_count ? watch->qps[index].worst : (struct qp_stall){ 0 };
 }
 
 json_t *hangs_pauses_to_json(const struct hang_watch *watch)
@@ -179,12 +231,8 @@ json_t *hangs_pauses_to_json(const struct hang_watch *watch)
 	static const char *const names[] = { NULL, "waiting", "idle", "stopped" };
 	json_t *list = json_array();
 
-	for (uint64_t i = watch->pause_count - MIN(watch->pause_count, MOST_PAUSES); i < watch->pause_count;
-	     i++) {
-		const struct pause *pause = &watch->pauses[i % MOST_PAUSES];
-
+	for (const struct pause *pause = watch->pauses; pause < watch->pauses + watch->pause_count; pause++)
 		json_array_append_new(list, json_pack("{ss so so}", "kind", names[pause->kind], "at_seconds",
 						      figure(pause->at), "seconds", figure(pause->seconds)));
-	}
 	return list;
 }

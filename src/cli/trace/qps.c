@@ -41,9 +41,10 @@ static int by_interest(const void *one, const void *other)
 {
 	const struct ranked_qp *a = one, *b = other;
 
-	if (!a->traffic.failed == !b->traffic.failed && a->stall.seconds != b->stall.seconds)
-		return a->stall.seconds < b->stall.seconds ? 1 : -1;
-	return traffic_order(&a->traffic, &b->traffic) ?: (a->index > b->index) - (a->index < b->index);
+	int order = !a->traffic.failed == !b->traffic.failed ? stall_order(&a->stall, &b->stall) : 0;
+
+	order = order ?: traffic_order(&a->traffic, &b->traffic);
+	return order ?: (a->index > b->index) - (a->index < b->index);
 }
 
 static int by_peer(const void *one, const void *other)
@@ -102,8 +103,8 @@ static json_t *qp_row(const struct recording *recording, const struct ranked_qp 
 	if (qp->failure.at_ticks)
 		json_object_set_new(row, "failure", failure_to_json(recording, qp));
 	if (ranked->stall.seconds)
-		object_add(row, "{s{so so}}", "stall", "at_seconds", figure(ranked->stall.at), "seconds",
-			   figure(ranked->stall.seconds));
+		object_add(row, "{s{so so sb}}", "stall", "at_seconds", figure(ranked->stall.at), "seconds",
+			   figure(ranked->stall.seconds), "polled", stall_was_polled(&ranked->stall));
 	return row;
 }
 
@@ -118,8 +119,9 @@ static void warn_of_qp(const struct ranked_qp *ranked, const json_t *row, json_t
 			       failure_label(json_object_get(row, "failure")).text);
 	else if (ranked->stall.seconds)
 		result_warn_of(result, "stalled",
-			       "the peer is gone or has no receive posted, the path is cut, or this end does "
-			       "not poll",
+			       stall_was_polled(&ranked->stall)
+				       ? "the peer is gone or has no receive posted, or the path is cut"
+				       : "the command did not poll then, so the work may have been done",
 			       "%s had work outstanding for %s, and completed none", qp_name(qp).text,
 			       show_ns(ranked->stall.seconds * 1e9).text);
 }

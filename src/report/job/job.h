@@ -37,5 +37,16 @@ void job_own(struct traced_job *job, struct qp_path path, size_t index);
 /* Adds the rows that are timed. */
 void job_sum_calls(const struct traced_job *job);
 
-/* Adds the findings, once the ranks and QPs have their rows. */
+/* "rank 3 on node1" */
+struct label rank_name(const struct job_rank *rank);
+
+/* Adds a finding about @rank, which may be NULL, and returns it. Takes over @message. */
+json_t *job_finding(const struct traced_job *job, const char *kind, const struct job_rank *rank,
+		    const char *remedy, json_t *message);
+void job_finding_add_rank(const struct traced_job *job, json_t *finding, const struct job_rank *rank);
+
+/* Adds the findings for QPs that failed or stalled. */
+void job_find_links(const struct traced_job *job);
+
+/* Adds all findings, once the ranks and QPs have their rows. */
 void job_diagnose(const struct traced_job *job);

@@ -10,11 +10,23 @@
 
 enum { MOST_FINDINGS = 12, MOST_RANKS = 16, MOST_FIGURES = 8 };
 
+static bool has_posts(const json_t *result)
+{
+	for_each_row(row, result)
+		if (text_is(row, "kind", "rank") && number_at(row, "operations"))
+			return true;
+	return false;
+}
+
 static void print_findings(FILE *out, const json_t *result)
 {
 	size_t count = count_at(result, "findings");
 
-	fputs(count ? "\n" : "\nNo rank stands out.\n", out);
+	fputc('\n', out);
+	if (!count)
+		fputs(has_posts(result) ? "No rank stands out.\n"
+					: "No rank was seen to post, so none is judged.\n",
+		      out);
 	for (size_t i = 0; i < MIN(count, MOST_FINDINGS); i++) {
 		const json_t *finding = item_at(result, "findings", i);
 
