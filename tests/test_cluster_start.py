@@ -1,5 +1,6 @@
 """`cluster` starts its own ranks: over a remote shell, and under Slurm."""
 import os
+import resource
 import signal
 
 import pytest
@@ -84,13 +85,15 @@ def test_a_result_that_cannot_be_written_is_a_failure(host):
         assert "cannot write" in on_head(host, "2", "--hosts node[1-2] --json", stdout=disk).wait().expect(1).err
 
 
-@pytest.mark.parametrize("shell, cause", [
-    ("sh -c 'echo Permission denied; exit 255'", "Permission denied"), ("sh -c 'sleep 30'", "no answer in 500ms"),
-    ("printf '\\nrdmameter-answers 0.0.1 eth0 192.0.2.1\\n%.0s%.0s'", "it has rdmameter 0.0.1")])
-def test_too_few_hosts_is_a_failure_with_each_cause(host, shell, cause):
-    ended = host.json("cluster --hosts n[001-130] --timeout 500ms --ssh-command", [shell], status=1)
+@pytest.mark.parametrize("shell, timeout, cause", [
+    ("sh -c 'echo Permission denied; exit 255'", "60s", "Permission denied"),
+    ("sh -c 'sleep 100'", "200ms", "no answer in 200ms"),
+    ("printf '\\nrdmameter-answers 0.0.1 eth0 192.0.2.1\\n%.0s%.0s'", "60s", "it has rdmameter 0.0.1")])
+def test_too_few_hosts_is_a_failure_with_each_cause(host, shell, timeout, cause):
+    ended = host.json(f"cluster --hosts n[001-130] --timeout {timeout} --ssh-command", [shell], status=1)
     assert "0 of 130 can be reached" in ended.error["message"]
-    assert any(cause in reason and reason.startswith("n[") for reason in reasons(ended.result))
+    (reason,) = reasons(ended.result)
+    assert reason.startswith("n[001-130]") and cause in reason
 
 
 def test_the_causes_are_shown_in_text_too(host):
@@ -109,6 +112,23 @@ def test_a_launcher_that_starts_nothing_is_a_failure_whatever_its_status(host, t
     batch = {"SLURM_JOB_ID": 1, "SLURM_PROCID": 0, "SLURM_JOB_NUM_NODES": 3}
     ended = host.run("cluster", env=batch | fake(tmp_path, "srun", 'echo "$@" >&2'), status=1)
     assert "--ntasks 3" in ended.err and "--mpi=pmix" in ended.err and "srun ended before the test did" in ended.err
+
+
+@full
+def test_a_launcher_that_hangs_is_ended(host, tmp_path):
+    version = host.run("--version").out.split()[1]
+    shell = f"printf '\\nrdmameter-answers {version} mgmt0 192.0.2.1\\n%.0s%.0s'"
+    env = fake(tmp_path, "mpirun", "exec sleep 200")
+    ended = on_head(host, "2", "--hosts node[1-2] --timeout 500ms --json", shell=shell, env=env).wait().expect(1)
+    assert ended.error["message"] == "mpirun has not started the ranks in 6s"
+
+
+def test_mpirun_may_open_as_many_files_as_the_system_allows(host, tmp_path):
+    def lower_limit():
+        resource.setrlimit(resource.RLIMIT_NOFILE, (256, 512))
+
+    env = fake(tmp_path, "mpirun", "echo limit $(ulimit -n)")
+    assert "limit 512" in on_head(host, "2", "--hosts node[1-2]", env=env, preexec_fn=lower_limit).wait().err
 
 
 @pytest.mark.parametrize("options, cause", [

@@ -6,10 +6,12 @@
 #include "cluster/launch_command.h"
 #include "cluster/rank.h"
 #include "cluster/srun.h"
+#include "host/machine.h"
 #include "host/process.h"
 #include "report/expect.h"
 #include "report/text.h"
 #include "result/matrix.h"
+#include "util/quantity.h"
 #include "util/text.h"
 
 #include <fnmatch.h>
@@ -24,6 +26,9 @@
 #define PATH_VARIABLE "RDMAMETER_LOGIN_PATH"
 #define WATCH_NS (20 * MILLISECOND)
 #define LEAVE_NS (5 * SECOND) /* for mpirun to end by itself, and again once it is told to */
+
+/* mpirun has so many time-outs to start the ranks, and one more for so many of them. */
+enum { START_TIMEOUTS = 12, RANKS_PER_TIMEOUT = 32 };
 
 struct launcher {
 	struct cluster_request *request;
@@ -164,6 +169,7 @@ static _Noreturn void exec_mpirun(const struct launcher *l)
 {
 	dup2(STDERR_FILENO, STDOUT_FILENO);
 	hide_other_host_lists();
+	machine_raise_file_limit(); /* it keeps pipes or a socket for each host */
 	setenv(PATH_VARIABLE, getenv("PATH") ?: "/usr/bin:/bin", 1);
 	launch_command_exec(mpirun_command(&l->job, l->program, l->argv));
 }
@@ -175,9 +181,19 @@ static bool mpirun_runs(struct launcher *l)
 	return l->mpirun;
 }
 
+/* mpirun waits for ever for a daemon that a firewall keeps from calling back. */
 static int await_rank_0(struct launcher *l, struct error *err)
 {
+	uint64_t patience_ns = (START_TIMEOUTS + l->job.ranks / RANKS_PER_TIMEOUT) * l->supervisor.timeout_ns;
+	uint64_t began_ns = rdmm_monotonic_ns();
+
 	while (mpirun_runs(l)) {
+		if (rdmm_monotonic_ns() - began_ns > patience_ns)
+			return fail(err, "no_mpi",
+				    "let the hosts reach this one and each other on any TCP port, give "
+				    "--mpi-interface, or raise --timeout",
+				    "mpirun has not started the ranks in %s",
+				    show_typed(patience_ns, UNIT_NS).text);
 		int ready = supervisor_poll(&l->supervisor, l->offer_fd, POLLIN,
 					    rdmm_monotonic_ns() + WATCH_NS, err);
 
