@@ -12,7 +12,7 @@ enum { LIDS = 65536, PORT_NUMBERS = 256 };
 
 struct lid_owner {
 	uint32_t adapter; /* NO_INDEX for a switch's LID, or an unknown one */
-	bool by_guid;	  /* this file has said whose it is, which counts for more than the topology's LIDs */
+	uint64_t guid;	  /* as this file last gave it, which counts for more than the topology's LIDs */
 };
 
 struct fts_reader {
@@ -60,12 +60,12 @@ static int read_entry(struct fts_reader *r)
 	if (!r->sw || at == after_lid || lid >= LIDS || port >= PORT_NUMBERS)
 		return lines_fail(r->lines, NULL, "this is not a LID and a port: '%.60s'", r->lines->text);
 	struct lid_owner *owner = &r->lids[lid];
+	const char *named = strstr(at, "portguid ");
+	uint64_t guid = named ? strtoull(named + strlen("portguid "), NULL, 16) : 0;
 
-	if (!owner->by_guid && (at = strstr(at, "portguid "))) {
-		uint64_t guid = strtoull(at + strlen("portguid "), NULL, 16);
-
-		*owner = (struct lid_owner){ topology_adapter_by_guid(r->topology, guid), true };
-	}
+	/* Rails that are subnets of their own use the same LIDs. */
+	if (guid && guid != owner->guid)
+		*owner = (struct lid_owner){ topology_adapter_by_guid(r->topology, guid), guid };
 	/* With an LMC a port has several LIDs. The first is the one that is dialled. */
 	if (owner->adapter != NO_INDEX && !r->sw->routes[owner->adapter])
 		r->sw->routes[owner->adapter] = r->places[port];
