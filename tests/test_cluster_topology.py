@@ -3,6 +3,7 @@ import json
 
 import pytest
 
+from fabrics import fat_tree
 from harness import BUILD, document
 from test_cluster import TCP, in_lab
 
@@ -27,6 +28,36 @@ def test_a_slow_group_becomes_its_uplink_and_a_slow_host_stays_a_host(host, tmp_
                     for fault in planted for rack, hosts in RACKS.items() if fault["hosts"][0] in hosts]
         found = [(f["kind"], f["hosts"] or f["switches"]) for f in ended.expect(3).result["findings"]]
         assert sorted(found) == sorted(expected)
+
+
+def live_and_saved(host, folder, seed, faults, options, files, **env):
+    """32 hosts on leaves of eight. Returns the run's result, once `locate` has come to the same verdict on it."""
+    live = host.spawn(BUILD / "tests" / "simulated-cluster", f"32 {seed} {faults} {options} --json", files,
+                      env={f"SIMULATED_{name}": value for name, value in env.items()}).wait()
+    (folder / "saved").write_text(live.out)
+    verdicts = [([(f["kind"], f["hosts"], f.get("switches")) for f in result["findings"]], result.get("not_judged"))
+                for result in (live.result, host.json("locate", folder / "saved", files, status=live.status).result)]
+    assert verdicts[0] == verdicts[1]
+    return live.result
+
+
+@pytest.mark.parametrize("pattern", ["pairs", "quick"])
+def test_a_cable_that_no_link_crossed_is_named(host, tmp_path, pattern):
+    fabric = fat_tree(32, per_leaf=8, spines=1)
+    assert "not_judged" not in live_and_saved(host, tmp_path, 1, 0, f"--pattern {pattern}", fabric.save(tmp_path))
+    fabric.plug("leaf2", "spine0")
+    (entry,) = live_and_saved(host, tmp_path, 1, 0, f"--pattern {pattern}", fabric.save(tmp_path))["not_judged"]
+    assert entry["code"] == "unused_cables" and entry["message"].endswith("namely leaf2 port 10 to spine0 port 5")
+
+
+@pytest.mark.parametrize("seed, options, env, expected", [
+    (3, "", {"KINDS": "path", "ROCE": 1}, ("slow_cable", [], ["leaf0"])),
+    (11, "--test lat", {}, ("slow", ["node26"], ["leaf3"])),
+    (2, "--pattern quick", {"KINDS": "group"}, ("slow_cable", [], ["leaf2"])),
+    (3, "--pattern quick", {"KINDS": "group"}, ("slow_cable", [], ["leaf3"]))])
+def test_without_routes_one_fault_is_one_finding(host, tmp_path, seed, options, env, expected):
+    result = live_and_saved(host, tmp_path, seed, 1, options, fat_tree(32, per_leaf=8).save(tmp_path)[:2], **env)
+    assert [(f["kind"], f["hosts"], f["switches"]) for f in result["findings"]] == [expected]
 
 
 def test_a_bad_ecmp_path_is_an_uplink_of_its_leaf(host, tmp_path):
@@ -55,6 +86,9 @@ def test_cover_needs_a_topology_and_names_the_cables_that_it_cannot_reach(host, 
 def test_cover_cannot_pass_on_a_topology_that_lists_no_cables(host, tmp_path):
     _, ended = simulate(host, tmp_path, 1, 0, "--pattern cover")
     assert [entry["code"] for entry in ended.expect(4).result["not_judged"]] == ["unused_cables"]
+    (tmp_path / "saved").write_text(ended.out)
+    text = host.run("report", tmp_path / "saved").out
+    assert "Pattern cover ran" in text and "no cable" not in text
 
 
 @pytest.mark.full

@@ -135,6 +135,40 @@ def test_routes_that_are_missing_or_stale_are_named(locate):
         assert entry["message"].endswith(f": {count}, such as from leaf1 to node1 mlx5_0")
 
 
+def test_what_older_files_left_open_is_judged_anew(locate):
+    result = TREE.result({})
+    result["not_judged"] = [{"code": code, "message": "old"} for code in ("missing_routes", "unused_cables")]
+    locate(result, status=0)
+
+
+def test_rails_that_are_subnets_of_their_own_may_share_lids(host, tmp_path):
+    fabric = fat_tree(16, rails=2, per_pod=4)
+    options, tables = fabric.save(tmp_path), "".join(fabric.dump_fts()).split("Unicast")[1:]
+    with open(tmp_path / "dump_fts.txt", "w") as file:
+        for table in tables[:16]:
+            rail = tables.index(table) // 4 % 2
+            lines = [line for line in table.splitlines(True) if f"mlx5_{1 - rail}" not in line]
+            file.writelines(["Unicast", *lines[:3], *(f"{n:#06x}{line[6:]}" for n, line in enumerate(lines[3:-1], 1)),
+                             lines[-1]])
+    result = host.json("locate", save(tmp_path / "saved", fabric.result({("leaf5", 7): 0.5})), options, status=3).result
+    assert found(result) == [("slow_cable", [], ["leaf5", "spine6"], [7, 2])] and "not_judged" not in result
+
+
+def test_a_host_at_the_limit_is_not_taken_for_an_uplink(locate):
+    result = locate(TREE.result({("node6 mlx5_0", 1): 0.81}), routes=False)
+    assert found(result) == [("slow", ["node6"], ["leaf1"], [2])]
+
+
+def test_an_uplink_gets_the_figure_of_a_link_alone(locate):
+    result = TREE.result({("leaf1", port): 0.1 for port in range(5, 9)})
+    result["results"][0]["cleared"] = 40
+    result["results"].append(retest(195))
+    result["findings"] = [{"kind": "slow_group", "hosts": [f"node{n}" for n in range(5, 9)], "ends": [4, 5, 6, 7],
+                           "message": "old"}]
+    (finding,) = locate(result, routes=False)["findings"]
+    assert finding["switches"] == ["leaf1"] and finding["share"] == pytest.approx(0.5, rel=0.05)
+
+
 def test_a_cable_that_carried_nothing_is_named(locate):
     tried = {(a, b) for a in TREE.adapters for b in TREE.adapters if a != b and ("leaf1", 7) not in TREE.path(a, b)}
     (entry,) = locate(TREE.result(CABLE | {("spine2", 2): 1}, tried), status=4)["not_judged"]

@@ -21,26 +21,31 @@ struct locate_request {
 };
 
 /* What location, or a threshold of that run, has said is said anew or not at all. */
-static bool is_carried_over(const json_t *entry)
+static bool is_carried_over(const json_t *entry, const struct topology *topology)
 {
-	static const char *const dropped[] = { "slow_cable",  "slow_switch", "threshold", "not_joined",
-					       "unconfirmed", "unexplained", NULL };
+	static const char *const dropped[] = { "slow_cable",  "slow_switch", "threshold",      "not_joined",
+					       "unconfirmed", "unexplained", "missing_routes", NULL };
 
+	if (topology->has_routes && text_is(entry, "code", "unused_cables"))
+		return false;
 	return text_find(dropped, text_at(entry, "kind")) < 0 &&
 	       text_find(dropped, text_at(entry, "code")) < 0;
 }
 
-static void carry_over(json_t *result, const json_t *saved)
+static void carry_over(json_t *result, const json_t *saved, const struct topology *topology)
 {
 	json_object_set(result, "ends", json_object_get(saved, "ends"));
 	json_object_update_new(result, json_pack("{sO* sO*}", "left_out", json_object_get(saved, "left_out"),
 						 "cover", json_object_get(saved, "cover")));
 	json_array_extend(json_object_get(result, "results"), json_object_get(saved, "results"));
 	for_each_at(finding, saved, "findings")
-		if (is_carried_over(finding))
+		if (is_carried_over(finding, topology))
+			append_at(result, "findings", json_incref(finding));
+	for_each_at(finding, saved, "replaced")
+		if (json_is_object(finding))
 			append_at(result, "findings", json_incref(finding));
 	for_each_at(entry, saved, "not_judged")
-		if (is_carried_over(entry))
+		if (is_carried_over(entry, topology))
 			append_at(result, "not_judged", json_incref(entry));
 	if (result_has_error(saved) || *result_unfinished(saved).text)
 		not_judged_add(result, "unfinished", "run it again",
@@ -75,7 +80,7 @@ static int locate_saved(struct locate_request *r, struct link_counts *counts, st
 	json_t *result = r->output.result;
 	struct fabric fabric;
 
-	carry_over(result, r->saved);
+	carry_over(result, r->saved, &r->topology);
 	fabric_join(&fabric, &r->topology, json_object_get(result, "ends"));
 	fabric_to_result(result, &fabric);
 	int rc = locate_in_result(result, &fabric, NULL, counts, err);

@@ -4,7 +4,6 @@
 
 #include "cluster/retest.h"
 #include "fabric/describe.h"
-#include "fabric/in_result.h"
 #include "fabric/read/read.h"
 #include "fabric/read/slurm.h"
 #include "result/result.h"
@@ -35,6 +34,7 @@ int run_fabric_open(struct run_fabric *f, const struct cluster_request *request,
 		return -1;
 	fabric_join(&f->fabric, &f->topology, ends);
 	fabric_to_result(result, &f->fabric);
+	f->locator = (struct result_locator){ result, &f->fabric };
 	if (request->pattern != PATTERN_COVER)
 		return 0;
 	if (!f->topology.switch_count)
@@ -139,7 +139,7 @@ static int measure(void *context, const json_t *row UNUSED, const struct cover_l
 	return error_held(err) ? -1 : 0;
 }
 
-void run_fabric_locate(const struct run_fabric *f, struct sweep *sweep)
+void run_fabric_locate(struct run_fabric *f, struct sweep *sweep)
 {
 	struct deciding_runs runs = { sweep, rdmm_monotonic_ns() + sweep->request->retest_ns };
 	const struct sweep_pass *p = sweep->passes, *end = p + sweep->layout->rail_count;
@@ -149,6 +149,5 @@ void run_fabric_locate(const struct run_fabric *f, struct sweep *sweep)
 	while (p < end && !number_at(p->out.row, "standard"))
 		p++;
 	if (p < end)
-		locate_in_test(p->out.result, p->out.row, &f->fabric, &(struct link_meter){ measure, &runs },
-			       &(struct link_counts){ 0 }, sweep->err);
+		locate_in_test(&f->locator, p->out.row, &(struct link_meter){ measure, &runs }, sweep->err);
 }

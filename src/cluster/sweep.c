@@ -109,7 +109,7 @@ static int show_rows_from(struct output *output, size_t first, struct error *err
 }
 
 /* A pass in which nothing worked sets @no_link_works, and the others still run. */
-static int run_flow(struct sweep *sweep, const struct run_fabric *fabric, struct fault_map *faults,
+static int run_flow(struct sweep *sweep, struct run_fabric *fabric, struct fault_map *faults,
 		    struct error *no_link_works)
 {
 	struct output *output = &sweep->request->output;
@@ -145,7 +145,7 @@ static size_t count_links(const struct link_schedule *schedule)
 }
 
 static int run_flows(struct cluster_request *request, const struct cluster_layout *layout,
-		     const struct link_runner *runner, const struct run_fabric *fabric, struct error *err)
+		     const struct link_runner *runner, struct run_fabric *fabric, struct error *err)
 {
 	struct sweep sweep = { request,
 			       layout,
@@ -164,7 +164,7 @@ static int run_flows(struct cluster_request *request, const struct cluster_layou
 		fault_map_open(&faults[rail], layout->size);
 	while (sweep.flow < request->flow_count && run_flow(&sweep, fabric, faults, &no_link_works) == 0)
 		sweep.flow++;
-	result_list_drain(request->output.result);
+	locate_finish(&fabric->locator, err);
 	for (unsigned rail = 0; rail < layout->rail_count; rail++)
 		fault_map_close(&faults[rail]);
 	free(faults);

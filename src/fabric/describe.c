@@ -238,8 +238,9 @@ void cover_to_result(json_t *result, const struct fabric *f, const struct cover 
 	const struct topology *t = f->topology;
 
 	object_add(result, "{s{si sI so}}", "cover", "rounds", cover->rounds, "links",
-		   (json_int_t)cover->count, "unused", list_unused_cables(t, cover->used));
-	if (t->logical && t->switch_count > 1)
+		   (json_int_t)cover->count, "unused",
+		   t->logical ? json_null() : list_unused_cables(t, cover->used));
+	if (t->logical)
 		report_unknown_cables(result);
 	else if (t->has_routes)
 		unused_cables_to_result(result, f, cover->used,

@@ -16,7 +16,6 @@ struct live_test {
 	const struct link_meter *meter;
 	const json_t *row;
 	struct test_matrices *matrices;
-	bool *used; /* if set, for each port: whether a link has left by it */
 };
 
 static void mark_route(bool *used, const struct fabric *f, uint32_t from, uint32_t to)
@@ -28,12 +27,13 @@ static void mark_route(bool *used, const struct fabric *f, uint32_t from, uint32
 		used[route.ports[i]] = true;
 }
 
-static void mark_used_ports(bool *used, const struct evidence *e)
+static void mark_used_ports(struct result_locator *l, const struct evidence *e)
 {
+	l->used = l->used ?: new_array(l->fabric->topology->port_count, bool);
 	for (const struct measured_link *link = e->links; link < e->links + e->count; link++) {
-		mark_route(used, e->fabric, link->from, link->to);
+		mark_route(l->used, l->fabric, link->from, link->to);
 		if (link->round_trip)
-			mark_route(used, e->fabric, link->to, link->from);
+			mark_route(l->used, l->fabric, link->to, link->from);
 	}
 }
 
@@ -67,14 +67,18 @@ static int measure_scores(void *context, const struct cover_link *links, size_t 
 }
 
 /* A live run can test again, so it takes no slow link of a matrix on trust. */
-static void locate_in_matrices(json_t *result, struct live_test *test, struct link_counts *counts,
-			       struct error *err)
+static void locate_in_matrices(struct result_locator *l, struct live_test *test, struct error *err)
 {
+	json_t *result = l->result;
 	const char *measured = FORMAT("%.40s of %s", text_at(test->row, "op"),
 				      show_bytes((uint64_t)number_at(test->row, "size_bytes")).text);
 	struct evidence *evidence = &test->matrices->evidence;
 	struct location location;
 
+	l->counts.links += evidence->count;
+	for (size_t i = 0; i < evidence->count; i++)
+		l->counts.bad += evidence->links[i].score < evidence->limit;
+	findings_hide_blamed_links(result, evidence);
 	evidence->on_bad_path = findings_list_bad_paths(result, evidence);
 	if (test->meter) {
 		evidence->crowded = true;
@@ -89,39 +93,38 @@ static void locate_in_matrices(json_t *result, struct live_test *test, struct li
 	}
 	location_close(&location);
 	free(evidence->on_bad_path);
-	if (test->used && passes(result))
-		mark_used_ports(test->used, evidence);
-	counts->links += evidence->count;
-	for (size_t i = 0; i < evidence->count; i++)
-		counts->bad += evidence->links[i].score < evidence->limit;
+	if (l->fabric->topology->has_routes && passes(result))
+		mark_used_ports(l, evidence);
 }
 
-static int run_test(json_t *result, const struct fabric *fabric, struct live_test test,
-		    struct link_counts *counts, struct error *err)
+int locate_in_test(struct result_locator *l, const json_t *row, const struct link_meter *meter,
+		   struct error *err)
 {
 	struct test_matrices matrices;
 
-	test.matrices = &matrices;
-	if (!test_matrices_open(&matrices, result, fabric, test.row, err))
-		locate_in_matrices(result, &test, counts, err);
+	if (!test_matrices_open(&matrices, l->result, l->fabric, row, err))
+		locate_in_matrices(l, &(struct live_test){ meter, row, &matrices }, err);
 	test_matrices_close(&matrices);
 	return error_held(err) ? -1 : 0;
 }
 
-int locate_in_test(json_t *result, const json_t *row, const struct fabric *fabric,
-		   const struct link_meter *meter, struct link_counts *counts, struct error *err)
+void locate_finish(struct result_locator *l, const struct error *err)
 {
-	return run_test(result, fabric, (struct live_test){ meter, row }, counts, err);
+	if (l->used && passes(l->result) && !error_held(err))
+		unused_cables_to_result(l->result, l->fabric, l->used,
+					"run 'rdmameter cluster --pattern cover' on all hosts");
+	free(l->used);
+	l->used = NULL;
+	result_list_drain(l->result);
 }
 
 int locate_in_result(json_t *result, const struct fabric *fabric, const struct link_meter *meter,
 		     struct link_counts *counts, struct error *err)
 {
 	const json_t *rows = json_object_get(result, "results");
+	struct result_locator locator = { result, fabric };
 	json_auto_t *done = json_object();
-	bool *used = fabric->topology->has_routes ? new_array(fabric->topology->port_count, bool) : NULL;
 
-	*counts = (struct link_counts){ 0 };
 	for (size_t i = 0; i < json_array_size(rows) && !error_held(err); i++) {
 		const json_t *row = json_array_get(rows, i);
 		const char *key = FORMAT("%.100s %.100s %f", text_at(row, "step"), text_at(row, "op"),
@@ -130,12 +133,9 @@ int locate_in_result(json_t *result, const struct fabric *fabric, const struct l
 		if (!row_has_pairs(row) || json_object_get(done, key))
 			continue;
 		json_object_set_new_nocheck(done, key, json_true());
-		run_test(result, fabric, (struct live_test){ meter, row, .used = used }, counts, err);
+		locate_in_test(&locator, row, meter, err);
 	}
-	if (used && passes(result) && !error_held(err))
-		unused_cables_to_result(result, fabric, used,
-					"run 'rdmameter cluster --pattern cover' on all hosts");
-	free(used);
-	result_list_drain(result);
+	locate_finish(&locator, err);
+	*counts = locator.counts;
 	return error_held(err) ? -1 : 0;
 }

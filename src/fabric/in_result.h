@@ -19,10 +19,22 @@ struct link_counts {
 	size_t links, bad;
 };
 
-/* Revises the findings of the test that @row is a matrix of, and adds to @counts. @meter may be NULL. */
-int locate_in_test(json_t *result, const json_t *row, const struct fabric *fabric,
-		   const struct link_meter *meter, struct link_counts *counts, struct error *err);
+/* Location in the tests of one result, one after the other. */
+struct result_locator {
+	json_t *result;
+	const struct fabric *fabric;
+	struct link_counts counts;
+	bool *used; /* for each port: whether a link has left by it; NULL until a test with routes has passed
+		     */
+};
 
-/* The same for every test of @result. With routes, it passes only if the links have crossed every cable. */
+/* Revises the findings of the test that @row is a matrix of. @meter may be NULL. */
+int locate_in_test(struct result_locator *locator, const json_t *row, const struct link_meter *meter,
+		   struct error *err);
+
+/* After the last test. With routes, the result passes only if the links have crossed every cable. */
+void locate_finish(struct result_locator *locator, const struct error *err);
+
+/* Both, for every test of @result. */
 int locate_in_result(json_t *result, const struct fabric *fabric, const struct link_meter *meter,
 		     struct link_counts *counts, struct error *err);

@@ -18,7 +18,7 @@
 #define SAME_LEVEL 0.75F /* a link below this share of a level has another cause as well */
 #define AT_LEVEL 0.9F	 /* a part is named only for links of which one reaches this share of its level */
 #define NOT_SUSPECT (-1.0F)
-enum { LEAST_TO_DOUBT_ROUTES = 8 };
+enum { LEAST_TO_DOUBT_ROUTES = 8, BORDERLINE_ONE_IN = 32 };
 
 /* Lists, end to end: list N is from items[starts[N]] to just before items[starts[N + 1]]. */
 struct index_lists {
@@ -49,8 +49,16 @@ static void list_ways(const struct locator *l, const struct measured_link *link,
 	const struct fabric *fabric = l->evidence->fabric;
 
 	ways_find(list, fabric, (struct end_pair){ link->from, link->to }, l->by_routes);
-	if (link->round_trip || !link->score)
-		ways_add(list, fabric, (struct end_pair){ link->to, link->from }, l->by_routes);
+	if (!link->round_trip && link->score)
+		return;
+	uint32_t *back = list->ways + list->count;
+
+	ways_add(list, fabric, (struct end_pair){ link->to, link->from }, l->by_routes);
+	/* A host may be slow in one role alone: the target's CPU has no part in a read. */
+	if (link->score && l->evidence->kind == SCORE_LATENCY) {
+		list->count -= 2;
+		memmove(back, back + 2, (size_t)(list->ways + list->count - back) * sizeof *back);
+	}
 }
 
 static float *find_best_scores(const struct locator *l)
@@ -67,13 +75,29 @@ static float *find_best_scores(const struct locator *l)
 	return best;
 }
 
+/* The best links through one way. */
+struct level_sum {
+	double scores;
+	uint32_t links, bad;
+};
+
+/* A part at the limit has many links that miss it by a little. It is then their one cause. */
+static float level_of(const struct level_sum *sum, float limit)
+{
+	if (!sum->links)
+		return NOT_SUSPECT;
+	float level = (float)(sum->scores / sum->links);
+	bool borderline = sum->bad > 1 && sum->bad >= sum->links / BORDERLINE_ONE_IN;
+
+	return level < limit || borderline ? level : NOT_SUSPECT;
+}
+
 /* Noise must not clear a part that is just too slow, so a good link is one that is well above the limit. */
 static void find_levels(struct locator *l)
 {
 	const struct evidence *e = l->evidence;
 	float *best = find_best_scores(l), good = (1 + e->limit) / 2;
-	double *sums = new_array(2 * (size_t)l->parts, double);
-	uint32_t *counts = new_array(2 * (size_t)l->parts, uint32_t);
+	struct level_sum *sums = new_array(2 * (size_t)l->parts, struct level_sum);
 	struct way_list list;
 
 	for (const struct measured_link *link = e->links; link < e->links + e->count; link++) {
@@ -82,19 +106,16 @@ static void find_levels(struct locator *l)
 		list_ways(l, link, &list);
 		for (const uint32_t *way = list.ways; way < list.ways + list.count; way++) {
 			if (best[*way] < good && link->score >= BEST_LINKS * best[*way]) {
-				sums[*way] += link->score;
-				counts[*way]++;
+				sums[*way].scores += link->score;
+				sums[*way].links++;
+				sums[*way].bad += link->score < e->limit;
 			}
 		}
 	}
-	for (uint32_t way = 0; way < 2 * l->parts; way++) {
-		bool suspect = counts[way] && sums[way] / counts[way] < e->limit;
-
-		best[way] = suspect ? (float)(sums[way] / counts[way]) : NOT_SUSPECT;
-	}
+	for (uint32_t way = 0; way < 2 * l->parts; way++)
+		best[way] = level_of(&sums[way], e->limit);
 	l->levels = best;
 	free(sums);
-	free(counts);
 }
 
 static bool level_explains(float level, float score)

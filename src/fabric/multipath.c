@@ -20,10 +20,15 @@ struct link_tally {
 	uint64_t hash;		      /* equal for two switches that the same bad links may cross */
 };
 
+struct score_sum {
+	double scores;
+	uint32_t links;
+};
+
 /* The links between two leaf groups. */
 struct leaf_pair {
 	uint32_t links, bad;
-	float scores; /* the bad ones' sum */
+	struct score_sum crowded, conclusive; /* of the bad ones */
 	bool explained;
 };
 
@@ -86,6 +91,12 @@ static bool may_cross(const struct topology *t, uint32_t from, uint32_t to, uint
 	return sw == from || sw == to || through == switch_distance(t, from, to);
 }
 
+static void add_scores(struct score_sum *sum, struct score_sum more)
+{
+	sum->scores += more.scores;
+	sum->links += more.links;
+}
+
 static void add_tally(struct link_tally *sum, const struct link_tally *part)
 {
 	sum->links += part->links;
@@ -130,7 +141,9 @@ static void tally_links(struct multipath_search *s)
 
 		pair->links++;
 		pair->bad += bad;
-		pair->scores += bad ? link->score : 0;
+		if (bad)
+			add_scores(link_is_conclusive(e, link) ? &pair->conclusive : &pair->crowded,
+				   (struct score_sum){ link->score, 1 });
 	}
 	for_each_open_pair(s, from, to) tally_pair(s, from, to, 1);
 }
@@ -192,7 +205,7 @@ static void describe_fault(struct multipath_search *s, uint32_t chosen, struct l
 {
 	const struct fabric *f = s->fabric;
 	uint32_t sw = part_from_number(f, chosen).index;
-	double scores = 0;
+	struct score_sum crowded = { 0 }, conclusive = { 0 };
 
 	*fault = (struct located_fault){ .multipath = true,
 					 .confirmed = true,
@@ -208,11 +221,15 @@ static void describe_fault(struct multipath_search *s, uint32_t chosen, struct l
 			continue;
 		tally_pair(s, from, to, -1);
 		s->pairs[from][to].explained = true;
-		scores += s->pairs[from][to].scores;
+		add_scores(&crowded, s->pairs[from][to].crowded);
+		add_scores(&conclusive, s->pairs[from][to].conclusive);
 		if (s->pairs[from][to].bad)
 			fault->rail = f->groups[from].rail;
 	}
-	fault->score = (float)(scores / (double)fault->links);
+	/* Links that shared the faulty part were slower than it is. */
+	struct score_sum sum = conclusive.links ? conclusive : crowded;
+
+	fault->score = (float)(sum.scores / sum.links);
 }
 
 static void choose_faults(struct multipath_search *s, struct location *location)

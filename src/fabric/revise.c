@@ -49,13 +49,18 @@ static uint32_t end_of(const struct evidence *e, const json_t *finding, size_t n
 }
 
 /* One that is slow only when its links run together has lost uplinks, which no link alone can show. */
+static bool is_of_slow_group(const json_t *finding)
+{
+	return has_kind(finding, "slow_path") ||
+	       (has_kind(finding, "slow_group") && !json_object_get(finding, "oversubscription"));
+}
+
 static bool is_of_group(const json_t *finding)
 {
 	if (has_kind(finding, "unreachable"))
 		return count_ends(finding) > 2 ||
 		       (json_object_get(finding, "links") && !json_object_get(finding, "exact"));
-	return has_kind(finding, "slow_path") ||
-	       (has_kind(finding, "slow_group") && !json_object_get(finding, "oversubscription"));
+	return is_of_slow_group(finding);
 }
 
 static bool is_of_host(const json_t *finding)
@@ -168,9 +173,39 @@ bool *findings_list_bad_paths(const json_t *result, const struct evidence *e)
 	size_t i;
 
 	json_array_foreach(json_object_get(result, "findings"), i, finding)
-		for (size_t nth = 0; has_kind(finding, "slow_path") && nth < count_ends(finding); nth++)
+		for (size_t nth = 0; is_of_slow_group(finding) && nth < count_ends(finding); nth++)
 			on_bad_path[end_of(e, finding, nth)] = true;
 	return on_bad_path;
+}
+
+static void mark_low_bandwidth(bool *blamed, const struct evidence *e, const json_t *findings)
+{
+	const json_t *finding;
+	size_t i;
+
+	json_array_foreach(findings, i, finding) {
+		if (strcmp(text_at(finding, "figure"), "gbps") != 0 ||
+		    !(is_of_host(finding) || is_of_slow_group(finding)))
+			continue;
+		for (size_t nth = 0; nth < count_ends(finding); nth++)
+			blamed[end_of(e, finding, nth)] = true;
+	}
+}
+
+void findings_hide_blamed_links(const json_t *result, struct evidence *e)
+{
+	if (e->kind != SCORE_LATENCY)
+		return;
+	bool *blamed = new_array(e->fabric->end_count, bool);
+	size_t kept = 0;
+
+	mark_low_bandwidth(blamed, e, json_object_get(result, "findings"));
+	mark_low_bandwidth(blamed, e, json_object_get(result, "replaced"));
+	for (const struct measured_link *link = e->links; link < e->links + e->count; link++)
+		if (!link->score || link->score >= e->limit || !(blamed[link->from] || blamed[link->to]))
+			e->links[kept++] = *link;
+	e->count = kept;
+	free(blamed);
 }
 
 /* The flow labels on which a link was slow are the way to find which uplink it is. */
@@ -205,6 +240,10 @@ void findings_revise(json_t *result, const struct evidence *e, const struct loca
 	location_to_result(result, e, location, measured);
 	json_array_foreach(replaced, i, finding)
 		pass_on_paths(result, e, finding);
+	if (json_object_get(result, "replaced"))
+		json_array_extend(json_object_get(result, "replaced"), replaced);
+	else if (json_array_size(replaced))
+		json_object_set(result, "replaced", replaced);
 }
 
 /* Puts at @open, by their lower end and then their higher, the bad links that no finding speaks of. */

@@ -4,10 +4,15 @@
 
 #include "fabric/findings.h"
 
-/* A new array for an evidence's @on_bad_path, from @result's findings of kind slow_path. */
+/* A new array for an evidence's @on_bad_path, from @result's findings of kind slow_path and slow_group. */
 bool *findings_list_bad_paths(const json_t *result, const struct evidence *evidence);
 
-/* Takes out the hosts, pairs and groups that were blamed for a cable or a switch, and adds the faults. */
+/* The run has not retested the latency of hosts and groups with low bandwidth, so their slow links are left
+ * out. */
+void findings_hide_blamed_links(const json_t *result, struct evidence *evidence);
+
+/* Moves the hosts, pairs and groups that were blamed for a cable or a switch to "replaced"; adds the faults.
+ */
 void findings_revise(json_t *result, const struct evidence *evidence, const struct location *location,
 		     const char *measured);
 

@@ -39,12 +39,15 @@ static json_t *coverage_note(const json_t *row)
 static json_t *cover_note(const json_t *result)
 {
 	const json_t *cover = json_object_get(result, "cover");
-	size_t unused = count_at(cover, "unused");
+	struct label note = label_of("Pattern cover ran %.0f links in %.0f rounds", number_at(cover, "links"),
+				     number_at(cover, "rounds"));
 
-	return sentence(
-		"Pattern cover ran %.0f links in %.0f rounds, and left out %s. It can miss a bad pair.",
-		number_at(cover, "links"), number_at(cover, "rounds"),
-		unused ? FORMAT("%zu of the cables between switches", unused) : "no cable between switches");
+	if (count_at(cover, "unused"))
+		label_add(&note, ", and left out %zu of the cables between switches",
+			  count_at(cover, "unused"));
+	else if (json_is_array(json_object_get(cover, "unused")))
+		label_add(&note, ", and left out no cable between switches");
+	return sentence("%s. It can miss a bad pair.", note.text);
 }
 
 json_t *cluster_notes(const json_t *result)
