@@ -6,6 +6,7 @@ perftest_library = static_library(
     'control.c',
     'figures.c',
     'loose.c',
+    'opening.c',
     'options.c',
     'output.c',
     'params.c',

@@ -217,6 +217,21 @@ json_t *peer_receive_line(struct perftest_peer *peer, const char *type, const ch
 	return json_incref(line);
 }
 
+/* In turns, since a line may be longer than the sockets hold. */
+json_t *peer_swap_lines(struct perftest_peer *peer, const char *type, json_t *body, const char *step,
+			struct error *err)
+{
+	json_auto_t *ours = body;
+
+	if (!peer->answers)
+		peer_send_line(peer, type, json_incref(ours));
+	json_t *theirs = peer_receive_line(peer, type, step, err);
+
+	if (theirs && peer->answers)
+		peer_send_line(peer, type, json_incref(ours));
+	return theirs;
+}
+
 void peer_send_error(struct perftest_peer *peer, const struct error *err)
 {
 	uint64_t until_ns = rdmm_monotonic_ns() + HANG_UP_NS;

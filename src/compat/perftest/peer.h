@@ -58,6 +58,10 @@ void peer_send_line(struct perftest_peer *peer, const char *type, json_t *body);
 /* Waits for a line of @type, which the caller then owns. NULL on failure. */
 json_t *peer_receive_line(struct perftest_peer *peer, const char *type, const char *step, struct error *err);
 
+/* Both of those, in this end's order. */
+json_t *peer_swap_lines(struct perftest_peer *peer, const char *type, json_t *body, const char *step,
+			struct error *err);
+
 /* Whether a message or a line waits to be received. */
 bool peer_has_sent(const struct perftest_peer *peer);
 

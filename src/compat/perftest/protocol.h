@@ -1,14 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* perftest's sequence of messages, step by step. docs/protocol.md has what two ends of ours add to it. */
+/* perftest's messages around the traffic. docs/protocol.md has what two ends of ours add to it. */
 #pragma once
 
 #include "compat/perftest/context.h"
-
-/* Swaps versions, page sizes and MTUs. Chooses the port and the CPU. */
-int protocol_hello(struct perftest_ctx *ctx, struct error *err);
-
-/* Once the device is open: settles ctx->params. */
-int protocol_negotiate(struct perftest_ctx *ctx, struct error *err);
 
 /* Swaps the QPs' addresses, and connects them. */
 int protocol_connect(struct perftest_ctx *ctx, struct error *err);

@@ -3,6 +3,7 @@
 #include "compat/perftest/run.h"
 
 #include "compat/perftest/control.h"
+#include "compat/perftest/opening.h"
 #include "compat/perftest/protocol.h"
 #include "host/process.h"
 #include "host/spool.h"
@@ -259,8 +260,8 @@ static int run_steps(struct perftest_ctx *c, struct error *err)
 	if (find_gpu(c, err) || (fd = control_connect(c, err)) < 0)
 		return -1;
 	peer_open(&c->peer, s, fd);
-	if (protocol_hello(c, err) || node_open(&s->node, &s->supervisor, err) ||
-	    protocol_negotiate(c, err) || open_side(c, err) || protocol_connect(c, err))
+	if (opening_hello(c, err) || node_open(&s->node, &s->supervisor, err) || opening_negotiate(c, err) ||
+	    open_side(c, err) || protocol_connect(c, err))
 		return -1;
 	uint64_t largest = s->side->cfg.largest_bytes;
 
