@@ -1,5 +1,6 @@
 """Sweeps of settings: the grid, its summary, and its page."""
 import json
+import os
 import socket
 from itertools import product
 
@@ -46,6 +47,25 @@ def test_a_combination_that_cannot_run_says_why(softnic):
     rows = softnic("ib").json("bw --op read --qp-type rc,ud --depth 4,8 --batch 8 --size 8", ONCE).rows
     assert [row.get("reason") for row in rows] == [
         "--batch is more than --depth", None, "--batch is more than --depth", "UD queue pairs cannot carry it"]
+
+
+def test_a_qp_that_the_device_refuses_costs_only_its_row(softnic):
+    rows = softnic("ib").json("bw --post-api classic --depth 16384,8 --size 8", ONCE).rows
+    assert [row["status"] for row in rows] == ["unsupported", "ok"] and "refuses to make" in rows[0]["reason"]
+
+
+def test_rows_with_fewer_threads_share_no_cpu(refdev):
+    cpus = sorted(os.sched_getaffinity(0))[:2]
+    if len(cpus) < 2:
+        pytest.skip("it needs two CPUs")
+    ended = refdev.spawn(f"taskset -c {cpus[0]},{cpus[1]}", RDMAMETER, "bw --threads 1,2 --json", ONCE).wait().expect()
+    assert ended.rows[0]["settings"]["cpu"] != ended.rows[0]["responder_settings"]["cpu"]
+    assert "in the rows with the most threads, two spinning threads share a CPU" in ended.err
+
+
+def test_a_size_with_one_setting_has_no_summary(softnic):
+    ended = softnic("ib").json("bw --qp-type ud --mtu 1k,2k", ONCE)
+    assert [row["size_bytes"] for row in ended.rows] == [1024, 2048] and ended.result["sweeps"] == []
 
 
 @pytest.mark.parametrize("line, message", [

@@ -39,6 +39,7 @@ int plan_settings_for(const struct plan *plan, const struct flow *flow, unsigned
 	if (!is_swept(plan))
 		return 0;
 	grid_apply(&plan->grid, flow->point, settings);
+	settings->swept = true;
 	if (check_threads(settings, rails, &why) || settings_check(settings, &why) ||
 	    check_flow(settings, flow, &why))
 		return fail(err, "unsupported", NULL, "%s", why.message);

@@ -73,6 +73,7 @@ struct settings {
 
 	/* No option sets the rest, and none travels. Zero leaves each out. */
 	bool judged;	  /* by --expect, so that software must not stand in for a missing adapter */
+	bool swept;	  /* one combination of several, so a QP that the device refuses costs only its row */
 	bool verbs_only;  /* an EFA is taken as a verbs device, whatever the QP type */
 	bool marks;	  /* the caller places each message, and atomic operations mark how far a stream is */
 	uint16_t cm_port; /* rdma_cm listens and dials here, not on a port that the listener tells */

@@ -49,6 +49,15 @@ static unsigned times_in(const struct list *list, uint64_t cpu)
 	return times;
 }
 
+/* 0 if @cpu is not in @list, 1 if it is the last, and so on. */
+static unsigned place_from_end(const struct list *list, uint64_t cpu)
+{
+	for (unsigned i = 0; i < list->count; i++)
+		if (list->item[i] == cpu)
+			return list->count - i;
+	return 0;
+}
+
 /* A core is known by the first of its hardware threads. */
 static uint64_t core_of(uint64_t cpu)
 {
@@ -81,6 +90,8 @@ static uint64_t best_cpu(int numa_node, const struct list *chosen, const struct 
 		uint64_t core = our_cores.count + their_cores.count ? core_of(cpu) : UNSET;
 
 		cost = cost << 1 | (numa_node >= 0 && numa_node_of_cpu(cpu) != numa_node);
+		/* In a sweep's rows with fewer threads, the other end's last CPUs are idle. */
+		cost = cost * (LIST_MAX + 1) + place_from_end(&neighbour->uses, cpu);
 		cost = cost << 1 | (times_in(&our_cores, core) || times_in(&their_cores, core));
 		cost = cost << 1 | (times_in(&neighbour->could_use, cpu) != 0);
 		cost = cost * CPU_SETSIZE + (cpu - here + CPU_SETSIZE) % CPU_SETSIZE;

@@ -40,8 +40,7 @@ json_t *sweep_subject(const json_t *row)
 	return subject;
 }
 
-/* In order of weight: CPUs, operations in flight, QPs, and then what makes each QP larger or its posts later.
- */
+/* In order of weight: CPUs, operations in flight, QPs, and what makes a QP larger or its posts later. */
 static void cost_of(const json_t *row, double cost[COST_PARTS])
 {
 	const json_t *settings = json_object_get(row, "settings"), *swept = json_object_get(row, "sweep");
@@ -109,6 +108,7 @@ static json_t *summarise(const json_t *settings)
 			  "starved_settings", starved);
 }
 
+/* Datagrams are cut to their MTU, so a size may have only one setting, and nothing to choose from. */
 json_t *sweeps_summarise(const json_t *result)
 {
 	json_auto_t *groups = rows_group(result), *subjects = json_object();
@@ -122,7 +122,8 @@ json_t *sweeps_summarise(const json_t *result)
 		append_at(subjects, row_name(subject, NAME_WHOLE).text, json_incref(rows));
 	}
 	for_each_member(name, settings, subjects)
-		json_array_append_new(sweeps, summarise(settings));
+		if (json_array_size(settings) > 1)
+			json_array_append_new(sweeps, summarise(settings));
 	return sweeps;
 }
 

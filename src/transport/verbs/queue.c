@@ -57,7 +57,7 @@ static int refused(struct verbs_worker *worker, bool must_build)
 		what = "make a queue pair for ibv_wr_* and this operation";
 	if (errno != EINVAL)
 		return verbs_cannot(worker, what);
-	return fail(&worker->base.error, "device",
+	return fail(&worker->base.error, cfg->settings->swept ? "unsupported" : "device",
 		    could_be_rc ? "try --qp-type rc, or lower --depth, --sge or --recv-depth"
 				: "lower --depth, --sge or --recv-depth",
 		    "%s refuses to %s, with room for %u sends and %u receives", worker->device->port.device,
