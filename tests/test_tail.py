@@ -15,8 +15,15 @@ def test_each_planted_stall_is_kept_with_its_time(refdev, options):
     stalls = [sample for sample in row["tail"]["slowest"] if sample["ns"] >= 20e6]
     assert len(stalls) >= 4 and row["tail"]["extra_seconds"] >= 0.079
     assert stalls[0]["ns"] == pytest.approx(row["latency_ns"]["max"], rel=0.01)
-    assert all(0 < sample["at_seconds"] < row["seconds"] - 0.019 for sample in stalls)
+    assert all(0 <= sample["at_seconds"] < row["seconds"] - 0.019 for sample in stalls)
     assert max(sample["at_seconds"] for sample in stalls) > 0.03
+
+
+def test_the_first_sample_may_be_the_slowest(refdev):
+    row = refdev.json("lat --op read --count 200 --warmup 999", env=STALLS).row
+    assert any(sample["ns"] >= 19e6 and sample["at_seconds"] < row["seconds"] - 0.019
+               for sample in row["tail"]["slowest"])
+    assert row["tail"]["slowest"][0]["ns"] == pytest.approx(row["latency_ns"]["max"], rel=0.01)
 
 
 def test_a_competing_process_is_time_off_the_cpu(refdev):

@@ -41,17 +41,14 @@ static void add_slow(struct worker *worker, struct slow_sample sample)
 		slowest->latest = sample;
 }
 
+/* A new minimum is kept too: the first sample is one, and may be the slowest of all. */
 void worker_record_unusual(struct worker *worker, uint64_t ticks, uint64_t ended_ticks)
 {
-	struct slowest *slowest = worker->slowest;
+	const struct slow_sample *least_kept = worker->slowest->kept;
 	uint64_t *limit = &hist_words(worker->hist)[HIST_USUAL_LIMIT];
 
 	hist_add_unusual(worker->hist, ticks);
-	if (!slowest->fastest_ticks || ticks < slowest->fastest_ticks)
-		slowest->fastest_ticks = ticks;
-	uint64_t usual_ticks = MAX(SLOW_FACTOR * slowest->fastest_ticks, slowest->kept[0].ticks);
-
-	if (ticks > usual_ticks)
+	if (ticks > least_kept->ticks)
 		add_slow(worker, (struct slow_sample){ ended_ticks - ticks, ticks });
-	*limit = MIN(*limit, usual_ticks + 1);
+	*limit = MIN(*limit, MAX(SLOW_FACTOR * worker->hist->min, least_kept->ticks) + 1);
 }

@@ -90,7 +90,6 @@ struct slow_sample {
 
 /* See loop/slowest.h. Zeroed, it is empty. */
 struct slowest {
-	uint64_t fastest_ticks;
 	struct slow_sample latest; /* not yet in @kept, since a slower one may overlap it */
 	uint64_t latest_ended_ticks;
 	struct slow_sample kept[TAIL_SAMPLES];

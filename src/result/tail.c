@@ -110,8 +110,7 @@ static void find_period(struct tail *tail, const struct tail_sample *slowest, do
 		double period_ns = fit.seconds / fit.periods * SECOND;
 
 		if (fit.samples >= LEAST_PERIODIC && fit.samples >= PERIODIC_SHARE * (double)count) {
-			/* The slowest may show only a multiple of it. Another period belongs to faster
-			 * samples. */
+			/* The slowest may show a multiple of it, but far faster ones have their own. */
 			if (tail->period_ns && slowest[count / 2].ns < tail->periodic_ns / 2)
 				break;
 			tail->period_ns = period_ns;

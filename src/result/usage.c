@@ -59,7 +59,7 @@ uint64_t usage_count_retries(const struct usage *usage)
 	json_t *rise;
 
 	json_object_foreach(usage->counters, name, rise)
-		if (counter_kind_of(name) && counter_kind_of(name)->is_retry)
+		if (counter_kind_of(name) && counter_kind_of(name)->is_retry && !strcasestr(name, "bytes"))
 			sum += json_integer_value(rise);
 	return sum;
 }

@@ -15,13 +15,13 @@ static unsigned short seed[3];
 static struct tail tail_of(double seconds, double period, double jitter, double share)
 {
 	size_t count = 0;
+	double at = period;
 
-	for (double at = period; period && at < seconds && count < KEPT;
-	     at +=
-	     period * (1 + jitter * (erand48(seed) -
-				     0.5))) // NOLINT(cert-flp30-c,clang-analyzer-security.FloatLoopCounter)
+	while (period && at < seconds && count < KEPT) {
 		if (erand48(seed) < share)
 			samples[count++] = (struct tail_sample){ at, 100000 * (1 + erand48(seed) / 10) };
+		at += period * (1 + jitter * (erand48(seed) - 0.5));
+	}
 	for (; count < KEPT; count++)
 		samples[count] =
 			(struct tail_sample){ seconds * erand48(seed), 5000 / (erand48(seed) + 0.01) / 4 };
@@ -56,6 +56,13 @@ TEST(the_slowest_come_first_and_fast_ones_are_left_out)
 	assert_in_range(tail.extra_seconds * 1e9, 119999, 120001);
 }
 
+TEST(bytes_sent_again_are_not_retries)
+{
+	json_auto_t *counters = json_pack("{si si}", "retrans_pkts", 2, "retrans_bytes", 8192);
+
+	assert_int_equal(usage_count_retries(&(struct usage){ .counters = counters }), 2);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -63,6 +70,7 @@ int main(void)
 		cmocka_unit_test(a_long_run_keeps_only_some_of_the_stalls),
 		cmocka_unit_test(samples_at_random_have_no_period),
 		cmocka_unit_test(the_slowest_come_first_and_fast_ones_are_left_out),
+		cmocka_unit_test(bytes_sent_again_are_not_retries),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
