@@ -66,7 +66,7 @@ def test_srd_takes_an_efa_beside_a_faster_port(softnic):
 
 
 @pytest.mark.parametrize("layout, options, reason", [
-    ("efa-ib", "--qp-type srd --device ibp115s0f0 --peer-device ibp115s0f0", "ibp115s0f0 has no SRD queue pairs"),
+    ("efa-ib", "--qp-type srd --device ibp115s0f0 --peer-device ibp115s0f0", "has no SRD queue pairs"),
     ("ib", "--qp-type srd --op send", "has no SRD queue pairs"), ("efa", "--qp-type srd --op write", "too old"),
     ("efa", "--qp-type srd --op send --size 16k", "8928 bytes"),
     ("efa", "--qp-type srd --op read --post-api classic", "only through ibv_wr_*")])
@@ -74,9 +74,19 @@ def test_what_a_device_lacks_is_named(softnic, layout, options, reason):
     assert reason in softnic(layout).json("bw --count 5", options, status=1).error["message"]
 
 
-def test_srd_on_another_adapter_blames_no_driver(softnic):
-    error = softnic("efa-ib").json("bw --qp-type srd --device ibp115s0f0", status=1).error
-    assert error["code"] == "no_device" and "name an EFA" in error["remedy"]
+@pytest.mark.parametrize("options, device, statuses", [
+    ("", "rdmap79s0", ["unsupported", "ok"]), ("--device ibp115s0f0", "ibp115s0f0", ["ok", "unsupported"])])
+def test_a_sweep_with_srd_takes_an_efa_unless_a_port_is_named(softnic, options, device, statuses):
+    ended = softnic("efa-ib").json("bw --qp-type rc,srd --size 8 --count 5", options)
+    assert [row["status"] for row in ended.rows] == statuses
+    assert [end["device"] for end in ended.result["ends"]] == [device] * 2
+
+
+def test_a_sweep_with_srd_runs_its_other_types_if_one_end_has_no_efa(softnic):
+    server = softnic("ib").serve()
+    client = softnic([Adapter("mlx5_0"), Adapter("rdmap16s0", 100, "efa")])
+    rows = client.json("bw", server.at, "--qp-type rc,srd --size 8 --count 5").rows
+    assert [row["status"] for row in rows] == ["ok", "unsupported"]
 
 
 def test_a_device_without_xrc_says_so(refdev):

@@ -161,3 +161,18 @@ int inventory_from_json(struct inventory *inventory, json_t *json, struct error 
 			return -1;
 	return 0;
 }
+
+bool inventory_has_efa(const struct inventory *inventory)
+{
+	for_each_port(port, inventory)
+		if (port->link == LINK_EFA)
+			return true;
+	return false;
+}
+
+void inventory_keep_efas(struct inventory *inventory)
+{
+	for (struct port *port = inventory->ports; port < inventory->ports + inventory->port_count; port++)
+		if (port->link != LINK_EFA && port->link != LINK_IP)
+			TEXT_COPY(port->unusable, PORT_LACKS_SRD);
+}

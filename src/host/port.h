@@ -91,3 +91,9 @@ int inventory_from_json(struct inventory *inventory, json_t *json, struct error 
 
 json_t *cpus_to_json(const struct list *cpus);
 void cpus_from_json(struct list *cpus, const json_t *json);
+
+/* As a verbs device. */
+bool inventory_has_efa(const struct inventory *inventory);
+
+/* Marks every other verbs port with PORT_LACKS_SRD. */
+void inventory_keep_efas(struct inventory *inventory);

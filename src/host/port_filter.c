@@ -131,10 +131,6 @@ int filter_check(const struct port_filter *filter, struct error *err)
 	if (!filter->over_ip && !most && !filter->device)
 		return fail(err, "no_device", requirements[0].remedy, "%s has no RDMA device",
 			    inventory->host);
-	if (nearest && requirements[most].passes == usable && strcmp(nearest->unusable, PORT_LACKS_SRD) == 0)
-		return fail(err, "no_device",
-			    "name an EFA, leave the device out, or choose another --qp-type", "on %s, %s %s",
-			    inventory->host, nearest->device, nearest->unusable);
 	if (nearest && requirements[most].passes == usable)
 		return fail(err, "no_driver", driver_remedy, "%s %s: %s %s", inventory->host,
 			    requirements[most].lack, nearest->device, nearest->unusable);

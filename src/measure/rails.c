@@ -79,12 +79,28 @@ static int open_node(struct session *s, json_t *facts, struct error *err)
 	return 0;
 }
 
+/* Or a faster port might be chosen that has no SRD. On a port that is named, a sweep's other types still run.
+ */
+static void prefer_efas(struct session *s)
+{
+	const struct settings *settings = &s->plan.settings;
+	bool named = (settings->device || settings->peer_device || settings->interface) &&
+		     !settings_names_all(settings);
+
+	if (named || !inventory_has_efa(&s->ours) || !inventory_has_efa(&s->theirs))
+		return;
+	inventory_keep_efas(&s->ours);
+	inventory_keep_efas(&s->theirs);
+}
+
 /* Fills in the session's pairs. */
 static int choose_pairs(struct session *s, json_t *result, struct error *err)
 {
 	const struct settings *settings = &s->plan.settings;
 
 	s->supervisor.step = "choose_path";
+	if (settings_qp(settings)->needs_efa)
+		prefer_efas(s);
 	if (settings->all_rails && plan_is_doctors(&s->plan))
 		return doctor_pair_rails(s, err);
 	if (settings_names_all(settings)) {
@@ -134,6 +150,16 @@ static void place_node(struct session *s, const struct rail_pair *pairs, unsigne
 				s->plan.settings.all_rails ? plan_for_peer(&s->plan) : NULL));
 }
 
+static void warn_of_shared_cpu(const struct plan *plan, json_t *result)
+{
+	bool swept = plan->grid.axes[AXIS_THREADS].count > 1;
+
+	result_warn_of(
+		result, "shared_cpu", "give each thread of each end a CPU of its own",
+		"%stwo spinning threads share a CPU and take turns, so the figures include the scheduler",
+		swept ? "in the rows with the most threads, " : "");
+}
+
 int rails_open(struct session *s, const struct rail_pair *pairs, unsigned count, json_t *ends, json_t *result,
 	       struct error *err)
 {
@@ -151,9 +177,7 @@ int rails_open(struct session *s, const struct rail_pair *pairs, unsigned count,
 		cpus_from_json(&peer_cpus, json_object_get(ready, "cpus"));
 	node_set_peer_cpus(&s->node, &peer_cpus);
 	if ((s->node.crowded || flag_at(ready, "crowded")) && !s->plan.settings.events && s->plan.flow_count)
-		result_warn_of(result, "shared_cpu", "give each thread of each end a CPU of its own",
-			       "two spinning threads share a CPU and take turns, so the figures include the "
-			       "scheduler");
+		warn_of_shared_cpu(&s->plan, result);
 	bool mutual = flag_at(ready, "agrees");
 
 	if (mutual)

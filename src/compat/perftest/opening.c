@@ -2,6 +2,7 @@
 /* perftest's first messages, by which two ends settle their versions, their ports and the test. */
 #include "compat/perftest/opening.h"
 
+#include "compat/perftest/control.h"
 #include "compat/perftest/ports.h"
 #include "host/path.h"
 #include "util/json.h"

@@ -129,6 +129,8 @@ static void force_link(struct inventory *inventory, enum forced_link link)
 
 int ports_keep_named(struct inventory *inventory, const struct options *o, struct error *err)
 {
+	if (qp_types[o->qp_type].needs_efa && inventory_has_efa(inventory))
+		inventory_keep_efas(inventory);
 	const char *device = o->device ?: find_device(inventory, NULL);
 	uint64_t gid = o->cm_queues ? UNSET : o->gid_index;
 	struct port named = { .number = (int)given_or(o->ib_port, !o->cm_queues), .gid_index = (int)gid },

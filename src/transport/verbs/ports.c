@@ -205,19 +205,6 @@ static bool is_wanted(const struct ibv_device *device, const struct settings *se
 	return device->transport_type == IBV_TRANSPORT_IB || device->transport_type == IBV_TRANSPORT_IWARP;
 }
 
-/* Or a faster port might be chosen that cannot run the test. */
-static void rule_out_all_but_efas(struct inventory *inventory)
-{
-	bool has_efa = false;
-
-	for_each_port(port, inventory)
-		has_efa |= port->link == LINK_EFA;
-	for (struct port *port = inventory->ports; has_efa && port < inventory->ports + inventory->port_count;
-	     port++)
-		if (port->link != LINK_EFA && port->link != LINK_IP)
-			TEXT_COPY(port->unusable, PORT_LACKS_SRD);
-}
-
 void verbs_list_ports(struct inventory *inventory, const struct settings *settings)
 {
 	struct ibv_gid_entry *gids = calloc(MAX_GIDS, sizeof *gids);
@@ -231,8 +218,6 @@ void verbs_list_ports(struct inventory *inventory, const struct settings *settin
 	for (struct ibv_device **device = devices; device && *device; device++)
 		if (is_wanted(*device, settings))
 			add_device(inventory, *device, gids);
-	if (settings_qp(settings)->needs_efa)
-		rule_out_all_but_efas(inventory);
 	free(gids);
 	if (devices)
 		ibv_free_device_list(devices);
