@@ -6,6 +6,7 @@ core_sources += files(
   'map_list.c',
   'pairing.c',
   'path_check.c',
+  'path_verdict.c',
   'rail_rows.c',
   'rails.c',
   'register.c',

@@ -12,7 +12,6 @@
 
 enum {
 	PACKETS = 8, /* one that arrives is enough, so a lossy path does not pass for a closed one */
-	SMALL_BYTES = 8,
 	RELIABLE_FULL_BYTES = 16384, /* more than any MTU */
 	WAITS_PER_TIMEOUT = 5,
 };
@@ -292,86 +291,6 @@ int probe_path(struct session *s, struct rail *rail, struct probe_result *result
 	return rc;
 }
 
-const char *probe_end_name(const struct session *s, int end)
-{
-	if (s->role.dials && end == END_FAR)
-		return s->theirs.host;
-	return !s->role.dials && end == END_NEAR ? "the client" : s->ours.host;
-}
-
-/* Returns false if no leg of @legs was dropped. */
-static bool name_direction(const struct session *s, const struct leg legs[2], bool either_way, char *text,
-			   size_t room)
-{
-	int from = legs[END_NEAR].state == LEG_DROPPED ? END_NEAR : END_FAR;
-
-	*text = '\0';
-	if (either_way || legs[!from].state == LEG_DROPPED)
-		text_append(text, room, "%s between %s and %s", either_way ? "one way or both" : "both ways",
-			    probe_end_name(s, END_NEAR), probe_end_name(s, END_FAR));
-	else
-		text_append(text, room, "from %s to %s", probe_end_name(s, from), probe_end_name(s, !from));
-	return legs[from].state == LEG_DROPPED;
-}
-
-static const char *filter_remedy(enum link_type link)
-{
-	if (link == LINK_ROCE_V2)
-		return "let UDP port 4791 through every firewall and switch on the way, and check the VLAN "
-		       "and traffic class";
-	if (link == LINK_IB)
-		return "check the partition key, the service level and the subnet manager's routes";
-	return "check the firewalls, and the switches' filters and VLANs";
-}
-
-static int fail_filtered(const struct session *s, const struct device *device, const char *direction,
-			 struct error *verdict)
-{
-	const struct in6_addr *address = s->role.dials ? &device->peer.address : &device->port.address;
-	const struct in6_addr *control = s->role.dials ? &s->theirs.control : &s->ours.control;
-	const char *remedy = filter_remedy(device->port.link);
-	const char *packets = device->port.link == LINK_IP ? "packets" : "RDMA packets";
-
-	if (ip_is_set(address) && ip_equal(address, control))
-		return fail(
-			verdict, "packets_dropped", remedy,
-			"%s are dropped %s, while ordinary traffic such as ping works: our TCP connection "
-			"to %s passes",
-			packets, direction, ip_show(address).text);
-	return fail(verdict, "packets_dropped", remedy,
-		    "%s are dropped %s; TCP works between the hosts, but on another address", packets,
-		    direction);
-}
-
-int probe_judge(const struct session *s, const struct probe_result *result, struct error *verdict)
-{
-	const struct error *error = &result->error;
-	const struct leg *full = result->legs[PACKET_FULL];
-	char direction[200];
-
-	if (name_direction(s, result->legs[PACKET_SMALL], result->reliable, direction, sizeof direction))
-		return fail_filtered(s, &result->rail->device, direction, verdict);
-	if (name_direction(s, full, false, direction, sizeof direction))
-		return fail(verdict, "large_packets_dropped",
-			    "raise the MTU of every switch and router on the way, or lower that of both "
-			    "interfaces; --mtu tries a smaller one",
-			    "only large packets are dropped %s: %s passes and %s does not", direction,
-			    show_bytes(SMALL_BYTES).text, show_bytes(full[END_NEAR].size_bytes).text);
-	if (error_held(error))
-		return fail(
-			verdict, "probe_failed",
-			*error->remedy
-				? error->remedy
-				: "check that the ports' addresses can ping each other, and the kernel log",
-			"packets could not be tried: at %s, %s", probe_end_name(s, error->end),
-			error->message);
-	if (full[END_NEAR].state != LEG_ARRIVED || full[END_FAR].state != LEG_ARRIVED)
-		return fail(verdict, "packets_dropped", "look for drops in the switches' counters",
-			    "small packets passed between %s and %s, and then stopped",
-			    probe_end_name(s, END_NEAR), probe_end_name(s, END_FAR));
-	return 0;
-}
-
 /* Returns 1 if both ends have opened their ports, 0 or -1. */
 static int open_ports(struct probe *p, struct error *err)
 {
@@ -390,20 +309,6 @@ static int open_ports(struct probe *p, struct error *err)
 		return rc;
 	return sync_step(p, node_agree(&s->node, json_object_get(s->received, "end"), true, error) == 0, NULL,
 			 err);
-}
-
-static void judge_reach(const struct session *s, const struct probe_result *result, bool opened,
-			struct error *verdict)
-{
-	const struct error *error = &result->error;
-	char direction[200];
-
-	if (error_held(error))
-		error_set(verdict, "probe_failed", error->remedy, "at %s, %s", probe_end_name(s, error->end),
-			  error->message);
-	else if (name_direction(s, result->legs[PACKET_SMALL], result->reliable, direction, sizeof direction))
-		error_set(verdict, "packets_dropped", NULL, "a probe's packets were dropped %s", direction);
-	verdict->end = opened ? -1 : error->end;
 }
 
 /*
@@ -425,7 +330,8 @@ int probe_reach(struct session *s, bool with_packets, struct error *verdict, str
 	probe_end(&p);
 	if (rc < 0)
 		return -1;
-	judge_reach(s, &result, opened, verdict);
+	probe_judge_reach(s, &result, verdict);
+	verdict->end = opened ? -1 : result.error.end;
 	return node_close(&s->node, &s->supervisor, err);
 }
 
@@ -455,22 +361,11 @@ static bool resync(struct probe *p, const struct error *failure)
 static void add_cause(struct probe *p, struct error *err)
 {
 	struct session *s = p->session;
-	struct error cause = { 0 };
 
 	for_each_rail(rail, &s->node) {
-		const struct port *port = &rail->device.port;
-
 		*p->result = (struct probe_result){ .rail = rail };
-		if (run_probe(p, &(struct error){ 0 }))
+		if (run_probe(p, &(struct error){ 0 }) || probe_explain(s, p->result, err))
 			return;
-		if (probe_judge(s, p->result, &cause) == 0)
-			continue;
-		text_append(err->message, sizeof err->message, "; a probe%s then found that %s",
-			    s->node.rail_count > 1 ? FORMAT(" of %s:%d", port->device, port->number) : "",
-			    cause.message);
-		if (!error_is(&cause, "probe_failed") || *p->result->error.remedy)
-			TEXT_COPY(err->remedy, cause.remedy);
-		return;
 	}
 	text_append(err->message, sizeof err->message,
 		    "; a probe then found that small and full-size packets pass both ways");

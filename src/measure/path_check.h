@@ -5,22 +5,7 @@
  */
 #pragma once
 
-#include "control/session.h"
-
-enum leg_state { LEG_UNTRIED, LEG_ARRIVED, LEG_DROPPED };
-enum packet { PACKET_SMALL, PACKET_FULL, PACKET_KINDS };
-
-struct leg {
-	enum leg_state state;
-	uint32_t size_bytes;
-};
-
-struct probe_result {
-	struct rail *rail;		  /* the one that was probed */
-	struct leg legs[PACKET_KINDS][2]; /* by the end that sent: END_NEAR is the client */
-	bool reliable;			  /* there were no datagrams, so every leg needed its answer */
-	struct error error;		  /* held if an end could not make or use its QP */
-};
+#include "measure/path_verdict.h"
 
 /* Dropped packets are an answer, not a failure. It fails only if the conversation does. */
 int probe_path(struct session *session, struct rail *rail, struct probe_result *result, struct error *err);
@@ -32,14 +17,8 @@ int probe_path(struct session *session, struct rail *rail, struct probe_result *
  */
 int probe_reach(struct session *session, bool with_packets, struct error *verdict, struct error *err);
 
-/* Fails with what @result shows: "packets_dropped", "large_packets_dropped" or "probe_failed". */
-int probe_judge(const struct session *session, const struct probe_result *result, struct error *verdict);
-
 /*
  * After a row has failed with @err. If that was on the data path, tells the peer, probes the path
  * with it for a few seconds at most, and adds the cause to @err. May close session->side.
  */
 void probe_after_failure(struct session *session, struct error *err);
-
-/* What messages call END_NEAR or END_FAR. */
-const char *probe_end_name(const struct session *session, int end);

@@ -3,7 +3,7 @@
 #include "measure/adapters/verdict.h"
 
 #include "host/map.h"
-#include "measure/path_check.h"
+#include "measure/path_verdict.h"
 #include "result/result.h"
 #include "util/text.h"
 
