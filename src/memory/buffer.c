@@ -4,6 +4,7 @@
 
 #include <ctype.h>
 #include <numaif.h>
+#include <pthread.h>
 #include <rdmameter.h>
 #include <stdlib.h>
 #include <string.h>
@@ -32,17 +33,34 @@ uint64_t memory_progress(void)
 	return opening_threads ? MIN(rdmm_monotonic_ns() - opening_since_ns, LONGEST_OPENING_NS) : 0;
 }
 
-static void begin_opening(void)
+static size_t gpu_kind_of(enum memory_kind kind)
 {
-	opening_since_ns = rdmm_monotonic_ns();
-	opening_threads++;
+	return (kind - MEMORY_CUDA) / (MAX_GPUS + 1);
 }
 
 static const struct memory_ops *ops_of(enum memory_kind kind)
 {
 	if (memory_is_gpu(kind))
-		return gpu_kinds[(kind - MEMORY_CUDA) / (MAX_GPUS + 1)];
+		return gpu_kinds[gpu_kind_of(kind)];
 	return kind == MEMORY_HUGE ? &huge_memory : &host_memory;
+}
+
+/* Loads the GPU's driver if that is still to do. On success the caller counts opening_threads down again. */
+static int begin_opening(enum memory_kind kind, struct error *err)
+{
+	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+	static bool loaded[ARRAY_SIZE(gpu_kinds)];
+
+	opening_since_ns = rdmm_monotonic_ns();
+	opening_threads++;
+	pthread_mutex_lock(&lock);
+	int rc = loaded[gpu_kind_of(kind)] ? 0 : ops_of(kind)->gpu->load(err);
+
+	loaded[gpu_kind_of(kind)] = !rc;
+	pthread_mutex_unlock(&lock);
+	if (rc)
+		opening_threads--;
+	return rc;
 }
 
 uint16_t memory_pci_vendor(enum memory_kind kind)
@@ -52,7 +70,8 @@ uint16_t memory_pci_vendor(enum memory_kind kind)
 
 int memory_find_gpu(enum memory_kind *kind, const char *pci, struct error *err)
 {
-	begin_opening();
+	if (begin_opening(*kind, err))
+		return -1;
 	int index = ops_of(*kind)->gpu->find(pci, err);
 
 	opening_threads--;
@@ -66,7 +85,8 @@ int memory_find_gpu(enum memory_kind *kind, const char *pci, struct error *err)
 
 int memory_locate_gpu(enum memory_kind kind, char *pci, size_t room, struct error *err)
 {
-	begin_opening();
+	if (begin_opening(kind, err))
+		return -1;
 	int rc = ops_of(kind)->gpu->locate(memory_gpu_index(kind), pci, (int)room, err);
 
 	opening_threads--;
@@ -82,7 +102,8 @@ int buffer_open(struct buffer *buffer, enum memory_kind kind, const struct buffe
 	if (!memory_is_gpu(kind))
 		return buffer->ops->open(buffer, request, err);
 	buffer->gpu.index = memory_gpu_index(kind);
-	begin_opening();
+	if (begin_opening(kind, err))
+		return -1;
 	int rc = buffer->ops->open(buffer, request, err);
 
 	opening_threads--;

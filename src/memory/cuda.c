@@ -4,7 +4,6 @@
 #include "util/text.h"
 
 #include <dlfcn.h>
-#include <pthread.h>
 #include <unistd.h>
 
 enum { SYNC_MEMOPS = 6, DMA_BUF_HANDLE = 1, PCIE_MAPPING = 1, ATTACH_GLOBAL = 1 };
@@ -28,9 +27,6 @@ static struct driver {
 	int (*export)(void *handle, uintptr_t pointer, size_t bytes, int type, unsigned long long flags);
 } cu;
 
-static pthread_once_t once = PTHREAD_ONCE_INIT;
-static struct error load_error;
-
 static int check(int status, const char *what, struct error *err)
 {
 	const char *text = NULL;
@@ -42,59 +38,47 @@ static int check(int status, const char *what, struct error *err)
 		    what, text ?: "unknown error", status);
 }
 
-static void *find(void *library, const char *name)
+static void *find(void *library, const char *name, struct error *err)
 {
 	void *symbol = dlsym(library, name);
 
 	if (!symbol)
-		error_set(&load_error, "gpu", "install a newer NVIDIA driver", "the CUDA driver has no %s",
-			  name);
+		error_set(err, "gpu", "install a newer NVIDIA driver", "the CUDA driver has no %s", name);
 	return symbol;
 }
 
-static void load(void)
+static int load(struct error *err)
 {
 	void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
 
-	if (!library) {
-		error_set(&load_error, "gpu", "install the NVIDIA driver", "cannot load the CUDA driver: %s",
-			  dlerror());
-		return;
-	}
+	if (!library)
+		return fail(err, "gpu", "install the NVIDIA driver", "cannot load the CUDA driver: %s",
+			    dlerror());
 	cu = (struct driver){
-		.init = find(library, "cuInit"),
-		.error_string = find(library, "cuGetErrorString"),
-		.device_get = find(library, "cuDeviceGet"),
-		.device_by_bus = find(library, "cuDeviceGetByPCIBusId"),
-		.bus_of_device = find(library, "cuDeviceGetPCIBusId"),
-		.context_retain = find(library, "cuDevicePrimaryCtxRetain"),
-		.context_set = find(library, "cuCtxSetCurrent"),
-		.synchronize = find(library, "cuCtxSynchronize"),
-		.allocate = find(library, "cuMemAlloc_v2"),
-		.allocate_managed = find(library, "cuMemAllocManaged"),
-		.release = find(library, "cuMemFree_v2"),
-		.set = find(library, "cuMemsetD8_v2"),
-		.copy_in = find(library, "cuMemcpyHtoD_v2"),
-		.copy_out = find(library, "cuMemcpyDtoH_v2"),
-		.set_attribute = find(library, "cuPointerSetAttribute"),
+		.init = find(library, "cuInit", err),
+		.error_string = find(library, "cuGetErrorString", err),
+		.device_get = find(library, "cuDeviceGet", err),
+		.device_by_bus = find(library, "cuDeviceGetByPCIBusId", err),
+		.bus_of_device = find(library, "cuDeviceGetPCIBusId", err),
+		.context_retain = find(library, "cuDevicePrimaryCtxRetain", err),
+		.context_set = find(library, "cuCtxSetCurrent", err),
+		.synchronize = find(library, "cuCtxSynchronize", err),
+		.allocate = find(library, "cuMemAlloc_v2", err),
+		.allocate_managed = find(library, "cuMemAllocManaged", err),
+		.release = find(library, "cuMemFree_v2", err),
+		.set = find(library, "cuMemsetD8_v2", err),
+		.copy_in = find(library, "cuMemcpyHtoD_v2", err),
+		.copy_out = find(library, "cuMemcpyDtoH_v2", err),
+		.set_attribute = find(library, "cuPointerSetAttribute", err),
 		.export = dlsym(library, "cuMemGetHandleForAddressRange"), /* from CUDA 11.7 */
 	};
-	if (!error_held(&load_error))
-		check(cu.init(0), "start", &load_error);
-}
-
-static int start(struct error *err)
-{
-	pthread_once(&once, load);
-	return error_held(&load_error) ? error_adopt(err, &load_error) : 0;
+	return error_held(err) ? -1 : check(cu.init(0), "start", err);
 }
 
 static int cuda_find(const char *pci, struct error *err)
 {
 	int device = -1;
 
-	if (start(err))
-		return -1;
 	if (cu.device_by_bus(&device, pci))
 		return fail(err, "gpu", "unset CUDA_VISIBLE_DEVICES, or name a GPU that it shows",
 			    "CUDA shows no GPU at %.40s", pci);
@@ -106,7 +90,7 @@ static int cuda_locate(int index, char *pci, int room, struct error *err)
 	const char *what = FORMAT("open GPU %d", index);
 	int device;
 
-	if (start(err) || check(cu.device_get(&device, index), what, err))
+	if (check(cu.device_get(&device, index), what, err))
 		return -1;
 	return check(cu.bus_of_device(pci, room, device), what, err);
 }
@@ -117,7 +101,7 @@ static int open_gpu(struct gpu_memory *own, struct error *err)
 	const char *what = FORMAT("open GPU %d", own->index);
 	int device;
 
-	if (start(err) || check(cu.device_get(&device, own->index), what, err) ||
+	if (check(cu.device_get(&device, own->index), what, err) ||
 	    check(cu.context_retain(&own->context, device), what, err))
 		return -1;
 	return check(cu.context_set(own->context), what, err);
@@ -177,6 +161,7 @@ static const struct gpu_ops cuda_gpu = {
 	.pci_vendor = PCI_VENDOR_NVIDIA,
 	.registration_remedy = "load the nvidia-peermem module; or, for dma-buf, use NVIDIA's open kernel "
 			       "driver and Linux 5.12 or later",
+	.load = load,
 	.find = cuda_find,
 	.locate = cuda_locate,
 	.copy = cuda_copy,

@@ -44,6 +44,8 @@ struct buffer_request {
 struct gpu_ops {
 	uint16_t pci_vendor;
 	const char *registration_remedy; /* what to try if an adapter cannot register it */
+	/* Loads and starts the driver. Nothing else is called until that has worked. */
+	int (*load)(struct error *err);
 	/* The driver's index of the GPU at a PCI address, or -1. */
 	int (*find)(const char *pci, struct error *err);
 	/* The other way round. */

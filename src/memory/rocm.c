@@ -5,7 +5,6 @@
 #include "util/text.h"
 
 #include <dlfcn.h>
-#include <pthread.h>
 #include <unistd.h>
 
 #define DECLARE(name, result, ...) result (*name)(__VA_ARGS__);
@@ -13,9 +12,6 @@ static struct {
 	HIP_CALLS(DECLARE)
 	unsigned (*export_dmabuf)(const void *pointer, size_t bytes, int *fd, uint64_t *offset);
 } hip;
-
-static pthread_once_t once = PTHREAD_ONCE_INIT;
-static struct error load_error;
 
 static int check(unsigned status, const char *what, struct error *err)
 {
@@ -25,50 +21,38 @@ static int check(unsigned status, const char *what, struct error *err)
 		    "ROCm cannot %s: %s (%u)", what, hip.hipGetErrorString(status), status);
 }
 
-static void *find_symbol(void *library, const char *name)
+static void *find_symbol(void *library, const char *name, struct error *err)
 {
 	void *symbol = dlsym(library, name);
 
 	if (!symbol)
-		error_set(&load_error, "gpu", "install ROCm 5 or later", "HIP has no %s", name);
+		error_set(err, "gpu", "install ROCm 5 or later", "HIP has no %s", name);
 	return symbol;
 }
 
-static void load(void)
+static int load(struct error *err)
 {
-	/* Each release of ROCm has its own name. The last is where AMD installs, which ld.so may not search.
-	 */
+	/* Each release of ROCm has its own name. ld.so may not search where AMD installs. */
 	static const char *const names[] = { "libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so.5",
 					     "libamdhip64.so", "/opt/rocm/lib/libamdhip64.so" };
 	void *library = NULL;
 
 	for (size_t i = 0; !library && i < ARRAY_SIZE(names); i++)
 		library = dlopen(names[i], RTLD_NOW | RTLD_LOCAL);
-	if (!library) {
-		error_set(&load_error, "gpu", "install ROCm, or put its lib folder on LD_LIBRARY_PATH",
-			  "cannot load ROCm: %s", dlerror());
-		return;
-	}
-#define FIND(name, ...) hip.name = find_symbol(library, #name);
+	if (!library)
+		return fail(err, "gpu", "install ROCm, or put its lib folder on LD_LIBRARY_PATH",
+			    "cannot load ROCm: %s", dlerror());
+#define FIND(name, ...) hip.name = find_symbol(library, #name, err);
 	HIP_CALLS(FIND)
 	/* From ROCm 5.6, in the runtime beneath HIP. */
 	hip.export_dmabuf = dlsym(library, "hsa_amd_portable_export_dmabuf");
-	if (!error_held(&load_error))
-		check(hip.hipInit(0), "start", &load_error);
-}
-
-static int start(struct error *err)
-{
-	pthread_once(&once, load);
-	return error_held(&load_error) ? error_adopt(err, &load_error) : 0;
+	return error_held(err) ? -1 : check(hip.hipInit(0), "start", err);
 }
 
 static int rocm_find(const char *pci, struct error *err)
 {
 	int device = -1;
 
-	if (start(err))
-		return -1;
 	if (hip.hipDeviceGetByPCIBusId(&device, pci))
 		return fail(
 			err, "gpu",
@@ -79,9 +63,7 @@ static int rocm_find(const char *pci, struct error *err)
 
 static int rocm_locate(int index, char *pci, int room, struct error *err)
 {
-	return start(err)
-		       ? -1
-		       : check(hip.hipDeviceGetPCIBusId(pci, room, index), FORMAT("open GPU %d", index), err);
+	return check(hip.hipDeviceGetPCIBusId(pci, room, index), FORMAT("open GPU %d", index), err);
 }
 
 /* Zeroed and aligned for an adapter, with a dma-buf descriptor if the driver gives one. */
@@ -91,7 +73,7 @@ static int rocm_open(struct buffer *buffer, const struct buffer_request *request
 	uint64_t bytes = roundup(request->bytes, GPU_PAGE_BYTES);
 	void *allocation;
 
-	if (start(err) || check(hip.hipSetDevice(own->index), FORMAT("open GPU %d", own->index), err) ||
+	if (check(hip.hipSetDevice(own->index), FORMAT("open GPU %d", own->index), err) ||
 	    check(hip.hipMalloc(&allocation, bytes + GPU_PAGE_BYTES), "allocate the buffer", err))
 		return -1;
 	own->allocation = (uintptr_t)allocation;
@@ -129,6 +111,7 @@ static const struct gpu_ops rocm_gpu = {
 	.pci_vendor = PCI_VENDOR_AMD,
 	.registration_remedy = "for dma-buf, use ROCm 5.6 or later and a kernel with CONFIG_PCI_P2PDMA and "
 			       "CONFIG_DMABUF_MOVE_NOTIFY; or use an adapter's driver that has peer memory",
+	.load = load,
 	.find = rocm_find,
 	.locate = rocm_locate,
 	.copy = rocm_copy,
