@@ -3,6 +3,7 @@ import json
 import os
 import random
 import re
+import select
 import signal
 import socket
 import struct
@@ -104,9 +105,16 @@ def test_the_adapters_stamps_keep_the_far_hosts_delay_out(softnic):
     a, b = pair(softnic("ib", mlx5_0=STAMPS), softnic("ib", mlx5_0=STAMPS))
     metrics = a.probes(1)
     assert metrics.find("port_info", clock="adapter") and metrics.total("probes_lost_total") == 0
-    metrics = a.until(lambda m: m.total("probe_rtt_seconds_count") >= 20)
-    # The emulated adapter moves a message in an instant, but takes long to notice the answer's doorbell.
-    assert 0 < metrics.total("probe_rtt_seconds_sum") < metrics.total("probe_peer_delay_seconds_total")
+
+    # The emulated adapter moves a message in an instant, unless it loses the CPU, but is slow to see a doorbell.
+    # A round trip that included the delay would never be the shorter.
+    def delay_is_longer():
+        before, after = a.scrape(), a.probes(1, 1)
+        rtt, delay = (after.total(name) - before.total(name)
+                      for name in ("probe_rtt_seconds_sum", "probe_peer_delay_seconds_total"))
+        return 0 < rtt < delay
+
+    wait_until(delay_is_longer)
 
 
 @pytest.mark.full
@@ -227,6 +235,39 @@ def test_hellos_are_answered_only_at_a_listed_address_and_never_with_more_bytes(
     # What a hello says is not believed, and neither is a reply without the nonce or from another address.
     metrics = a.until(lambda m: m.total("watch_ignored_messages_total") == 6)
     assert metrics.total("peer_up") == 0 and not metrics.find("probes_sent_total")
+
+
+def test_a_false_address_gets_no_more_bytes_than_the_replies_brought(softnic):
+    """The hellos between A and B pass through here. Once B's own address works, its replies give C's instead."""
+    a = Agent(softnic("pod"), A, free_port(), f"{A},{B}", "--interval 2ms --timeout 200ms")
+    b = Agent(softnic("pod"), B, free_port(), f"{A},{B}", "--timeout 200ms")
+    c = Agent(softnic("pod"), C, a.port, f"{C},127.0.0.4")
+    with udp_from(B, a.port) as as_b, udp_from(A, b.port) as as_a, udp_from("127.0.0.4", c.port) as peer_of_c:
+        reply = []
+
+        def relay():
+            while ready := select.select([as_a, as_b], [], [], 0)[0]:
+                data = ready[0].recv(2048)
+                if ready[0] is as_b:
+                    as_a.sendto(data, (B, b.port))
+                else:
+                    as_b.sendto(data, (A, a.port))
+                    if data[4] and HELLO.unpack(data)[7]:  # B says that it is answering
+                        reply[:] = HELLO.unpack(data)
+            metrics = a.scrape()
+            return sum(metrics.values("probes_sent_total")) - sum(metrics.values("probes_lost_total"))
+
+        wait_until(lambda: relay() >= 100)
+        b.process.kill()
+        reply[8] = HELLO.unpack(peer_of_c.recv(2048))[8]
+        replies = 0
+        while replies < 3 or not c.scrape().total("watch_ignored_messages_total"):
+            assert replies < 100
+            reply[5] = HELLO.unpack(as_b.recv(2048))[5]
+            as_b.sendto(HELLO.pack(*reply), (A, a.port))
+            replies += 1
+    a.until(lambda m: m.total("peer_up") == 0)
+    assert c.scrape().total("watch_ignored_messages_total") * 64 <= (replies + 2) * HELLO.size  # two are saved up
 
 
 def test_a_peers_device_name_stays_text(softnic):

@@ -4,7 +4,7 @@
 
 #include "util/fatal.h"
 
-#include <strings.h>
+#include <string.h>
 #include <sys/eventfd.h>
 #include <sys/random.h>
 
@@ -65,9 +65,15 @@ struct watch_link *link_new(const struct agent *agent)
 	return link;
 }
 
+bool link_is_routed_to(const struct watch_link *link, const struct watch_hello *far)
+{
+	return far->status == PORT_UP && far->token && far->token == link->route_token &&
+	       memcmp(&far->address, &link->route_address, sizeof far->address) == 0;
+}
+
 bool link_is_routed(const struct watch_link *link)
 {
-	return link->far.status == PORT_UP && link->route_token && link->route_token == link->far.token;
+	return link_is_routed_to(link, &link->far);
 }
 
 struct watch_peer *agent_find_peer(const struct agent *agent, const char *name)

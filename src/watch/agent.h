@@ -48,7 +48,7 @@ struct watch_link {
 	uint64_t token;
 	uint64_t next_probe_ns; /* 0 while it cannot be probed */
 	struct probe_window window;
-	struct answer_limit limit;
+	struct send_budget budget;
 	uint32_t far_cookie;
 
 	struct watch_hello far; /* the last reply */
@@ -57,8 +57,9 @@ struct watch_link {
 	uint64_t last_hello_ns;
 	unsigned unanswered_hellos;
 
-	void *route, *old_route;      /* the old one stays until what was sent on it has left */
-	uint64_t route_token;	      /* the far token for which a route was last sought */
+	void *route, *old_route; /* the old one stays until what was sent on it has left */
+	uint64_t route_token;	 /* the far token and address for which a route was last sought */
+	struct datagram_address route_address;
 	uint64_t routed_ns, renew_ns; /* when that was, and when the next flow label is due */
 
 	enum link_health logged;
@@ -129,7 +130,8 @@ uint64_t random_token(void);
 
 struct watch_link *link_new(const struct agent *agent);
 
-/* Whether it has done what it can to reach the port that the peer last described. */
+/* Whether it has done what it can to reach the port that @far, or the last reply, describes. */
+bool link_is_routed_to(const struct watch_link *link, const struct watch_hello *far);
 bool link_is_routed(const struct watch_link *link);
 
 struct watch_peer *agent_find_peer(const struct agent *agent, const char *name);

@@ -90,8 +90,9 @@ uint64_t hello_tend(struct agent *agent, const struct watch_peer *peer, unsigned
 {
 	struct watch_link *link = peer->links[rail];
 	uint64_t timeout_ns = agent->request->timeout_ns;
+	bool needs_budget = link_is_routed(link) && !budget_allows_probe(&link->budget);
 
-	if (!link->nonce && window_has_overdue(&link->window, now_ns - timeout_ns))
+	if (!link->nonce && (window_has_overdue(&link->window, now_ns - timeout_ns) || needs_budget))
 		link->next_hello_ns = MIN(link->next_hello_ns, link->last_hello_ns + timeout_ns / 2);
 	if (now_ns < link->next_hello_ns)
 		return link->next_hello_ns;
@@ -193,6 +194,7 @@ static void take_reply(struct agent *agent, const struct watch_peer *peer, unsig
 	link->heard = true;
 	link->silent = false;
 	link->nonce = link->unanswered_hellos = 0;
+	budget_add_reply(&link->budget);
 	settle_probes(agent, &agent->rails[rail], link, now_ns);
 	if (reply->answering_ns)
 		link->next_hello_ns = now_ns + REFRESH_NS;

@@ -10,7 +10,7 @@
 
 #define POLL_NS (10 * MILLISECOND) /* for an endpoint that has no file to wait on */
 
-enum { EVENTS_PER_TURN = 32, LIMITED_ANSWERS_PER_TIMEOUT = 8 };
+enum { EVENTS_PER_TURN = 32 };
 
 struct prober {
 	struct agent *agent;
@@ -39,24 +39,27 @@ static struct probe_time time_on(struct prober *prober, const struct watch_rail 
 	return (struct probe_time){ now_ns, rail->endpoint->fd < 0 ? now_ns : prober->unseen_ns };
 }
 
-static void send_message(struct watch_rail *rail, const struct watch_link *link, struct probe_message message,
+static void send_message(struct watch_rail *rail, struct watch_link *link, struct probe_message message,
 			 uint64_t tag)
 {
 	uint8_t data[PROBE_BYTES];
 
 	message.token = link->far.token;
-	message.cookie = message.kind == PROBE_REQUEST ? link->far_cookie : link->limit.cookie;
-	if (link->route)
-		rail->ops->send(rail->endpoint, link->route, data, probe_encode(&message, data), tag);
+	message.cookie = message.kind == PROBE_REQUEST ? link->far_cookie : link->budget.cookie;
+	size_t bytes = probe_encode(&message, data);
+
+	if (link->route && budget_spend(&link->budget, bytes))
+		rail->ops->send(rail->endpoint, link->route, data, bytes, tag);
 	rail->has_events = true;
 }
 
 /* The answer goes to the port that the peer's hello named, wherever the probe came from. */
-static void answer(struct prober *prober, struct watch_rail *rail, const struct watch_link *link,
-		   uint32_t sequence, uint64_t stamp)
+static void take_probe(struct prober *prober, struct watch_rail *rail, struct watch_link *link,
+		       const struct probe_message *probe, uint64_t stamp)
 {
-	struct probe_message message = { .kind = PROBE_EARLY_ANSWER, .sequence = sequence };
+	struct probe_message message = { .kind = PROBE_EARLY_ANSWER, .sequence = probe->sequence };
 
+	link->budget.confirmed |= probe->cookie == link->budget.cookie;
 	if (!rail->endpoint->clock_khz) {
 		uint64_t came_ns = rdmm_monotonic_ns();
 		struct probe_time now = time_on(prober, rail, 0);
@@ -92,14 +95,7 @@ static void take_sent(struct watch_rail *rail, struct watch_link *link, const st
 static void take_answer(struct watch_link *link, const struct probe_message *message, struct probe_time now)
 {
 	link->far_cookie = message->cookie;
-	window_answer(&link->window, message, now);
-}
-
-static bool may_answer(const struct agent *agent, struct watch_link *link, const struct probe_message *probe)
-{
-	uint64_t gap_ns = agent->request->timeout_ns / LIMITED_ANSWERS_PER_TIMEOUT;
-
-	return limit_allows(&link->limit, probe->cookie, agent->seen_ns, gap_ns);
+	link->budget.confirmed |= window_answer(&link->window, message, now);
 }
 
 static struct watch_link *find_link(const struct agent *agent, unsigned rail, uint64_t token, bool is_far)
@@ -128,10 +124,8 @@ static void take_event(struct prober *prober, unsigned index, const struct datag
 		take_sent(rail, link, &message, event);
 	else if (message.kind != PROBE_REQUEST)
 		take_answer(link, &message, time_on(prober, rail, event->stamp));
-	else if (may_answer(agent, link, &message))
-		answer(prober, rail, link, message.sequence, event->stamp);
 	else
-		agent->ignored_messages++;
+		take_probe(prober, rail, link, &message, event->stamp);
 }
 
 /* Takes only so many, so that a flood on one rail does not hold up the others. */
@@ -159,6 +153,15 @@ static bool rail_works(const struct watch_rail *rail)
 	return rail->endpoint && !error_held(&rail->failure);
 }
 
+static void send_probe(struct prober *prober, struct watch_rail *rail, struct watch_link *link)
+{
+	link->window.clock_khz = rail->endpoint->clock_khz;
+	link->window.clock_mask = rail->endpoint->clock_mask;
+	uint32_t sequence = window_send(&link->window, time_on(prober, rail, 0));
+
+	send_message(rail, link, (struct probe_message){ .kind = PROBE_REQUEST, .sequence = sequence }, 0);
+}
+
 /* Returns when the next is due. Each link has a phase of its own, so that probes do not queue up. */
 static uint64_t probe_if_due(struct prober *prober, struct watch_rail *rail, struct watch_link *link,
 			     uint64_t now_ns)
@@ -172,11 +175,8 @@ static uint64_t probe_if_due(struct prober *prober, struct watch_rail *rail, str
 	}
 	if (now_ns < link->next_probe_ns)
 		return link->next_probe_ns;
-	link->window.clock_khz = rail->endpoint->clock_khz;
-	link->window.clock_mask = rail->endpoint->clock_mask;
-	uint32_t sequence = window_send(&link->window, time_on(prober, rail, 0));
-
-	send_message(rail, link, (struct probe_message){ .kind = PROBE_REQUEST, .sequence = sequence }, 0);
+	if (budget_allows_probe(&link->budget))
+		send_probe(prober, rail, link);
 	link->next_probe_ns = now_ns + interval_ns - (now_ns + link->token % interval_ns) % interval_ns;
 	return link->next_probe_ns;
 }

@@ -14,16 +14,24 @@ const uint64_t rtt_bounds_ns[RTT_BUCKETS] = {
 	1000000, 2500000, 5000000, 10000000, 25000000, 50000000, 100000000, 250000000,
 };
 
-bool limit_allows(struct answer_limit *limit, uint32_t cookie, uint64_t now_ns, uint64_t gap_ns)
+void budget_add_reply(struct send_budget *budget)
 {
-	uint64_t spent_until_ns = MAX(limit->spent_until_ns, now_ns) + gap_ns;
+	budget->bytes = MIN(budget->bytes + HELLO_BYTES, 2 * HELLO_BYTES);
+}
 
-	if (cookie == limit->cookie)
+bool budget_spend(struct send_budget *budget, size_t bytes)
+{
+	if (budget->confirmed)
 		return true;
-	if (spent_until_ns > now_ns + ANSWERS_WITHOUT_COOKIE * gap_ns)
+	if (bytes > budget->bytes)
 		return false;
-	limit->spent_until_ns = spent_until_ns;
+	budget->bytes -= bytes;
 	return true;
+}
+
+bool budget_allows_probe(const struct send_budget *budget)
+{
+	return budget->confirmed || budget->bytes >= PROBE_BYTES + HELLO_BYTES / 2;
 }
 
 void window_open(struct probe_window *window, uint64_t least_size)
@@ -125,6 +133,12 @@ static void retire_oldest(struct probe_window *window, uint64_t answering_since_
 		window->stats.unjudged++;
 }
 
+void window_restart(struct probe_window *window, uint32_t sequence)
+{
+	window_settle(window, UNSET, UNSET);
+	window->oldest = window->next = sequence;
+}
+
 uint32_t window_send(struct probe_window *window, struct probe_time now)
 {
 	if (window->next - window->oldest == window->size)
@@ -144,12 +158,12 @@ void window_left(struct probe_window *window, uint32_t sequence, uint64_t stamp)
 	time_if_complete(window, probe);
 }
 
-void window_answer(struct probe_window *window, const struct probe_message *answer, struct probe_time now)
+bool window_answer(struct probe_window *window, const struct probe_message *answer, struct probe_time now)
 {
 	struct sent_probe *probe = find_open(window, answer->sequence);
 
 	if (!probe)
-		return;
+		return false;
 	if (answer->kind != PROBE_DELAY && !probe->has_answer) {
 		probe->answered = now;
 		probe->has_answer = true;
@@ -161,6 +175,7 @@ void window_answer(struct probe_window *window, const struct probe_message *answ
 		probe->has_delay = true;
 	}
 	time_if_complete(window, probe);
+	return true;
 }
 
 static const struct sent_probe *oldest_before(const struct probe_window *window, uint64_t before_ns)

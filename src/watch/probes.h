@@ -46,20 +46,26 @@ struct probe_window {
 };
 
 /*
- * A peer could give another host's address as its own. Only answers carry the cookie, so a probe that repeats
- * it shows that the peer does receive at that address. Other probes are answered at a low rate.
+ * A peer could give another host's address as its own. So an address gets only as many bytes as that peer's
+ * replies to our hellos brought, until a secret that was sent there comes back: the cookie of an answer, or
+ * the sequence number of a probe.
  */
-struct answer_limit {
-	uint32_t cookie;
-	uint64_t spent_until_ns;
+struct send_budget {
+	uint32_t cookie, bytes;
+	bool confirmed;
 };
 
-enum { ANSWERS_WITHOUT_COOKIE = 64 }; /* at once, and then one in each @gap_ns */
+void budget_add_reply(struct send_budget *budget);
+bool budget_spend(struct send_budget *budget, size_t bytes);
 
-bool limit_allows(struct answer_limit *limit, uint32_t cookie, uint64_t now_ns, uint64_t gap_ns);
+/* Probes leave some bytes for answers, or the peer would count loss on a link that works. */
+bool budget_allows_probe(const struct send_budget *budget);
 
 void window_open(struct probe_window *window, uint64_t least_size);
 void window_close(struct probe_window *window);
+
+/* Leaves the open probes unjudged, and numbers the next one @sequence. */
+void window_restart(struct probe_window *window, uint32_t sequence);
 
 /* Returns the new probe's sequence number. */
 uint32_t window_send(struct probe_window *window, struct probe_time now);
@@ -67,8 +73,8 @@ uint32_t window_send(struct probe_window *window, struct probe_time now);
 /* The adapter has stamped the probe as it left. */
 void window_left(struct probe_window *window, uint32_t sequence, uint64_t stamp);
 
-/* Takes any kind of answer. One that is repeated, or is for no open probe, changes nothing. */
-void window_answer(struct probe_window *window, const struct probe_message *answer, struct probe_time now);
+/* Takes any kind of answer, and returns whether its probe was open. A repeated one changes nothing. */
+bool window_answer(struct probe_window *window, const struct probe_message *answer, struct probe_time now);
 
 /* Whether a probe that was sent before @before_ns still has no answer. */
 bool window_has_overdue(struct probe_window *window, uint64_t before_ns);

@@ -35,7 +35,7 @@ void link_free(const struct watch_rail *rail, struct watch_link *link)
 static void replace_route(struct agent *agent, const struct watch_rail *rail, struct watch_link *link,
 			  const struct watch_hello *far)
 {
-	bool varies = port_is_roce(&rail->port), is_new = far->token != link->route_token;
+	bool varies = port_is_roce(&rail->port), is_new = !link_is_routed_to(link, far);
 
 	drop_route(rail, rail->endpoint, &link->old_route);
 	void *route = rail->ops->add_peer(rail->endpoint, &far->address,
@@ -55,8 +55,11 @@ static void replace_route(struct agent *agent, const struct watch_rail *rail, st
 	}
 	if (is_new) {
 		link->route_token = far->token;
+		link->route_address = far->address;
 		link->routed_ns = now_ns;
-		link->limit.cookie = (uint32_t)random_token();
+		link->budget.cookie = (uint32_t)random_token();
+		link->budget.confirmed = false;
+		window_restart(&link->window, (uint32_t)random_token());
 		agent_unlock_changed(agent);
 	} else {
 		agent_unlock(agent);

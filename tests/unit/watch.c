@@ -262,17 +262,22 @@ TEST(a_link_goes_bad_and_recovers)
 	window_close(&window);
 }
 
-TEST(probes_without_the_cookie_get_few_answers)
+TEST(an_address_gets_what_the_replies_brought_until_it_is_confirmed)
 {
-	struct answer_limit limit = { .cookie = 7 };
-	unsigned with = 0, without = 0;
+	struct send_budget budget = { 0 };
+	size_t probes = 0, answers = 0;
 
-	for (uint64_t now_ns = SECOND; now_ns < 11 * SECOND; now_ns += MILLISECOND) {
-		with += limit_allows(&limit, 7, now_ns, SECOND);
-		without += limit_allows(&limit, 8, now_ns, SECOND);
-	}
-	assert_int_equal(with, 10000);
-	assert_int_equal(without, ANSWERS_WITHOUT_COOKIE + 9);
+	assert_false(budget_spend(&budget, ANSWER_BYTES));
+	for (int i = 0; i < 100; i++)
+		budget_add_reply(&budget);
+	while (budget_allows_probe(&budget) && budget_spend(&budget, PROBE_BYTES))
+		probes++;
+	while (budget_spend(&budget, ANSWER_BYTES))
+		answers++;
+	assert_true(probes && answers);
+	assert_int_equal(probes * PROBE_BYTES + answers * ANSWER_BYTES, 2 * HELLO_BYTES);
+	budget.confirmed = true;
+	assert_true(budget_allows_probe(&budget) && budget_spend(&budget, PROBE_BYTES));
 }
 
 int main(void)
@@ -286,7 +291,7 @@ int main(void)
 		cmocka_unit_test(a_wait_for_a_cpu_at_either_end_is_not_the_fabrics),
 		cmocka_unit_test(a_probe_is_lost_only_if_the_far_agent_was_answering),
 		cmocka_unit_test(a_link_goes_bad_and_recovers),
-		cmocka_unit_test(probes_without_the_cookie_get_few_answers),
+		cmocka_unit_test(an_address_gets_what_the_replies_brought_until_it_is_confirmed),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
