@@ -84,12 +84,13 @@ def test_ports_that_come_up_after_the_start_become_the_rails(softnic):
     late = softnic("rails", **{f"mlx5_{rail}": {"state": "down"} for rail in range(8)})
     a, b = pair(softnic("rails"), late, "--interval 100ms")
     assert [each.labels["device"] for each in b.scrape().find("port_up")] == ["ibp1s0"]
+    assert [agent.scrape().total("watch_ports_left_out") for agent in (a, b)] == [0, 8]
     for rail in 0, 1, 2, 4, 5, 6, 7:
         set_state(late, f"mlx5_{rail}", "4: ACTIVE")
     metrics = a.probes(7, 10)
     assert all(each.labels["device"] == each.labels["peer_device"] for each in metrics.find("probes_sent_total"))
     assert metrics.values("peer_port_up", device="mlx5_3") == [0] and metrics.total("probes_lost_total") == 0
-    assert not b.scrape().find("port_up", device="ibp1s0")
+    assert not b.until(lambda m: m.total("watch_ports_left_out") == 1).find("port_up", device="ibp1s0")
 
 
 @pytest.mark.full
@@ -237,6 +238,7 @@ def test_hellos_are_answered_only_at_a_listed_address_and_never_with_more_bytes(
     assert metrics.total("peer_up") == 0 and not metrics.find("probes_sent_total")
 
 
+@pytest.mark.full
 def test_a_false_address_gets_no_more_bytes_than_the_replies_brought(softnic):
     """The hellos between A and B pass through here. Once B's own address works, its replies give C's instead."""
     a = Agent(softnic("pod"), A, free_port(), f"{A},{B}", "--interval 2ms --timeout 200ms")
@@ -321,6 +323,12 @@ def test_libfabric_is_not_aimed_at_a_system_port(host):
     """In a network namespace of its own, where it may listen on one."""
     script = Path(__file__).with_name("watch_system_port.py")
     assert host.spawn("unshare --map-root-user --net", [sys.executable, script]).wait().expect().out == "2222\n"
+
+
+@pytest.mark.full
+def test_an_agent_follows_a_change_of_its_own_address(host):
+    script = Path(__file__).with_name("watch_new_address.py")
+    assert host.spawn(LAB / "cluster", "2 --head", [sys.executable, script]).wait().expect().out == "mgmt0\nmgmt0\n"
 
 
 def test_allow_limits_who_may_scrape(softnic):

@@ -94,7 +94,8 @@ struct agent {
 
 	struct watch_rail rails[MAX_RAILS];
 	unsigned rail_count;
-	bool lacks_rails; /* a port that looks like one has been down or slow since the start */
+	bool lacks_rails;	 /* a port that looks like one has been down or slow since the start */
+	unsigned ports_left_out; /* those, and any that may be the real fabric */
 	struct watch_peer *peers[WATCH_MAX_PEERS];
 	unsigned peer_count;
 	struct stranger strangers[MAX_STRANGERS];

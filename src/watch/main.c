@@ -46,15 +46,25 @@ static int open_descriptors(struct watcher *watcher, struct error *err)
 	return prober_watch_fd(agent, agent->wake_prober_fd, WAKE_FOR_CHANGE, err);
 }
 
+static int listen_for_hellos(struct agent *agent, const struct in6_addr *address, struct error *err)
+{
+	agent_lock(agent);
+	close(agent->hello_fd);
+	agent->hello_fd = hello_listen(address, agent->request->port, err);
+	agent_unlock(agent);
+	if (agent->hello_fd < 0)
+		return -1;
+	return prober_watch_fd(agent, agent->hello_fd, WAKE_FOR_HELLO, err);
+}
+
 static int start(struct watcher *watcher, struct error *err)
 {
 	struct agent *agent = &watcher->agent;
 
 	if (open_descriptors(watcher, err) || roster_read(&watcher->roster, agent, err))
 		return -1;
-	watcher->search.own_address = roster_own_address(&watcher->roster);
-	agent->hello_fd = hello_listen(&watcher->search.own_address, agent->request->port, err);
-	if (agent->hello_fd < 0 || prober_watch_fd(agent, agent->hello_fd, WAKE_FOR_HELLO, err) ||
+	roster_own_address(&watcher->roster, &watcher->search.own_address);
+	if (listen_for_hellos(agent, &watcher->search.own_address, err) ||
 	    rails_start(&watcher->search, agent, err) || roster_plan(&watcher->roster, agent, err))
 		return -1;
 	watcher->search.changed = false;
@@ -71,6 +81,27 @@ static void plan_again(struct watcher *watcher)
 		watch_log("warning: the peers are chosen without --topology: %s", err.message);
 }
 
+/* Without a socket every peer falls silent, so a failure is tried again. */
+static void follow_own_address(struct watcher *watcher)
+{
+	struct agent *agent = &watcher->agent;
+	struct in6_addr address = watcher->search.own_address;
+	struct error err = { 0 };
+
+	roster_own_address(&watcher->roster, &address);
+	bool has_moved = !ip_equal(&address, &watcher->search.own_address);
+
+	if (has_moved || agent->hello_fd < 0)
+		listen_for_hellos(agent, &address, &err);
+	if (!has_moved)
+		return;
+	if (error_held(&err))
+		watch_log("warning: %s", err.message);
+	else if (ip_is_set(&address))
+		watch_log("this host's listed address is now %s", ip_show(&address).text);
+	rails_move(&watcher->search, agent, &address);
+}
+
 static void reload(struct watcher *watcher)
 {
 	struct error err = { 0 };
@@ -79,6 +110,7 @@ static void reload(struct watcher *watcher)
 		watch_log("warning: the old list stays: %s", err.message);
 		return;
 	}
+	follow_own_address(watcher);
 	plan_again(watcher);
 	watch_log("reread the list: %zu hosts", watcher->agent.host_count);
 }
@@ -110,7 +142,8 @@ static void tend_until_stopped(struct watcher *watcher)
 			rails_tend(&watcher->search, agent);
 			if (watcher->search.changed)
 				plan_again(watcher);
-			roster_tend(&watcher->roster, agent, rdmm_monotonic_ns() + tick_ns);
+			if (roster_tend(&watcher->roster, agent, rdmm_monotonic_ns() + tick_ns))
+				follow_own_address(watcher);
 			health_log_changes(agent);
 		}
 		routes_tend(agent, rdmm_monotonic_ns() + tick_ns);
@@ -139,7 +172,7 @@ static int run(struct watcher *watcher, struct error *err)
 int main(int argc, char **argv)
 {
 	static struct watch_request request;
-	static struct watcher watcher = { .agent = { &request, PTHREAD_MUTEX_INITIALIZER } };
+	static struct watcher watcher = { .agent = { &request, PTHREAD_MUTEX_INITIALIZER, .hello_fd = -1 } };
 	struct error err = { 0 };
 
 	process_begin();

@@ -136,14 +136,21 @@ static void adopt_adapter(struct rail_search *search, struct agent *agent, const
 
 static void note_lacking_rails(struct agent *agent, const struct rail_list *list, struct inventory *inventory)
 {
+	unsigned left_out = 0;
 	bool lacks = false;
 
 	rail_list_read_boards(inventory);
-	for (unsigned i = 0; i < list->left_out_count; i++)
-		lacks |= rail_list_classify(list, list->left_out[i], inventory) == LEFT_OUT_LIKE_RAILS &&
-			 !rail_of(agent, list->left_out[i]);
+	for (unsigned i = 0; i < list->left_out_count; i++) {
+		if (rail_of(agent, list->left_out[i]))
+			continue;
+		enum left_out_kind kind = rail_list_classify(list, list->left_out[i], inventory);
+
+		lacks |= kind == LEFT_OUT_LIKE_RAILS;
+		left_out += kind != LEFT_OUT_OTHER;
+	}
 	agent_lock(agent);
 	agent->lacks_rails = lacks;
+	agent->ports_left_out = left_out;
 	agent_unlock(agent);
 }
 
@@ -256,6 +263,18 @@ void rails_tend(struct rail_search *search, struct agent *agent)
 		is_due |= endpoint_check(agent, &agent->rails[i]);
 	if (!is_due)
 		return;
+	find_rails(search, agent, &why);
+	open_endpoints(agent, &why);
+}
+
+void rails_move(struct rail_search *search, struct agent *agent, const struct in6_addr *own_address)
+{
+	struct error why = { 0 };
+
+	search->own_address = *own_address;
+	if (agent->rail_count && port_is_interface(&agent->rails[0].port) &&
+	    !agent->request->settings.interface)
+		rails_close(agent);
 	find_rails(search, agent, &why);
 	open_endpoints(agent, &why);
 }

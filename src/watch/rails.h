@@ -19,4 +19,7 @@ int rails_start(struct rail_search *search, struct agent *agent, struct error *e
 /* Follows the ports, and adds those that have come up since. A rail stays one when its port fails. */
 void rails_tend(struct rail_search *search, struct agent *agent);
 
+/* Takes a new own address, and chooses again the rails that the old one decided. */
+void rails_move(struct rail_search *search, struct agent *agent, const struct in6_addr *own_address);
+
 void rails_close(struct agent *agent);

@@ -13,8 +13,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#define RESOLVED_FOR_NS (30 * SECOND)
 #define GUEST_FOR_NS (120 * SECOND)
+
+enum { TIMEOUTS_BETWEEN_LOOKUPS = 30 };
 
 static bool is_own_address(const struct in6_addr *ip)
 {
@@ -87,6 +88,7 @@ int roster_read(struct roster *roster, struct agent *agent, struct error *err)
 	}
 	roster_close(roster);
 	*roster = (struct roster){ hosts, self, new_array(hosts.count, struct host_addresses) };
+	roster->addresses[self] = lookup_and_wait(hosts.names[self]);
 	agent_lock(agent);
 	TEXT_COPY(agent->name, hosts.names[self]);
 	agent->host_count = hosts.count;
@@ -101,11 +103,12 @@ void roster_close(struct roster *roster)
 }
 
 /* Gives what is known now, and has it looked up if that is old. */
-static const struct host_addresses *resolve(struct roster *roster, size_t host)
+static const struct host_addresses *resolve(struct roster *roster, const struct agent *agent, size_t host)
 {
 	struct host_addresses *known = &roster->addresses[host];
+	uint64_t valid_ns = TIMEOUTS_BETWEEN_LOOKUPS * agent->request->timeout_ns;
 
-	if (!known->resolved_ns || rdmm_monotonic_ns() - known->resolved_ns >= RESOLVED_FOR_NS)
+	if (!known->resolved_ns || rdmm_monotonic_ns() - known->resolved_ns >= valid_ns)
 		lookup_start(roster->hosts.names[host], known);
 	return known;
 }
@@ -126,18 +129,24 @@ static void take_lookups(struct roster *roster)
 }
 
 /* Debian gives a host's own name a loopback address, which no other host would use. */
-struct in6_addr roster_own_address(struct roster *roster)
+static bool is_usable(const struct in6_addr *ip, const char *name)
 {
-	struct host_addresses own = lookup_and_wait(roster->hosts.names[roster->self]);
-	struct in6_addr ip;
+	if (ip_is_loopback(ip))
+		return ip_parse(name, &(struct in6_addr){ 0 });
+	return !ip_is_link_local(ip) && is_own_address(ip);
+}
 
-	if (ip_parse(roster->hosts.names[roster->self], &ip) && ip_is_loopback(&ip))
-		return ip;
-	for (unsigned i = 0; i < own.count; i++)
-		if (!ip_is_loopback(&own.ip[i]) && !ip_is_link_local(&own.ip[i]) &&
-		    is_own_address(&own.ip[i]))
-			return own.ip[i];
-	return in6addr_any;
+void roster_own_address(const struct roster *roster, struct in6_addr *address)
+{
+	const struct host_addresses *own = &roster->addresses[roster->self];
+
+	/* DNS may give several in any order. */
+	if (!own->count || (addresses_have(own, address) && is_own_address(address)))
+		return;
+	*address = in6addr_any;
+	for (unsigned i = 0; i < own->count && !ip_is_set(address); i++)
+		if (is_usable(&own->ip[i], roster->hosts.names[roster->self]))
+			*address = own->ip[i];
 }
 
 static struct watch_peer *add_peer(struct agent *agent, const char *name)
@@ -254,7 +263,8 @@ static void admit(struct roster *roster, struct agent *agent, const struct stran
 {
 	ssize_t host = plan_find_host(&roster->hosts, stranger->name);
 
-	if (host < 0 || (size_t)host == roster->self || !addresses_have(resolve(roster, host), &stranger->ip))
+	if (host < 0 || (size_t)host == roster->self ||
+	    !addresses_have(resolve(roster, agent, host), &stranger->ip))
 		return;
 	struct watch_peer *peer = add_peer(agent, roster->hosts.names[host]);
 
@@ -266,9 +276,10 @@ static void admit(struct roster *roster, struct agent *agent, const struct stran
 	agent_unlock(agent);
 }
 
-void roster_tend(struct roster *roster, struct agent *agent, uint64_t deadline_ns)
+bool roster_tend(struct roster *roster, struct agent *agent, uint64_t deadline_ns)
 {
 	struct stranger stranger;
+	bool any_silent = false;
 
 	take_lookups(roster);
 	for (unsigned i = agent->peer_count; i-- && rdmm_monotonic_ns() < deadline_ns;) {
@@ -276,16 +287,20 @@ void roster_tend(struct roster *roster, struct agent *agent, uint64_t deadline_n
 
 		agent_lock(agent);
 		bool has_left = !peer->planned && peer->last_hello_ns + GUEST_FOR_NS < rdmm_monotonic_ns();
-		bool may_have_moved = !peer->addresses.count || peer_is_silent(agent, peer);
+		bool silent = peer_is_silent(agent, peer);
 
 		agent_unlock(agent);
+		any_silent |= silent;
 		if (has_left)
 			remove_peer(agent, i);
-		else if (may_have_moved)
+		else if (silent || !peer->addresses.count)
 			set_addresses(agent, peer,
-				      resolve(roster, plan_find_host(&roster->hosts, peer->name)));
+				      resolve(roster, agent, plan_find_host(&roster->hosts, peer->name)));
 	}
 	for (unsigned i = 0; i < MAX_STRANGERS && rdmm_monotonic_ns() < deadline_ns; i++)
 		if (take_stranger(agent, &stranger))
 			admit(roster, agent, &stranger);
+	if (any_silent)
+		resolve(roster, agent, roster->self);
+	return any_silent;
 }

@@ -14,11 +14,14 @@ struct roster {
 int roster_read(struct roster *roster, struct agent *agent, struct error *err);
 void roster_close(struct roster *roster);
 
-/* This host's address in the list, if an interface has it; otherwise none. */
-struct in6_addr roster_own_address(struct roster *roster);
+/* Sets this host's address in the list if an interface has it, or else none. While DNS fails, it stays. */
+void roster_own_address(const struct roster *roster, struct in6_addr *address);
 
 /* Makes the peers those of the list and of --topology. If that cannot be read, of the list alone. */
 int roster_plan(struct roster *roster, struct agent *agent, struct error *err);
 
-/* Looks up peers' addresses, admits listed hosts that probe this one, and drops those that have stopped. */
-void roster_tend(struct roster *roster, struct agent *agent, uint64_t deadline_ns);
+/*
+ * Looks up peers' addresses, admits listed hosts that probe this one, and drops those that have stopped.
+ * Returns whether a peer is silent, which may be because this host's own address has changed.
+ */
+bool roster_tend(struct roster *roster, struct agent *agent, uint64_t deadline_ns);
