@@ -49,6 +49,15 @@ groups:
           summary: "{{ $labels.agent }} {{ $labels.device }} had over 120 symbol errors in an hour"
           description: "Clean or replace the cable and its transceivers."
 
+      - alert: RdmaErrorCounterSaturated
+        expr: |
+          rdmameter_port_counter_total{counter="symbol_error"} == 65535
+          or rdmameter_port_counter_total{counter="link_downed"} == 255
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.agent }} {{ $labels.device }}: {{ $labels.counter }} has stopped at its maximum"
+          description: "It can show no more errors. Check the cable, and reset the counters with `perfquery -R`."
+
       # The rest say that part of the fabric is not watched, and nothing against it.
       - alert: RdmameterAgentDown
         expr: max by (job, peer_host) (rdmameter_peer_up) == 0
@@ -65,6 +74,14 @@ groups:
         annotations:
           summary: "{{ $labels.peer_host }} has no working port that faces its peers' {{ $labels.device }}"
           description: "The agent's log there says which ports it left out or cannot use."
+
+      - alert: RdmameterPortLeftOut
+        expr: rdmameter_watch_ports_left_out > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.agent }} has a port that looks like a rail, but is down or slow"
+          description: "The agent's log there names it. Bring it up, or give the agent the rails with --device."
 
       - alert: RdmameterLinkNotProbed
         expr: |

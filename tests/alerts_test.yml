@@ -97,6 +97,24 @@ tests:
               counter="symbol_error"}
       - {expr: *firing, eval_time: 140m, exp_samples: []}
 
+  - name: counters that have stopped at their maximum, until they are reset
+    interval: 1m
+    input_series:
+      - {series: 'rdmameter_port_counter_total{counter="symbol_error"}', values: 65535x9 0x5}
+      - {series: 'rdmameter_port_counter_total{counter="link_downed"}', values: 255x9 0x5}
+      - {series: 'rdmameter_port_counter_total{counter="port_xmit_packets"}', values: 255x4 65535x10}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 9m
+        exp_samples:
+          - value: 1
+            labels: ALERTS{alertname="RdmaErrorCounterSaturated", alertstate="firing", severity="warning",
+              counter="symbol_error"}
+          - value: 1
+            labels: ALERTS{alertname="RdmaErrorCounterSaturated", alertstate="firing", severity="warning",
+              counter="link_downed"}
+      - {expr: *firing, eval_time: 11m, exp_samples: []}
+
   - name: what is not watched
     interval: 1m
     input_series:
@@ -105,6 +123,7 @@ tests:
       - {series: 'rdmameter_peer_up{agent="a", peer_host="b"}', values: 0x15}
       - {series: 'rdmameter_peer_up{agent="c", peer_host="b"}', values: 1x15}
       - {series: 'rdmameter_peer_port_up{agent="a", device="d", peer_host="c"}', values: 0x9 1x5}
+      - {series: 'rdmameter_watch_ports_left_out{agent="c"}', values: 1x9 0x5}
     promql_expr_test:
       - {expr: *firing, eval_time: 4m, exp_samples: []}
       - expr: *firing
@@ -115,6 +134,8 @@ tests:
           - value: 1
             labels: ALERTS{alertname="RdmameterRailNotProbed", alertstate="firing", severity="warning", device="d",
               peer_host="c"}
+          - value: 1
+            labels: ALERTS{alertname="RdmameterPortLeftOut", alertstate="firing", severity="warning", agent="c"}
       - {expr: *firing, eval_time: 11m, exp_samples: []}
 
   - name: a link that is not probed, though all is up

@@ -25,21 +25,25 @@ CLUSTERS = {
     "stale": lambda a, b, r: {"ends": END - 200} if a == 5 else {},
     "late": lambda a, b, r: {"begins": END - 60} if a == 5 else {},
     "flap": lambda a, b, r: {"flaps": 0.004} if (a, r) == (6, 1) else {},
+    "saturated": lambda a, b, r: {"downed": 255} if (a, r) == (6, 1) else {},
+    "left_out": lambda a, b, r: {"left_out": 1},
     "unscraped": lambda a, b, r: {"ends": 0} if a == 5 else {},
     "starved": lambda a, b, r: {"untimed": 0.9 if r else 1, "slow": r == 1} if a == 5 else {},
 }
 
 
-def series_of(a, b, rail, loss=0, slow=False, down=False, untimed=0, flaps=0, begins=0, ends=END):
+def series_of(a, b, rail, loss=0, slow=False, down=False, untimed=0, downed=2, flaps=0, left_out=0,
+              begins=0, ends=END):
     """Each series's name and labels, with its value and its rise in a second."""
     port = f'agent="n{a}",device="mlx5_{rail}"'
     link = f'{port},peer_host="n{b}",peer_device="mlx5_{rail}"'
     timed = 1 - loss - untimed
     return {series: (start, rise, begins, ends) for series, start, rise in [
         (f'watch_info{{agent="n{a}"', 1, 0), (f'watch_hosts{{agent="n{a}"', len(HOSTS), 0),
+        (f'watch_ports_left_out{{agent="n{a}"', left_out, 0),
         (f'port_info{{{port},rail="{rail}"', 1, 0), (f"port_up{{{port}", int(not down), 0),
         (f"probes_sent_total{{{link}", 1000, 1), (f"probes_lost_total{{{link}", 40, loss),
-        (f'port_counter_total{{{port},counter="link_downed"', 2, flaps),
+        (f'port_counter_total{{{port},counter="link_downed"', downed, flaps),
         (f"probes_untimed_total{{{link}", 7, untimed),
         (f"peer_reachable{{{link}", int(loss < 1), 0), (f"probe_rtt_seconds_count{{{link}", 900, timed),
         (f'probe_rtt_seconds_bucket{{{link},le="0.001"', 900, 0 if slow else timed),
@@ -99,11 +103,18 @@ def test_a_topology_names_the_uplink(host, prometheus, tmp_path):
 
 @pytest.mark.parametrize("cluster, code, said", [
     ("stale", "stale", "n5"), ("unscraped", "no_data", "8 of the 9"), ("starved", "starved", "16"),
-    ("late", "no_data", "n5"), ("nowhere", "no_data", "any agent")])
+    ("late", "no_data", "n5"), ("nowhere", "no_data", "any agent"), ("saturated", "unmeasured", "n6"),
+    ("left_out", "unprobed", "n[1-9]")])
 def test_missing_or_stale_data_is_not_a_pass(host, prometheus, cluster, code, said):
     result = locate(host, prometheus.url, cluster, status=4)
     assert result["findings"] == []
     assert [entry["code"] for entry in result["not_judged"] if said in entry["message"]] == [code]
+
+
+def test_a_span_that_begins_long_before_the_data_is_not_a_pass(host, prometheus):
+    (entry,) = locate(host, prometheus.url, "healthy", "--span 1h", status=4)["not_judged"]
+    assert entry["code"] == "no_data" and "about 95% of that span" in entry["message"]
+    locate(host, prometheus.url, "healthy", "--span 6min", status=0)
 
 
 def test_failures_are_named_without_the_password(host, prometheus, tmp_path):

@@ -32,7 +32,7 @@ struct link_copy {
 struct agent_copy {
 	FILE *out;
 	char name[HOSTLIST_MAX_NAME + 1];
-	uint64_t host_count, ignored_messages;
+	uint64_t host_count, ports_left_out, ignored_messages;
 	struct rail_copy rails[MAX_RAILS];
 	struct link_copy *links;
 	size_t rail_count, link_count;
@@ -77,6 +77,7 @@ static void copy_agent(struct agent_copy *copy, struct agent *agent)
 	agent_lock(agent);
 	memcpy(copy->name, agent->name, sizeof copy->name);
 	copy->host_count = agent->host_count;
+	copy->ports_left_out = agent->ports_left_out;
 	copy->ignored_messages = agent->ignored_messages;
 	copy->rail_count = agent->rail_count;
 	copy->links = new_array((size_t)agent->peer_count * agent->rail_count, struct link_copy);
@@ -146,6 +147,10 @@ static void print_agent(const struct agent_copy *copy)
 	family(copy, "watch_hosts", "gauge", "Hosts in the agent's list.");
 	start(copy, "watch_hosts");
 	end(copy, copy->host_count);
+	family(copy, "watch_ports_left_out", "gauge",
+	       "Ports that look like rails, but have been down or slow since the start.");
+	start(copy, "watch_ports_left_out");
+	end(copy, copy->ports_left_out);
 	family(copy, "watch_ignored_messages_total", "counter",
 	       "Messages that were malformed, late or not from a peer.");
 	start(copy, "watch_ignored_messages_total");

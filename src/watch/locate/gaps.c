@@ -16,6 +16,11 @@
 #define TYPICAL_SCRAPES "scalar(quantile(0.5, " SCRAPES "))"
 #define MOSTLY_ABSENT SCRAPES " < " TYPICAL_SCRAPES " / 2 <= " TYPICAL_SCRAPES " - 8"
 
+/* Prometheus takes a sample to hold for so long, and thus shows no shorter gap. */
+#define LOOKBACK_NS (300 * SECOND)
+
+enum { STEPS_OF_A_SPAN = 20 };
+
 static const struct gap {
 	const char *query, *host_label;
 	const char *code, *message, *remedy;
@@ -32,6 +37,12 @@ static const struct gap {
 	{ "max by (peer_host) (rdmameter_peer_port_up{} == 0)", "peer_host", "unprobed",
 	  "a rail that its peers have is down or missing on",
 	  "'rdmameter adapters --list' there shows its ports" },
+	{ "max by (agent) (rdmameter_watch_ports_left_out{} > 0)", "agent", "unprobed",
+	  "a port that looks like a rail has been down or slow since the agent started on",
+	  "bring it up, or give the agent the rails with --device" },
+	{ "max by (agent) (rdmameter_port_counter_total{counter='link_downed',} == 255)", "agent",
+	  "unmeasured", "link_downed has stopped at its maximum, which hides a short flap, on",
+	  "check the cable, and reset the counters with 'perfquery -R'" },
 };
 
 static void report_gap(json_t *result, struct prometheus *server, const struct gap *gap)
@@ -59,6 +70,20 @@ static double query_number(struct prometheus *server, const char *query)
 	return sample_value(json_array_get(samples, 0));
 }
 
+/* A time with no data from any agent, as before they were installed or while Prometheus was down. */
+static void report_empty_time(json_t *result, struct prometheus *server)
+{
+	static const char query[] = "sum_over_time(absent(rdmameter_watch_info{})";
+	unsigned long long span_ms = server->request->span_ns / MILLISECOND;
+	unsigned long long step_ms = span_ms / STEPS_OF_A_SPAN;
+	double steps = query_number(server, FORMAT("%s[%llums:%llums])", query, span_ms, step_ms));
+
+	if (steps > 1 && steps * (double)(step_ms * MILLISECOND) > LOOKBACK_NS)
+		not_judged_add(result, "no_data", "give a shorter --span",
+			       text_to_json(FORMAT("Prometheus has no data for about %.0f%% of that span",
+						   100 * MIN(steps / STEPS_OF_A_SPAN, 1))));
+}
+
 void gaps_to_result(json_t *result, struct prometheus *server)
 {
 	static const char remedy[] = "add every agent to Prometheus's targets, and check --match";
@@ -76,6 +101,8 @@ void gaps_to_result(json_t *result, struct prometheus *server)
 			result, "no_data", remedy,
 			text_to_json(FORMAT("Prometheus has data from only %.0f of the %.0f listed hosts",
 					    seen, listed)));
+	if (seen && server->request->span_ns > LOOKBACK_NS)
+		report_empty_time(result, server);
 	for (size_t i = 0; i < ARRAY_SIZE(gaps); i++)
 		report_gap(result, server, &gaps[i]);
 }

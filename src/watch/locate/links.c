@@ -11,6 +11,7 @@
 
 /* A pair of Prometheus servers may both have a series, so the largest stands for all. */
 #define PER_LINK(query) "max by (agent, device, peer_host, peer_device) (" query ")"
+#define MEDIAN_RTT PER_LINK("histogram_quantile(0.5, rate(rdmameter_probe_rtt_seconds_bucket{}[]))")
 
 static uint32_t place_of(const struct probed_links *probed, const char *key)
 {
@@ -167,13 +168,9 @@ void probed_links_read(struct probed_links *probed, struct prometheus *server, j
 	read_figures(probed, server, PER_LINK("rdmameter_peer_reachable{}") " == 0", take_unreachable);
 	read_figures(probed, server, PER_LINK("increase(rdmameter_probe_rtt_seconds_count{}[])") " < 3",
 		     take_untimed);
-	read_figures(
-		probed, server,
-		FORMAT(PER_LINK("histogram_quantile(0.5, rate(rdmameter_probe_rtt_seconds_bucket{}[]))") " > "
-													 "%."
-													 "9f",
-		       (double)server->request->max_rtt_ns / SECOND),
-		take_slow_rtt);
+	read_figures(probed, server,
+		     FORMAT(MEDIAN_RTT " > %.9f", (double)server->request->max_rtt_ns / SECOND),
+		     take_slow_rtt);
 	read_figures(probed, server,
 		     PER_LINK("increase(rdmameter_probes_untimed_total{}[]) > "
 			      "increase(rdmameter_probe_rtt_seconds_count{}[])"),
