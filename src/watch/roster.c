@@ -86,9 +86,11 @@ int roster_read(struct roster *roster, struct agent *agent, struct error *err)
 		hostlist_close(&hosts);
 		return -1;
 	}
+	struct host_addresses *addresses = new_array(hosts.count, struct host_addresses);
+
+	addresses[self] = lookup_and_wait(hosts.names[self]);
 	roster_close(roster);
-	*roster = (struct roster){ hosts, self, new_array(hosts.count, struct host_addresses) };
-	roster->addresses[self] = lookup_and_wait(hosts.names[self]);
+	*roster = (struct roster){ hosts, self, addresses };
 	agent_lock(agent);
 	TEXT_COPY(agent->name, hosts.names[self]);
 	agent->host_count = hosts.count;
