@@ -24,7 +24,9 @@ class Job:
         host.environment["JOB_MARK"] = str(folder)
 
     def start(self, timeout=TIMEOUT_SECONDS):
-        self.launcher = in_lab(self.host, "4", f"{TCP} --test bw --timeout {timeout}s --output {self.saved}")
+        # A window that settles would leave a test about a second to find a rank and stop it.
+        options = f"{TCP} --test bw --time 400ms --timeout {timeout}s --output {self.saved}"
+        self.launcher = in_lab(self.host, "4", options)
         wait_until(self.partial.exists, "a checkpoint")
 
     def processes(self, variable=""):
