@@ -155,8 +155,15 @@ def test_rails_that_are_subnets_of_their_own_may_share_lids(host, tmp_path):
 
 
 def test_a_host_at_the_limit_is_not_taken_for_an_uplink(locate):
-    result = locate(TREE.result({("node6 mlx5_0", 1): 0.81}), routes=False)
-    assert found(result) == [("slow", ["node6"], ["leaf1"], [2])]
+    fabric = fat_tree(32, per_leaf=8)
+    result = locate(fabric.result({("node6 mlx5_0", 1): 0.81}), fabric=fabric, routes=False)
+    assert found(result) == [("slow", ["node6"], ["leaf0"], [6])]
+
+
+def test_a_host_that_slurm_has_on_several_leaves_is_on_none(host, tmp_path):
+    (tmp_path / "conf").write_text("SwitchName=a Nodes=node[1-16]\nSwitchName=b Nodes=node[3-4]\n")
+    ended = host.json("locate", save(tmp_path / "saved", TREE.result({})), "--topology", tmp_path / "conf", status=4)
+    assert codes(ended.result) == ["not_joined"] and ended.result["not_judged"][0]["message"].endswith("node[3-4]")
 
 
 def test_an_uplink_gets_the_figure_of_a_link_alone(locate):

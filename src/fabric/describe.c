@@ -102,8 +102,8 @@ static void report_unjoined(json_t *result, const char *const *hosts, size_t cou
 	error_set(&what, "not_joined",
 		  "save the topology again; without GUIDs, it must name each host and device as the result "
 		  "does",
-		  "%zu of %u adapters are not in the topology, so their switches and cables are not known: "
-		  "%.800s",
+		  "%zu of %u adapters are not at one place in the topology, so their switches and cables are "
+		  "not known: %.800s",
 		  count, end_count, list);
 	result_not_judged(result, &what);
 	free(list);

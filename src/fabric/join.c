@@ -36,7 +36,7 @@ static bool names_device(const struct fabric_adapter *adapter, const json_t *end
 	return false;
 }
 
-/* A host's only adapter needs no name, if the run has one rail. */
+/* A host's only adapter needs no name, if the run has one rail or the topology has no rails. */
 static uint32_t adapter_by_name(const struct fabric *f, const json_t *end)
 {
 	const struct topology *t = f->topology;
@@ -44,7 +44,7 @@ static uint32_t adapter_by_name(const struct fabric *f, const json_t *end)
 	uint32_t found = NO_INDEX, matches = 0;
 	size_t i;
 
-	if (adapters && (t->logical || (json_array_size(adapters) == 1 && f->rail_count == 1)))
+	if (json_array_size(adapters) == 1 && (t->logical || f->rail_count == 1))
 		return (uint32_t)json_integer_value(json_array_get(adapters, 0));
 	json_array_foreach(adapters, i, item) {
 		if (names_device(&t->adapters[json_integer_value(item)], end)) {
