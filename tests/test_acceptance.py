@@ -100,6 +100,14 @@ def test_acs_and_the_iommu_matter_between_an_adapter_and_its_gpu(softnic):
     assert "ACS on 0003:02:01.0 sends the traffic between mlx5_1 and GPU 0003:04:00.0" in said(ended)
 
 
+@pytest.mark.parametrize("vendor, found", [(pci_tree.NVIDIA, [("pcie", "mlx5_0")]), (pci_tree.AMD, [])])
+def test_a_slow_switch_above_the_gpu_is_a_fault_unless_it_may_be_idle(softnic, vendor, found):
+    host = softnic("ib")
+    port = pci_tree.write_switch(host.sysfs, 1, vendor)
+    pci_tree.set_link(port.parent, gts=8)
+    assert faults(doctor(host, "--skip memlock,gpu", status=3 if found else 0)) == found
+
+
 def test_what_cannot_be_read_is_not_checked_and_never_ok(softnic):
     host = softnic("gpus")
     for rail in (0, 1):
@@ -184,7 +192,8 @@ def test_they_are_one_if_only_a_slower_port_is_left(softnic):
 @pytest.mark.full
 def test_libfabric_must_have_the_adapters_provider(softnic):
     host = softnic("efa")
-    assert "provider" in [row["step"] for row in doctor(host, "--device fi:efa", status=0).rows]
+    for name in "fi:efa", "fi:efa/rdmap17s0-rdm":
+        assert "provider" in [row["step"] for row in doctor(host, "--device", name, status=0).rows]
     assert faults(doctor(host, status=3, env={"FI_PROVIDER": "tcp"})) == [("provider", "fi:efa/rdmap16s0-rdm")]
 
 

@@ -161,6 +161,24 @@ def test_a_failed_run_names_the_hardware_of_both_ends(softnic, tmp_path):
         assert all(fact in text for fact in (at(0x10), "MT_0000000400", "MT0000000001", "MT0000000065", "28.39.1002"))
 
 
+def serials_concerned(text):
+    return [line.split()[4] for line in text.partition("Adapters concerned:")[2].splitlines()[2:]]
+
+
+@pytest.mark.parametrize("fault, serials", [({"state": "down"}, ["MT0000000066"]),
+                                            ({"subnet": "elsewhere"}, ["MT0000000002", "MT0000000066"])])
+def test_the_rails_that_were_not_measured_are_the_ones_concerned(softnic, tmp_path, fault, serials):
+    near, far = (softnic([Adapter("mlx5_0"), Adapter("mlx5_1", **own), Adapter("mlx5_2")]) for own in ({}, fault))
+    result = near.json("bw --device all --count 10 --size 64 --expect each:gbps>0", far.serve().at, status=3).result
+    text, page = shown(near, result, tmp_path)
+    assert serials_concerned(text) == serials and all(page.count(serial) == 1 for serial in serials)
+
+
+def test_an_adapter_that_is_looped_back_is_concerned_once(softnic):
+    host = softnic("ib", mlx5_0={"limits": {"fail_at": 5, "fail_status": 12}})
+    assert len(serials_concerned(host.run("bw --count 20", status=1).out)) == 1
+
+
 def test_a_plain_run_reads_no_serial_number(softnic):
     host = softnic("ib")
     vpd = host.sysfs / "class/infiniband/mlx5_0/device/vpd"

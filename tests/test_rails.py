@@ -124,6 +124,22 @@ def test_a_rail_whose_partner_is_down_takes_no_other_and_is_not_judged(softnic):
     assert "mlx5_0:1 is down" in messages(result, "warnings", "ports_left_out")
 
 
+def test_two_rails_whose_partners_are_down_are_not_blamed_for_being_apart(softnic):
+    near, far = (softnic([Adapter(f"mlx5_{n}", subnet=str(n), state="down" if n == down else "active")
+                          for n in range(3)]) for down in (1, 2))
+    result = near.json("bw", ALL, "--timeout 2s", far.serve().at, status=4).result
+    assert verdicts(result) == ([], ["port_down"] * 2 + ["unpaired"] * 2)
+
+
+def test_a_rail_that_cannot_be_opened_is_no_pass_unless_a_container_was_not_given_it(softnic):
+    host = softnic([Adapter("mlx5_0"), Adapter("mlx5_1"), Adapter("mlx5_2", node=False)])
+    host.json("bw", ALL)
+    put(host.sysfs / "class/infiniband_verbs/uverbs1", abi_version=99)
+    put(host.sysfs / "class/infiniband/mlx5_1/device/infiniband_verbs/uverbs1")
+    result = host.json("bw", ALL, status=4).result
+    assert verdicts(result) == ([], ["unusable"]) and messages(result, "not_judged", "unusable").startswith("mlx5_1:1 ")
+
+
 def test_a_threshold_does_not_pass_a_host_that_has_lost_a_rail(softnic):
     host = softnic("rails", mlx5_5={"state": "down"}, ibp1s0={"state": "down"})
     (finding,) = host.json("bw", ALL, "--expect each:gbps>0", status=3).result["findings"]
@@ -261,6 +277,16 @@ def test_eight_sound_ports_give_no_finding_on_one_cpu(refdev):
 def test_a_port_at_half_rate_is_named(refdev):
     result = judged(refdev, "adapters --time 200ms", env={**PORTS, "REFDEV_GBPS": "8,8,8,8,8,4,8"})
     assert_named(result, "slow_rail", ["refdev5:1"])
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("fault, kind, named", [({"REFDEV_GBPS": "16,16,10"}, "slow_rail", [2]),
+                                                ({"REFDEV_SHARED": "0+1:20"}, "slow_group", [0, 1])])
+def test_a_line_rate_that_is_understated_hides_no_fault(refdev, fault, kind, named):
+    result = judged(refdev, "adapters --time 200ms --depth 128 --device refdev0,refdev1,refdev2",
+                    "--peer-device refdev3,refdev4,refdev5",
+                    env={"REFDEV_PORTS": 6, "REFDEV_GBPS": 16, "REFDEV_LINE_GBPS": 8, **fault})
+    assert_named(result, kind, [f"refdev{port}:1" for port in named])
 
 
 @pytest.mark.full

@@ -313,6 +313,8 @@ static int take_inventory(void *subject, UNUSED struct error *err)
 	inventory_take(&s->ours, &s->plan.settings, s->with_verbs);
 	if (s->plan.settings.all_rails || plan_is_doctors(&s->plan))
 		rail_list_read_boards(&s->ours);
+	if (s->plan.settings.all_rails && s->node.reads_serials)
+		rail_list_read_serials(&s->ours);
 	if (s->plan.settings.keeps_open)
 		kept = memcpy(memory_or_exit(malloc(sizeof *kept)), &s->ours, sizeof *kept);
 	return 0;

@@ -22,7 +22,7 @@ struct unpaired_rail {
 	int end;
 	unsigned number;
 	const struct port *port;
-	bool probed; /* and the probe failed; otherwise no rail was left to face it */
+	bool cut_off; /* its probes failed; otherwise no rail was left to face it */
 	char why[400];
 };
 

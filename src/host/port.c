@@ -82,9 +82,13 @@ static const struct field port_texts[] = {
 	FIELD(struct port, address),
 	FIELD(struct port, adapter, .empty = EMPTY_OMITTED),
 	FIELD(struct port, unusable, .empty = EMPTY_OMITTED),
-	FIELD(struct port, board, .empty = EMPTY_OMITTED),
 	FIELD(struct port, card, .empty = EMPTY_OMITTED),
 	{ 0 },
+};
+
+#define IDENTITY(member) FIELD(struct adapter_identity, member, .empty = EMPTY_OMITTED)
+static const struct field identity_fields[] = {
+	IDENTITY(pci), IDENTITY(board_id), IDENTITY(serial), IDENTITY(firmware), IDENTITY(node_guid), { 0 },
 };
 
 static const struct field inventory_fields[] = {
@@ -97,10 +101,19 @@ static const struct field inventory_fields[] = {
 	{ 0 },
 };
 
+json_t *port_for_finding(const struct port *port, const char *host)
+{
+	json_t *json = json_pack("{so so}", "host", text_to_json(host), "device",
+				 text_to_json(port_name(port).text));
+
+	return fields_to_json(json, identity_fields, &port->identity);
+}
+
 json_t *port_to_json(const struct port *port)
 {
 	json_t *json = fields_to_json(json_pack("{ss}", "link", link_names[port->link]), port_fields, port);
 
+	fields_to_json(json, identity_fields, &port->identity);
 	return fields_to_json(json, port_texts, port);
 }
 
@@ -110,6 +123,7 @@ int port_from_json(struct port *port, json_t *json, struct error *err)
 
 	port->link = link;
 	fields_from_json(port, port_texts, json);
+	fields_from_json(&port->identity, identity_fields, json);
 	if (link < 0 || !fields_from_json(port, port_fields, json) || (unsigned)port->prefix_bits > 128 ||
 	    (link != LINK_IP && (port->mtu < 256 || port->mtu > 4096)))
 		return fail(err, "protocol", NULL, "the peer described a port wrongly");

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "config/option.h"
+#include "result/facts.h"
 #include "util/ip.h"
 
 enum link_type {
@@ -32,11 +33,15 @@ struct port {
 	int prefix_bits;   /* of the address's subnet, out of 128 */
 	char adapter[64];  /* for libfabric, the adapter's name in sysfs: rdmap16s0, cxi0, hfi1_0; or "" */
 	char unusable[96]; /* why this process cannot open the adapter, as in "has no device node"; or "" */
-	char board[32], card[24]; /* its adapter's board ID and system image GUID, for --device all; or "" */
+
+	/* Only for --device all and the doctor. */
+	struct adapter_identity identity;
+	char card[24]; /* the system image GUID; or "" */
 };
 
-/* In `unusable`, of a sound port that only the QP type rules out. */
+/* In `unusable`, of a sound port that only the QP type rules out, or that a container was not given. */
 #define PORT_LACKS_SRD "has no SRD queue pairs"
+#define PORT_LACKS_NODE "has no device node in /dev/infiniband"
 
 enum { MAX_PORTS = 1024 };
 
@@ -79,6 +84,9 @@ struct port_name port_name(const struct port *port);
 
 /* Adds "mlx5_0:1 (GID 3 192.0.2.1, MTU 4096, active)" to the string in @text. */
 void port_describe(const struct port *port, char *text, size_t room);
+
+/* An entry of a finding's `adapters`: what the vendor of @port, which is on @host, asks for. */
+json_t *port_for_finding(const struct port *port, const char *host);
 
 json_t *port_to_json(const struct port *port);
 int port_from_json(struct port *port, json_t *json, struct error *err);

@@ -3,6 +3,7 @@
 #include "host/rail_list.h"
 
 #include "host/adapters.h"
+#include "host/identity.h"
 #include "host/sysfs.h"
 #include "result/result.h"
 #include "util/text.h"
@@ -134,11 +135,16 @@ void rail_list_read_boards(struct inventory *inventory)
 	for (struct port *port = inventory->ports; port < inventory->ports + inventory->port_count; port++) {
 		if (port_is_interface(port))
 			continue;
-		sysfs_text(port->board, sizeof port->board, "class/infiniband/%s/board_id",
-			   adapter_name(port));
+		port->identity = adapter_identify(port);
 		sysfs_text(port->card, sizeof port->card, "class/infiniband/%s/sys_image_guid",
 			   adapter_name(port));
 	}
+}
+
+void rail_list_read_serials(struct inventory *inventory)
+{
+	for (struct port *port = inventory->ports; port < inventory->ports + inventory->port_count; port++)
+		adapter_read_serial(port, &port->identity);
 }
 
 /* mlx5_3 and mlx5_12 have one form, and mlx5_an0 another. */
@@ -162,7 +168,8 @@ static bool same_card(const struct port *a, const struct port *b)
 
 static bool same_model(const struct port *a, const struct port *b)
 {
-	return strcmp(a->board, b->board) == 0 && strcmp(form_of_name(a).text, form_of_name(b).text) == 0;
+	return strcmp(a->identity.board_id, b->identity.board_id) == 0 &&
+	       strcmp(form_of_name(a).text, form_of_name(b).text) == 0;
 }
 
 static unsigned rails_on_card(const struct rail_list *list, const struct port *port)
@@ -187,7 +194,9 @@ static bool is_spare_port(const struct rail_list *list, const struct port *port)
 
 static bool is_like_rails(const struct rail_list *list, const struct port *port)
 {
-	for (unsigned i = 0; i < list->count && !*port->unusable; i++) {
+	if (strcmp(port->unusable, PORT_LACKS_NODE) == 0 || strcmp(port->unusable, PORT_LACKS_SRD) == 0)
+		return false;
+	for (unsigned i = 0; i < list->count; i++) {
 		const struct port *rail = list->rails[i];
 		bool is_slower = same_link(port, rail) && port->gbps < rail->gbps;
 

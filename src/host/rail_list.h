@@ -21,8 +21,9 @@ const char *rail_list_reason(const struct rail_list *list, const struct port *po
 /* Adds the warning ports_left_out to @result, if there are any. */
 void rail_list_warn(const struct rail_list *list, const char *host, int end, json_t *result);
 
-/* Fills in each port's board and card. */
+/* The first fills in each port's card and identity, but for the serial number, which is slow to read. */
 void rail_list_read_boards(struct inventory *inventory);
+void rail_list_read_serials(struct inventory *inventory);
 
 /* Whether @host has a rail with the name of @port, which is another host's. */
 bool rail_list_has_counterpart(const struct inventory *host, const struct port *port);
@@ -30,9 +31,8 @@ bool rail_list_has_counterpart(const struct inventory *host, const struct port *
 /* What a port of left_out most likely is. */
 enum left_out_kind {
 	LEFT_OUT_OTHER,	       /* for management or storage, or unused */
-	LEFT_OUT_LIKE_RAILS,   /* a rail that is broken or slow: it has a rail's board ID and form of name */
-	LEFT_OUT_WHOLE_FABRIC, /* one of a kind that is all out of use, so the rails may be management ports
-				*/
+	LEFT_OUT_LIKE_RAILS,   /* a broken or slow rail: it has a rail's board ID and form of name */
+	LEFT_OUT_WHOLE_FABRIC, /* its whole kind is out of use, so the rails may be management ports */
 };
 
 /* It needs the boards. */

@@ -287,21 +287,12 @@ static int probe_rail(struct session *s, struct rail *rail, json_t *rows, struct
 	return rc;
 }
 
-/* A rail whose counterpart is down was tried only with other rails' counterparts, which proves nothing. */
-static bool is_cut_off(const struct session *s, const struct unpaired_rail *rail)
-{
-	for_each_port(port, rail->end == END_NEAR ? &s->theirs : &s->ours)
-		if (port_is_same(port, rail->port) && !port_is_active(port))
-			return false;
-	return rail->probed;
-}
-
 /* Those of @end, or "". */
 static void name_cut_off(const struct session *s, int end, char names[FORMAT_BYTES])
 {
 	*names = '\0';
 	for (const struct unpaired_rail *rail = s->unpaired; rail < s->unpaired + s->unpaired_count; rail++)
-		if (rail->end == end && is_cut_off(s, rail))
+		if (rail->end == end && rail->cut_off)
 			text_append(names, FORMAT_BYTES, "%s%s", *names ? " or " : "",
 				    port_name(rail->port).text);
 }
@@ -314,10 +305,9 @@ static void add_unpaired_row(json_t *rows, const struct session *s, const struct
 	char others[FORMAT_BYTES];
 
 	TEXT_COPY(check.device, rail->port->device);
-	if (!is_cut_off(s, rail)) {
+	if (!rail->cut_off) {
 		check_cannot(&check.outcome, "examine it with --device and --peer-device",
-			     FORMAT("%s has no rail to face it (%s)", name.text,
-				    rail->probed ? "its counterpart is not active" : rail->why));
+			     FORMAT("%s has no rail to face it (%s)", name.text, rail->why));
 		doctor_add_row(rows, s, rail->end, &check);
 		return;
 	}

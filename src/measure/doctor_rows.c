@@ -78,6 +78,9 @@ static bool is_about(const struct check *check, const char *name)
 {
 	size_t length = strlen(name);
 
+	/* One adapter's check of a provider stands for the others'. */
+	if (strcmp(check->step, "provider") == 0)
+		length = strcspn(name, "/");
 	if (strncasecmp(name, check->device, length) == 0 && check->device[length] == '/')
 		return true;
 	if (strncasecmp(name, check->device, strlen(check->device)) != 0)

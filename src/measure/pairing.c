@@ -31,18 +31,19 @@ json_t *path_for_peer(const struct path *path, json_t *message)
 			  device_provider(path->far.device), "peer", port_to_json(&path->near));
 }
 
-/* A port reaches itself, so it only has to open. */
-static bool needs_packets(const struct path *path)
+bool path_is_looped_back(const struct path *path)
 {
-	return !path->same_machine || !port_is_same(&path->near, &path->far) ||
-	       path->near.lid != path->far.lid || !ip_equal(&path->near.gid, &path->far.gid);
+	return path->same_machine && port_is_same(&path->near, &path->far) &&
+	       path->near.lid == path->far.lid && ip_equal(&path->near.gid, &path->far.gid);
 }
 
 int path_try(struct session *s, const struct path *path, struct error *verdict, struct error *err)
 {
-	session_send(s, "try", path_for_peer(path, json_pack("{sb}", "packets", needs_packets(path))));
+	bool with_packets = !path_is_looped_back(path); /* a port reaches itself, so it only has to open */
+
+	session_send(s, "try", path_for_peer(path, json_pack("{sb}", "packets", with_packets)));
 	node_add_rail(&s->node, &s->plan.settings, &path->near, &path->far, &(struct neighbour){ 0 });
-	return probe_reach(s, needs_packets(path), verdict, err);
+	return probe_reach(s, with_packets, verdict, err);
 }
 
 int path_between(struct path *path, const struct session *s, const struct port *near, const struct port *far,
@@ -124,7 +125,7 @@ static int try_pair(struct pairing *p, struct session *s, struct rail_pair *pair
 		error_adopt(error_is(&verdict, "usage") ? err : &p->mismatch, &verdict);
 		return error_held(err) ? -1 : 0;
 	}
-	if (needs_packets(&pair->path) && path_try(s, &pair->path, &verdict, err))
+	if (!path_is_looped_back(&pair->path) && path_try(s, &pair->path, &verdict, err))
 		return -1;
 	if (error_held(&verdict)) {
 		note_failure(p, pair, &verdict);
@@ -133,6 +134,15 @@ static int try_pair(struct pairing *p, struct session *s, struct rail_pair *pair
 	p->rails[END_NEAR][near].paired = p->rails[END_FAR][far].paired = true;
 	s->pairs[s->pair_count++] = *pair;
 	return 0;
+}
+
+/* Then the rail was tried only with other rails' counterparts, which proves nothing. */
+static bool is_counterpart_down(const struct session *s, int end, const struct port *rail)
+{
+	for_each_port(port, end == END_NEAR ? &s->theirs : &s->ours)
+		if (port_is_same(port, rail) && !port_is_active(port))
+			return true;
+	return false;
 }
 
 static void list_unpaired(const struct pairing *p, struct session *s, int end)
@@ -144,8 +154,13 @@ static void list_unpaired(const struct pairing *p, struct session *s, int end)
 			continue;
 		struct unpaired_rail *entry = &s->unpaired[s->unpaired_count++];
 
-		*entry = (struct unpaired_rail){ end, i, p->lists[end].rails[i], rail->failures > 0 };
-		if (rail->failures)
+		*entry = (struct unpaired_rail){ end, i, p->lists[end].rails[i] };
+		bool faces_none = is_counterpart_down(s, end, entry->port);
+
+		entry->cut_off = rail->failures && !faces_none;
+		if (faces_none)
+			TEXT_COPY(entry->why, "its counterpart is not active");
+		else if (rail->failures)
 			TEXT_COPY(entry->why, rail->why);
 		else if (error_held(&p->mismatch))
 			TEXT_COPY(entry->why, p->mismatch.message);
@@ -215,13 +230,21 @@ int pairing_find(struct session *s, struct error *err)
 	return rc;
 }
 
+/* One cut leaves a rail over at each end, and is one finding. */
+static bool is_one_cut(const struct session *s)
+{
+	const struct unpaired_rail *rails = s->unpaired;
+
+	return s->unpaired_count == 2 && rails[0].end != rails[1].end && rails[0].cut_off && rails[1].cut_off;
+}
+
 static void report_unpaired(const struct session *s, const struct unpaired_rail *rail, json_t *result)
 {
 	const char *host = probe_end_name(s, rail->end), *other = probe_end_name(s, !rail->end);
 	struct port_name name = port_name(rail->port);
 	struct error what = { .end = rail->end };
 
-	if (!rail->probed) {
+	if (!rail->cut_off) {
 		error_set(&what, "unpaired", "name the rails with --device and --peer-device",
 			  "%s of %s was not measured, as no rail is left to face it: %s", name.text, host,
 			  rail->why);
@@ -230,13 +253,19 @@ static void report_unpaired(const struct session *s, const struct unpaired_rail 
 	}
 	error_set(&what, "unreachable", "run 'rdmameter doctor' with that host",
 		  "%s of %s reaches no free rail of %s: %s", name.text, host, other, rail->why);
+	json_t *adapters = json_pack("[o]", port_for_finding(rail->port, host));
+
+	if (is_one_cut(s))
+		json_array_append_new(adapters, port_for_finding(s->unpaired[1].port, other));
 	result_add_finding(result, &what,
-			   json_pack("{s[ss] si s[s]}", "hosts", host, other, "rail", rail->number, "devices",
-				     name.text));
+			   json_pack("{s[ss] si s[s] so}", "hosts", host, other, "rail", rail->number,
+				     "devices", name.text, "adapters", adapters));
 }
 
 static const char *fault_of(const struct port *port, const struct port *rail)
 {
+	if (*port->unusable)
+		return "unusable";
 	if (!port_is_active(port))
 		return "port_down";
 	return port->gbps < rail->gbps ? "below_line_rate" : "gid";
@@ -257,12 +286,13 @@ static void report_like_rails(const struct session *s, int end, const struct rai
 	char reason[128];
 
 	error_set(&what, fault_of(port, list->rails[0]),
-		  "check its cable and the switch's port; if it is no rail, name the rails with --device",
+		  "run 'rdmameter doctor' there; if it is no rail, name the rails with --device",
 		  "%s of %s %s, and is otherwise like the rails of %g Gb/s", name.text, host,
 		  rail_list_reason(list, port, reason, sizeof reason), list->rails[0]->gbps);
-	if (is_fault && s->plan.settings.judged)
+	if (is_fault && !*port->unusable && s->plan.settings.judged)
 		result_add_finding(result, &what,
-				   json_pack("{s[s] s[s]}", "hosts", host, "devices", name.text));
+				   json_pack("{s[s] s[s] s[o]}", "hosts", host, "devices", name.text,
+					     "adapters", port_for_finding(port, host)));
 	else
 		result_not_judged(result, &what);
 }
@@ -301,24 +331,11 @@ static void report_left_out(const struct session *s, int end, json_t *result)
 		report_whole_fabric(s, end, &list, of_fabric, result);
 }
 
-static bool is_looped_back(const struct session *s)
-{
-	return s->pairs->path.same_machine && !needs_packets(&s->pairs->path) && !s->unpaired_count;
-}
-
 void pairing_report(const struct session *s, json_t *result)
 {
-	bool ours_failed = false;
-
 	report_left_out(s, END_NEAR, result);
-	if (!is_looped_back(s))
+	if (!path_is_looped_back(&s->pairs->path) || s->unpaired_count)
 		report_left_out(s, END_FAR, result);
-	for (const struct unpaired_rail *rail = s->unpaired; rail < s->unpaired + s->unpaired_count; rail++) {
-		/* One cut leaves a rail over at each end, and is one finding. */
-		bool is_named = rail->end == END_FAR && rail->probed && ours_failed && s->unpaired_count == 2;
-
-		if (!is_named)
-			report_unpaired(s, rail, result);
-		ours_failed |= rail->probed;
-	}
+	for (unsigned i = 0; i < (is_one_cut(s) ? 1 : s->unpaired_count); i++)
+		report_unpaired(s, &s->unpaired[i], result);
 }

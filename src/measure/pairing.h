@@ -7,6 +7,9 @@
 /* Adds to @message which of its ports the far end is to use, and which of ours faces it. */
 json_t *path_for_peer(const struct path *path, json_t *message);
 
+/* Whether both ends of @path are one port. */
+bool path_is_looped_back(const struct path *path);
+
 /* Holds the reason in @verdict unless packets cross @path. It fails only if the conversation does. */
 int path_try(struct session *session, const struct path *path, struct error *verdict, struct error *err);
 

@@ -59,11 +59,18 @@ static bool is_on_host(const json_t *problem, const json_t *adapter)
 	return !count_at(problem, "hosts");
 }
 
-/* A test's problem that names no adapter is about all of them. One of the doctor's is about the host. */
+/*
+ * A finding may list its adapters, even ones that were never opened. A test's problem that names no adapter
+ * is about all of them. One of the doctor's is about the host.
+ */
 static void mark_in_pair(json_t *adapters, const json_t *problem, bool is_doctors)
 {
 	bool names_any = is_doctors;
 
+	for_each_at(adapter, problem, "adapters")
+		json_array_append_new(adapters, object_add(json_copy(adapter), "{sb}", "concerned", true));
+	if (count_at(problem, "adapters"))
+		return;
 	for_each_json(adapter, adapters)
 		names_any |= names_adapter(problem, adapter);
 	for_each_json(adapter, adapters)
@@ -127,6 +134,15 @@ static struct label port_label(const json_t *adapter)
 	return name;
 }
 
+/* An adapter can be both ends of a test, and in several findings. */
+static bool is_new(json_t *seen, const json_t *adapter)
+{
+	const char *key = FORMAT("%.100s %.120s %.40s", text_at(adapter, "host"), port_label(adapter).text,
+				 text_at(adapter, "node_guid"));
+
+	return !json_object_get(seen, key) && json_object_set_new_nocheck(seen, key, json_true()) == 0;
+}
+
 void hardware_print_adapters(FILE *out, const json_t *result, bool with_all, const struct markup *markup)
 {
 	static const struct column columns[] = {
@@ -135,7 +151,7 @@ void hardware_print_adapters(FILE *out, const json_t *result, bool with_all, con
 		{ "serial number", LEFT }, { "firmware", LEFT },
 		{ "node GUID", LEFT },	   { 0 },
 	};
-	json_auto_t *adapters = list_adapters(result);
+	json_auto_t *adapters = list_adapters(result), *seen = json_object();
 	bool is_cluster = result_is_cluster(result), shows_all = with_all && !is_cluster;
 	struct table table = { shows_all ? "Adapters" : "Adapters concerned", columns };
 
@@ -144,7 +160,7 @@ void hardware_print_adapters(FILE *out, const json_t *result, bool with_all, con
 	else
 		mark_pair(adapters, result);
 	for_each_json(each, adapters)
-		if (shows_all || flag_at(each, "concerned"))
+		if ((shows_all || flag_at(each, "concerned")) && is_new(seen, each))
 			table_add(&table, NULL,
 				  CELLS(label_at(each, "host").text, port_label(each).text,
 					known_at(each, "pci").text, known_at(each, "board_id").text,

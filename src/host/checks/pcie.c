@@ -121,23 +121,33 @@ static const char *pcie_remedy(struct pcie_link link, struct pcie_link most)
 	return "the link is at its best: only a faster card or slot, or a second link, can fill the port";
 }
 
-/* An idle GPU slows its link to save power, so only a lack of lanes is a fault. */
-static void check_gpu_lanes(const struct checked_port *subject, struct error *outcome)
+/* An idle GPU slows its link to save power. AMD's have a switch of their own, which then has that link. */
+static bool may_idle(const struct pcie_node *node, const struct pcie_node *gpu)
+{
+	return node == gpu || gpu->vendor == PCI_VENDOR_AMD;
+}
+
+static void check_gpu_links(const struct checked_port *subject, struct error *outcome)
 {
 	for (const struct pcie_node *node = subject->gpu; node && !is_above(node, subject->node);
 	     node = node->parent) {
 		if (node->kind != PCIE_GPU && node->kind != PCIE_SWITCH)
 			continue;
 		struct pcie_hop hop = read_hop(node->pci, PCI_FOLDER(node), node->parent);
-		struct pcie_link when_busy = { hop.possible.gts, hop.now.lanes };
+		struct pcie_link busy = hop.now;
 
-		if (hop.now.lanes && hop.now.lanes < hop.possible.lanes &&
-		    link_gbps(when_busy) < subject->port->gbps)
-			error_set(
-				outcome, "pcie", "reseat the GPU, or its board",
-				"the PCIe link of %s, on the way from %s to GPU %s, is x%d and could be x%d",
-				hop.name, subject->port->device, subject->gpu->pci, hop.now.lanes,
-				hop.possible.lanes);
+		if (may_idle(node, subject->gpu))
+			busy.gts = hop.possible.gts;
+		double gbps = link_gbps(busy);
+
+		if (gbps > 0 && gbps < link_gbps(hop.possible) && gbps < subject->port->gbps)
+			error_set(outcome, "pcie", "reseat the GPU, or its board",
+				  "the PCIe link of %s, on the way from %s to GPU %s, is %s", hop.name,
+				  subject->port->device, subject->gpu->pci,
+				  busy.lanes < hop.possible.lanes
+					  ? FORMAT("x%d and could be x%d", busy.lanes, hop.possible.lanes)
+					  : FORMAT("at %g GT/s and could be at %g", busy.gts,
+						   hop.possible.gts));
 	}
 }
 
@@ -176,7 +186,7 @@ void check_pcie_links(const struct checked_port *subject, struct check *check)
 		error_set(outcome, "pcie", pcie_remedy(hop.now, hop.most),
 			  "%s, which carries at most %.0f of port %d's %g Gb/s", text, link_gbps(hop.now),
 			  port->number, port->gbps);
-	check_gpu_lanes(subject, outcome);
+	check_gpu_links(subject, outcome);
 	if (is_placed(subject, outcome))
 		check_pass(outcome, "%s, which carries up to %.0f Gb/s", text, link_gbps(hop.now));
 }

@@ -88,7 +88,10 @@ int adapters_check(const struct adapters_request *request, struct error *err)
 	return rc;
 }
 
-/* A port that is looped back can beat its line rate, which says nothing against one that only meets it. */
+/*
+ * A port that is looped back can beat its line rate, which says nothing against one that only meets it. Any
+ * other that does so states too low a rate, as every EFA does under an older driver.
+ */
 static struct rail_figure figure_of(const struct adapters_test *t, const json_t *entry)
 {
 	const json_t *end = json_array_get(json_object_get(t->figures.result, "ends"), END_NEAR);
@@ -96,7 +99,9 @@ static struct rail_figure figure_of(const struct adapters_test *t, const json_t 
 	double gbps = number_at(entry, "gbps"), share = number_at(entry, "line_share");
 	double line_gbps = share && !software ? round(1000 * gbps / share) / 1000 : 0;
 
-	return (struct rail_figure){ MIN(gbps, line_gbps ?: gbps), line_gbps,
+	if (line_gbps && path_is_looped_back(&t->session->pairs->path))
+		gbps = MIN(gbps, line_gbps);
+	return (struct rail_figure){ gbps, line_gbps,
 				     gbps && !flag_at(entry, "starved") && !flag_at(entry, "cpu_bound") };
 }
 

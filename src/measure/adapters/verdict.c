@@ -3,6 +3,7 @@
 #include "measure/adapters/verdict.h"
 
 #include "host/map.h"
+#include "measure/pairing.h"
 #include "measure/path_verdict.h"
 #include "result/result.h"
 #include "util/text.h"
@@ -25,7 +26,7 @@ _Static_assert(MAX_RAILS <= 64, "a set of rails is one word");
 		if ((set)&RAIL(i))
 
 struct names {
-	char text[600];
+	char text[900];
 };
 
 static const struct port *port_of(const struct adapters_figures *f, unsigned rail, int end)
@@ -37,17 +38,14 @@ static const struct port *port_of(const struct adapters_figures *f, unsigned rai
 
 static bool is_looped_back(const struct adapters_figures *f, unsigned rail)
 {
-	const struct path *path = &f->session->pairs[rail].path;
-
-	return path->same_machine && port_is_same(&path->near, &path->far) && path->near.lid == path->far.lid;
+	return path_is_looped_back(&f->session->pairs[rail].path);
 }
 
 static struct names names_of(const struct adapters_figures *f, uint64_t set, int end)
 {
 	struct names names = { "" };
 
-	for_each_in(i, set)
-	{
+	for_each_in(i, set) {
 		const char *before = set >> i == 1 ? " and " : ", ";
 
 		text_append(names.text, sizeof names.text, "%s%s", *names.text ? before : "",
@@ -60,8 +58,16 @@ static json_t *devices_of(const struct adapters_figures *f, uint64_t set, int en
 {
 	json_t *devices = json_array();
 
-	for_each_in(i, set) json_array_append_new(devices, text_to_json(port_name(port_of(f, i, end)).text));
+	for_each_in(i, set)
+		json_array_append_new(devices, text_to_json(port_name(port_of(f, i, end)).text));
 	return devices;
+}
+
+static void add_ports(json_t *adapters, const struct adapters_figures *f, uint64_t set, int end)
+{
+	for_each_in(i, set)
+		json_array_append_new(adapters,
+				      port_for_finding(port_of(f, i, end), probe_end_name(f->session, end)));
 }
 
 /* The keys that say whom a finding is about. */
@@ -69,18 +75,23 @@ static json_t *subject(const struct adapters_figures *f, uint64_t near, uint64_t
 {
 	const struct session *s = f->session;
 	unsigned first = __builtin_ctzll(near);
+	json_t *adapters = json_array();
 
-	return json_pack("{s[ss*] si so so}", "hosts", s->ours.host,
+	add_ports(adapters, f, near, END_NEAR);
+	if (near != far || !is_looped_back(f, first))
+		add_ports(adapters, f, far, END_FAR);
+	return json_pack("{s[ss*] si so so so}", "hosts", s->ours.host,
 			 is_looped_back(f, first) ? NULL : s->theirs.host, "rail",
 			 s->pairs[first].numbers[END_NEAR], "devices", devices_of(f, near, END_NEAR),
-			 "peer_devices", devices_of(f, far, END_FAR));
+			 "peer_devices", devices_of(f, far, END_FAR), "adapters", adapters);
 }
 
 static double mean_gbps(const struct rail_figure *figures, uint64_t set)
 {
 	double sum = 0;
 
-	for_each_in(i, set) sum += figures[i].gbps;
+	for_each_in(i, set)
+		sum += figures[i].gbps;
 	return sum / __builtin_popcountll(set);
 }
 
@@ -111,9 +122,11 @@ double least_alone(const struct adapters_figures *f, unsigned rail)
 /* Rails that have a port in common each have less of its line rate. */
 double least_together(const struct adapters_figures *f, unsigned rail)
 {
-	double line_gbps = f->together[rail].line_gbps ?: f->alone[rail].gbps;
+	double line_gbps = f->together[rail].line_gbps, gbps = f->alone[rail].gbps;
 
-	return LEAST_OF_ALONE * MIN(f->alone[rail].gbps, line_gbps);
+	if (line_gbps && line_gbps < f->alone[rail].line_gbps)
+		gbps = MIN(gbps, line_gbps);
+	return LEAST_OF_ALONE * gbps;
 }
 
 double least_across(const struct adapters_figures *f, unsigned near, unsigned far)
@@ -152,7 +165,8 @@ static void add_below_line(const struct adapters_figures *f, uint64_t set)
 	struct error what = { 0 };
 	double share = 0;
 
-	for_each_in(i, set) share = MAX(share, f->alone[i].gbps / f->alone[i].line_gbps);
+	for_each_in(i, set)
+		share = MAX(share, f->alone[i].gbps / f->alone[i].line_gbps);
 	error_set(&what, "below_line_rate", "run 'rdmameter doctor', which checks PCIe, ACS and the IOMMU",
 		  "even alone, %s reached at most %.1f%% of the line rate", names_of(f, set, END_NEAR).text,
 		  100 * share);

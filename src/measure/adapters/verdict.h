@@ -6,7 +6,7 @@
 
 /* What the attempts at one measurement came to, for one rail. */
 struct rail_figure {
-	double gbps;	  /* the best, and at most the line rate; 0 if there is none */
+	double gbps;	  /* the best; looped back, at most the line rate; 0 if there is none */
 	double line_gbps; /* 0 if unknown */
 	unsigned trusted; /* attempts in which our own threads were not the limit */
 };
@@ -16,8 +16,7 @@ struct rail_latency {
 	unsigned trusted;
 };
 
-/* A lack of CPU time can only lower a figure. So one attempt can pass a rail, and it takes two to fault it.
- */
+/* A lack of CPU time can only lower a figure. So one attempt can pass a rail, but two must fault it. */
 enum { ATTEMPTS = 4, ATTEMPTS_TO_FAULT = 2 };
 
 struct adapters_figures {

@@ -135,7 +135,8 @@ static void add_unusable(struct inventory *inventory, const char *name, int numb
 
 	TEXT_COPY(port.device, name);
 	port.gbps = (double)sysfs_number(0, "class/infiniband/%s/ports/%d/rate", name, number);
-	snprintf(port.unusable, sizeof port.unusable, "cannot be %s: %s", what, strerror(cause));
+	TEXT_COPY(port.unusable,
+		  cause == ENOENT ? PORT_LACKS_NODE : FORMAT("cannot be %s: %s", what, strerror(cause)));
 	inventory_add(inventory, &port);
 }
 
