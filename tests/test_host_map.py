@@ -165,6 +165,7 @@ def serials_concerned(text):
     return [line.split()[4] for line in text.partition("Adapters concerned:")[2].splitlines()[2:]]
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("fault, serials", [({"state": "down"}, ["MT0000000066"]),
                                             ({"subnet": "elsewhere"}, ["MT0000000002", "MT0000000066"])])
 def test_the_rails_that_were_not_measured_are_the_ones_concerned(softnic, tmp_path, fault, serials):

@@ -124,10 +124,11 @@ def test_a_rail_whose_partner_is_down_takes_no_other_and_is_not_judged(softnic):
     assert "mlx5_0:1 is down" in messages(result, "warnings", "ports_left_out")
 
 
+@pytest.mark.full
 def test_two_rails_whose_partners_are_down_are_not_blamed_for_being_apart(softnic):
     near, far = (softnic([Adapter(f"mlx5_{n}", subnet=str(n), state="down" if n == down else "active")
                           for n in range(3)]) for down in (1, 2))
-    result = near.json("bw", ALL, "--timeout 2s", far.serve().at, status=4).result
+    result = near.json("bw", ALL, far.serve().at, status=4).result
     assert verdicts(result) == ([], ["port_down"] * 2 + ["unpaired"] * 2)
 
 

@@ -13,7 +13,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
+#include <unistd.h>
 
 enum {
 	IPOIB_GUID_AT = 12,
@@ -145,7 +145,7 @@ static void mark_unusable(struct port *port)
 			    sizeof node);
 
 	TEXT_COPY(port->state, "unusable");
-	if (has_node && stat(FORMAT("/dev/infiniband/%s", node), &(struct stat){ 0 }) == 0)
+	if (has_node && access(FORMAT("/dev/infiniband/%s", node), F_OK) == 0)
 		TEXT_COPY(port->unusable, "has no verbs driver");
 	else
 		TEXT_COPY(port->unusable, PORT_LACKS_NODE);

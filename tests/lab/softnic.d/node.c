@@ -90,6 +90,13 @@ EXPORT int stat(const char *path, struct stat *status)
 	return fstatat(AT_FDCWD, node_name(path) ? STAND_IN : path, status, 0);
 }
 
+EXPORT int access(const char *path, int mode)
+{
+	if (node_name(path) && !port_has_node(node_name(path)))
+		return fail(ENOENT);
+	return faccessat(AT_FDCWD, node_name(path) ? STAND_IN : path, mode, 0);
+}
+
 /* What a libibverbs calls that was built for glibc before 2.33, as conda-forge's is. */
 // NOLINTBEGIN(bugprone-reserved-identifier)
 int __xstat(int version, const char *path, struct stat *status);
