@@ -175,11 +175,13 @@ static void list_links_of_parts(struct locator *l)
 	lists->starts = new_array(l->parts + 1, size_t);
 	lists->items = new_array(l->parts_of_link.starts[l->bad_count], uint32_t);
 	for (uint32_t link = 0; link < l->bad_count; link++)
-		for_each_in(part, &l->parts_of_link, link) lists->starts[*part]++;
+		for_each_in(part, &l->parts_of_link, link)
+			lists->starts[*part]++;
 	for (uint32_t part = 1; part <= l->parts; part++)
 		lists->starts[part] += lists->starts[part - 1];
 	for (uint32_t link = 0; link < l->bad_count; link++)
-		for_each_in(part, &l->parts_of_link, link) lists->items[--lists->starts[*part]] = link;
+		for_each_in(part, &l->parts_of_link, link)
+			lists->items[--lists->starts[*part]] = link;
 }
 
 static void choose_parts(struct locator *l)
@@ -197,8 +199,10 @@ static void choose_parts(struct locator *l)
 		if (!gains[best])
 			break;
 		l->chosen[l->chosen_count++] = best;
-		for_each_in(link, &l->links_of_part, best) if (!l->causes[*link]++)
-			for_each_in(part, &l->parts_of_link, *link) gains[*part]--;
+		for_each_in(link, &l->links_of_part, best)
+			if (!l->causes[*link]++)
+				for_each_in(part, &l->parts_of_link, *link)
+					gains[*part]--;
 	}
 	free(gains);
 }
@@ -224,12 +228,13 @@ static void drop_needless_parts(struct locator *l)
 	for (uint32_t i = 0; i < l->chosen_count; i++) {
 		bool needed = false;
 
-		for_each_in(link, &l->links_of_part, l->chosen[i]) needed |=
-			l->causes[*link] == 1 && is_at_level(l, l->chosen[i], link_at(l, *link));
+		for_each_in(link, &l->links_of_part, l->chosen[i])
+			needed |= l->causes[*link] == 1 && is_at_level(l, l->chosen[i], link_at(l, *link));
 		if (needed)
 			l->chosen[kept++] = l->chosen[i];
 		else
-			for_each_in(link, &l->links_of_part, l->chosen[i]) l->causes[*link]--;
+			for_each_in(link, &l->links_of_part, l->chosen[i])
+				l->causes[*link]--;
 	}
 	l->chosen_count = kept;
 }
@@ -242,8 +247,7 @@ static void describe_fault(const struct locator *l, uint32_t chosen, uint32_t *s
 	const float *levels = &l->levels[2 * (size_t)chosen];
 	uint32_t own = 0, example = 0;
 
-	for_each_in(link, &l->links_of_part, chosen)
-	{
+	for_each_in(link, &l->links_of_part, chosen) {
 		fault->links++;
 		if (l->causes[*link] > 1)
 			continue;
@@ -251,15 +255,16 @@ static void describe_fault(const struct locator *l, uint32_t chosen, uint32_t *s
 		example = *link;
 		fault->score += (link_at(l, *link)->score - fault->score) / (float)own;
 		fault->confirmed |= link_is_conclusive(l->evidence, link_at(l, *link));
-		for_each_in(part, &l->parts_of_link, *link) shared[*part]++;
+		for_each_in(part, &l->parts_of_link, *link)
+			shared[*part]++;
 	}
 	fault->rail = fabric->ends[link_at(l, example)->from].rail;
 	fault->ways[0] = levels[0] != NOT_SUSPECT;
 	fault->ways[1] = levels[1] != NOT_SUSPECT;
 	fault->suspects[fault->suspect_count++] = chosen;
-	for_each_in(part, &l->parts_of_link, example) if (*part != chosen && shared[*part] == own &&
-							  fault->suspect_count < FAULT_MAX_SUSPECTS)
-		fault->suspects[fault->suspect_count++] = *part;
+	for_each_in(part, &l->parts_of_link, example)
+		if (*part != chosen && shared[*part] == own && fault->suspect_count < FAULT_MAX_SUSPECTS)
+			fault->suspects[fault->suspect_count++] = *part;
 	memset(shared, 0, l->parts * sizeof *shared);
 }
 
@@ -275,7 +280,8 @@ static void mark_explained(const struct locator *l, const struct location *locat
 		struct measured_link *link = link_at(l, i);
 
 		link->explained = false;
-		for_each_in(part, &l->parts_of_link, i) link->explained |= faulty[*part];
+		for_each_in(part, &l->parts_of_link, i)
+			link->explained |= faulty[*part];
 		if (link->explained || !link->score)
 			continue;
 		list_ways(l, link, &list);
