@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The calls that open libfabric's objects, from the few that it exports down, and what each is hooked with.
- */
+/* The calls that open libfabric's objects, and the hooks that each object gets. */
 #include "trace/ofi/control.h"
 #include "trace/ofi/datapath.h"
 #include "trace/ofi/endpoints.h"
