@@ -105,14 +105,14 @@ void *symbol_resolve(struct wrapped_symbol *symbol)
 	return resolve(symbol, 0);
 }
 
-static struct wrapped_symbol *symbol_for(void *handle, const char *name)
+static bool may_be_wrapped(void *handle, const char *name)
 {
 	if (handle == RTLD_DEFAULT || handle == RTLD_NEXT)
-		return NULL;
+		return false;
 	for (struct wrapped_symbol *const *symbol = first_symbol; symbol < last_symbol; symbol++)
 		if (same_text((*symbol)->timed.name, name))
-			return *symbol;
-	return NULL;
+			return true;
+	return false;
 }
 
 /* Only what our function leads to is replaced by it, so an old version or a namesake is left alone. */
@@ -124,26 +124,28 @@ static void *ours_for(const char *name, void *found)
 	return found;
 }
 
+static __attribute__((noinline)) void *our_dlsym(void *handle, const char *name)
+{
+	return ours_for(name, NEXT(dlsym)(handle, name));
+}
+
+static __attribute__((noinline)) void *our_dlvsym(void *handle, const char *name, const char *version)
+{
+	return ours_for(name, NEXT(dlvsym)(handle, name, version));
+}
+
 /*
  * The real ones look at their caller's address, so these must pass a call on by a jump. Counting for
- * coverage or a profile would add work after the call.
+ * coverage or a profile would add work after the call, and clang would merge it with any like it.
  */
 #define JUMPS_ON __attribute__((visibility("default"), no_profile_instrument_function))
 
 JUMPS_ON void *dlsym(void *handle, const char *name)
 {
-	struct wrapped_symbol *symbol = symbol_for(handle, name);
-
-	if (symbol)
-		return ours_for(name, NEXT(dlsym)(handle, name));
-	return NEXT(dlsym)(handle, name);
+	return (may_be_wrapped(handle, name) ? our_dlsym : NEXT(dlsym))(handle, name);
 }
 
 JUMPS_ON void *dlvsym(void *handle, const char *name, const char *version)
 {
-	struct wrapped_symbol *symbol = symbol_for(handle, name);
-
-	if (symbol)
-		return ours_for(name, NEXT(dlvsym)(handle, name, version));
-	return NEXT(dlvsym)(handle, name, version);
+	return (may_be_wrapped(handle, name) ? our_dlvsym : NEXT(dlvsym))(handle, name, version);
 }
