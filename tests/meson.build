@@ -57,14 +57,14 @@ softnic_sources = []
 foreach name : ['commands', 'efa', 'events', 'exact', 'fabric', 'interfaces', 'ioctls', 'memory', 'mlx5', 'nic', 'node', 'port', 'qp', 'sysfs', 'transfer']
   softnic_sources += 'lab/softnic.d' / name + '.c'
 endforeach
-shared_module(
-  'softnic',
-  softnic_sources,
-  name_prefix: '',
-  c_args: ['-U_FILE_OFFSET_BITS', '-U_TIME_BITS', '-U_FORTIFY_SOURCE'],
-  dependencies: [threads, dependency('libibverbs'), cc.find_library('dl')],
-)
-libefa = dependency('libefa', required: false) # 32-bit Arm has none
+libefa = dependency('libefa', required: false) # 32-bit Arm has neither this nor libmlx5
 if libefa.found()
+  shared_module(
+    'softnic',
+    softnic_sources,
+    name_prefix: '',
+    c_args: ['-U_FILE_OFFSET_BITS', '-U_TIME_BITS', '-U_FORTIFY_SOURCE'],
+    dependencies: [threads, dependency('libibverbs'), cc.find_library('dl')],
+  )
   executable('softnic-subject', 'lab/softnic_subject.c', dependencies: [verbs, libefa])
 endif

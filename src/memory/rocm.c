@@ -77,7 +77,7 @@ static int rocm_open(struct buffer *buffer, const struct buffer_request *request
 	    check(hip.hipMalloc(&allocation, bytes + GPU_PAGE_BYTES), "allocate the buffer", err))
 		return -1;
 	own->allocation = (uintptr_t)allocation;
-	buffer->base = (uint8_t *)roundup(own->allocation, GPU_PAGE_BYTES);
+	buffer->base = (uint8_t *)(uintptr_t)roundup(own->allocation, GPU_PAGE_BYTES);
 	buffer->bytes = bytes;
 	if (!hip.export_dmabuf ||
 	    hip.export_dmabuf(buffer->base, bytes, &own->dmabuf_fd, &own->dmabuf_offset))
