@@ -131,8 +131,9 @@ def test_a_file_reads_the_same_however_it_was_saved(host, tree, text):
 @pytest.mark.parametrize("text, said", [
     (ONE[:-20], "line 5"), ("<html/>", "neither hwloc's"), ("<system/>", "no PCI device"),
     (ONE.replace("000A:", ""), "line 4: a PCI address"), ("<system>" + "<cpu>" * 100, "nested"),
+    ('<topology><object type="Machine" nodeset=",0x1"/></topology>', "line 1: a nodeset"),
     (nccl([[(f"{n:04x}:00:00.0", GPU) for n in range(257)]]), "more than 256 GPUs"),
-    (nccl([[(f"{n:04x}:00:00.0", NIC) for n in range(16384)]]), "more than 16384")], ids=range(7))
+    (nccl([[(f"{n:04x}:00:00.0", NIC) for n in range(16384)]]), "more than 16384")], ids=range(8))
 def test_a_bad_file_is_refused_with_its_cause(host, tree, text, said):
     assert said in host.run("adapters --list --host-topology", tree(text), status=2).err
 

@@ -117,11 +117,16 @@ static void read_nccl(struct reader *reader, struct scope *scope, const char *ta
 	}
 }
 
-static int node_in_set(const char *text)
+/* hwloc aborts on a comma at the start, and leaves a word unset after one at the end. */
+static int node_in_set(struct reader *reader, const char *text)
 {
-	hwloc_bitmap_t set = hwloc_bitmap_alloc();
-	int node = set && hwloc_bitmap_sscanf(set, text) == 0 ? only_member(set) : -1;
+	hwloc_bitmap_t set = memory_or_exit(hwloc_bitmap_alloc());
+	int node = -1;
 
+	if (*text == ',' || text[strlen(text) - 1] == ',' || hwloc_bitmap_sscanf(set, text))
+		refuse(reader, "a nodeset is not like 0x00000001");
+	else
+		node = only_member(set);
 	hwloc_bitmap_free(set);
 	return node;
 }
@@ -142,7 +147,7 @@ static void read_hwloc(struct reader *reader, struct scope *scope, const char **
 	const char *nodes = attribute(attributes, "nodeset");
 
 	if (*nodes)
-		scope->numa_node = node_in_set(nodes);
+		scope->numa_node = node_in_set(reader, nodes);
 	if (strcmp(type, "Package") == 0 || strcmp(type, "Socket") == 0) {
 		scope->socket = index_at(attribute(attributes, "os_index"));
 	} else if (strcmp(type, "Bridge") == 0 && !*address) {
