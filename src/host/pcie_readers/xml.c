@@ -14,6 +14,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* The newest Expat prefers a 64-bit line number, which older ones lack and no file of ours needs. */
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+
 #define MAX_FILE_BYTES (64 * MIB)
 
 enum { BASE_CLASS_NETWORK = 0x02, OSDEV_2_OPENFABRICS = 3, OSDEV_3_OPENFABRICS = 1 << 5 };
