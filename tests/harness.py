@@ -118,10 +118,13 @@ class Process:
         return Ended(self.popen.wait(seconds), self.out, self.err)
 
     def kill(self):
+        """The process goes before its children, or it could react to their end."""
         if self.popen.poll() is None:
-            for pid in self.children():
-                os.kill(pid, signal.SIGKILL)
+            children = self.children()
             self.signal(signal.SIGKILL)
+            for pid in children:
+                with suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGKILL)
             self.popen.wait()
 
 
