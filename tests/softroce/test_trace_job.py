@@ -47,17 +47,23 @@ class Chain:
     def named(self, *kinds):
         return [sorted(finding["ranks"]) for finding in self.merged()["findings"] if finding["kind"] in kinds]
 
+    def links(self):
+        return {(source, target) for source, target, _, _ in self.merged()["trace"]["traffic"]}
+
+    def stuck(self):
+        return {frozenset((row["rank"], row["peer_rank"])) for row in self.merged()["results"]
+                if row["kind"] == "queue_pair" and row["outstanding"]}
+
 
 @pytest.mark.full
 def test_the_merged_report_names_a_stopped_rank_and_both_ends_of_a_cut_link(a, b):
+    """Each rank saves in its own time, so when a finding appears some files may still tell of an earlier pause."""
     job = Chain(a, b)
     job.signal(3, "STOP")
     assert job.until(lambda: job.named("stopped_rank"), "a finding") == [[3]]
-    traffic = {(source, target) for source, target, _, _ in job.merged()["trace"]["traffic"]}
-    assert traffic == {(0, 1), (1, 0), (1, 2), (2, 1), (2, 3), (3, 2)}
+    job.until(lambda: job.links() == {(0, 1), (1, 0), (1, 2), (2, 1), (2, 3), (3, 2)}, "traffic between neighbours")
     a.drop()
     b.drop()
     job.signal(3, "CONT")
     job.until(lambda: [1, 2] in job.named("stalled_link", "failed_link"), "a finding")
-    stuck = [row for row in job.merged()["results"] if row["kind"] == "queue_pair" and row["outstanding"]]
-    assert {frozenset((row["rank"], row["peer_rank"])) for row in stuck} == {frozenset((1, 2))}
+    wait_until(lambda: job.stuck() == {frozenset((1, 2))}, "work to be outstanding on the cut link alone")
