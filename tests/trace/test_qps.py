@@ -201,14 +201,16 @@ def test_the_newer_providers_own_calls_are_timed(softnic, tmp_path):
 
 
 def test_a_child_that_detaches_itself_is_named_or_waited_for(refdev, tmp_path):
-    os.mkfifo(tmp_path / "go")
-    script = f"setsid -f sh -c 'echo $$; timeout 100 cat {tmp_path}/go; exec {SUBJECT} writes 7'"
-    left = trace(refdev, tmp_path, "sh -c", [script])
-    (tmp_path / "go").write_text("")
+    def detached(gate):
+        os.mkfifo(tmp_path / gate)
+        return [f"setsid -f sh -c 'timeout 100 cat {tmp_path / gate}; exec {SUBJECT} writes 7'; echo left >&2"]
+
+    left = trace(refdev, tmp_path, "sh -c", detached("first"))
+    (tmp_path / "first").write_text("")
     assert "outlives the command" in left.warnings["still_running"] and not left.rows
-    process = refdev.start("trace --wait-all --output", tmp_path / "all.json", "sh -c", [script + "; echo left >&2"])
+    process = refdev.start("trace --wait-all --output", tmp_path / "all.json", "sh -c", detached("second"))
     process.wait_for("left")
-    (tmp_path / "go").write_text("")
+    (tmp_path / "second").write_text("")
     process.wait().expect()
     whole = Trace((tmp_path / "all.json").read_text(), None)
     assert whole.counts()["ibv_post_send"] == 7 and not whole.warnings
