@@ -163,7 +163,7 @@ def test_a_failure_is_a_file_too(refdev, tmp_path):
     ("ib_read_lat", "", " #bytes #iterations    t_min[usec]    t_max[usec]  t_typical[usec]    t_avg[usec]    "
      "t_stdev[usec]   99% percentile[usec]   99.9% percentile[usec] ",
      " %-7d %d          %-7.2f        %-7.2f      %-7.2f  \t       %-7.2f     \t%-7.2f\t\t%-7.2f \t\t%-7.2f"),
-    ("ib_read_lat", "--duration 100ms --cpu_util",
+    ("ib_read_lat", "--duration 900ms --cpu_util",
      " #bytes        #iterations       t_avg[usec]    tps average    CPU_Util[%]",
      " %-7d       %d            %-7.2f        %-7.2f\t    %-3.2f"),
 ])
@@ -173,7 +173,7 @@ def test_tables_are_exact_to_the_byte(refdev, command, options, header, layout):
     assert client.out.count("65536") <= 1
 
 
-@pytest.mark.parametrize("options", ["", "-n 50000", "-D 200ms"])
+@pytest.mark.parametrize("options", ["", "-n 50000", "-D 900ms"])
 def test_the_peak_is_real_at_any_length_and_never_beats_the_link(refdev, options):
     _, _, peak, average, mpps = row(pair(refdev, "ib_write_bw", options, "--report_gbits", env={"REFDEV_GBPS": 100})[0])
     assert 0 < average <= peak <= 100.5 and average == pytest.approx(mpps * 65536 * 8 / 1000, rel=1e-3)

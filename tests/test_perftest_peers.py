@@ -123,7 +123,7 @@ def test_both_ends_of_ours_say_what_differs(refdev, commands, client, server, na
 
 
 @pytest.mark.parametrize("command, client, server", [
-    ("ib_write_bw", "-D 200ms", ""), ("ib_send_bw", "-D 200ms", ""), ("ib_send_lat", "-D 200ms", ""),
+    ("ib_write_bw", "-D 900ms", ""), ("ib_send_bw", "-D 900ms", ""), ("ib_send_lat", "-D 900ms", ""),
     ("ib_write_bw", "-s 1M -n 9", "-D 5"), ("ib_send_bw", "-s 8", "-s 16"), ("ib_write_lat", "-a -n 5", "")])
 def test_the_server_falls_in_with_the_clients_size_and_length(refdev, command, client, server):
     ends = pair(refdev, command, "", client, server)
@@ -228,7 +228,7 @@ def test_an_endless_run_against_a_stock_server_ends_in_good_order(refdev):
 
 @pytest.mark.parametrize("command, options, peer", [
     ("ib_send_bw", "-b -q 2 --report-both -H --out_json", None), ("ib_write_lat", "-a -n 5 -U --out_json", None),
-    ("ib_send_lat", "-D 100ms --latency_gap 10", None), ("ib_read_bw", "-b -F", STOCK), ("ib_send_bw", "-F", STOCK)])
+    ("ib_send_lat", "-D 900ms --latency_gap 10", None), ("ib_read_bw", "-b -F", STOCK), ("ib_send_bw", "-F", STOCK)])
 def test_nothing_leaks_or_overflows(sanitized, tmp_path, command, options, peer):
     ours = BUILD / "sanitized" / "compat"
     for folders in {(ours, peer or ours), (peer or ours, ours)}:
