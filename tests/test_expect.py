@@ -55,6 +55,7 @@ def test_every_measuring_command_takes_thresholds(refdev, command, met, missed):
 
 def test_a_share_of_the_line_rate_is_judged_on_a_run(refdev):
     """No bandwidth is over the line rate. A starved one that falls short says nothing of the fabric."""
+    refdev.environment["REFDEV_GBPS"] = "400"
     assert "PASS" in refdev.run("bw --count 1000", expect("gbps<=101%")).out
     ended = refdev.start("bw --count 1000 --json", expect("gbps>101%")).wait()
     ended.expect(4 if ended.row.get("starved") else 3)

@@ -209,6 +209,7 @@ def test_a_run_that_is_killed_while_it_sets_up_leaves_nothing_in_dev_shm(host, v
         os.kill(pids[name], signal.SIGKILL if victims in (name, "both") else signal.SIGCONT)
     client.wait()
     if victims == "both":
+        wait_until(lambda: not os.path.exists(f"/proc/{pids['peer']}/exe"), "the peer to end")
         host.run("lat --count 5")
     wait_until(lambda: not shm_files(*pids.values()), "the files to go", 30)
 

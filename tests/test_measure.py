@@ -126,7 +126,7 @@ def test_a_timed_run_has_percentiles_and_states_its_window(refdev):
 
 @pytest.mark.full
 def test_a_run_that_is_merely_long_is_not_cut_off(refdev):
-    assert refdev.json("bw --time 3s --timeout 1s --reverse").row["seconds"] > 2.9
+    assert refdev.json("bw --time 9s --timeout 3s --reverse").row["seconds"] > 8.9
 
 
 def test_repeats_and_params(refdev):

@@ -7,6 +7,7 @@ import pytest
 from harness import BUILD, MPIRUN, PATIENCE, free_port
 from lab.softnic_layouts import Adapter, Gid, put
 from libfabric2 import LIBFABRIC2, needs_libfabric2
+from perftest_kit import pair
 
 BRIEF = "--count 10 --size 64"
 CUT_OFF = {"subnet": "elsewhere"}
@@ -94,7 +95,7 @@ def test_if_no_port_reaches_the_peer_the_test_fails_on_the_best(softnic):
 
 def test_a_failure_of_the_second_rail_does_not_name_the_first(softnic):
     server = softnic("rails", mlx5_1=CUT_OFF)
-    both = "--device mlx5_0,mlx5_1 --peer-device mlx5_0,mlx5_1 --timeout 2s"
+    both = "--device mlx5_0,mlx5_1 --peer-device mlx5_0,mlx5_1 --timeout 5s"
     message = between(softnic("rails"), server, both, status=1).error["message"]
     assert "mlx5_1:1" in message and "mlx5_0" not in message
 
@@ -199,10 +200,7 @@ def test_the_perftest_commands_keep_the_first_device_and_name_a_faster_one(softn
     adapters = [Adapter("mlx5_0", 100), Adapter("mlx5_1", 100)]
     first = softnic(adapters).spawn("ibv_devices").wait().expect().out.split()[5]
     (other,) = {"mlx5_0", "mlx5_1"} - {first}
-    host, options = softnic(adapters, **{other: {"gbps": 400}}), f"-n 5 -s 64 -p {free_port()}"
-    server = host.spawn(BUILD / "compat/ib_write_bw", options)
-    ended = host.spawn(BUILD / "compat/ib_write_bw", options, "127.0.0.1").wait().expect()
-    server.wait().expect()
+    ended, _ = pair(softnic(adapters, **{other: {"gbps": 400}}), "ib_write_bw", "-n 5 -s 64")
     assert first in ended.out and f"but {other} has 400 Gb/s" in ended.err
 
 

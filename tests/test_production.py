@@ -124,9 +124,9 @@ def test_intervals_add_up_to_the_run(sanitized, options):
 
 @pytest.mark.parametrize("test", ["lat", "bw"])
 def test_an_outage_is_the_longest_stall_and_the_worst_interval(refdev, test):
-    outage = {"REFDEV_GBPS": 1, "REFDEV_SPIKE_NS": 300e6, "REFDEV_SPIKE_EVERY": 1024}
+    outage = {"REFDEV_GBPS": 1, "REFDEV_SPIKE_NS": 3e9, "REFDEV_SPIKE_EVERY": 1024}
     ended = refdev.json(test, "--op read --size 8k --count 2000 --warmup 0 --interval 20ms", env=outage)
-    assert ended.row["longest_stall_ns"] > 200e6 and ended.row["worst_interval"]["operations"] == 0
+    assert ended.row["longest_stall_ns"] > 2e9 and ended.row["worst_interval"]["operations"] == 0
     # The outage comes after 1023 messages, which a stream counts 32 at a time.
     intervals = ended.row["intervals"]
     assert any(row["operations"] == 0 and sum(before["operations"] for before in intervals[:place]) in range(992, 1024)

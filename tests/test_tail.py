@@ -1,17 +1,22 @@
 """The slowest samples of lat. tests/unit/tail.c has the search for a period."""
 import os
-import subprocess
 
 import pytest
 
+from perftest_kit import TRIES
 from saved import lat, made_up, save
+from test_true_figures import busy_loop
 
 STALLS = {"REFDEV_LATENCY_NS": "1000", "REFDEV_SPIKE_NS": "20000000", "REFDEV_SPIKE_EVERY": "1000"}
 
 
 @pytest.mark.parametrize("options", ["", "--reverse", "--interval 10ms", "--rate 5k"])
 def test_each_planted_stall_is_kept_with_its_time(refdev, options):
-    row = refdev.json("lat --op read --count 4500 --warmup 0", options, env=STALLS).rows[-1]
+    for _ in range(TRIES):
+        row = refdev.json("lat --op read --count 4500 --warmup 0", options, env=STALLS).rows[-1]
+        # On a schedule they are 200 ms apart, and a long pause of the host's makes one of two.
+        if row["latency_ns"]["max"] < 100e6:
+            break
     stalls = [sample for sample in row["tail"]["slowest"] if sample["ns"] >= 20e6]
     assert len(stalls) >= 4 and row["tail"]["extra_seconds"] >= 0.079
     assert stalls[0]["ns"] == pytest.approx(row["latency_ns"]["max"], rel=0.01)
@@ -28,9 +33,8 @@ def test_the_first_sample_may_be_the_slowest(refdev):
 
 def test_a_competing_process_is_time_off_the_cpu(refdev):
     cpu = min(os.sched_getaffinity(0))
-    with subprocess.Popen(["timeout", "20", "taskset", "-c", str(cpu), "sh", "-c", "while :; do :; done"]) as loop:
-        ended = refdev.run(f"lat --op read --time 200ms --cpu {cpu}", env={"REFDEV_LATENCY_NS": "1000"})
-        loop.terminate()
+    busy_loop(refdev, cpu)
+    ended = refdev.run(f"lat --op read --time 200ms --cpu {cpu}", env={"REFDEV_LATENCY_NS": "1000"})
     assert "a thread was off its CPU" in ended.out
 
 

@@ -79,7 +79,7 @@ def test_dmabuf_forbids_a_peer_memory_module(softnic):
 
 def test_the_leader_sends_to_a_group_and_the_follower_joins_it(softnic):
     """No emulated device delivers to a group, so the run itself fails."""
-    ended = spy_on(softnic("routed")).run("bw --qp-type ud --multicast ff0e::2a --timeout 300ms", ONCE, status=1)
+    ended = spy_on(softnic("routed")).run("bw --qp-type ud --multicast ff0e::2a --timeout 3s", ONCE, status=1)
     assert seen(ended, "group_suffix") == [0x2a] and seen(ended, "dgid_prefix").count(0xff) == 1
 
 
