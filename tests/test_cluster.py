@@ -2,6 +2,7 @@
 import json
 import os
 import signal
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -140,8 +141,9 @@ def test_a_job_that_is_killed_leaves_a_checkpoint(refdev, tmp_path):
     launcher = on_one_host(refdev, 6, f"--test bw --time 1s --output {tmp_path}/saved.json")
     partial = tmp_path / "saved.json.partial"
     wait_until(partial.exists, "a checkpoint")
-    for pid in launcher.children():
-        os.kill(pid, signal.SIGKILL)
+    for pid in rank_processes(launcher):
+        with suppress(ProcessLookupError):  # mpirun ends the rest once rank 0 has gone
+            os.kill(pid, signal.SIGKILL)
     launcher.wait()
     result = document(partial.read_text())
     assert result["partial"] and result["error"]["code"] == "interrupted" and matrices(result)[0]["links"] >= 1

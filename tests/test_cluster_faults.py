@@ -25,7 +25,7 @@ class Job:
 
     def start(self, timeout=TIMEOUT_SECONDS):
         # A window that settles would leave a test about a second to find a rank and stop it.
-        options = f"{TCP} --test bw --time 400ms --timeout {timeout}s --output {self.saved}"
+        options = f"{TCP} --test bw --time 1s --timeout {timeout}s --output {self.saved}"
         self.launcher = in_lab(self.host, "4", options)
         wait_until(self.partial.exists, "a checkpoint")
 

@@ -119,8 +119,8 @@ def test_a_launcher_that_hangs_is_ended(host, tmp_path):
     version = host.run("--version").out.split()[1]
     shell = f"printf '\\nrdmameter-answers {version} mgmt0 192.0.2.1\\n%.0s%.0s'"
     env = fake(tmp_path, "mpirun", "exec sleep 200")
-    ended = on_head(host, "2", "--hosts node[1-2] --timeout 500ms --json", shell=shell, env=env).wait().expect(1)
-    assert ended.error["message"] == "mpirun has not started the ranks in 6s"
+    ended = on_head(host, "2", "--hosts node[1-2] --timeout 2s --json", shell=shell, env=env).wait().expect(1)
+    assert ended.error["message"] == "mpirun has not started the ranks in 24s"
 
 
 def test_mpirun_may_open_as_many_files_as_the_system_allows(host, tmp_path):

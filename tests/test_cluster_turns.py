@@ -6,8 +6,8 @@ from ipaddress import ip_address
 
 import pytest
 
-from harness import BUILD, wait_until
-from test_cluster import SLOW_DEVICE, TCP, blamed, in_lab, matrices, on_one_host, passed
+from harness import BUILD, LAB, RDMAMETER, wait_until
+from test_cluster import SLOW_DEVICE, TCP, blamed, matrices, on_one_host, passed
 from test_gpu import with_gpus
 
 full = pytest.mark.full
@@ -33,7 +33,7 @@ def test_the_counters_that_ranks_add_up_reach_their_ends(softnic):
     counter = machine.sysfs / "class/infiniband/mlx5_0/ports/1/counters/port_xmit_data"
     counter.parent.mkdir(exist_ok=True)
     counter.write_text("0\n")
-    launcher = on_one_host(machine, 2, "--test bw --size 1k --time 300ms --json")
+    launcher = on_one_host(machine, 2, "--test bw --size 1k --time 2s --json")
     rises = itertools.count(1)
 
     def rise_until_the_end():
@@ -45,6 +45,14 @@ def test_the_counters_that_ranks_add_up_reach_their_ends(softnic):
     assert all(0 < end["counters"]["port_xmit_data"] < total for end in launcher.wait().result["ends"])
 
 
+def logged_in_lab(host, folder, lab, options):
+    """The run, and its --verbose log. That bypasses mpirun, which mixes the ranks' lines when it falls behind."""
+    ended = host.spawn(LAB / "cluster", lab, "sh -c", ['exec "$@" 2>>"$0"'], folder / "log", RDMAMETER, "cluster",
+                       options, "--verbose --json").wait()
+    ended.err += (folder / "log").read_text()
+    return ended
+
+
 def link_processes(ended):
     """The steps of each, by --verbose."""
     steps = {}
@@ -53,10 +61,11 @@ def link_processes(ended):
     return steps
 
 
-def test_rails_run_at_once_and_connect_ahead_in_processes_that_stay(host):
+def test_rails_run_at_once_and_connect_ahead_in_processes_that_stay(host, tmp_path):
     host.environment["LD_PRELOAD"] += f":{BUILD}/tests/many-cpus.so"
-    options = "--device fi:tcp --interface fab0,fab1 --test bw --time 20ms --depth 4 --events --verbose --json"
-    ended = in_lab(host, "4 --rail 200", options).wait()
+    # A link that lags by a tenth of --timeout is given up, and its process replaced.
+    options = "--device fi:tcp --interface fab0,fab1 --test bw --time 20ms --depth 4 --events --timeout 100s"
+    ended = logged_in_lab(host, tmp_path, "4 --rail 200", options)
     assert [(row["links"], row["failed"]) for row in matrices(ended.result)] == [(12, 0)] * 2
     # On each host, for each rail, one is measured while the other connects.
     processes = link_processes(ended)
@@ -71,10 +80,10 @@ def test_a_window_that_ends_early_gives_the_true_figure(refdev):
 
 
 @full
-def test_a_dead_pair_gets_its_whole_time_out_only_when_it_is_tested_again(host):
-    ended = in_lab(host, "4 --cut 1,2", f"{TCP} --test bw --timeout 6s --verbose --json").wait().expect(3)
+def test_a_dead_pair_gets_its_whole_time_out_only_when_it_is_tested_again(host, tmp_path):
+    ended = logged_in_lab(host, tmp_path, "4 --cut 1,2", f"{TCP} --test bw --timeout 10s").expect(3)
     assert blamed(ended.result) == [("unreachable", "node1", "node2")]
-    assert "no progress for 6s" in ended.result["findings"][0]["message"]
+    assert "no progress for 10s" in ended.result["findings"][0]["message"]
     # A process that is given up is killed, and logs nothing. Both ends of the retest say that they failed.
     assert len(re.findall(r"greet$", ended.err, re.M)) - len(re.findall(r"greet (done|failed)$", ended.err, re.M)) >= 1
 

@@ -85,11 +85,19 @@ def test_the_far_end_is_started_through_a_remote_shell(refdev, shell, tmp_path):
     assert (tmp_path / "arguments").read_text() == "-q 127.0.0.1\n"
 
 
+def cpu_seconds(pid):
+    """Of a process and its descendants."""
+    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK") + sum(map(cpu_seconds, children))
+
+
 def test_ctrl_c_through_a_remote_shell_brings_back_the_far_ends_figures(refdev, shell):
     client = refdev.start("bw 127.0.0.1 --reverse --time 1h --warmup 0 --json --verbose", shell,
                           "--remote-path", RDMAMETER)
-    client.wait_for("): run\n")
-    time.sleep(0.5)
+    (far,) = client.wait_for("): run\n").children()
+    before = cpu_seconds(far)
+    wait_until(lambda: cpu_seconds(far) >= before + 0.5, "the far end to have run")
     client.signal(signal.SIGINT)
     assert client.wait().expect(130).row["gbps"] > 0
 
@@ -151,8 +159,8 @@ def test_a_local_peer_that_fails_is_named_and_removed(host, how):
 def test_a_second_client_waits_and_gets_a_dead_clients_turn(refdev, how):
     server = refdev.serve("--timeout 3s")
     first = refdev.start("bw --time 30min --verbose", server.at).wait_for("): run\n")
-    second = refdev.start("bw --count 5 --timeout 1s", server.at).wait_for("waiting for our turn")
-    time.sleep(1.5)
+    second = refdev.start("bw --count 5 --timeout 3s", server.at).wait_for("waiting for our turn")
+    time.sleep(3.5)
     first.signal(how)
     second.wait().expect()
     assert "failed in step 'run': the client at 127.0.0.1" in server.err

@@ -45,8 +45,16 @@ def run(host, folder, quick):
     def count(query):
         return len(prometheus.query(query))
 
+    def locate_with_fresh_data():
+        """A scrape that outlasts its interval fails, and until the next, that agent's data is rightly called stale."""
+        def attempt():
+            result = locate()
+            is_stale = any(entry["code"] == "stale" for entry in result.get("not_judged", []))
+            return None if is_stale and count("min_over_time(up[30s]) == 0") else result
+        return wait_until(attempt, "every scrape to succeed")
+
     wait_until(lambda: count("increase(rdmameter_probes_sent_total[1m]) >= 20") == 30, "probes on every link")
-    seen = {"healthy": locate(), "alerts_before": alerts(),
+    seen = {"healthy": locate_with_fresh_data(), "alerts_before": alerts(),
             "metrics": fetch("http://node1:9510/metrics").read().decode()}
 
     for node, other in ("node2", 5), ("node5", 2):
@@ -54,17 +62,17 @@ def run(host, folder, quick):
                   f"add rule ip cut in ip saddr 198.51.100.{other} drop")
     _, seen["seconds_to_fire"] = timed(alerts, "an alert")
     wait_until(lambda: len(alerts()) >= 2 and count("rdmameter_peer_reachable == 0") >= 2, "both ends to see it")
-    seen.update(alerts=alerts(), cut=locate())
+    seen.update(alerts=alerts(), cut=locate_with_fresh_data())
 
     for node in "node2", "node5":
         nft(node, "delete table ip cut")
     _, seen["seconds_to_clear"] = timed(lambda: not alerts(), "the alert to clear")
-    seen["repaired"] = locate()
+    seen["repaired"] = locate_with_fresh_data()
 
     agents["node4"].signal(signal.SIGTERM)
     wait_until(lambda: count("rdmameter_peer_up == 0") == 5, "the others to miss the agent")
     seen.update(stopped=locate(), alerts_after=alerts(), log=agents["node2"].err,
-                lossy_links=count("rdmameter_probes_lost_total > 0"))
+                lossy_links=count("max_over_time(rdmameter_probes_lost_total[1h]) > 0"))
     return seen
 
 

@@ -13,6 +13,8 @@ from watching import Agent
 def reply_with(peer, agent, port):
     address = struct.pack("=H", socket.AF_INET) + struct.pack(">H", port) + socket.inet_aton(A)
     nonce = HELLO.unpack(peer.recv(2048))[5]
+    while select.select([peer], [], [], 0)[0]:  # only the newest hello is still awaiting a reply
+        nonce = HELLO.unpack(peer.recv(2048))[5]
     peer.sendto(HELLO.pack(b"RDH1", 1, 0, 1, 2, nonce, port, 10**12, address, b"x", B.encode(), False), (A, agent.port))
 
 
