@@ -80,9 +80,8 @@ static int look_up(void *subject, struct error *err)
 	return 0;
 }
 
-/* Returns the socket, or -1 with errno set. */
-static int try_address(struct supervisor *supervisor, const struct addrinfo *address,
-		       const struct in6_addr *source, uint64_t until_ns, struct error *err)
+int dial_once(struct supervisor *supervisor, const struct addrinfo *address, const struct in6_addr *source,
+	      uint64_t until_ns, struct error *err)
 {
 	int fd = socket(address->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0), cause = ETIMEDOUT;
 	struct sockaddr_storage own = { 0 };
@@ -118,7 +117,7 @@ static int try_until(struct supervisor *supervisor, const struct host_lookup *lo
 	while (!error_held(err) && rdmm_monotonic_ns() < until_ns) {
 		for (const struct addrinfo *at = lookup->found; at && !error_held(err); at = at->ai_next) {
 			uint64_t turn_ns = rdmm_monotonic_ns() + supervisor->timeout_ns / addresses;
-			int fd = try_address(supervisor, at, lookup->source, MIN(turn_ns, until_ns), err);
+			int fd = dial_once(supervisor, at, lookup->source, MIN(turn_ns, until_ns), err);
 
 			if (fd >= 0)
 				return fd;

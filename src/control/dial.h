@@ -5,6 +5,8 @@
 #include "control/session.h"
 #include "host/process.h"
 
+#include <netdb.h>
+
 struct destination {
 	const char *host; /* NULL for a second process on this machine */
 	uint64_t port;
@@ -37,3 +39,7 @@ int dial_await_login(struct session *session, const struct destination *destinat
  * Returns the socket or -1. */
 int dial_tcp(struct supervisor *supervisor, const char *host, uint16_t port, const struct in6_addr *source,
 	     struct error *err);
+
+/* One try at one address. Returns the socket, or -1 with errno set; only a signal sets @err. */
+int dial_once(struct supervisor *supervisor, const struct addrinfo *address, const struct in6_addr *source,
+	      uint64_t until_ns, struct error *err);

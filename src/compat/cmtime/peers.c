@@ -2,6 +2,7 @@
 /* The TCP side channel of cmtime from rdma-core 59 on. */
 #include "compat/cmtime/peers.h"
 
+#include "control/dial.h"
 #include "control/listen.h"
 #include "host/machine.h"
 
@@ -64,37 +65,25 @@ static int accept_others(struct peers *peers, int listener, struct error *err)
 	return 0;
 }
 
-static int new_socket(const struct sockaddr_storage *root, struct error *err)
-{
-	int fd = socket(root->ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-
-	return fd >= 0 ? fd : fail(err, "system", NULL, "cannot make a socket: %m");
-}
-
 /* The root may start later than we do. */
 static int dial_root(struct peers *peers, const struct sockaddr_storage *root, struct error *err)
 {
 	uint64_t until_ns = rdmm_monotonic_ns() + peers->supervisor->timeout_ns;
+	struct addrinfo address = { .ai_family = root->ss_family,
+				    .ai_addr = (struct sockaddr *)root,
+				    .ai_addrlen = root->ss_family == AF_INET ? sizeof(struct sockaddr_in)
+									     : sizeof(struct sockaddr_in6) };
 	int cause = ETIMEDOUT;
 
 	while (rdmm_monotonic_ns() < until_ns) {
-		int fd = new_socket(root, err), ready = 1;
+		int fd = dial_once(peers->supervisor, &address, NULL, until_ns, err);
 
-		if (fd < 0)
-			return -1;
-		cause = connect(fd, (const struct sockaddr *)root, sizeof *root) ? errno : 0;
-		if (cause == EINPROGRESS) {
-			cause = ETIMEDOUT;
-			ready = supervisor_poll(peers->supervisor, fd, POLLOUT, until_ns, err);
-			if (ready > 0)
-				getsockopt(fd, SOL_SOCKET, SO_ERROR, &cause, &(socklen_t){ sizeof cause });
-		}
-		if (!cause) {
+		if (fd >= 0) {
 			add_socket(peers, fd);
 			return 0;
 		}
-		close(fd);
-		if (ready < 0 ||
+		cause = errno == ETIMEDOUT ? cause : errno;
+		if (error_held(err) ||
 		    supervisor_poll(peers->supervisor, -1, 0, rdmm_monotonic_ns() + REDIAL_NS, err))
 			return -1;
 	}
@@ -104,10 +93,10 @@ static int dial_root(struct peers *peers, const struct sockaddr_storage *root, s
 
 int peers_join(struct peers *peers, const struct sockaddr_storage *root, struct error *err)
 {
-	int listener = new_socket(root, err), rc;
+	int listener = socket(root->ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0), rc;
 
 	if (listener < 0)
-		return -1;
+		return fail(err, "system", NULL, "cannot make a socket: %m");
 	setsockopt(listener, SOL_SOCKET, SO_REUSEADDR, &(int){ 1 }, sizeof(int));
 	/* Two processes of one host can both bind, but only one can listen. */
 	peers->is_root = bind(listener, (const struct sockaddr *)root, sizeof *root) == 0 &&
