@@ -3,7 +3,7 @@ if not cmocka.found()
   subdir_done()
 endif
 
-foreach name : ['clock', 'histogram', 'hostlist', 'option', 'path', 'test_config', 'stats', 'tail']
+foreach name : ['adapters', 'clock', 'histogram', 'hostlist', 'option', 'path', 'test_config', 'stats', 'tail']
   test(
     name,
     executable('test-' + name, 'unit' / name + '.c', dependencies: [core, cmocka]),

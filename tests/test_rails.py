@@ -11,6 +11,7 @@ import pytest
 from harness import BUILD, document, wait_until
 from lab.pci_tree import put
 from lab.softnic_layouts import Adapter, Fabric, Gid
+from test_peer import Relay
 
 ALL = "--device all --count 10 --size 64"
 BRIEF = "--size 4k --depth 4 --time 2ms"
@@ -114,6 +115,19 @@ def test_a_rail_that_is_cut_off_is_a_finding_and_the_rest_are_measured(softnic):
     result = softnic("rails").json("bw", ALL, server.at, status=3).result
     assert [(each["kind"], each["devices"]) for each in result["findings"]] == [("unreachable", ["mlx5_4:1"])]
     assert pairs(result["results"][0]) == [(name, name) for name in RAILS if name != "mlx5_4:1"]
+
+
+def test_a_rail_that_fails_one_probe_is_tried_again(softnic):
+    far = softnic([Adapter("mlx5_0", subnet="elsewhere"), Adapter("mlx5_1")])
+
+    def mend_after_a_failure(message):
+        if message["type"] == "probe" and not message["done"]:
+            put(far.sysfs / "class/infiniband/mlx5_0/softnic", subnet="fabric")
+        return message
+
+    relay = Relay(far.serve(), mend_after_a_failure)
+    row = softnic([Adapter("mlx5_0"), Adapter("mlx5_1")]).json("bw", ALL, relay.at).row
+    assert pairs(row) == [("mlx5_0:1", "mlx5_0:1"), ("mlx5_1:1", "mlx5_1:1")]
 
 
 def test_a_rail_whose_partner_is_down_takes_no_other_and_is_not_judged(softnic):

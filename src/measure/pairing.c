@@ -136,6 +136,20 @@ static int try_pair(struct pairing *p, struct session *s, struct rail_pair *pair
 	return 0;
 }
 
+/* A host that paused for a second fails a probe too, so a rail is cut off only if it fails again. */
+static int try_likeliest_again(struct pairing *p, struct session *s, struct error *err)
+{
+	struct rail_pair pair;
+
+	memset(p->tried, false, sizeof p->tried);
+	while (next_pair(p, &pair)) {
+		if (try_pair(p, s, &pair, err))
+			return -1;
+		memset(p->tried[pair.numbers[END_NEAR]], true, sizeof *p->tried);
+	}
+	return 0;
+}
+
 /* Then the rail was tried only with other rails' counterparts, which proves nothing. */
 static bool is_counterpart_down(const struct session *s, int end, const struct port *rail)
 {
@@ -205,6 +219,8 @@ static int find_pairs(struct pairing *p, struct session *s, struct error *err)
 	while (may_probe(p, s) && next_pair(p, &pair))
 		if (try_pair(p, s, &pair, err))
 			return -1;
+	if (s->pair_count && try_likeliest_again(p, s, err))
+		return -1;
 	qsort(s->pairs, s->pair_count, sizeof *s->pairs, by_near_number);
 	list_unpaired(p, s, END_NEAR);
 	list_unpaired(p, s, END_FAR);

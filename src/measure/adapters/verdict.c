@@ -112,9 +112,21 @@ static double peers_gbps(const struct adapters_figures *f, unsigned rail)
 	return median;
 }
 
+static double best_peer_gbps(const struct adapters_figures *f, unsigned rail)
+{
+	double best = 0;
+
+	for (unsigned i = 0; i < f->session->pair_count; i++)
+		if (f->alone[i].line_gbps == f->alone[rail].line_gbps)
+			best = MAX(best, f->alone[i].gbps);
+	return best;
+}
+
+/* A starved figure is held to the best, or it could lower the median to that of a slow rail. */
 double least_alone(const struct adapters_figures *f, unsigned rail)
 {
-	double of_peers = LEAST_OF_PEERS * peers_gbps(f, rail);
+	double of_peers =
+		LEAST_OF_PEERS * (f->alone[rail].trusted ? peers_gbps(f, rail) : best_peer_gbps(f, rail));
 
 	return MAX(of_peers, LEAST_OF_LINE * f->alone[rail].line_gbps);
 }
