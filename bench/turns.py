@@ -58,14 +58,19 @@ def cost() -> None:
     print(f"all pairs of {HOSTS} hosts with {RAILS} rails: {total / 60:.1f} min")
 
 
+def lab_seconds(hosts: str, rails: str, *options: str) -> float:
+    command = [LAB / "cluster", *hosts.split(), RDMAMETER, "cluster", "--device", "fi:tcp", "--interface", rails]
+    times = [seconds(*command, *options) for _ in range(RUNS)]
+    median = statistics.median(times)
+    print("cluster", hosts, *options, f"takes {median:.1f} s ({min(times):.1f} to {max(times):.1f})", flush=True)
+    return median
+
+
 def lab() -> None:
-    medians = []
-    for hosts, rails in ("8", "fab0"), ("8 --rail 200", "fab0,fab1"), ("8 --slow 3 --cut 2,5", "fab0"):
-        command = [LAB / "cluster", *hosts.split(), RDMAMETER, "cluster", "--device", "fi:tcp", "--interface", rails]
-        times = [seconds(*command) for _ in range(RUNS)]
-        medians.append(statistics.median(times))
-        print(f"cluster {hosts}: {medians[-1]:.1f} s ({min(times):.1f} to {max(times):.1f})", flush=True)
-    print(f"two rails take {medians[1] / medians[0]:.2f} times as long as one")
+    lab_seconds("8 --slow 3 --cut 2,5", "fab0")
+    for hosts, *options in [["8"], ["4", "--test", "bw"]]:
+        one, two = lab_seconds(hosts, "fab0", *options), lab_seconds(f"{hosts} --rail 200", "fab0,fab1", *options)
+        print(f"two rails take {two / one:.2f} times as long as one")
 
 
 if __name__ == "__main__":
