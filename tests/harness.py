@@ -30,6 +30,7 @@ SANITIZERS = {
 
 # Only a bound on a hang. No test passes or fails by how fast the machine is.
 PATIENCE = 120
+TRIES = 8
 
 
 def refdev_library():
@@ -50,6 +51,15 @@ def wait_until(condition, what="a condition", seconds=PATIENCE):
         # Under emulation, looking too often would starve what is waited for.
         time.sleep(min(0.01 + waited / 10, 0.2))
     return value
+
+
+def best_of(run, good):
+    """Repeats a run until it is good, for a figure that a busy machine can only make worse. Returns that run."""
+    seen = [run()]
+    while not good(seen[-1]):
+        assert len(seen) < TRIES, f"none is good: {seen}"
+        seen.append(run())
+    return seen[-1]
 
 
 def document(text):

@@ -7,13 +7,12 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, free_port, wait_until
+from harness import BUILD, TRIES, free_port, wait_until
 from perftest_formats import RULE, check_format
 
 OURS = BUILD / "compat"
 # Debian's perftest, or the one whose folder is named.
 STOCK = Path(os.environ.get("STOCK_PERFTEST", "/usr/bin"))
-TRIES = 8
 UNTIMED = "Correlation coefficient"  # what a stock end says when it has failed to time its clock
 
 BW = ["ib_send_bw", "ib_write_bw", "ib_read_bw", "ib_atomic_bw"]
@@ -119,16 +118,6 @@ def calibrated(run):
                    for ended in ends for last in rows(ended)[-1:]):
             return ends
     pytest.fail("the stock perftest cannot time its clock")
-
-
-def best_of(run, good):
-    """Repeats a run until it is good, for a figure that a busy machine can only make worse."""
-    seen = []
-    while len(seen) < TRIES:
-        seen.append(run())
-        if good(seen[-1]):
-            return
-    pytest.fail(f"none is good: {seen}")
 
 
 def check_both_roles(run, device, command, options, count):

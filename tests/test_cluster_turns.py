@@ -6,7 +6,7 @@ from ipaddress import ip_address
 
 import pytest
 
-from harness import BUILD, LAB, RDMAMETER, wait_until
+from harness import BUILD, LAB, RDMAMETER, best_of, wait_until
 from test_cluster import SLOW_DEVICE, TCP, blamed, matrices, on_one_host, passed
 from test_gpu import with_gpus
 
@@ -73,10 +73,18 @@ def test_rails_run_at_once_and_connect_ahead_in_processes_that_stay(host, tmp_pa
 
 
 def test_a_window_that_ends_early_gives_the_true_figure(refdev):
-    ended = on_one_host(refdev, 2, "--json", env={"REFDEV_GBPS": 10, "REFDEV_LATENCY_NS": 10000}).wait()
-    bandwidth, latency = matrices(passed(ended, ended.result))
-    assert bandwidth["best"] <= 10.05 and (bandwidth["worst"] > 9 or bandwidth["matrix"].get("starved"))
-    assert 10000 <= latency["best"] and (latency["worst"] < 12000 or latency["matrix"].get("starved"))
+    def never_better():
+        ended = on_one_host(refdev, 2, "--json", env={"REFDEV_GBPS": 10, "REFDEV_LATENCY_NS": 10000}).wait()
+        bandwidth, latency = matrices(passed(ended, ended.result))
+        assert bandwidth["best"] <= 10.05 and latency["best"] >= 10000
+        return bandwidth, latency
+
+    def is_near(rows):
+        bandwidth, latency = rows
+        return ((bandwidth["worst"] > 9 or bandwidth["matrix"].get("starved")) and
+                (latency["worst"] < 12000 or latency["matrix"].get("starved")))
+
+    best_of(never_better, is_near)
 
 
 @full

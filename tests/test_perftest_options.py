@@ -9,10 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, LAB, ROOT, wait_until
+from harness import BUILD, LAB, ROOT, best_of, wait_until
 from perftest_formats import check_format
-from perftest_kit import (BW, LAT, OLD, OURS, RULE, banner, best_of, check_run, pair, refdev_matrix, row, rows, serve,
-                          start_pair)
+from perftest_kit import BW, LAT, OLD, OURS, RULE, banner, check_run, pair, refdev_matrix, row, rows, serve, start_pair
 
 MIB = 1 << 20
 SLOW_READS = {"REFDEV_LATENCY_NS": 1000}

@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from perftest_kit import TRIES
+from harness import best_of
 from saved import lat, made_up, save
 from test_true_figures import busy_loop
 
@@ -12,11 +12,9 @@ STALLS = {"REFDEV_LATENCY_NS": "1000", "REFDEV_SPIKE_NS": "20000000", "REFDEV_SP
 
 @pytest.mark.parametrize("options", ["", "--reverse", "--interval 10ms", "--rate 5k"])
 def test_each_planted_stall_is_kept_with_its_time(refdev, options):
-    for _ in range(TRIES):
-        row = refdev.json("lat --op read --count 4500 --warmup 0", options, env=STALLS).rows[-1]
-        # On a schedule they are 200 ms apart, and a long pause of the host's makes one of two.
-        if row["latency_ns"]["max"] < 100e6:
-            break
+    # On a schedule they are 200 ms apart, and a long pause of the host's makes one of two.
+    row = best_of(lambda: refdev.json("lat --op read --count 4500 --warmup 0", options, env=STALLS).rows[-1],
+                  lambda row: row["latency_ns"]["max"] < 100e6)
     stalls = [sample for sample in row["tail"]["slowest"] if sample["ns"] >= 20e6]
     assert len(stalls) >= 4 and row["tail"]["extra_seconds"] >= 0.079
     assert stalls[0]["ns"] == pytest.approx(row["latency_ns"]["max"], rel=0.01)

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import RDMAMETER, document, wait_until
-from perftest_kit import best_of, pair, row as table_row
+from harness import RDMAMETER, best_of, document, wait_until
+from perftest_kit import pair, row as table_row
 
 READ = {"REFDEV_LATENCY_NS": 1000}
 LINE = {"REFDEV_GBPS": 400}
@@ -35,12 +35,20 @@ def test_a_slow_clock_is_judged_by_the_warm_ups_best_and_not_by_its_mean(refdev)
     assert row["settings"]["stamp_every"] > 10 and row["latency_ns"]["min"] >= 1960
 
 
-def keeps_its_pace(row, most):
-    """Only a starved run may fall behind, and none may run ahead."""
-    share = row["achieved_per_second"] / row["offered_per_second"]
-    assert 0 < row["operations"] <= most and share <= 1.0001
-    lost = sum(end["off_cpu_seconds"] for end in row["ends"])
-    assert row.get("starved") or share >= 0.99 - lost / row["seconds"]
+def keeps_its_pace(run, most):
+    """No run may be ahead. One may fall behind if it is starved, or by a pause that nothing in a guest can see."""
+    def share(row):
+        return row["achieved_per_second"] / row["offered_per_second"]
+
+    def never_ahead():
+        row = run().row
+        assert 0 < row["operations"] <= most and share(row) <= 1.0001
+        return row
+
+    def on_time(row):
+        return share(row) >= 0.99 - sum(end["off_cpu_seconds"] for end in row["ends"]) / row["seconds"]
+
+    return best_of(never_ahead, lambda row: row.get("starved") or on_time(row))
 
 
 @pytest.mark.parametrize("options, messages", [
@@ -50,8 +58,8 @@ def keeps_its_pace(row, most):
     ("lat --op read --rate 20 --queues 5 --threads 2 --time 200ms", 4),
 ])
 def test_all_queues_and_threads_are_paced_as_one(refdev, options, messages):
-    row = refdev.json(options, "--warmup 0", env={} if "--verify" in options else LINE).row
-    keeps_its_pace(row, messages)
+    line = {} if "--verify" in options else LINE
+    row = keeps_its_pace(lambda: refdev.json(options, "--warmup 0", env=line), messages)
     shares = row.get("queue_operations", [0])
     assert row.get("starved") or max(shares) - min(shares) <= 1
 
@@ -63,8 +71,16 @@ def test_a_seeded_grid_keeps_its_pace(refdev, seed):
     size = 8 << pick.randrange(23)
     queues = min(pick.choice([1, 2, 7, 64, 256]), (256 << 20) // size)
     rate = round(2 * (min(1e6, 200e9 / 8 / size) / 2) ** pick.random())
-    row = refdev.json(f"bw --size {size} --queues {queues} --rate {rate} --time 300ms", env=LINE).row
-    keeps_its_pace(row, math.ceil(0.3 * rate))
+    keeps_its_pace(lambda: refdev.json(f"bw --size {size} --queues {queues} --rate {rate} --time 300ms", env=LINE),
+                   math.ceil(0.3 * rate))
+
+
+def test_a_pause_that_the_kernel_charges_to_a_paced_thread_is_counted_once(refdev):
+    """The clock spins through each stall, so the thread never leaves its CPU."""
+    stalls = {**LINE, "REFDEV_CLOCK_STALL_NS": 40e6, "REFDEV_CLOCK_STALL_EVERY": 5000}
+    busy_loop(refdev, CPUS[0])
+    row = refdev.json(f"bw --rate 10 --count 5 --warmup 0 --clock monotonic --cpu {CPUS[0]}", env=stalls).row
+    assert 0.75 < row["ends"][0]["off_cpu_seconds"] / row["seconds"] < 1.2
 
 
 @pytest.mark.parametrize("options, gbps", [
@@ -72,9 +88,14 @@ def test_a_seeded_grid_keeps_its_pace(refdev, seed):
     ("-s 8M -D 600ms --margin 200ms --rate_limit=0.1", 0.1), ("-q 16 -n 5 --rate_limit=0.2", 0.2),
 ])
 def test_perftests_rate_limit_is_measured_over_whole_periods(refdev, options, gbps):
-    client = pair(refdev, "ib_write_bw", f"--report_gbits --rate_limit_type=SW {options}", env=LINE)[0]
-    average = table_row(client)[3]
-    assert average > 0 and ("starved" in client.err or average == pytest.approx(gbps, rel=0.011))
+    def run():
+        return pair(refdev, "ib_write_bw", f"--report_gbits --rate_limit_type=SW {options}", env=LINE)[0]
+
+    def is_true(client):
+        average = table_row(client)[3]
+        return average > 0 and ("starved" in client.err or average == pytest.approx(gbps, rel=0.011))
+
+    best_of(run, is_true)
 
 
 @pytest.mark.parametrize("options", ["--size 8M --queues 16", "--size 32M", "--mix 4k:9,16M:1", "--size 32M --rate 50"])

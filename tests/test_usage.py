@@ -11,8 +11,7 @@ import time
 
 import pytest
 
-from harness import ROOT, document
-from perftest_kit import best_of
+from harness import ROOT, best_of, document
 
 
 def commands(host):

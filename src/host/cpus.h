@@ -31,7 +31,7 @@ bool cpu_allowed(uint64_t cpu);
 
 /*
  * A clock of the time that the calling thread has been kept off its CPU; only differences mean anything.
- * For a thread that only spins this is all the time that it did not run, whoever took it. For one that
+ * For a thread that only spins this is all the time that the kernel did not charge to it. For one that
  * @may_sleep, or may do the kernel's network work, it is the time spent waiting in a run queue.
  */
 int64_t cpu_lost_ns(bool may_sleep);

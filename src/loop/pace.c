@@ -3,21 +3,33 @@
 #include "loop/pace.h"
 
 #include "loop/flags.h"
+#include "loop/records.h"
 #include "loop/schedule.h"
 #include "loop/verify.h"
 
 #define HEARTBEAT_NS (100 * MILLISECOND)
+#define PAUSE_NS MILLISECOND
 enum { MOST_BURSTS_AT_ONCE = 1 << 16 };
 
-/* Waiting for its time is what the worker is meant to do, so it counts as progress. */
+/*
+ * Waiting for its time is what the worker is meant to do, so it counts as progress. With no traffic either
+ * way, a poll has nothing to do, so a long turn is a pause of the host's.
+ */
 int pace_wait(struct worker *worker, uint64_t due_ticks)
 {
 	uint64_t beat_ticks = (uint64_t)(HEARTBEAT_NS / worker->tick_ns);
+	uint64_t pause_ticks = (uint64_t)(PAUSE_NS / worker->tick_ns);
 	uint64_t now = rdmm_clock_read(&worker->clock), beat = now + beat_ticks;
+	bool idle = worker->completed == worker->posted && !worker->cfg.peer_sends;
 
-	for (; !worker->winding_down && now < due_ticks; now = rdmm_clock_read(&worker->clock)) {
+	while (!worker->winding_down && now < due_ticks) {
+		uint64_t before = now;
+
 		if (worker_poll_once(worker))
 			return -1;
+		now = rdmm_clock_read(&worker->clock);
+		if (idle && now > before + pause_ticks)
+			worker_on_pause(worker, now - before);
 		if (now >= beat) {
 			beat += beat_ticks;
 			worker_advance(worker, 1);

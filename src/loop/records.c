@@ -133,6 +133,21 @@ void worker_update_off_cpu(struct worker *worker)
 	off->checked_ns = lost_ns;
 }
 
+/* Many kernels charge interrupts, and some of a hypervisor's pauses, to the thread that they held up. */
+void worker_on_pause(struct worker *worker, uint64_t ticks)
+{
+	struct off_cpu *off = &worker->off_cpu;
+	int64_t known_ns = off->total_ns;
+
+	worker_update_off_cpu(worker);
+	int64_t missed_ns = (int64_t)((double)ticks * worker->tick_ns) - (off->total_ns - known_ns);
+
+	if (missed_ns <= 0)
+		return;
+	off->began_ns -= missed_ns;
+	off->total_ns += missed_ns;
+}
+
 /* Asking the kernel takes a system call, so it is done seldom. */
 void worker_on_wait(struct worker *worker)
 {

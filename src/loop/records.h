@@ -15,6 +15,9 @@ void worker_start_off_cpu(struct worker *worker);
 void worker_update_off_cpu(struct worker *worker);
 COLD void worker_on_wait(struct worker *worker);
 
+/* Counts a pause that the thread has just seen for itself, as far as the kernel has not. */
+COLD void worker_on_pause(struct worker *worker, uint64_t ticks);
+
 static inline void worker_log(struct worker *worker, uint64_t ticks)
 {
 	if (unlikely(worker->log_count < worker->log_room))

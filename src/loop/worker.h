@@ -78,7 +78,7 @@ struct window {
 /* The time that a worker's thread was kept off its CPU, since its window opened or its run began. */
 struct off_cpu {
 	bool may_sleep;		      /* see cpu_lost_ns() */
-	int64_t began_ns, checked_ns; /* readings of that clock */
+	int64_t began_ns, checked_ns; /* readings of that clock; the first, less the pauses that it missed */
 	uint64_t checked_ticks;
 	int64_t total_ns;
 	int64_t longest_ns; /* the most between two moments at which a stream had nothing to do */

@@ -4,8 +4,7 @@ import re
 import pytest
 
 from connections import SET_UP, TEAR_DOWN, accounted, all_made, explained, steps, time_of
-from harness import BUILD, RDMAMETER, wait_until
-from perftest_kit import best_of
+from harness import BUILD, RDMAMETER, best_of, wait_until
 
 OURS, DEBIANS = BUILD / "compat" / "cmtime", "/usr/bin/cmtime"
 
