@@ -23,7 +23,8 @@ CLUSTERS = {
     "uplink": lambda a, b, r: {"loss": 1} if (a > 6) != (b > 6) and r == 0 else {},
     "down": lambda a, b, r: {"loss": 0.02, "down": a == 4} if 4 in (a, b) and r == 0 else {},
     "stale": lambda a, b, r: {"ends": END - 200} if a == 5 else {},
-    "late": lambda a, b, r: {"begins": END - 60} if a == 5 else {},
+    "late": lambda a, b, r: {"begins": END - 240} if a == 5 else {},
+    "staggered": lambda a, b, r: {"begins": END - 270} if a == 5 else {},
     "flap": lambda a, b, r: {"flaps": 0.004} if (a, r) == (6, 1) else {},
     "saturated": lambda a, b, r: {"downed": 255} if (a, r) == (6, 1) else {},
     "left_out": lambda a, b, r: {"left_out": 1},
@@ -109,6 +110,10 @@ def test_missing_or_stale_data_is_not_a_pass(host, prometheus, cluster, code, sa
     result = locate(host, prometheus.url, cluster, status=4)
     assert result["findings"] == []
     assert [entry["code"] for entry in result["not_judged"] if said in entry["message"]] == [code]
+
+
+def test_one_scrape_fewer_is_no_gap(host, prometheus):
+    assert locate(host, prometheus.url, "staggered", status=0)["results"][0]["links"] == 144
 
 
 def test_a_span_that_begins_long_before_the_data_is_not_a_pass(host, prometheus):

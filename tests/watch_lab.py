@@ -46,11 +46,11 @@ def run(host, folder, quick):
         return len(prometheus.query(query))
 
     def locate_with_fresh_data():
-        """A scrape that outlasts its interval fails, and until the next, that agent's data is rightly called stale."""
+        """A scrape that outlasts its interval fails, and that agent's data is then rightly called stale or missing."""
         def attempt():
             result = locate()
-            is_stale = any(entry["code"] == "stale" for entry in result.get("not_judged", []))
-            return None if is_stale and count("min_over_time(up[30s]) == 0") else result
+            has_gap = any(entry["code"] in ("stale", "no_data") for entry in result.get("not_judged", []))
+            return None if has_gap and count("min_over_time(up[30s]) == 0") else result
         return wait_until(attempt, "every scrape to succeed")
 
     wait_until(lambda: count("increase(rdmameter_probes_sent_total[1m]) >= 20") == 30, "probes on every link")

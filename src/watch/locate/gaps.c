@@ -11,10 +11,10 @@
 /* A failed scrape ends a series at once. The age is for a Prometheus that has itself stopped scraping. */
 #define FRESH_AGENTS "max by (agent) (time() - timestamp(rdmameter_watch_info{}) < 150)"
 
-/* Under half as many scrapes as the typical agent, and at least eight fewer. */
+/* A tenth fewer scrapes than the typical agent. Scrapes are staggered, so one fewer means nothing. */
 #define SCRAPES "max by (agent) (count_over_time(rdmameter_watch_info{}[]))"
 #define TYPICAL_SCRAPES "scalar(quantile(0.5, " SCRAPES "))"
-#define MOSTLY_ABSENT SCRAPES " < " TYPICAL_SCRAPES " / 2 <= " TYPICAL_SCRAPES " - 8"
+#define PARTLY_ABSENT SCRAPES " < " TYPICAL_SCRAPES " * 0.9 <= " TYPICAL_SCRAPES " - 2"
 
 /* Prometheus takes a sample to hold for so long, and thus shows no shorter gap. */
 #define LOOKBACK_NS (300 * SECOND)
@@ -27,7 +27,7 @@ static const struct gap {
 } gaps[] = {
 	{ "max by (agent) (last_over_time(rdmameter_watch_info{}[])) unless " FRESH_AGENTS, "agent", "stale",
 	  "Prometheus has no fresh data from", "check that the agent runs there, and Prometheus's targets" },
-	{ MOSTLY_ABSENT " and " FRESH_AGENTS, "agent", "no_data", "most of that span has no data from",
+	{ PARTLY_ABSENT " and " FRESH_AGENTS, "agent", "no_data", "part of that span has no data from",
 	  "give a shorter --span" },
 	{ "max by (peer_host) (rdmameter_peer_up{} == 0)", "peer_host", "agent_down",
 	  "the other agents have no reply from the agent on",
