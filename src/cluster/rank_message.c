@@ -2,17 +2,17 @@
 /* The bytes of a message between ranks. */
 #include "cluster/rank_message.h"
 
+#include "control/channel.h"
 #include "result/result.h"
 
 #include <string.h>
 
 struct bytes rank_message_encode(const char *type, json_t *body)
 {
-	json_auto_t *message = json_pack("{ss}", "type", type);
-	json_auto_t *records = json_incref(json_object_get(body, "records"));
+	json_auto_t *message = message_new(type, body);
+	json_auto_t *records = json_incref(json_object_get(message, "records"));
 	struct bytes encoded = { 0 };
 
-	json_object_update_new(message, body);
 	json_object_del(message, "records");
 	bytes_append_json(&encoded, message, RESULT_JSON_FLAGS);
 	if (records) {

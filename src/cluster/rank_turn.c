@@ -148,15 +148,22 @@ static json_t *take_counters(struct rank_turn *turn)
 	return list;
 }
 
+static bool has_details(const struct rank_turn *turn)
+{
+	for (size_t i = 0; i < json_array_size(turn->details); i++)
+		if (json_object_size(json_array_get(turn->details, i)))
+			return true;
+	return false;
+}
+
 /* What is empty is left out, since rank 0 has to read that of every rank. */
 json_t *rank_turn_take_outcome(struct rank_turn *turn, bool with_counters)
 {
 	json_t *done =
 		json_pack("{sI so}", "serial", turn->serial, "records", records_to_json(&turn->readings));
 
-	for (size_t i = 0; i < json_array_size(turn->details); i++)
-		if (json_object_size(json_array_get(turn->details, i)))
-			json_object_set(done, "details", turn->details);
+	if (has_details(turn))
+		json_object_set(done, "details", turn->details);
 	if (with_counters)
 		json_object_set_new(done, "counters", take_counters(turn));
 	return done;

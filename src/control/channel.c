@@ -41,9 +41,8 @@ static void flush(struct channel *channel)
 
 void channel_send(struct channel *channel, const char *type, json_t *body)
 {
-	json_auto_t *message = json_pack("{ss}", "type", type);
+	json_auto_t *message = message_new(type, body);
 
-	json_object_update_new(message, body);
 	bytes_append_json(&channel->out, message, RESULT_JSON_FLAGS);
 	bytes_append(&channel->out, "\n", 1);
 	channel->spoke_ns = rdmm_monotonic_ns();
@@ -185,6 +184,14 @@ void channel_close(struct channel *channel, uint64_t wait_ns)
 	free(channel->in.data);
 	free(channel->out.data);
 	*channel = (struct channel){ 0 };
+}
+
+json_t *message_new(const char *type, json_t *body)
+{
+	json_t *message = json_pack("{ss}", "type", type);
+
+	json_object_update_new(message, body);
+	return message;
 }
 
 bool message_is(const json_t *message, const char *type)

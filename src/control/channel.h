@@ -23,7 +23,7 @@ struct channel {
 
 void channel_open(struct channel *channel, int in_fd, int out_fd, size_t limit);
 
-/* Sends a message of @type with the keys of @body, which it takes over and which may be NULL. */
+/* Sends message_new(@type, @body). */
 void channel_send(struct channel *channel, const char *type, json_t *body);
 
 void channel_send_error(struct channel *channel, const struct error *err);
@@ -43,4 +43,6 @@ void channel_wants(const struct channel *channel, struct pollfd fds[2]);
 /* Waits up to @wait_ns for the peer to take what was sent and to hang up. Safe to repeat. */
 void channel_close(struct channel *channel, uint64_t wait_ns);
 
+/* A message of @type with the keys of @body, which it takes over and which may be NULL. */
+json_t *message_new(const char *type, json_t *body);
 bool message_is(const json_t *message, const char *type);
