@@ -1,11 +1,13 @@
 """Runs the real executables, here or in a guest, and checks every result against the schema."""
 import json
 import os
+import secrets
 import signal
 import socket
 import subprocess
 import tempfile
 import time
+from collections import deque
 from contextlib import suppress
 from pathlib import Path
 
@@ -31,6 +33,7 @@ SANITIZERS = {
 # Only a bound on a hang. No test passes or fails by how fast the machine is.
 PATIENCE = 120
 TRIES = 8
+CLAIMS = deque(maxlen=100)  # of free_port()
 
 
 def refdev_library():
@@ -179,6 +182,12 @@ class Host:
 
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """A port that stays free: it is below those that the kernel hands out, and claimed against other test processes."""
+    for _ in range(100):
+        port, claim = 20000 + secrets.randbelow(12768), socket.socket(socket.AF_UNIX)
+        with suppress(OSError), socket.socket() as probe:
+            claim.bind(f"\0rdmameter-test-port-{port}")
+            probe.bind(("", port))
+            CLAIMS.append(claim)
+            return port
+    raise OSError("no port is free")
