@@ -1,7 +1,9 @@
 """Agents of `watch` and a real Prometheus, on loopback or in the lab's namespaces."""
 import json
+import os
 import urllib.parse
 import urllib.request
+from itertools import cycle
 
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -30,11 +32,16 @@ class Metrics:
 
 
 class Agent:
-    """The agent of one loopback address. The agents of a cluster share a port."""
+    """The agent of one loopback address. The agents of a cluster share a port.
+
+    It has one CPU with its emulated adapter, since an adapter that is held up while its agent runs is real loss.
+    """
+    cpus = cycle(os.sched_getaffinity(0))
 
     def __init__(self, machine, name, port, hosts, options=QUICK):
         self.name, self.port = name, port
-        self.process = machine.start(f"watch --name {name} --listen {name}:{port} --port {port} --hosts", [hosts],
+        self.process = machine.spawn(f"taskset -c {next(self.cpus)}", machine.program,
+                                     f"watch --name {name} --listen {name}:{port} --port {port} --hosts", [hosts],
                                      options).wait_for("is listening")
 
     def scrape(self):
