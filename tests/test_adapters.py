@@ -102,10 +102,23 @@ def test_an_unassigned_gid_is_not_offered(softnic):
     assert "has no such GID" in softnic("ib").json("bw --gid 1 --count 1", status=1).error["message"]
 
 
-@pytest.mark.parametrize("count", [40, full(500)])
-def test_a_write_whose_last_byte_lands_first_is_not_taken_for_corrupt(exact, count):
-    ended = exact(last_byte_first=1).json(f"lat --op write --size 16k --verify --count {count} --warmup 0")
+@pytest.mark.parametrize("lead_ms, count", [(1, 40), (300, 3), full(1, 500)])
+def test_a_write_whose_last_byte_lands_first_is_not_taken_for_corrupt(exact, lead_ms, count):
+    ended = exact(last_byte_first=lead_ms).json(f"lat --op write --size 16k --verify --count {count} --warmup 0")
     assert ended.row["verified"]
+
+
+def test_a_damaged_write_is_not_waited_for(exact):
+    # Bytes that are only late get half the time-out, which here would outlast the test.
+    ended = exact(flip_at=20).json("lat --op write --size 16k --verify --count 40 --timeout 1h", status=3)
+    assert "corrupt at offset 8192" in ended.error["message"]
+
+
+@pytest.mark.full
+def test_a_write_whose_other_bytes_stay_away_is_corrupt(exact):
+    options = "--op write --size 16k --verify --count 1 --warmup 0 --timeout 10s"
+    ended = exact(last_byte_first=9000).json("lat", options, status=3)
+    assert "message 1 of QP 0 is corrupt" in ended.error["message"]
 
 
 @pytest.mark.parametrize("ethernet, path, text, gbps", [

@@ -12,7 +12,6 @@
 
 /* A datagram may follow any number of lost ones, so this many later patterns are tried. */
 enum { MOST_LOST_IN_A_ROW = 1 << 20 };
-#define LATE_BYTES_NS (200 * MILLISECOND)
 
 static uint64_t slot_count(const struct worker *worker)
 {
@@ -131,8 +130,31 @@ static void skip_losses(struct worker *worker, struct queue *queue, const uint8_
 	}
 }
 
-/* With adaptive routing, and on EFA, a watched last byte can land before the rest of its message. */
-static int await_late_bytes(struct worker *worker, const uint8_t *place, uint32_t bytes)
+/* Whether @found has a byte that is neither this message's nor that of the one before it in its slot. */
+static bool shows_damage(const struct worker *worker, const struct queue *queue, uint64_t number,
+			 const uint8_t *found, uint32_t bytes)
+{
+	const uint8_t *expected = (const uint8_t *)worker->scratch;
+
+	if (worker->cfg.lossy || number < slot_count(worker))
+		return false;
+	uint64_t seed_before = seed_of(worker, queue, number - slot_count(worker));
+
+	for (size_t i = 0; i < bytes; i++) {
+		uint64_t before = pattern_word(seed_before, i / sizeof before);
+
+		if (found[i] != expected[i] && found[i] != ((const uint8_t *)&before)[i % sizeof before])
+			return true;
+	}
+	return false;
+}
+
+/*
+ * With adaptive routing, and on EFA, a watched last byte can land before the rest of its message. If a packet
+ * has to be resent, that is seconds before.
+ */
+static int await_late_bytes(struct worker *worker, const struct queue *queue, uint64_t number,
+			    const uint8_t *place, uint32_t bytes)
 {
 	/* On bytes that are still landing, memcmp() can find a difference, look again and answer "equal". */
 	uint8_t *still = room_for_copy(worker);
@@ -140,8 +162,8 @@ static int await_late_bytes(struct worker *worker, const uint8_t *place, uint32_
 	for (uint64_t until_ns = 0; memcmp(memcpy(still, place, bytes), worker->scratch, bytes) != 0;) {
 		uint64_t now_ns = rdmm_monotonic_ns();
 
-		until_ns = until_ns ?: now_ns + LATE_BYTES_NS;
-		if (now_ns > until_ns)
+		until_ns = until_ns ?: now_ns + worker->cfg.settings->timeout_ns / 2;
+		if (now_ns > until_ns || shows_damage(worker, queue, number, still, bytes))
 			break;
 		if (worker->loops->poll(worker) < 0)
 			return -1;
@@ -159,7 +181,8 @@ static int check_next(struct worker *worker, struct queue *queue, uint64_t offse
 	struct msg_slot slot = walk_slot(worker, number);
 
 	make_pattern(worker->scratch, seed_of(worker, queue, number), slot.bytes);
-	if (config_watches(&worker->cfg) && await_late_bytes(worker, place, patterned_bytes(worker, slot)))
+	if (config_watches(&worker->cfg) &&
+	    await_late_bytes(worker, queue, number, place, patterned_bytes(worker, slot)))
 		return -1;
 	return compare(worker, queue, number, &worker->target, place, patterned_bytes(worker, slot));
 }

@@ -36,7 +36,7 @@ static void read_limits(struct port *port)
 	LIMIT(vendor_id, port->is_efa ? VENDOR_AMAZON : VENDOR_MELLANOX);
 	LIMIT(part_id, port->is_efa ? 0xefa2 : 4129);
 	LIMIT(granted_inline, UINT32_MAX);
-	LIMIT(last_byte_first, false);
+	LIMIT(last_byte_first, 0);
 	LIMIT(clock_khz, 0);
 	LIMIT(flip_at, 0);
 	LIMIT(fail_at, 0);

@@ -50,7 +50,7 @@ struct limits {
 	uint32_t active_mtu; /* an enum ibv_mtu */
 	uint32_t vendor_id, part_id;
 	uint32_t granted_inline;  /* it grants no more inline data, as hns does */
-	uint32_t last_byte_first; /* a write's last byte lands a millisecond before the rest */
+	uint32_t last_byte_first; /* a write's last byte lands this many ms before the rest */
 	uint32_t flip_at;	  /* a bit flips in the middle of the request of this number */
 	uint32_t fail_at;	  /* the request of this number, from 1 on each QP, completes with... */
 	uint32_t fail_status;	  /* ...this enum ibv_wc_status */

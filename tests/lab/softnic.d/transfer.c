@@ -150,15 +150,16 @@ static enum ibv_wc_status fetch(const struct qp *qp, const struct qp *responder,
 static bool place_write(const struct qp *responder, const struct sg_list *remote, const uint8_t *data)
 {
 	uint64_t bytes = remote->bytes;
+	uint32_t lead_ms = port_of(&responder->object)->limits.last_byte_first;
 
 	if (bytes <= sizeof(uint64_t))
 		return mr_scatter(responder, remote, data, 0, bytes);
-	if (!port_of(&responder->object)->limits.last_byte_first)
+	if (!lead_ms)
 		return mr_scatter(responder, remote, data, 0, bytes - 1) &&
 		       mr_scatter(responder, remote, data, bytes - 1, bytes);
 	bool placed = mr_scatter(responder, remote, data, bytes - 1, bytes);
 
-	usleep(1000);
+	usleep(lead_ms * 1000);
 	return placed && mr_scatter(responder, remote, data, 0, bytes - 1);
 }
 
